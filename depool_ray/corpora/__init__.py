@@ -1,0 +1,1 @@
+"""One reader per format, each giving the same plain records."""

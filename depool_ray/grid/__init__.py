@@ -1,0 +1,1 @@
+"""The grid file: its schema, and how it is read."""

@@ -1,0 +1,1 @@
+"""Features and results, on a folder or a bucket."""

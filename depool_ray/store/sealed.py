@@ -1,0 +1,82 @@
+"""Checksummed files, so that a truncated or altered one is noticed and made again.
+
+A sealed array is an ordinary .npy file followed by a JSON note, the note's length and a digest of
+all that came before. A sealed record is a JSON object that holds the digest of its content.
+"""
+
+import io
+import json
+import os
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from depool_ray.keys import key_of
+from depool_ray.store.place import CHUNK_BYTES, Place
+
+LENGTH_BYTES, DIGEST_BYTES = 4, 16
+
+
+class Damaged(Exception):
+    """A stored file is missing, truncated or altered."""
+
+
+def write_array(place: Place, array: np.ndarray, note: dict[str, Any]) -> None:
+    array = np.ascontiguousarray(array)
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    encoded = json.dumps(note).encode()
+    length = len(encoded).to_bytes(LENGTH_BYTES, "little")
+    parts = (header.getvalue(), array.data.cast("B"), encoded, length)
+    digest = xxhash.xxh3_128()
+    for part in parts:
+        digest.update(part)
+    place.write(*parts, digest.digest())
+
+
+def verify_array(path: str) -> None:
+    digest = xxhash.xxh3_128()
+    with open(path, "rb") as file:
+        remaining = os.fstat(file.fileno()).st_size - DIGEST_BYTES
+        while remaining > 0 and (chunk := file.read(min(remaining, CHUNK_BYTES))):
+            digest.update(chunk)
+            remaining -= len(chunk)
+        if file.read() != digest.digest():
+            raise Damaged(path)
+
+
+def map_array(path: str) -> tuple[np.ndarray, dict[str, Any]]:
+    """A verified file's array and note. Processes that map one file share its memory."""
+    with open(path, "rb") as file:
+        file.seek(-LENGTH_BYTES - DIGEST_BYTES, os.SEEK_END)
+        length = int.from_bytes(file.read(LENGTH_BYTES), "little")
+        file.seek(-LENGTH_BYTES - length, os.SEEK_CUR)
+        note = json.loads(file.read(length))
+    # Copy-on-write, since torch refuses read-only memory. Nothing writes to it.
+    return np.load(path, mmap_mode="c"), note
+
+
+def write_record(place: Place, content: dict[str, Any]) -> None:
+    record = {"digest": key_of(content), "content": content}
+    place.write(json.dumps(record, separators=(",", ":")).encode())
+
+
+def read_record(place: Place) -> dict[str, Any]:
+    try:
+        record = json.loads(place.read())
+        if record["digest"] == key_of(record["content"]):
+            return record["content"]
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise Damaged(str(place)) from error
+    raise Damaged(str(place))
+
+
+def file_digest(place: Place) -> str:
+    def digest(chunks: Any) -> str:
+        state = xxhash.xxh3_128()
+        for chunk in chunks:
+            state.update(chunk)
+        return state.hexdigest()
+
+    return place.scan(digest)

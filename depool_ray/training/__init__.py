@@ -1,0 +1,1 @@
+"""Splits, the training loop and metrics: one trial as a pure function."""

@@ -1,0 +1,56 @@
+"""How one trial trains: the grid's options over the defaults of the trial's own kind."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from depool_ray.grid.schema import Kind, Protocol, Selection, Training
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are DEPOOL's."""
+
+    kind: Kind = "speech"
+    protocol: Protocol = "validation"
+    epochs: int = 40
+    select: Selection = "f1"
+    learning_rate: float = 1e-3
+    weight_decay: float = 1e-4
+    batch_size: int = 8
+    standardize: bool = False
+    layers: Literal["learned", "uniform"] | int = "learned"
+    shuffle_clips: bool = False
+    finetune: bool = False
+    max_tokens: int = 128
+    keep_encoders: bool = False
+
+    @property
+    def selection(self) -> Literal["validation-selected", "test-selected", "last-epoch"]:
+        """How the reported epoch is picked. Under `paper`, each kind follows its own paper."""
+        if self.protocol == "validation":
+            return "validation-selected"
+        return "test-selected" if self.kind == "speech" else "last-epoch"
+
+
+FINE_TUNED_TEXT = Recipe("text", epochs=10, learning_rate=2e-5, weight_decay=0.01, finetune=True)
+FROZEN_TEXT = replace(FINE_TUNED_TEXT, learning_rate=1e-3, finetune=False)
+OTHER_KINDS_OPTIONS = {
+    "speech": {"finetune", "max_tokens", "keep_encoders"},
+    "text": {"standardize", "layers", "shuffle_clips"},
+}
+
+
+def resolve_recipe(
+    kind: Kind, protocol: Protocol, training: Training, condition: Training
+) -> Recipe:
+    """Options of the other kind are left out, so changing them retrains nothing of this kind."""
+    unused = OTHER_KINDS_OPTIONS[kind]
+    options = {
+        **training.model_dump(exclude_none=True, exclude=unused),
+        **condition.model_dump(exclude_none=True, exclude=unused),
+    }
+    if kind == "speech":
+        return Recipe(protocol=protocol, **options)
+    if options.get("finetune", True):
+        return replace(FINE_TUNED_TEXT, protocol=protocol, **options)
+    return replace(FROZEN_TEXT, protocol=protocol, **options | {"keep_encoders": False})

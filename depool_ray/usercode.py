@@ -1,0 +1,93 @@
+"""Users' own classes. Their source travels with the work, so workers need no copy of the file."""
+
+import importlib
+import importlib.util
+import linecache
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from depool_ray.errors import BadInput, describe, suggest
+from depool_ray.keys import key_of
+from depool_ray.store.place import Place
+
+REFERENCE = re.compile(r"(?P<module>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_]\w*)")
+
+
+@dataclass(frozen=True)
+class UserClass:
+    module: str
+    """A file's absolute path, or an importable name."""
+    name: str
+    source: str = field(repr=False)
+
+    @classmethod
+    def find(cls, reference: str, folder: Place) -> "UserClass | None":
+        """None where `reference` is not of the form `file.py:Class` or `package.module:Class`."""
+        if not (match := REFERENCE.fullmatch(reference)):
+            return None
+        module = match["module"]
+        if module.endswith(".py"):
+            module = str(Place.parse(module, folder))
+        source = current_source(module)
+        if source is None:
+            fix = "A file is relative to the grid file; a module must be installed."
+            raise BadInput(f"{reference}: {module} was not found. {fix}")
+        return cls(module, match["name"], source)
+
+    @property
+    def key(self) -> str:
+        return key_of(self.name, self.source)
+
+    def build(self, args: dict[str, Any]) -> Any:
+        from torch import nn
+
+        try:
+            module = self._load()
+        except Exception as error:
+            raise BadInput(f"{self.module} could not be imported: {describe(error)}") from error
+        if not hasattr(module, self.name):
+            classes = [name for name, value in vars(module).items() if isinstance(value, type)]
+            raise BadInput(f"{self.module} has no '{self.name}'. {suggest(self.name, classes)}")
+        try:
+            instance = getattr(module, self.name)(**args)
+        except Exception as error:
+            raise BadInput(
+                f"{self.name} could not be built with args {args}: {describe(error)}"
+            ) from error
+        if not isinstance(instance, nn.Module):
+            raise BadInput(f"{self.name} in {self.module} must be a torch.nn.Module.")
+        return instance
+
+    def _load(self) -> ModuleType:
+        if not self.module.endswith(".py") and current_source(self.module) == self.source:
+            return importlib.import_module(self.module)
+        name = f"depool_user_{key_of(self.source)}"
+        if name not in sys.modules:
+            module = sys.modules[name] = ModuleType(name)
+            module.__file__ = self.module
+            linecache.cache[name] = (len(self.source), None, self.source.splitlines(True), name)
+            try:
+                exec(compile(self.source, name, "exec"), vars(module))
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return sys.modules[name]
+
+
+def current_source(module: str) -> str | None:
+    """The text of a file or an importable module as this machine has it now."""
+    try:
+        if module.endswith(".py"):
+            return importlib.util.decode_source(Place.parse(module).read())
+        spec = importlib.util.find_spec(module)
+        return (
+            importlib.util.decode_source(Path(spec.origin).read_bytes())
+            if spec and spec.origin
+            else None
+        )
+    except (OSError, ImportError, ValueError, SyntaxError):
+        return None

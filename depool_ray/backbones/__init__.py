@@ -1,0 +1,1 @@
+"""Frozen speech models, text encoders, and the registry that names them."""

@@ -1,0 +1,77 @@
+"""From a name in a grid to a head. Imports no model code until one is built."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from depool_ray.errors import BadInput, describe, suggest
+from depool_ray.grid.schema import HeadSpec, Kind
+from depool_ray.keys import key_of
+from depool_ray.store.place import Place
+from depool_ray.usercode import UserClass
+
+
+class Builtin(NamedTuple):
+    kind: Kind
+    module: str
+    name: str
+    summary: str
+
+    def load(self) -> Any:
+        return getattr(import_module(f"depool_ray.heads.{self.module}"), self.name)
+
+
+BUILTIN = {
+    "mean": Builtin("speech", "mean", "MeanPooling", "mean over clips"),
+    "statistical": Builtin(
+        "speech", "statistical", "StatisticalPooling", "mean, deviation, max and min"
+    ),
+    "self-attention": Builtin(
+        "speech", "self_attention", "SelfAttentionPooling", "a learned weight per clip"
+    ),
+    "transformer": Builtin(
+        "speech", "transformer", "TransformerPooling", "CLS token of one Transformer layer"
+    ),
+    "bigru-attention": Builtin(
+        "speech", "bigru_attention", "BiGRUAttention", "bidirectional GRU, then attention"
+    ),
+    "netvlad": Builtin("speech", "netvlad", "NetVLAD", "residuals from two learned centroids"),
+    "b": Builtin("text", "text", "FirstToken", "first token's state"),
+    "ba": Builtin("text", "text", "TokenAttention", "self-attention over all tokens"),
+    "bla": Builtin("text", "text", "LSTMAttention", "LSTM, then self-attention"),
+}
+
+
+@dataclass(frozen=True)
+class Head:
+    name: str
+    builtin: str | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+    code: UserClass | None = None
+
+    @classmethod
+    def resolve(cls, spec: HeadSpec, folder: Place) -> "Head":
+        if code := UserClass.find(spec.source, folder):
+            return cls(spec.name, None, spec.args, code)
+        builtin = spec.source.lower().replace("_", "-")
+        if builtin not in BUILTIN:
+            own = "Your own is written ./file.py:Class."
+            raise BadInput(f"unknown head '{spec.source}'. {suggest(spec.source, BUILTIN)} {own}")
+        return cls(spec.name, builtin, spec.args)
+
+    @property
+    def kind(self) -> Kind:
+        return BUILTIN[self.builtin].kind if self.builtin else "speech"
+
+    @property
+    def key(self) -> str:
+        return key_of(self.code.key if self.code else self.builtin, self.args)
+
+    def build(self, *positional: Any) -> Any:
+        """A new nn.Module. A text head takes its encoders' widths."""
+        if self.code:
+            return self.code.build(self.args)
+        try:
+            return BUILTIN[str(self.builtin)].load()(*positional, **self.args)
+        except (TypeError, ValueError, AssertionError, RuntimeError) as error:
+            raise BadInput(f"cannot be built with args {self.args}: {describe(error)}") from error

@@ -1,0 +1,148 @@
+"""From a file's bytes to rows of text cells, within stated limits."""
+
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import charset_normalizer
+
+from depool_ray.errors import BadInput, describe
+from depool_ray.store.place import Place
+
+MAX_TABLE_BYTES = 100_000_000
+MAX_WORKBOOK_BYTES = 500_000_000
+MAX_ROWS = 1_000_000
+MAX_COLUMNS = 1000
+DELIMITERS = ",;\t|"
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@])")
+
+Lines = Iterator[tuple[int, list[str]]]
+"""Each row's line number and cells."""
+
+csv.field_size_limit(MAX_TABLE_BYTES)
+
+
+class UnbalancedQuote(BadInput):
+    """Before the header is found, this may only mean that the delimiter is another."""
+
+
+def read_text(place: Place) -> str:
+    decoded = charset_normalizer.from_bytes(
+        _bounded(place), cp_isolation=ENCODINGS, threshold=1.0
+    ).best()
+    if decoded is None:
+        raise BadInput(f"{place} is not a text file. Save it as UTF-8.")
+    return str(decoded)
+
+
+def _bounded(place: Place) -> bytes:
+    stamp = place.stamp()
+    if stamp is None:
+        raise BadInput(
+            f"{place}: no such file. Check the path; a relative one starts at the grid file."
+        )
+    if stamp.size > MAX_TABLE_BYTES:
+        raise BadInput(f"{place} is over the limit of {MAX_TABLE_BYTES:,} bytes for a table.")
+    try:
+        return place.read()
+    except PermissionError as error:
+        raise BadInput(f"{place} may not be read. Check its permissions.") from error
+
+
+def readings(place: Place, prose: bool = False) -> Iterator[tuple[str, Lines]]:
+    """Each way the file might be read: one per delimiter, or per sheet."""
+    name = place.name.lower()
+    if name.endswith((".xls", ".ods", ".numbers")):
+        raise BadInput(f"{place}: save it as .xlsx or .csv.")
+    if name.endswith((".xlsx", ".xlsm")):
+        for sheet in _sheets(place):
+            yield "", _tidy(place, enumerate(sheet, 1))
+    else:
+        text, split = read_text(place), _split_lines if prose else _split
+        for delimiter in DELIMITERS:
+            yield delimiter, _tidy(place, split(place, text, delimiter))
+
+
+def _split(place: Place, text: str, delimiter: str) -> Lines:
+    # Spaces after a closing quote are harmless, but strict parsing would refuse them.
+    text = re.sub(rf'" +(?=\r?$|{re.escape(delimiter)})', '"', text, flags=re.MULTILINE)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        fix = "Close it, and double any quote inside a quoted cell."
+        raise UnbalancedQuote(f"{place}, row {line}: a double quote is open. {fix}") from error
+
+
+def _split_lines(place: Place, text: str, delimiter: str) -> Lines:
+    """A row per line, so that a stray quote cannot swallow the next speaker's rows."""
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        cells = line.split(delimiter)
+        if '"' in line:
+            with suppress(UnbalancedQuote):
+                _, cells = next(_split(place, line, delimiter))
+        yield number, cells
+
+
+def _sheets(place: Place) -> Iterator[Iterable[Sequence[object]]]:
+    import openpyxl
+
+    content = io.BytesIO(_bounded(place))
+    with _as_workbook(place):
+        unpacked = sum(member.file_size for member in zipfile.ZipFile(content).infolist())
+        if unpacked > MAX_WORKBOOK_BYTES:
+            raise BadInput(f"{place} unpacks to over the limit of {MAX_WORKBOOK_BYTES:,} bytes.")
+        workbook = openpyxl.load_workbook(content, read_only=True, data_only=True)
+    for sheet in workbook.worksheets:
+        yield _sheet_rows(place, sheet)
+
+
+def _sheet_rows(place: Place, sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()
+    with _as_workbook(place):
+        for row in sheet.iter_rows():
+            yield [_shown(cell) for cell in row]
+
+
+@contextmanager
+def _as_workbook(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, KeyError, OSError, ValueError, SyntaxError) as error:
+        fix = "Save it again as .xlsx."
+        raise BadInput(f"{place} is not a workbook ({describe(error)}). {fix}") from error
+
+
+def _shown(cell: object) -> str:
+    """A workbook cell as its user sees it: 36 under the format 0000 is the id 0036."""
+    value, style = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is int and re.fullmatch("0+", style):
+        return str(value).zfill(len(style))
+    return "" if value is None else str(value)
+
+
+def _tidy(place: Place, rows: Iterable[tuple[int, Sequence[object]]]) -> Lines:
+    kept = 0
+    for line, row in rows:
+        cells = [FORMULA_GUARD.sub("", str(cell).strip()) for cell in row]
+        if not any(cells):
+            continue
+        kept += 1
+        if kept > MAX_ROWS or any(cells[MAX_COLUMNS:]):
+            raise BadInput(
+                f"{place} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns."
+            )
+        yield line, cells

@@ -1,0 +1,60 @@
+"""The timed rows of an interview transcript. No problem listed here quotes a cell."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from depool_ray.corpora.table import Row
+from depool_ray.corpora.tree import Tree
+from depool_ray.errors import BadInput
+from depool_ray.store.place import Place
+
+Voice = Literal["participant", "interviewer", "other"]
+
+TIME_COLUMNS = {"start": ["start_time", "start"], "end": ["end_time", "stop_time", "end", "stop"]}
+WORDS_COLUMN = {"words": ["text", "value"]}
+# The third and fourth alternatives are markers that lost a bracket.
+MARKER = re.compile(r"<[^<>]*>|\[[^\[\]]*\]|[<\[][\w.]*|\w*[>\]]|\bx{3,}\b", re.IGNORECASE)
+ACRONYM = re.compile(r"\b[a-z](?:_[a-z])+\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Utterance:
+    start: float
+    end: float
+    words: str
+    where: str
+    voice: Voice = "participant"
+
+
+def timed_rows(
+    tree: Tree, transcript: Place, more_columns: Mapping[str, Sequence[str]]
+) -> Iterator[tuple[Row, tuple[float, float] | None]]:
+    """Each row with its start and end; or with None, and a problem, where they make no sense."""
+    table = tree.table(transcript, {**TIME_COLUMNS, **WORDS_COLUMN, **more_columns}, prose=True)
+    # No interview has 36,588 seconds, so without decimal points a comma is a decimal one.
+    table.has_decimal_commas = not any("." in row["start"] + row["end"] for row in table)
+    for row in table:
+        try:
+            start, end = row.number("start"), row.number("end")
+        except BadInput:
+            start = end = None
+        if start is None or end is None:
+            tree.note(row.where, "a time is missing or is not a number", "row dropped")
+        elif end <= start:
+            tree.note(row.where, "the row does not end after it starts", "row dropped")
+        else:
+            yield row, (start, end)
+            continue
+        yield row, None
+
+
+def without_markers(words: str) -> str:
+    return " ".join(MARKER.sub(" ", words).split())
+
+
+def plain_text(utterances: Sequence[Utterance]) -> str:
+    """The participant's words as a text encoder should see them: `l_a <laughter>` is `la`."""
+    said = (without_markers(u.words) for u in utterances if u.voice == "participant")
+    return ACRONYM.sub(lambda letters: letters[0].replace("_", ""), " ".join(filter(None, said)))

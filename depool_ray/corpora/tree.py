@@ -1,0 +1,169 @@
+"""A corpus folder, listed once: its files by name, and the problems met while reading them."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from depool_ray.corpora.records import Problem, Reading
+from depool_ray.corpora.table import Table, read_table
+from depool_ray.errors import BadInput, Complaints, describe, some
+from depool_ray.store.place import Place
+
+CLUTTER = re.compile(r"(?:^|/)(?:\.|~\$|__MACOSX/)", re.IGNORECASE)
+TABLE_SUFFIX = r"\.(?:csv|tsv|xlsx)"
+UNPACKERS = {
+    ".zip": "unzip -n",
+    ".tar.gz": "tar -xzf",
+    ".tgz": "tar -xzf",
+    ".tar": "tar -xf",
+    ".7z": "7z x",
+    ".rar": "unrar x",
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    title: str
+    how_to_get: str
+
+
+class Tree:
+    def __init__(self, source: Source, path: str, reading: Reading) -> None:
+        self.source = source
+        self.root = Place.parse(path, reading.folder)
+        self.problems: list[Problem] = []
+        self.root.check_reachable()
+        if self.root.stamp():
+            fix = "Give the folder that holds the corpus."
+            if command := unpack_command(self.root):
+                fix = f"Unpack it, and give the folder as the path:\n  {command}"
+            raise BadInput(f"{self.root} is a file. {fix}")
+        try:
+            listed = self.root.files(recursive=True)
+        except OSError as error:
+            fix = "Check its permissions and links."
+            raise BadInput(f"{self.root} cannot be listed ({describe(error)}). {fix}") from error
+        # Shallowest first, so that of two copies the one in a backup folder is passed over.
+        places = sorted(listed, key=lambda place: (place.path.count("/"), place))
+        self._sizes = {p: listed[p].size for p in places if not CLUTTER.search(self.where(p))}
+        if not self._sizes:
+            state = "is empty" if self.root.is_folder() else "does not exist"
+            raise BadInput(
+                f"{self.root} {state}. {source.how_to_get}\n"
+                f"Unpack {source.title} there, or pass --set corpora.NAME.path=FOLDER."
+            )
+
+    def where(self, place: Place) -> str:
+        return place.relative_to(self.root)
+
+    def note(self, where: str | Place, what: str, action: str) -> None:
+        where = self.where(where) if isinstance(where, Place) else where
+        self.problems.append(Problem(where, what, action))
+
+    def matches(self, pattern: str) -> Iterator[tuple[re.Match[str], Place]]:
+        """Files whose path ends in `pattern`, at any depth and in any letter case."""
+        ending = re.compile(f"/(?:{pattern})$", re.IGNORECASE)
+        start = len(self.root.parent.path.rstrip("/"))
+        for place in self._sizes:
+            if match := ending.search(f"/{place.path[start:]}"):
+                yield match, place
+
+    def find(
+        self, pattern: str, key: Callable[[re.Match[str]], str] = lambda match: match[1].lower()
+    ) -> dict[str, Place]:
+        """One file for each key. Copies are passed over, unless they differ."""
+        found: dict[str, Place] = {}
+        complaints = Complaints()
+        for match, place in self.matches(pattern):
+            first = found.setdefault(key(match), place)
+            if first == place:
+                continue
+            if self._are_alike(first, place):
+                self.note(place, f"a second copy of {self.where(first)}", "ignored")
+            else:
+                complaints.add(
+                    f"{first} and {place} are different versions of one file. "
+                    "Move one out of the corpus folder."
+                )
+        complaints.raise_any()
+        return found
+
+    def require(self, found: Mapping[str, object]) -> None:
+        """Stop unless something was found for each description of what was sought."""
+        sought = [description for description, files in found.items() if not files]
+        if not sought:
+            return
+        lines = [f"{self.root}: sought {self.source.title}'s {'; '.join(sought)}."]
+        archives = [place for place in self._sizes if unpack_command(place)]
+        if archives:
+            names = some(map(self.where, archives), 3)
+            lines += [f"Found archives that are still packed ({names}). Unpack them:"]
+            lines += [f"  {command}" for command in _unpack_commands(archives)[:4]]
+        else:
+            lines += [
+                f"Found instead: {some(map(self.where, self._sizes))}.",
+                f"Check the corpus's `path` and `format`. {self.source.how_to_get}",
+            ]
+        raise BadInput("\n".join(lines))
+
+    def note_absent(self, speaker: str, what: str, action: str) -> None:
+        """A speaker lacks files, which may be in an archive named after them."""
+        suffixes = "|".join(map(re.escape, UNPACKERS))
+        for _, archive in self.matches(f"{re.escape(speaker)}(?:_p)?(?:{suffixes})"):
+            command = unpack_command(Place(self.where(archive)))
+            why = f"{what}; {self.where(archive)} is still packed, or is damaged"
+            self.note(f"speaker {speaker}", why, f"{action}; in the corpus folder, run: {command}")
+            return
+        self.note(f"speaker {speaker}", what, action)
+
+    def table(
+        self,
+        place: Place,
+        required: Mapping[str, Sequence[str]],
+        optional: Mapping[str, Sequence[str]] | None = None,
+        prose: bool = False,
+    ) -> Table:
+        table = read_table(place, required, optional, prose=prose)
+        table.name = self.where(place)
+        return table
+
+    @contextmanager
+    def unless_unreadable(self, place: Place, action: str) -> Iterator[None]:
+        """One speaker's damaged file is a problem to list, not a reason to stop."""
+        try:
+            yield
+        except BadInput as error:
+            self.note(place, " ".join(error.causes).replace(str(place), place.name), action)
+
+    def _are_alike(self, one: Place, other: Place) -> bool:
+        if self._sizes[one] != self._sizes[other]:
+            return False
+        return one.name.lower().endswith(".wav") or one.read() == other.read()
+
+
+def unpack_command(archive: Place, names: str = "") -> str | None:
+    """Unpacks beside the archive; with `names`, a shell pattern, all of those in its folder."""
+    tool = next((t for end, t in UNPACKERS.items() if archive.name.lower().endswith(end)), None)
+    if tool is None:
+        return None
+    command = f"{tool} {shlex.quote(f'./{archive.name}')}"
+    if names:
+        command = f'for f in ./{names}; do {tool} "$f"; done'
+    if archive.bucket:
+        return f"{command}  # on a local copy of {archive.parent}, then upload the result"
+    folder = archive.parent.path
+    return f"(cd {shlex.quote(folder)} && {command})" if folder else command
+
+
+def _unpack_commands(archives: Sequence[Place]) -> list[str | None]:
+    groups: dict[tuple[Place, str], list[Place]] = defaultdict(list)
+    for archive in archives:
+        suffix = next(end for end in UNPACKERS if archive.name.lower().endswith(end))
+        groups[archive.parent, archive.name[-len(suffix) :]].append(archive)
+    return [
+        unpack_command(group[0], f"*{suffix}" if len(group) > 1 else "")
+        for (_, suffix), group in groups.items()
+    ]

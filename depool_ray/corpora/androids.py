@@ -93,7 +93,8 @@ def _official_folds(tree: Tree, tasks: list[str], speakers: list[Speaker]) -> li
     """Fold k tests on list k and validates on list k + 1. The interview lists take precedence."""
     lists = tree.find(r"(fold).?lists?" + TABLE_SUFFIX)
     tree.require({"folds (fold-lists.csv), for `splits: official`": lists})
-    place, parts = lists["fold"], {}
+    place = lists["fold"]
+    parts: dict[str, int] = {}
     rows = read_cells(place)
     for task in tasks:
         parts |= _listed_parts(place, rows, task)
@@ -102,7 +103,7 @@ def _official_folds(tree: Tree, tasks: list[str], speakers: list[Speaker]) -> li
         tree.note(place, f"speaker {name} is listed but has no recordings", "left out")
     for name in sorted(ids - parts.keys()):
         tree.note(place, f"speaker {name} is in no fold", "left out")
-    folds = []
+    folds: list[Roles] = []
     for fold in range(FOLDS):
         roles: dict[int, Role] = {fold: "test", (fold + 1) % FOLDS: "validation"}
         folds.append({name: roles.get(parts[name], "train") for name in sorted(ids & set(parts))})

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -20,6 +19,7 @@ MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1000
 DELIMITERS = ",;\t|"
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+TIME = re.compile(r'[\s"]*\d[\d.,]*[\s"]*')
 FORMULA_GUARD = re.compile(r"^'(?='*[=+\-@])")
 
 Lines = Iterator[tuple[int, list[str]]]
@@ -86,8 +86,18 @@ def _split(place: Place, text: str, delimiter: str) -> Lines:
 
 
 def _split_lines(place: Place, text: str, delimiter: str) -> Lines:
-    """A row per line, so that a stray quote cannot swallow the next speaker's rows."""
+    """A line with two times starts a row, so a stray quote cannot swallow the next speaker's."""
+    rows: list[tuple[int, list[str]]] = []
+    quotes = 0
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        times = sum(bool(TIME.fullmatch(cell)) for cell in line.split(delimiter))
+        if quotes % 2 == 0 or times >= 2:
+            rows.append((number, []))
+            quotes = 0
+        rows[-1][1].append(line)
+        quotes += line.count('"')
+    for number, lines in rows:
+        line = "".join(lines)
         cells = line.split(delimiter)
         if '"' in line:
             with suppress(UnbalancedQuote):
@@ -119,7 +129,9 @@ def _sheet_rows(place: Place, sheet: Any) -> Iterator[list[str]]:
 def _as_workbook(place: Place) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, KeyError, OSError, ValueError, SyntaxError) as error:
+    except BadInput:
+        raise
+    except Exception as error:  # damage surfaces as any error of zipfile, zlib or the XML parser
         fix = "Save it again as .xlsx."
         raise BadInput(f"{place} is not a workbook ({describe(error)}). {fix}") from error
 
@@ -137,7 +149,7 @@ def _shown(cell: object) -> str:
 def _tidy(place: Place, rows: Iterable[tuple[int, Sequence[object]]]) -> Lines:
     kept = 0
     for line, row in rows:
-        cells = [FORMULA_GUARD.sub("", str(cell).strip()) for cell in row]
+        cells = [FORMULA_GUARD.sub("", str(cell).replace("\0", "").strip()) for cell in row]
         if not any(cells):
             continue
         kept += 1

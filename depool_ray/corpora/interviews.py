@@ -92,6 +92,8 @@ def _label_rows(
         for place in places:
             with complaints.gather():
                 table = tree.table(place, {key: COLUMNS[key] for key in needed}, COLUMNS)
+                if not table.rows:
+                    tree.note(place, "this label table has no rows", "its speakers are left out")
                 yield from ((role, row) for row in table)
     complaints.raise_any()
 

@@ -11,7 +11,7 @@ from depool_ray.errors import BadInput, Complaints
 LEFT_OUT = "speaker left out"
 GENDERS = {"F": "female", "M": "male"}
 # A spreadsheet may have made 300 into 300.0.
-NUMERIC_ID = re.compile(r"0*(\d+)(?:[.,]0+|_p)?", re.IGNORECASE)
+NUMERIC_ID = re.compile(r"(\d{1,20})(?:[.,]0+|_p)?", re.IGNORECASE)
 
 
 def labelled_speakers(
@@ -45,7 +45,7 @@ def labelled_speakers(
 
 def numeric_id(row: Row, digits: int = 1) -> str | None:
     match = NUMERIC_ID.fullmatch(row["speaker"])
-    return match[1].zfill(digits) if match else None
+    return str(int(match[1])).zfill(digits) if match else None
 
 
 def gender(written: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -42,7 +43,8 @@ class Row:
         """None for a missing value; BadInput for anything else that is not a number."""
         if self.is_missing(column):
             return None
-        text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})", "", self[column]).replace("\u2212", "-")
+        text = unicodedata.normalize("NFKC", self[column])  # full-width digits and marks
+        text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3})", "", text).replace("\u2212", "-")
         if "," in text and "." in text:
             text = text.replace("," if text.rfind(",") < text.rfind(".") else ".", "")
         elif (
@@ -97,7 +99,7 @@ def read_table(
 
     `required` and `optional` map our column keys to the titles that each may have in the file.
     Any other titled column is kept under its title in lower case. `prose` is for transcripts:
-    each line is one row whatever quotes it holds, and a missing header quotes no row.
+    a stray quote stays in its own row, and the message for a missing header quotes no row.
     """
     wanted = {**(optional or {}), **required}
     keys = {fold_title(title): key for key, titles in wanted.items() for title in titles}

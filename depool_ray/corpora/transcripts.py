@@ -33,6 +33,8 @@ def timed_rows(
 ) -> Iterator[tuple[Row, tuple[float, float] | None]]:
     """Each row with its start and end; or with None, and a problem, where they make no sense."""
     table = tree.table(transcript, {**TIME_COLUMNS, **WORDS_COLUMN, **more_columns}, prose=True)
+    if not table.rows:
+        raise BadInput(f"{transcript} has no rows.")
     # No interview has 36,588 seconds, so without decimal points a comma is a decimal one.
     table.has_decimal_commas = not any("." in row["start"] + row["end"] for row in table)
     for row in table:

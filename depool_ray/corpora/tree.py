@@ -98,15 +98,16 @@ class Tree:
             return
         lines = [f"{self.root}: sought {self.source.title}'s {'; '.join(sought)}."]
         archives = [place for place in self._sizes if unpack_command(place)]
-        if archives:
-            names = some(map(self.where, archives), 3)
-            lines += [f"Found archives that are still packed ({names}). Unpack them:"]
-            lines += [f"  {command}" for command in _unpack_commands(archives)[:4]]
-        else:
+        if others := [self.where(place) for place in self._sizes if not unpack_command(place)]:
             lines += [
-                f"Found instead: {some(map(self.where, self._sizes))}.",
+                f"Found instead: {some(others)}.",
                 f"Check the corpus's `path` and `format`. {self.source.how_to_get}",
             ]
+        folders = {place.parent for place in self._sizes}
+        if packed := [a for a in archives if a.parent / a.name.partition(".")[0] not in folders]:
+            names = some(map(self.where, packed), 3)
+            lines += [f"Found archives that are still packed ({names}). Unpack them:"]
+            lines += [f"  {command}" for command in _unpack_commands(packed)[:4]]
         raise BadInput("\n".join(lines))
 
     def note_absent(self, speaker: str, what: str, action: str) -> None:

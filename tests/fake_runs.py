@@ -108,7 +108,8 @@ def fake_run(
         elif status(trial) == "failed":
             records[trial["key"]] = {"status": "failed", "cause": "OSError: /home/secret/a.wav"}
     folder = RunFolder.at(where)
-    folder.begin(plan, {"grid": {}, "versions": {"torch": "2.13"}, "revisions": {}, "hardware": {}})
+    folder.begin(plan)
+    folder.describe({"grid": {}, "versions": {"torch": "2.13"}, "revisions": {}, "hardware": {}})
     if not stored:
         return Results(folder, plan, records)
     for key, record in records.items():

@@ -36,8 +36,9 @@ def selections(trials: pd.DataFrame) -> str:
 
 def marked(frame: pd.DataFrame, results: Results) -> pd.DataFrame:
     """`frame` with each row's `selection` and `synthetic`, so that it keeps them when copied."""
-    trials = results.trials
-    keys = [key for key in ("corpus", "kind", "backbone") if key in frame]
+    trials = with_source(results.trials, results)
+    keys = [key for key in ("source", "corpus") if key in frame]
+    keys += [key for key in ("kind", "backbone") if key in frame][:1]
     if frame.empty or not keys:
         marks = {"selection": selections(trials), "synthetic": bool(trials["synthetic"].any())}
         return frame.assign(**{name: mark for name, mark in marks.items() if name not in frame})
@@ -113,3 +114,12 @@ def collapse(results: Results) -> pd.DataFrame:
         for name, part in done.assign(all="all").groupby(by, sort=False)
     ]
     return pd.DataFrame(rows, columns=COLLAPSE_COLUMNS)
+
+
+def with_source(trials: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """Adds each corpus's name in the grid, which its themes share, and its theme."""
+    corpora = results.plan["corpora"]
+    return trials.assign(
+        source=[corpora[name]["source"] for name in trials["corpus"]],
+        theme=[corpora[name]["theme"] for name in trials["corpus"]],
+    )

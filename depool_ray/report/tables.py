@@ -16,11 +16,14 @@ def write_tables(results: Results) -> None:
         "predictions.csv": marked(results.predictions, results),
         "splits.csv": marked(results.splits, results),
         "problems.csv": marked(results.problems, results),
-        "summary/collapse.csv": collapse(results),
-        "summary/robustness.csv": robustness(results),
+        **{f"summary/{name}": table for name, table in summary_tables(results).items()},
     }
     for name, table in tables.items():
         (results.folder.place / name).write(csv_text(table).encode())
+
+
+def summary_tables(results: Results) -> dict[str, pd.DataFrame]:
+    return {"collapse.csv": collapse(results), "robustness.csv": robustness(results)}
 
 
 def csv_text(frame: pd.DataFrame) -> str:

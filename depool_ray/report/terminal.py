@@ -1,5 +1,7 @@
 """The tables by head and by backbone that end a run."""
 
+from collections.abc import Callable
+
 import pandas as pd
 from rich import box
 from rich.console import Console
@@ -7,7 +9,7 @@ from rich.table import Table
 
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import PAPER_METRICS, SETTING, finished, means
-from depool_ray.report.wording import caveats, decimal, setting_names, span, unfinished
+from depool_ray.report.wording import caveats, decimal, setting_namer, span, unfinished
 from depool_ray.screen import count
 
 MOST_SETTINGS_IN_FULL = 3
@@ -20,25 +22,25 @@ def show_summary(results: Results) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
-    done, names = finished(results.trials), setting_names(results.trials)
+    done, where = finished(results.trials), setting_namer(results.trials)
     settings = done.groupby(SETTING, sort=False)
     tables = []
     if len(settings) <= MOST_SETTINGS_IN_FULL:
-        for setting, part in settings:
+        for _, part in settings:
             speakers = span(part["test_speakers"].min(), part["test_speakers"].max())
             about = f"{count(len(part), 'trial')}, {speakers} test speakers each"
             for axis in ("head", "backbone"):
                 table = means(part, [axis])
-                title = f"By {axis}: {names[setting]} ({about})"
+                title = f"By {axis}: {where(part.iloc[0])} ({about})"
                 tables.append((title, _scores(table, axis.title(), list(table[axis]))))
     else:
         table = means(done, [])
-        labels = [names[setting] for setting in table[SETTING].itertuples(index=False)]
+        labels = [where(row) for row in table.to_dict("records")]
         tables.append(("Mean of all trials", _scores(table, "Corpus", labels)))
         for kind, part in done.groupby("kind", sort=False):
             for axis in ("head", "backbone"):
                 title = f"By {axis}, {kind}: mean F1 (collapsed trials)"
-                tables.append((title, _side_by_side(means(part, [axis]), axis, names)))
+                tables.append((title, _side_by_side(means(part, [axis]), axis, where)))
     for title, table in tables:
         console.print(f"\n{title}", style="bold", soft_wrap=True)
         console.print(table)
@@ -62,13 +64,13 @@ def _scores(frame: pd.DataFrame, first: str, labels: list[str]) -> Table:
     return table
 
 
-def _side_by_side(frame: pd.DataFrame, axis: str, names: dict[tuple[str, ...], str]) -> Table:
+def _side_by_side(frame: pd.DataFrame, axis: str, where: Callable[[pd.Series], str]) -> Table:
     columns = list(frame[axis].unique())
     table = _table("Corpus", columns)
-    for setting, part in frame.groupby(SETTING, sort=False):
+    for _, part in frame.groupby(SETTING, sort=False):
         cells = {
             row[axis]: f"{decimal(row['f1'], 2)} ({row['collapsed']})"
             for row in part.to_dict("records")
         }
-        table.add_row(names[setting], *(cells.get(name, "") for name in columns))
+        table.add_row(where(part.iloc[0]), *(cells.get(name, "") for name in columns))
     return table

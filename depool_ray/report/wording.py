@@ -1,12 +1,13 @@
 """Phrases that the terminal, the page and the captions share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import pandas as pd
 
-from depool_ray.analysis.summaries import SETTING
 from depool_ray.screen import count
 
+BLANK = "n/a"
 METRIC_NAMES = {
     "accuracy": "Accuracy",
     "f1": "F1",
@@ -43,17 +44,18 @@ def unfinished(trials: pd.DataFrame) -> str:
     return "; ".join(parts) + "."
 
 
-def setting_names(trials: pd.DataFrame) -> dict[tuple[str, ...], str]:
-    """Each corpus, with its condition and kind where the run has more than one."""
-    settings = trials[SETTING].drop_duplicates()
-    kinds = settings.groupby("corpus")["kind"].nunique()
-    conditions = settings["condition"].nunique() > 1
-    return {
-        (corpus, condition, kind): ", ".join(
-            [corpus, *[condition] * conditions, *[kind] * int(kinds[corpus] > 1)]
-        )
-        for corpus, condition, kind in settings.itertuples(index=False)
-    }
+def setting_namer(trials: pd.DataFrame) -> Callable[[Mapping[str, Any]], str]:
+    """Names a row's corpus, with its condition and kind where there is more than one."""
+    kinds = trials.groupby("corpus")["kind"].nunique()
+    conditions = trials["condition"].nunique() > 1
+
+    def name(row: Mapping[str, Any]) -> str:
+        corpus = row.get("corpus", row.get("source"))
+        condition = row.get("condition") if conditions else None
+        kind = row.get("kind") if kinds.get(corpus, 0) > 1 else None
+        return ", ".join(part for part in (corpus, condition, kind) if isinstance(part, str))
+
+    return name
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:
@@ -67,5 +69,13 @@ def span(low: float, high: float) -> str:
     return f"{low:,.0f}" if low == high else f"{low:,.0f} to {high:,.0f}"
 
 
-def decimal(value: float, digits: int = 3) -> str:
-    return "n/a" if pd.isna(value) else f"{value:z.{digits}f}"
+def decimal(value: Any, digits: int = 3) -> str:
+    return BLANK if pd.isna(value) else f"{value:z.{digits}f}"
+
+
+def percent(value: Any) -> str:
+    return BLANK if pd.isna(value) else f"{value:.0%}"
+
+
+def p_value(value: Any) -> str:
+    return "<0.001" if pd.notna(value) and value < 0.001 else decimal(value)

@@ -9,6 +9,7 @@ import numpy as np
 import soundfile
 
 from depool_ray.audio.windows import RATE, STRIDE, WINDOW, Span
+from depool_ray.errors import BadInput
 from depool_ray.store.place import Place
 from depool_ray.store.sealed import file_digest
 
@@ -27,6 +28,10 @@ class Undecodable(Exception):
 
 def examine_recording(audio: Place) -> dict[str, Any]:
     """Its digest, rate and frames; or, under `unreadable`, why it has none."""
+    if (stamp := audio.stamp()) and stamp.size > MAX_FILE_BYTES:
+        raise BadInput(
+            f"{audio} is over the limit of {MAX_FILE_BYTES // 10**9} GB for a recording. Split it."
+        )
     try:
         with soundfile.SoundFile(audio.for_decoder()) as file:
             rate, frames = file.samplerate, file.frames
@@ -42,8 +47,9 @@ def examine_recording(audio: Place) -> dict[str, Any]:
         return {"unreadable": _cause(error)}
     except TypeError:  # soundfile's answer to a .raw file
         return {"unreadable": "it has no header"}
-    too_long = frames / rate > MAX_HOURS * 3600
-    return {"digest": "" if too_long else file_digest(audio), "rate": rate, "frames": frames}
+    if frames / rate > MAX_HOURS * 3600:
+        raise BadInput(f"{audio} is over the limit of {MAX_HOURS} hours for a recording. Split it.")
+    return {"digest": file_digest(audio), "rate": rate, "frames": frames}
 
 
 def read_clips(spans: Iterable[Span]) -> Iterator[np.ndarray]:

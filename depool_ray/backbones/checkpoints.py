@@ -18,7 +18,7 @@ WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 Config = dict[str, Any]
 
 
-def examine_folder(folder: Place, store: FeatureStore) -> tuple[str, Config]:
+def examine_folder(folder: Place, store: FeatureStore | None = None) -> tuple[str, Config]:
     """A digest of the folder's model files, which stands for its revision, and its configuration."""
     if folder.bucket:
         raise BadInput(f"{folder}: a checkpoint must be a hub id or a folder, not in a bucket.")
@@ -32,7 +32,11 @@ def examine_folder(folder: Place, store: FeatureStore) -> tuple[str, Config]:
             f"{folder} is no checkpoint: it needs config.json, and model.safetensors or "
             "pytorch_model.bin, as `save_pretrained` writes them."
         )
-    facts = store.facts(files, examine_model_file)
+    facts = (
+        store.facts(files, examine_model_file)
+        if store
+        else {p: examine_model_file(p) for p in files}
+    )
     revision = key_of({place.name: fact["digest"] for place, fact in facts.items()})
     return revision, _read_config(Path(folder.path) / "config.json")
 

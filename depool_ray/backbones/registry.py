@@ -102,7 +102,7 @@ class Encoder:
         """Of everything on the model's side that determines its features."""
         return key_of(
             self.family,
-            self.revision,
+            self.revision or self.location,
             self.args,
             "fp32" if self.family == "mfcc" else precision,
             max_tokens if self.kind == "text" else None,
@@ -123,7 +123,8 @@ class Backbone:
 @dataclass(frozen=True)
 class Resolver:
     folder: Place
-    store: FeatureStore
+    store: FeatureStore | None
+    """Remembers the digests of checkpoint folders."""
     online: bool
     """Whether a configuration that is not yet on this machine may be fetched."""
     likely_kind: Kind = "speech"

@@ -61,3 +61,5 @@ class Reading:
     kinds: frozenset[Kind]
     """What the grid will use. Audio is neither needed nor sought for text alone."""
     store: FeatureStore
+    name: str = "NAME"
+    """The corpus's name in the grid."""

@@ -53,7 +53,7 @@ class Tree:
             state = "is empty" if self.root.is_folder() else "does not exist"
             raise BadInput(
                 f"{self.root} {state}. {source.how_to_get}\n"
-                f"Unpack {source.title} there, or pass --set corpora.NAME.path=FOLDER."
+                f"Unpack {source.title} there, or pass --set corpora.{reading.name}.path=FOLDER."
             )
 
     def where(self, place: Place) -> str:

@@ -106,8 +106,6 @@ class ScoredCorpus(ClinicalCorpus):
 
 class Interviews(ScoredCorpus):
     labels: Literal["score", "shipped"] = "score"
-    corrections: bool = True
-    """Apply the known per-speaker corrections."""
 
 
 class EDaic(Interviews):
@@ -116,6 +114,8 @@ class EDaic(Interviews):
 
 class DaicWoz(Interviews):
     format: Literal["daic-woz"]
+    corrections: bool = True
+    """Apply the known per-speaker corrections."""
     themes: Annotated[list[str], Listed] | None = None
     """`all`, or a list: one text corpus per interview question."""
     prompts: str | None = None

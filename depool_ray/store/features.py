@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import platformdirs
 
-from depool_ray.errors import BadInput
+from depool_ray.errors import BadInput, suggest
 from depool_ray.keys import key_of
 from depool_ray.store.place import PARTIAL_SUFFIX, Place, Stamp
 from depool_ray.store.sealed import Damaged, read_record, write_array, write_record
@@ -122,14 +122,26 @@ class FeatureStore:
             models.append(StoredModel(folder.name, name, speakers, size, idle / DAY_NS))
         return models
 
-    def prune(self, models: list[str], everything: bool = False) -> int:
+    def prune(
+        self, names: list[str], unused_days: float | None = None, everything: bool = False
+    ) -> int:
         """Delete these models' features, and writes abandoned a day ago. Gives the bytes freed."""
+        models = self.contents()
+        doomed = {m.key for m in models if unused_days is not None and m.idle_days >= unused_days}
+        for name in names:
+            if not (named := {m.key for m in models if name in (m.name, m.key, m.key[:8])}):
+                raise BadInput(
+                    f"the store has no '{name}'. {suggest(name, [m.name for m in models])}"
+                )
+            doomed |= named
         freed = 0
         for place, stamp in self.root.files(recursive=True).items():
-            abandoned = place.name.endswith(PARTIAL_SUFFIX) and (
-                time.time_ns() - stamp.modified_ns > DAY_NS
-            )
-            if everything or abandoned or place.parent.name in models:
+            is_old = time.time_ns() - stamp.modified_ns > DAY_NS
+            if (
+                everything
+                or place.parent.name in doomed
+                or (is_old and place.name.endswith(PARTIAL_SUFFIX))
+            ):
                 place.delete()
                 freed += stamp.size
         return freed

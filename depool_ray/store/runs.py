@@ -32,20 +32,25 @@ class RunFolder:
             raise BadInput(f"{place} is a file. A run is a folder, such as runs/demo.")
         return cls(place)
 
-    def begin(self, plan: Record, about: Record) -> None:
-        """Make `plan` the current one. Another plan's outputs move to earlier/; its trials stay."""
+    def begin(self, plan: Record) -> bool:
+        """Make `plan` the current one, and say whether it is new here.
+
+        Another plan's outputs move to earlier/. Its trials stay where they are, under their keys.
+        """
         plan = {"format": RUN_FORMAT, **plan}
         previous = None
         with suppress(Damaged):
-            previous = self._checked(read_record(self.place / "plan.json"))
-        if previous and key_of(previous) == key_of(plan):
-            if (self.place / "run.json").stamp():
-                return
-        elif previous:
-            self._archive(self.place / f"earlier/{key_of(previous)[:12]}")
+            previous = key_of(self._checked(read_record(self.place / "plan.json")))
+        if previous == key_of(plan):
+            return False
+        if previous and (self.place / "trials.csv").stamp():
+            self._archive(self.place / f"earlier/{previous[:12]}")
+        write_record(self.place / "plan.json", plan)
+        return True
+
+    def describe(self, about: Record) -> None:
         about = {"format_version": RUN_FORMAT, **about}
         (self.place / "run.json").write(json.dumps(about, indent=2).encode())
-        write_record(self.place / "plan.json", plan)
 
     def plan(self) -> Record:
         place = self.place / "plan.json"
@@ -76,6 +81,9 @@ class RunFolder:
         with ThreadPoolExecutor(16 if self.place.bucket else 1) as pool:
             found = pool.map(lambda key: self._sound_record(key, models), wanted)
             return {record["key"]: record for record in found if record}
+
+    def done(self, keys: Iterable[str]) -> set[str]:
+        return {key for key, record in self.records(keys).items() if record["status"] == "done"}
 
     def model_file(self, key: str) -> Place:
         return self.place / f"models/{key}.safetensors"

@@ -26,7 +26,7 @@ class Inputs:
 
     @cached_property
     def key(self) -> str:
-        revisions = [encoder.revision for encoder in self.backbone.encoders]
+        revisions = [encoder.revision or encoder.location for encoder in self.backbone.encoders]
         return key_of(revisions, self.backbone.strategy, self.speakers, self.features, self.texts)
 
 

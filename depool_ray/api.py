@@ -1,0 +1,96 @@
+"""The Python interface. These names are importable from `depool_ray` itself."""
+
+import uuid
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from depool_ray.analysis.results import Results
+from depool_ray.errors import BadInput, suggest
+from depool_ray.grid.load import load_grid
+from depool_ray.grid.schema import Grid, HeadSpec
+from depool_ray.heads.registry import Head
+from depool_ray.pipeline import Job, run_folder, write_outputs
+from depool_ray.plan.expand import make_plan
+from depool_ray.store.features import FeatureStore
+from depool_ray.store.node_cache import DamagedFeatures, NodeCache
+from depool_ray.store.place import Place
+
+if TYPE_CHECKING:
+    from torch import nn
+
+__all__ = ["BadInput", "Grid", "Results", "make_head", "open_run", "read_features", "run_grid"]
+Location = str | PathLike[str]
+GridSource = Location | Mapping[str, Any] | Grid
+
+
+def run_grid(
+    grid: GridSource,
+    out: Location | None = None,
+    store: Location | None = None,
+    *,
+    address: str | None = None,
+    overrides: Sequence[str] = (),
+    report: bool = True,
+) -> Results:
+    """What `depool-ray grid` does. A Ray that is already started is used, and left running.
+
+    Raises BadInput where the command exits with 2. Failed trials are rows of `.trials`.
+    """
+    source = load_grid(grid, overrides)
+    run = run_folder(source.grid, out)
+    Job(source, FeatureStore.at(store), run, address).complete()
+    results = open_run(str(run.place))
+    write_outputs(results, report)
+    return results
+
+
+def open_run(run: Location) -> Results:
+    """A run, finished or not, with `.trials`, `.predictions`, `.history` and more as DataFrames."""
+    return Results.open(run)
+
+
+def read_features(
+    grid: GridSource,
+    corpus: str,
+    backbone: str,
+    store: Location | None = None,
+    *,
+    overrides: Sequence[str] = (),
+) -> dict[str, np.ndarray]:
+    """Each speaker's stored features as `[clips, layers, dim]`, memory-mapped.
+
+    For a frozen text encoder they are `[tokens, 1, dim]`.
+    """
+    feature_store = FeatureStore.at(store)
+    plan = make_plan(load_grid(grid, overrides), feature_store, online=False)
+    sets = {
+        f"{a.corpus} x {a.backbone}": t.inputs
+        for a, t in plan.trials.items()
+        if len(t.inputs.features) == 1
+    }
+    name = f"{corpus} x {backbone}"
+    if name not in sets:
+        raise BadInput(f"the grid stores no features for '{name}'. {suggest(name, sets)}")
+    try:
+        mapped = NodeCache(feature_store, uuid.uuid4().hex).open(sets[name].features[0])
+    except DamagedFeatures as error:
+        raise BadInput(
+            f"{error} in {feature_store.place}. Run `depool-ray extract` on the grid."
+        ) from error
+    return {
+        s: array.swapaxes(0, 1) for s, (array, _) in zip(sets[name].speakers, mapped, strict=True)
+    }
+
+
+def make_head(name: str, **args: Any) -> "nn.Module":
+    """A new head, by any name that a grid accepts.
+
+    A speech head is called as `head(z[B, T, 256], mask[B, T])`. A text head needs `dims`, its
+    encoders' widths, and is called on a list of `(states, mask)`, one pair per encoder.
+    """
+    return Head.resolve(
+        HeadSpec.model_validate({"name": name, "args": args}), Place.parse(".")
+    ).build()

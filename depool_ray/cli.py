@@ -1,0 +1,327 @@
+"""The commands: parse, call, print. Each imports what it needs, so that `--help` is instant."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from depool_ray import __version__
+from depool_ray.errors import BadInput, StorageUnavailable
+from depool_ray.screen import count, say
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+store_app = typer.Typer(no_args_is_help=True, help="Show the feature store's size, or prune it.")
+app.add_typer(store_app, name="store")
+
+GridPath = Annotated[str, Argument(metavar="GRID", help="A grid file.")]
+RunPath = Annotated[str, Argument(metavar="RUN", help="The folder or URI of a run.")]
+Out = Annotated[
+    str | None, Option(metavar="RUN", help="Folder or URI for results. Default: runs/<name>.")
+]
+Store = Annotated[
+    str | None,
+    Option(
+        "--store", metavar="STORE", help="Folder or URI for features. Default: your cache folder."
+    ),
+]
+Address = Annotated[
+    str | None,
+    Option(
+        "--address",
+        metavar="ADDRESS",
+        help="Join this Ray cluster. Default: a private Ray on this machine.",
+    ),
+]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a grid key, such as training.epochs=10."),
+]
+Report = Annotated[bool, Option(help="Write report.html, beside the CSV tables.")]
+Axis = Annotated[str | None, Option(help="Use this one. Default: the best by validation AUC.")]
+Member = Annotated[int | None, Option(help="Use this one alone. Default: average over all.")]
+
+
+@contextmanager
+def _messages(resumable: bool = False) -> Iterator[None]:
+    resume = (
+        f" Finished work is kept. To resume: {shlex.join(['depool-ray', *sys.argv[1:]])}"
+        * resumable
+    )
+    try:
+        yield
+    except (BadInput, PermissionError, NotADirectoryError) as error:
+        say(f"Error: {error}", "red")
+        raise typer.Exit(BAD_INPUT) from None
+    except StorageUnavailable as error:
+        say(f"Error: {error}.{resume}", "red")
+        raise typer.Exit(FAILED) from None
+    except KeyboardInterrupt:
+        say(f"Interrupted.{resume}")
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"depool-ray {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Which results in depression detection survive a change of backbone, seed and speakers?
+
+    A research benchmark, never a diagnostic tool. Start with `depool-ray demo`.
+    """
+
+
+@app.command("grid")
+def run_grid(
+    grid: GridPath,
+    out: Out = None,
+    store: Store = None,
+    address: Address = None,
+    overrides: Overrides = None,
+    report: Report = True,
+) -> None:
+    """Run whatever a grid still lacks, and report on it."""
+    with _messages(resumable=True):
+        from depool_ray import pipeline, views
+        from depool_ray.analysis.results import Results
+        from depool_ray.grid.load import load_grid
+        from depool_ray.report.terminal import show_summary
+        from depool_ray.store.features import FeatureStore
+
+        source = load_grid(grid, overrides or ())
+        run = pipeline.run_folder(source.grid, out)
+        job = pipeline.Job(source, FeatureStore.at(store), run, address)
+        job.complete()
+        results = Results.open(str(run.place))
+        pipeline.write_outputs(results, report)
+        show_summary(results)
+        failures = views.show_failures(results) + views.show_outcome(job.outcome)
+        say(f"Results: {run.place / 'report.html' if report else run.place}")
+    raise typer.Exit(FAILED if failures else 0)
+
+
+@app.command()
+def check(
+    grid: GridPath,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    out: Out = None,
+    store: Store = None,
+    overrides: Overrides = None,
+) -> None:
+    """Read the corpora, list their problems and size the job, with no Ray or model."""
+    with _messages():
+        from depool_ray import pipeline, views
+        from depool_ray.grid.load import load_grid
+        from depool_ray.store.features import FeatureStore
+
+        source = load_grid(grid, overrides or ())
+        overview = pipeline.check(
+            source, FeatureStore.at(store), pipeline.run_folder(source.grid, out)
+        )
+        print(json.dumps(overview, indent=2)) if as_json else views.show_check(overview)
+
+
+@app.command()
+def extract(
+    grid: GridPath, store: Store = None, address: Address = None, overrides: Overrides = None
+) -> None:
+    """Compute a grid's missing features, and train nothing."""
+    with _messages(resumable=True):
+        from depool_ray import pipeline, views
+        from depool_ray.grid.load import load_grid
+        from depool_ray.store.features import FeatureStore
+
+        job = pipeline.Job(load_grid(grid, overrides or ()), FeatureStore.at(store), None, address)
+        job.complete()
+        failures = views.show_outcome(job.outcome)
+    raise typer.Exit(FAILED if failures else 0)
+
+
+@app.command()
+def status(run: RunPath) -> None:
+    """Count a run's done, failed and missing trials."""
+    with _messages():
+        from depool_ray import views
+        from depool_ray.analysis.results import Results
+
+        views.show_status(Results.open(run))
+
+
+@app.command()
+def report(run: RunPath) -> None:
+    """Rebuild the tables and the report from what is stored, finished or not."""
+    with _messages():
+        from depool_ray.analysis.results import Results
+        from depool_ray.pipeline import write_outputs
+        from depool_ray.report.terminal import show_summary
+
+        results = Results.open(run)
+        write_outputs(results)
+        show_summary(results)
+        say(f"Results: {results.folder.place / 'report.html'}")
+
+
+@app.command()
+def predict(
+    run: RunPath,
+    files: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="AUDIO...", help="Recordings of one voice each; for a text run, .txt files."
+        ),
+    ] = None,
+    text: Annotated[list[str] | None, Option(help="A text to score, for a text run.")] = None,
+    speaker: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Score all inputs together, as one speaker's turns in order."),
+    ] = None,
+    corpus: Axis = None,
+    backbone: Axis = None,
+    head: Axis = None,
+    condition: Axis = None,
+    seed: Member = None,
+    fold: Member = None,
+    trust_code: Annotated[
+        bool, Option("--trust-code", help="Run the copy of a user's model that the run holds.")
+    ] = False,
+) -> None:
+    """Score new recordings or texts, as CSV. This is not a diagnosis."""
+    with _messages():
+        if not files and not text:
+            raise BadInput("name at least one recording, or give --text.")
+        from depool_ray import predict as scoring
+        from depool_ray.analysis.results import Results
+        from depool_ray.report.tables import csv_text
+
+        axes = {
+            "corpus": corpus,
+            "backbone": backbone,
+            "head": head,
+            "condition": condition,
+            "seed": seed,
+            "fold": fold,
+        }
+        choice = {axis: value for axis, value in axes.items() if value is not None}
+        scores = scoring.predict(
+            Results.open(run), files or (), choice, text or (), speaker, trust_code
+        )
+        sys.stdout.write(csv_text(scores))
+        say(scoring.DISCLAIMER, "bold")
+
+
+@app.command()
+def fetch(grid: GridPath, overrides: Overrides = None) -> None:
+    """Download a grid's models, for a site with no internet. No corpus is needed.
+
+    Run it where there is a network, with HF_HOME set to a folder. Carry that folder over, and run
+    the grid there with HF_HOME set to it and HF_HUB_OFFLINE=1.
+    """
+    with _messages():
+        from depool_ray.grid.load import load_grid
+        from depool_ray.plan.models import fetch_models
+
+        folders = fetch_models(load_grid(grid, overrides or ()))
+        for name, folder in folders.items():
+            print(f"{name}: {folder}")
+        say(f"{count(len(folders), 'model')} on this machine.")
+
+
+@app.command()
+def demo(
+    text: Annotated[
+        bool, Option("--text", help="Run the text demo in place of the speech one.")
+    ] = False,
+    out: Out = None,
+    store: Store = None,
+    overrides: Overrides = None,
+) -> None:
+    """Run a small grid on synthetic data, in a few minutes."""
+    from depool_ray.starter import shipped_grid
+
+    run_grid(str(shipped_grid("text-demo" if text else "demo")), out, store, None, overrides)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(metavar="FOLDER")],
+    grid: Annotated[
+        str,
+        Option(
+            "--grid",
+            "--from",
+            metavar="NAME",
+            help="A shipped grid to copy, such as full or paper.",
+        ),
+    ] = "starter",
+) -> None:
+    """Write a commented grid, and a manifest to fill in."""
+    with _messages():
+        from depool_ray.starter import start_folder
+
+        written = start_folder(folder, grid)
+        say(f"Wrote {', '.join(map(str, written))}.")
+        say(f"Fill in your data, then run: depool-ray check {shlex.quote(str(written[0]))}")
+
+
+@app.command("list")
+def list_names() -> None:
+    """Show the formats, backbones and heads."""
+    from depool_ray import views
+
+    views.show_names()
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of grid files."""
+    from depool_ray.starter import json_schema
+
+    sys.stdout.write(json_schema())
+
+
+@store_app.command("list")
+def list_store(store: Store = None) -> None:
+    """Show each backbone's stored features, and their size."""
+    with _messages():
+        from depool_ray import views
+        from depool_ray.store.features import FeatureStore
+
+        views.show_store(FeatureStore.at(store))
+
+
+@store_app.command()
+def prune(
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="[BACKBONE]...", help="Names or keys, as `store list` shows them."),
+    ] = None,
+    unused_days: Annotated[
+        float | None, Option(min=0, help="Those that no grid has used for this long.")
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="The whole store.")] = False,
+    store: Store = None,
+) -> None:
+    """Delete stored features. Finished runs do not need them."""
+    with _messages():
+        from rich.filesize import decimal
+
+        from depool_ray.store.features import FeatureStore
+
+        if not names and unused_days is None and not everything:
+            raise BadInput("say what to prune: backbones by name, --unused-days N, or --all.")
+        say(f"Freed {decimal(FeatureStore.at(store).prune(names or [], unused_days, everything))}.")

@@ -1,0 +1,1 @@
+"""The only package that imports Ray. `connect` must run before any other module is imported."""

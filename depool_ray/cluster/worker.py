@@ -1,0 +1,59 @@
+"""What every worker does before it works: look for the files, and settle on device and threads."""
+
+import ctypes
+import math
+import platform
+from dataclasses import dataclass
+from typing import Any
+
+from depool_ray import __version__
+from depool_ray.cluster.sizing import Request
+from depool_ray.errors import BadInput
+from depool_ray.store import place
+from depool_ray.store.features import FeatureStore
+from depool_ray.store.place import Place
+from depool_ray.store.runs import RunFolder
+
+TRIES = 3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where the work of one invocation goes."""
+
+    store: FeatureStore
+    run: RunFolder | None
+    id: str
+    ledger: Any
+    landmarks: dict[str, Place]
+    """Files that the driver sees, by what they stand for. A worker must see them too."""
+    version: str = __version__
+
+    def enter(self, request: Request) -> str:
+        """Gives the device to compute on."""
+        import torch
+
+        node = platform.node()
+        if self.version != __version__:
+            raise BadInput(
+                f"the worker {node} has depool-ray {__version__}, and this is {self.version}. Install one version on all."
+            )
+        for what, landmark in self.landmarks.items():
+            if landmark.stamp() is None:
+                raise BadInput(
+                    f"the worker {node} cannot see {what} ({landmark.parent}). Use an s3:// or gs:// URI, or a mount that every node shares."
+                )
+        place.on_wait = self.ledger.notify.remote
+        torch.set_num_threads(math.ceil(request.cpus))
+        keep_freed_memory()
+        # A node may carry a GPU as a label alone.
+        return "cuda" if request.gpus and torch.cuda.is_available() else "cpu"
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each large tensor to the kernel, which then zeroes every page of the next."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(M_TRIM_THRESHOLD, 512 << 20)

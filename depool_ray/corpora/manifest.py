@@ -1,0 +1,217 @@
+"""A user's own corpus: a table with a row per turn."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from depool_ray.corpora.records import Corpus, Problem, Reading, Speaker, Turn
+from depool_ray.corpora.table import Row, Table, read_table
+from depool_ray.errors import BadInput, Complaints, some, suggest
+from depool_ray.grid.schema import Manifest
+from depool_ray.store.place import Place
+
+OUR_COLUMNS = ("speaker", "label", "audio", "start", "end", "text", "theme")
+YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
+
+
+def read(spec: Manifest, reading: Reading) -> Corpus:
+    place = Place.parse(spec.path, reading.folder)
+    place.check_reachable()
+    if place.is_folder():
+        raise BadInput(f"{place} is a folder. The path of a manifest is that of its table.")
+    titles = {column: [spec.columns.get(column, column)] for column in OUR_COLUMNS}
+    needed = {column: titles[column] for column in ("speaker", "label", *spec.columns)}
+    table = read_table(place, needed, titles)
+    if not {"audio", "text"} & set(table.titles):
+        raise BadInput(
+            f"{place} has no column 'audio' or 'text'. {suggest('audio', table.titles.values())}"
+        )
+    if not table.rows:
+        raise BadInput(f"{place} has no rows yet. Add one for each recording or text.")
+    return _ManifestReader(spec, table, place.parent, reading).read()
+
+
+class _ManifestReader:
+    def __init__(self, spec: Manifest, table: Table, folder: Place, reading: Reading) -> None:
+        self.spec, self.table, self.folder, self.kinds = spec, table, folder, reading.kinds
+        self.complaints = Complaints()
+        self.problems: list[Problem] = []
+        self.listing = cache(_listing)
+
+    def read(self) -> Corpus:
+        rows_of = self._grouped("speaker", self.table.rows)
+        self._check_label_values()
+        self.complaints.raise_any()
+        attributes = self._attributes(rows_of)
+        speakers, themes = [], defaultdict(list)
+        theme_names = {row["theme"].casefold(): row["theme"] for row in reversed(self.table.rows)}
+        for name, rows in rows_of.items():
+            with self.complaints.gather():
+                if (label := self._label(name, rows)) is None:
+                    continue
+                speaker = Speaker(name, label, attributes=attributes[name])
+                if not any(theme_names):
+                    speakers.append(self._filled(speaker, rows))
+                    continue
+                speakers.append(speaker)
+                for theme, part in self._grouped("theme", rows).items():
+                    themes[theme_names[theme.casefold()]].append(self._filled(speaker, part))
+        self.complaints.raise_any()
+        return Corpus(speakers, self.problems, dict(themes))
+
+    def _grouped(self, column: str, rows: Sequence[Row]) -> dict[str, list[Row]]:
+        groups: dict[str, list[Row]] = defaultdict(list)
+        spellings: dict[str, str] = {}
+        for row in rows:
+            first = spellings.setdefault(row[column].casefold(), row[column])
+            if not first:
+                self.complaints.add(f"{row.where}: the {column} is empty. Give it on every row.")
+            elif first != row[column] and column == "speaker":
+                self.complaints.add(
+                    f"{row.where}: the speakers '{first}' and '{row[column]}' differ only in letter "
+                    "case. Spell them alike if they are one person, or else rename one."
+                )
+            else:
+                groups[first].append(row)
+        return groups
+
+    def _check_label_values(self) -> None:
+        """With `positive`, all else is negative: so a third value may be a slip, and is refused."""
+        if self.spec.positive is None:
+            return
+        given = {_plain(r["label"]): r["label"] for r in self.table if not r.is_missing("label")}
+        if _plain(self.spec.positive) not in given:
+            known = suggest(self.spec.positive, given.values())
+            self.complaints.add(
+                f"{self.table.name}: no row has the label '{self.spec.positive}'. {known}"
+            )
+        elif len(given) > 2:
+            self.complaints.add(
+                f"{self.table.name}: there are {len(given)} labels ({some(given.values())}), and "
+                "two are needed. Correct the others, or empty them to leave those speakers out."
+            )
+
+    def _label(self, speaker: str, rows: list[Row]) -> int | None:
+        labelled = {
+            label: row for row in reversed(rows) if (label := self._row_label(row)) is not None
+        }
+        if len(labelled) > 1:
+            first, second = sorted(labelled.values(), key=lambda row: row.line)
+            raise BadInput(
+                f"{second.where}: speaker {speaker} has conflicting labels, '{second['label']}' "
+                f"here and '{first['label']}' in row {first.line}. Give each speaker one."
+            )
+        if not labelled:
+            self.problems.append(
+                Problem(rows[0].where, f"speaker {speaker} has no label", "skipped the speaker")
+            )
+        return next(iter(labelled), None)
+
+    def _row_label(self, row: Row) -> int | None:
+        if row.is_missing("label"):
+            return None
+        if self.spec.threshold is not None:
+            score = row.number("label") or 0.0
+            if score < 0 < self.spec.threshold:  # such as -99, a common code for "not given"
+                return None
+            return int(score >= self.spec.threshold)
+        value = _plain(row["label"])
+        if self.spec.positive is not None:
+            return int(value == _plain(self.spec.positive))
+        if value not in ("0", "1", *YES_OR_NO):
+            raise BadInput(
+                f"{row.where}: the label '{row['label'][:30]}' is not 0 or 1. In the grid, name the "
+                "depressed label with `positive`, or cut a score with `threshold`."
+            )
+        return YES_OR_NO[value] if value in YES_OR_NO else int(value)
+
+    def _filled(self, speaker: Speaker, rows: list[Row]) -> Speaker:
+        turns: dict[Turn, Turn] = {}
+        for row in rows:
+            if not row["audio"] and not row["text"]:
+                self.problems.append(Problem(row.where, "no audio and no text", "skipped the row"))
+            elif row["audio"] and "speech" in self.kinds:
+                with self.complaints.gather():
+                    turn = self._turn(row)
+                    first = turns.setdefault(replace(turn, where=""), turn)
+                    if first is not turn:
+                        self.problems.append(
+                            Problem(row.where, f"repeats the turn of {first.where}", "used it once")
+                        )
+        text = (
+            " ".join(" ".join(row["text"] for row in rows).split()) if "text" in self.kinds else ""
+        )
+        return replace(speaker, turns=tuple(turns.values()), text=text)
+
+    def _turn(self, row: Row) -> Turn:
+        start, end = row.number("start") or 0.0, row.number("end")
+        if start < 0 or (end is not None and end < start):
+            raise BadInput(
+                f"{row.where}: start {row['start']} and end {row['end']} are no span of seconds. Correct them."
+            )
+        named = Place.parse(row["audio"], self.folder)
+        audio = self._spelled_as_stored(named)
+        if audio is None:
+            raise BadInput(
+                f"{row.where}: the audio file {named} does not exist. Paths start at the manifest's folder."
+            )
+        return Turn(audio, start, end, row.where)
+
+    def _spelled_as_stored(self, place: Place) -> Place | None:
+        """Windows and macOS ignore letter case in paths, so manifests made there may too."""
+        if place == self.folder or "/" not in place.path.strip("/"):
+            return place
+        matches = self.listing(place.parent).get(_fold(place.name))
+        if matches is None and (parent := self._spelled_as_stored(place.parent)):
+            matches = self.listing(parent).get(_fold(place.name))
+        if matches and place in matches:
+            return place
+        return matches[0] if matches and len(matches) == 1 else None
+
+    def _attributes(self, rows_of: dict[str, list[Row]]) -> dict[str, dict[str, str | float]]:
+        """The other columns, where they hold one value per speaker."""
+        attributes: dict[str, dict[str, str | float]] = {name: {} for name in rows_of}
+        for column in (column for column in self.table.titles if column not in OUR_COLUMNS):
+            given = [
+                (name, row)
+                for name, rows in rows_of.items()
+                for row in rows
+                if not row.is_missing(column)
+            ]
+            values: list[str | float]
+            try:
+                values = [row.number(column) or 0.0 for _, row in given]
+            except BadInput:
+                spellings: dict[str, str] = {}
+                values = [
+                    spellings.setdefault(row[column].casefold(), row[column]) for _, row in given
+                ]
+            pairs = {(name, value) for (name, _), value in zip(given, values, strict=True)}
+            if len(pairs) > len(dict(pairs)):
+                where = f"{self.table.name}, column {self.table.titles[column]}"
+                self.problems.append(
+                    Problem(where, "varies within a speaker", "not used as an attribute")
+                )
+                continue
+            for name, value in pairs:
+                attributes[name][column] = value
+        return attributes
+
+
+def _plain(label: str) -> str:
+    """Spreadsheets save 1 as 1.0 or 1,00, and change letter case."""
+    whole, _, decimals = label.replace(",", ".").partition(".")
+    return whole if whole.isdigit() and not decimals.strip("0") else label.casefold()
+
+
+def _fold(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _listing(folder: Place) -> dict[str, list[Place]]:
+    children = defaultdict(list)
+    for child in folder.children():
+        children[_fold(child.name)].append(child)
+    return children

@@ -1,0 +1,20 @@
+"""The formats. Each reader module has `read(spec, reading) -> Corpus`."""
+
+from importlib import import_module
+
+from depool_ray.corpora.records import Corpus, Reading
+from depool_ray.grid.schema import CorpusSpec
+
+READERS = {
+    "manifest": ("manifest", "your own recordings or texts, listed in a table"),
+    "synthetic": ("synthetic", "generated voices and sentences with a planted effect"),
+    "e-daic": ("edaic", "E-DAIC (AVEC 2019): speech and whole transcripts"),
+    "daic-woz": ("daic_woz", "DAIC-WOZ (AVEC 2017): speech, transcripts and twelve themes"),
+    "modma": ("modma", "MODMA audio: Mandarin speech"),
+    "androids": ("androids", "Androids: Italian speech"),
+    "eatd": ("eatd", "EATD: Mandarin speech and transcripts"),
+}
+
+
+def read_corpus(spec: CorpusSpec, reading: Reading) -> Corpus:
+    return import_module(f"depool_ray.corpora.{READERS[spec.format][0]}").read(spec, reading)

@@ -1,0 +1,104 @@
+"""The flow: plan the grid, compute what is missing, write what it shows.
+
+Running, resuming and extending a grid are all this one operation.
+"""
+
+import re
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache
+from os import PathLike
+from typing import Any
+
+from depool_ray.analysis.results import Results
+from depool_ray.cluster.connect import connect
+from depool_ray.errors import BadInput, StorageUnavailable
+from depool_ray.grid.load import GridFile
+from depool_ray.grid.schema import Grid
+from depool_ray.plan.describe import plan_record, run_record
+from depool_ray.plan.expand import Plan, make_plan
+from depool_ray.plan.overview import announce_corpora, announce_warnings, announce_work, overview
+from depool_ray.plan.work import Outcome, check_disk, find_work
+from depool_ray.report.tables import write_tables
+from depool_ray.screen import warn
+from depool_ray.store.features import FeatureStore
+from depool_ray.store.runs import RunFolder
+
+MAX_ROUNDS = 6
+
+
+@dataclass
+class Job:
+    """One invocation. Without a `run`, it extracts features and trains nothing."""
+
+    source: GridFile
+    store: FeatureStore
+    run: RunFolder | None = None
+    address: str | None = None
+    outcome: Outcome = field(default_factory=Outcome)
+
+    def complete(self) -> None:
+        """Work can reveal a damaged recording or feature file; then the grid is planned again."""
+        with ExitStack() as stack:
+            is_private = cache(lambda: stack.enter_context(connect(self.address)))
+            for _ in range(MAX_ROUNDS):
+                plan = make_plan(
+                    self.source, self.store, online=True, given_up=self.outcome.given_up
+                )
+                announce_corpora(plan)
+                work = find_work(plan, self.store, self._settled(plan), train=self.run is not None)
+                announce_work(plan, work)
+                check_disk(work, self.store, self.run.place if self.run else None)
+                private = is_private() if work else True
+                self._begin(plan, bool(work))
+                if not work:
+                    return
+                from depool_ray.cluster.schedule import execute  # imports Ray, so after `connect`
+
+                self.outcome.plan_again = False
+                execute(work, plan.grid.resources, self.store, self.run, private, self.outcome)
+                if self.run:
+                    self.run.describe(run_record(plan, self.outcome.nodes))
+                if not self.outcome.plan_again:
+                    return
+        raise StorageUnavailable(f"features in {self.store.place} keep turning up damaged")
+
+    def _settled(self, plan: Plan) -> set[str]:
+        """Finished trials, and those that this invocation has already seen fail."""
+        done = self.run.done(t.key for t in plan.trials.values()) if self.run else set()
+        return done | self.outcome.failed_trials
+
+    def _begin(self, plan: Plan, has_work: bool) -> None:
+        if has_work:
+            self.store.place.check_writable()
+            for extraction in plan.extractions.values():
+                self.store.mark_used(extraction.key, extraction.encoder.name)
+        if self.run:
+            self.run.place.check_writable()
+            if self.run.begin(plan_record(plan)) or not (self.run.place / "run.json").stamp():
+                self.run.describe(run_record(plan, []))
+
+
+def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, Any]:
+    """The checks that a Job starts with, and the figures of what it would do."""
+    plan = make_plan(source, store, online=False)
+    announce_warnings(plan)
+    done = run.done(trial.key for trial in plan.trials.values())
+    work = find_work(plan, store, done)
+    try:
+        check_disk(work, store, run.place)
+    except BadInput as error:
+        warn(str(error))
+    return overview(plan, work, store, done)
+
+
+def run_folder(grid: Grid, out: str | PathLike[str] | None) -> RunFolder:
+    return RunFolder.at(out or "runs/" + re.sub(r"[/\\:]|^\.", "_", grid.name))
+
+
+def write_outputs(results: Results, report: bool = True) -> None:
+    write_tables(results)
+    if report:
+        from depool_ray.report.build import write_report  # matplotlib is slow to import
+
+        write_report(results)

@@ -1,0 +1,81 @@
+"""Turns, measured against the recordings that they lie in."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from depool_ray.audio.decode import examine_recording
+from depool_ray.audio.windows import Span
+from depool_ray.corpora.records import Problem, Speaker, Turn
+from depool_ray.errors import some
+from depool_ray.store.features import READERS, FeatureStore
+from depool_ray.store.place import Place
+
+# Transcripts round their times, so a turn may pass the end by this much without being a repair.
+ROUNDING_SECONDS = 0.05
+
+
+class Recordings:
+    """The header and digest of every recording that some speakers' turns name."""
+
+    def __init__(
+        self, speakers: Iterable[Speaker], store: FeatureStore, given_up: Mapping[str, str]
+    ) -> None:
+        places = sorted({turn.audio for speaker in speakers for turn in speaker.turns})
+        with ThreadPoolExecutor(READERS) as pool:
+            stamps = dict(zip(places, pool.map(Place.stamp, places), strict=True))
+        present = {place: stamp for place, stamp in stamps.items() if stamp}
+        self.facts: dict[Place, dict[str, Any]] = store.facts(present, examine_recording)
+        failed = {**store.undecodable(), **given_up} if places else {}
+        self.unreadable = {
+            place: cause
+            for place in places
+            for fact in [self.facts.get(place, {"unreadable": "it is not a file"})]
+            if (cause := fact.get("unreadable") or failed.get(fact["digest"]))
+        }
+
+    def spans(self, speaker: Speaker, problems: list[Problem]) -> tuple[Span, ...]:
+        """The speaker's readable turns, trimmed to the audio. Each repair joins `problems`."""
+        for audio in dict.fromkeys(turn.audio for turn in speaker.turns):
+            if cause := self.unreadable.get(audio):
+                what = f"unreadable recording of speaker {speaker.id}: {cause}"
+                problems.append(Problem(short_name(audio), what, "skipped the recording"))
+        readable = (turn for turn in speaker.turns if turn.audio not in self.unreadable)
+        return tuple(span for turn in readable if (span := self._span(turn, problems)))
+
+    def _span(self, turn: Turn, problems: list[Problem]) -> Span | None:
+        fact = self.facts[turn.audio]
+        rate, frames = fact["rate"], fact["frames"]
+        where, duration = turn.where or short_name(turn.audio), frames / rate
+        start, end = max(0.0, turn.start), duration if turn.end is None else turn.end
+        if start >= duration:
+            what = f"the turn starts at {start:g} s, after the recording's {duration:.2f} s"
+            problems.append(Problem(where, what, "skipped the turn"))
+            return None
+        if end > duration + ROUNDING_SECONDS:
+            what = f"the turn ends at {end:g} s, after the recording's {duration:.2f} s"
+            problems.append(Problem(where, what, "trimmed it to the recording"))
+        first = round(start * rate)
+        length = min(round((min(end, duration + 1) - start) * rate), frames - first)
+        return Span(turn.audio, fact["digest"], rate, first, length) if length > 0 else None
+
+
+def identical_audio(spans_of: Mapping[str, Sequence[Span]]) -> Iterator[Problem]:
+    """Speakers who share audio. Two may share a file, so long as they take turns in it."""
+    by_content = defaultdict(list)
+    for speaker, spans in spans_of.items():
+        for span in spans:
+            by_content[span.digest, span.first, span.frames].append((speaker, span.audio))
+    shared = {}
+    for users in by_content.values():
+        if len(speakers := tuple(dict(users))) > 1:
+            shared[speakers] = users[0][1]
+    for speakers, audio in shared.items():
+        what = f"speakers {some(speakers)} have identical audio"
+        yield Problem(short_name(audio), what, "kept, but it may leak between folds")
+
+
+def short_name(audio: Place) -> str:
+    """Enough to find the file, and the same wherever the corpus is moved."""
+    return f"{audio.parent.name}/{audio.name}"

@@ -6,11 +6,12 @@ docs/report.md has the formula and the simulation that checks it.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtr, stdtr, stdtrit
 
 from depool_ray.training.metrics import THRESHOLD
 
@@ -53,8 +54,6 @@ class Bootstrap:
         self.tested = len(tested)
         others = max(corpus_size - np.mean([len(who) for who in speakers]), 1)
         self.inflation = 1 + OVERLAP_WEIGHT * self.tested / others
-        self.freedom = max(self.tested - 2, 1)
-        self.reach = float(stdtrit(self.freedom, 1 - ALPHA / 2))
 
     def draws(self, metric: str, rows: pd.DataFrame) -> np.ndarray:
         """The mean over `rows`: first on the sample, then on each resample."""
@@ -63,9 +62,9 @@ class Bootstrap:
     def estimate(self, metric: str, rows: pd.DataFrame) -> Estimate:
         """A Wilson interval at the sample size that the variance implies: it stays within 0 to 1,
         and reaches further down than up when the score is high."""
-        value, variance = self._moments(self.scores[metric][rows.index], rows)
+        value, variance, freedom = self._moments(self.scores[metric][rows.index], rows)
         spread = value * (1 - value)
-        pull = self.reach**2 * (variance / spread if spread > 1e-12 else 1 / self.tested)
+        pull = _reach(freedom) ** 2 * (variance / spread if spread > 1e-12 else 1 / self.tested)
         centre = (value + pull / 2) / (1 + pull)
         half = np.sqrt(pull * spread + pull**2 / 4) / (1 + pull)
         return Estimate(value, float(centre - half), float(centre + half))
@@ -85,20 +84,40 @@ class Bootstrap:
             return Difference(np.nan, np.nan, np.nan, np.nan)
         left, right = map(list, zip(*pairs, strict=True))
         gaps = self.scores[metric][left] - self.scores[metric][right]
-        value, variance = self._moments(gaps, self.rows[["fold", "seed"]].iloc[left])
+        value, variance, freedom = self._moments(gaps, self.rows[["fold", "seed"]].iloc[left])
         # Where no resample moves the gap, as with a perfect score on a few speakers, the error is
         # still not zero: one speaker's worth is the least.
         error = float(np.maximum(np.sqrt(variance), min(abs(value), 1 / self.tested)))
-        p = 1.0 if value == 0 else float(2 * stdtr(self.freedom, -abs(value) / error))
-        return Difference(value, value - self.reach * error, value + self.reach * error, p)
+        p = 1.0 if value == 0 else float(2 * stdtr(freedom, -abs(value) / error))
+        half = _reach(freedom) * error
+        return Difference(value, value - half, value + half, p)
 
-    def _moments(self, scores: np.ndarray, rows: pd.DataFrame) -> tuple[float, float]:
+    def chance_p(self, rows: pd.DataFrame) -> float:
+        """Two-sided p of the mean AUC under random ranking, from Mann and Whitney's variance.
+
+        A lucky AUC on few speakers barely moves under resampling, so `difference` overrates it.
+        """
+        folds = [(y.sum(), len(y)) for y in rows.drop_duplicates("fold")["labels"]]
+        variances = [(n + 1) / (12 * ill * (n - ill)) for ill, n in folds if 0 < ill < n]
+        if not variances:
+            return np.nan
+        retests = max(sum(n for _, n in folds) / self.tested, 1)
+        error = np.sqrt(self.inflation * retests * np.mean(variances) / len(variances))
+        return float(2 * ndtr(-abs(_mean(self.scores["auc"][rows.index, :1])[0] - 0.5) / error))
+
+    def _moments(self, scores: np.ndarray, rows: pd.DataFrame) -> tuple[float, float, float]:
+        """The mean, its variance, and Satterthwaite's degrees of freedom for that variance."""
         means = _mean(scores)
         if np.isnan(means[0]):
-            return np.nan, np.nan
-        sampling = float(np.nanvar(means[1:], ddof=1))
-        retraining = _retraining_variance(scores[:, 0], rows, sampling)
-        return float(means[0]), self.inflation * sampling + retraining
+            return np.nan, np.nan, np.nan
+        speakers = max(self.tested - 2, 1)
+        # A bootstrap's variance falls short by one speaker a class, which tells on one small fold.
+        sampling = float(np.nanvar(means[1:], ddof=1)) * self.tested / speakers
+        retraining, reruns = _retraining_variance(scores[:, 0], rows, sampling)
+        sampling *= self.inflation
+        variance = sampling + retraining
+        doubt = sampling**2 / speakers + retraining**2 / reruns
+        return float(means[0]), variance, min(variance**2 / doubt, speakers) if doubt else speakers
 
 
 def stratified_counts(labels: np.ndarray, resamples: int) -> np.ndarray:
@@ -151,14 +170,31 @@ def _mean(scores: np.ndarray) -> np.ndarray:
         return np.nansum(scores, axis=0) / np.isfinite(scores).sum(axis=0)
 
 
-def _retraining_variance(values: np.ndarray, rows: pd.DataFrame, sampling: float) -> float:
-    """A collapse moves all of a trial's speakers at once, which resampling them cannot show."""
+def _reach(freedom: float) -> float:
+    return float(stdtrit(freedom, 1 - ALPHA / 2))
+
+
+def _retraining_variance(
+    values: np.ndarray, rows: pd.DataFrame, sampling: float
+) -> tuple[float, int]:
+    """The variance that the luck of training adds to the mean, and its degrees of freedom.
+
+    A collapse moves all of a trial's speakers at once, which resampling them cannot show.
+    """
     cells: dict[int, dict[int, list[float]]] = {}
     for fold, seed, value in zip(rows["fold"], rows["seed"], values, strict=True):
         if not np.isnan(value):
             cells.setdefault(fold, {}).setdefault(seed, []).append(value)
-    folds = [[sum(runs) / len(runs) for runs in seeds.values()] for seeds in cells.values()]
-    if repeated := [np.var(seeds, ddof=1) for seeds in folds if len(seeds) > 1]:
-        return float(np.mean(repeated)) / sum(map(len, folds))
-    # With one seed, it shows as folds that differ by more than their speakers explain.
-    return max(float(np.var(folds, ddof=1)) / len(folds) - sampling, 0) if len(folds) > 1 else 0.0
+    by_seed = [[sum(runs) / len(runs) for runs in seeds.values()] for seeds in cells.values()]
+    by_model = [list(chain(*seeds.values())) for seeds in cells.values()]
+    # With one seed, the models within a fold stand in for reruns. They differ at least as much.
+    for folds in (by_seed, by_model):
+        reruns = sum(map(len, folds))
+        if freedom := reruns - len(folds):
+            return sum(
+                float(np.var(fold)) * len(fold) for fold in folds
+            ) / freedom / reruns, freedom
+    if len(by_seed) == 1:
+        return 0.0, 1
+    # With one model too, it shows as folds that differ by more than their speakers explain.
+    return max(float(np.var(by_seed, ddof=1)) / len(by_seed) - sampling, 0), len(by_seed) - 1

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.answers import scored, usable_speakers
-from depool_ray.analysis.baselines import baseline_answers
-from depool_ray.analysis.bootstrap import ALPHA, RESAMPLED_METRICS, Bootstrap, holm
+from depool_ray.analysis.baselines import ALWAYS_POSITIVE, baseline_answers
+from depool_ray.analysis.bootstrap import ALPHA, RESAMPLED_METRICS, Bootstrap, Difference, holm
 from depool_ray.analysis.results import AXES
 from depool_ray.analysis.summaries import MODEL
 from depool_ray.store.runs import Record
@@ -93,11 +93,18 @@ def _wins(bootstrap: Bootstrap, models: pd.DataFrame, baselines: pd.DataFrame) -
     for (average, family), (baseline, rival) in product(families.items(), rivals.items()):
         tests = [
             {"average": average, "backbone": backbone, "head": head, "baseline": baseline}
-            | bootstrap.difference("auc", rows, rival, ["fold"])._asdict()
+            | against_baseline(bootstrap, rows, rival, baseline == ALWAYS_POSITIVE)._asdict()
             for (backbone, head), rows in family.items()
         ]
         for test in adjusted(tests):
             yield test | {"beats": test["difference"] > 0 and test["p_holm"] < ALPHA}
+
+
+def against_baseline(
+    bootstrap: Bootstrap, rows: pd.DataFrame, baseline: pd.DataFrame, is_chance: bool
+) -> Difference:
+    gap = bootstrap.difference("auc", rows, baseline, ["fold"])
+    return gap._replace(p=max(gap.p, bootstrap.chance_p(rows))) if is_chance else gap
 
 
 def _pairs(bootstrap: Bootstrap, models: pd.DataFrame, axis: str) -> Iterator[Row]:

@@ -62,8 +62,8 @@ def over_seeds(done: pd.DataFrame) -> pd.DataFrame:
     metrics = ["f1", "auc", "sensitivity", "specificity"]
     keys = [*SETTING, *MODEL]
     # A seed that lacks a fold would pass the folds' spread off as the seeds'.
-    seeds = done.groupby([*keys, "fold"])["seed"].transform("size")
-    whole = done[seeds == seeds.groupby([done[key] for key in keys]).transform("max")]
+    folds = done.groupby(keys)["fold"].transform("nunique")
+    whole = done[done.groupby([*keys, "seed"])["fold"].transform("size") == folds]
     per_seed = whole.groupby([*keys, "seed"], sort=False)[metrics].mean().groupby(keys, sort=False)
     groups = done.groupby(keys, sort=False)
     table = groups[metrics].mean().join(per_seed.std().add_suffix("_seed_sd"))

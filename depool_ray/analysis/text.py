@@ -33,7 +33,7 @@ def over_themes(results: Results, done: pd.DataFrame) -> pd.DataFrame:
         extras["_without_diagnosis"] = runs[~asked]
     for suffix, part in extras.items():
         table = table.join(part.groupby(keys)[TEXT_METRICS].mean().add_suffix(suffix))
-    return table.reset_index()
+    return table.reset_index().assign(kind="text")
 
 
 def ensemble_members(plan: Record) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure as Drawing
@@ -62,12 +63,12 @@ Block = str | Table | Figure
 Blocks = Iterator[Block]
 
 
-def words(column: str) -> Words:
-    return Words(lambda row: BLANK if pd.isna(row[column]) else str(row[column]))
+def words(column: str | Cell) -> Cell:
+    return Words(column if callable(column) else lambda row: str(row[column]))
 
 
-def yes_or_no(column: str) -> Words:
-    return Words(lambda row: "yes" if row[column] else "no")
+def yes_or_no(column: str) -> Cell:
+    return words(lambda row: "yes" if row[column] else "no")
 
 
 def whole(column: str) -> Cell:
@@ -95,7 +96,7 @@ def out_of(part: str, total: str) -> Cell:
 
 
 def interval(
-    column: str, low: str = "", high: str = "", form: Callable[[float], str] | None = None
+    column: str, low: str = "", high: str = "", form: Callable[[Any], str] | None = None
 ) -> Cell:
     def cell(row: Row) -> str:
         values = [

@@ -4,6 +4,7 @@ import base64
 import csv
 from collections.abc import Callable
 from importlib import resources
+from itertools import chain
 
 import jinja2
 import pandas as pd
@@ -47,9 +48,9 @@ def write_report(results: Results) -> None:
     study = Study(results)
     anything = not study.done.empty
     makers = (RESULT_SECTIONS if anything else {}) | PLAN_SECTIONS
-    sections = {title: blocks for title, make in makers.items() if (blocks := list(make(study)))}
+    sections = {title: found for title, make in makers.items() if (found := list(make(study)))}
     headline = ranking.headline(study) if anything else None
-    blocks: list[Block | None] = [headline, *(b for blocks in sections.values() for b in blocks)]
+    blocks: list[Block | None] = [headline, *chain(*sections.values())]
 
     warnings = caveats(results.trials)
     if not results.trials["status"].eq("done").all():

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure as Drawing
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 WIDTH_INCHES = 7.2
+LINE_CHARACTERS = 120
 DOTS_PER_INCH = 200
 # Okabe and Ito's palette. Markers differ too, so colour never carries a meaning alone.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
@@ -32,7 +33,7 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.linewidth": 0.6,
-    "grid.color": "#e6e6e6",
+    "grid.color": "#e0e0e0",
     "lines.linewidth": 1.2,
     "lines.markersize": 4,
     "legend.frameon": False,
@@ -46,7 +47,7 @@ def export(draw: Callable[[], Drawing], caveats: list[str]) -> dict[str, bytes]:
     with matplotlib.style.context(["default", STYLE | {"font.family": list(_fonts())}]):
         drawing = draw()
         FigureCanvasAgg(drawing)
-        lines = [label(caveat, 125) for caveat in caveats]
+        lines = [label(caveat, LINE_CHARACTERS) for caveat in caveats]
         footer = sum(0.14 * (line.count("\n") + 1) for line in lines)
         drawing.set_figheight(drawing.get_figheight() + footer)
         drawing.text(0.008, 0.03 / drawing.get_figheight(), "\n".join(lines), size=7, va="bottom")
@@ -85,18 +86,22 @@ def looks(names: Iterable[str]) -> dict[str, dict[str, str]]:
 
 def legend(drawing: Drawing, handles: dict[str, Any]) -> None:
     names = [label(name, 40) for name in handles]
-    longest = max(len(line) for name in names for line in name.split("\n"))
-    columns = min(len(names), 112 // (longest + 7))
-    drawing.set_figheight(drawing.get_figheight() + 0.2 * -(-len(names) // columns))
-    drawing.legend(handles.values(), names, loc="outside upper center", ncols=columns)
+    widths = [max(map(len, name.split("\n"))) + 6 for name in names]
+    columns = len(names) if sum(widths) <= LINE_CHARACTERS else LINE_CHARACTERS // max(widths)
+    rows = -(-len(names) // columns)
+    drawing.set_figheight(drawing.get_figheight() + 0.2 * rows)
+    spacing = {"ncols": -(-len(names) // rows), "columnspacing": 1.0, "handletextpad": 0.3}
+    drawing.legend(handles.values(), names, loc="outside upper center", **spacing)
 
 
-def name_rows(axes: Axes, names: Iterable[str]) -> None:
-    """One row for each name, the first on top."""
+def name_rows(axes: Axes, names: Iterable[str], banded: bool = False) -> None:
+    """One row for each name, the first on top. Bands hold a row's several marks together."""
     labels = [label(name) for name in names]
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
+    for row in range(1, len(labels) * banded, 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
 
 
 def rows_height(names: Iterable[str], least: float = 0.19) -> float:

@@ -14,6 +14,7 @@ from depool_ray.screen import count
 
 MOST_SETTINGS_SPELT_OUT = 2
 MOST_SETTINGS_NAMED = 4
+STANDS_OUT = 1.25
 Finding = tuple[str, str]
 """A verdict, and the figures behind it."""
 
@@ -31,11 +32,14 @@ def _collapse(study: Study) -> Finding:
     totals = totals.sort_values("rate", ascending=False, kind="stable")
     worst = totals.iloc[0]
     rates = study.collapse[study.collapse["condition"] == worst["condition"]]
+    tops = [
+        (by, part[part["rate"] == part["rate"].max()])
+        for by, part in rates.groupby("by", sort=False)
+    ]
     places = [
-        f"the {by} {listed(top['name'], 3)} ({percent(top['rate'].iloc[0])})"
-        for by in ("head", "backbone", "corpus")
-        if (part := rates[rates["by"] == by])["rate"].nunique() > 1
-        for top in [part[part["rate"] == part["rate"].max()]]
+        f"the {by} {listed(top['name'], 3)} ({percent(top['rate'].max())})"
+        for by, top in reversed(tops)
+        if top["rate"].max() > STANDS_OUT * worst["rate"]
     ]
     where = f"most common with {listed(places)}."
     if len(totals) == 1:
@@ -44,7 +48,7 @@ def _collapse(study: Study) -> Finding:
     each = listed((f"{row.condition} {percent(row.rate)}" for row in totals.itertuples()), 8)
     detail = f"By condition: {each}. {meaning}"
     verdict = f"Up to {percent(worst['rate'])} of a condition's trials collapsed."
-    return verdict, detail + f" Under {worst['condition']} it was {where}" * bool(places)
+    return verdict, detail + f" In the condition {worst['condition']} it was {where}" * bool(places)
 
 
 def _baselines(study: Study) -> Iterator[Finding]:
@@ -54,13 +58,15 @@ def _baselines(study: Study) -> Iterator[Finding]:
         for name, (verdict, doubt) in verdicts.items():
             yield f"{verdict} on {name}.", _margin(scores[name]) + doubt
         return
-    for verdict, doubt in dict.fromkeys(verdicts.values()):
-        names = [name for name, found in verdicts.items() if found == (verdict, doubt)]
+    for verdict in dict.fromkeys(verdict for verdict, _ in verdicts.values()):
+        names = [name for name, found in verdicts.items() if found[0] == verdict]
+        doubts = {verdicts[name][1] for name in names}
+        doubt = doubts.pop() if len(doubts) == 1 else " The section on baselines says which."
         aucs = {name: scores[name]["auc"].iloc[0] for name in names}
         detail = "; ".join(f"{decimal(auc, 2)} on {name}" for name, auc in aucs.items())
         if len(names) > MOST_SETTINGS_NAMED:
             detail = f"{decimal(min(aucs.values()), 2)} to {decimal(max(aucs.values()), 2)}"
-        cases = f"in {len(names)} of {len(verdicts)} settings"
+        cases = f"in {len(names)} of the {len(verdicts)} {_settings_noun(study)}"
         yield f"{verdict} {cases}.", f"Mean AUC is {detail}.{doubt}"
 
 
@@ -78,11 +84,16 @@ def _verdict(study: Study, wins: pd.DataFrame) -> Finding:
         return "Some models beat the baselines", " The average of all models does not."
     if not average[ALWAYS_POSITIVE]:
         return "Some models find a signal", " None beats every baseline."
-    unbeaten = listed(average.index[~average])
+    beaten, others = (listed(average.index[average == won]) for won in (True, False))
     return (
-        f"The models find a signal and beat the baselines, except {unbeaten},",
-        f" The data cannot put them above {unbeaten} alone, which may explain the signal.",
+        "The models find a signal and beat some baselines",
+        f" They beat {beaten}; the data cannot put them above {others}.",
     )
+
+
+def _settings_noun(study: Study) -> str:
+    varied = [name for name in SETTING if study.done[name].nunique() > 1]
+    return {"corpus": "corpora", "condition": "conditions"}.get(" ".join(varied), "settings")
 
 
 def _margin(scores: pd.DataFrame) -> str:
@@ -112,9 +123,11 @@ def _differences(study: Study) -> Iterator[Finding]:
             len(part.assign(pair=_unordered(part))[keys].drop_duplicates())
             for part in (family, found)
         )
+        several = len(family[SETTING].drop_duplicates()) > 1
+        repeats = f", counted over all {_settings_noun(study)}" * several
         top = found.loc[found["difference"].idxmax()].to_dict()
         yield (
-            f"The data separate {separated} of {count(tested, 'pair')} of {axis}s.",
+            f"The data separate {separated} of {count(tested, 'pair')} of {axis}s{repeats}.",
             f"The widest gap is {top['first']} over {top['second']} on {study.where(top)}, by "
             f"{interval('difference', 'low', 'high')(top)} in {METRIC_NAMES[top['metric']]}."
             + " The order of the other pairs may be chance."
@@ -122,7 +135,7 @@ def _differences(study: Study) -> Iterator[Finding]:
         )
     if blurred:
         yield (
-            f"The data cannot separate {' or '.join(blurred)}.",
+            f"The data cannot separate {' or '.join(blurred)} by score.",
             "No gap in AUC or F1 survives correction, so their order here may be chance. "
             "That does not show them to be equal.",
         )
@@ -143,7 +156,7 @@ def _shuffled(study: Study) -> Iterator[Finding]:
         low, high = (decimal(end, 2) for end in (tests["shuffled"].min(), tests["shuffled"].max()))
         verdict = f"Shuffled labels give AUC {low} to {high}."
         better = int((tests["p"] <= ALPHA).sum())
-        detail = f"The real labels do better at p ≤ {ALPHA} in {better} of {len(tests)} settings."
+        detail = f"The real labels do better at p ≤ {ALPHA} in {better} of {len(tests)} cases."
     most = int(tests["permutations"].max())
     if 1 / (most + 1) > ALPHA:
         detail += f" With {count(most, 'permutation')}, p cannot fall below {1 / (most + 1):.2f}."

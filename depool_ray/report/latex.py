@@ -66,7 +66,7 @@ def _character(character: str) -> str:
         return " "
     if character.isascii():
         return character
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and len(marks) == 1 and marks[0] in ACCENTS:
         return f"\\{ACCENTS[marks[0]]}{{{letter}}}"
     # pdfLaTeX stops at a character that it has no font for; XeLaTeX and LuaLaTeX do not.

@@ -71,13 +71,13 @@ def overview(panels: Panels) -> Drawing:
             look = {"color": GREY, "marker": markers[name], "fillstyle": "none", "linestyle": ""}
             handles[name] = axes.plot(part[metric], part["row"] + 0.18, **look)[0]
         axes.set_xlabel(METRIC_NAMES[metric])
-        canvas.name_rows(axes, panels)
+        canvas.name_rows(axes, panels, banded=True)
     canvas.legend(drawing, handles)
     return drawing
 
 
 def heat_maps(panels: Panels) -> Drawing:
-    heights = [canvas.rows_height(part["backbone"].unique(), 0.3) for part in panels.values()]
+    heights = [canvas.rows_height(part["backbone"].unique(), 0.27) for part in panels.values()]
     drawing, grid = canvas.sheet([height + 0.3 for height in heights], 2, sharey="row")
     for (title, models), row in zip(panels.items(), grid, strict=True):
         backbones, heads = (pd.Index(models[axis].unique()) for axis in ("backbone", "head"))
@@ -111,10 +111,11 @@ def spreads(panels: Panels) -> Drawing:
     rows = -(-len(panels) // columns)
     looks = canvas.looks(head for part in panels.values() for head in part["head"])
     height = max(
-        canvas.rows_height(part["backbone"].unique(), 0.1 + 0.065 * part["head"].nunique())
+        canvas.rows_height(part["backbone"].unique(), 0.1 + 0.08 * part["head"].nunique())
         for part in panels.values()
     )
     drawing, grid = canvas.sheet([max(height, 0.6)] * rows, columns)
+    limits = _f1_limits(pd.concat(panels.values()))
     handles, published = {}, {}
     for (title, models), axes in zip(panels.items(), grid.flat, strict=False):
         backbones = pd.Index(models["backbone"].unique())
@@ -126,12 +127,18 @@ def spreads(panels: Panels) -> Drawing:
             if "published_f1" in part and part["published_f1"].notna().any():
                 look = looks[head] | {"fillstyle": "none", "linestyle": ""}
                 published[f"{head}, published"] = axes.plot(part["published_f1"], y, **look)[0]
-        canvas.name_rows(axes, backbones)
-        axes.set(title=label(title, 80 // columns), xlabel="F1")
+        canvas.name_rows(axes, backbones, banded=True)
+        axes.set(title=label(title, 68 // columns), xlabel="F1", xlim=limits)
     for axes in grid.flat[len(panels) :]:
         axes.remove()
     canvas.legend(drawing, handles | published)
     return drawing
+
+
+def _f1_limits(models: pd.DataFrame) -> tuple[float, float]:
+    spread = models["spread"].fillna(0)
+    ends = pd.concat([models["f1"] - spread, models["f1"] + spread, models.get("published_f1")])
+    return max(ends.min() - 0.05, -0.02), min(ends.max() + 0.05, 1.02)
 
 
 def variance_bars(panels: Panels) -> Drawing:

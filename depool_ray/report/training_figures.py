@@ -35,7 +35,7 @@ def collapse_rates(collapse: pd.DataFrame) -> Drawing:
             rows = names.get_indexer(part["name"]) + offsets[condition]
             ends = (part[end] for end in ("rate", "low", "high"))
             handles[condition] = ranges(axes, rows, *ends, **looks[condition])
-        canvas.name_rows(axes, names)
+        canvas.name_rows(axes, names, banded=len(looks) > 1)
         axes.set(title=f"By {by}", xlabel="Trials that collapsed")
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     if len(looks) > 1:

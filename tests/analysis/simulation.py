@@ -27,6 +27,7 @@ class Scenario:
     speakers: int = 50
     folds: int = 5
     seeds: int = 1
+    backbones: int = 1
     collapse: float = 0.0
 
 
@@ -39,6 +40,9 @@ SCENARIOS = {
     "weak, 10 folds": Scenario(1.0, folds=10),
     "weak, 1 fold": Scenario(1.0, folds=1),
     "strong, 3 seeds, 30% collapse": Scenario(2.2, seeds=3, collapse=0.3),
+    "strong, 6 backbones, 1 fold, 30% collapse": Scenario(2.2, folds=1, backbones=6, collapse=0.3),
+    "strong, 3 seeds, 1 fold, 30% collapse": Scenario(2.2, folds=1, seeds=3, collapse=0.3),
+    "no signal, 1 fold": Scenario(0.0, folds=1),
     "strong against none": Scenario(2.2, rival_distance=0.0),
 }
 
@@ -51,7 +55,7 @@ def _splits(scenario):
     return labels, [np.array([fold[one] for one in range(len(labels))]) for fold in roles]
 
 
-def _train(scenario, distance, random):
+def _train(scenario, distance, backbone, random):
     """Nearest class centre, with the number of features picked on the validation speakers as an
     epoch would be."""
     labels, folds = _splits(scenario)
@@ -71,7 +75,8 @@ def _train(scenario, distance, random):
                 offset += random.choice([-8, 8])
             answer = {"speakers": np.flatnonzero(test), "labels": labels[test]}
             probabilities = expit(features[test] @ weights + offset)
-            yield {"fold": fold, "seed": seed, "probabilities": probabilities, **answer}
+            axes = {"backbone": backbone, "fold": fold, "seed": seed}
+            yield {**axes, **answer, "probabilities": probabilities}
 
 
 def simulate(scenario, studies, seed, resamples=300):
@@ -80,14 +85,21 @@ def simulate(scenario, studies, seed, resamples=300):
     random = np.random.default_rng(seed)
     rival = scenario.distance if scenario.rival_distance is None else scenario.rival_distance
     found = {metric: [] for metric in RESAMPLED_METRICS}
+    signals = 0
     for _ in range(studies):
-        rows = [*_train(scenario, scenario.distance, random), *_train(scenario, rival, random)]
+        rows = [
+            row
+            for distance in (scenario.distance, rival)
+            for backbone in range(scenario.backbones)
+            for row in _train(scenario, distance, backbone, random)
+        ]
         bootstrap = Bootstrap(pd.DataFrame(rows), scenario.speakers, resamples)
         first, second = bootstrap.rows[: len(rows) // 2], bootstrap.rows[len(rows) // 2 :]
         for metric, outcomes in found.items():
-            p = bootstrap.difference(metric, first, second, ["fold", "seed"]).p
+            p = bootstrap.difference(metric, first, second, ["backbone", "fold", "seed"]).p
             outcomes.append((*bootstrap.estimate(metric, first), p))
-    rates = {}
+        signals += found["auc"][-1][0] > 0.5 and bootstrap.chance_p(first) < ALPHA
+    rates = {"above chance": signals / studies}
     for metric, outcomes in found.items():
         value, low, high, p = np.transpose(outcomes)
         rates[f"{metric} mean"] = value.mean()

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import pandas as pd
+
 from depool_ray.analysis.averaging import SINGLE, averaging_effects
 from depool_ray.analysis.diagnosis import GOOD_RANKING, collapse_causes, training_curves
 from depool_ray.report import training_figures
@@ -9,7 +11,6 @@ from depool_ray.report.blocks import (
     Blocks,
     Figure,
     Table,
-    Words,
     between,
     interval,
     number,
@@ -19,7 +20,7 @@ from depool_ray.report.blocks import (
     words,
 )
 from depool_ray.report.study import Study, paged
-from depool_ray.report.wording import percent
+from depool_ray.report.wording import decimal, percent
 
 WILSON = "95% Wilson intervals, which are optimistic since trials share speakers."
 
@@ -37,19 +38,22 @@ def rates(study: Study) -> Blocks:
         f"As in DEPOOL's Figures 2 and 3. Lines are {WILSON}{together}",
         partial(training_figures.collapse_rates, study.collapse),
     )
+    columns = {
+        "Collapsed": out_of("collapsed", "trials"),
+        "Rate": interval("rate", "low", "high", percent),
+        "Near-collapse rate": interval("near_rate", "near_low", "near_high", percent),
+        "Test speakers": between("fewest_test_speakers", "most_test_speakers"),
+    }
+    if len(totals := study.collapse[study.collapse["by"] == "all"]) > 1:
+        by_condition = {"Condition": words("condition"), **columns}
+        note = f"With {WILSON}{together}"
+        yield Table("collapse-by-condition", "Collapse by condition", note, totals, by_condition)
     yield Table(
         "collapse",
         "Collapse rates",
         f"With {WILSON}{together and ' Rows by head and by backbone take all corpora together.'}",
         study.collapse,
-        {
-            "By": words("by"),
-            "Name": words("name"),
-            "Collapsed": out_of("collapsed", "trials"),
-            "Rate": interval("rate", "low", "high", percent),
-            "Near-collapse rate": interval("near_rate", "near_low", "near_high", percent),
-            "Test speakers": between("fewest_test_speakers", "most_test_speakers"),
-        },
+        {"By": words("by"), "Name": words("name"), **columns},
         study.where,
     )
 
@@ -65,11 +69,11 @@ def causes(study: Study) -> Blocks:
         yield Table(
             "collapse-causes",
             "What the collapsed trials did",
-            "By chance is the number of threshold failures that random answers would give. The "
-            "trials not collapsed in every epoch had another epoch that gave both labels.",
+            "By chance is the number of threshold failures that random answers would give. A "
+            "trial that was not collapsed in every epoch owes its collapse to the choice of epoch.",
             table,
             {
-                "Setting": Words(study.where),
+                "Setting": words(study.where),
                 "Collapsed": whole("collapsed"),
                 "All positive": whole("all_positive"),
                 "All negative": whole("all_negative"),
@@ -100,19 +104,10 @@ def averaging(study: Study) -> Blocks:
     if table.empty:
         yield "With one seed and one backbone there is nothing to average."
         return
-    settings = study.panels(table).values()
-    pairs = [(part.iloc[0], part.iloc[-1]) for part in settings]
-    fewer, steadier = (
-        sum(widest[name] < single[name] for single, widest in pairs)
-        for name in ("collapse_rate", "f1_sd_within_fold")
-    )
-    collapsing = sum(single["collapse_rate"] > 0 for single, _ in pairs)
     yield (
         "Senn et al. found ensembles steadier than their members on text. Here the stored "
         "probabilities of every seed or backbone are averaged, so no member is chosen on test "
-        f"results. The widest average narrowed the spread in {steadier} of {len(pairs)} settings"
-        + f", and lowered collapse in {fewer} of the {collapsing} that had any" * bool(collapsing)
-        + "."
+        f"results. {_averaging_verdict(list(study.panels(table).values()))}"
     )
     yield Table(
         "averaging",
@@ -121,7 +116,7 @@ def averaging(study: Study) -> Blocks:
         "gain in F1 over single trials has a 95% interval.",
         table,
         {
-            "Averaged over": Words(
+            "Averaged over": words(
                 lambda row: "nothing (single trials)" if row["over"] == SINGLE else row["over"]
             ),
             "Predictors": whole("predictors"),
@@ -133,3 +128,24 @@ def averaging(study: Study) -> Blocks:
         },
         study.where,
     )
+
+
+def _averaging_verdict(settings: list[pd.DataFrame]) -> str:
+    """Single trials are each setting's first row, and the widest average is its last."""
+    before, after = (pd.DataFrame([part.iloc[end] for part in settings]) for end in (0, -1))
+    measures = {
+        "collapse_rate": ("collapse", percent),
+        "f1_sd_within_fold": ("the spread", decimal),
+    }
+    changes = []
+    for column, (name, form) in measures.items():
+        old, new = before[column].to_numpy(), after[column].to_numpy()
+        if not (known := ~pd.isna(new)).any():
+            continue
+        lower, higher = (new < old).sum(), (new > old).sum()
+        changes.append(
+            f"takes {name} from {form(old[0])} to {form(new[0])}"
+            if len(settings) == 1
+            else f"lowers {name} in {lower} of {known.sum()} settings (raising it in {higher})"
+        )
+    return f"The widest average {' and '.join(changes)}."

@@ -7,7 +7,6 @@ from depool_ray.report.blocks import (
     Blocks,
     Cell,
     Table,
-    Words,
     interval,
     number,
     probability,
@@ -43,7 +42,8 @@ def baselines(study: Study) -> Blocks:
     yield Table(
         "against-baselines",
         "The mean of all models against each baseline",
-        "Paired on speakers and folds. A baseline is beaten when the gap is positive at p < 0.05.",
+        "Paired on speakers and folds. A baseline is beaten when the gap is positive at p < 0.05. "
+        "Against always positive, whose AUC is chance, p is also held to a rank test.",
         wins[wins["average"]].drop(columns=["average", "backbone", "head"]),
         test,
         study.where,
@@ -76,7 +76,7 @@ def shuffled_labels(study: Study) -> Blocks:
         "p = (b + 1) / (m + 1), where b of m permutations score as high or collapse as little.",
         study.permutations,
         {
-            "Mean of all models": Words(lambda row: names[row["metric"]]),
+            "Mean of all models": words(lambda row: names[row["metric"]]),
             "Real": number("real", 2),
             "Shuffled (range)": interval("shuffled"),
             "Permutations": whole("permutations"),

@@ -41,7 +41,8 @@ def methods(study: Study) -> Blocks:
         f"paired tests come from {RESAMPLES:,} class-stratified resamples of speakers. Because "
         "one fold's test speakers train the others, the resampling variance was multiplied by "
         f"1 + {OVERLAP_WEIGHT} (speakers tested) / (speakers outside one test set), after Nadeau "
-        "and Bengio, and the variance between reruns of training was added. Comparisons were "
+        "and Bengio, and corrected for small samples; the variance between reruns of training "
+        "was added. Comparisons were "
         "Holm-corrected within each corpus, condition and metric."
     )
     about = study.results.about

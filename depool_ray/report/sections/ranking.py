@@ -10,7 +10,6 @@ from depool_ray.report.blocks import (
     Cell,
     Figure,
     Table,
-    Words,
     interval,
     number,
     out_of,
@@ -22,7 +21,7 @@ from depool_ray.report.blocks import (
 from depool_ray.report.study import Study, paged
 from depool_ray.report.wording import METRIC_NAMES
 
-METRIC = Words(lambda row: METRIC_NAMES[row["metric"]])
+METRIC = words(lambda row: METRIC_NAMES[row["metric"]])
 GAP = interval("difference", "low", "high")
 INTERVALS_NOTE = "Means with 95% intervals. The dotted line is always answering positive."
 
@@ -90,10 +89,12 @@ def ranking(study: Study) -> Blocks:
 
 def comparisons(study: Study) -> Blocks:
     pairs = study.evidence.pairs
+    if len(study.done[["seed", "fold"]].drop_duplicates()) == 1:
+        yield "One seed and one fold say little about the luck of training. Add more of either."
     for axis in ("head", "backbone", "condition"):
         family = pairs[pairs["by"] == axis] if len(pairs) else pairs
         if family.empty:
-            yield f"There are no two {axis}s to compare."
+            yield f"With one {axis}, there is no comparison of {axis}s."
             continue
         counts = [
             f"{part['separated'].sum()} of {len(part)} by {METRIC_NAMES[metric]}"

@@ -1,0 +1,94 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from depool_ray.analysis.answers import trial_answers
+from depool_ray.analysis.diagnosis import chance_of_good_ranking, collapse_causes, optimism
+from depool_ray.analysis.permutations import permutation_tests
+from depool_ray.analysis.summaries import collapse, finished, over_seeds, robustness, wilson
+from depool_ray.analysis.variance import SOURCES, variance_split
+from tests.fake_runs import fake_run
+
+
+@pytest.mark.parametrize(("hits", "total"), [(24, 72), (0, 12), (12, 12), (1, 3)])
+def test_wilson_interval_is_scipys(hits, total):
+    theirs = stats.binomtest(hits, total).proportion_ci(method="wilson")
+    assert wilson(hits, total) == pytest.approx(theirs)
+
+
+def test_failed_and_missing_trials_are_no_collapses(tmp_path):
+    results = fake_run(
+        tmp_path,
+        conditions=["raw", "fixed"],
+        bias=lambda trial: 20 * (trial["head"] == "mean" and trial["condition"] == "raw"),
+        status=lambda trial: {0: "failed", 1: "missing"}.get(trial["fold"], "done"),
+    )
+    table = collapse(results).set_index(["condition", "by", "name"])[["trials", "collapsed"]]
+    assert list(table.loc["raw", "all", "all"]) == [24, 12]
+    assert list(table.loc["raw", "head", "mean"]) == [12, 12]
+    assert list(table.loc["fixed", "all", "all"]) == [24, 0]
+
+
+def test_robustness_names_the_worst_backbone_and_the_spread_over_seeds(tmp_path):
+    results = fake_run(tmp_path, effect=lambda trial: 0 if trial["backbone"] == "mfcc" else 3)
+    row = robustness(results).set_index("head").loc["mean"]
+    f1 = results.trials.query("head == 'mean'").pivot_table("f1", "seed", "backbone")
+    assert row["f1_worst_backbone"] == "mfcc"
+    assert row["f1_worst"] == pytest.approx(f1["mfcc"].mean())
+    assert row["f1_seed_sd"] == pytest.approx(f1.std().mean())
+
+
+def test_seeds_that_ran_different_folds_give_no_spread(tmp_path):
+    results = fake_run(tmp_path, status=lambda t: "done" if t["seed"] == t["fold"] else "missing")
+    assert over_seeds(finished(results.trials))["f1_seed_sd"].isna().all()
+
+
+def test_variance_split_recovers_planted_shares():
+    axes = ["backbone", "head", "fold", "seed"]
+    trials = pd.MultiIndex.from_product([[-1, 1]] * 4, names=axes).to_frame(index=False)
+    f1 = trials.eval("backbone + 2 * head + 3 * backbone * head + 4 * fold + 5 * head * fold")
+    trials = trials.assign(corpus="c", condition="d", kind="speech", auc=0.5)
+    split = variance_split(trials.assign(f1=f1 + 6 * trials["seed"]))
+    assert list(split["metric"]) == ["f1"]
+    assert list(split.loc[0, SOURCES]) == pytest.approx(np.arange(1, 7) ** 2 / 91)
+
+
+def test_collapse_is_told_apart_by_direction_and_ranking(tmp_path):
+    results = fake_run(
+        tmp_path,
+        effect=lambda trial: 8 if trial["fold"] < 2 else -8,
+        bias=lambda trial: 20 if trial["fold"] else -20,
+    )
+    row = collapse_causes(results, trial_answers(results)).iloc[0]
+    assert (row["all_positive"], row["all_negative"]) == (32, 8)
+    assert (row["threshold_failures"], row["no_signal"]) == (16, 24)
+
+
+def test_chance_of_a_good_ranking_is_near_the_exact_one():
+    # These have U = 18, the least that reaches an AUC of 0.7 with 25 pairs.
+    exact = stats.mannwhitneyu([3, 4, 7, 9, 10], [1, 2, 5, 6, 8], alternative="greater")
+    assert chance_of_good_ranking(np.arange(10) % 2) == pytest.approx(exact.pvalue, abs=0.01)
+
+
+def test_optimism_gap_is_the_best_epoch_less_the_reported_one(tmp_path):
+    results = fake_run(tmp_path, heads=["mean"])
+    best = np.mean([max(record["history"]["test_f1"]) for record in results.records.values()])
+    gap = optimism(finished(results.trials))["gap"].item()
+    assert gap == pytest.approx(best - results.trials["f1"].mean())
+
+
+def test_permutation_p_counts_complete_permutations_only(tmp_path):
+    results = fake_run(
+        tmp_path,
+        permutations=4,
+        status=lambda t: "missing" if t["permutation"] == 4 and t["fold"] == 0 else "done",
+    )
+    auc = permutation_tests(results).set_index("metric").loc["auc"]
+    assert (auc["permutations"], auc["p"]) == (3, 1 / 4)
+    assert auc["shuffled"] == pytest.approx(0.5, abs=0.12)
+
+
+def test_permutation_p_is_one_when_every_shuffle_does_better(tmp_path):
+    results = fake_run(tmp_path, permutations=3, effect=lambda trial: -3)
+    assert permutation_tests(results).set_index("metric").loc["auc", "p"] == 1

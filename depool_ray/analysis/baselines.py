@@ -15,7 +15,8 @@ BASELINES = (ALWAYS_POSITIVE, "amount of speech", "gender", "age")
 
 
 def baseline_answers(plan: Record, corpus: str, kind: str, folds: Iterable[int]) -> pd.DataFrame:
-    """Each is a class-weighted logistic regression on one fact, named in `baseline`."""
+    """Each is a class-weighted logistic regression on one fact, named in `baseline`. Nothing
+    in it is random, so it has no seed."""
     speakers = usable_speakers(plan["corpora"][corpus], kind)
     ids, labels = (np.array([one[name] for one in speakers]) for name in ("id", "label"))
     training = ["train", "validation"] if plan["protocol"] == "paper" else ["train"]
@@ -27,7 +28,7 @@ def baseline_answers(plan: Record, corpus: str, kind: str, folds: Iterable[int])
         answers = {ALWAYS_POSITIVE: np.ones(len(ids))}
         answers |= {name: _fitted(column, labels, train) for name, column in facts.items()}
         rows += [
-            {"baseline": name, "fold": fold, "seed": 0, "speakers": ids[test]}
+            {"baseline": name, "fold": fold, "seed": np.nan, "speakers": ids[test]}
             | {"labels": labels[test], "probabilities": probabilities[test]}
             for name, probabilities in answers.items()
         ]

@@ -44,14 +44,15 @@ class Bootstrap:
             answers[name].to_numpy() for name in ("speakers", "labels", "probabilities")
         )
         tested, first = np.unique(np.concatenate(speakers), return_index=True)
-        counts = stratified_counts(np.concatenate(labels)[first], resamples)
+        classes = np.concatenate(labels)[first]
+        counts = stratified_counts(classes, resamples)
         scores = [
             weighted_scores(truth, answer, counts[tested.searchsorted(who)])
             for who, truth, answer in zip(speakers, labels, probabilities, strict=True)
         ]
         # [rows, 1 + resamples]; column 0 is the sample itself.
         self.scores = {name: np.array([one[name] for one in scores]) for name in RESAMPLED_METRICS}
-        self.tested = len(tested)
+        self.tested, self.positives = len(tested), max(int(classes.sum()), 1)
         others = max(corpus_size - np.mean([len(who) for who in speakers]), 1)
         self.inflation = 1 + OVERLAP_WEIGHT * self.tested / others
 
@@ -64,7 +65,9 @@ class Bootstrap:
         and reaches further down than up when the score is high."""
         value, variance, freedom = self._moments(self.scores[metric][rows.index], rows)
         spread = value * (1 - value)
-        pull = _reach(freedom) ** 2 * (variance / spread if spread > 1e-12 else 1 / self.tested)
+        # At 0 or 1 no resample moves the score. An F1 of 0 rests on the positive speakers alone.
+        witnesses = self.positives if value == 0 else self.tested
+        pull = _reach(freedom) ** 2 * (variance / spread if spread > 1e-12 else 1 / witnesses)
         centre = (value + pull / 2) / (1 + pull)
         half = np.sqrt(pull * spread + pull**2 / 4) / (1 + pull)
         return Estimate(value, float(centre - half), float(centre + half))
@@ -181,6 +184,8 @@ def _retraining_variance(
 
     A collapse moves all of a trial's speakers at once, which resampling them cannot show.
     """
+    if rows["seed"].isna().all():
+        return 0.0, 1
     cells: dict[int, dict[int, list[float]]] = {}
     for fold, seed, value in zip(rows["fold"], rows["seed"], values, strict=True):
         if not np.isnan(value):

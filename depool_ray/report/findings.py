@@ -15,6 +15,7 @@ from depool_ray.screen import count
 MOST_SETTINGS_SPELT_OUT = 2
 MOST_SETTINGS_NAMED = 4
 STANDS_OUT = 1.25
+PLURALS = {"corpus": "corpora", **{name: f"{name}s" for name in ("head", "backbone", "condition")}}
 Finding = tuple[str, str]
 """A verdict, and the figures behind it."""
 
@@ -37,11 +38,12 @@ def _collapse(study: Study) -> Finding:
         for by, part in rates.groupby("by", sort=False)
     ]
     places = [
-        f"the {by} {listed(top['name'], 3)} ({percent(top['rate'].max())})"
+        f"the {by if len(top) == 1 else PLURALS[by]} {listed(top['name'], 3)} "
+        f"({percent(top['rate'].max())})"
         for by, top in reversed(tops)
         if top["rate"].max() > STANDS_OUT * worst["rate"]
     ]
-    where = f"most common with {listed(places)}."
+    where = f"most common with {', and with '.join(places)}."
     if len(totals) == 1:
         verdict = f"{worst['collapsed']:,} of {count(worst['trials'], 'trial')} collapsed"
         return f"{verdict} ({percent(worst['rate'])}).", meaning + f" It was {where}" * bool(places)
@@ -53,10 +55,11 @@ def _collapse(study: Study) -> Finding:
 
 def _baselines(study: Study) -> Iterator[Finding]:
     scores = study.panels(study.evidence.scores)
-    verdicts = {name: _verdict(study, w) for name, w in study.panels(study.evidence.wins).items()}
+    wins = study.panels(study.evidence.wins)
+    verdicts = {name: _verdict(study, part) for name, part in wins.items()}
     if len(verdicts) <= MOST_SETTINGS_SPELT_OUT:
         for name, (verdict, doubt) in verdicts.items():
-            yield f"{verdict} on {name}.", _margin(scores[name]) + doubt
+            yield f"{verdict} on {name}.", _margin(scores[name]) + (doubt or _luck(wins[name]))
         return
     for verdict in dict.fromkeys(verdict for verdict, _ in verdicts.values()):
         names = [name for name, found in verdicts.items() if found[0] == verdict]
@@ -86,14 +89,21 @@ def _verdict(study: Study, wins: pd.DataFrame) -> Finding:
         return "Some models find a signal", " None beats every baseline."
     beaten, others = (listed(average.index[average == won]) for won in (True, False))
     return (
-        "The models find a signal and beat some baselines",
-        f" They beat {beaten}; the data cannot put them above {others}.",
+        "The models find a signal but do not clearly beat every baseline",
+        f" Baselines beaten: {beaten}. The data cannot put the models above {others}.",
     )
+
+
+def _luck(wins: pd.DataFrame) -> str:
+    chance = wins[wins["average"] & (wins["baseline"] == ALWAYS_POSITIVE)].iloc[0]
+    if chance["difference"] > 0 and not chance["beats"]:
+        return f" On this many speakers, the lead over chance may be luck (p = {chance['p']:.2f})."
+    return ""
 
 
 def _settings_noun(study: Study) -> str:
     varied = [name for name in SETTING if study.done[name].nunique() > 1]
-    return {"corpus": "corpora", "condition": "conditions"}.get(" ".join(varied), "settings")
+    return PLURALS.get(" ".join(varied), "settings")
 
 
 def _margin(scores: pd.DataFrame) -> str:

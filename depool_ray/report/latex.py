@@ -21,10 +21,12 @@ SYMBOLS = {
     "±": r"$\pm$",
 }
 ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", strict=True))
-# \section exists only once a document class is loaded.
+# \section exists only once a document class is loaded. A wide table shrinks where graphicx is.
 OPENING = r"""\ifdefined\section\let\depoolend\relax\else
-\documentclass{article}\usepackage[landscape,margin=12mm]{geometry}\pagestyle{empty}
-\begin{document}\def\depoolend{\end{document}}\fi"""
+\documentclass{article}\usepackage[landscape,margin=12mm]{geometry}\usepackage{graphicx}
+\begin{document}\pagestyle{empty}\def\depoolend{\end{document}}\fi
+\providecommand\depoolfit[1]{\sbox0{#1}\ifdefined\resizebox\ifdim\wd0>\linewidth
+\sbox0{\resizebox{\linewidth}{!}{#1}}\fi\fi\usebox0}"""
 
 
 def latex_text(table: Table, caveats: list[str]) -> str:
@@ -41,11 +43,11 @@ def latex_text(table: Table, caveats: list[str]) -> str:
         layout = "".join("l" if left else "r" for left in table.flush_left)
         parts = [
             r"\begin{table}[htbp]\centering\footnotesize",
-            rf"\caption{{{escape(' '.join([caption, *caveats]))}}}\smallskip",
-            rf"\begin{{tabular}}{{{layout}}}\hline",
+            rf"\caption{{{escape(' '.join([caption, *caveats]))}}}\medskip",
+            rf"\depoolfit{{\begin{{tabular}}{{{layout}}}\hline",
             _row(list(table.columns)) + r" \hline",
             *page,
-            r"\hline\end{tabular}\end{table}",
+            r"\hline\end{tabular}}\end{table}",
         ]
         floats.append("\n".join(parts))
     return "\n".join([OPENING, "\n\\clearpage\n".join(floats), "\\depoolend\n"])

@@ -27,7 +27,8 @@ def caveats(trials: pd.DataFrame) -> list[str]:
     """What must stand beside any figure that comes from `trials`."""
     found = [text for name, text in SELECTION_CAVEATS.items() if name in set(trials["selection"])]
     if synthetic := list(trials.loc[trials["synthetic"].astype(bool), "corpus"].unique()):
-        found.insert(0, f"Synthetic data ({listed(synthetic)}): not a clinical result.")
+        which = "" if trials["synthetic"].all() else f" in {listed(synthetic)}"
+        found.insert(0, f"Synthetic data{which}: not a clinical result.")
     return found
 
 

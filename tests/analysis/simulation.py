@@ -109,6 +109,6 @@ def simulate(scenario, studies, seed, resamples=300):
 
 
 if __name__ == "__main__":
-    studies, seed = [*map(int, sys.argv[1:]), *(1000, 2024)[len(sys.argv) - 1 :]]
+    studies, seed = [*map(int, sys.argv[1:]), *(1000, 2025)[len(sys.argv) - 1 :]]
     table = {name: simulate(one, studies, seed) for name, one in SCENARIOS.items()}
     print(pd.DataFrame(table).T.round(3).to_string())

@@ -109,6 +109,9 @@ def averaging(study: Study) -> Blocks:
         "probabilities of every seed or backbone are averaged, so no member is chosen on test "
         f"results. {_averaging_verdict(list(study.panels(table).values()))}"
     )
+    for axis in ("seed", "backbone"):
+        if study.done[axis].nunique() == 1:
+            yield f"With one {axis}, there is no average over {axis}s."
     yield Table(
         "averaging",
         "Averaged predictions",

@@ -52,7 +52,8 @@ def predict(
     )
     if recipe.finetune and not recipe.keep_encoders:
         raise BadInput(
-            "this run did not keep its fine-tuned encoders. Run it with training.keep_encoders: true."
+            "this run did not keep its fine-tuned encoders. Run it with training.keep_encoders: "
+            "true."
         )
     device = "cuda" if torch.cuda.is_available() else "cpu"
     names = (speaker,) if speaker else (*files, *(f"text {n}" for n in range(1, len(texts) + 1)))
@@ -103,14 +104,16 @@ def choose_members(results: Results, choice: Mapping[str, str | int], kind: str)
         if results.plan["protocol"] == "paper":
             open_axes = [f"--{axis}" for axis in CELL if trials[axis].nunique() > 1]
             raise BadInput(
-                f"a `paper` run has no validation scores to choose by. Name a cell with {', '.join(open_axes)}."
+                "a `paper` run has no validation scores to choose by. Name a cell with "
+                f"{', '.join(open_axes)}."
             )
         trials = cells.get_group(cells["validation_auc"].mean().idxmax())
         how = f", the best of {cells.ngroups} by validation AUC"
     say(f"Scoring with {' x '.join(trials.iloc[0][CELL])}{how}: {count(len(trials), 'model')}.")
     if collapsed := int(trials["collapsed"].sum()):
         warn(
-            f"{collapsed} of these {len(trials)} models collapsed: they gave every test speaker one label."
+            f"{collapsed} of these {len(trials)} models collapsed: they gave every test speaker "
+            "one label."
         )
     if trials["synthetic"].any():
         warn("these models were trained on synthetic data.")
@@ -127,7 +130,8 @@ def _backbone(stored: dict[str, Any], trust_code: bool) -> Backbone:
             and examine_folder(Place(encoder.location))[0] != encoder.revision
         ):
             raise BadInput(
-                f"the checkpoint in {encoder.location} has changed since the run. Restore it, or run the grid again."
+                f"the checkpoint in {encoder.location} has changed since the run. Restore it, or "
+                "run the grid again."
             )
     return Backbone(stored["name"], encoders, stored["strategy"])
 

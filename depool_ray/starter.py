@@ -34,7 +34,8 @@ def start_folder(folder: Path, grid: str) -> list[Path]:
         files[folder / "manifest.csv"] = MANIFEST_HEADER
     if (folder / "grid.yaml").exists() or folder.is_file():
         raise BadInput(
-            f"{folder if folder.is_file() else folder / 'grid.yaml'} exists already. Name another folder."
+            f"{folder if folder.is_file() else folder / 'grid.yaml'} exists already. Name another "
+            "folder."
         )
     files[folder / SCHEMA_FILE] = json_schema()
     folder.mkdir(parents=True, exist_ok=True)

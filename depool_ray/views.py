@@ -46,21 +46,25 @@ def show_check(overview: dict[str, Any]) -> None:
         "bold",
     )
     line(
-        f"Already stored: {count(stored['trials'], 'trial')}; {stored['feature_files']:,} of {count(stored['feature_files_in_all'], 'feature file')}"
+        f"Already stored: {count(stored['trials'], 'trial')}; {stored['feature_files']:,} of "
+        f"{count(stored['feature_files_in_all'], 'feature file')}"
     )
     line(
-        f"Disk still needed: {decimal(needed['store'])} in the store, about {decimal(needed['run'])} in the run"
+        f"Disk still needed: {decimal(needed['store'])} in the store, about "
+        f"{decimal(needed['run'])} in the run"
     )
     if overview["unsized"]:
         line(
-            f"Not counted, as their size shows only once they are loaded: {some(overview['unsized'])}"
+            "Not counted, as their size shows only once they are loaded: "
+            f"{some(overview['unsized'])}"
         )
 
 
 def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
     classes, speakers = corpus["classes"], len(corpus["speakers"])
     share = classes["positive"]["speakers"] / max(1, speakers)
-    title = f"{name}{' (synthetic)' * corpus['synthetic']}: {count(speakers, 'speaker')}, {share:.1%} positive"
+    name += " (synthetic data)" * corpus["synthetic"]
+    title = f"{name}: {count(speakers, 'speaker')}, {share:.1%} positive"
     if paper := corpus["paper"]:
         title += f" (the paper: {paper['speakers']}, {paper['share_positive']:.1%})"
     line(title, "bold")
@@ -114,7 +118,8 @@ def show_failures(results: Results) -> int:
         say(f"Failed: {cell}, seed {row['seed']}, fold {row['fold']}: {row['cause']}", "red")
     if failed:
         say(
-            f"{count(len(failed), 'trial')} failed; trials.csv has each cause. A rerun tries them again."
+            f"{count(len(failed), 'trial')} failed; trials.csv has each cause. A rerun tries them "
+            "again."
         )
     return len(failed)
 
@@ -122,7 +127,8 @@ def show_failures(results: Results) -> int:
 def show_outcome(outcome: Outcome) -> int:
     """Says what was computed, and gives the number of recordings and models that were given up."""
     say(
-        f"Computed {count(outcome.extracted, 'feature file')} and {count(outcome.trained, 'trial')}."
+        f"Computed {count(outcome.extracted, 'feature file')} and "
+        f"{count(outcome.trained, 'trial')}."
     )
     return len(outcome.given_up) + len(outcome.failed_models)
 

@@ -19,7 +19,7 @@ Config = dict[str, Any]
 
 
 def examine_folder(folder: Place, store: FeatureStore | None = None) -> tuple[str, Config]:
-    """A digest of the folder's model files, which stands for its revision, and its configuration."""
+    """The digest of the folder's files, which stands for a revision, and its configuration."""
     if folder.bucket:
         raise BadInput(f"{folder}: a checkpoint must be a hub id or a folder, not in a bucket.")
     files = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,7 +31,7 @@ def batch_for(free_bytes: float) -> int:
 @contextmanager
 def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
     """cuDNN uses TF32 unless told not to, so fp32 has to be asked for as well."""
-    backends = (torch.backends.cuda.matmul, torch.backends.cudnn)
+    backends: tuple[Any, ...] = (torch.backends.cuda.matmul, torch.backends.cudnn)
     before = [backend.allow_tf32 for backend in backends]
     for backend in backends:
         backend.allow_tf32 = precision != "fp32"

@@ -70,7 +70,8 @@ def try_speech_model(encoder: Encoder) -> tuple[int, int]:
         raise BadInput("its features are not finite.")
     if alone.shape != together[:1].shape or (alone - together[:1]).norm() > 1e-3 * alone.norm():
         raise BadInput(
-            "a clip's features change with the other clips in the batch, or at random. Treat each clip by itself."
+            "a clip's features change with the other clips in the batch, or at random. Treat each "
+            "clip by itself."
         )
     return together.shape[1], together.shape[2]
 

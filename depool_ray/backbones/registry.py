@@ -17,7 +17,7 @@ Strategy = Literal["classifier", "average"]
 
 
 class Known(NamedTuple):
-    """The shape sizes a job before any download. The checkpoint's own configuration overrides it."""
+    """The shape sizes a job before any download. The checkpoint's own overrides it."""
 
     hub_id: str
     family: str

@@ -20,16 +20,16 @@ Piece = tuple[int, np.ndarray | Undecodable]
 def embed_speakers(
     embedder: SpeechEmbedder, speakers: Sequence[Sequence[Span]], decoders: int = 1
 ) -> Iterator[tuple[int, np.ndarray | Undecodable]]:
-    """Each speaker's position and `[layers, clips, dim]`, or each recording of theirs that failed."""
+    """Each speaker's position and `[layers, clips, dim]`, or their recordings that failed."""
     recordings = (
         _decode(position, list(spans))
         for position, speaker in enumerate(speakers)
         for _, spans in groupby(speaker, lambda span: span.audio)
     )
-    current, filled, features = -1, 0, np.empty(0)
+    current, filled, features = -1, 0, np.empty((0, 0, 0))
     for batch in _ahead([_batches(_ahead(recordings, decoders), embedder)], 1):
         blocks = [block for _, block in batch if isinstance(block, np.ndarray)]
-        rows = embedder(np.concatenate(blocks)) if blocks else np.empty(0)
+        rows = embedder(np.concatenate(blocks)) if blocks else np.empty((0, 0, 0))
         for position, block in batch:
             if isinstance(block, Undecodable):
                 yield position, block

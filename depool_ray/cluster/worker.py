@@ -37,12 +37,14 @@ class Site:
         node = platform.node()
         if self.version != __version__:
             raise BadInput(
-                f"the worker {node} has depool-ray {__version__}, and this is {self.version}. Install one version on all."
+                f"the worker {node} has depool-ray {__version__}, and this is {self.version}. "
+                "Install one version on all."
             )
         for what, landmark in self.landmarks.items():
             if landmark.stamp() is None:
                 raise BadInput(
-                    f"the worker {node} cannot see {what} ({landmark.parent}). Use an s3:// or gs:// URI, or a mount that every node shares."
+                    f"the worker {node} cannot see {what} ({landmark.parent}). Use an s3:// or "
+                    "gs:// URI, or a mount that every node shares."
                 )
         place.on_wait = self.ledger.notify.remote
         torch.set_num_threads(math.ceil(request.cpus))

@@ -21,8 +21,11 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
     place.check_reachable()
     if place.is_folder():
         raise BadInput(f"{place} is a folder. The path of a manifest is that of its table.")
-    titles = {column: [spec.columns.get(column, column)] for column in OUR_COLUMNS}
-    needed = {column: titles[column] for column in ("speaker", "label", *spec.columns)}
+    titles = {column: [column] for column in OUR_COLUMNS}
+    titles.update((column, [title]) for column, title in spec.columns.items())
+    needed: dict[str, list[str]] = {
+        column: titles[column] for column in ("speaker", "label", *spec.columns)
+    }
     table = read_table(place, needed, titles)
     if not {"audio", "text"} & set(table.titles):
         raise BadInput(
@@ -70,7 +73,8 @@ class _ManifestReader:
                 self.complaints.add(f"{row.where}: the {column} is empty. Give it on every row.")
             elif first != row[column] and column == "speaker":
                 self.complaints.add(
-                    f"{row.where}: the speakers '{first}' and '{row[column]}' differ only in letter "
+                    f"{row.where}: the speakers '{first}' and '{row[column]}' differ only in "
+                    "letter "
                     "case. Spell them alike if they are one person, or else rename one."
                 )
             else:
@@ -122,7 +126,8 @@ class _ManifestReader:
             return int(value == _plain(self.spec.positive))
         if value not in ("0", "1", *YES_OR_NO):
             raise BadInput(
-                f"{row.where}: the label '{row['label'][:30]}' is not 0 or 1. In the grid, name the "
+                f"{row.where}: the label '{row['label'][:30]}' is not 0 or 1. In the grid, name "
+                "the "
                 "depressed label with `positive`, or cut a score with `threshold`."
             )
         return YES_OR_NO[value] if value in YES_OR_NO else int(value)
@@ -149,13 +154,15 @@ class _ManifestReader:
         start, end = row.number("start") or 0.0, row.number("end")
         if start < 0 or (end is not None and end < start):
             raise BadInput(
-                f"{row.where}: start {row['start']} and end {row['end']} are no span of seconds. Correct them."
+                f"{row.where}: start {row['start']} and end {row['end']} are no span of seconds. "
+                "Correct them."
             )
         named = Place.parse(row["audio"], self.folder)
         audio = self._spelled_as_stored(named)
         if audio is None:
             raise BadInput(
-                f"{row.where}: the audio file {named} does not exist. Paths start at the manifest's folder."
+                f"{row.where}: the audio file {named} does not exist. Paths start at the "
+                "manifest's folder."
             )
         return Turn(audio, start, end, row.where)
 

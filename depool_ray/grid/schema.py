@@ -84,12 +84,12 @@ class Synthetic(Section):
     """Generated voices and sentences with a planted effect. Not clinical data."""
 
     format: Literal["synthetic"]
-    speakers: int = Field(30, ge=2, le=5000)
-    seconds: float = Field(12, ge=4, le=3600)
+    speakers: int = Field(default=30, ge=2, le=5000)
+    seconds: float = Field(default=12, ge=4, le=3600)
     """Mean speech per speaker."""
-    effect: float = Field(1.5, ge=0, le=10)
+    effect: float = Field(default=1.5, ge=0, le=10)
     """Distance between the classes, in standard deviations between speakers."""
-    positive_share: float = Field(0.5, gt=0, lt=1)
+    positive_share: float = Field(default=0.5, gt=0, lt=1)
     seed: Seed = 0
     splits: str | None = None
 
@@ -171,26 +171,26 @@ class BackboneSpec(HeadSpec):
 class Training(Section):
     """Unset keys take the default of each trial's kind: speech, fine-tuned text or frozen text."""
 
-    epochs: int | None = Field(None, ge=1, le=10_000)
+    epochs: int | None = Field(default=None, ge=1, le=10_000)
     select: Selection | None = None
     standardize: bool | None = None
     layers: Literal["learned", "uniform"] | int | None = None
     """Or one layer's number: 0 is the first, -1 the last."""
     shuffle_clips: bool | None = None
-    learning_rate: float | None = Field(None, gt=0)
-    weight_decay: float | None = Field(None, ge=0)
-    batch_size: int | None = Field(None, ge=1, le=512)
+    learning_rate: float | None = Field(default=None, gt=0)
+    weight_decay: float | None = Field(default=None, ge=0)
+    batch_size: int | None = Field(default=None, ge=1, le=512)
     finetune: bool | None = None
-    max_tokens: int | None = Field(None, ge=4, le=8192)
+    max_tokens: int | None = Field(default=None, ge=4, le=8192)
     keep_encoders: bool | None = None
     """Store fine-tuned encoder weights, which `predict` needs."""
 
 
 class StageResources(Section):
-    cpus: float | None = Field(None, gt=0)
-    gpus: float | None = Field(None, ge=0, le=1)
-    memory_gb: float | None = Field(None, gt=0)
-    max_workers: int | None = Field(None, ge=1)
+    cpus: float | None = Field(default=None, gt=0)
+    gpus: float | None = Field(default=None, ge=0, le=1)
+    memory_gb: float | None = Field(default=None, gt=0)
+    max_workers: int | None = Field(default=None, ge=1)
 
 
 class Resources(Section):
@@ -205,17 +205,17 @@ class Grid(Section):
     corpora: dict[Name, Annotated[CorpusSpec, Field(discriminator="format")]] = Field(min_length=1)
     backbones: Annotated[list[Name | BackboneSpec], Listed] = Field(min_length=1)
     heads: Annotated[list[Name | HeadSpec], Listed] = Field(min_length=1)
-    seeds: Annotated[list[Seed], Listed] = Field([0], min_length=1)
-    folds: int = Field(1, ge=1, le=500)
+    seeds: Annotated[list[Seed], Listed] = Field(default=[0], min_length=1)
+    folds: int = Field(default=1, ge=1, le=500)
     """Rotations to run. Five test each speaker once; each further five use a new partition."""
     split_seed: Seed = 0
     protocol: Protocol = "validation"
     precision: Precision = "fp32"
     """Of feature extraction."""
     training: Training = Training()
-    conditions: dict[Name, Training] = Field({"default": Training()}, min_length=1)
+    conditions: dict[Name, Training] = Field(default={"default": Training()}, min_length=1)
     """Named overrides of `training`, as one more axis."""
-    permutations: int = Field(0, ge=0, le=10_000)
+    permutations: int = Field(default=0, ge=0, le=10_000)
     """Reruns on shuffled labels."""
     resources: Resources = Resources()
 

@@ -138,7 +138,8 @@ def unusable_folds(cohort: Cohort, grid: Grid) -> Iterator[str]:
                 f"{p.where}: {p.what}" for p in cohort.problems if p.action.startswith("skipped")
             ]
             yield (
-                f"corpus '{cohort.name}': too few speakers with {kind} ({len(cohort.having(kind))}): there is "
+                f"corpus '{cohort.name}': too few speakers with {kind} "
+                f"({len(cohort.having(kind))}): there is "
                 f"no {lacking[0]}. Add speakers, or change `split_seed` or `splits`."
                 + f" Skipped: {some(skipped, 3)}."
                 * bool(skipped)
@@ -182,7 +183,8 @@ def _chosen_labels(corpus: Corpus, spec: CorpusSpec) -> dict[str, int]:
     if isinstance(spec, CorpusOptions) and (chosen := spec.speakers) is not None:
         if unknown := [speaker for speaker in chosen if speaker not in labels]:
             raise BadInput(
-                f"`speakers` names {some(unknown)}, without a label in it. {suggest(unknown[0], labels)}"
+                f"`speakers` names {some(unknown)}, without a label in it. "
+                f"{suggest(unknown[0], labels)}"
             )
         labels = {speaker: labels[speaker] for speaker in chosen}
     if len(classes := set(labels.values())) < 2:
@@ -212,7 +214,8 @@ def _folds(
         origin, roles = "official", corpus.official
         if not roles:
             raise BadInput(
-                f"the {spec.format} format has no official splits. Name a table, or remove `splits`."
+                f"the {spec.format} format has no official splits. Name a table, or remove "
+                "`splits`."
             )
     else:
         origin, roles = "table", read_splits(Place.parse(spec.splits, folder), name)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.registry import Backbone, Encoder
@@ -100,7 +100,7 @@ def make_plan(
         repeats * grid.folds * len(grid.corpora) * min(map(models.pairs, models.kinds), default=0)
     )
     # With no valid pair the corpora are read all the same, to report their faults too.
-    kinds = models.kinds or frozenset(part.kind for part in (*models.backbones, *models.heads))
+    kinds = models.kinds or frozenset(get_args(Kind))
     cohorts: list[Cohort] = []
     for name, spec in grid.corpora.items():
         with complaints.gather(f"corpus '{name}': "):
@@ -130,7 +130,8 @@ def make_plan(
 def _limit_trials(count: int) -> None:
     if count > MAX_TRIALS:
         raise BadInput(
-            f"the grid has at least {count:,} trials, over the limit of {MAX_TRIALS:,}. Split it, or use fewer seeds or permutations."
+            f"the grid has at least {count:,} trials, over the limit of {MAX_TRIALS:,}. Split it, "
+            "or use fewer seeds or permutations."
         )
 
 

@@ -71,7 +71,8 @@ def resolve_models(
                 and not -layers <= layer < layers
             ):
                 complaints.add(
-                    f"condition '{condition}': there is no layer {layer} in '{backbone.name}'. Choose from 0 to {layers - 1}."
+                    f"condition '{condition}': there is no layer {layer} in '{backbone.name}'. "
+                    f"Choose from 0 to {layers - 1}."
                 )
     return models
 

@@ -47,7 +47,8 @@ def announce_work(plan: Plan, work: Work) -> None:
     features = sum(len(extraction.sources) for extraction in work.extractions)
     if work:
         say(
-            f"To do: {count(features, 'feature file')}, and {len(work.trials):,} of {count(len(plan.trials), 'trial')}."
+            f"To do: {count(features, 'feature file')}, and {len(work.trials):,} of "
+            f"{count(len(plan.trials), 'trial')}."
         )
     else:
         say("Nothing to compute: everything is stored.")

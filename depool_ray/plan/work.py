@@ -78,7 +78,8 @@ def check_disk(work: Work, store: FeatureStore, run: Place | None) -> None:
         needed, free = sum(size for _, size in sharing), sharing[0][0].free_bytes()
         if free is not None and needed > free:
             raise BadInput(
-                f"the job needs {decimal(needed)} in {' and '.join(str(p) for p, _ in sharing)}, and "
+                f"the job needs {decimal(needed)} in {' and '.join(str(p) for p, _ in sharing)}, "
+                "and "
                 f"that disk has {decimal(free)} free. Choose another with --store or --out, or "
                 "free some with `depool-ray store prune`."
             )

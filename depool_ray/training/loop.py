@@ -13,10 +13,9 @@ from torch.nn import functional as F
 
 from depool_ray.training.metrics import score
 from depool_ray.training.recipe import Recipe
+from depool_ray.training.stepper import Stepper, class_weights
 
 HISTORY_SCORES = ("f1", "auc", "balanced_accuracy", "positive_share")
-TEXT_ADAM_EPSILON = 2e-8
-TEXT_GRADIENT_LIMIT = 1.0
 
 
 class Learner(Protocol):
@@ -61,16 +60,17 @@ def fit(
     examples = (
         upsample(np.array(train), labels, generator) if recipe.kind == "text" else np.array(train)
     )
-    class_weights = torch.tensor(len(train) / (2 * np.bincount(labels[train])), dtype=torch.float32)
-    stepper = _Stepper(learner, labels, examples, recipe)
+    balance = class_weights(labels[train])
+    stepper = Stepper(learner.model, learner, labels, examples, recipe)
     history: dict[str, list[float]] = defaultdict(list)
     best, chosen, state = -math.inf, Fit(0, {}, history), {}
     for epoch in range(1, recipe.epochs + 1):
-        row = stepper.run_epoch(generator.permutation(examples))
+        loss, gradient_norm = stepper.run_epoch(generator.permutation(examples)).tolist()
+        row = {"loss": loss, "gradient_norm": gradient_norm}
         probabilities = {}
         for role, speakers in scored.items():
             logits, pooled = evaluate(learner, speakers, recipe.batch_size)
-            if not (logits.isfinite().all() and math.isfinite(row["loss"])):
+            if not (logits.isfinite().all() and math.isfinite(loss)):
                 raise FloatingPointError(
                     f"training diverged in epoch {epoch}: the loss or the logits are not finite"
                 )
@@ -78,7 +78,7 @@ def fit(
             scores = score(labels[speakers], probabilities[role])
             row |= {f"{role}_{name}": scores[name] for name in HISTORY_SCORES}
             row[f"{role}_loss"] = F.cross_entropy(
-                logits, torch.from_numpy(labels[speakers]), class_weights
+                logits, torch.from_numpy(labels[speakers]), balance
             ).item()
             if role == "test":
                 row["embedding_variance"] = (pooled - pooled.mean(0)).square().mean().item()
@@ -117,49 +117,3 @@ def _merit(row: dict[str, float], epoch: int, recipe: Recipe) -> float:
     role = "test" if recipe.selection == "test-selected" else "validation"
     value = row[f"{role}_{recipe.select.replace('-', '_')}"]
     return -value if recipe.select == "loss" else value
-
-
-class _Stepper:
-    """AdamW on class-weighted cross-entropy; for text with linear decay and clipping."""
-
-    def __init__(
-        self, learner: Learner, labels: np.ndarray, examples: np.ndarray, recipe: Recipe
-    ) -> None:
-        self.learner, self.labels, self.recipe = learner, labels, recipe
-        self.weights = [weight for weight in learner.model.parameters() if weight.requires_grad]
-        self.device = self.weights[0].device
-        balance = len(examples) / (2 * np.bincount(labels[examples]))  # ones, once upsampled
-        self.class_weights = torch.tensor(balance, dtype=torch.float32, device=self.device)
-        self.is_text = recipe.kind == "text"
-        self.optimizer = torch.optim.AdamW(
-            self.weights,
-            lr=recipe.learning_rate,
-            weight_decay=recipe.weight_decay,
-            eps=TEXT_ADAM_EPSILON if self.is_text else 1e-8,
-            fused=True,
-        )
-        steps = recipe.epochs * math.ceil(len(examples) / recipe.batch_size)
-        self.decay = torch.optim.lr_scheduler.LambdaLR(
-            self.optimizer, lambda step: 1 - step / steps if self.is_text else 1
-        )
-
-    def run_epoch(self, order: np.ndarray) -> dict[str, float]:
-        loss, gradient_norm = self.steps(order).tolist()  # the epoch's one wait for the device
-        return {"loss": loss, "gradient_norm": gradient_norm}
-
-    def steps(self, order: np.ndarray) -> Tensor:
-        self.learner.model.train()
-        size, measured = self.recipe.batch_size, []
-        targets = torch.from_numpy(self.labels[order]).to(self.device, non_blocking=True)
-        for at in range(0, len(order), size):
-            logits, _ = self.learner(order[at : at + size].tolist())
-            loss = F.cross_entropy(logits, targets[at : at + size], self.class_weights)
-            loss.backward()
-            norm = nn.utils.get_total_norm([w.grad for w in self.weights if w.grad is not None])
-            if self.is_text:
-                nn.utils.clip_grads_with_norm_(self.weights, TEXT_GRADIENT_LIMIT, norm)
-            self.optimizer.step()
-            self.optimizer.zero_grad()
-            self.decay.step()
-            measured.append(torch.stack([loss.detach(), norm]))
-        return torch.stack(measured).mean(0)

@@ -53,4 +53,5 @@ def resolve_recipe(
         return Recipe(protocol=protocol, **options)
     if options.get("finetune", True):
         return replace(FINE_TUNED_TEXT, protocol=protocol, **options)
-    return replace(FROZEN_TEXT, protocol=protocol, **options | {"keep_encoders": False})
+    options.pop("keep_encoders", None)
+    return replace(FROZEN_TEXT, protocol=protocol, **options)

@@ -32,7 +32,7 @@ class SpeechModel(nn.Module):
     def forward(
         self, speakers: Sequence[Tensor], order: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Each speaker's `[layers, clips, dim]` to logits `[speakers, 2]`, and the pooled vectors."""
+        """Each speaker's `[layers, clips, dim]` to logits `[speakers, 2]` and pooled vectors."""
         rows = self.mixer(speakers)
         if order is not None:
             rows = rows.index_select(0, order)

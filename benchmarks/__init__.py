@@ -1,0 +1,1 @@
+"""The product, timed against a plain PyTorch reference. `python -m benchmarks --help`."""

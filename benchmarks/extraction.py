@@ -1,0 +1,110 @@
+"""Extraction against stock transformers: the model alone, and the whole stage through Ray."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.architectures import save_random
+from benchmarks.machine import alternately, measure_limits, seconds
+from benchmarks.reference import stock_features
+from depool_ray.audio.windows import RATE, STRIDE, WINDOW
+from depool_ray.backbones.embedder import SpeechEmbedder, computing_in
+from depool_ray.backbones.registry import Resolver
+from depool_ray.grid.schema import Precision
+from depool_ray.store.place import Place
+
+MODELS = ("wav2vec2-base", "wavlm-large")
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Stock:
+    """transformers' own forward pass, on all cores, at the batch size that suits it best."""
+
+    def __init__(self, model: torch.nn.Module, device: str, precision: Precision) -> None:
+        self.model, self.device, self.precision = model.to(device), device, precision
+        sizes = (1, 2, 4, 8) if device == "cpu" else (32, 64, 128, 256)
+        self.clips = torch.randn(sizes[-1], WINDOW)
+        self.batch = sizes[0]
+        self.embed()  # warms up
+        self.batch = min(sizes, key=lambda size: seconds(partial(self.embed, size)))
+        with FlopCounterMode(display=False) as counter, torch.no_grad():
+            model.requires_grad_(False)(self.clips[:1].to(device))
+        self.flops_per_clip = counter.get_total_flops()
+
+    def embed(self, batch: int | None = None) -> None:
+        with computing_in(self.precision, torch.device(self.device)):
+            for clips in self.clips.split(batch or self.batch):
+                stock_features(self.model, clips.to(self.device)).cpu()
+
+    def rate(self) -> float:
+        return len(self.clips) / min(seconds(self.embed) for _ in range(2))
+
+
+@contextmanager
+def _checkpoint(name: str, device: str, precision: Precision) -> Iterator[tuple[Path, Stock]]:
+    torch.set_num_threads(CORES)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "checkpoint")
+        yield folder, Stock(save_random(name, folder), device, precision)
+
+
+def _row(name: str, stock: Stock, stock_rate: float, rate: float) -> None:
+    with computing_in(stock.precision, torch.device(stock.device)):
+        limit = measure_limits(stock.device).flops
+    print(
+        f"{name:14} stock {stock_rate:7.2f} clips/s (batch {stock.batch}), ours {rate:7.2f}: "
+        f"{rate / stock_rate:.2f}x, {rate * stock.flops_per_clip / limit:.0%} of {limit / 1e9:.0f} "
+        "GFLOP/s",
+        flush=True,
+    )
+
+
+def model_alone(device: str, precision: Precision, rounds: int) -> None:
+    """Needs neither Ray nor a download."""
+    for name in MODELS:
+        with _checkpoint(name, device, precision) as (folder, stock):
+            encoder = Resolver(Place.parse("."), None, online=False).encoder(str(folder), {})
+            ours = partial(SpeechEmbedder(encoder, precision, device), stock.clips.numpy())
+            ours()
+            times = alternately(stock.embed, ours, rounds=rounds)
+            _row(name, stock, *(len(stock.clips) / time for time in times))
+
+
+def through_ray(device: str, precision: Precision) -> None:
+    """Stock is timed before and after, and keeps its better rate. Ours includes decoding and
+    writing, and is read off the feature files' times with the pool's start and end left out."""
+    from depool_ray.grid.load import load_grid
+    from depool_ray.pipeline import Job
+    from depool_ray.store.features import FeatureStore
+
+    clips = 8 if device == "cpu" else 512
+    for name, speakers in zip(MODELS, (12 * CORES, 8 * CORES), strict=True):
+        with _checkpoint(name, device, precision) as (folder, stock):
+            rows = ["speaker,label,audio"]
+            for speaker in range(max(10, speakers)):
+                noise = np.random.default_rng(speaker).normal(0, 0.1, WINDOW + (clips - 1) * STRIDE)
+                soundfile.write(folder.parent / f"{speaker}.wav", noise, RATE)
+                rows.append(f"{speaker},{speaker % 2},{speaker}.wav")
+            (folder.parent / "manifest.csv").write_text("\n".join(rows))
+            corpus = {"format": "manifest", "path": str(folder.parent / "manifest.csv")}
+            grid = {
+                "corpora": {"noise": corpus},
+                "backbones": [str(folder)],
+                "heads": ["mean"],
+                "precision": precision,
+            }
+            before = stock.rate()
+            Job(load_grid(grid), FeatureStore.at(folder.parent / "store")).complete()
+            written = np.sort([path.stat().st_mtime for path in folder.parent.rglob("*.npy")])
+            # From the pool's second round of speakers to its last full one, averaged over a round.
+            first, last = written[CORES : 2 * CORES].mean(), written[-2 * CORES : -CORES].mean()
+            rate = (len(written) - 3 * CORES) * clips / (last - first)
+            _row(name, stock, max(before, stock.rate()), rate)

@@ -1,0 +1,70 @@
+# An autoscaling cluster on AWS: `ray up cluster.yaml`. Read docs/clusters.md first.
+# Replace every CHANGE-ME. No real cloud has been tried with this file.
+cluster_name: depool-ray
+max_workers: 8                  # the most that can ever be billed
+upscaling_speed: 1.0
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-east-1             # the bucket's region
+  cache_stopped_nodes: false    # terminate nodes, so that no disk with features is left behind
+  # Ray's own security group admits SSH, and traffic between the cluster's nodes. Nothing else.
+
+auth:
+  ssh_user: ubuntu
+
+docker:
+  image: rayproject/ray:2.61.0-py311-cu128
+  container_name: depool-ray
+  pull_before_run: true
+  run_options: ["--ulimit nofile=65536:65536"]
+
+head_node_type: head
+available_node_types:
+  head:                         # on demand: it plans, schedules and reports, and computes nothing
+    resources: {CPU: 0}
+    node_config:
+      InstanceType: m6i.xlarge
+      IamInstanceProfile: {Arn: "arn:aws:iam::CHANGE-ME:instance-profile/depool-ray-head"}
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}
+  gpu:                          # one 24 GB A10G, 16 vCPUs and 64 GiB
+    min_workers: 0
+    max_workers: 8
+    resources: {CPU: 16, GPU: 1}
+    node_config:
+      InstanceType: g5.4xlarge
+      InstanceMarketOptions: {MarketType: spot}
+      IamInstanceProfile: {Arn: "arn:aws:iam::CHANGE-ME:instance-profile/depool-ray-worker"}
+      BlockDeviceMappings:      # the image, six checkpoints, and a cache of every feature set
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 400, VolumeType: gp3, Throughput: 500, Encrypted: true}
+
+# Only the built wheel and the token leave this machine, never the working folder.
+file_mounts:
+  /tmp/depool-ray-dist: ./dist
+  /home/ray/.ray/auth_token: ~/.ray/auth_token
+cluster_synced_files: []
+file_mounts_sync_continuously: false
+rsync_exclude: []
+rsync_filter: []
+
+# Each list is written out: an omitted one inherits a nightly Ray and an open dashboard.
+initialization_commands: []
+setup_commands:
+  - pip install "ray[data,default,tune]==2.61.0" /tmp/depool-ray-dist/*.whl
+  - pip install --force-reinstall --no-deps /tmp/depool-ray-dist/*.whl
+head_setup_commands: []
+worker_setup_commands: []
+
+# These run inside the node's own container, where no other Ray lives.
+head_start_ray_commands:
+  - ray stop
+  - >-
+    RAY_AUTH_MODE=token ray start --head --port=6379 --dashboard-host=127.0.0.1
+    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

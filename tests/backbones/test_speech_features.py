@@ -1,0 +1,153 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.torch
+import soundfile
+import torch
+import transformers
+
+from benchmarks.reference import stock_features
+from depool_ray.audio.decode import Undecodable, read_clips
+from depool_ray.audio.windows import Span
+from depool_ray.backbones import embedder as embedder_module
+from depool_ray.backbones.embedder import SpeechEmbedder, batch_for
+from depool_ray.backbones.registry import Resolver
+from depool_ray.backbones.stream import embed_speakers
+from depool_ray.errors import BadInput
+from depool_ray.store.place import Place
+from tests.tiny import voice
+
+FAMILIES = [
+    "wav2vec2",
+    "wav2vec2-stable",
+    "wavlm",
+    "wavlm-stable",
+    "hubert",
+    "hubert-stable",
+    "data2vec",
+]
+
+
+def encoder(name):
+    return Resolver(Place.parse("."), None, online=True).encoder(str(name), {})
+
+
+def some_clips(count=3):
+    clips = np.array([voice(seed, 3) for seed in range(count)], np.float32)
+    return (clips - clips.mean(1, keepdims=True)) / clips.std(1, keepdims=True)
+
+
+def worst_layer_error(ours, stock):
+    return (np.linalg.norm(ours - stock, axis=2) / np.linalg.norm(stock, axis=2)).max()
+
+
+@pytest.mark.parametrize("name", [*FAMILIES, "facebook/wav2vec2-base-960h"])
+def test_features_match_stock_transformers(checkpoints, name):
+    source = name if "/" in name else checkpoints(name)
+    clips = some_clips()
+    clips[2] = 0  # digital silence
+    resolved = encoder(source)
+    ours = SpeechEmbedder(resolved)(clips)
+    model = transformers.AutoModel.from_pretrained(source).eval()
+    assert ours.shape == (3, resolved.layers, resolved.dim)
+    assert worst_layer_error(ours, stock_features(model, torch.from_numpy(clips)).numpy()) < 1e-4
+
+
+@pytest.mark.parametrize("name", [*FAMILIES, "whisper", "mfcc"])
+def test_features_do_not_depend_on_the_other_clips_in_the_batch(checkpoints, name):
+    embed = SpeechEmbedder(encoder(name if name == "mfcc" else checkpoints(name)))
+    clips = some_clips()
+    clips[0, 20_000:] = 0  # quiet frames, which a shared decibel floor would lift
+    clips[1] *= 1000
+    assert worst_layer_error(embed(clips)[:1], embed(clips[:1])) < 1e-5
+
+
+def test_whisper_pools_the_frames_that_hold_audio(checkpoints):
+    clips = some_clips(2)
+    mels = transformers.WhisperFeatureExtractor()(
+        list(clips), sampling_rate=16_000, return_tensors="pt"
+    )
+    with torch.no_grad():
+        model = transformers.WhisperModel.from_pretrained(checkpoints("whisper"))
+        states = model.encoder(mels.input_features).last_hidden_state
+    ours = SpeechEmbedder(encoder(checkpoints("whisper")))(clips)
+    assert ours.shape == (2, 3, 16)
+    np.testing.assert_allclose(ours[:, -1], states[:, :150].mean(1), atol=1e-5)
+
+
+def test_bin_weights_load_and_a_missing_weight_is_refused(checkpoints, tmp_path):
+    weights = safetensors.torch.load_file(f"{checkpoints('wavlm')}/model.safetensors")
+    shutil.copy(f"{checkpoints('wavlm')}/config.json", tmp_path)
+    del weights["masked_spec_embed"]
+    torch.save(weights, tmp_path / "pytorch_model.bin")
+    expected = SpeechEmbedder(encoder(checkpoints("wavlm")))(some_clips())
+    np.testing.assert_allclose(SpeechEmbedder(encoder(tmp_path))(some_clips()), expected, atol=1e-5)
+    del weights["encoder.layer_norm.weight"]
+    torch.save(weights, tmp_path / "pytorch_model.bin")
+    with pytest.raises(BadInput, match=r"lacks the weights encoder\.layer_norm\.weight"):
+        SpeechEmbedder(encoder(tmp_path))
+
+
+def test_another_speech_family_is_refused_by_name(tmp_path):
+    config = {"model_type": "sew", "vocab_size": 32, "conv_dim": [8]}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    (tmp_path / "model.safetensors").touch()
+    with pytest.raises(BadInput, match="is a sew"):
+        encoder(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["wavlm-stable", "wav2vec2"])
+def test_reduced_precision_is_compared_with_fp32_on_the_first_batch(checkpoints, monkeypatch, name):
+    model, clips = encoder(checkpoints(name)), some_clips()
+    error = worst_layer_error(SpeechEmbedder(model, "bf16")(clips), SpeechEmbedder(model)(clips))
+    assert 1e-5 < error < 0.05
+    monkeypatch.setitem(embedder_module.TOLERANCE, "bf16", 1e-6)
+    with pytest.raises(BadInput, match=r"in bf16 is off by .* in layer \d"):
+        SpeechEmbedder(model, "bf16")(clips)
+
+
+def test_features_that_are_not_finite_are_refused(checkpoints):
+    embed = SpeechEmbedder(encoder(checkpoints("wavlm")), "bf16")
+    embed.model.register_forward_hook(
+        lambda _, __, out: out / (not torch.is_autocast_enabled("cpu"))
+    )
+    with pytest.raises(BadInput, match="Set precision: fp32"):
+        embed(some_clips())
+
+
+def test_a_full_card_halves_the_batch_and_changes_nothing(checkpoints):
+    embed, clips = SpeechEmbedder(encoder(checkpoints("hubert"))), some_clips(9)
+    expected = embed(clips)
+
+    def run_out(_, inputs):
+        if len(inputs[0]) > 3:
+            raise torch.OutOfMemoryError
+
+    embed.model.register_forward_pre_hook(run_out)
+    assert worst_layer_error(embed(clips), expected) < 1e-5
+    assert embed.batch == 2
+
+
+def test_the_batch_grows_with_free_memory():
+    assert [batch_for(gigabytes * 1e9) for gigabytes in (0, 6, 22, 78)] == [1, 32, 128, 256]
+
+
+def test_batches_fill_across_speakers_and_a_bad_recording_costs_only_its_speaker(tmp_path):
+    def span(name, samples):
+        soundfile.write(tmp_path / name, samples, 16_000, "FLOAT")
+        return Span(Place.parse(tmp_path / name), name, 16_000, 0, len(samples))
+
+    turns = [span(f"{n}.wav", voice(n, seconds)) for n, seconds in enumerate((3, 6, 18, 4.5, 7.5))]
+    bad = span("bad.wav", np.full(48_000, np.nan))
+    speakers = [turns[:2], [turns[2]], [turns[3], bad], [turns[4]]]
+    embed, sizes = SpeechEmbedder(encoder("mfcc")), []
+    with embed.model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0]))):
+        results = dict(embed_speakers(embed, speakers, decoders=3))
+    assert sizes == [8, 8, 5]
+    assert isinstance(results.pop(2), Undecodable)
+    assert list(results) == [0, 1, 3]
+    for position, features in results.items():
+        alone = embed(np.concatenate(list(read_clips(speakers[position]))))
+        assert worst_layer_error(features.swapaxes(0, 1), alone) < 1e-5

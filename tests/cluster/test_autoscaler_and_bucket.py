@@ -1,0 +1,96 @@
+"""The real command, on Ray's real autoscaler and a real S3 server, all on loopback."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+import pytest
+from pyarrow import fs
+
+from depool_ray import open_run
+from depool_ray.store.features import FeatureStore
+from depool_ray.store.node_cache import NodeCache
+from depool_ray.store.place import Place
+from tests.cluster.harness import (
+    SPEAKERS,
+    TRIALS,
+    S3Server,
+    autoscaling_cluster,
+    kill_node_of,
+    wait_for,
+)
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def s3(tmp_path, monkeypatch):
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS (`weed`) on PATH: install the conda-forge package seaweedfs")
+    server = S3Server(tmp_path / "s3")
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    server.start()
+    server.bucket = f"s3://{uuid.uuid4().hex}"
+    client = fs.S3FileSystem(
+        endpoint_override=server.env["AWS_ENDPOINT_URL"],
+        region="us-east-1",
+        allow_bucket_creation=True,
+    )
+    client.create_dir(server.bucket.removeprefix("s3://"))
+    yield server
+    server.stop()
+
+
+def test_the_cluster_grows_from_zero_survives_lost_nodes_and_shrinks_back(sabotaged, undisturbed):
+    sabotaged.hold("extract", "train")
+    (sabotaged.control / "two-nodes").touch()
+    with autoscaling_cluster(sabotaged.folder) as (address, env, workers):
+        assert workers() == 0
+        driver = sabotaged.start("--address", address, env=env)
+        for stage in ("extract", "train"):
+            with sabotaged.held(stage) as worker:
+                assert len({node for node, _ in sabotaged.visits(stage)}) == workers() == 2
+                kill_node_of(worker)
+        log = sabotaged.finish(driver)
+        wait_for(lambda: workers() == 0)
+    assert "Waiting for a node with 1 CPU" in log
+    assert {float(gpus) for _, gpus in sabotaged.visits("extract")} == {1}
+    assert {float(gpus) for _, gpus in sabotaged.visits("train")} == {0.25}
+    assert sabotaged.probabilities() == undisturbed
+    assert len(sabotaged.visits("train")) == TRIALS + 1
+
+
+def test_corpus_store_and_run_live_in_a_bucket_that_goes_down_for_a_while(
+    s3, sabotaged, undisturbed, monkeypatch
+):
+    bucket, cache = Place.parse(s3.bucket), sabotaged.folder / "cache"
+    for path in (sabotaged.folder / "manifest.csv", *sabotaged.folder.glob("audio/*")):
+        (bucket / f"corpus/{path.relative_to(sabotaged.folder)}").write(path.read_bytes())
+    shutil.rmtree(sabotaged.folder / "audio")
+    sabotaged.set_corpus(path=f"{bucket}/corpus/manifest.csv")
+    sabotaged.store, sabotaged.out = f"{bucket}/store", f"{bucket}/run"
+    sabotaged.hold("train")
+    (sabotaged.control / "two-nodes").touch()
+    monkeypatch.setenv("DEPOOL_RAY_CACHE", str(cache))
+    with autoscaling_cluster(sabotaged.folder) as (address, env, _):
+        driver = sabotaged.start("--address", address, "--report", env=env)
+        with sabotaged.held("train"):
+            s3.stop()
+        wait_for(lambda: "is unavailable" in sabotaged.log.read_text())
+        s3.start()
+        sabotaged.finish(driver)
+    assert sabotaged.probabilities() == undisturbed
+    assert len(sabotaged.visits("train")) == TRIALS
+    assert (bucket / "run/report.html").stamp()
+    nodes = {record["worker"]["node"] for record in open_run(sabotaged.out).records.values()}
+    assert [len(os.listdir(cache / node / "features")) for node in nodes] == [SPEAKERS] * 2
+    assert "Nothing to compute" in sabotaged.finish(sabotaged.start())
+
+    store = FeatureStore.at(sabotaged.store)
+    refs = sorted(store.stored(store.contents()[0].key))
+    monkeypatch.setenv("DEPOOL_RAY_CACHE_GB", "5e-6")
+    bounded = NodeCache(store, "run").open(refs)
+    assert sum(len(array[0]) for array, _ in bounded) == sum(1 + n % 3 for n in range(SPEAKERS))
+    assert 0 < sum(path.stat().st_size for path in Path(cache).rglob("*.npy")) <= 5000

@@ -1,0 +1,140 @@
+"""Whole grids on a real, private Ray."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+
+import depool_ray
+from depool_ray.cluster.connect import connect
+from depool_ray.starter import shipped_grid
+from tests import miniatures
+from tests.tiny import SPEECH_HEADS, Study, probabilities
+
+DOCS = Path(__file__).parents[2] / "docs"
+FAILING_HEAD = """
+import torch
+
+class Fails(torch.nn.Module):
+    def forward(self, z, mask):
+        if self.training:
+            raise ValueError("no luck")
+        return z[:, 0]
+"""
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_the_command_stays_on_loopback_is_quiet_and_computes_nothing_twice(tmp_path):
+    study = Study(tmp_path, speakers=20)
+    soundfile.write(study.folder / "audio/nan.wav", np.full(48_000, np.nan), 16_000, "FLOAT")
+    study.rows.append(study.rows[0] | {"audio": "audio/nan.wav"})
+    study.save_manifest()
+    study.set(heads=["mean", "netvlad"], seeds=[0, 1])
+    trace = tmp_path / "trace"
+    strace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-qq",
+        "-e",
+        "trace=connect,bind,sendto,sendmsg,sendmmsg",
+        "-s",
+        "0",
+        "-o",
+        trace,
+    ]
+    log = study.finish(study.start(prefix=strace))
+
+    addresses = set(
+        re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace.read_text())
+    )
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert not re.search(r"INFO|WARNING|\.cc:|pid=|Traceback|[Tt]une", log), log
+    assert "By head" in log
+    assert "1 problem (1 skipped" in log
+    assert "not numbers" in pd.read_csv(study.out / "problems.csv").what.item()
+    assert pd.read_csv(study.out / "trials.csv").status.tolist() == ["done"] * 4
+    assert (study.out / "report.html").exists()
+    about = json.loads((study.out / "run.json").read_text())
+    assert (about["format_version"], about["grid"]["seeds"]) == (1, [0, 1])
+    assert "Nothing to compute" in study.finish(study.start("--no-report"))
+
+
+class TestOnARayThatTheCallerStarted:
+    @pytest.fixture(scope="class", autouse=True)
+    @staticmethod
+    def started_ray():
+        with connect():
+            import ray
+
+            yield
+            assert ray.is_initialized()
+
+    def test_ray_and_a_serial_call_give_the_same_predictions(self, tmp_path, checkpoints):
+        backbones = [checkpoints("wavlm-stable"), checkpoints("bert")]
+        keys = {"backbones": backbones, "heads": [*SPEECH_HEADS, "bla"], "folds": 2}
+        keys |= {"conditions": {"plain": {}, "other": {"standardize": True, "finetune": False}}}
+        keys |= {"resources": {"extract": {"cpus": 1}}}
+        serial, parallel = (Study(tmp_path / name).set(**keys) for name in ("serial", "ray"))
+        results = depool_ray.run_grid(parallel.path, parallel.out, parallel.store)
+        assert len(results.trials) == 28
+        assert probabilities(results) == probabilities(serial.run_serially())
+
+    def test_a_failed_trial_is_recorded_and_stops_nothing_else(self, study):
+        study.run_serially()
+        (study.folder / "mine.py").write_text(FAILING_HEAD)
+        study.set(heads=["./mine.py:Fails", "mean"], seeds=[0, 1])
+        (first,) = study.out.glob("trials/*")
+        written = first.stat().st_mtime_ns
+        trials = depool_ray.run_grid(study.path, study.out, study.store, report=False).trials
+        assert trials.status.tolist() == ["failed", "failed", "done", "done"]
+        assert trials.cause[0] == "ValueError: no luck"
+        assert (
+            pd.read_csv(study.out / "summary/collapse.csv").query("by == 'all'").trials.item() == 2
+        )
+        assert first.stat().st_mtime_ns == written
+
+    def test_the_papers_grids_run_on_miniature_corpora(self, tmp_path, checkpoints):
+        expected = {
+            "e-daic": miniatures.build_edaic(tmp_path / "e-daic"),
+            "modma": miniatures.build_modma(tmp_path / "modma"),
+        }
+        overrides = [f"corpora.{name}.path={tmp_path / name}" for name in expected]
+        overrides += [f"backbones={checkpoints('hubert-stable')}", "training.epochs=1", "seeds=0"]
+        for grid, trials, selection in (
+            ("full", 60, "validation-selected"),
+            ("paper", 12, "test-selected"),
+        ):
+            results = depool_ray.run_grid(
+                shipped_grid(grid), tmp_path / grid, tmp_path / "store", overrides=overrides
+            )
+            assert (
+                results.trials[["status", "selection"]].values.tolist()
+                == [["done", selection]] * trials
+            )
+            for name, speakers in results.speakers.groupby("corpus"):
+                assert {s.speaker: (s.label, s.clips) for s in speakers.itertuples()} == expected[
+                    name
+                ]
+
+    def test_the_manuals_examples_run(self, study, monkeypatch):
+        page = (DOCS / "extending.md").read_text()
+        blocks = {
+            kind: re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL)
+            for kind in ("python", "yaml")
+        }
+        *models, script = blocks["python"]
+        (study.folder / "mine.py").write_text("\n".join(models))
+        study.path.write_text(blocks["yaml"][0])
+        monkeypatch.chdir(study.folder)  # which the workers, started earlier, do not share
+        names = {}
+        exec(script, names)
+        assert names["run"].trials.status.tolist() == ["done"] * 6
+        assert names["features"]["0002"].shape == (3, 1, 40)
+        assert names["pooled"].shape == (2, 128)

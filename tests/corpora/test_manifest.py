@@ -1,0 +1,135 @@
+import json
+
+import pandas as pd
+import pytest
+import soundfile
+
+from tests.tiny import invoke, voice
+
+EXPECTED = [{"id": f"{n:04}", "label": n % 2, "clips": 1 + n % 3} for n in range(12)]
+
+
+def checked(study):
+    result = invoke(*study.arguments("check"), "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)["corpora"]
+
+
+def refusal(study):
+    result = invoke(*study.arguments("check"))
+    assert result.exit_code == 2, result.output
+    return result.stderr
+
+
+@pytest.mark.parametrize("style", ["clean", "excel-csv", "excel-text", "xlsx"])
+def test_a_manifest_as_people_save_it_gives_the_same_speakers(study, style):
+    table = pd.DataFrame(study.rows).assign(start=0.0, end=[3 + 1.5 * (n % 3) for n in range(12)])
+    if style != "clean":
+        table = table.assign(
+            audio=table.audio.str.upper().str.replace("/", "\\"), label=table.label * 1.0
+        )
+        table.columns = [f" {column.title()} " for column in table]
+    if style == "xlsx":
+        table.to_excel(study.folder / "manifest.xlsx", index=False, startrow=2)
+        study.set_corpus(path="manifest.xlsx")
+    elif style != "clean":
+        separator, encoding = (";", "cp1252") if style == "excel-csv" else ("\t", "utf-16")
+        body = table.to_csv(sep=separator, decimal=",", index=False, lineterminator="\r\n")
+        (study.folder / "manifest.csv").write_bytes(
+            f"Étude 2024\r\n\r\n{body}\r\n".encode(encoding)
+        )
+    corpus = checked(study)["clinic"]
+    assert (corpus["speakers"], corpus["problems"]) == (EXPECTED, [])
+
+
+def test_labels_come_from_a_named_value_or_a_score_and_a_missing_one_is_never_healthy(study):
+    study.rows = [
+        {
+            "ID": r["speaker"],
+            "Group": ("HC", "MDD")[r["label"]],
+            "PHQ": 9 + r["label"],
+            "audio": r["audio"],
+        }
+        for r in study.rows
+    ]
+    study.rows[0] |= {"ID": "NA"}
+    study.rows[2] |= {"Group": "n/a", "PHQ": -99}
+    study.save_manifest()
+    for column, option in (("group", {"positive": "mdd"}), ("phq", {"threshold": 10})):
+        corpus = checked(study.set_corpus(columns={"speaker": "id", "label": column}, **option))[
+            "clinic"
+        ]
+        assert corpus["speakers"] == [EXPECTED[1], *EXPECTED[3:], EXPECTED[0] | {"id": "NA"}]
+        assert [problem["what"] for problem in corpus["problems"]] == ["speaker 0002 has no label"]
+    assert "is not 0 or 1" in refusal(study.set_corpus(columns={"speaker": "id", "label": "group"}))
+
+
+def test_a_third_label_beside_positive_is_refused_rather_than_read_as_healthy(study):
+    study.rows[3]["label"] = "l"
+    study.save_manifest()
+    assert "there are 3 labels" in refusal(study.set_corpus(positive=1))
+
+
+def test_every_mistake_is_reported_at_once(study):
+    study.rows += [
+        study.rows[0] | {"label": 1},
+        study.rows[1] | {"audio": "gone.wav"},
+        study.rows[2] | {"start": "soon"},
+    ]
+    study.save_manifest()
+    message = refusal(study.set(heads=["meen"], backbones=["mfcc", "wavlm-larg"]))
+    for part in (
+        "row 14: speaker 0000 has conflicting labels",
+        "gone.wav does not exist",
+        "row 16: start 'soon'",
+        "mean 'mean'",
+        "mean 'wavlm-large'",
+    ):
+        assert part in message
+
+
+@pytest.mark.parametrize(
+    ("keep", "message"), [(slice(0, 12, 2), "one class only"), (slice(8), "too few speakers")]
+)
+def test_a_corpus_that_cannot_be_split_is_refused(study, keep, message):
+    study.rows = study.rows[keep]
+    study.save_manifest()
+    assert message in refusal(study)
+
+
+def test_every_skip_and_repair_is_listed(study):
+    (study.folder / "audio/bad.wav").write_text("not audio")
+    soundfile.write(study.folder / "audio/short.wav", voice(0, 2.9), 16_000)
+    study.rows[1]["end"] = 99
+    study.rows += [
+        study.rows[0] | {"audio": "audio/bad.wav"},
+        {"speaker": "brief", "label": 0, "audio": "audio/short.wav"},
+        study.rows[3],
+        {"speaker": "twin", "label": 0, "audio": "audio/0004.wav"},
+        study.rows[5] | {"start": 50},
+    ]
+    study.save_manifest()
+    corpus = checked(study)["clinic"]
+    assert corpus["speakers"][:12] == EXPECTED
+    assert sorted(problem["action"] for problem in corpus["problems"]) == [
+        "kept, but it may leak between folds",
+        "skipped the recording",
+        "skipped the speaker",
+        "skipped the turn",
+        "trimmed it to the recording",
+        "used it once",
+    ]
+
+
+def test_themes_become_corpora_that_share_folds_and_constant_columns_attributes(study, checkpoints):
+    study.rows = [
+        row | {"theme": theme, "Age": "30,5", "take": theme}
+        for row in study.rows
+        for theme in ("one", "two")
+    ]
+    study.save_manifest()
+    first, second = study.set(backbones=[checkpoints("bert")], heads=["b"], folds=5).plan().cohorts
+    assert (first.name, second.name) == ("clinic/one", "clinic/two")
+    assert first.folds.roles == second.folds.roles
+    assert first.members[0].speaker.attributes == {"age": 30.5}
+    assert checked(study)["clinic/two"]["speakers"][3] == {"id": "0003", "label": 1, "words": 5}

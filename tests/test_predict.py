@@ -1,0 +1,81 @@
+import io
+
+import pandas as pd
+import pytest
+import soundfile
+
+from tests.plan.test_own_models import HEAD, SOUND
+from tests.tiny import invoke, voice
+
+
+def predicted(study, *arguments):
+    result = invoke("predict", study.out, *arguments)
+    assert result.exit_code == 0, result.output
+    assert "not a diagnosis" in result.stderr
+    return pd.read_csv(io.StringIO(result.stdout))
+
+
+def test_one_trials_model_reproduces_its_stored_probability(study, checkpoints):
+    study.rows += [row | {"audio": study.rows[n - 1]["audio"]} for n, row in enumerate(study.rows)]
+    study.save_manifest()
+    study.set(
+        backbones=[checkpoints("wavlm-stable")], heads=["bigru-attention"], seeds=[0, 1], folds=2
+    )
+    stored = study.set(training={"epochs": 3, "standardize": True}).run_serially().predictions
+    row = stored.query("seed == 1 and fold == 1").iloc[0]
+    turns = [study.folder / r["audio"] for r in study.rows if r["speaker"] == row.speaker]
+    alone = predicted(study, *turns, "--speaker", row.speaker, "--seed", 1, "--fold", 1)
+    assert alone.probability.tolist() == pytest.approx([row.probability], abs=1e-6)
+    members = stored.query("speaker == @row.speaker").probability
+    both = predicted(study, *turns, "--speaker", "x", "--fold", 1).iloc[0]
+    assert (both.probability, both.spread, both.members) == pytest.approx(
+        (members.mean(), members.std(ddof=0), 2), abs=1e-6
+    )
+
+
+@pytest.mark.parametrize("training", [{"finetune": False}, {"keep_encoders": True}], ids=str)
+def test_a_text_run_takes_text(study, checkpoints, training):
+    ensemble = {"name": "pair", "encoders": [checkpoints("bert"), checkpoints("roberta")]}
+    row = (
+        study.set(backbones=[ensemble], heads=["ba"], training={"epochs": 1, **training})
+        .run_serially()
+        .predictions.iloc[0]
+    )
+    text = study.rows[int(row.speaker)]["text"]
+    (study.folder / "answer.txt").write_text(text)
+    scores = predicted(study, study.folder / "answer.txt", "--text", text)
+    assert scores.probability.tolist() == pytest.approx([row.probability] * 2, abs=1e-5)
+
+
+def test_the_default_cell_is_the_best_on_validation_whatever_test_says(study):
+    results = study.set(heads=["mean", "netvlad"]).run_serially()
+    for key, (validation, test) in zip(results.trials.key, ((0.2, 1), (0.9, 0)), strict=True):
+        record = results.records[key]
+        record["validation"]["scores"]["auc"] = validation
+        record["test"]["scores"] |= {"auc": test, "f1": test, "positive_share": 0}
+        results.folder.save(key, record)
+    result = invoke("predict", study.out, study.folder / "audio/0000.wav")
+    assert "clinic x mfcc x netvlad" in result.stderr
+    assert "1 of these 1 models collapsed" in result.stderr
+
+
+def test_what_cannot_be_scored_is_refused(study):
+    (study.folder / "mine.py").write_text(HEAD.format(SOUND))
+    study.set(heads=["mean", "./mine.py:Pool"], protocol="paper").run_serially()
+    soundfile.write(study.folder / "short.wav", voice(0, 2.5), 16_000)
+    (study.folder / "mine.py").unlink()
+    audio = study.folder / "audio/0000.wav"
+    for arguments, message in (
+        ([audio], "Name a cell with --head"),
+        ([study.folder / "short.wav", "--head", "mean"], "shorter than one clip"),
+        ([audio, "--head", "maen"], "Did you mean 'mean'"),
+        ([audio, "--head", "./mine.py:Pool"], "--trust-code"),
+        (["--text", "hello"], "no finished text trial"),
+    ):
+        result = invoke("predict", study.out, *arguments)
+        assert (result.exit_code, result.stdout) == (2, "")
+        assert message in result.stderr
+    assert (
+        predicted(study, audio, "--head", "./mine.py:Pool", "--trust-code").selection[0]
+        == "test-selected"
+    )

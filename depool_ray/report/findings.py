@@ -97,7 +97,7 @@ def _verdict(study: Study, wins: pd.DataFrame) -> Finding:
 def _luck(wins: pd.DataFrame) -> str:
     chance = wins[wins["average"] & (wins["baseline"] == ALWAYS_POSITIVE)].iloc[0]
     if chance["difference"] > 0 and not chance["beats"]:
-        return f" On this many speakers, the lead over chance may be luck (p = {chance['p']:.2f})."
+        return f" The lead over chance may be luck (p = {chance['p']:.2f})."
     return ""
 
 

@@ -11,6 +11,7 @@ provider:
   cache_stopped_nodes: false    # terminate nodes, so that no disk with features is left behind
   # Ray's own security group admits SSH, and traffic between the cluster's nodes. Nothing else.
 
+auth_mode: token                # `ray up` makes a token on this machine, and gives it to each node
 auth:
   ssh_user: ubuntu
 
@@ -26,6 +27,9 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.xlarge
+      # The region's Deep Learning Base GPU AMI (Ubuntu). torch's CUDA 13 build needs an NVIDIA
+      # driver of 580 or later, and the AMI that Ray picks by itself is years older.
+      ImageId: &ami ami-CHANGE-ME
       IamInstanceProfile: {Arn: "arn:aws:iam::CHANGE-ME:instance-profile/depool-ray-head"}
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
@@ -36,16 +40,16 @@ available_node_types:
     resources: {CPU: 16, GPU: 1}
     node_config:
       InstanceType: g5.4xlarge
+      ImageId: *ami
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Arn: "arn:aws:iam::CHANGE-ME:instance-profile/depool-ray-worker"}
       BlockDeviceMappings:      # the image, six checkpoints, and a cache of every feature set
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 400, VolumeType: gp3, Throughput: 500, Encrypted: true}
 
-# Only the built wheel and the token leave this machine, never the working folder.
+# Only the built wheel leaves this machine, never the working folder.
 file_mounts:
   /tmp/depool-ray-dist: ./dist
-  /home/ray/.ray/auth_token: ~/.ray/auth_token
 cluster_synced_files: []
 file_mounts_sync_continuously: false
 rsync_exclude: []
@@ -54,7 +58,7 @@ rsync_filter: []
 # Each list is written out: an omitted one inherits a nightly Ray and an open dashboard.
 initialization_commands: []
 setup_commands:
-  - pip install "ray[data,default,tune]==2.61.0" /tmp/depool-ray-dist/*.whl
+  - pip install "ray[data,default,tune]==2.61.0" torch==2.14.1 transformers==5.27.1 /tmp/depool-ray-dist/*.whl
   - pip install --force-reinstall --no-deps /tmp/depool-ray-dist/*.whl
 head_setup_commands: []
 worker_setup_commands: []
@@ -63,8 +67,8 @@ worker_setup_commands: []
 head_start_ray_commands:
   - ray stop
   - >-
-    RAY_AUTH_MODE=token ray start --head --port=6379 --dashboard-host=127.0.0.1
+    ray start --head --port=6379 --dashboard-host=127.0.0.1
     --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
-  - RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats
+  - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from depool_ray import pipeline
 from depool_ray.analysis.results import Results
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.load import load_grid
 from depool_ray.grid.schema import Grid, HeadSpec
 from depool_ray.heads.registry import Head
-from depool_ray.pipeline import Job, run_folder, write_outputs
 from depool_ray.plan.expand import make_plan
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
@@ -37,14 +37,12 @@ def run_grid(
 ) -> Results:
     """What `depool-ray grid` does. A Ray that is already started is used, and left running.
 
-    Raises BadInput where the command exits with 2. Failed trials are rows of `.trials`.
+    Raises BadInput where the command exits with 2. Failed trials are rows of `.trials`, and
+    recordings that were given up are rows of `.problems`.
     """
     source = load_grid(grid, overrides)
-    run = run_folder(source.grid, out)
-    Job(source, FeatureStore.at(store), run, address).complete()
-    results = open_run(str(run.place))
-    write_outputs(results, report)
-    return results
+    run = pipeline.run_folder(source.grid, out)
+    return pipeline.run_grid(source, FeatureStore.at(store), run, address, report)[0]
 
 
 def open_run(run: Location) -> Results:

@@ -98,19 +98,15 @@ def run_grid(
     """Run whatever a grid still lacks, and report on it."""
     with _messages(resumable=True):
         from depool_ray import pipeline, views
-        from depool_ray.analysis.results import Results
         from depool_ray.grid.load import load_grid
         from depool_ray.report.terminal import show_summary
         from depool_ray.store.features import FeatureStore
 
         source = load_grid(grid, overrides or ())
         run = pipeline.run_folder(source.grid, out)
-        job = pipeline.Job(source, FeatureStore.at(store), run, address)
-        job.complete()
-        results = Results.open(str(run.place))
-        pipeline.write_outputs(results, report)
+        results, outcome = pipeline.run_grid(source, FeatureStore.at(store), run, address, report)
         show_summary(results)
-        failures = views.show_failures(results) + views.show_outcome(job.outcome)
+        failures = views.show_failures(results) + views.show_outcome(outcome)
         say(f"Results: {run.place / 'report.html' if report else run.place}")
     raise typer.Exit(FAILED if failures else 0)
 

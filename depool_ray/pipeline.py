@@ -22,7 +22,8 @@ from depool_ray.plan.work import Outcome, check_disk, find_work
 from depool_ray.report.tables import write_tables
 from depool_ray.screen import warn
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.runs import RunFolder
+from depool_ray.store.place import Place
+from depool_ray.store.runs import OUTPUTS, RunFolder
 
 MAX_ROUNDS = 6
 
@@ -39,8 +40,9 @@ class Job:
 
     def complete(self) -> None:
         """Work can reveal a damaged recording or feature file; then the grid is planned again."""
+        self._protect_inputs()
         with ExitStack() as stack:
-            is_private = cache(lambda: stack.enter_context(connect(self.address)))
+            start_ray = cache(lambda: stack.enter_context(connect(self.address)))
             for _ in range(MAX_ROUNDS):
                 plan = make_plan(
                     self.source, self.store, online=True, given_up=self.outcome.given_up
@@ -49,19 +51,30 @@ class Job:
                 work = find_work(plan, self.store, self._settled(plan), train=self.run is not None)
                 announce_work(plan, work)
                 check_disk(work, self.store, self.run.place if self.run else None)
-                private = is_private() if work else True
+                if work:
+                    start_ray()
                 self._begin(plan, bool(work))
                 if not work:
                     return
                 from depool_ray.cluster.schedule import execute  # imports Ray, so after `connect`
 
                 self.outcome.plan_again = False
-                execute(work, plan.grid.resources, self.store, self.run, private, self.outcome)
+                execute(work, plan.grid.resources, self.store, self.run, self.outcome)
                 if self.run:
                     self.run.describe(run_record(plan, self.outcome.nodes))
                 if not self.outcome.plan_again:
                     return
         raise StorageUnavailable(f"features in {self.store.place} keep turning up damaged")
+
+    def _protect_inputs(self) -> None:
+        outputs = {self.run.place / name for name in OUTPUTS} if self.run else set()
+        for name, spec in self.source.grid.corpora.items():
+            for path in filter(None, (getattr(spec, "path", None), spec.splits)):
+                if Place.parse(path, self.source.folder) in outputs:
+                    raise BadInput(
+                        f"corpus '{name}': the run would overwrite {path}. Copy that table out of "
+                        "the run's folder, or choose another --out."
+                    )
 
     def _settled(self, plan: Plan) -> set[str]:
         """Finished trials, and those that this invocation has already seen fail."""
@@ -75,7 +88,7 @@ class Job:
                 self.store.mark_used(extraction.key, extraction.encoder.name)
         if self.run:
             self.run.place.check_writable()
-            if self.run.begin(plan_record(plan)) or not (self.run.place / "run.json").stamp():
+            if self.run.begin(plan_record(plan)) or not self.run.about():
                 self.run.describe(run_record(plan, []))
 
 
@@ -94,6 +107,16 @@ def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, An
 
 def run_folder(grid: Grid, out: str | PathLike[str] | None) -> RunFolder:
     return RunFolder.at(out or "runs/" + re.sub(r"[/\\:]|^\.", "_", grid.name))
+
+
+def run_grid(
+    source: GridFile, store: FeatureStore, run: RunFolder, address: str | None, report: bool
+) -> tuple[Results, Outcome]:
+    job = Job(source, store, run, address)
+    job.complete()
+    results = Results.open(str(run.place))
+    write_outputs(results, report)
+    return results, job.outcome
 
 
 def write_outputs(results: Results, report: bool = True) -> None:

@@ -16,7 +16,7 @@ from depool_ray.backbones.checkpoints import examine_folder
 from depool_ray.backbones.embedder import SpeechEmbedder, TextEmbedder, computing_in
 from depool_ray.backbones.registry import Backbone, Encoder
 from depool_ray.backbones.stream import embed_speakers
-from depool_ray.corpora.table import read_text
+from depool_ray.corpora.cells import read_text
 from depool_ray.errors import BadInput, Complaints, suggest
 from depool_ray.grid.schema import Precision
 from depool_ray.heads.registry import Head
@@ -195,7 +195,9 @@ def _speech_features(
 
 def _whole(audio: Place) -> Span:
     if audio.stamp() is None:
-        raise BadInput("no such file.")
+        raise BadInput(
+            "is a folder. Name the files in it." if audio.is_folder() else "no such file."
+        )
     facts = examine_recording(audio)
     if "unreadable" in facts:
         raise BadInput(f"unreadable: {facts['unreadable']}. Use WAV, FLAC, MP3 or OGG.")

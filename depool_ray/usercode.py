@@ -1,5 +1,6 @@
 """Users' own classes. Their source travels with the work, so workers need no copy of the file."""
 
+import ast
 import importlib
 import importlib.util
 import linecache
@@ -32,11 +33,33 @@ class UserClass:
         module = match["module"]
         if module.endswith(".py"):
             module = str(Place.parse(module, folder))
+        return cls._defined_in(module, match["name"])
+
+    @classmethod
+    def _defined_in(cls, module: str, name: str) -> "UserClass":
+        """Follows a re-export to the file that defines the class, as that is the one to watch."""
         source = current_source(module)
         if source is None:
             fix = "A file is relative to the grid file; a module must be installed."
-            raise BadInput(f"{reference}: {module} was not found. {fix}")
-        return cls(module, match["name"], source)
+            raise BadInput(f"{module} was not found. {fix}")
+        try:
+            nodes = list(ast.walk(ast.parse(source)))
+        except SyntaxError as error:
+            raise BadInput(f"{module} could not be imported: {describe(error)}") from error
+        defined = [n.name for n in nodes if isinstance(n, ast.ClassDef | ast.FunctionDef)]
+        assigned = [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
+        if name in defined + assigned:
+            return cls(module, name, source)
+        spec = None if module.endswith(".py") else importlib.util.find_spec(module)
+        for node in nodes:
+            if isinstance(node, ast.ImportFrom) and (spec or not node.level):
+                origin = importlib.util.resolve_name(
+                    "." * node.level + (node.module or ""), spec.parent if spec else None
+                )
+                for alias in node.names:
+                    if name == (alias.asname or alias.name) and origin != module:
+                        return cls._defined_in(origin, alias.name)
+        raise BadInput(f"{module} does not define '{name}'. {suggest(name, defined)}")
 
     @property
     def key(self) -> str:
@@ -49,9 +72,6 @@ class UserClass:
             module = self._load()
         except Exception as error:
             raise BadInput(f"{self.module} could not be imported: {describe(error)}") from error
-        if not hasattr(module, self.name):
-            classes = [name for name, value in vars(module).items() if isinstance(value, type)]
-            raise BadInput(f"{self.module} has no '{self.name}'. {suggest(self.name, classes)}")
         try:
             instance = getattr(module, self.name)(**args)
         except Exception as error:

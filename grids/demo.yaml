@@ -1,8 +1,8 @@
 # A few minutes on a laptop. The voices are generated, so no figure from it is a clinical result.
 name: demo
 corpora:
-  synthetic: {format: synthetic, speakers: 40, seconds: 9, effect: 2.5}
+  synthetic: {format: synthetic, speakers: 30, seconds: 7, effect: 2.5}
 backbones: [facebook/wav2vec2-base-960h, mfcc]
 heads: [mean, statistical, self-attention, transformer, bigru-attention, netvlad]
 seeds: [0, 1, 2]
-folds: 2
+folds: 5

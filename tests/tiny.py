@@ -1,5 +1,6 @@
 """Small stand-ins: random checkpoints, a corpus, and the pipeline run serially, without Ray."""
 
+import signal
 import subprocess
 import sys
 import uuid
@@ -147,13 +148,15 @@ class Study:
         for job in work.extractions:
             sources = list(job.sources.values())
             if job.encoder.kind == "text":
-                embed = TextEmbedder(job.encoder, job.max_tokens)
+                embed = TextEmbedder(job.encoder, job.max_tokens, job.precision)
                 for source in sources:
                     states, cut = embed(source.text)
                     store.write(source.ref, states, cut=cut)
             else:
                 spans = [source.spans for source in sources]
-                for position, features in embed_speakers(SpeechEmbedder(job.encoder), spans):
+                for position, features in embed_speakers(
+                    SpeechEmbedder(job.encoder, job.precision), spans
+                ):
                     store.write(sources[position].ref, features)
         for trial in work.trials:
             run.save(trial.key, *run_trial(trial, self.features(trial)))
@@ -172,7 +175,14 @@ class Study:
         self.log = self.folder / f"{uuid.uuid4().hex}.log"
         with self.log.open("w") as log:
             line = [*prefix, sys.executable, "-m", "depool_ray", *self.arguments(command), *options]
-            return subprocess.Popen(line, stdout=log, stderr=log, env=env, start_new_session=True)
+            return subprocess.Popen(
+                line,
+                stdout=log,
+                stderr=log,
+                env=env,
+                start_new_session=True,
+                preexec_fn=_heed_ctrl_c,
+            )
 
     def finish(self, process, status=0):
         try:
@@ -180,6 +190,11 @@ class Study:
         finally:
             process.kill()
         return self.log.read_text()
+
+
+def _heed_ctrl_c():
+    """A shell starts background jobs, and so these tests, with SIGINT ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def invoke(*arguments):

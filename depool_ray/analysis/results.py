@@ -1,6 +1,5 @@
 """A run, opened as DataFrames. Only the current plan's trials appear, finished or not."""
 
-import json
 from collections.abc import Iterator
 from functools import cached_property
 from os import PathLike
@@ -44,8 +43,7 @@ class Results:
     @cached_property
     def about(self) -> dict[str, Any]:
         """run.json: the resolved grid, library versions, model revisions and hardware."""
-        place = self.folder.place / "run.json"
-        return json.loads(place.read()) if place.stamp() else {}
+        return self.folder.about()
 
     def recipe(self, backbone: str, condition: str) -> Recipe:
         return Recipe(**self.plan["recipes"][condition][self.plan["backbones"][backbone]["kind"]])

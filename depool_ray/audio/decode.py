@@ -18,6 +18,8 @@ MAX_FILE_BYTES = 16 * 10**9
 CLIPS_PER_READ = 32
 TAIL_FRAMES = 4096
 SILENCE = 1e-12
+# libsndfile's code for a fault of the disk or of permissions, which says nothing of the content.
+SYSTEM_ERROR = 2
 
 
 class Undecodable(Exception):
@@ -44,7 +46,7 @@ def examine_recording(audio: Place) -> dict[str, Any]:
                 file.seek(0)
                 frames = sum(iter(lambda: len(file.read(1 << 20, dtype="float32")), 0))
     except soundfile.LibsndfileError as error:
-        return {"unreadable": _cause(error)}
+        return {"unreadable": _cause(error), "passing": error.code == SYSTEM_ERROR}
     except TypeError:  # soundfile's answer to a .raw file
         return {"unreadable": "it has no header"}
     if frames / rate > MAX_HOURS * 3600:
@@ -64,8 +66,8 @@ def read_clips(spans: Iterable[Span]) -> Iterator[np.ndarray]:
                         samples = _read(file, span, done * STRIDE, WINDOW + (clips - 1) * STRIDE)
                         yield _normalized_windows(samples)
         except soundfile.LibsndfileError as error:
-            if audio.stamp() is None:
-                raise FileNotFoundError(str(audio)) from error
+            if error.code == SYSTEM_ERROR:
+                raise OSError(f"{audio.name} could not be opened or read") from error
             raise Undecodable(turns[0], _cause(error)) from error
 
 

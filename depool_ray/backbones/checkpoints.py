@@ -115,6 +115,6 @@ def _matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 def _read_config(path: Path) -> Config:
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise BadInput(f"{path} is not valid JSON. Fetch or save the model again.") from error
+        return {**json.loads(path.read_bytes())}
+    except (ValueError, TypeError) as error:
+        raise BadInput(f"{path} is not a JSON object. Fetch or save the model again.") from error

@@ -28,6 +28,11 @@ def batch_for(free_bytes: float) -> int:
     return min(MAX_GPU_BATCH, 1 << (fitting.bit_length() - 1))
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """cuBLAS and cuDNN report a full card in words of their own."""
+    return isinstance(error, torch.OutOfMemoryError) or "ALLOC_FAILED" in str(error)
+
+
 @contextmanager
 def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
     """cuDNN uses TF32 unless told not to, so fp32 has to be asked for as well."""
@@ -99,8 +104,8 @@ class SpeechEmbedder(Embedder):
             try:
                 parts.append(self._embed(batch))
                 done += len(batch)
-            except torch.OutOfMemoryError:
-                if len(batch) == 1:
+            except RuntimeError as error:
+                if len(batch) == 1 or not is_out_of_memory(error):
                     raise
                 self.batch = len(batch) // 2
         return torch.cat(parts).numpy()

@@ -58,6 +58,7 @@ def try_speech_model(encoder: Encoder) -> tuple[int, int]:
     """The layers and width of a user's backbone, once it has behaved on a small batch."""
     model = load_speech_model(encoder)
     clips = torch.randn(3, WINDOW, generator=torch.Generator().manual_seed(0))
+    clips[2] = 0
     try:
         with torch.no_grad():
             together, alone = model(clips), model(clips[:1])
@@ -67,7 +68,9 @@ def try_speech_model(encoder: Encoder) -> tuple[int, int]:
         got = list(together.shape) if isinstance(together, Tensor) else type(together).__name__
         raise BadInput(f"forward(clips[3, {WINDOW}]) must give [3, layers, dim], not {got}.")
     if not together.isfinite().all():
-        raise BadInput("its features are not finite.")
+        raise BadInput(
+            "its features are not finite. A clip may be all zeros, as one of those tried was."
+        )
     if alone.shape != together[:1].shape or (alone - together[:1]).norm() > 1e-3 * alone.norm():
         raise BadInput(
             "a clip's features change with the other clips in the batch, or at random. Treat each "

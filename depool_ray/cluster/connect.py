@@ -9,6 +9,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -22,18 +23,22 @@ PRIVATE_ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
 }
-# Under `uv run`, Ray would upload the working folder, which may hold recordings.
-NO_UPLOAD = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+ALWAYS = {
+    # Under `uv run`, Ray would upload the working folder, which may hold recordings.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # A thread that outlives an interrupted run would start a new Ray, with Ray's own defaults.
+    "RAY_ENABLE_AUTO_CONNECT": "0",
+}
 # Features travel as files, so the object store only ever holds descriptions of work.
 OBJECT_STORE_BYTES = 300 * 10**6
 QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
 @contextmanager
-def connect(address: str | None = None) -> Iterator[bool]:
-    """Yields whether the Ray is private. One that the caller started is left running."""
+def connect(address: str | None = None) -> Iterator[None]:
+    """A Ray that the caller started is used as it is, and left running."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield False
+        yield
         return
     if address is None and (address := os.getenv("RAY_ADDRESS")):
         say(f"RAY_ADDRESS is set, to {address}.")
@@ -41,13 +46,13 @@ def connect(address: str | None = None) -> Iterator[bool]:
     if not private:
         say(f"Joining the Ray cluster at {address}.")
     quiet = {"RAY_BACKEND_LOG_LEVEL": os.getenv("RAY_BACKEND_LOG_LEVEL", "fatal")}
-    with environment(NO_UPLOAD | quiet | (PRIVATE_ENVIRONMENT if private else {})):
+    with environment(ALWAYS | quiet | (PRIVATE_ENVIRONMENT if private else {})):
         import ray
 
         try:
             with warnings.catch_warnings(action="ignore"), _muted():
                 _start_private(ray) if private else _join(ray, str(address))
-            yield private
+            yield
         finally:
             ray.shutdown()
 
@@ -88,12 +93,7 @@ def _start_private(ray: Any) -> None:
             "Call ray.init() yourself first, or leave importing Ray to depool-ray."
         )
     real_home = {"HOME": str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
-    # Ray's head asks cloud metadata addresses where it runs, unless HOME holds this file. The head
-    # looks only once it is up, so the folder lasts as long as this process.
-    global _home
-    _home = _home or tempfile.TemporaryDirectory(prefix="depool-ray-")
-    Path(_home.name, "ray_bootstrap_config.yaml").write_text("{}")
-    with environment(real_home | {"HOME": _home.name}):
+    with environment(real_home | {"HOME": _head_home().name}):
         ray.init(
             address="local",
             include_dashboard=False,
@@ -103,7 +103,13 @@ def _start_private(ray: Any) -> None:
         )
 
 
-_home: tempfile.TemporaryDirectory[str] | None = None
+@cache
+def _head_home() -> tempfile.TemporaryDirectory[str]:
+    """Ray's head asks cloud metadata addresses where it runs, unless its HOME holds this file.
+    It looks only once it is up, so the folder lasts as long as this process."""
+    home = tempfile.TemporaryDirectory(prefix="depool-ray-")
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    return home
 
 
 def _join(ray: Any, address: str) -> None:

@@ -1,7 +1,7 @@
 """Extraction with Ray Data: blocks of speakers stream through a pool of actors."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import replace
 
 import ray.data
@@ -16,38 +16,45 @@ BLOCK_UNITS = {"cpu": 32, "gpu": 2048}
 BLOCKS_PER_WORKER = 8
 
 
-def extract(
-    site: Site, extraction: Extraction, request: Request, start_with: int
-) -> Iterator[BlockReport]:
+class Pool:
     """Only descriptions pass through Ray. Actors read audio and write features themselves."""
-    blocks = into_blocks(list(extraction.sources.values()), request)
-    workers = min(request.workers, len(blocks))
-    dataset = ray.data.from_items(
-        [{"block": pickle.dumps(block)} for block in blocks], override_num_blocks=len(blocks)
-    )
-    context = dataset.context
-    context.enable_progress_bars = context.enable_operator_progress_bars = False
-    context.print_on_execution_start = False
-    context.execution_no_progress_timeout_s = -1  # a spot node may be long in coming
-    context.op_resource_reservation_enabled = False  # with one stage, none needs shielding
-    context.actor_init_retry_on_errors = True
-    pool = ray.data.ActorPoolStrategy(
-        min_size=1,
-        max_size=workers,
-        initial_size=max(1, min(workers, start_with)),
-        max_tasks_in_flight_per_actor=2,
-    )
-    reports = dataset.map_batches(
-        Extractor,
-        batch_size=None,
-        compute=pool,
-        fn_constructor_args=(site, replace(extraction, sources={}), request),
-        num_cpus=request.cpus,
-        num_gpus=request.gpus,
-        memory=request.memory or None,
-    )
-    for batch in reports.iter_batches(batch_size=None, prefetch_batches=0):
-        yield from map(pickle.loads, batch["report"])
+
+    def __init__(
+        self, site: Site, extraction: Extraction, request: Request, start_with: int
+    ) -> None:
+        blocks = into_blocks(list(extraction.sources.values()), request)
+        workers = min(request.workers, len(blocks))
+        rows = [{"block": pickle.dumps(block)} for block in blocks]
+        source = ray.data.from_items(rows, override_num_blocks=len(rows))
+        context = source.context
+        context.enable_progress_bars = context.enable_operator_progress_bars = False
+        context.print_on_execution_start = False
+        context.execution_no_progress_timeout_s = -1  # a spot node may be long in coming
+        context.op_resource_reservation_enabled = False  # with one stage, none needs shielding
+        context.actor_init_retry_on_errors = True
+        self.dataset = source.map_batches(
+            Extractor,
+            batch_size=1,
+            compute=ray.data.ActorPoolStrategy(
+                min_size=1,
+                max_size=workers,
+                initial_size=max(1, min(workers, start_with)),
+                max_tasks_in_flight_per_actor=2,
+            ),
+            fn_constructor_args=(site, replace(extraction, sources={}), request),
+            num_cpus=request.cpus,
+            num_gpus=request.gpus,
+            memory=request.memory or None,
+        )
+
+    def reports(self) -> Generator[BlockReport, None, None]:
+        for batch in self.dataset.iter_batches(batch_size=None, prefetch_batches=0):
+            yield from map(pickle.loads, batch["report"])
+
+    def stop(self) -> None:
+        """From another thread than the one that reads the reports. Ray has no public way."""
+        if executor := self.dataset._current_executor:
+            executor.shutdown(force=True)
 
 
 def into_blocks(sources: list[Source], request: Request) -> list[list[Source]]:

@@ -14,7 +14,7 @@ import ray
 from depool_ray.audio.decode import Undecodable
 from depool_ray.audio.windows import Span
 from depool_ray.cluster.sizing import Request
-from depool_ray.cluster.worker import TRIES, Site
+from depool_ray.cluster.worker import TRIES, Site, end_if_device_is_lost
 from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.plan.expand import Extraction, Source
 from depool_ray.store.features import FeatureRef
@@ -58,9 +58,8 @@ class Extractor:
                 with self._watched(f"load/{block}"):
                     self._load()
             attempt = ray.get(self.site.ledger.attempt.remote(f"{self.site.id}/{block}"))
-            if attempt > (TRIES + 1) * (
-                1 + sum(len({s.digest for s in x.spans}) or 1 for x in sources)
-            ):
+            recordings = sum(len({span.digest for span in s.spans}) or 1 for s in sources)
+            if attempt > (TRIES + 1) * (1 + recordings):  # it dies outside any one recording
                 raise GaveUp("it killed its worker every time")
             if attempt > 1 or not self._store_together(sources, report):
                 for source in sources:
@@ -98,7 +97,8 @@ class Extractor:
                     self._write(sources[position], result, report)
         except (BadInput, StorageUnavailable):
             raise
-        except Exception:
+        except Exception as error:
+            end_if_device_is_lost(error)
             return False
         return True
 
@@ -123,11 +123,8 @@ class Extractor:
                 (_, result), *_ = embed_speakers(self.embedder, [spans])
         except (BadInput, StorageUnavailable):
             raise
-        except FileNotFoundError as error:
-            raise BadInput(
-                f"a worker cannot see {spans[0].audio}. Was it moved during the run?"
-            ) from error
         except Exception as error:
+            end_if_device_is_lost(error)
             cause = error if isinstance(error, GaveUp) else describe(error)
             report.given_up[digest] = f"given up in '{name}': {cause}"
             return None

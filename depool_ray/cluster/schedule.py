@@ -12,7 +12,7 @@ from dataclasses import asdict, replace
 from rich.progress import Progress
 
 from depool_ray.backbones.checkpoints import local_folder
-from depool_ray.cluster.extract import extract
+from depool_ray.cluster.extract import Pool
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.tune import CRASHED, DAMAGED, DONE, FAILED, run_wave
 from depool_ray.cluster.watch import Watch, alive_nodes
@@ -37,12 +37,11 @@ def execute(
     resources: Resources,
     store: FeatureStore,
     run: RunFolder | None,
-    private: bool,
     outcome: Outcome,
 ) -> None:
     with ExitStack() as stack:
         stack.enter_context(_without_ray_noise())
-        watch = stack.enter_context(closing(Watch(private)))
+        watch = stack.enter_context(closing(Watch()))
         site = Site(store, run, uuid.uuid4().hex, watch.ledger, {})
         scheduler = _Scheduler(work, resources, site, watch, outcome)
         encoders = [extraction.encoder for extraction in work.extractions]
@@ -56,7 +55,7 @@ def execute(
             if folder == location:
                 site.landmarks[f"the checkpoint {folder}"] = Place(folder) / "config.json"
         for what, place in (("the store", store.place), ("the run's folder", run and run.place)):
-            if place and not private:
+            if place and not watch.private:
                 site.landmarks[what] = place / f"{site.id}{PARTIAL_SUFFIX}"
                 site.landmarks[what].write(b"")
                 stack.callback(site.landmarks[what].delete)
@@ -103,6 +102,7 @@ class _Scheduler:
         self.broken: dict[str, str] = {}
         self.extracting, self.cancelled = True, False
         self.error: BaseException | None = None
+        self.pool: Pool | None = None
 
     def run(self, bars: Progress) -> None:
         thread = threading.Thread(target=self._extract_all, args=(bars,), daemon=True)
@@ -115,7 +115,11 @@ class _Scheduler:
                 thread.join()
             self._train_all(bars)
         finally:
+            # The pool has to stop before Ray does.
             self.cancelled = True
+            if self.pool:
+                self.pool.stop()
+            thread.join(5)
 
     def _extract_all(self, bars: Progress) -> None:
         try:
@@ -145,8 +149,9 @@ class _Scheduler:
         landmarks = {f"the recording {place.name}": place for place in list(audio.values())[:20]}
         site = replace(self.site, landmarks=self.site.landmarks | landmarks)
         given_up: dict[str, str] = {}
-        with self.watch.wanting(request):
-            for report in extract(site, extraction, request, self.capacity.room_for(request)):
+        self.pool = Pool(site, extraction, request, self.capacity.room_for(request))
+        with self.watch.wanting(request), closing(self.pool.reports()) as reports:
+            for report in reports:
                 if report.fatal:
                     raise report.fatal
                 given_up |= report.given_up

@@ -10,7 +10,7 @@ from ray import tune
 
 from depool_ray.cluster.connect import environment
 from depool_ray.cluster.sizing import Request
-from depool_ray.cluster.worker import Site
+from depool_ray.cluster.worker import Site, end_if_device_is_lost
 from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
 from depool_ray.training.trial import Trial
@@ -37,6 +37,9 @@ class TrialActor(tune.Trainable):
             return {"done": True, "status": self._run(self.wave[self.config["position"]])}
         except (BadInput, StorageUnavailable) as error:
             return {"done": True, "status": type(error).__name__, "cause": str(error)}
+        except OSError as error:
+            cause = f"a worker cannot write to the run's folder or to DEPOOL_RAY_CACHE: {error}"
+            return {"done": True, "status": BadInput.__name__, "cause": cause}
 
     def _run(self, trial: Trial) -> str:
         import torch
@@ -44,10 +47,10 @@ class TrialActor(tune.Trainable):
         from depool_ray.training.run import run_trial
 
         assert self.site.run
-        node = ray.get_runtime_context().get_node_id()[:12]
+        node = ray.get_runtime_context().get_node_id()[-12:]
         if self.device is None:
-            self.device = self.site.enter(self.request)
             self.cache = NodeCache(self.site.store, self.site.id, node)
+            self.device = self.site.enter(self.request)
         threads = math.ceil(self.request.cpus)
         torch.set_num_threads(threads)  # an earlier trial's head may have changed it
         try:
@@ -55,9 +58,10 @@ class TrialActor(tune.Trainable):
             record, model = run_trial(trial, features, self.device, self.request.gpus)
         except DamagedFeatures:
             return DAMAGED
-        except StorageUnavailable:
+        except (BadInput, StorageUnavailable):
             raise
         except Exception as error:
+            end_if_device_is_lost(error)
             record, model = {"status": FAILED, "cause": describe(error)}, None
         card = torch.cuda.get_device_name() if self.device == "cuda" else "cpu"
         worker = {"node": node, "device": card, "threads": threads}

@@ -27,7 +27,8 @@ class Ledger:
         del self.attempts[name]
 
     def notify(self, message: str) -> None:
-        self.notices.append(message)
+        if message not in self.notices:
+            self.notices.append(message)
 
     def take_notices(self) -> list[str]:
         notices, self.notices = self.notices, []
@@ -35,8 +36,9 @@ class Ledger:
 
 
 class Watch:
-    def __init__(self, private: bool) -> None:
-        self.private = private
+    def __init__(self) -> None:
+        # A Ray that this process started, for us or for our caller, is this one machine for good.
+        self.private = ray._private.worker._global_node.is_head()
         beside_driver = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self.ledger: Any = (
             ray.remote(Ledger)
@@ -78,7 +80,7 @@ class Watch:
         unmet: set[Request] = set()
         while not self.stopped.wait(1):
             with suppress(ray.exceptions.RayError):
-                for notice in ray.get(self.ledger.take_notices.remote(), timeout=1)[:1]:
+                for notice in ray.get(self.ledger.take_notices.remote(), timeout=1)[:3]:
                     warn(notice)
             if not self.private and not self.stopped.is_set():
                 nodes, known = alive_nodes(), unmet

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import platform
 from dataclasses import dataclass
 from typing import Any
@@ -49,8 +50,21 @@ class Site:
         place.on_wait = self.ledger.notify.remote
         torch.set_num_threads(math.ceil(request.cpus))
         keep_freed_memory()
-        # A node may carry a GPU as a label alone.
-        return "cuda" if request.gpus and torch.cuda.is_available() else "cpu"
+        if request.gpus and not torch.cuda.is_available():
+            self.ledger.notify.remote(
+                f"torch finds no GPU on {node}, and uses its CPU. Check the node's driver against "
+                "torch's CUDA version."
+            )
+            return "cpu"
+        return "cuda" if request.gpus else "cpu"
+
+
+def end_if_device_is_lost(error: Exception) -> None:
+    """After a CUDA error this process would fail all its later work. Ray starts a fresh one."""
+    import torch
+
+    if isinstance(error, torch.AcceleratorError):
+        os._exit(1)
 
 
 def keep_freed_memory() -> None:

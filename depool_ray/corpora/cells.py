@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -43,6 +44,8 @@ def read_text(place: Place) -> str:
 
 def _bounded(place: Place) -> bytes:
     stamp = place.stamp()
+    if place.is_folder():
+        raise BadInput(f"{place} is a folder. Name a file in it.")
     if stamp is None:
         raise BadInput(
             f"{place}: no such file. Check the path; a relative one starts at the grid file."
@@ -149,7 +152,9 @@ def _shown(cell: object) -> str:
 def _tidy(place: Place, rows: Iterable[tuple[int, Sequence[object]]]) -> Lines:
     kept = 0
     for line, row in rows:
-        cells = [FORMULA_GUARD.sub("", str(cell).replace("\0", "").strip()) for cell in row]
+        # Composed, so that an accented id is one id whichever system typed it.
+        cells = [unicodedata.normalize("NFC", str(cell)).replace("\0", "").strip() for cell in row]
+        cells = [FORMULA_GUARD.sub("", cell) for cell in cells]
         if not any(cells):
             continue
         kept += 1

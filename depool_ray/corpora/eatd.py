@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
+from depool_ray.corpora.cells import read_text
 from depool_ray.corpora.labels import LEFT_OUT
 from depool_ray.corpora.records import Corpus, Reading, Roles, Speaker, Turn
-from depool_ray.corpora.table import read_text
 from depool_ray.corpora.tree import Source, Tree
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Eatd

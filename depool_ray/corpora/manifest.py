@@ -13,15 +13,18 @@ from depool_ray.grid.schema import Manifest
 from depool_ray.store.place import Place
 
 OUR_COLUMNS = ("speaker", "label", "audio", "start", "end", "text", "theme")
+# Were these taken for attributes, whole recordings would be used, with the interviewer in them.
+TIME_TITLES = {
+    column: [name + unit for name in names for unit in ("", " time", " s", " sec", " seconds")]
+    for column, names in (("start", ["start", "begin"]), ("end", ["end", "stop"]))
+}
 YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
 def read(spec: Manifest, reading: Reading) -> Corpus:
     place = Place.parse(spec.path, reading.folder)
     place.check_reachable()
-    if place.is_folder():
-        raise BadInput(f"{place} is a folder. The path of a manifest is that of its table.")
-    titles = {column: [column] for column in OUR_COLUMNS}
+    titles = {column: [column] for column in OUR_COLUMNS} | TIME_TITLES
     titles.update((column, [title]) for column, title in spec.columns.items())
     needed: dict[str, list[str]] = {
         column: titles[column] for column in ("speaker", "label", *spec.columns)

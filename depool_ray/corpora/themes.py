@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 from pydantic import ValidationError, model_validator
 
-from depool_ray.corpora.table import read_text
+from depool_ray.corpora.cells import read_text
 from depool_ray.corpora.transcripts import Utterance, plain_text, without_markers
 from depool_ray.errors import BadInput, describe
 from depool_ray.grid.schema import Section

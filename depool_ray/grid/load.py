@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid import schema
 from depool_ray.grid.schema import Grid
+from depool_ray.screen import warn
 from depool_ray.store.place import Place
 
 MAX_GRID_BYTES = 1_000_000
@@ -84,6 +85,8 @@ def load_grid(
         content = {"name": place.name.rsplit(".", 1)[0]} | _tidy(_read(place), where)
     for override in overrides:
         _apply(content, override)
+    if type(seed := content.get("seeds")) is int and seed > 1:
+        warn(f"`seeds: {seed}` runs that one seed. For several, list them: [0, 1, 2].")
     try:
         return GridFile(Grid.model_validate(_tidy(content, where)), folder)
     except ValidationError as error:

@@ -201,7 +201,7 @@ class Resources(Section):
 class Grid(Section):
     """Every corpus x backbone x head x condition x seed x fold is one trial."""
 
-    name: Name = "grid"
+    name: Annotated[Text, Field(min_length=1, max_length=200)] = "grid"
     corpora: dict[Name, Annotated[CorpusSpec, Field(discriminator="format")]] = Field(min_length=1)
     backbones: Annotated[list[Name | BackboneSpec], Listed] = Field(min_length=1)
     heads: Annotated[list[Name | HeadSpec], Listed] = Field(min_length=1)

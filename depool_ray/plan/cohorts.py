@@ -1,7 +1,7 @@
 """A corpus made ready for trials: its usable speakers, its folds, and what was left out."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
@@ -16,6 +16,7 @@ from depool_ray.plan.recordings import Recordings, identical_audio
 from depool_ray.store.place import Place
 from depool_ray.training.splits import read_splits, rotations, shuffled
 
+MAX_DRAWS = 200
 DAIC_FORMATS = {"e-daic", "daic-woz"}
 
 
@@ -56,18 +57,17 @@ class Folds:
     origin: str
     split_seed: int
 
-    def permuted(self, number: int) -> "Folds":
-        """The same procedure on shuffled labels. Given folds stand, and keep their class counts."""
-        seed, speakers = [self.split_seed, number], sorted(self.labels)
-        if self.origin == "ours":
-            labels = shuffled(self.labels, [speakers], seed)
-            return replace(
-                self, labels=labels, roles=rotations(labels, len(self.roles), self.split_seed)
-            )
+    def permuted(self, kinds_of: Mapping[str, Hashable], seed: Sequence[int]) -> "Folds":
+        """Labels shuffled among speakers who have the same kinds of data, and folds made again.
+        Given folds stand, and keep their class counts."""
+        given = [] if self.origin == "ours" else self.roles
         alike = defaultdict(list)
-        for speaker in speakers:
-            alike[tuple(roles.get(speaker) for roles in self.roles)].append(speaker)
-        return replace(self, labels=shuffled(self.labels, list(alike.values()), seed))
+        for speaker, kinds in kinds_of.items():
+            alike[kinds, *(roles.get(speaker) for roles in given)].append(speaker)
+        labels = shuffled(self.labels, list(alike.values()), [self.split_seed, *seed])
+        return replace(
+            self, labels=labels, roles=given or rotations(labels, len(self.roles), self.split_seed)
+        )
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Cohort:
         counts: dict[Role, list[int]] = {"train": [0, 0], "validation": [0, 0], "test": [0, 0]}
         for member in self.having(kind):
             if role := self.folds.roles[fold].get(member.speaker.id):
-                counts[role][member.speaker.label] += 1
+                counts[role][self.folds.labels[member.speaker.id]] += 1
         return counts
 
 
@@ -123,6 +123,18 @@ def read_cohorts(
         usable = [member for member in members if any(map(member.has, kinds))]
         cohorts.append(Cohort(name, theme, spec.format, usable, kinds, folds, problems))
     return cohorts
+
+
+def permuted_folds(cohort: Cohort, grid: Grid, number: int) -> Folds:
+    """Drawn until they pass the check that the true folds passed."""
+    kinds_of = {m.speaker.id: tuple(map(m.has, cohort.kinds)) for m in cohort.members}
+    for draw in range(MAX_DRAWS):
+        folds = cohort.folds.permuted(kinds_of, [number, draw])
+        if not any(unusable_folds(replace(cohort, folds=folds), grid)):
+            return folds
+    raise BadInput(
+        f"corpus '{cohort.name}' has too few usable speakers to shuffle. Set permutations: 0."
+    )
 
 
 def unusable_folds(cohort: Cohort, grid: Grid) -> Iterator[str]:

@@ -17,6 +17,7 @@ from depool_ray.plan.cohorts import (
     Cohort,
     Member,
     note_shared_speakers,
+    permuted_folds,
     read_cohorts,
     unusable_folds,
 )
@@ -137,7 +138,10 @@ def _limit_trials(count: int) -> None:
 
 def _trials(plan: Plan, cohort: Cohort) -> Iterator[tuple[Axes, Trial]]:
     grid, models = plan.grid, plan.models
-    dealings = [cohort.folds, *map(cohort.folds.permuted, range(1, grid.permutations + 1))]
+    dealings = [
+        cohort.folds,
+        *(permuted_folds(cohort, grid, n + 1) for n in range(grid.permutations)),
+    ]
 
     @cache
     def split(kind: Kind, permutation: int, fold: int) -> Split:

@@ -1,6 +1,5 @@
 """Turns, measured against the recordings that they lie in."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -62,15 +61,17 @@ class Recordings:
 
 
 def identical_audio(spans_of: Mapping[str, Sequence[Span]]) -> Iterator[Problem]:
-    """Speakers who share audio. Two may share a file, so long as they take turns in it."""
-    by_content = defaultdict(list)
-    for speaker, spans in spans_of.items():
-        for span in spans:
-            by_content[span.digest, span.first, span.frames].append((speaker, span.audio))
+    """Speakers who share audio. Two may share a file, so long as they mostly take turns in it."""
+    turns = [(span, speaker) for speaker, spans in spans_of.items() for span in spans]
+    furthest: dict[str, tuple[int, str]] = {}
     shared = {}
-    for users in by_content.values():
-        if len(speakers := tuple(dict(users))) > 1:
-            shared[speakers] = users[0][1]
+    for span, speaker in sorted(turns, key=lambda turn: turn[0].first):
+        reached, other = furthest.get(span.digest, (0, speaker))
+        end = span.first + span.frames
+        if other != speaker and span.clips and min(reached, end) - span.first > span.frames / 2:
+            shared[other, speaker] = span.audio
+        if end > reached:
+            furthest[span.digest] = end, speaker
     for speakers, audio in shared.items():
         what = f"speakers {some(speakers)} have identical audio"
         yield Problem(short_name(audio), what, "kept, but it may leak between folds")

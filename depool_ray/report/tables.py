@@ -1,4 +1,4 @@
-"""The CSV files that every run writes. Light enough to be rewritten while a grid runs."""
+"""The CSV files that every run writes."""
 
 import re
 

@@ -73,15 +73,12 @@ class FeatureStore:
         self, files: Mapping[Place, Stamp], examine: Callable[[Place], dict[str, Any]]
     ) -> dict[Place, dict[str, Any]]:
         """`examine(file)` for each file, remembered for as long as its size and time stand."""
-        index = (
-            self.root / f"facts/{key_of(examine.__name__, str(min(files).parent))}.json"
-            if files
-            else None
-        )
+        if not files:
+            return {}
+        index = self.root / f"facts/{key_of(examine.__name__, str(min(files).parent))}.json"
         known: dict[str, Any] = {}
-        if index:
-            with suppress(Damaged):
-                known = read_record(index)
+        with suppress(Damaged):
+            known = read_record(index)
         names = {place: key_of(str(place), stamp) for place, stamp in files.items()}
         new = [place for place, name in names.items() if name not in known]
         started = time.time_ns()
@@ -89,9 +86,10 @@ class FeatureStore:
             known |= zip([names[place] for place in new], pool.map(examine, new), strict=True)
         facts = {place: known[name] for place, name in names.items()}
         for place in new:
-            if place.bucket and started - files[place].modified_ns < SETTLED_NS:
+            unsettled = place.bucket and started - files[place].modified_ns < SETTLED_NS
+            if unsettled or facts[place].get("passing"):
                 del known[names[place]]
-        if index and new:
+        if new:
             with suppress(PermissionError):  # `check` may look at a store that it cannot write
                 write_record(index, known)
         return facts

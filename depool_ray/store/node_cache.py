@@ -4,6 +4,7 @@ A folder's files are mapped where they lie. A bucket's are fetched once into a b
 the node's trials share.
 """
 
+import io
 import os
 import shutil
 import time
@@ -66,13 +67,16 @@ class NodeCache:
             if self._mark(path).exists():
                 return self._map(path)
         with FileLock(self.marks.parent.parent / f"{int(ref.source[:2], 16) % LOCKS}.lock"):
-            if source.bucket and not self._is_sound(path):
-                self._fetch(source, path)
-            if not self._is_sound(path):
-                path.unlink(missing_ok=True)
-                source.delete()
+            with suppress(Damaged, FileNotFoundError):
+                self._verify_once(path)
+                return self._map(path)
+            try:
+                if source.bucket:
+                    return self._fetch(source, path)
                 raise Damaged(str(source))
-            return self._map(path)
+            except Damaged:
+                source.delete()
+                raise
 
     def _map(self, path: Path) -> Mapped:
         if path.parent == self.copies:
@@ -84,20 +88,21 @@ class NodeCache:
         status = path.stat()
         return self.marks / key_of(str(path), status.st_size, status.st_mtime_ns)
 
-    def _is_sound(self, path: Path) -> bool:
-        try:
-            mark = self._mark(path)
-            if not mark.exists():
-                verify_array(str(path))
-                Place(str(mark)).write(b"")
-        except (Damaged, FileNotFoundError):
-            return False
-        return True
+    def _verify_once(self, path: Path) -> None:
+        if not (mark := self._mark(path)).exists():
+            with path.open("rb") as file:
+                verify_array(file)
+            Place(str(mark)).write(b"")
 
-    def _fetch(self, source: Place, path: Path) -> None:
+    def _fetch(self, source: Place, path: Path) -> Mapped:
         content = source.read()
-        self._make_room(len(content))
-        Place(str(path)).write(content)
+        verify_array(io.BytesIO(content))
+        while True:
+            self._make_room(len(content))
+            Place(str(path)).write(content)
+            with suppress(FileNotFoundError):  # another trial evicted it at once
+                Place(str(self._mark(path))).write(b"")
+                return self._map(path)
 
     def _make_room(self, needed: int) -> None:
         """Drop the copies used longest ago. Trials that have one mapped keep it until they end."""

@@ -52,6 +52,13 @@ class RunFolder:
         about = {"format_version": RUN_FORMAT, **about}
         (self.place / "run.json").write(json.dumps(about, indent=2).encode())
 
+    def about(self) -> Record:
+        """run.json, or nothing if it is missing or damaged: `grid` then writes it again."""
+        try:
+            return json.loads((self.place / "run.json").read())
+        except (FileNotFoundError, ValueError):
+            return {}
+
     def plan(self) -> Record:
         place = self.place / "plan.json"
         if not place.stamp():

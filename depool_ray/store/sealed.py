@@ -7,7 +7,8 @@ all that came before. A sealed record is a JSON object that holds the digest of 
 import io
 import json
 import os
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
@@ -35,15 +36,15 @@ def write_array(place: Place, array: np.ndarray, note: dict[str, Any]) -> None:
     place.write(*parts, digest.digest())
 
 
-def verify_array(path: str) -> None:
+def verify_array(file: BinaryIO) -> None:
     digest = xxhash.xxh3_128()
-    with open(path, "rb") as file:
-        remaining = os.fstat(file.fileno()).st_size - DIGEST_BYTES
-        while remaining > 0 and (chunk := file.read(min(remaining, CHUNK_BYTES))):
-            digest.update(chunk)
-            remaining -= len(chunk)
-        if file.read() != digest.digest():
-            raise Damaged(path)
+    remaining = file.seek(0, os.SEEK_END) - DIGEST_BYTES
+    file.seek(0)
+    while remaining > 0 and (chunk := file.read(min(remaining, CHUNK_BYTES))):
+        digest.update(chunk)
+        remaining -= len(chunk)
+    if file.read() != digest.digest():
+        raise Damaged("the checksum does not match")
 
 
 def map_array(path: str) -> tuple[np.ndarray, dict[str, Any]]:
@@ -73,7 +74,7 @@ def read_record(place: Place) -> dict[str, Any]:
 
 
 def file_digest(place: Place) -> str:
-    def digest(chunks: Any) -> str:
+    def digest(chunks: Iterator[bytes]) -> str:
         state = xxhash.xxh3_128()
         for chunk in chunks:
             state.update(chunk)

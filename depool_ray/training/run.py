@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from depool_ray.backbones.embedder import computing_in
+from depool_ray.backbones.embedder import computing_in, is_out_of_memory
 from depool_ray.store.node_cache import Mapped
 from depool_ray.store.runs import Record
 from depool_ray.training.loop import Learner, fit
@@ -32,8 +32,9 @@ def run_trial(
         if _fits(features, device, gpu_share):
             try:
                 return _train(trial, features, device, resident=True)
-            except torch.OutOfMemoryError:
-                pass  # leaving the handler frees the failed attempt's tensors
+            except RuntimeError as error:  # leaving the handler frees the attempt's tensors
+                if not is_out_of_memory(error):
+                    raise
         return _train(trial, features, device, resident=False)
     finally:
         torch.cuda.empty_cache()

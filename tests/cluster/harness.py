@@ -15,7 +15,7 @@ import psutil
 import yaml
 
 from depool_ray import open_run
-from depool_ray.cluster.connect import NO_UPLOAD, PRIVATE_ENVIRONMENT
+from depool_ray.cluster.connect import ALWAYS, PRIVATE_ENVIRONMENT
 from tests.tiny import Study, probabilities
 
 SABOTEUR = Path(__file__).with_name("saboteur.py")
@@ -112,12 +112,13 @@ def autoscaling_cluster(folder):
     empty_lists += [
         f"{node}_{step}_commands" for node in ("head", "worker") for step in ("setup", "start_ray")
     ]
+    (port,), token = free_ports(1), secrets.token_hex(32)
     config = {
         "cluster_name": "loopback",
         "max_workers": 2,
         "idle_timeout_minutes": 0.15,
         "upscaling_speed": 1.0,
-        "provider": {"type": "fake_multinode"}
+        "provider": {"type": "fake_multinode", "gcs_address": f"127.0.0.1:{port}"}
         | dict.fromkeys(
             ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"), True
         ),
@@ -133,8 +134,7 @@ def autoscaling_cluster(folder):
     home.mkdir()
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # keeps the head from cloud metadata
     (folder / "autoscaler.yaml").write_text(yaml.safe_dump(config))
-    (port,), token = free_ports(1), secrets.token_hex(32)
-    env = os.environ | PRIVATE_ENVIRONMENT | NO_UPLOAD | {"RAY_AUTH_TOKEN": token}
+    env = os.environ | PRIVATE_ENVIRONMENT | ALWAYS | {"RAY_AUTH_TOKEN": token}
     command = [
         Path(sys.executable).with_name("ray"),
         "start",

@@ -100,6 +100,23 @@ class TestOnARayThatTheCallerStarted:
         )
         assert first.stat().st_mtime_ns == written
 
+    def test_what_can_never_work_stops_the_grid_as_bad_input(self, study, checkpoints):
+        for keys, message in (
+            ({"resources": {"trial": {"cpus": 10_000}}}, "resources.trial asks for 10000 CPU"),
+            (
+                {
+                    "backbones": [checkpoints("bert")],
+                    "heads": ["b"],
+                    "training": {"max_tokens": 999},
+                },
+                "at most 512 tokens",
+            ),
+        ):
+            with pytest.raises(depool_ray.BadInput, match=message):
+                depool_ray.run_grid(
+                    study.set(**{"resources": {}} | keys).path, study.out, study.store
+                )
+
     def test_the_papers_grids_run_on_miniature_corpora(self, tmp_path, checkpoints):
         expected = {
             "e-daic": miniatures.build_edaic(tmp_path / "e-daic"),

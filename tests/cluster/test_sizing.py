@@ -6,7 +6,7 @@ import yaml
 
 from depool_ray import BadInput
 from depool_ray.backbones.registry import Backbone, Encoder
-from depool_ray.cluster.connect import PRIVATE_ENVIRONMENT, environment
+from depool_ray.cluster.connect import ALWAYS, PRIVATE_ENVIRONMENT, environment
 from depool_ray.cluster.sizing import GB, Capacity, Node
 from depool_ray.grid.schema import StageResources
 from depool_ray.heads.registry import Head
@@ -61,7 +61,7 @@ def test_what_the_machine_can_never_supply_is_refused(wishes):
 
 
 def test_cluster_yaml_passes_rays_validation_and_opens_nothing():
-    with environment(PRIVATE_ENVIRONMENT):
+    with environment(ALWAYS | PRIVATE_ENVIRONMENT):
         from ray.autoscaler._private.util import prepare_config, validate_config
 
     config = prepare_config(
@@ -72,8 +72,6 @@ def test_cluster_yaml_passes_rays_validation_and_opens_nothing():
         command for key, listed in config.items() if key.endswith("_commands") for command in listed
     ]
     assert not [command for command in commands if "0.0.0.0" in command or "ray-wheels" in command]
-    assert ["RAY_AUTH_MODE=token" in command for command in commands if "ray start" in command] == [
-        True
-    ] * 2
+    assert config["auth_mode"] == "token"
     head, gpu = config["available_node_types"].values()
     assert (head["resources"], gpu["min_workers"]) == ({"CPU": 0}, 0)

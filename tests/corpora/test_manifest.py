@@ -133,3 +133,25 @@ def test_themes_become_corpora_that_share_folds_and_constant_columns_attributes(
     assert first.folds.roles == second.folds.roles
     assert first.members[0].speaker.attributes == {"age": 30.5}
     assert checked(study)["clinic/two"]["speakers"][3] == {"id": "0003", "label": 1, "words": 5}
+
+
+def test_other_titles_for_times_cut_turns_too(study):
+    study.rows = [row | {"Start_Time": 0, "stop time": 3} for row in study.rows]
+    study.save_manifest()
+    assert {speaker["clips"] for speaker in checked(study)["clinic"]["speakers"]} == {1}
+
+
+def test_an_accented_id_is_one_speaker_however_it_is_composed(study):
+    study.rows[0]["speaker"], study.rows[2]["speaker"] = "Jos\u00e9", "Jose\u0301"
+    study.save_manifest()
+    assert checked(study)["clinic"]["speakers"][-1] == {"id": "Jos\u00e9", "label": 0, "clips": 4}
+
+
+@pytest.mark.parametrize(("start", "flagged"), [(0.01, True), (3, False)])
+def test_speakers_may_share_a_file_but_not_a_stretch_of_it(study, start, flagged):
+    study.rows[2]["end"] = 3
+    study.rows.append(
+        {"speaker": "x", "label": 0, "audio": "audio/0002.wav", "start": start, "end": start + 3}
+    )
+    study.save_manifest()
+    assert len(checked(study)["clinic"]["problems"]) == flagged

@@ -150,3 +150,38 @@ def test_a_job_that_cannot_fit_the_disk_is_refused(study, monkeypatch):
     result = invoke(*study.arguments())
     assert result.exit_code == 2
     assert "that disk has 1.0 kB free" in result.stderr
+
+
+def test_shuffled_folds_hold_both_classes_among_the_speakers_that_are_left(tmp_path):
+    study = Study(tmp_path, speakers=30)
+    for row in study.rows[:8]:
+        row["end"] = 1
+    study.save_manifest()
+    for trial in study.set(folds=5, permutations=20).plan().trials.values():
+        assert sum(trial.split.labels) == 11
+        for role in ("validation", "test"):
+            assert {trial.split.labels[i] for i in trial.split.having(role)} == {0, 1}
+
+
+def test_a_recording_that_would_not_open_is_tried_again(study, monkeypatch):
+    def denied(*_):
+        raise soundfile.LibsndfileError(2)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(soundfile, "SoundFile", denied)
+        with pytest.raises(BadInput, match="System error"):
+            study.plan()
+    assert counts(study) == (12, 1)
+
+
+def test_a_run_never_overwrites_its_own_input(study):
+    study.out = study.folder
+    result = invoke(*study.set_corpus(splits="splits.csv").arguments())
+    assert result.exit_code == 2
+    assert "would overwrite splits.csv" in result.stderr
+
+
+def test_a_damaged_run_json_is_written_again(finished):
+    (finished.out / "run.json").write_text('{"grid": {"na')
+    assert invoke(*finished.arguments(), "--no-report").exit_code == 0
+    assert json.loads((finished.out / "run.json").read_text())["format_version"] == 1

@@ -83,3 +83,14 @@ def test_editing_a_file_invalidates_exactly_the_work_that_used_it(study, monkeyp
     work = study.work()
     assert [extraction.encoder.name for extraction in work.extractions] == ["./encoder.py:Encoder"]
     assert [trial.inputs.backbone.name for trial in work.trials] == ["./encoder.py:Encoder"] * 3
+
+
+def test_a_class_that_a_package_re_exports_is_watched_where_it_is_defined(study, monkeypatch):
+    (study.folder / "our_lab").mkdir()
+    (study.folder / "our_lab/__init__.py").write_text("from .heads import Pool as Best")
+    monkeypatch.syspath_prepend(study.folder)
+    keys = set()
+    for body in (SOUND, f"2 * {SOUND}"):
+        (study.folder / "our_lab/heads.py").write_text(HEAD.format(body))
+        keys |= {trial.key for trial in study.set(heads=["our_lab:Best"]).work().trials}
+    assert len(keys) == 2

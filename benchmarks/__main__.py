@@ -21,7 +21,7 @@ parser.add_argument(
 )
 parser.add_argument("--device", default="cpu")
 parser.add_argument("--precision", default="fp32", choices=["fp32", "tf32", "bf16"])
-parser.add_argument("--epochs", type=int, default=3)
+parser.add_argument("--epochs", type=int, default=8)
 parser.add_argument("--rounds", type=int, default=2)
 parser.add_argument("--trials", type=int, default=1800)
 options = parser.parse_args()

@@ -61,7 +61,8 @@ def interview_lengths(speakers: int) -> list[int]:
 
 
 def compare(device: str, epochs: int, rounds: int) -> None:
-    """Whole trials of `epochs` epochs on both sides, set-up included."""
+    """Ours runs trials of `epochs` epochs, set-up included. The reference has no set-up to spread,
+    and is slow, so it runs one epoch at a time."""
     torch.set_num_threads(1)
     keep_freed_memory()
     limits = measure_limits(device)
@@ -69,7 +70,7 @@ def compare(device: str, epochs: int, rounds: int) -> None:
     data = Interviews(interview_lengths(40))
     clip_major = [torch.from_numpy(array).transpose(0, 1).contiguous() for array in data.features]
     parts = [data.split.having(role) for role in ("train", "validation", "test")]
-    print(f"Seconds a trial of {epochs} epochs, 40 speakers, {sum(map(len, clip_major))} clips")
+    print(f"Seconds an epoch, 40 speakers, {sum(map(len, clip_major))} clips")
     print(
         f"{'head':16} {'reference':>9} {'ours':>7} {'ratio':>7} {'of limit':>8} "
         f"{'standardized':>12}"
@@ -79,13 +80,14 @@ def compare(device: str, epochs: int, rounds: int) -> None:
     for head in reference.HEADS:
         model = reference.Model(head, LAYERS, DIM).to(device)
         times = alternately(
-            partial(reference.train, model, clip_major, data.labels, *parts, epochs),
+            partial(reference.train, model, clip_major, data.labels, *parts, 1),
             partial(data.run, head, device, epochs),
             partial(data.run, head, device, epochs, standardize=True),
             rounds=rounds,
         )
+        times[1:] = [time / epochs for time in times[1:]]
         totals += times
-        share = f"{epochs * data.floor(head, *limits) / times[1]:.0%}" if head in PRODUCTS else ""
+        share = f"{data.floor(head, *limits) / times[1]:.0%}" if head in PRODUCTS else ""
         _row(head, times, share)
     _row("all six", totals.tolist(), "")
 
@@ -93,7 +95,7 @@ def compare(device: str, epochs: int, rounds: int) -> None:
 def _row(name: str, times: list[float], share: str) -> None:
     plain, ours, standardized = times
     print(
-        f"{name:16} {plain:9.2f} {ours:7.2f} {plain / ours:6.1f}x {share:>8} "
+        f"{name:16} {plain:9.2f} {ours:7.3f} {plain / ours:6.1f}x {share:>8} "
         f"{standardized / ours:11.2f}x",
         flush=True,
     )

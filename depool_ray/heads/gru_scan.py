@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+aten = torch.ops.aten
+
 
 class Packing(NamedTuple):
     """Time-major order, longest speaker first, so that each step is one slice of rows."""
@@ -20,7 +22,7 @@ class Packing(NamedTuple):
     order: Tensor
     """[2, clips]: the clip that each row holds, going forwards and going backwards."""
     previous: Tensor
-    """For each row past the first step, the same speaker's row one step earlier."""
+    """For each row, the same speaker's row one step earlier; in the first step, itself."""
 
     @classmethod
     def of(cls, lengths: list[int]) -> "Packing":
@@ -30,7 +32,7 @@ class Packing(NamedTuple):
         step, speaker = np.nonzero(np.arange(counts[0])[:, None] < counts)
         sizes = np.bincount(step)
         order = np.stack([starts[speaker] + step, starts[speaker] + counts[speaker] - 1 - step])
-        previous = (np.arange(len(step)) - sizes[step - 1])[sizes[0] :]
+        previous = np.arange(len(step)) - np.where(step > 0, sizes[step - 1], 0)
         return cls(sizes.tolist(), torch.from_numpy(order), torch.from_numpy(previous))
 
 
@@ -78,11 +80,11 @@ class _Scan(torch.autograd.Function):
         b_h: Tensor,
     ) -> Tensor:
         hidden = w_h.shape[2]
-        gates = torch.baddbmm(b_i[:, None], inputs, w_i.mT)
-        new = gates[..., 2 * hidden :].clone()
+        gates = torch.bmm(inputs, w_i.mT)
+        new = gates[..., 2 * hidden :] + b_i[:, None, 2 * hidden :]
         # The third gate's slot now gathers W_hn h + b_hn, so one addition serves all three.
-        gates[..., 2 * hidden :] = 0
-        gates += b_h[:, None]
+        gates[..., 2 * hidden :] = b_h[:, None, 2 * hidden :]
+        gates[..., : 2 * hidden] += (b_i + b_h)[:, None, : 2 * hidden]
         states = torch.empty_like(new)
         recurrent = w_h.mT.contiguous()
         state = states.new_zeros(2, packing.sizes[0], hidden)
@@ -105,14 +107,15 @@ class _Scan(torch.autograd.Function):
         inputs, w_i, w_h, gates, n, states = ctx.saved_tensors
         sizes, hidden = ctx.packing.sizes, w_h.shape[2]
         r, z, hn = gates.chunk(3, 2)
-        before = torch.cat(
-            [states.new_zeros(2, sizes[0], hidden), states.index_select(1, ctx.packing.previous)], 1
-        )
+        before = states.index_select(1, ctx.packing.previous)
+        before[:, : sizes[0]] = 0
         # Each gate's gradient is the state's times a factor that is known before the scan.
-        to_new = (1 - n.square()).mul_(1 - z)
-        to_hn = to_new * r
-        factors = [(1 - r).mul_(hn).mul_(to_hn), (before - n).mul_(z).mul_(1 - z), to_hn]
-        by_gate = torch.stack(factors, 2)  # [2, rows, 3, hidden]
+        by_gate = torch.empty_like(gates).unflatten(2, (3, hidden))
+        to_r, to_z, to_hn = by_gate.unbind(2)
+        to_new = aten.tanh_backward(1 - z, n)
+        torch.mul(to_new, r, out=to_hn)
+        aten.sigmoid_backward(to_new * hn, r, grad_input=to_r)
+        aten.sigmoid_backward(before - n, z, grad_input=to_z)
         d_gates, d_state = by_gate.flatten(2), grads[0].clone(memory_format=torch.contiguous_format)
         parts = (by_gate, d_gates, d_state[:, :, None], d_state, z)
         with torch.inference_mode():
@@ -124,5 +127,5 @@ class _Scan(torch.autograd.Function):
                 factor.mul_(d_wide)
                 carried = torch.bmm(d_step, w_h).addcmul_(d, keep)
         d_w_h, d_b_h = d_gates.mT @ before, d_gates.sum(1)
-        torch.mul(to_new, d_state, out=by_gate[:, :, 2])  # the input's side of the third gate
+        torch.mul(to_new, d_state, out=to_hn)  # the input's side of the third gate
         return None, d_gates @ w_i, d_gates.mT @ inputs, d_gates.sum(1), d_w_h, d_b_h

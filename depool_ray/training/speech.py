@@ -60,7 +60,7 @@ class SpeechLearner:
         layers, _, dim = self.raw[0].shape
         self.model = SpeechModel(layers, dim, head, recipe).to(device)
         self.device = device
-        self.means = torch.stack([speaker.mean(1) for speaker in self.raw])
+        self.means = torch.stack([x.new_ones(x.shape[1]) @ x / x.shape[1] for x in self.raw])
         # The mean commutes with mixing and projection, so it is taken once, here.
         inputs = self.means[:, :, None] if type(self.model.head) is MeanPooling else self.raw
         self.inputs = [speaker[self.model.mixer.used] for speaker in inputs]

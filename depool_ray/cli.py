@@ -119,7 +119,7 @@ def check(
     store: Store = None,
     overrides: Overrides = None,
 ) -> None:
-    """Read the corpora, list their problems and size the job, with no Ray or model."""
+    """List the corpora's problems and size the job. No Ray or model is used."""
     with _messages():
         from depool_ray import pipeline, views
         from depool_ray.grid.load import load_grid
@@ -160,7 +160,7 @@ def status(run: RunPath) -> None:
 
 @app.command()
 def report(run: RunPath) -> None:
-    """Rebuild the tables and the report from what is stored, finished or not."""
+    """Rebuild the report and tables of a run, finished or not."""
     with _messages():
         from depool_ray.analysis.results import Results
         from depool_ray.pipeline import write_outputs

@@ -42,7 +42,12 @@ def run_grid(
     """
     source = load_grid(grid, overrides)
     run = pipeline.run_folder(source.grid, out)
-    return pipeline.run_grid(source, FeatureStore.at(store), run, address, report)[0]
+    results, _ = pipeline.run_grid(source, FeatureStore.at(store), run, address)
+    if report:
+        from depool_ray.report.build import write_report  # matplotlib is slow to import
+
+        write_report(results)
+    return results
 
 
 def open_run(run: Location) -> Results:

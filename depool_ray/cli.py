@@ -99,15 +99,13 @@ def run_grid(
     with _messages(resumable=True):
         from depool_ray import pipeline, views
         from depool_ray.grid.load import load_grid
-        from depool_ray.report.terminal import show_summary
         from depool_ray.store.features import FeatureStore
 
         source = load_grid(grid, overrides or ())
         run = pipeline.run_folder(source.grid, out)
-        results, outcome = pipeline.run_grid(source, FeatureStore.at(store), run, address, report)
-        show_summary(results)
+        results, outcome = pipeline.run_grid(source, FeatureStore.at(store), run, address)
+        views.show_results(results, report)
         failures = views.show_failures(results) + views.show_outcome(outcome)
-        say(f"Results: {run.place / 'report.html' if report else run.place}")
     raise typer.Exit(FAILED if failures else 0)
 
 
@@ -162,14 +160,13 @@ def status(run: RunPath) -> None:
 def report(run: RunPath) -> None:
     """Rebuild the report and tables of a run, finished or not."""
     with _messages():
+        from depool_ray import views
         from depool_ray.analysis.results import Results
-        from depool_ray.pipeline import write_outputs
-        from depool_ray.report.terminal import show_summary
+        from depool_ray.report.tables import write_tables
 
         results = Results.open(run)
-        write_outputs(results)
-        show_summary(results)
-        say(f"Results: {results.folder.place / 'report.html'}")
+        write_tables(results)
+        views.show_results(results, report=True)
 
 
 @app.command()

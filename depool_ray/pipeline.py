@@ -20,7 +20,7 @@ from depool_ray.plan.expand import Plan, make_plan
 from depool_ray.plan.overview import announce_corpora, announce_warnings, announce_work, overview
 from depool_ray.plan.work import Outcome, check_disk, find_work
 from depool_ray.report.tables import write_tables
-from depool_ray.screen import warn
+from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.place import Place
 from depool_ray.store.runs import OUTPUTS, RunFolder
@@ -96,6 +96,13 @@ def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, An
     """The checks that a Job starts with, and the figures of what it would do."""
     plan = make_plan(source, store, online=False)
     announce_warnings(plan)
+    if any(head.code for head in plan.models.heads) or any(
+        b.encoders[0].code for b in plan.models.backbones
+    ):
+        say(
+            "Your own classes are not run here. `grid` tries each on a small batch before it "
+            "starts."
+        )
     done = run.done(trial.key for trial in plan.trials.values())
     work = find_work(plan, store, done)
     try:
@@ -110,18 +117,11 @@ def run_folder(grid: Grid, out: str | PathLike[str] | None) -> RunFolder:
 
 
 def run_grid(
-    source: GridFile, store: FeatureStore, run: RunFolder, address: str | None, report: bool
+    source: GridFile, store: FeatureStore, run: RunFolder, address: str | None
 ) -> tuple[Results, Outcome]:
+    """All but the report, which `report.build.write_report` makes from the results."""
     job = Job(source, store, run, address)
     job.complete()
     results = Results.open(str(run.place))
-    write_outputs(results, report)
-    return results, job.outcome
-
-
-def write_outputs(results: Results, report: bool = True) -> None:
     write_tables(results)
-    if report:
-        from depool_ray.report.build import write_report  # matplotlib is slow to import
-
-        write_report(results)
+    return results, job.outcome

@@ -94,6 +94,9 @@ def choose_members(results: Results, choice: Mapping[str, str | int], kind: str)
         fix = "Give texts with --text or as .txt files, and recordings as audio files."
         raise BadInput(f"the run has no finished {kind} trial. {fix}")
     for axis, value in choice.items():
+        by_class = [name for name in trials[axis].unique() if str(name).endswith(f":{value}")]
+        if len(by_class) == 1 and not (trials[axis] == value).any():
+            value = by_class[0]
         if not (trials[axis] == value).any():
             known = suggest(str(value), trials[axis].astype(str).unique())
             raise BadInput(f"no finished {kind} trial has the {axis} '{value}'. {known}")

@@ -1,4 +1,4 @@
-"""What `check`, `status`, `list` and `store list` print."""
+"""What the commands print."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -14,6 +14,7 @@ from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN
 from depool_ray.plan.work import Outcome
+from depool_ray.report.terminal import show_summary
 from depool_ray.screen import count, say
 from depool_ray.store.features import FeatureStore
 
@@ -85,6 +86,20 @@ def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
     for problem in corpus["problems"]:
         line(f"  {problem['where']}: {problem['what']}; {problem['action']}")
     line()
+
+
+def show_results(results: Results, report: bool) -> None:
+    """The tables; then, if the report is to be written, the sentences that it opens with."""
+    show_summary(results)
+    place = results.folder.place
+    if report:
+        from depool_ray.report.build import write_report  # matplotlib is slow to import
+
+        place /= "report.html"
+        line()
+        for headline, detail in write_report(results):
+            out.print(f"{headline} {detail}")
+    say(f"Results: {place}")
 
 
 def show_status(results: Results) -> None:

@@ -2,12 +2,12 @@
 name: my-study                  # results go to runs/my-study
 
 corpora:
-  mine:
+  my-corpus:
     format: manifest
     # A row per recording or turn, in order. `label` is 1 for depressed and 0 for not, and `audio`
     # is a path from the manifest's folder. `start` and `end`, in seconds, may stay empty. Other
     # columns, such as gender and age, give baselines and results per group.
-    path: manifest.csv          # from this file's folder
+    path: manifest.csv          # from this file's folder; point it at your own, if you have one
     # columns: {speaker: ID, label: PHQ8}   # if your columns have other names
     # threshold: 10                         # if the label is a score
     # positive: MDD                         # if the label is a word

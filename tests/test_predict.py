@@ -75,7 +75,4 @@ def test_what_cannot_be_scored_is_refused(study):
         result = invoke("predict", study.out, *arguments)
         assert (result.exit_code, result.stdout) == (2, "")
         assert message in result.stderr
-    assert (
-        predicted(study, audio, "--head", "./mine.py:Pool", "--trust-code").selection[0]
-        == "test-selected"
-    )
+    assert predicted(study, audio, "--head", "Pool", "--trust-code").selection[0] == "test-selected"

@@ -12,6 +12,7 @@ import torch
 import yaml
 from typer.testing import CliRunner
 
+from benchmarks import reference
 from depool_ray.analysis.results import AXES, Results
 from depool_ray.backbones.embedder import SpeechEmbedder, TextEmbedder
 from depool_ray.backbones.stream import embed_speakers
@@ -25,14 +26,7 @@ from depool_ray.store.node_cache import NodeCache
 from depool_ray.store.runs import RunFolder
 from depool_ray.training.run import run_trial
 
-SPEECH_HEADS = [
-    "mean",
-    "statistical",
-    "self-attention",
-    "transformer",
-    "bigru-attention",
-    "netvlad",
-]
+SPEECH_HEADS = list(reference.HEADS)
 SPEECH = {
     "hidden_size": 16,
     "num_hidden_layers": 2,

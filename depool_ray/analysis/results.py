@@ -34,6 +34,10 @@ class Results:
         self.plan = plan
         self.records = records
 
+    def __repr__(self) -> str:
+        done = f"{self.trials['status'].eq('done').sum()} of {len(self.trials)} trials done"
+        return f"<Results of {self.folder.place}: {done}; see .trials, .predictions, .history>"
+
     @classmethod
     def open(cls, where: str | PathLike[str]) -> "Results":
         folder = RunFolder.at(where)

@@ -44,6 +44,7 @@ class _ManifestReader:
         self.spec, self.table, self.folder, self.kinds = spec, table, folder, reading.kinds
         self.complaints = Complaints()
         self.problems: list[Problem] = []
+        self.absent: list[str] = []
         self.listing = cache(_listing)
 
     def read(self) -> Corpus:
@@ -64,8 +65,20 @@ class _ManifestReader:
                 speakers.append(speaker)
                 for theme, part in self._grouped("theme", rows).items():
                     themes[theme_names[theme.casefold()]].append(self._filled(speaker, part))
+        if self.absent:
+            self._complain_of_absent_audio()
         self.complaints.raise_any()
         return Corpus(speakers, self.problems, dict(themes))
+
+    def _complain_of_absent_audio(self) -> None:
+        causes = self.absent
+        if len(causes) > 1 and len(causes) == sum(bool(row["audio"]) for row in self.table):
+            causes = [f"{causes[0]} Nor do the other {len(causes) - 1}."]
+        self.complaints.causes += causes
+        self.complaints.add(
+            "Audio paths start at the manifest's folder. If you copied it here, point the grid's "
+            "`path` at the original."
+        )
 
     def _grouped(self, column: str, rows: Sequence[Row]) -> dict[str, list[Row]]:
         groups: dict[str, list[Row]] = defaultdict(list)
@@ -163,11 +176,8 @@ class _ManifestReader:
         named = Place.parse(row["audio"], self.folder)
         audio = self._spelled_as_stored(named)
         if audio is None:
-            raise BadInput(
-                f"{row.where}: the audio file {named} does not exist. Paths start at the "
-                "manifest's folder."
-            )
-        return Turn(audio, start, end, row.where)
+            self.absent.append(f"{row.where}: the audio file {named} does not exist.")
+        return Turn(audio or named, start, end, row.where)
 
     def _spelled_as_stored(self, place: Place) -> Place | None:
         """Windows and macOS ignore letter case in paths, so manifests made there may too."""

@@ -13,7 +13,7 @@ from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import marked
 from depool_ray.report.blocks import Block, Blocks, Figure, Table
 from depool_ray.report.canvas import export
-from depool_ray.report.findings import findings
+from depool_ray.report.findings import Finding, findings
 from depool_ray.report.latex import latex_text
 from depool_ray.report.sections import collapse, controls, methods, models, ranking, scores, text
 from depool_ray.report.study import Study
@@ -44,7 +44,8 @@ RESULT_SECTIONS: dict[str, Callable[[Study], Blocks]] = {
 PLAN_SECTIONS = {"What is missing": methods.unfinished_work, "Methods": methods.methods}
 
 
-def write_report(results: Results) -> None:
+def write_report(results: Results) -> list[Finding]:
+    """Gives the sentences that the page opens with."""
     study = Study(results)
     anything = not study.done.empty
     makers = (RESULT_SECTIONS if anything else {}) | PLAN_SECTIONS
@@ -74,17 +75,19 @@ def write_report(results: Results) -> None:
     index = pd.DataFrame({"file": list(files), "caption": [titles.get(name) for name in files]})
     _replace_summary(results.folder.place / "summary", csv_text(marked(index, results)), files)
 
+    opening = findings(study) if anything else []
     page = _template().render(
         name=results.plan["name"],
         about=_about(results),
         banners=list(filter(None, [*caveats(results.trials), unfinished(results.trials)])),
-        findings=findings(study) if anything else [],
+        findings=opening,
         headline=headline,
         sections=sections,
         images=images,
         most_open_rows=MOST_OPEN_ROWS,
     )
     (results.folder.place / "report.html").write(page.encode())
+    return opening
 
 
 def _about(results: Results) -> str:

@@ -90,7 +90,7 @@ def _verdict(study: Study, wins: pd.DataFrame) -> Finding:
     beaten, others = (listed(average.index[average == won]) for won in (True, False))
     return (
         "The models find a signal but do not clearly beat every baseline",
-        f" Baselines beaten: {beaten}. The data cannot put the models above {others}.",
+        f" Baselines beaten: {beaten}. Not clearly beaten: {others}.",
     )
 
 

@@ -29,7 +29,10 @@ class RunFolder:
         place = Place.parse(where)
         place.check_reachable()
         if place.stamp():
-            raise BadInput(f"{place} is a file. A run is a folder, such as runs/demo.")
+            raise BadInput(
+                f"{place} is a file. A run is the folder that `grid` writes: runs/<name>, unless "
+                "--out named another."
+            )
         return cls(place)
 
     def begin(self, plan: Record) -> bool:

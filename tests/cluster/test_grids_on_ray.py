@@ -57,6 +57,7 @@ def test_the_command_stays_on_loopback_is_quiet_and_computes_nothing_twice(tmp_p
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert not re.search(r"INFO|WARNING|\.cc:|pid=|Traceback|[Tt]une", log), log
     assert "By head" in log
+    assert "the baselines" in log or "every baseline" in log
     assert "1 problem (1 skipped" in log
     assert "not numbers" in pd.read_csv(study.out / "problems.csv").what.item()
     assert pd.read_csv(study.out / "trials.csv").status.tolist() == ["done"] * 4

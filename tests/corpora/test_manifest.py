@@ -155,3 +155,10 @@ def test_speakers_may_share_a_file_but_not_a_stretch_of_it(study, start, flagged
     )
     study.save_manifest()
     assert len(checked(study)["clinic"]["problems"]) == flagged
+
+
+def test_a_manifest_copied_away_from_its_audio_gets_one_hint(study):
+    (study.folder / "audio").rename(study.folder / "elsewhere")
+    first, hint = refusal(study).splitlines()
+    assert first.endswith("0000.wav does not exist. Nor do the other 11.")
+    assert "point the grid's `path` at the original" in hint

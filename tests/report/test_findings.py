@@ -24,7 +24,7 @@ def test_a_confound_as_good_as_the_models_is_named(tmp_path):
         speaker["attributes"]["age"] += 30 * speaker["label"]
     text = opening(tmp_path, corpora={"clinic": corpus})
     assert "find a signal" in text
-    assert "cannot put the models above age." in text
+    assert "Not clearly beaten: age." in text
 
 
 def test_test_selected_scores_are_not_called_a_win(tmp_path):

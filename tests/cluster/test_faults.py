@@ -25,18 +25,23 @@ pytestmark = pytest.mark.slow
 TWO_WORKERS = "--set=resources={extract: {max_workers: 2}, trial: {max_workers: 2}}"
 
 
-def test_ctrl_c_and_then_kill_9_of_the_driver_lose_only_work_in_flight(sabotaged, undisturbed):
-    sabotaged.hold("extract", "train")
-    driver = sabotaged.start(TWO_WORKERS)
-    with sabotaged.held("extract"):
+def interrupt(study, stage):
+    study.hold(stage)
+    driver = study.start(TWO_WORKERS)
+    with study.held(stage):
         processes = family(driver.pid)
         os.killpg(driver.pid, signal.SIGINT)
-        log = sabotaged.finish(driver, status=130)
+        log = study.finish(driver, status=130)
         wait_for(lambda: not any(map(is_running, processes)), 20)
-    assert f"To resume: depool-ray grid {sabotaged.path}" in log
+    assert f"To resume: depool-ray grid {study.path}" in log
     assert "Traceback" not in log
+
+
+def test_ctrl_c_and_kill_9_of_the_driver_lose_only_work_in_flight(sabotaged, undisturbed):
+    interrupt(sabotaged, "extract")
     stored = len(list(sabotaged.store.rglob("*.npy")))
 
+    sabotaged.hold("train")
     driver = sabotaged.start(TWO_WORKERS)
     with sabotaged.held("train"):
         processes = family(driver.pid)
@@ -47,9 +52,12 @@ def test_ctrl_c_and_then_kill_9_of_the_driver_lose_only_work_in_flight(sabotaged
     assert 0 < stored < SPEAKERS
     assert f"To do: {SPEAKERS - stored} feature files" in sabotaged.log.read_text()
 
-    assert "To do: 0 feature files" in sabotaged.finish(sabotaged.start(TWO_WORKERS))
+    # The other worker may have finished the rest meanwhile.
+    next(sabotaged.out.glob("trials/*.json")).unlink()
+    interrupt(sabotaged, "train")
+    assert "Computed 0 feature files" in sabotaged.finish(sabotaged.start(TWO_WORKERS))
     assert sabotaged.probabilities() == undisturbed
-    assert len(sabotaged.visits("train")) <= TRIALS + 2
+    assert len(sabotaged.visits("train")) <= TRIALS + 5
 
 
 def test_killed_actors_are_replaced_and_what_always_kills_is_given_up_and_named(

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, replace
+from itertools import chain
 
 from rich.progress import Progress
 
@@ -44,22 +45,25 @@ def execute(
         watch = stack.enter_context(closing(Watch()))
         site = Site(store, run, uuid.uuid4().hex, watch.ledger, {})
         scheduler = _Scheduler(work, resources, site, watch, outcome)
-        encoders = [extraction.encoder for extraction in work.extractions]
-        encoders += [
-            e for t in work.trials if t.recipe.finetune for e in t.inputs.backbone.encoders
-        ]
-        for location, revision in dict.fromkeys(
-            (e.location, e.revision) for e in encoders if e.location
-        ):
-            folder = local_folder(location, revision)  # downloads, once, before any pool starts
-            if folder == location:
-                site.landmarks[f"the checkpoint {folder}"] = Place(folder) / "config.json"
+        site.landmarks.update(_fetch_checkpoints(work))
         for what, place in (("the store", store.place), ("the run's folder", run and run.place)):
             if place and not watch.private:
                 site.landmarks[what] = place / f"{site.id}{PARTIAL_SUFFIX}"
                 site.landmarks[what].write(b"")
                 stack.callback(site.landmarks[what].delete)
         scheduler.run(stack.enter_context(progress_bars()))
+
+
+def _fetch_checkpoints(work: Work) -> dict[str, Place]:
+    """Downloads hub models once, before any pool starts. Gives a landmark in each local folder."""
+    tuned = (trial.inputs.backbone.encoders for trial in work.trials if trial.recipe.finetune)
+    encoders = chain((extraction.encoder for extraction in work.extractions), *tuned)
+    checkpoints = dict.fromkeys((e.location, e.revision) for e in encoders if e.location)
+    return {
+        f"the checkpoint {location}": Place(location) / "config.json"
+        for location, revision in checkpoints
+        if local_folder(location, revision) == location
+    }
 
 
 @contextmanager
@@ -69,7 +73,7 @@ def _without_ray_noise() -> Iterator[None]:
         (handler, handler.level)
         for logger in loggers
         for handler in logger.handlers
-        if not isinstance(handler, logging.FileHandler) and "File" not in type(handler).__name__
+        if "File" not in type(handler).__name__  # its log files are kept
     ]
     for handler, _ in handlers:
         handler.setLevel(logging.CRITICAL + 1)

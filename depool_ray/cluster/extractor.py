@@ -36,6 +36,10 @@ class GaveUp(Exception):
     pass
 
 
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, GaveUp) else describe(error)
+
+
 class Extractor:
     """Ray retries a crashed block without limit. So a second try goes one recording at a time,
     telling the ledger of each, and leaves out any that has killed three workers."""
@@ -68,7 +72,7 @@ class Extractor:
         except (BadInput, StorageUnavailable) as error:
             report.fatal = error
         except Exception as error:
-            report.failure = str(error) if isinstance(error, GaveUp) else describe(error)
+            report.failure = _cause(error)
         return report
 
     def _load(self) -> None:
@@ -125,8 +129,7 @@ class Extractor:
             raise
         except Exception as error:
             end_if_device_is_lost(error)
-            cause = error if isinstance(error, GaveUp) else describe(error)
-            report.given_up[digest] = f"given up in '{name}': {cause}"
+            report.given_up[digest] = f"given up in '{name}': {_cause(error)}"
             return None
         if isinstance(result, Undecodable):
             self.site.store.mark_undecodable(digest, result.cause)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from depool_ray.backbones.registry import Encoder
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import StageResources
-from depool_ray.training.trial import Trial
+from depool_ray.training.trial import RESIDENT_SHARE, Trial
 
 GB = 10**9
 # A cluster may grow, so its present size is no limit. These are, unless the grid sets its own.
@@ -75,7 +75,7 @@ class Capacity:
 
     def for_trial(self, trial: Trial, wishes: StageResources) -> Request:
         memory = PROCESS_BYTES
-        on_card = trial.inputs.size / 0.7
+        on_card = trial.inputs.size / RESIDENT_SHARE
         if trial.recipe.finetune:
             # Weights, gradients, two moments of Adam, the best epoch's copy, and activations.
             on_card = 7 * sum(encoder.weight_bytes for encoder in trial.inputs.backbone.encoders)

@@ -79,9 +79,8 @@ def check_disk(work: Work, store: FeatureStore, run: Place | None) -> None:
         if free is not None and needed > free:
             raise BadInput(
                 f"the job needs {decimal(needed)} in {' and '.join(str(p) for p, _ in sharing)}, "
-                "and "
-                f"that disk has {decimal(free)} free. Choose another with --store or --out, or "
-                "free some with `depool-ray store prune`."
+                f"and that disk has {decimal(free)} free. Choose another with --store or --out, "
+                "or free some with `depool-ray store prune`."
             )
 
 

@@ -15,12 +15,10 @@ from depool_ray.training.loop import Learner, fit
 from depool_ray.training.metrics import score
 from depool_ray.training.speech import SpeechLearner
 from depool_ray.training.text import TextLearner
-from depool_ray.training.trial import Trial
+from depool_ray.training.trial import RESIDENT_SHARE, Trial
 
 Features = Sequence[Sequence[Mapped]]
 """Per encoder and speaker."""
-# The part of a trial's share of the card that its features may fill.
-RESIDENT_SHARE = 0.7
 
 
 def run_trial(

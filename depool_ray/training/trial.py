@@ -10,6 +10,9 @@ from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureRef
 from depool_ray.training.recipe import Recipe
 
+# The part of a trial's share of the card that its features may fill.
+RESIDENT_SHARE = 0.7
+
 
 @dataclass(frozen=True)
 class Inputs:

@@ -125,7 +125,7 @@ def test_encoder_weights_are_kept_only_on_request_and_paper_means_the_last_epoch
         safetensors.torch.load(results.folder.model(results.records[key]))
         for key in results.trials.key
     )
-    assert list(usual) == ["classifiers.0.bias", "classifiers.0.weight"]
+    assert set(usual) == {"classifiers.0.bias", "classifiers.0.weight"}
     assert any(name.startswith("encoders.") for name in kept)
     assert results.trials[["epoch", "selection"]].values.tolist() == [[3, "last-epoch"]] * 2
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 WIDTH = 256
@@ -43,10 +44,12 @@ class Clips:
 
     def through(self, layer: nn.Linear) -> Tensor:
         """layer(z), `[clips, out]`, multiplied in whichever order costs less."""
-        if self.projection is None:
-            return layer(self.rows)
-        product = torch.linalg.multi_dot([self.rows, self.projection.weight.T, layer.weight.T])
-        return product + layer(self.projection.bias)
+        (clips, dim), out = self.rows.shape, layer.out_features
+        if self.projection is None or clips * (dim + out) * WIDTH <= (clips + WIDTH) * dim * out:
+            return layer(self.values())
+        return F.linear(
+            self.rows, layer.weight @ self.projection.weight, layer(self.projection.bias)
+        )
 
     def average(self, scores: Tensor | None = None) -> Tensor:
         """Each speaker's mean of z, weighted by the softmax of `scores[clips]` if given."""

@@ -18,16 +18,18 @@ from depool_ray.training.recipe import Recipe
 class SpeechModel(nn.Module):
     """Layer weights, a projection to 256, a head and an MLP."""
 
-    def __init__(self, layers: int, dim: int, head: Head, recipe: Recipe) -> None:
+    def __init__(self, layers: int, dim: int, head: Head, recipe: Recipe, device: str) -> None:
         super().__init__()
         self.mixer = LayerMixer(layers, dim, recipe.layers, recipe.standardize)
         self.projection = nn.Linear(dim, WIDTH)
-        self.head = head.build().eval()
+        self.head = head.build().eval().to(device)
         with torch.no_grad():
-            width = self.head(torch.ones(2, 2, WIDTH), torch.ones(2, 2, dtype=torch.bool)).shape[1]
+            z = torch.ones(2, 2, WIDTH, device=device)
+            width = self.head(z, z[..., 0].bool()).shape[1]
         self.classifier = nn.Sequential(
             nn.Dropout(0.3), nn.Linear(width, 128), nn.ReLU(), nn.Linear(128, 2)
         )
+        self.to(device)
 
     def forward(
         self, speakers: Sequence[Tensor], order: Tensor | None = None
@@ -58,7 +60,7 @@ class SpeechLearner:
     ) -> None:
         self.raw = [torch.from_numpy(array) for array in features]
         layers, _, dim = self.raw[0].shape
-        self.model = SpeechModel(layers, dim, head, recipe).to(device)
+        self.model = SpeechModel(layers, dim, head, recipe, device)
         self.device = device
         self.means = torch.stack([x.new_ones(x.shape[1]) @ x / x.shape[1] for x in self.raw])
         # The mean commutes with mixing and projection, so it is taken once, here.

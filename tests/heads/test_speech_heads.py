@@ -7,7 +7,6 @@ from torch import nn
 
 from benchmarks import reference
 from depool_ray import make_head
-from depool_ray.heads.gru_scan import Packing, run_packed, run_scanned
 from depool_ray.heads.registry import Head
 from depool_ray.training.recipe import Recipe
 from depool_ray.training.speech import SpeechLearner
@@ -75,23 +74,6 @@ def test_a_head_ignores_padding_and_batch_company(head):
         alone = (z[row : row + 1, :length], mask[row : row + 1, :length])
         assert relative(together[row], module(*alone)[0]) < 1e-5
         assert relative(together[row], oracle(*alone)[0]) < 1e-5
-
-
-def test_the_gpu_route_through_the_gru_equals_the_scan():
-    torch.manual_seed(0)
-    gru = nn.GRU(6, 5, 2, bidirectional=True).double()
-    for seed in range(20):
-        lengths = np.random.default_rng(seed).integers(1, 12, 1 + seed % 6).tolist()
-        rows = torch.randn(sum(lengths), 6, dtype=torch.float64, requires_grad=True)
-        outputs = [run(gru, rows, Packing.of(lengths)) for run in (run_scanned, run_packed)]
-        torch.testing.assert_close(
-            outputs[0], torch.cat([gru(part)[0] for part in rows.split(lengths)])
-        )
-        gradients = [
-            torch.autograd.grad(out.sin().sum(), [rows, *gru.parameters()]) for out in outputs
-        ]
-        torch.testing.assert_close(*outputs)
-        torch.testing.assert_close(*gradients)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,136 @@
+"""The steps of one bidirectional GRU layer in fp32, compiled by numba. With h the state so far,
+
+    r, z = sigmoid(W_i x + b_i + W_h h + b_h)    n = tanh(W_in x + b_in + r (W_hn h + b_hn))
+    h' = n + z (h - n)
+
+Arrays are `[clips, direction, hidden]` or `[clips, direction, gate, hidden]`; `sizes` and `order`
+are a Packing's. Each innermost loop runs along one row and writes one row, and so is vectorized.
+"""
+
+from math import comb, perm
+
+import numba
+import numpy as np
+
+# Fused multiply-adds, but no reordering: a speaker's sums are the same in any batch.
+compiled = numba.njit(cache=True, fastmath={"contract"}, error_model="numpy")
+
+R, Z, N, HN = range(4)
+ONE, HALF = np.float32(1), np.float32(0.5)
+# exp(2x) has the Padé fraction (even + odd) / (even - odd), which makes tanh x = odd / even.
+DEGREE, SATURATED = 14, np.float32(9)
+TERMS = tuple(np.float32(2**k * comb(DEGREE, k) / perm(2 * DEGREE, k)) for k in range(DEGREE + 1))
+EVEN, ODD = TERMS[-1::-2], TERMS[-2::-2]
+
+
+@compiled
+def tanh(x: np.float32) -> np.float32:
+    """Right to fp32's rounding. The C library's cannot be vectorized."""
+    x = SATURATED if x > SATURATED else -SATURATED if x < -SATURATED else x
+    even = odd = np.float32(0)
+    for term in EVEN:
+        even = even * (x * x) + term
+    for term in ODD:
+        odd = odd * (x * x) + term
+    return x * odd / even
+
+
+@compiled
+def _add_product(out: np.ndarray, x: np.ndarray, w: np.ndarray, speakers: int) -> None:
+    """out += x @ w for the first speakers, who share eight rows of w while those are in cache."""
+    blocks = len(w) // 8
+    for block in range(blocks):
+        k = 8 * block
+        for s in range(speakers):
+            a, b, c, d = x[s, k], x[s, k + 1], x[s, k + 2], x[s, k + 3]
+            e, f, g, h = x[s, k + 4], x[s, k + 5], x[s, k + 6], x[s, k + 7]
+            for j in range(w.shape[1]):
+                out[s, j] = (
+                    out[s, j] + a * w[k, j] + b * w[k + 1, j] + c * w[k + 2, j] + d * w[k + 3, j]
+                ) + (e * w[k + 4, j] + f * w[k + 5, j] + g * w[k + 6, j] + h * w[k + 7, j])
+    for k in range(8 * blocks, len(w)):
+        for s in range(speakers):
+            for j in range(w.shape[1]):
+                out[s, j] += x[s, k] * w[k, j]
+
+
+@compiled
+def forward(
+    sizes: np.ndarray,
+    order: np.ndarray,
+    from_input: np.ndarray,
+    w_h_transposed: np.ndarray,
+    b_h: np.ndarray,
+    gates: np.ndarray,
+    before: np.ndarray,
+    states: np.ndarray,
+) -> None:
+    """Fills `states`, each clip's state `before` it, and `gates`: r, z, n and W_hn h + b_hn."""
+    hidden = states.shape[2]
+    for way in range(2):
+        h = np.zeros((sizes[0], hidden), np.float32)
+        from_state = np.zeros((sizes[0], 3 * hidden), np.float32)
+        u = from_state.reshape(sizes[0], 3, hidden)
+        row = 0
+        for running in sizes:
+            for s in range(running):
+                for j in range(3 * hidden):
+                    from_state[s, j] = b_h[way, j]
+            _add_product(from_state, h, w_h_transposed[way], running)
+            for s in range(running):
+                clip = order[way, row + s]
+                x, gate = from_input[clip, way], gates[clip, way]
+                for g in (R, Z):
+                    for j in range(hidden):
+                        gate[g, j] = HALF + HALF * tanh(HALF * (x[g, j] + u[s, g, j]))
+                for j in range(hidden):
+                    gate[N, j] = tanh(x[N, j] + gate[R, j] * u[s, N, j])
+                for j in range(hidden):
+                    gate[HN, j], before[clip, way, j] = u[s, N, j], h[s, j]
+                for j in range(hidden):
+                    states[clip, way, j] = h[s, j] = gate[N, j] + gate[Z, j] * (
+                        h[s, j] - gate[N, j]
+                    )
+            row += running
+
+
+@compiled
+def backward(
+    sizes: np.ndarray,
+    order: np.ndarray,
+    d_states: np.ndarray,
+    w_h: np.ndarray,
+    gates: np.ndarray,
+    before: np.ndarray,
+    d_from_input: np.ndarray,
+    d_from_state: np.ndarray,
+) -> None:
+    """Fills the last two: the gradients of W_i x + b_i and of W_h h + b_h."""
+    hidden = d_states.shape[2]
+    for way in range(2):
+        d_h = np.zeros((sizes[0], hidden), np.float32)
+        d_step = np.zeros((sizes[0], 3 * hidden), np.float32)
+        d = d_step.reshape(sizes[0], 3, hidden)
+        row = len(d_states)
+        for running in sizes[::-1]:
+            row -= running
+            for s in range(running):
+                clip = order[way, row + s]
+                gate, h, d_x = gates[clip, way], before[clip, way], d_from_input[clip, way]
+                for j in range(hidden):
+                    d_h[s, j] += d_states[clip, way, j]
+                for j in range(hidden):
+                    d_x[N, j] = d_h[s, j] * (ONE - gate[Z, j]) * (ONE - gate[N, j] * gate[N, j])
+                for j in range(hidden):
+                    d[s, N, j] = d_x[N, j] * gate[R, j]
+                for j in range(hidden):
+                    d_x[R, j] = d[s, R, j] = (
+                        d_x[N, j] * gate[HN, j] * gate[R, j] * (ONE - gate[R, j])
+                    )
+                for j in range(hidden):
+                    d_h[s, j] *= gate[Z, j]
+                for j in range(hidden):
+                    d_x[Z, j] = d[s, Z, j] = d_h[s, j] * (h[j] - gate[N, j]) * (ONE - gate[Z, j])
+                for j in range(3 * hidden):
+                    d_from_state[way, clip, j] = d_step[s, j]
+            _add_product(d_h, d_step, w_h[way], running)

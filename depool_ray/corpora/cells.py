@@ -7,6 +7,7 @@ import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from math import inf
 from typing import Any
 
 import charset_normalizer
@@ -34,9 +35,9 @@ class UnbalancedQuote(BadInput):
 
 
 def read_text(place: Place) -> str:
-    decoded = charset_normalizer.from_bytes(
-        _bounded(place), cp_isolation=ENCODINGS, threshold=1.0
-    ).best()
+    ranked = charset_normalizer.from_bytes(_bounded(place), cp_isolation=ENCODINGS, threshold=inf)
+    # Most UTF-8 is valid GBK too, and may rank lower, though the reverse hardly ever holds.
+    decoded = max(ranked, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
     if decoded is None:
         raise BadInput(f"{place} is not a text file. Save it as UTF-8.")
     return str(decoded)

@@ -88,6 +88,17 @@ def test_short_files_are_decoded(load, name, encoding):
     assert values(load(f"speaker id,score\r\n{name},1\r\n".encode(encoding))) == [(name, 1)]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_utf_8_is_never_taken_for_another_encoding(load, seed):
+    words = ["déjà", "Åsa", "größe", "São", "\u2019", "€", "°C", "女", "Иван", "Łukasz", "😀"]
+    generator = random.Random(seed)
+    for _ in range(40):
+        names = ["very good day"] * generator.choice([0, 2, 10, 300])
+        names.insert(generator.randint(0, len(names)), " ".join(generator.sample(words, 2)))
+        text = "speaker id,score\n" + "".join(f"{name},1\n" for name in names)
+        assert values(load(text.encode())) == [(name, 1) for name in names]
+
+
 @pytest.mark.parametrize(
     ("text", "score"),
     [

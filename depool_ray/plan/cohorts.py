@@ -1,5 +1,6 @@
 """A corpus made ready for trials: its usable speakers, its folds, and what was left out."""
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,12 @@ from depool_ray.training.splits import read_splits, rotations, shuffled
 
 MAX_DRAWS = 200
 DAIC_FORMATS = {"e-daic", "daic-woz"}
+# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+UNSPACED, THEIR_PUNCTUATION = (
+    "\u3040-\u30ff\u3400-\u9fff",
+    "\u3001-\u303f\uff01-\uff0f\uff1a-\uff20",
+)
+WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}{THEIR_PUNCTUATION}]+")
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Member:
 
     @cached_property
     def words(self) -> int:
-        return len(self.speaker.text.split())
+        return len(WORD.findall(self.speaker.text))
 
     @property
     def seconds(self) -> float:

@@ -162,3 +162,19 @@ def test_a_manifest_copied_away_from_its_audio_gets_one_hint(study):
     first, hint = refusal(study).splitlines()
     assert first.endswith("0000.wav does not exist. Nor do the other 11.")
     assert "point the grid's `path` at the original" in hint
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("it's half-past 3, déjà vu", 5),
+        ("我最近睡不好，很累。", 8),  # noqa: RUF001
+        ("我用 iPhone 看NBA。", 5),
+        ("よく眠れない", 6),
+    ],
+)
+def test_text_written_without_spaces_is_counted_by_character(study, checkpoints, text, words):
+    study.rows[0]["text"] = text
+    study.save_manifest()
+    study.set(backbones=[checkpoints("bert")], heads=["b"])
+    assert checked(study)["clinic"]["speakers"][0]["words"] == words

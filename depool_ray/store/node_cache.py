@@ -6,6 +6,7 @@ the node's trials share.
 
 import io
 import os
+import resource
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ from depool_ray.store.place import Place
 from depool_ray.store.sealed import Damaged, map_array, verify_array
 
 LOCKS = 16
+OPEN_FILES = 65_536
 KEEP_MARKS_SECONDS = 7 * 86_400
 Mapped = tuple[np.ndarray, dict[str, Any]]
 
@@ -37,6 +39,9 @@ class NodeCache:
             os.getenv("DEPOOL_RAY_CACHE") or platformdirs.user_cache_path("depool-ray") / "nodes"
         )
         root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        # Each mapped speaker holds a file open, and a shell allows 1,024 unless asked for more.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
         self.store = store
         self.root = root
         self.copies = root / node_id / "features"

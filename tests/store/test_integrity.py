@@ -1,4 +1,5 @@
 import os
+import resource
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -60,6 +61,18 @@ def test_a_node_verifies_a_file_once_per_run(tmp_path, monkeypatch):
     for run in ("first", "first", "second"):
         NodeCache(store, f"{tmp_path.name}-{run}").open([REF])
     assert len(verified) == 2
+
+
+def test_a_corpus_may_have_more_speakers_than_a_shell_allows_open_files(tmp_path):
+    store, limits = FeatureStore.at(tmp_path), resource.getrlimit(resource.RLIMIT_NOFILE)
+    refs = [FeatureRef("model", f"{number:04x}") for number in range(300)]
+    for ref in refs:
+        store.write(ref, ARRAY)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        np.testing.assert_array_equal(NodeCache(store, "run").open(refs)[-1][0], ARRAY)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_a_reader_never_sees_half_a_write(tmp_path):

@@ -39,14 +39,27 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
                     problem = f"'{key.value}' is given twice"
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
                 key.tag = "tag:yaml.org,2002:str"
+                if key.value == "args":
+                    _tag_switches(value, set())
         return super().construct_mapping(node, deep)
+
+
+def _tag_switches(node: yaml.Node, seen: set[yaml.Node]) -> None:
+    """No schema types a class's arguments, so there the text `no` would pass for true."""
+    if isinstance(node, yaml.ScalarNode):
+        if not node.style and node.value.lower() in _Loader.bool_values:
+            node.tag = "tag:yaml.org,2002:bool"
+    elif node not in seen:
+        seen.add(node)
+        for child in node.value:
+            _tag_switches(child[1] if isinstance(node, yaml.MappingNode) else child, seen)
 
 
 _Loader.yaml_implicit_resolvers = {

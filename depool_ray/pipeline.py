@@ -88,8 +88,11 @@ class Job:
                 self.store.mark_used(extraction.key, extraction.encoder.name)
         if self.run:
             self.run.place.check_writable()
-            if self.run.begin(plan_record(plan)) or not self.run.about():
-                self.run.describe(run_record(plan, []))
+            now, about = run_record(plan, []), self.run.about()
+            if self.run.begin(plan_record(plan)) or not about:
+                self.run.describe(now)
+            elif about.get("grid") != now["grid"]:  # the same trials, as from a corpus that moved
+                self.run.describe(about | {"grid": now["grid"]})
 
 
 def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, Any]:

@@ -185,3 +185,11 @@ def test_a_damaged_run_json_is_written_again(finished):
     (finished.out / "run.json").write_text('{"grid": {"na')
     assert invoke(*finished.arguments(), "--no-report").exit_code == 0
     assert json.loads((finished.out / "run.json").read_text())["format_version"] == 1
+
+
+def test_run_json_follows_a_grid_that_changed_without_new_work(finished):
+    shutil.copy(finished.folder / "manifest.csv", finished.folder / "copy.csv")
+    for path in ("manifest.csv", "copy.csv"):
+        assert invoke(*finished.set_corpus(path=path).arguments(), "--no-report").exit_code == 0
+        about = json.loads((finished.out / "run.json").read_text())
+        assert about["grid"]["corpora"]["clinic"]["path"] == path

@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -210,9 +210,10 @@ def predict(
             "fold": fold,
         }
         choice = {axis: value for axis, value in axes.items() if value is not None}
-        scores = scoring.predict(
-            Results.open(run), files or (), choice, text or (), speaker, trust_code
-        )
+        with redirect_stdout(sys.stderr):  # what a user's class prints is no part of the CSV
+            scores = scoring.predict(
+                Results.open(run), files or (), choice, text or (), speaker, trust_code
+            )
         sys.stdout.write(csv_text(scores))
         say(scoring.DISCLAIMER, "bold")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ from depool_ray.training.loop import evaluate, positive_probability
 from depool_ray.training.recipe import Recipe
 from depool_ray.training.run import Features, make_learner
 from depool_ray.training.trial import Inputs, Split, Trial
-from depool_ray.usercode import UserClass, current_source
+from depool_ray.usercode import UserClass, current_source, seeded
 
 CELL = ["corpus", "backbone", "head", "condition"]
 DISCLAIMER = "This is the output of a research benchmark. It is not a diagnosis."
@@ -57,7 +58,9 @@ def predict(
         )
     device = "cuda" if torch.cuda.is_available() else "cpu"
     names = (speaker,) if speaker else (*files, *(f"text {n}" for n in range(1, len(texts) + 1)))
-    inputs, precision = Inputs(backbone, names), results.plan["precision"]
+    # `shuffle_clips` draws an order from the name, which must not vary with a path's spelling.
+    inputs = Inputs(backbone, names if speaker else tuple(PurePath(name).name for name in names))
+    precision = results.plan["precision"]
     if is_text:
         inputs = replace(inputs, texts=_texts(files, texts, joined=bool(speaker)))
         features = _text_features(inputs, recipe, precision, device)
@@ -65,14 +68,15 @@ def predict(
         features = _speech_features(files, bool(speaker), backbone.encoders[0], precision, device)
     probabilities = []
     for key, seed in zip(members["key"], members["seed"], strict=True):
-        learner = make_learner(Trial(inputs, Split((), ()), head, recipe, seed), features, device)
-        learner.model.load_state_dict(
-            safetensors.torch.load(results.folder.model(results.records[key]))
-        )
-        with computing_in("fp32", torch.device(device)):
-            probabilities.append(
-                positive_probability(evaluate(learner, range(len(names)), recipe.batch_size)[0])
+        trial = Trial(inputs, Split((), ()), head, recipe, seed)
+        # Seeded as in training, since a user's head may hold random values outside its state.
+        with seeded(seed), computing_in("fp32", torch.device(device)):
+            learner = make_learner(trial, features, device)
+            learner.model.load_state_dict(
+                safetensors.torch.load(results.folder.model(results.records[key]))
             )
+            logits, _ = evaluate(learner, range(len(names)), recipe.batch_size)
+        probabilities.append(positive_probability(logits))
     by_member = np.array(probabilities)
     return pd.DataFrame(
         {

@@ -4,12 +4,17 @@ import ast
 import importlib
 import importlib.util
 import linecache
+import random
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+import numpy as np
 
 from depool_ray.errors import BadInput, describe, suggest
 from depool_ray.keys import key_of
@@ -36,7 +41,7 @@ class UserClass:
         return cls._defined_in(module, match["name"])
 
     @classmethod
-    def _defined_in(cls, module: str, name: str) -> "UserClass":
+    def _defined_in(cls, module: str, name: str, via: tuple[str, ...] = ()) -> "UserClass":
         """Follows a re-export to the file that defines the class, as that is the one to watch."""
         source = current_source(module)
         if source is None:
@@ -56,9 +61,13 @@ class UserClass:
                 origin = importlib.util.resolve_name(
                     "." * node.level + (node.module or ""), spec.parent if spec else None
                 )
-                for alias in node.names:
-                    if name == (alias.asname or alias.name) and origin != module:
-                        return cls._defined_in(origin, alias.name)
+                path = (*via, module)
+                for alias in node.names if origin not in path else ():
+                    if name == (alias.asname or alias.name):
+                        return cls._defined_in(origin, alias.name, path)
+                    if alias.name == "*":
+                        with suppress(BadInput):
+                            return cls._defined_in(origin, name, path)
         raise BadInput(f"{module} does not define '{name}'. {suggest(name, defined)}")
 
     @property
@@ -111,3 +120,19 @@ def current_source(module: str) -> str | None:
         )
     except (OSError, ImportError, ValueError, SyntaxError):
         return None
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds every generator that a user's class may draw from, then restores the caller's."""
+    import torch
+
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            for set_seed in (torch.manual_seed, np.random.seed, random.seed):
+                set_seed(seed)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,9 +1,13 @@
 import io
+import random
 
+import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+import torch
 
+from depool_ray.usercode import seeded
 from tests.plan.test_own_models import HEAD, SOUND
 from tests.tiny import invoke, voice
 
@@ -31,6 +35,63 @@ def test_one_trials_model_reproduces_its_stored_probability(study, checkpoints):
     assert (both.probability, both.spread, both.members) == pytest.approx(
         (members.mean(), members.std(ddof=0), 2), abs=1e-6
     )
+
+
+RANDOM_MODELS = """
+import random, numpy, torch
+
+print("imported")
+
+def draw(*shape):
+    return torch.randn(shape) + torch.tensor(numpy.random.randn(*shape)).float() + random.random()
+
+class Encoder(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = draw(64, 8) / 10
+
+    def forward(self, clips):
+        return clips[:, None, :64] @ self.weight
+
+class Pool(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        print("built")
+        self.weight = draw(256, 8) / 10
+
+    def forward(self, z, mask):
+        return (z * mask[..., None]).sum(1) @ self.weight
+"""
+
+
+def test_random_values_outside_a_users_stored_state_are_drawn_as_in_training(study):
+    (study.folder / "mine.py").write_text(RANDOM_MODELS)
+    study.set(backbones=["./mine.py:Encoder"], heads=["./mine.py:Pool"], seeds=[3])
+    row = study.run_serially().predictions.iloc[0]
+    for seed in (1, 2):
+        with seeded(seed):
+            scores = predicted(study, study.folder / f"audio/{row.speaker}.wav")
+        assert scores.probability.tolist() == pytest.approx([row.probability], abs=1e-6)
+
+
+def test_seeding_leaves_the_callers_generators_as_they_were():
+    def draw():
+        return random.random(), np.random.rand(), torch.rand(1).item()
+
+    with seeded(5):
+        expected = draw()
+    with seeded(5):
+        with seeded(0):
+            assert not set(draw()) & set(expected)
+        assert draw() == expected
+
+
+def test_shuffled_clips_do_not_depend_on_how_a_path_is_spelled(study):
+    study.set(heads=["bigru-attention"], training={"epochs": 1, "shuffle_clips": True})
+    study.run_serially()
+    soundfile.write(study.folder / "long.wav", voice(0, 20) * np.linspace(0, 1, 320_000), 16_000)
+    scores = predicted(study, study.folder / "long.wav", f"{study.folder}/audio/../long.wav")
+    assert scores.probability[0] == pytest.approx(scores.probability[1], abs=1e-7)
 
 
 @pytest.mark.parametrize("training", [{"finetune": False}, {"keep_encoders": True}], ids=str)

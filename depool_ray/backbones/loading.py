@@ -11,6 +11,7 @@ from depool_ray.backbones.checkpoints import local_folder
 from depool_ray.backbones.registry import MFCC_COEFFICIENTS, Encoder
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import BadInput, describe, some
+from depool_ray.usercode import seeded
 
 # Weights that no forward pass of ours reads.
 UNUSED_WEIGHTS = ("masked_spec_embed", "pooler.")
@@ -19,8 +20,8 @@ UNUSED_WEIGHTS = ("masked_spec_embed", "pooler.")
 def load_speech_model(encoder: Encoder) -> nn.Module:
     """A module from `[clips, 48000]` to `[clips, layers, dim]`."""
     if encoder.code:
-        torch.manual_seed(0)  # any random weights must be the same on every worker
-        return encoder.code.build(encoder.args).eval()
+        with seeded(0):  # any random weights must be the same on every worker
+            return encoder.code.build(encoder.args).eval()
     if encoder.family == "mfcc":
         return Mfcc().eval()
     model = load_pretrained(encoder)

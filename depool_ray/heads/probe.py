@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from depool_ray.errors import BadInput, describe
 from depool_ray.heads.clips import WIDTH
 from depool_ray.heads.registry import Head
+from depool_ray.screen import warn
 
 LENGTHS = (7, 4, 1)
 
@@ -35,17 +36,35 @@ def try_head(head: Head) -> None:
                 "batch. Leave out the clips where mask is false, for example with "
                 "z.masked_fill(~mask[..., None], ...)."
             )
+    _try_training(module.train(), z, mask)
+
+
+def _try_training(module: nn.Module, z: Tensor, mask: Tensor) -> None:
+    pooled = _call(module, z * mask[..., None], mask)
+    try:
+        pooled.sum().backward()
+    except RuntimeError as error:
+        raise BadInput(f"its backward pass failed: {describe(error)}") from error
+    try:
+        _call(module, z[:1], mask[:1])
+    except BadInput as error:
+        warn(
+            f"{type(module).__name__} cannot train on one speaker, so a trial whose last batch "
+            f"holds one will fail. Prefer LayerNorm to BatchNorm. {error}"
+        )
 
 
 def _call(module: nn.Module, z: Tensor, mask: Tensor) -> Tensor:
     call = f"forward(z{list(z.shape)}, mask{list(mask.shape)})"
     try:
-        pooled = module(z, mask)
+        pooled = module(z.clone(), mask.clone())  # a head may work in place
     except Exception as error:
         raise BadInput(f"{call} failed: {describe(error)}") from error
     if not isinstance(pooled, Tensor) or pooled.ndim != 2 or len(pooled) != len(z):
         got = list(pooled.shape) if isinstance(pooled, Tensor) else f"a {type(pooled).__name__}"
         raise BadInput(f"{call} must give a tensor of shape [{len(z)}, any width], not {got}.")
+    if pooled.dtype != z.dtype:
+        raise BadInput(f"{call} must give {z.dtype}, not {pooled.dtype}.")
     if not pooled.isfinite().all():
         raise BadInput(f"{call} gave values that are not finite. A speaker may have one clip.")
     return pooled

@@ -1,6 +1,5 @@
 """One trial as a pure function: its features in, its record and model out."""
 
-import random
 import time
 from collections.abc import Sequence
 
@@ -16,6 +15,7 @@ from depool_ray.training.metrics import score
 from depool_ray.training.speech import SpeechLearner
 from depool_ray.training.text import TextLearner
 from depool_ray.training.trial import RESIDENT_SHARE, Trial
+from depool_ray.usercode import seeded
 
 Features = Sequence[Sequence[Mapped]]
 """Per encoder and speaker."""
@@ -63,18 +63,15 @@ def _fits(features: Features, device: str, gpu_share: float) -> bool:
 def _train(
     trial: Trial, features: Features, device: str, resident: bool
 ) -> tuple[Record, bytes | None]:
-    # All three, since a user's head may draw from any, and the worker has run other trials.
-    for seed in (torch.manual_seed, np.random.seed, random.seed):
-        seed(trial.seed)
     split, labels = trial.split, np.array(trial.split.labels)
     if trial.recipe.protocol == "paper":
         train, scored = split.having("train", "validation"), {"test": split.having("test")}
     else:
         train = split.having("train")
         scored = {"validation": split.having("validation"), "test": split.having("test")}
-    learner = make_learner(trial, features, device, resident)
-    started = time.perf_counter()
-    with computing_in("fp32", torch.device(device)):
+    with seeded(trial.seed), computing_in("fp32", torch.device(device)):
+        learner = make_learner(trial, features, device, resident)
+        started = time.perf_counter()
         result = fit(learner, labels, train, scored, trial.recipe, trial.seed)
     record = {
         "status": "done",

@@ -33,6 +33,9 @@ class Encoder(torch.nn.Module):
         ("z.sum(2)", "width of its output changes"),
         ("z.detach().sum(1)", "no gradient"),
         ("z.sum(1) / 0", "not finite"),
+        ("z.sum(1).double()", "must give torch.float32, not torch.float64"),
+        ("z.sum(1).sigmoid().mul_(2)", "backward pass failed"),
+        ("z.nonsense if self.training else z.sum(1)", "AttributeError"),
         ("z.nonsense", "AttributeError"),
         ("z z", "could not be imported: SyntaxError"),
     ],
@@ -54,6 +57,19 @@ def test_a_faulty_backbone_is_caught_before_the_grid_starts(study, body, message
     (study.folder / "mine.py").write_text(BACKBONE.format(body))
     with pytest.raises(BadInput, match=message):
         study.set(backbones=["./mine.py:Encoder"]).plan()
+
+
+def test_a_head_may_mask_in_place(study):
+    body = "z.masked_fill_(~mask[..., None], -1e9).max(1).values"
+    (study.folder / "mine.py").write_text(HEAD.format(body))
+    assert study.set(heads=["./mine.py:Pool"]).run_serially().trials.status.tolist() == ["done"]
+
+
+def test_a_head_that_cannot_train_on_one_speaker_gets_a_warning(study, capsys):
+    body = "torch.nn.BatchNorm1d(256).train(self.training)(z.sum(1))"
+    (study.folder / "mine.py").write_text(HEAD.format(body))
+    study.set(heads=["./mine.py:Pool"]).plan()
+    assert "cannot train on one speaker" in capsys.readouterr().err
 
 
 def test_a_misspelt_class_gets_the_nearest(study):
@@ -85,12 +101,21 @@ def test_editing_a_file_invalidates_exactly_the_work_that_used_it(study, monkeyp
     assert [trial.inputs.backbone.name for trial in work.trials] == ["./encoder.py:Encoder"] * 3
 
 
-def test_a_class_that_a_package_re_exports_is_watched_where_it_is_defined(study, monkeypatch):
-    (study.folder / "our_lab").mkdir()
-    (study.folder / "our_lab/__init__.py").write_text("from .heads import Pool as Best")
+@pytest.mark.parametrize(
+    ("package", "imports", "name"),
+    [
+        ("our_lab", "from .heads import Pool as Best", "Best"),
+        ("their_lab", "from math import *\nfrom . import *\nfrom .heads import *", "Pool"),
+    ],
+)
+def test_a_class_that_a_package_re_exports_is_watched_where_it_is_defined(
+    study, monkeypatch, package, imports, name
+):
+    (study.folder / package).mkdir()
+    (study.folder / package / "__init__.py").write_text(imports)
     monkeypatch.syspath_prepend(study.folder)
     keys = set()
     for body in (SOUND, f"2 * {SOUND}"):
-        (study.folder / "our_lab/heads.py").write_text(HEAD.format(body))
-        keys |= {trial.key for trial in study.set(heads=["our_lab:Best"]).work().trials}
+        (study.folder / package / "heads.py").write_text(HEAD.format(body))
+        keys |= {trial.key for trial in study.set(heads=[f"{package}:{name}"]).work().trials}
     assert len(keys) == 2

@@ -11,7 +11,8 @@ import safetensors.torch
 import torch
 
 from depool_ray.analysis.results import Results
-from depool_ray.audio.decode import Undecodable, examine_recording
+from depool_ray.audio.decode import Undecodable
+from depool_ray.audio.examine import examine_recording
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.checkpoints import examine_folder
 from depool_ray.backbones.embedder import SpeechEmbedder, TextEmbedder, computing_in
@@ -208,4 +209,7 @@ def _whole(audio: Place) -> Span:
     facts = examine_recording(audio)
     if "unreadable" in facts:
         raise BadInput(f"unreadable: {facts['unreadable']}. Use WAV, FLAC, MP3 or OGG.")
+    if facts["partial"]:
+        seconds = facts["frames"] / facts["rate"]
+        warn(f"only the first {seconds:.1f} s of {audio} are scored: {facts['partial']}.")
     return Span(audio, facts["digest"], facts["rate"], 0, facts["frames"])

@@ -1,22 +1,17 @@
 """From recordings to normalized clips, a minute or so at a time."""
 
+import io
 import math
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import soundfile
 
 from depool_ray.audio.windows import RATE, STRIDE, WINDOW, Span
-from depool_ray.errors import BadInput
 from depool_ray.store.place import Place
-from depool_ray.store.sealed import file_digest
 
-MAX_HOURS = 12
-MAX_FILE_BYTES = 16 * 10**9
 CLIPS_PER_READ = 32
-TAIL_FRAMES = 4096
 SILENCE = 1e-12
 # libsndfile's code for a fault of the disk or of permissions, which says nothing of the content.
 SYSTEM_ERROR = 2
@@ -28,38 +23,12 @@ class Undecodable(Exception):
         self.span, self.cause = span, cause
 
 
-def examine_recording(audio: Place) -> dict[str, Any]:
-    """Its digest, rate and frames; or, under `unreadable`, why it has none."""
-    if (stamp := audio.stamp()) and stamp.size > MAX_FILE_BYTES:
-        raise BadInput(
-            f"{audio} is over the limit of {MAX_FILE_BYTES // 10**9} GB for a recording. Split it."
-        )
-    try:
-        with soundfile.SoundFile(audio.for_decoder()) as file:
-            rate, frames = file.samplerate, file.frames
-            if frames == 0:
-                return {"unreadable": "it holds no samples"}
-            # Reading the end finds most truncated files now, before a model is loaded.
-            tail = min(frames, TAIL_FRAMES)
-            file.seek(frames - tail)
-            if len(file.read(tail)) < tail:  # the header's length was a guess, as in some MP3s
-                file.seek(0)
-                frames = sum(iter(lambda: len(file.read(1 << 20, dtype="float32")), 0))
-    except soundfile.LibsndfileError as error:
-        return {"unreadable": _cause(error), "passing": error.code == SYSTEM_ERROR}
-    except TypeError:  # soundfile's answer to a .raw file
-        return {"unreadable": "it has no header"}
-    if frames / rate > MAX_HOURS * 3600:
-        raise BadInput(f"{audio} is over the limit of {MAX_HOURS} hours for a recording. Split it.")
-    return {"digest": file_digest(audio), "rate": rate, "frames": frames}
-
-
 def read_clips(spans: Iterable[Span]) -> Iterator[np.ndarray]:
     """The spans' clips in order, as float32 blocks of `[clips, 48000]`."""
     for audio, group in groupby(spans, lambda span: span.audio):
         turns = list(group)
         try:
-            with soundfile.SoundFile(audio.for_decoder()) as file:
+            with _seekable(audio) as file:
                 for span in turns:
                     for done in range(0, span.clips, CLIPS_PER_READ):
                         clips = min(CLIPS_PER_READ, span.clips - done)
@@ -68,7 +37,19 @@ def read_clips(spans: Iterable[Span]) -> Iterator[np.ndarray]:
         except soundfile.LibsndfileError as error:
             if error.code == SYSTEM_ERROR:
                 raise OSError(f"{audio.name} could not be opened or read") from error
-            raise Undecodable(turns[0], _cause(error)) from error
+            raise Undecodable(turns[0], cause_of(error)) from error
+
+
+def _seekable(audio: Place) -> soundfile.SoundFile:
+    """Telephone codecs such as GSM decode only from the start, so those are decoded whole."""
+    file = soundfile.SoundFile(audio.for_decoder())
+    if file.seekable():
+        return file
+    with file:
+        samples = file.read(file.frames, dtype="int16")
+        soundfile.write(decoded := io.BytesIO(), samples, file.samplerate, format="WAV")
+    decoded.seek(0)
+    return soundfile.SoundFile(decoded)
 
 
 def _read(file: soundfile.SoundFile, span: Span, offset: int, length: int) -> np.ndarray:
@@ -104,5 +85,5 @@ def _normalized_windows(samples: np.ndarray) -> np.ndarray:
     return clips.astype(np.float32)
 
 
-def _cause(error: soundfile.LibsndfileError) -> str:
+def cause_of(error: soundfile.LibsndfileError) -> str:
     return error.error_string.rstrip(". ") or "it is damaged"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from depool_ray.audio.decode import examine_recording
+from depool_ray.audio.examine import examine_recording
 from depool_ray.audio.windows import Span
 from depool_ray.corpora.records import Problem, Speaker, Turn
 from depool_ray.errors import some
@@ -40,6 +40,10 @@ class Recordings:
             if cause := self.unreadable.get(audio):
                 what = f"unreadable recording of speaker {speaker.id}: {cause}"
                 problems.append(Problem(short_name(audio), what, "skipped the recording"))
+            elif cause := self.facts[audio].get("partial"):
+                seconds = self.facts[audio]["frames"] / self.facts[audio]["rate"]
+                what = f"incomplete recording of speaker {speaker.id}: {cause}"
+                problems.append(Problem(short_name(audio), what, f"used its first {seconds:.1f} s"))
         readable = (turn for turn in speaker.turns if turn.audio not in self.unreadable)
         return tuple(span for turn in readable if (span := self._span(turn, problems)))
 

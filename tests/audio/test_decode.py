@@ -1,9 +1,12 @@
+import io
+
 import numpy as np
 import pytest
 import soundfile
 from scipy.signal import resample_poly
 
-from depool_ray.audio.decode import Undecodable, examine_recording, read_clips
+from depool_ray.audio.decode import Undecodable, read_clips
+from depool_ray.audio.examine import examine_recording
 from depool_ray.audio.windows import Span
 from depool_ray.errors import BadInput
 from depool_ray.store.place import Place
@@ -37,6 +40,7 @@ def plain_clips(path, span):
         ("a.wav", 44_100, 2, "PCM_24"),
         ("a.wav", 8_000, 1, "PCM_U8"),
         ("a.wav", 44_101, 3, "FLOAT"),
+        ("a.wav", 8_000, 1, "GSM610"),
         ("a.flac", 22_050, 2, "PCM_16"),
         ("a.ogg", 16_000, 1, "VORBIS"),
         ("a.mp3", 22_050, 2, "MPEG_LAYER_III"),
@@ -78,6 +82,46 @@ def test_damaged_recordings_are_named_as_such(tmp_path):
     soundfile.write(tmp_path / "nan.wav", np.full(48_000, np.nan), 16_000, "FLOAT")
     with pytest.raises(Undecodable, match="not numbers"):
         clips_of(span_of(tmp_path / "nan.wav"))
+
+
+def encoded(format, **options):
+    """Noise, then near silence: a variable bit rate starts high, so a guessed length is short."""
+    samples = np.concatenate([np.random.default_rng(0).normal(0, 0.2, 44_100), voice(0, 20) / 999])
+    soundfile.write(stream := io.BytesIO(), samples, 44_100, format=format, **options)
+    return stream.getvalue()
+
+
+def without_length_header(mp3):
+    assert b"Xing" in mp3[:40]
+    return mp3[mp3.index(mp3[:2], 200) :]
+
+
+@pytest.mark.parametrize(
+    ("format", "change", "cause"),
+    [
+        ("WAV", lambda wav: wav, None),
+        ("WAV", lambda wav: wav[:40] + b"\xff" * 4 + wav[44:], None),
+        ("WAV", lambda wav: wav[: len(wav) // 2], "shorter than its header"),
+        ("MP3", lambda mp3: mp3, None),
+        ("MP3", lambda mp3: mp3 + b"APETAGEX" + bytes(9000) + b"TAG" + bytes(125), None),
+        ("MP3", lambda mp3: mp3[: len(mp3) // 2], "shorter than its header"),
+        ("MP3", lambda mp3: mp3 + mp3, "goes on past"),
+        ("MP3", without_length_header, "goes on past"),
+    ],
+)
+def test_a_recording_that_is_used_only_in_part_is_a_listed_problem(study, format, change, cause):
+    name = f"odd.{format.lower()}"
+    (study.folder / name).write_bytes(change(encoded(format)))
+    study.rows.append(study.rows[0] | {"audio": name})
+    study.save_manifest()
+    listed = [problem.what for problem in study.plan().cohorts[0].problems]
+    assert [cause in what for what in listed] == ([True] if cause else [])
+
+
+def test_a_flac_written_to_a_pipe_is_named_as_such(tmp_path):
+    flac = encoded("FLAC")
+    (tmp_path / "a.flac").write_bytes(flac[:22] + bytes(4) + flac[26:])  # no count of samples
+    assert "no length" in examine_recording(Place.parse(tmp_path / "a.flac"))["unreadable"]
 
 
 def test_a_recording_past_the_limit_is_refused(tmp_path):

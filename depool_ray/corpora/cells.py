@@ -76,17 +76,32 @@ def readings(place: Place, prose: bool = False) -> Iterator[tuple[str, Lines]]:
 def _split(place: Place, text: str, delimiter: str) -> Lines:
     # Spaces after a closing quote are harmless, but strict parsing would refuse them.
     text = re.sub(rf'" +(?=\r?$|{re.escape(delimiter)})', '"', text, flags=re.MULTILINE)
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    lines = io.StringIO(text, newline="").readlines()
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
+            if reader.line_num > line and _are_rows(
+                lines[line - 1 : reader.line_num], delimiter, len(cells)
+            ):
+                raise UnbalancedQuote(
+                    f"{place}, row {line}: a double quote opens here, and takes in the rows up to "
+                    f"{reader.line_num}. Remove it, or double it and put quotes around its cell."
+                )
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         fix = "Close it, and double any quote inside a quoted cell."
         raise UnbalancedQuote(f"{place}, row {line}: a double quote is open. {fix}") from error
+
+
+def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Two stray quotes make one cell of the rows between them. Unlike lines of prose, those each
+    have every column, with a digit in the same one."""
+    rows = [cells for line in lines if len(cells := line.split(delimiter)) == width]
+    return min(len(rows), width) > 1 and any(
+        all(re.search(r"\d", cell) for cell in column) for column in zip(*rows, strict=True)
+    )
 
 
 def _split_lines(place: Place, text: str, delimiter: str) -> Lines:

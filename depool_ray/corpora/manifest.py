@@ -1,23 +1,32 @@
 """A user's own corpus: a table with a row per turn."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 from depool_ray.corpora.records import Corpus, Problem, Reading, Speaker, Turn
-from depool_ray.corpora.table import Row, Table, read_table
+from depool_ray.corpora.table import NUMBER, Row, Table, fold_title, read_table
 from depool_ray.errors import BadInput, Complaints, some, suggest
 from depool_ray.grid.schema import Manifest
 from depool_ray.store.place import Place
 
 OUR_COLUMNS = ("speaker", "label", "audio", "start", "end", "text", "theme")
+SECONDS = ("", " s", " sec", " secs", " seconds")
 # Were these taken for attributes, whole recordings would be used, with the interviewer in them.
 TIME_TITLES = {
-    column: [name + unit for name in names for unit in ("", " time", " s", " sec", " seconds")]
+    column: ["".join(parts) for parts in product(names, ("", " time"), SECONDS)]
     for column, names in (("start", ["start", "begin"]), ("end", ["end", "stop"]))
 }
+# These may be in another unit, or no time in a recording at all, so they are never guessed at.
+PERHAPS_TIMES = re.compile(
+    r"(turn|segment|t)?(start|begin|end|stop|onset|offset|from|to|tmin|tmax|dur|duration)(time)?"
+    r"(s|secs?|seconds|ms|msec|milliseconds|min|minutes|samples?|frames?)?"
+)
+MAX_CATEGORY_LENGTH = 80
 YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -51,6 +60,8 @@ class _ManifestReader:
         rows_of = self._grouped("speaker", self.table.rows)
         self._check_label_values()
         self.complaints.raise_any()
+        if "speech" in self.kinds:
+            self._note_unread_times()
         attributes = self._attributes(rows_of)
         speakers, themes = [], defaultdict(list)
         theme_names = {row["theme"].casefold(): row["theme"] for row in reversed(self.table.rows)}
@@ -80,6 +91,17 @@ class _ManifestReader:
             "`path` at the original."
         )
 
+    def _note_unread_times(self) -> None:
+        absent = " and ".join(f"`{c}`" for c in ("start", "end") if c not in self.table.titles)
+        for column, title in self.table.titles.items():
+            if absent and column not in OUR_COLUMNS and PERHAPS_TIMES.fullmatch(fold_title(title)):
+                what = f"may hold the times of turns, which need {absent}, in seconds"
+                self.problems.append(
+                    Problem(
+                        f"{self.table.name}, column {title}", what, "did not cut the audio by it"
+                    )
+                )
+
     def _grouped(self, column: str, rows: Sequence[Row]) -> dict[str, list[Row]]:
         groups: dict[str, list[Row]] = defaultdict(list)
         spellings: dict[str, str] = {}
@@ -101,7 +123,7 @@ class _ManifestReader:
         """With `positive`, all else is negative: so a third value may be a slip, and is refused."""
         if self.spec.positive is None:
             return
-        given = {_plain(r["label"]): r["label"] for r in self.table if not r.is_missing("label")}
+        given = {_plain(r["label"]): r["label"] for r in self.table if self._has_label(r)}
         if _plain(self.spec.positive) not in given:
             known = suggest(self.spec.positive, given.values())
             self.complaints.add(
@@ -129,8 +151,13 @@ class _ManifestReader:
             )
         return next(iter(labelled), None)
 
+    def _has_label(self, row: Row) -> bool:
+        """A dash means "not given", except where the labels are plus and minus."""
+        is_minus = row["label"] == "-" and self.spec.positive in ("+", "-")
+        return is_minus or not row.is_missing("label")
+
     def _row_label(self, row: Row) -> int | None:
-        if row.is_missing("label"):
+        if not self._has_label(row):
             return None
         if self.spec.threshold is not None:
             score = row.number("label") or 0.0
@@ -173,6 +200,11 @@ class _ManifestReader:
                 f"{row.where}: start {row['start']} and end {row['end']} are no span of seconds. "
                 "Correct them."
             )
+        given = [column for column in ("start", "end") if not row.is_missing(column)]
+        if len(given) == 1 and {"start", "end"} <= self.table.titles.keys():
+            lacking = "end" if end is None else "start"
+            action = f"took the recording's {lacking}"
+            self.problems.append(Problem(row.where, f"the turn has no {lacking}", action))
         named = Place.parse(row["audio"], self.folder)
         audio = self._spelled_as_stored(named)
         if audio is None:
@@ -209,15 +241,23 @@ class _ManifestReader:
                     spellings.setdefault(row[column].casefold(), row[column]) for _, row in given
                 ]
             pairs = {(name, value) for (name, _), value in zip(given, values, strict=True)}
-            if len(pairs) > len(dict(pairs)):
+            if cause := _why_no_attribute(pairs, len(rows_of)):
                 where = f"{self.table.name}, column {self.table.titles[column]}"
-                self.problems.append(
-                    Problem(where, "varies within a speaker", "not used as an attribute")
-                )
+                self.problems.append(Problem(where, cause, "not used as an attribute"))
                 continue
             for name, value in pairs:
                 attributes[name][column] = value
         return attributes
+
+
+def _why_no_attribute(pairs: set[tuple[str, str | float]], speakers: int) -> str | None:
+    """Attributes are stored in the run, which must hold no transcript under another title."""
+    if len(pairs) > len(dict(pairs)):
+        return "varies within a speaker"
+    texts = {value for _, value in pairs if isinstance(value, str) and not NUMBER.fullmatch(value)}
+    if len(texts) > speakers / 2 or any(len(text) > MAX_CATEGORY_LENGTH for text in texts):
+        return "holds free text, not groups"
+    return None
 
 
 def _plain(label: str) -> str:

@@ -13,7 +13,7 @@ from depool_ray.corpora.cells import Lines, UnbalancedQuote, read_text, readings
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.store.place import Place
 
-__all__ = ["Row", "Table", "fold_title", "read_cells", "read_table", "read_text"]
+__all__ = ["NUMBER", "Row", "Table", "fold_title", "read_cells", "read_table", "read_text"]
 
 HEADER_WITHIN_ROWS = 50
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "?", "."})
@@ -77,9 +77,10 @@ class Table:
     @cached_property
     def has_decimal_commas(self) -> bool:
         cells = [cell for row in self.rows for cell in row.cells.values()]
-        if any(
-            re.fullmatch(r"-?\d+,\d+", c) and not THOUSANDS_OR_DECIMAL.fullmatch(c) for c in cells
-        ):
+        clear = [c for c in cells if not THOUSANDS_OR_DECIMAL.fullmatch(c)]
+        if self.delimiter == "," and any(re.fullmatch(r"-?\d+\.\d+", c) for c in clear):
+            return False
+        if any(re.fullmatch(r"-?\d+,\d+", c) for c in clear):
             return True
         return self.delimiter == ";" and not any(re.fullmatch(r"-?\d+\.\d+", c) for c in cells)
 
@@ -104,6 +105,7 @@ def read_table(
     wanted = {**(optional or {}), **required}
     keys = {fold_title(title): key for key, titles in wanted.items() for title in titles}
     nearest: tuple[int, int, list[str]] = (0, 0, [])
+    table: Table | None = None
     for delimiter, rows in readings(place, prose):
         try:
             for _, header in islice(rows, HEADER_WITHIN_ROWS):
@@ -116,7 +118,16 @@ def read_table(
                 continue
         except UnbalancedQuote:  # under this delimiter, at least
             continue
-        return _table(place, delimiter, header, keys, rows)
+        read = _table(place, delimiter, header, keys, rows)
+        if delimiter:
+            return read
+        if table and table.rows and read.rows:
+            raise BadInput(
+                f"{place} has two sheets with the columns needed. Merge them, or remove one."
+            )
+        table = read if read.rows else table or read
+    if table:
+        return table
     titles = [title[:40] for title in nearest[2] if title]
     if prose or not titles:
         columns = some(names[0] for names in required.values())

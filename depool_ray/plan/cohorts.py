@@ -237,7 +237,11 @@ def _folds(
                 "`splits`."
             )
     else:
-        origin, roles = "table", read_splits(Place.parse(spec.splits, folder), name)
+        numbered = read_splits(Place.parse(spec.splits, folder), name)
+        origin, roles = "table", list(numbered.values())
+        if list(numbered) != list(range(len(roles))):
+            what = f"numbers its folds {some(f'{fold:g}' for fold in numbered)}"
+            problems.append(Problem("splits", what, "numbered them in that order, from 0"))
         known = {speaker.id for speaker in corpus.speakers}
         if unknown := sorted({speaker for fold in roles for speaker in fold} - known):
             problems.append(

@@ -46,7 +46,7 @@ def rotations(labels: Mapping[str, int], folds: int, split_seed: int) -> list[Ro
     return roles[:folds]
 
 
-def read_splits(place: Place, corpus: str) -> list[Roles]:
+def read_splits(place: Place, corpus: str) -> dict[float, Roles]:
     """A table like splits.csv. Without a `fold` column it is one fold."""
     table = read_table(
         place,
@@ -73,7 +73,7 @@ def read_splits(place: Place, corpus: str) -> list[Roles]:
                     f"{row.where}: speaker {row['speaker']} has two roles in one fold. Keep one."
                 )
     complaints.raise_any()
-    return [folds[fold] for fold in sorted(folds)]
+    return dict(sorted(folds.items()))
 
 
 def shuffled(

@@ -100,13 +100,13 @@ def test_a_corpus_that_cannot_be_split_is_refused(study, keep, message):
 def test_every_skip_and_repair_is_listed(study):
     (study.folder / "audio/bad.wav").write_text("not audio")
     soundfile.write(study.folder / "audio/short.wav", voice(0, 2.9), 16_000)
-    study.rows[1]["end"] = 99
+    study.rows[1] |= {"start": 0, "end": 99}
     study.rows += [
         study.rows[0] | {"audio": "audio/bad.wav"},
         {"speaker": "brief", "label": 0, "audio": "audio/short.wav"},
         study.rows[3],
         {"speaker": "twin", "label": 0, "audio": "audio/0004.wav"},
-        study.rows[5] | {"start": 50},
+        study.rows[5] | {"start": 50, "end": 55},
     ]
     study.save_manifest()
     corpus = checked(study)["clinic"]
@@ -135,10 +135,70 @@ def test_themes_become_corpora_that_share_folds_and_constant_columns_attributes(
     assert checked(study)["clinic/two"]["speakers"][3] == {"id": "0003", "label": 1, "words": 5}
 
 
-def test_other_titles_for_times_cut_turns_too(study):
-    study.rows = [row | {"Start_Time": 0, "stop time": 3} for row in study.rows]
+@pytest.mark.parametrize(
+    ("start", "end"),
+    [("Start_Time", "stop time"), ("Start Time (s)", "End Time (sec)"), ("begin_secs", "end_secs")],
+)
+def test_other_titles_for_times_cut_turns_too(study, start, end):
+    study.rows = [row | {start: 0, end: 3} for row in study.rows]
     study.save_manifest()
     assert {speaker["clips"] for speaker in checked(study)["clinic"]["speakers"]} == {1}
+
+
+@pytest.mark.parametrize(
+    ("columns", "listed"),
+    [
+        ({"start_ms": 0, "end_ms": 3000}, ["start_ms", "end_ms"]),
+        ({"Onset": 0, "Offset": 3, "tone": 1}, ["Onset", "Offset"]),
+        ({"start": 0, "duration": 3}, ["duration"]),
+        ({"start": 0, "end": 3, "duration": 3}, []),
+    ],
+)
+def test_columns_that_may_be_times_but_cut_nothing_are_listed(study, columns, listed):
+    study.rows = [row | columns for row in study.rows]
+    study.save_manifest()
+    problems = checked(study)["clinic"]["problems"]
+    assert [problem["where"].split()[-1] for problem in problems] == listed
+
+
+def test_a_turn_with_one_of_its_two_times_is_listed(study):
+    study.rows[1] |= {"start": 1, "end": "NA"}
+    study.rows[2] |= {"end": 3}
+    study.save_manifest()
+    assert [(p["where"], p["action"]) for p in checked(study)["clinic"]["problems"]] == [
+        ("manifest.csv, row 3", "took the recording's end"),
+        ("manifest.csv, row 4", "took the recording's start"),
+    ]
+
+
+def test_labels_may_be_plus_and_minus(study):
+    study.rows = [row | {"label": "-+"[row["label"]]} for row in study.rows]
+    study.save_manifest()
+    assert checked(study.set_corpus(positive="+"))["clinic"]["speakers"] == EXPECTED
+
+
+def test_free_text_under_any_title_stays_out_of_the_run(study):
+    for number, row in enumerate(study.rows):
+        row |= {"said": f"hopeless {number}", "site": "ab"[number % 2], "age": 20 + number}
+    study.rows[0] |= {"notes": "hopeless and tired " * 5, "age": "unknown"}
+    study.save_manifest()
+    results = study.run_serially()
+    assert results.speakers.attributes[1] == {"site": "b", "age": "21"}
+    assert results.problems.what.tolist() == ["holds free text, not groups"] * 2
+    assert b"hopeless" not in (study.out / "plan.json").read_bytes()
+
+
+def test_a_split_table_whose_folds_start_at_one_is_listed_as_renumbered(study):
+    roles = ["test", "validation", "train"]
+    rows = [
+        {"speaker": row["speaker"], "fold": fold, "role": roles[(number // 2 + fold) % 3]}
+        for fold in (2, 1)
+        for number, row in enumerate(study.rows)
+    ]
+    pd.DataFrame(rows).to_csv(study.folder / "splits.csv", index=False)
+    (cohort,) = study.set_corpus(splits="splits.csv").set(folds=2).plan().cohorts
+    assert [fold["0000"] for fold in cohort.folds.roles] == ["validation", "train"]
+    assert [problem.what for problem in cohort.problems] == ["numbers its folds 1, 2"]
 
 
 def test_an_accented_id_is_one_speaker_however_it_is_composed(study):
@@ -149,7 +209,7 @@ def test_an_accented_id_is_one_speaker_however_it_is_composed(study):
 
 @pytest.mark.parametrize(("start", "flagged"), [(0.01, True), (3, False)])
 def test_speakers_may_share_a_file_but_not_a_stretch_of_it(study, start, flagged):
-    study.rows[2]["end"] = 3
+    study.rows[2] |= {"start": 0, "end": 3}
     study.rows.append(
         {"speaker": "x", "label": 0, "audio": "audio/0002.wav", "start": start, "end": start + 3}
     )

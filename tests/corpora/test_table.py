@@ -111,6 +111,8 @@ def test_utf_8_is_never_taken_for_another_encoding(load, seed):
         ('\ufeffspeaker id, score\n "a" , \u22123', -3),
         ("speaker id,score\nspeaker id,score\na,1e1", 10),
         ("speaker id,score\na", None),
+        ('speaker id,score,start,takes\na,5.125,0.5,"1,2"', 5.125),
+        ('speaker id,score,text\na,1,"so\nwell, maybe, not"', 1),
         ("\ufeffspeaker id,score\na\0,\uff15\uff0e\uff16", 5.6),
     ],
 )
@@ -127,6 +129,8 @@ def test_numbers_as_people_write_them(load, text, score):
         ("speaker id,score\na,inf", "not a number"),
         ("speaker id,score\na,1,5", "row 2: 3 cells under 2 columns"),
         ('speaker id,score\n"a,1\nb,2', "row 2: a double quote"),
+        ('speaker id,score,text\na,1,"no\nb,0,x\nc,1,left"\nd,0,y', "row 2: .* rows up to 4"),
+        ('text\tspeaker id\tscore\r"\ta\t1\r"\tb\t0\rx\tc\t1', "row 2: a double quote opens"),
         ("speaker id,scor\na,1", "no column 'score'. Did you mean 'scor'"),
         ("speaker id,score,Score\na,1,2", "both mean score"),
         ("", "no header row"),
@@ -141,6 +145,14 @@ def test_workbooks_give_cells_as_shown_from_the_sheet_with_the_header(load):
     rows = [["speaker id", "score", None], [36, 2.5], ["NA", None], [None, None, "note"], [7.0, 1]]
     content = workbook_bytes([["About this study"]], rows, id_format="0000")
     assert values(load(content, "table.XLSX")) == [("0036", 2.5), ("NA", None), ("7", 1)]
+
+
+def test_rows_in_a_second_sheet_are_not_left_out_silently(load):
+    header = ["speaker id", "score"]
+    for sheets in ([[header], [header, ["a", 1]]], [[header, ["a", 1]], [header]]):
+        assert values(load(workbook_bytes(*sheets), "table.xlsx")) == [("a", 1)]
+    with pytest.raises(BadInput, match="two sheets"):
+        load(workbook_bytes([header, ["a", 1]], [header, ["b", 0]]), "table.xlsx")
 
 
 def test_other_files_are_refused(load, tmp_path):

@@ -37,7 +37,7 @@ def test_probabilities_and_splits_are_read_back_exactly(tmp_path):
     written = pd.read_csv(tmp_path / "predictions.csv", dtype=str)
     assert list(map(float, written["probability"])) == list(results.predictions["probability"])
     splits = read_splits(Place.parse(tmp_path / "splits.csv"), "clinic")
-    assert splits == results.plan["corpora"]["clinic"]["roles"]
+    assert splits == dict(enumerate(results.plan["corpora"]["clinic"]["roles"]))
 
 
 def test_every_table_marks_synthetic_and_test_selected_rows(tmp_path):

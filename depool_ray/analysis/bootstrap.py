@@ -93,7 +93,7 @@ class Bootstrap:
         error = float(np.maximum(np.sqrt(variance), min(abs(value), 1 / self.tested)))
         p = 1.0 if value == 0 else float(2 * stdtr(freedom, -abs(value) / error))
         half = _reach(freedom) * error
-        return Difference(value, value - half, value + half, p)
+        return Difference(value, max(value - half, -1.0), min(value + half, 1.0), p)
 
     def chance_p(self, rows: pd.DataFrame) -> float:
         """Two-sided p of the mean AUC under random ranking, from Mann and Whitney's variance.
@@ -116,7 +116,9 @@ class Bootstrap:
         speakers = max(self.tested - 2, 1)
         # A bootstrap's variance falls short by one speaker a class, which tells on one small fold.
         sampling = float(np.nanvar(means[1:], ddof=1)) * self.tested / speakers
-        retraining, reruns = _retraining_variance(scores[:, 0], rows, sampling)
+        retraining, reruns = max(
+            _retraining_variance(scores[:, 0], rows, sampling), _seed_variance(scores[:, 0], rows)
+        )
         sampling *= self.inflation
         variance = sampling + retraining
         doubt = sampling**2 / speakers + retraining**2 / reruns
@@ -203,3 +205,18 @@ def _retraining_variance(
         return 0.0, 1
     # With one model too, it shows as folds that differ by more than their speakers explain.
     return max(float(np.var(by_seed, ddof=1)) / len(by_seed) - sampling, 0), len(by_seed) - 1
+
+
+def _seed_variance(values: np.ndarray, rows: pd.DataFrame) -> tuple[float, int]:
+    """The same, with a seed's folds taken as one rerun: they start from the same weights, and
+    where those decide a collapse they share its luck."""
+    known = ~np.isnan(values) & rows["seed"].notna().to_numpy()
+    values = values[known]
+    folds, seeds = (
+        np.unique(rows[axis].to_numpy()[known], return_inverse=True)[1] for axis in ("fold", "seed")
+    )
+    if not seeds.any():
+        return 0.0, 1
+    within_fold = values - (np.bincount(folds, values) / np.bincount(folds))[folds]
+    means = np.bincount(seeds, within_fold) / np.bincount(seeds)
+    return float(np.var(means, ddof=1)) / len(means), len(means) - 1

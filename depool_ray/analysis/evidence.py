@@ -114,6 +114,8 @@ def _pairs(bootstrap: Bootstrap, models: pd.DataFrame, axis: str) -> Iterator[Ro
         family = []
         for first, second in combinations(groups, 2):
             gap, low, high, p = bootstrap.difference(metric, groups[first], groups[second], others)
+            if np.isnan(gap):  # no finished trial in common
+                continue
             if gap < 0:
                 first, second, gap, low, high = second, first, -gap, -high, -low
             names = {"by": axis, "metric": metric, "first": first, "second": second}

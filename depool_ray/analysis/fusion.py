@@ -31,12 +31,25 @@ def late_fusion(plan: Record, answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def shared_speakers(spoken: Record, written: Record) -> set[str]:
-    """Empty unless the speakers in both have the same labels and the same roles in every fold."""
-    first = {one["id"]: one["label"] for one in usable_speakers(spoken, "speech")}
-    second = {one["id"]: one["label"] for one in usable_speakers(written, "text")}
+    """Empty unless the ids in both are the same people, with the same roles in every fold."""
+    first = {one["id"]: one for one in usable_speakers(spoken, "speech")}
+    second = {one["id"]: one for one in usable_speakers(written, "text")}
     shared = first.keys() & second.keys()
-    tables = [(first, second), *zip(spoken["roles"], written["roles"], strict=False)]
-    return shared if all(a.get(one) == b.get(one) for a, b in tables for one in shared) else set()
+    folds = zip(spoken["roles"], written["roles"], strict=False)
+    same_roles = all(a.get(one) == b.get(one) for a, b in folds for one in shared)
+    # Two sites may number their speakers alike. Two formats may spell one gender differently.
+    traits = ("age", "gender", "sex") if spoken["format"] == written["format"] else ("age",)
+    same_people = all(_agree(first[one], second[one], traits) for one in shared)
+    return shared if same_roles and same_people else set()
+
+
+def _agree(one: Record, other: Record, traits: tuple[str, ...]) -> bool:
+    mine, theirs = one["attributes"], other["attributes"]
+    return one["label"] == other["label"] and all(
+        str(mine[name]).casefold() == str(theirs[name]).casefold()
+        for name in traits
+        if name in mine and name in theirs
+    )
 
 
 def representative(trials: pd.DataFrame) -> pd.DataFrame:
@@ -54,7 +67,7 @@ def _fuse(speech: pd.DataFrame, text: pd.DataFrame, shared: set[str]) -> Iterato
         for name, trials in {"speech": speech, "text": text}.items()
     )
     alone = alone[alone.duplicated(ROTATION, keep=False)]
-    if alone.empty:
+    if len({speaker for tested in alone["speakers"] for speaker in tested}) < SMALLEST_GROUP:
         return
     both = averaged(alone, ROTATION).assign(source="fused")
     bootstrap = Bootstrap(pd.concat([alone, both]), len(shared))

@@ -22,7 +22,7 @@ class Study:
         self.results = results
         self.plan = results.plan
         self.done = trial_answers(results)
-        self.where = setting_namer(results.trials)
+        self.where = setting_namer(results)
 
     @cached_property
     def evidence(self) -> Evidence:

@@ -22,7 +22,7 @@ def show_summary(results: Results) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
-    done, where = finished(results.trials), setting_namer(results.trials)
+    done, where = finished(results.trials), setting_namer(results)
     settings = done.groupby(SETTING, sort=False)
     tables = []
     if len(settings) <= MOST_SETTINGS_IN_FULL:

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from depool_ray.analysis.results import Results
+from depool_ray.analysis.summaries import with_source
 from depool_ray.screen import count
 
 BLANK = "n/a"
@@ -45,9 +47,12 @@ def unfinished(trials: pd.DataFrame) -> str:
     return "; ".join(parts) + "."
 
 
-def setting_namer(trials: pd.DataFrame) -> Callable[[Mapping[str, Any]], str]:
+def setting_namer(results: Results) -> Callable[[Mapping[str, Any]], str]:
     """Names a row's corpus, with its condition and kind where there is more than one."""
-    kinds = trials.groupby("corpus")["kind"].nunique()
+    trials = with_source(results.trials, results)
+    # A row may name a corpus, or the source whose themes it takes together.
+    kinds = trials.groupby("corpus")["kind"].nunique().to_dict()
+    kinds |= trials.groupby("source")["kind"].nunique().to_dict()
     conditions = trials["condition"].nunique() > 1
 
     def name(row: Mapping[str, Any]) -> str:

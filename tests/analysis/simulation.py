@@ -29,6 +29,8 @@ class Scenario:
     seeds: int = 1
     backbones: int = 1
     collapse: float = 0.0
+    by_seed: bool = False
+    """Whether the first weights decide a collapse, and so all of a seed's folds alike."""
 
 
 SCENARIOS = {
@@ -42,6 +44,8 @@ SCENARIOS = {
     "strong, 3 seeds, 30% collapse": Scenario(2.2, seeds=3, collapse=0.3),
     "strong, 6 backbones, 1 fold, 30% collapse": Scenario(2.2, folds=1, backbones=6, collapse=0.3),
     "strong, 3 seeds, 1 fold, 30% collapse": Scenario(2.2, folds=1, seeds=3, collapse=0.3),
+    "strong, 3 seeds, 30% of seeds collapse": Scenario(2.2, seeds=3, collapse=0.3, by_seed=True),
+    "strong, 5 seeds, all seeds collapse": Scenario(2.2, seeds=5, collapse=1, by_seed=True),
     "no signal, 1 fold": Scenario(0.0, folds=1),
     "strong against none": Scenario(2.2, rival_distance=0.0),
 }
@@ -55,12 +59,17 @@ def _splits(scenario):
     return labels, [np.array([fold[one] for one in range(len(labels))]) for fold in roles]
 
 
+def _push(scenario, random):
+    return random.choice([-8, 8]) if random.random() < scenario.collapse else 0
+
+
 def _train(scenario, distance, backbone, random):
     """Nearest class centre, with the number of features picked on the validation speakers as an
     epoch would be."""
     labels, folds = _splits(scenario)
     shift = np.full(FEATURES, distance / np.sqrt(FEATURES))
     features = random.normal(size=(len(labels), FEATURES)) + np.outer(labels - 0.5, shift)
+    pushes = [_push(scenario, random) for _ in range(scenario.seeds * scenario.by_seed)]
     for fold, roles in enumerate(folds):
         train, held, test = (roles == role for role in ("train", "validation", "test"))
         ill, well = (features[train & (labels == label)].mean(0) for label in (1, 0))
@@ -71,8 +80,7 @@ def _train(scenario, distance, backbone, random):
             weights = candidates[(called == labels[held, None]).sum(0).argmax()]
             weights = weights / np.linalg.norm(weights)
             offset = -weights @ (ill + well) / 2
-            if random.random() < scenario.collapse:
-                offset += random.choice([-8, 8])
+            offset += pushes[seed] if scenario.by_seed else _push(scenario, random)
             answer = {"speakers": np.flatnonzero(test), "labels": labels[test]}
             probabilities = expit(features[test] @ weights + offset)
             axes = {"backbone": backbone, "fold": fold, "seed": seed}

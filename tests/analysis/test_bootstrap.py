@@ -80,6 +80,13 @@ def test_a_perfect_score_on_few_speakers_is_still_uncertain():
     assert bootstrap.difference("auc", perfect, constant, ["fold"]).p > 0.05
 
 
+def test_an_interval_on_a_difference_stays_within_what_is_possible():
+    bootstrap = Bootstrap(one_fold([0, 0, 1, 1], [0.1, 0.2, 0.8, 0.9], [0.9, 0.8, 0.2, 0.1]), 20)
+    best, worst = bootstrap.rows[:1], bootstrap.rows[1:]
+    assert bootstrap.difference("auc", best, worst, ["fold"]).high == 1
+    assert bootstrap.difference("auc", worst, best, ["fold"]).low == -1
+
+
 def test_a_model_does_not_differ_from_its_copy():
     labels, probabilities = noisy(30, 0.2)
     bootstrap = Bootstrap(one_fold(labels, probabilities, probabilities), 150)
@@ -92,7 +99,10 @@ def test_holm_steps_down_and_skips_missing_tests():
     assert adjusted == pytest.approx([0.09, np.nan, 0.04, 0.09, 0.6], nan_ok=True)
 
 
-@pytest.mark.parametrize("name", ["weak, 3 seeds", "strong, 3 seeds, 30% collapse"])
+@pytest.mark.parametrize(
+    "name",
+    ["weak, 3 seeds", "strong, 3 seeds, 30% collapse", "strong, 5 seeds, all seeds collapse"],
+)
 def test_intervals_cover_and_equal_models_stay_equal_when_retrained(name):
     rates = simulate(SCENARIOS[name], studies=400, seed=7)
     assert min(rates["auc covered"], rates["f1 covered"]) >= 0.93

@@ -46,6 +46,29 @@ def test_fusion_averages_the_speakers_that_two_corpora_share(tmp_path):
     assert late_fusion(results.plan, trial_answers(results)).empty
 
 
+def test_fusion_needs_the_same_people_and_five_of_them_tested(tmp_path):
+    def fused(change):
+        audio, words = fake_corpus("audio", folds=1), fake_corpus("words", folds=1)
+        for spoken, written in zip(audio["speakers"], words["speakers"], strict=True):
+            spoken["words"] = written["clips"] = 0
+        change(words, [s for s in words["speakers"] if words["roles"][0][s["id"]] == "test"])
+        corpora = {"audio": audio, "words": words}
+        results = fake_run(tmp_path, corpora, ["mfcc", "bert"], ["mean", "b"])
+        return not late_fusion(results.plan, trial_answers(results)).empty
+
+    def keep(number):
+        return lambda corpus, tested: [corpus["speakers"].remove(s) for s in tested[number:]]
+
+    def recode_gender(format):
+        def change(corpus, tested):
+            corpus["format"], tested[0]["attributes"]["gender"] = format, "0"
+
+        return change
+
+    assert (fused(keep(5)), fused(keep(4))) == (True, False)
+    assert (fused(recode_gender("daic-woz")), fused(recode_gender("manifest"))) == (True, False)
+
+
 def test_fusion_chooses_on_each_rotations_validation_speakers(tmp_path):
     answers = trial_answers(fake_run(tmp_path, backbones=["mfcc"], seeds=[0]))
     favourite = (answers["head"] == "mean") == (answers["fold"] < 2)

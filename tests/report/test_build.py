@@ -167,6 +167,13 @@ def no_attributes():
     return {"clinic": corpus}
 
 
+def some_without_text():
+    corpus = fake_corpus("clinic")
+    for speaker in corpus["speakers"][::5]:
+        speaker["words"] = 0
+    return {"clinic": corpus}
+
+
 SHAPES = {
     "nothing finished": ({"status": lambda t: "missing"}, "40 not run yet"),
     "all failed": ({"status": lambda t: "failed"}, "40 failed"),
@@ -180,6 +187,20 @@ SHAPES = {
         {"status": lambda t: "done" if t["fold"] == (t["head"] == "mean") else "missing"}
         | {"permutations": 1, "conditions": ["a", "b"]},
         "paired comparisons use only",
+    ),
+    "heads on different folds": (
+        {"status": lambda t: "done" if t["fold"] == (t["head"] == "mean") else "missing"},
+        "No two heads have finished on the same input, seed and fold",
+    ),
+    "ensemble unfinished": (
+        {"backbones": ["bert", "roberta", "ens1"], "heads": ["b"]}
+        | {"status": lambda t: "missing" if t["backbone"] == "ens1" else "done"},
+        "No ensemble is finished with all its members",
+    ),
+    "one seed": ({"seeds": [0]}, "every fold starts from the same weights"),
+    "some without text": (
+        {"corpora": some_without_text(), "backbones": ["mfcc", "bert"], "heads": ["mean", "b"]},
+        "clinic (49 speakers, 39 with text)",
     ),
     "one class in test": ({"corpora": one_class_in_test()}, "a table of splits"),
     "several partitions": ({"corpora": {"c": fake_corpus("c", folds=12)}}, "on 49 speakers"),

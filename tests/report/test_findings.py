@@ -1,3 +1,4 @@
+from depool_ray.analysis.diagnosis import training_curves
 from depool_ray.report.findings import findings
 from depool_ray.report.study import Study
 from tests.fake_runs import SPEECH_HEADS, fake_corpus, fake_run
@@ -47,3 +48,10 @@ def test_the_widest_real_gap_is_named(tmp_path):
     text = opening(tmp_path, effect=lambda trial: -1 if trial["head"] == "transformer" else 3)
     assert "separate 5 of 15 pairs of heads" in text
     assert "over transformer" in text
+
+
+def test_speech_and_text_keep_their_own_panels_where_themes_are_taken_together(tmp_path):
+    corpora = {name: fake_corpus(name) for name in ("clinic/a", "clinic/b")}
+    study = Study(fake_run(tmp_path, corpora, ["mfcc", "bert"], ["mean", "b"]))
+    panels = study.panels(training_curves(study.results, study.done))
+    assert sorted(panels) == ["clinic, speech", "clinic, text"]

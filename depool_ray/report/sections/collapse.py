@@ -102,7 +102,7 @@ def causes(study: Study) -> Blocks:
 def averaging(study: Study) -> Blocks:
     table = averaging_effects(study.plan, study.done)
     if table.empty:
-        yield "With one seed and one backbone there is nothing to average."
+        yield "No head has finished with two seeds or backbones, so there is nothing to average."
         return
     yield (
         "Senn et al. found ensembles steadier than their members on text. Here the stored "
@@ -111,7 +111,7 @@ def averaging(study: Study) -> Blocks:
     )
     for axis in ("seed", "backbone"):
         if study.done[axis].nunique() == 1:
-            yield f"With one {axis}, there is no average over {axis}s."
+            yield f"With one finished {axis}, there is no average over {axis}s."
     yield Table(
         "averaging",
         "Averaged predictions",

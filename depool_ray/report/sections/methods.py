@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from depool_ray.analysis.answers import usable_speakers
 from depool_ray.analysis.bootstrap import OVERLAP_WEIGHT, RESAMPLES
 from depool_ray.report.blocks import Blocks, Table, whole, words
 from depool_ray.report.study import Study
@@ -87,10 +88,18 @@ def _data(plan: Record) -> Iterator[str]:
     for kind, description in SPLITS.items():
         corpora = {name: one for name, one in plan["corpora"].items() if one["splits"] == kind}
         if corpora:
-            names = listed(f"{n} ({len(one['speakers'])} speakers)" for n, one in corpora.items())
+            names = listed(f"{n} ({_speakers(one)})" for n, one in corpora.items())
             folds = count(max(len(one["roles"]) for one in corpora.values()), "fold")
             yield f"We evaluated {names} on {folds}, from {description.format(**plan)}."
     yield f"Each model was trained with {count(len(plan['seeds']), 'seed')}."
+
+
+def _speakers(corpus: Record) -> str:
+    """With each kind's own count, where not everybody has both."""
+    everyone = len(corpus["speakers"])
+    having = {kind: len(usable_speakers(corpus, kind)) for kind in KINDS}
+    parts = [f"{number} with {kind}" for kind, number in having.items() if 0 < number < everyone]
+    return ", ".join([count(everyone, "speaker"), *parts])
 
 
 def _models(study: Study) -> Iterator[str]:

@@ -91,10 +91,17 @@ def comparisons(study: Study) -> Blocks:
     pairs = study.evidence.pairs
     if len(study.done[["seed", "fold"]].drop_duplicates()) == 1:
         yield "One seed and one fold say little about the luck of training. Add more of either."
+    elif study.done["seed"].nunique() == 1:
+        yield (
+            "With one seed, every fold starts from the same weights. Where those decide a "
+            "collapse, a gap in F1 may be their luck: add seeds."
+        )
     for axis in ("head", "backbone", "condition"):
         family = pairs[pairs["by"] == axis] if len(pairs) else pairs
         if family.empty:
-            yield f"With one {axis}, there is no comparison of {axis}s."
+            several = study.results.trials[axis].nunique() > 1
+            reason = f"No two {axis}s have finished on the same input, seed and fold, so"
+            yield f"{reason if several else f'With one {axis},'} there is no comparison of {axis}s."
             continue
         counts = [
             f"{part['separated'].sum()} of {len(part)} by {METRIC_NAMES[metric]}"

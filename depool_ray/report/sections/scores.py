@@ -37,7 +37,7 @@ def scores(study: Study) -> Blocks:
             study.where,
         )
     if study.models["seeds"].max() < 2:
-        yield "With one seed there is no spread over seeds to show."
+        yield "No model has two finished seeds, so there is no spread over seeds to show."
     else:
         yield from paged(
             "seed-spread",

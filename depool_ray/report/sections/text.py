@@ -5,10 +5,11 @@ from functools import partial
 import pandas as pd
 
 from depool_ray.analysis import published
+from depool_ray.analysis.attributes import SMALLEST_GROUP
 from depool_ray.analysis.bootstrap import ALPHA
 from depool_ray.analysis.fusion import late_fusion
 from depool_ray.analysis.summaries import with_source
-from depool_ray.analysis.text import over_themes, steadiness, texts_cut
+from depool_ray.analysis.text import ensemble_members, over_themes, steadiness, texts_cut
 from depool_ray.report import score_figures
 from depool_ray.report.blocks import (
     Blocks,
@@ -48,11 +49,18 @@ def text_models(study: Study) -> Blocks:
     }
     note = "A run is one theme with one seed, its folds averaged."
     drawn = table.assign(spread=table["f1_sd"], published_f1=beside["published_f1"])
+    caption = f"Mean and one standard deviation over all runs, as in Figure 2 of Senn et al. {note}"
+    if len(beside):
+        caption += (
+            " The published marks are their best five runs of ten, and fit a balanced test set, "
+            "so they would lie above ours for equal models: compare sensitivity and specificity."
+        )
+    if study.models["seeds"].max() > 1:
+        caption += " Their Figure 3, theme by theme, is the spread over seeds above."
     yield Figure(
         "text-f1",
         "F1 over all themes",
-        f"Mean and one standard deviation over runs, as in Figure 2 of Senn et al. {note} Their "
-        "Figure 3, theme by theme, is the spread over seeds above.",
+        caption,
         partial(score_figures.spreads, study.panels(drawn)),
     )
     if best_five:
@@ -127,7 +135,8 @@ def _diagnosis(study: Study, table: pd.DataFrame) -> Blocks:
 def _steadiness(study: Study, done: pd.DataFrame) -> Blocks:
     table = steadiness(study.results, done)
     if table.empty:
-        yield "No ensemble has all its members in the grid, so none is compared with them."
+        state = "finished" if ensemble_members(study.plan) else "in the grid"
+        yield f"No ensemble is {state} with all its members, so none is compared with them."
         return
     if known := len(table.dropna(subset="f1_seed_sd")):
         lower = table["f1_seed_sd"] < table["members_f1_seed_sd"]
@@ -138,7 +147,7 @@ def _steadiness(study: Study, done: pd.DataFrame) -> Blocks:
             f"supports that for {supported.sum() or 'none'} of them."
         )
     else:
-        yield "With one seed, the run cannot show whether ensembles are steadier over seeds."
+        yield "With one finished seed, the run cannot show whether ensembles are steadier."
     measures = {"F1": "f1", "Seed SD": "f1_seed_sd", "Theme SD": "f1_theme_sd"}
     yield Table(
         "ensemble-steadiness",
@@ -159,7 +168,10 @@ def fusion(study: Study) -> Blocks:
         return
     table = late_fusion(study.plan, study.done)
     if table.empty:
-        yield "Nothing is fused: no finished speech and text trials share speakers and folds."
+        yield (
+            "Nothing is fused: that takes finished speech and text trials on the same folds, with "
+            f"at least {SMALLEST_GROUP} test speakers in common."
+        )
         return
     choice = "Each side is the model with the best validation AUC in that fold and seed."
     if study.plan["protocol"] == "paper":

@@ -8,8 +8,9 @@ from dataclasses import replace
 from functools import cache
 from itertools import product
 
+from depool_ray.corpora.attributes import read_attributes
 from depool_ray.corpora.records import Corpus, Problem, Reading, Speaker, Turn
-from depool_ray.corpora.table import NUMBER, Row, Table, fold_title, read_table
+from depool_ray.corpora.table import Row, Table, fold_title, read_table
 from depool_ray.errors import BadInput, Complaints, some, suggest
 from depool_ray.grid.schema import Manifest
 from depool_ray.store.place import Place
@@ -26,7 +27,6 @@ PERHAPS_TIMES = re.compile(
     r"(turn|segment|t)?(start|begin|end|stop|onset|offset|from|to|tmin|tmax|dur|duration)(time)?"
     r"(s|secs?|seconds|ms|msec|milliseconds|min|minutes|samples?|frames?)?"
 )
-MAX_CATEGORY_LENGTH = 80
 YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -62,7 +62,8 @@ class _ManifestReader:
         self.complaints.raise_any()
         if "speech" in self.kinds:
             self._note_unread_times()
-        attributes = self._attributes(rows_of)
+        others = [column for column in self.table.titles if column not in OUR_COLUMNS]
+        attributes = read_attributes(self.table, others, rows_of, self.problems)
         speakers, themes = [], defaultdict(list)
         theme_names = {row["theme"].casefold(): row["theme"] for row in reversed(self.table.rows)}
         for name, rows in rows_of.items():
@@ -221,43 +222,6 @@ class _ManifestReader:
         if matches and place in matches:
             return place
         return matches[0] if matches and len(matches) == 1 else None
-
-    def _attributes(self, rows_of: dict[str, list[Row]]) -> dict[str, dict[str, str | float]]:
-        """The other columns, where they hold one value per speaker."""
-        attributes: dict[str, dict[str, str | float]] = {name: {} for name in rows_of}
-        for column in (column for column in self.table.titles if column not in OUR_COLUMNS):
-            given = [
-                (name, row)
-                for name, rows in rows_of.items()
-                for row in rows
-                if not row.is_missing(column)
-            ]
-            values: list[str | float]
-            try:
-                values = [row.number(column) or 0.0 for _, row in given]
-            except BadInput:
-                spellings: dict[str, str] = {}
-                values = [
-                    spellings.setdefault(row[column].casefold(), row[column]) for _, row in given
-                ]
-            pairs = {(name, value) for (name, _), value in zip(given, values, strict=True)}
-            if cause := _why_no_attribute(pairs, len(rows_of)):
-                where = f"{self.table.name}, column {self.table.titles[column]}"
-                self.problems.append(Problem(where, cause, "not used as an attribute"))
-                continue
-            for name, value in pairs:
-                attributes[name][column] = value
-        return attributes
-
-
-def _why_no_attribute(pairs: set[tuple[str, str | float]], speakers: int) -> str | None:
-    """Attributes are stored in the run, which must hold no transcript under another title."""
-    if len(pairs) > len(dict(pairs)):
-        return "varies within a speaker"
-    texts = {value for _, value in pairs if isinstance(value, str) and not NUMBER.fullmatch(value)}
-    if len(texts) > speakers / 2 or any(len(text) > MAX_CATEGORY_LENGTH for text in texts):
-        return "holds free text, not groups"
-    return None
 
 
 def _plain(label: str) -> str:

@@ -20,10 +20,8 @@ from depool_ray.training.splits import read_splits, rotations, shuffled
 MAX_DRAWS = 200
 DAIC_FORMATS = {"e-daic", "daic-woz"}
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
-UNSPACED, THEIR_PUNCTUATION = (
-    "\u3040-\u30ff\u3400-\u9fff",
-    "\u3001-\u303f\uff01-\uff0f\uff1a-\uff20",
-)
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+THEIR_PUNCTUATION = "\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
 WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}{THEIR_PUNCTUATION}]+")
 
 

@@ -20,6 +20,7 @@ LIBRARIES = (
     "transformers",
     "scikit-learn",
     "numpy",
+    "numba",
     "scipy",
     "pandas",
     "soundfile",

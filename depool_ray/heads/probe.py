@@ -36,22 +36,23 @@ def try_head(head: Head) -> None:
                 "batch. Leave out the clips where mask is false, for example with "
                 "z.masked_fill(~mask[..., None], ...)."
             )
-    _try_training(module.train(), z, mask)
+    # Only a warning: such a trial is recorded as failed, and the other heads still run.
+    if cause := _why_training_fails(module.train(), z, mask):
+        warn(f"trials of the head '{head.name}' may fail: {cause}")
 
 
-def _try_training(module: nn.Module, z: Tensor, mask: Tensor) -> None:
-    pooled = _call(module, z * mask[..., None], mask)
+def _why_training_fails(module: nn.Module, z: Tensor, mask: Tensor) -> str | None:
     try:
-        pooled.sum().backward()
+        _call(module, z * mask[..., None], mask).sum().backward()
+    except BadInput as error:
+        return f"in training mode, {error}"
     except RuntimeError as error:
-        raise BadInput(f"its backward pass failed: {describe(error)}") from error
+        return f"its backward pass failed: {describe(error)}"
     try:
         _call(module, z[:1], mask[:1])
     except BadInput as error:
-        warn(
-            f"{type(module).__name__} cannot train on one speaker, so a trial whose last batch "
-            f"holds one will fail. Prefer LayerNorm to BatchNorm. {error}"
-        )
+        return f"it cannot train on one speaker, as an epoch's last batch may hold: {error}"
+    return None
 
 
 def _call(module: nn.Module, z: Tensor, mask: Tensor) -> Tensor:

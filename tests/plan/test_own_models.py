@@ -34,8 +34,6 @@ class Encoder(torch.nn.Module):
         ("z.detach().sum(1)", "no gradient"),
         ("z.sum(1) / 0", "not finite"),
         ("z.sum(1).double()", "must give torch.float32, not torch.float64"),
-        ("z.sum(1).sigmoid().mul_(2)", "backward pass failed"),
-        ("z.nonsense if self.training else z.sum(1)", "AttributeError"),
         ("z.nonsense", "AttributeError"),
         ("z z", "could not be imported: SyntaxError"),
     ],
@@ -65,11 +63,18 @@ def test_a_head_may_mask_in_place(study):
     assert study.set(heads=["./mine.py:Pool"]).run_serially().trials.status.tolist() == ["done"]
 
 
-def test_a_head_that_cannot_train_on_one_speaker_gets_a_warning(study, capsys):
-    body = "torch.nn.BatchNorm1d(256).train(self.training)(z.sum(1))"
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("torch.nn.BatchNorm1d(256).train(self.training)(z.sum(1))", "cannot train on one speaker"),
+        ("z.sum(1).sigmoid().mul_(2)", "backward pass failed"),
+        ("z.nonsense if self.training else z.sum(1)", "in training mode, forward"),
+    ],
+)
+def test_a_head_that_fails_only_in_training_gets_a_warning(study, capsys, body, message):
     (study.folder / "mine.py").write_text(HEAD.format(body))
     study.set(heads=["./mine.py:Pool"]).plan()
-    assert "cannot train on one speaker" in capsys.readouterr().err
+    assert message in capsys.readouterr().err
 
 
 def test_a_misspelt_class_gets_the_nearest(study):

@@ -23,8 +23,7 @@ def late_fusion(plan: Record, answers: pd.DataFrame) -> pd.DataFrame:
             for kind in ("speech", "text")
         )
         for (spoken, speech), (written, text) in product(*sides):
-            shared = shared_speakers(plan["corpora"][spoken], plan["corpora"][written])
-            if len(shared) >= SMALLEST_GROUP:
+            if shared := shared_speakers(plan["corpora"][spoken], plan["corpora"][written]):
                 names = {"speech_corpus": spoken, "text_corpus": written, "condition": condition}
                 rows += [names | row for row in _fuse(speech, text, shared)]
     return pd.DataFrame(rows)

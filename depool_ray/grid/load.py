@@ -46,7 +46,7 @@ class _Loader(yaml.SafeLoader):
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
                 key.tag = "tag:yaml.org,2002:str"
-                if key.value == "args":
+                if _fold(key.value) == "args":
                     _tag_switches(value, set())
         return super().construct_mapping(node, deep)
 

@@ -65,9 +65,10 @@ def test_a_grid_as_people_type_it_equals_a_clean_one(tmp_path):
         assert load(tmp_path, typed.encode(encoding)).model_dump() == clean.model_dump()
 
 
-def test_a_bare_yes_or_no_among_a_classs_arguments_is_a_switch(tmp_path):
+@pytest.mark.parametrize("key", ["args", "Args"])
+def test_a_bare_yes_or_no_among_a_classs_arguments_is_a_switch(tmp_path, key):
     head = "[{name: no, class: mean, args: {norm: no, each: [On, OFF], language: 'no', on: 0036}}]"
-    (spec,) = load(tmp_path, BASE.replace("[mean]", head)).heads
+    (spec,) = load(tmp_path, BASE.replace("[mean]", head.replace("args", key))).heads
     assert spec.name == "no"
     assert spec.args == {"norm": False, "each": [True, False], "language": "no", "on": "0036"}
 

@@ -19,7 +19,7 @@ from depool_ray.audio.windows import RATE, STRIDE, WINDOW
 from depool_ray.backbones.embedder import SpeechEmbedder, computing_in
 from depool_ray.backbones.registry import Resolver
 from depool_ray.grid.schema import Precision
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 MODELS = ("wav2vec2-base", "wavlm-large")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -71,7 +71,7 @@ def model_alone(device: str, precision: Precision, rounds: int) -> None:
     """Needs neither Ray nor a download."""
     for name in MODELS:
         with _checkpoint(name, device, precision) as (folder, stock):
-            encoder = Resolver(Place.parse("."), None, online=False).encoder(str(folder), {})
+            encoder = Resolver(Location.parse("."), None, online=False).encoder(str(folder), {})
             ours = partial(SpeechEmbedder(encoder, precision, device), stock.clips.numpy())
             ours()
             times = alternately(stock.embed, ours, rounds=rounds)

@@ -15,21 +15,21 @@ from depool_ray.grid.schema import Grid, HeadSpec
 from depool_ray.heads.registry import Head
 from depool_ray.plan.expand import make_plan
 from depool_ray.store.features import FeatureStore
+from depool_ray.store.location import Location
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
-from depool_ray.store.place import Place
 
 if TYPE_CHECKING:
     from torch import nn
 
 __all__ = ["BadInput", "Grid", "Results", "make_head", "open_run", "read_features", "run_grid"]
-Location = str | PathLike[str]
-GridSource = Location | Mapping[str, Any] | Grid
+PathOrUri = str | PathLike[str]
+GridSource = PathOrUri | Mapping[str, Any] | Grid
 
 
 def run_grid(
     grid: GridSource,
-    out: Location | None = None,
-    store: Location | None = None,
+    out: PathOrUri | None = None,
+    store: PathOrUri | None = None,
     *,
     address: str | None = None,
     overrides: Sequence[str] = (),
@@ -50,7 +50,7 @@ def run_grid(
     return results
 
 
-def open_run(run: Location) -> Results:
+def open_run(run: PathOrUri) -> Results:
     """A run, finished or not, with `.trials`, `.predictions`, `.history` and more as DataFrames."""
     return Results.open(run)
 
@@ -59,7 +59,7 @@ def read_features(
     grid: GridSource,
     corpus: str,
     backbone: str,
-    store: Location | None = None,
+    store: PathOrUri | None = None,
     *,
     overrides: Sequence[str] = (),
 ) -> dict[str, np.ndarray]:
@@ -81,7 +81,7 @@ def read_features(
         mapped = NodeCache(feature_store, uuid.uuid4().hex).open(sets[name].features[0])
     except DamagedFeatures as error:
         raise BadInput(
-            f"{error} in {feature_store.place}. Run `depool-ray extract` on the grid."
+            f"{error} in {feature_store.location}. Run `depool-ray extract` on the grid."
         ) from error
     return {
         s: array.swapaxes(0, 1) for s, (array, _) in zip(sets[name].speakers, mapped, strict=True)
@@ -95,5 +95,5 @@ def make_head(name: str, **args: Any) -> "nn.Module":
     encoders' widths, and is called on a list of `(states, mask)`, one pair per encoder.
     """
     return Head.resolve(
-        HeadSpec.model_validate({"name": name, "args": args}), Place.parse(".")
+        HeadSpec.model_validate({"name": name, "args": args}), Location.parse(".")
     ).build()

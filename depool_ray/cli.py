@@ -3,8 +3,7 @@
 import json
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +11,9 @@ import typer
 from typer import Argument, Option
 
 from depool_ray import __version__
-from depool_ray.errors import BadInput, StorageUnavailable
+from depool_ray.errors import BadInput
+from depool_ray.exits import FAILED, clean_exit
 from depool_ray.screen import count, say
-
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 store_app = typer.Typer(no_args_is_help=True, help="Show the feature store's size, or prune it.")
@@ -49,25 +47,6 @@ Axis = Annotated[str | None, Option(help="Use this one. Default: the best by val
 Member = Annotated[int | None, Option(help="Use this one alone. Default: average over all.")]
 
 
-@contextmanager
-def _messages(resumable: bool = False) -> Iterator[None]:
-    resume = (
-        f" Finished work is kept. To resume: {shlex.join(['depool-ray', *sys.argv[1:]])}"
-        * resumable
-    )
-    try:
-        yield
-    except (BadInput, PermissionError, NotADirectoryError) as error:
-        say(f"Error: {error}", "red")
-        raise typer.Exit(BAD_INPUT) from None
-    except StorageUnavailable as error:
-        say(f"Error: {error}.{resume}", "red")
-        raise typer.Exit(FAILED) from None
-    except KeyboardInterrupt:
-        say(f"Interrupted.{resume}")
-        raise typer.Exit(INTERRUPTED) from None
-
-
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"depool-ray {__version__}")
@@ -96,16 +75,16 @@ def run_grid(
     report: Report = True,
 ) -> None:
     """Run whatever a grid still lacks, and report on it."""
-    with _messages(resumable=True):
-        from depool_ray import pipeline, views
+    with clean_exit(resumable=True):
+        from depool_ray import pipeline, printing
         from depool_ray.grid.load import load_grid
         from depool_ray.store.features import FeatureStore
 
         source = load_grid(grid, overrides or ())
         run = pipeline.run_folder(source.grid, out)
         results, outcome = pipeline.run_grid(source, FeatureStore.at(store), run, address)
-        views.show_results(results, report)
-        failures = views.show_failures(results) + views.show_outcome(outcome)
+        printing.show_results(results, report)
+        failures = printing.show_failures(results) + printing.show_outcome(outcome)
     raise typer.Exit(FAILED if failures else 0)
 
 
@@ -118,8 +97,8 @@ def check(
     overrides: Overrides = None,
 ) -> None:
     """List the corpora's problems and size the job. No Ray or model is used."""
-    with _messages():
-        from depool_ray import pipeline, views
+    with clean_exit():
+        from depool_ray import pipeline, printing
         from depool_ray.grid.load import load_grid
         from depool_ray.store.features import FeatureStore
 
@@ -127,7 +106,7 @@ def check(
         overview = pipeline.check(
             source, FeatureStore.at(store), pipeline.run_folder(source.grid, out)
         )
-        print(json.dumps(overview, indent=2)) if as_json else views.show_check(overview)
+        print(json.dumps(overview, indent=2)) if as_json else printing.show_check(overview)
 
 
 @app.command()
@@ -135,38 +114,38 @@ def extract(
     grid: GridPath, store: Store = None, address: Address = None, overrides: Overrides = None
 ) -> None:
     """Compute a grid's missing features, and train nothing."""
-    with _messages(resumable=True):
-        from depool_ray import pipeline, views
+    with clean_exit(resumable=True):
+        from depool_ray import pipeline, printing
         from depool_ray.grid.load import load_grid
         from depool_ray.store.features import FeatureStore
 
         job = pipeline.Job(load_grid(grid, overrides or ()), FeatureStore.at(store), None, address)
         job.complete()
-        failures = views.show_outcome(job.outcome)
+        failures = printing.show_outcome(job.outcome)
     raise typer.Exit(FAILED if failures else 0)
 
 
 @app.command()
 def status(run: RunPath) -> None:
     """Count a run's done, failed and missing trials."""
-    with _messages():
-        from depool_ray import views
+    with clean_exit():
+        from depool_ray import printing
         from depool_ray.analysis.results import Results
 
-        views.show_status(Results.open(run))
+        printing.show_status(Results.open(run))
 
 
 @app.command()
 def report(run: RunPath) -> None:
     """Rebuild the report and tables of a run, finished or not."""
-    with _messages():
-        from depool_ray import views
+    with clean_exit():
+        from depool_ray import printing
         from depool_ray.analysis.results import Results
         from depool_ray.report.tables import write_tables
 
         results = Results.open(run)
         write_tables(results)
-        views.show_results(results, report=True)
+        printing.show_results(results, report=True)
 
 
 @app.command()
@@ -194,7 +173,7 @@ def predict(
     ] = False,
 ) -> None:
     """Score new recordings or texts, as CSV. This is not a diagnosis."""
-    with _messages():
+    with clean_exit():
         if not files and not text:
             raise BadInput("name at least one recording, or give --text.")
         from depool_ray import predict as scoring
@@ -225,7 +204,7 @@ def fetch(grid: GridPath, overrides: Overrides = None) -> None:
     Run it where there is a network, with HF_HOME set to a folder. Carry that folder over, and run
     the grid there with HF_HOME set to it and HF_HUB_OFFLINE=1.
     """
-    with _messages():
+    with clean_exit():
         from depool_ray.grid.load import load_grid
         from depool_ray.plan.models import fetch_models
 
@@ -245,7 +224,7 @@ def demo(
     overrides: Overrides = None,
 ) -> None:
     """Run a small grid on synthetic data, in a few minutes."""
-    from depool_ray.starter import shipped_grid
+    from depool_ray.scaffold import shipped_grid
 
     run_grid(str(shipped_grid("text-demo" if text else "demo")), out, store, None, overrides)
 
@@ -264,8 +243,8 @@ def init(
     ] = "starter",
 ) -> None:
     """Write a commented grid, and a manifest to fill in."""
-    with _messages():
-        from depool_ray.starter import start_folder
+    with clean_exit():
+        from depool_ray.scaffold import start_folder
 
         written = start_folder(folder, grid)
         say(f"Wrote {', '.join(map(str, written))}.")
@@ -275,15 +254,15 @@ def init(
 @app.command("list")
 def list_names() -> None:
     """Show the formats, backbones and heads."""
-    from depool_ray import views
+    from depool_ray import printing
 
-    views.show_names()
+    printing.show_names()
 
 
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of grid files."""
-    from depool_ray.starter import json_schema
+    from depool_ray.scaffold import json_schema
 
     sys.stdout.write(json_schema())
 
@@ -291,11 +270,11 @@ def schema() -> None:
 @store_app.command("list")
 def list_store(store: Store = None) -> None:
     """Show each backbone's stored features, and their size."""
-    with _messages():
-        from depool_ray import views
+    with clean_exit():
+        from depool_ray import printing
         from depool_ray.store.features import FeatureStore
 
-        views.show_store(FeatureStore.at(store))
+        printing.show_store(FeatureStore.at(store))
 
 
 @store_app.command()
@@ -311,7 +290,7 @@ def prune(
     store: Store = None,
 ) -> None:
     """Delete stored features. Finished runs do not need them."""
-    with _messages():
+    with clean_exit():
         from rich.filesize import decimal
 
         from depool_ray.store.features import FeatureStore

@@ -18,11 +18,11 @@ from depool_ray.grid.schema import Grid
 from depool_ray.plan.describe import plan_record, run_record
 from depool_ray.plan.expand import Plan, make_plan
 from depool_ray.plan.overview import announce_corpora, announce_warnings, announce_work, overview
-from depool_ray.plan.work import Outcome, check_disk, find_work
+from depool_ray.plan.work import WorkSummary, check_disk, find_work
 from depool_ray.report.tables import write_tables
 from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.store.runs import OUTPUTS, RunFolder
 
 MAX_ROUNDS = 6
@@ -36,7 +36,7 @@ class Job:
     store: FeatureStore
     run: RunFolder | None = None
     address: str | None = None
-    outcome: Outcome = field(default_factory=Outcome)
+    outcome: WorkSummary = field(default_factory=WorkSummary)
 
     def complete(self) -> None:
         """Work can reveal a damaged recording or feature file; then the grid is planned again."""
@@ -50,7 +50,7 @@ class Job:
                 announce_corpora(plan)
                 work = find_work(plan, self.store, self._settled(plan), train=self.run is not None)
                 announce_work(plan, work)
-                check_disk(work, self.store, self.run.place if self.run else None)
+                check_disk(work, self.store, self.run.location if self.run else None)
                 if work:
                     start_ray()
                 self._begin(plan, bool(work))
@@ -64,13 +64,13 @@ class Job:
                     self.run.describe(run_record(plan, self.outcome.nodes))
                 if not self.outcome.plan_again:
                     return
-        raise StorageUnavailable(f"features in {self.store.place} keep turning up damaged")
+        raise StorageUnavailable(f"features in {self.store.location} keep turning up damaged")
 
     def _protect_inputs(self) -> None:
-        outputs = {self.run.place / name for name in OUTPUTS} if self.run else set()
+        outputs = {self.run.location / name for name in OUTPUTS} if self.run else set()
         for name, spec in self.source.grid.corpora.items():
             for path in filter(None, (getattr(spec, "path", None), spec.splits)):
-                if Place.parse(path, self.source.folder) in outputs:
+                if Location.parse(path, self.source.folder) in outputs:
                     raise BadInput(
                         f"corpus '{name}': the run would overwrite {path}. Copy that table out of "
                         "the run's folder, or choose another --out."
@@ -83,11 +83,11 @@ class Job:
 
     def _begin(self, plan: Plan, has_work: bool) -> None:
         if has_work:
-            self.store.place.check_writable()
+            self.store.location.check_writable()
             for extraction in plan.extractions.values():
                 self.store.mark_used(extraction.key, extraction.encoder.name)
         if self.run:
-            self.run.place.check_writable()
+            self.run.location.check_writable()
             now, about = run_record(plan, []), self.run.about()
             if self.run.begin(plan_record(plan)) or not about:
                 self.run.describe(now)
@@ -109,7 +109,7 @@ def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, An
     done = run.done(trial.key for trial in plan.trials.values())
     work = find_work(plan, store, done)
     try:
-        check_disk(work, store, run.place)
+        check_disk(work, store, run.location)
     except BadInput as error:
         warn(str(error))
     return overview(plan, work, store, done)
@@ -121,10 +121,10 @@ def run_folder(grid: Grid, out: str | PathLike[str] | None) -> RunFolder:
 
 def run_grid(
     source: GridFile, store: FeatureStore, run: RunFolder, address: str | None
-) -> tuple[Results, Outcome]:
+) -> tuple[Results, WorkSummary]:
     """All but the report, which `report.build.write_report` makes from the results."""
     job = Job(source, store, run, address)
     job.complete()
-    results = Results.open(str(run.place))
+    results = Results.open(str(run.location))
     write_tables(results)
     return results, job.outcome

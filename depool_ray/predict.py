@@ -23,7 +23,7 @@ from depool_ray.errors import BadInput, Complaints, suggest
 from depool_ray.grid.schema import Precision
 from depool_ray.heads.registry import Head
 from depool_ray.screen import count, say, warn
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.training.loop import evaluate, positive_probability
 from depool_ray.training.recipe import Recipe
 from depool_ray.training.run import Features, make_learner
@@ -135,7 +135,7 @@ def _backbone(stored: dict[str, Any], trust_code: bool) -> Backbone:
     for encoder in encoders:
         if (
             encoder.location.startswith("/")
-            and examine_folder(Place(encoder.location))[0] != encoder.revision
+            and examine_folder(Location(encoder.location))[0] != encoder.revision
         ):
             raise BadInput(
                 f"the checkpoint in {encoder.location} has changed since the run. Restore it, or "
@@ -158,7 +158,7 @@ def _code(stored: dict[str, str] | None, trusted: bool) -> UserClass | None:
 
 def _texts(files: Sequence[str], typed: Sequence[str], joined: bool) -> tuple[str, ...]:
     texts = [
-        " ".join(text.split()) for text in (*(read_text(Place.parse(f)) for f in files), *typed)
+        " ".join(text.split()) for text in (*(read_text(Location.parse(f)) for f in files), *typed)
     ]
     if not all(texts):
         raise BadInput(f"text number {texts.index('') + 1} is empty. Give at least one word.")
@@ -181,7 +181,7 @@ def _speech_features(
     complaints, spans = Complaints(), []
     for name in files:
         with complaints.gather(f"{name}: "):
-            spans.append(_whole(Place.parse(name)))
+            spans.append(_whole(Location.parse(name)))
     complaints.raise_any()
     short = [
         f"{n} is {s.seconds:.2f} s long, shorter than one clip of 3 s."
@@ -201,7 +201,7 @@ def _speech_features(
     return [features]
 
 
-def _whole(audio: Place) -> Span:
+def _whole(audio: Location) -> Span:
     if audio.stamp() is None:
         raise BadInput(
             "is a folder. Name the files in it." if audio.is_folder() else "no such file."

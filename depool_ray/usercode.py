@@ -18,7 +18,7 @@ import numpy as np
 
 from depool_ray.errors import BadInput, describe, suggest
 from depool_ray.keys import key_of
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 REFERENCE = re.compile(r"(?P<module>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_]\w*)")
 
@@ -31,13 +31,13 @@ class UserClass:
     source: str = field(repr=False)
 
     @classmethod
-    def find(cls, reference: str, folder: Place) -> "UserClass | None":
+    def find(cls, reference: str, folder: Location) -> "UserClass | None":
         """None where `reference` is not of the form `file.py:Class` or `package.module:Class`."""
         if not (match := REFERENCE.fullmatch(reference)):
             return None
         module = match["module"]
         if module.endswith(".py"):
-            module = str(Place.parse(module, folder))
+            module = str(Location.parse(module, folder))
         return cls._defined_in(module, match["name"])
 
     @classmethod
@@ -111,7 +111,7 @@ def current_source(module: str) -> str | None:
     """The text of a file or an importable module as this machine has it now."""
     try:
         if module.endswith(".py"):
-            return importlib.util.decode_source(Place.parse(module).read())
+            return importlib.util.decode_source(Location.parse(module).read())
         spec = importlib.util.find_spec(module)
         return (
             importlib.util.decode_source(Path(spec.origin).read_bytes())

@@ -5,7 +5,7 @@ from importlib import metadata
 
 import pytest
 
-from depool_ray.starter import shipped_grid
+from depool_ray.scaffold import shipped_grid
 from tests.tiny import invoke
 
 

@@ -36,7 +36,7 @@ class Results:
 
     def __repr__(self) -> str:
         done = f"{self.trials['status'].eq('done').sum()} of {len(self.trials)} trials done"
-        return f"<Results of {self.folder.place}: {done}; see .trials, .predictions, .history>"
+        return f"<Results of {self.folder.location}: {done}; see .trials, .predictions, .history>"
 
     @classmethod
     def open(cls, where: str | PathLike[str]) -> "Results":

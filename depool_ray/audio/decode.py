@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 
 from depool_ray.audio.windows import RATE, STRIDE, WINDOW, Span
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 CLIPS_PER_READ = 32
 SILENCE = 1e-12
@@ -40,7 +40,7 @@ def read_clips(spans: Iterable[Span]) -> Iterator[np.ndarray]:
             raise Undecodable(turns[0], cause_of(error)) from error
 
 
-def _seekable(audio: Place) -> soundfile.SoundFile:
+def _seekable(audio: Location) -> soundfile.SoundFile:
     """Telephone codecs such as GSM decode only from the start, so those are decoded whole."""
     file = soundfile.SoundFile(audio.for_decoder())
     if file.seekable():

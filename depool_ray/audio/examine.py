@@ -9,7 +9,7 @@ import soundfile
 
 from depool_ray.audio.decode import SYSTEM_ERROR, cause_of
 from depool_ray.errors import BadInput
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.store.sealed import file_digest
 
 MAX_HOURS = 12
@@ -23,7 +23,7 @@ PADDING_BYTES = 4096
 MORE_MP3 = re.compile(rb"(TAG.{125})?(ID3|\xff[\xe0-\xff])", re.DOTALL)
 
 
-def examine_recording(audio: Place) -> dict[str, Any]:
+def examine_recording(audio: Location) -> dict[str, Any]:
     """Its digest, rate and frames; or, under `unreadable`, why it has none.
 
     `partial` says why those frames are less than was recorded.
@@ -63,7 +63,7 @@ def _true_frames(file: soundfile.SoundFile) -> int:
     return sum(iter(lambda: len(file.read(1 << 20, dtype="float32")), 0))
 
 
-def _why_partial(audio: Place, file: soundfile.SoundFile, frames: int) -> str | None:
+def _why_partial(audio: Location, file: soundfile.SoundFile, frames: int) -> str | None:
     sizes = DATA_BYTES.search(file.extra_info)
     wav_is_cut = sizes and int(sizes[2]) + file.samplerate < int(sizes[1]) < PLACEHOLDER_BYTES
     if wav_is_cut or frames < file.frames - file.samplerate:

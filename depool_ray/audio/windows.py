@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 RATE = 16_000
 WINDOW = 48_000
@@ -13,7 +13,7 @@ STRIDE = 24_000
 class Span:
     """One turn: `frames` samples from `first`, at the recording's own rate."""
 
-    audio: Place
+    audio: Location
     digest: str
     rate: int
     first: int

@@ -9,7 +9,7 @@ from typing import Any
 from depool_ray.errors import BadInput, describe
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.store.sealed import file_digest
 
 SMALL_FILES = ("*.json", "*.txt", "*.model")
@@ -18,14 +18,14 @@ WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 Config = dict[str, Any]
 
 
-def examine_folder(folder: Place, store: FeatureStore | None = None) -> tuple[str, Config]:
+def examine_folder(folder: Location, store: FeatureStore | None = None) -> tuple[str, Config]:
     """The digest of the folder's files, which stands for a revision, and its configuration."""
     if folder.bucket:
         raise BadInput(f"{folder}: a checkpoint must be a hub id or a folder, not in a bucket.")
     files = {
-        place: stamp
-        for place, stamp in folder.files().items()
-        if _matches(place.name, SMALL_FILES + WEIGHT_FILES)
+        location: stamp
+        for location, stamp in folder.files().items()
+        if _matches(location.name, SMALL_FILES + WEIGHT_FILES)
     }
     if folder / "config.json" not in files or not _has_weights(Path(folder.path)):
         raise BadInput(
@@ -37,12 +37,12 @@ def examine_folder(folder: Place, store: FeatureStore | None = None) -> tuple[st
         if store
         else {p: examine_model_file(p) for p in files}
     )
-    revision = key_of({place.name: fact["digest"] for place, fact in facts.items()})
+    revision = key_of({location.name: fact["digest"] for location, fact in facts.items()})
     return revision, _read_config(Path(folder.path) / "config.json")
 
 
-def examine_model_file(place: Place) -> dict[str, Any]:
-    return {"digest": file_digest(place)}
+def examine_model_file(location: Location) -> dict[str, Any]:
+    return {"digest": file_digest(location)}
 
 
 def examine_hub(hub_id: str, revision: str, online: bool) -> tuple[str, Config] | None:

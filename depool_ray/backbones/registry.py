@@ -8,7 +8,7 @@ from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.schema import BackboneSpec, Kind, Precision
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.usercode import UserClass
 
 WAV2VEC_FAMILIES = ("wav2vec2", "wavlm", "hubert", "data2vec-audio")
@@ -122,7 +122,7 @@ class Backbone:
 
 @dataclass(frozen=True)
 class Resolver:
-    folder: Place
+    folder: Location
     store: FeatureStore | None
     """Remembers the digests of checkpoint folders."""
     online: bool
@@ -156,10 +156,10 @@ class Resolver:
         if known := KNOWN.get(source.lower().replace("_", "-")):
             unseen = Encoder(name, known.family, known.hub_id, None, known.layers, known.dim)
             return self._from_hub(unseen, pinned or known.revision)
-        place = Place.parse(name, self.folder)
-        if place.is_folder() or name.startswith((".", "/", "~")) or "://" in name:
-            revision, config = checkpoints.examine_folder(place, self.store)
-            return _configured(Encoder(name, "", place.path, revision), config)
+        location = Location.parse(name, self.folder)
+        if location.is_folder() or name.startswith((".", "/", "~")) or "://" in name:
+            revision, config = checkpoints.examine_folder(location, self.store)
+            return _configured(Encoder(name, "", location.path, revision), config)
         if source.count("/") != 1:
             fix = "A hub model is written owner/name, and a folder ./name."
             raise BadInput(f"unknown backbone '{name}'. {suggest(name, NAMES)} {fix}")

@@ -8,7 +8,7 @@ import ray.data
 
 from depool_ray.cluster.extractor import BlockReport, Extractor
 from depool_ray.cluster.sizing import Request
-from depool_ray.cluster.worker import Site
+from depool_ray.cluster.worker import WorkerContext
 from depool_ray.plan.expand import Extraction, Source
 
 # A block is a few batches' worth, unless that would leave too few to keep every actor busy.
@@ -20,7 +20,7 @@ class Pool:
     """Only descriptions pass through Ray. Actors read audio and write features themselves."""
 
     def __init__(
-        self, site: Site, extraction: Extraction, request: Request, start_with: int
+        self, site: WorkerContext, extraction: Extraction, request: Request, start_with: int
     ) -> None:
         blocks = into_blocks(list(extraction.sources.values()), request)
         workers = min(request.workers, len(blocks))

@@ -14,7 +14,7 @@ import ray
 from depool_ray.audio.decode import Undecodable
 from depool_ray.audio.windows import Span
 from depool_ray.cluster.sizing import Request
-from depool_ray.cluster.worker import TRIES, Site, end_if_device_is_lost
+from depool_ray.cluster.worker import TRIES, WorkerContext, end_if_device_is_lost
 from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.plan.expand import Extraction, Source
 from depool_ray.store.features import FeatureRef
@@ -44,7 +44,7 @@ class Extractor:
     """Ray retries a crashed block without limit. So a second try goes one recording at a time,
     telling the ledger of each, and leaves out any that has killed three workers."""
 
-    def __init__(self, site: Site, extraction: Extraction, request: Request) -> None:
+    def __init__(self, site: WorkerContext, extraction: Extraction, request: Request) -> None:
         # The model loads with the first block: an error here would end the job without a cause.
         self.site, self.extraction, self.request = site, extraction, request
         self.embedder: Any = None

@@ -14,16 +14,16 @@ from rich.progress import Progress
 
 from depool_ray.backbones.checkpoints import local_folder
 from depool_ray.cluster.extract import Pool
+from depool_ray.cluster.monitor import ClusterMonitor, alive_nodes
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.tune import CRASHED, DAMAGED, DONE, FAILED, run_wave
-from depool_ray.cluster.watch import Watch, alive_nodes
-from depool_ray.cluster.worker import TRIES, Site
+from depool_ray.cluster.worker import TRIES, WorkerContext
 from depool_ray.grid.schema import Resources
 from depool_ray.plan.expand import Extraction
-from depool_ray.plan.work import Outcome, Work
+from depool_ray.plan.work import MissingWork, WorkSummary
 from depool_ray.screen import Bar, progress_bars, warn
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.place import PARTIAL_SUFFIX, Place
+from depool_ray.store.location import PARTIAL_SUFFIX, Location
 from depool_ray.store.runs import RunFolder
 from depool_ray.training.trial import Trial
 
@@ -34,33 +34,36 @@ MAX_GIVEN_UP = 5
 
 
 def execute(
-    work: Work,
+    work: MissingWork,
     resources: Resources,
     store: FeatureStore,
     run: RunFolder | None,
-    outcome: Outcome,
+    outcome: WorkSummary,
 ) -> None:
     with ExitStack() as stack:
         stack.enter_context(_without_ray_noise())
-        watch = stack.enter_context(closing(Watch()))
-        site = Site(store, run, uuid.uuid4().hex, watch.ledger, {})
+        watch = stack.enter_context(closing(ClusterMonitor()))
+        site = WorkerContext(store, run, uuid.uuid4().hex, watch.ledger, {})
         scheduler = _Scheduler(work, resources, site, watch, outcome)
         site.landmarks.update(_fetch_checkpoints(work))
-        for what, place in (("the store", store.place), ("the run's folder", run and run.place)):
-            if place and not watch.private:
-                site.landmarks[what] = place / f"{site.id}{PARTIAL_SUFFIX}"
+        for what, location in (
+            ("the store", store.location),
+            ("the run's folder", run and run.location),
+        ):
+            if location and not watch.private:
+                site.landmarks[what] = location / f"{site.id}{PARTIAL_SUFFIX}"
                 site.landmarks[what].write(b"")
                 stack.callback(site.landmarks[what].delete)
         scheduler.run(stack.enter_context(progress_bars()))
 
 
-def _fetch_checkpoints(work: Work) -> dict[str, Place]:
+def _fetch_checkpoints(work: MissingWork) -> dict[str, Location]:
     """Downloads hub models once, before any pool starts. Gives a landmark in each local folder."""
     tuned = (trial.inputs.backbone.encoders for trial in work.trials if trial.recipe.finetune)
     encoders = chain((extraction.encoder for extraction in work.extractions), *tuned)
     checkpoints = dict.fromkeys((e.location, e.revision) for e in encoders if e.location)
     return {
-        f"the checkpoint {location}": Place(location) / "config.json"
+        f"the checkpoint {location}": Location(location) / "config.json"
         for location, revision in checkpoints
         if local_folder(location, revision) == location
     }
@@ -87,7 +90,12 @@ def _without_ray_noise() -> Iterator[None]:
 
 class _Scheduler:
     def __init__(
-        self, work: Work, resources: Resources, site: Site, watch: Watch, outcome: Outcome
+        self,
+        work: MissingWork,
+        resources: Resources,
+        site: WorkerContext,
+        watch: ClusterMonitor,
+        outcome: WorkSummary,
     ) -> None:
         self.work, self.site, self.watch = work, site, watch
         # Every request is sized first, so that an impossible one stops the job before it starts.
@@ -150,7 +158,9 @@ class _Scheduler:
             for x in sources.values()
             for s in x.spans
         }
-        landmarks = {f"the recording {place.name}": place for place in list(audio.values())[:20]}
+        landmarks = {
+            f"the recording {location.name}": location for location in list(audio.values())[:20]
+        }
         site = replace(self.site, landmarks=self.site.landmarks | landmarks)
         given_up: dict[str, str] = {}
         self.pool = Pool(site, extraction, request, self.capacity.room_for(request))

@@ -10,7 +10,7 @@ from ray import tune
 
 from depool_ray.cluster.connect import environment
 from depool_ray.cluster.sizing import Request
-from depool_ray.cluster.worker import Site, end_if_device_is_lost
+from depool_ray.cluster.worker import WorkerContext, end_if_device_is_lost
 from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
 from depool_ray.training.trial import Trial
@@ -24,7 +24,7 @@ class TrialActor(tune.Trainable):
     so Tune's own logs hold no speaker, text or score."""
 
     def setup(
-        self, config: dict[str, int], site: Site, wave: list[Trial], request: Request
+        self, config: dict[str, int], site: WorkerContext, wave: list[Trial], request: Request
     ) -> None:
         self.site, self.wave, self.request = site, wave, request
         self.device: str | None = None
@@ -100,7 +100,7 @@ class _StopIfFatal(tune.Stopper):
 
 
 def run_wave(
-    site: Site, wave: list[Trial], request: Request, finished: Callable[[Trial, str], None]
+    site: WorkerContext, wave: list[Trial], request: Request, finished: Callable[[Trial, str], None]
 ) -> None:
     """Calls `finished` with each trial and its status. Workers take the trials in order."""
     listener = _Listener(wave, finished)

@@ -10,9 +10,9 @@ from typing import Any
 from depool_ray import __version__
 from depool_ray.cluster.sizing import Request
 from depool_ray.errors import BadInput
-from depool_ray.store import place
+from depool_ray.store import location
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.store.runs import RunFolder
 
 TRIES = 3
@@ -20,14 +20,14 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 @dataclass(frozen=True)
-class Site:
+class WorkerContext:
     """Where the work of one invocation goes."""
 
     store: FeatureStore
     run: RunFolder | None
     id: str
     ledger: Any
-    landmarks: dict[str, Place]
+    landmarks: dict[str, Location]
     """Files that the driver sees, by what they stand for. A worker must see them too."""
     version: str = __version__
 
@@ -47,7 +47,7 @@ class Site:
                     f"the worker {node} cannot see {what} ({landmark.parent}). Use an s3:// or "
                     "gs:// URI, or a mount that every node shares."
                 )
-        place.on_wait = self.ledger.notify.remote
+        location.on_wait = self.ledger.notify.remote
         torch.set_num_threads(math.ceil(request.cpus))
         keep_freed_memory()
         if request.gpus and not torch.cuda.is_available():

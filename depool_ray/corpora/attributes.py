@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from depool_ray.corpora.records import Problem
 from depool_ray.corpora.table import NUMBER, Row, Table
 from depool_ray.errors import BadInput
+from depool_ray.problems import Problem
 
 MAX_GROUP_NAME = 80
 Value = str | float

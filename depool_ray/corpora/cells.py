@@ -13,7 +13,7 @@ from typing import Any
 import charset_normalizer
 
 from depool_ray.errors import BadInput, describe
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 MAX_TABLE_BYTES = 100_000_000
 MAX_WORKBOOK_BYTES = 500_000_000
@@ -34,46 +34,48 @@ class UnbalancedQuote(BadInput):
     """Before the header is found, this may only mean that the delimiter is another."""
 
 
-def read_text(place: Place) -> str:
-    ranked = charset_normalizer.from_bytes(_bounded(place), cp_isolation=ENCODINGS, threshold=inf)
+def read_text(location: Location) -> str:
+    ranked = charset_normalizer.from_bytes(
+        _bounded(location), cp_isolation=ENCODINGS, threshold=inf
+    )
     # Most UTF-8 is valid GBK too, and may rank lower, though the reverse hardly ever holds.
     decoded = max(ranked, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
     if decoded is None:
-        raise BadInput(f"{place} is not a text file. Save it as UTF-8.")
+        raise BadInput(f"{location} is not a text file. Save it as UTF-8.")
     return str(decoded)
 
 
-def _bounded(place: Place) -> bytes:
-    stamp = place.stamp()
-    if place.is_folder():
-        raise BadInput(f"{place} is a folder. Name a file in it.")
+def _bounded(location: Location) -> bytes:
+    stamp = location.stamp()
+    if location.is_folder():
+        raise BadInput(f"{location} is a folder. Name a file in it.")
     if stamp is None:
         raise BadInput(
-            f"{place}: no such file. Check the path; a relative one starts at the grid file."
+            f"{location}: no such file. Check the path; a relative one starts at the grid file."
         )
     if stamp.size > MAX_TABLE_BYTES:
-        raise BadInput(f"{place} is over the limit of {MAX_TABLE_BYTES:,} bytes for a table.")
+        raise BadInput(f"{location} is over the limit of {MAX_TABLE_BYTES:,} bytes for a table.")
     try:
-        return place.read()
+        return location.read()
     except PermissionError as error:
-        raise BadInput(f"{place} may not be read. Check its permissions.") from error
+        raise BadInput(f"{location} may not be read. Check its permissions.") from error
 
 
-def readings(place: Place, prose: bool = False) -> Iterator[tuple[str, Lines]]:
+def readings(location: Location, prose: bool = False) -> Iterator[tuple[str, Lines]]:
     """Each way the file might be read: one per delimiter, or per sheet."""
-    name = place.name.lower()
+    name = location.name.lower()
     if name.endswith((".xls", ".ods", ".numbers")):
-        raise BadInput(f"{place}: save it as .xlsx or .csv.")
+        raise BadInput(f"{location}: save it as .xlsx or .csv.")
     if name.endswith((".xlsx", ".xlsm")):
-        for sheet in _sheets(place):
-            yield "", _tidy(place, enumerate(sheet, 1))
+        for sheet in _sheets(location):
+            yield "", _tidy(location, enumerate(sheet, 1))
     else:
-        text, split = read_text(place), _split_lines if prose else _split
+        text, split = read_text(location), _split_lines if prose else _split
         for delimiter in DELIMITERS:
-            yield delimiter, _tidy(place, split(place, text, delimiter))
+            yield delimiter, _tidy(location, split(location, text, delimiter))
 
 
-def _split(place: Place, text: str, delimiter: str) -> Lines:
+def _split(location: Location, text: str, delimiter: str) -> Lines:
     # Spaces after a closing quote are harmless, but strict parsing would refuse them.
     text = re.sub(rf'" +(?=\r?$|{re.escape(delimiter)})', '"', text, flags=re.MULTILINE)
     lines = io.StringIO(text, newline="").readlines()
@@ -85,14 +87,15 @@ def _split(place: Place, text: str, delimiter: str) -> Lines:
                 lines[line - 1 : reader.line_num], delimiter, len(cells)
             ):
                 raise UnbalancedQuote(
-                    f"{place}, row {line}: a double quote opens here, and takes in the rows up to "
-                    f"{reader.line_num}. Remove it, or double it and put quotes around its cell."
+                    f"{location}, row {line}: a double quote opens here, and takes in the "
+                    f"rows up to {reader.line_num}. Remove it, or double it and put quotes around "
+                    "its cell."
                 )
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         fix = "Close it, and double any quote inside a quoted cell."
-        raise UnbalancedQuote(f"{place}, row {line}: a double quote is open. {fix}") from error
+        raise UnbalancedQuote(f"{location}, row {line}: a double quote is open. {fix}") from error
 
 
 def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
@@ -104,7 +107,7 @@ def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
     )
 
 
-def _split_lines(place: Place, text: str, delimiter: str) -> Lines:
+def _split_lines(location: Location, text: str, delimiter: str) -> Lines:
     """A line with two times starts a row, so a stray quote cannot swallow the next speaker's."""
     rows: list[tuple[int, list[str]]] = []
     quotes = 0
@@ -120,39 +123,39 @@ def _split_lines(place: Place, text: str, delimiter: str) -> Lines:
         cells = line.split(delimiter)
         if '"' in line:
             with suppress(UnbalancedQuote):
-                _, cells = next(_split(place, line, delimiter))
+                _, cells = next(_split(location, line, delimiter))
         yield number, cells
 
 
-def _sheets(place: Place) -> Iterator[Iterable[Sequence[object]]]:
+def _sheets(location: Location) -> Iterator[Iterable[Sequence[object]]]:
     import openpyxl
 
-    content = io.BytesIO(_bounded(place))
-    with _as_workbook(place):
+    content = io.BytesIO(_bounded(location))
+    with _as_workbook(location):
         unpacked = sum(member.file_size for member in zipfile.ZipFile(content).infolist())
         if unpacked > MAX_WORKBOOK_BYTES:
-            raise BadInput(f"{place} unpacks to over the limit of {MAX_WORKBOOK_BYTES:,} bytes.")
+            raise BadInput(f"{location} unpacks to over the limit of {MAX_WORKBOOK_BYTES:,} bytes.")
         workbook = openpyxl.load_workbook(content, read_only=True, data_only=True)
     for sheet in workbook.worksheets:
-        yield _sheet_rows(place, sheet)
+        yield _sheet_rows(location, sheet)
 
 
-def _sheet_rows(place: Place, sheet: Any) -> Iterator[list[str]]:
+def _sheet_rows(location: Location, sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()
-    with _as_workbook(place):
+    with _as_workbook(location):
         for row in sheet.iter_rows():
             yield [_shown(cell) for cell in row]
 
 
 @contextmanager
-def _as_workbook(place: Place) -> Iterator[None]:
+def _as_workbook(location: Location) -> Iterator[None]:
     try:
         yield
     except BadInput:
         raise
     except Exception as error:  # damage surfaces as any error of zipfile, zlib or the XML parser
         fix = "Save it again as .xlsx."
-        raise BadInput(f"{place} is not a workbook ({describe(error)}). {fix}") from error
+        raise BadInput(f"{location} is not a workbook ({describe(error)}). {fix}") from error
 
 
 def _shown(cell: object) -> str:
@@ -165,7 +168,7 @@ def _shown(cell: object) -> str:
     return "" if value is None else str(value)
 
 
-def _tidy(place: Place, rows: Iterable[tuple[int, Sequence[object]]]) -> Lines:
+def _tidy(location: Location, rows: Iterable[tuple[int, Sequence[object]]]) -> Lines:
     kept = 0
     for line, row in rows:
         # Composed, so that an accented id is one id whichever system typed it.
@@ -176,6 +179,6 @@ def _tidy(place: Place, rows: Iterable[tuple[int, Sequence[object]]]) -> Lines:
         kept += 1
         if kept > MAX_ROWS or any(cells[MAX_COLUMNS:]):
             raise BadInput(
-                f"{place} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns."
+                f"{location} is over the limit of {MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns."
             )
         yield line, cells

@@ -9,12 +9,12 @@ from itertools import groupby
 from depool_ray.corpora.corrections import CORRECTIONS, Correction
 from depool_ray.corpora.interviews import read_interviews
 from depool_ray.corpora.options import choose
-from depool_ray.corpora.records import Corpus, Reading, Role, Speaker, Turn
+from depool_ray.corpora.records import Corpus, Example, Reading, Role, Turn
 from depool_ray.corpora.themes import DEFAULT_PROMPTS, load_prompts
 from depool_ray.corpora.transcripts import Utterance, Voice, plain_text, timed_rows, without_markers
 from depool_ray.corpora.tree import Source, Tree
-from depool_ray.grid.schema import DaicWoz
-from depool_ray.store.place import Place
+from depool_ray.grid.corpus_options import DaicWoz
+from depool_ray.store.location import Location
 
 SOURCE = Source("DAIC-WOZ", "Apply for DAIC-WOZ at https://dcapswoz.ict.usc.edu/")
 # Not test_split_Depression_AVEC2017.csv, which has no labels.
@@ -30,7 +30,7 @@ SCRUBBED = re.compile(r"scrubbed[_ ]entry", re.IGNORECASE)
 
 def read(spec: DaicWoz, reading: Reading) -> Corpus:
     prompts = load_prompts(
-        Place.parse(spec.prompts, reading.folder) if spec.prompts else DEFAULT_PROMPTS
+        Location.parse(spec.prompts, reading.folder) if spec.prompts else DEFAULT_PROMPTS
     )
     names = [] if spec.themes is None else choose("themes", spec.themes, prompts.themes)
     tree = Tree(SOURCE, spec.path, reading)
@@ -39,7 +39,7 @@ def read(spec: DaicWoz, reading: Reading) -> Corpus:
         tree, spec, LABEL_TABLES, with_audio, partial(_parse, tree, spec.corrections)
     )
     speakers = []
-    themes: dict[str, list[Speaker]] = {name: [] for name in names}
+    themes: dict[str, list[Example]] = {name: [] for name in names}
     for speaker, utterances, audio in interviews:
         turns = tuple(_turns(tree, utterances, audio)) if audio else ()
         text = plain_text(utterances) if "text" in reading.kinds else ""
@@ -50,7 +50,7 @@ def read(spec: DaicWoz, reading: Reading) -> Corpus:
     return Corpus(speakers, tree.problems, themes, official)
 
 
-def _parse(tree: Tree, correct: bool, speaker: str, transcript: Place) -> list[Utterance]:
+def _parse(tree: Tree, correct: bool, speaker: str, transcript: Location) -> list[Utterance]:
     """In order of time. What must be neither heard nor read stays, as an `other` voice."""
     correction = CORRECTIONS.get(speaker, Correction()) if correct else Correction()
     if correction.shift:
@@ -70,7 +70,7 @@ def _parse(tree: Tree, correct: bool, speaker: str, transcript: Place) -> list[U
     return sorted(utterances, key=lambda u: u.start)
 
 
-def _utterances(tree: Tree, transcript: Place, shift: float) -> Iterator[Utterance]:
+def _utterances(tree: Tree, transcript: Location, shift: float) -> Iterator[Utterance]:
     start = 0.0
     for row, times in timed_rows(tree, transcript, {"speaker": ["speaker"]}):
         words, voice = row["words"], VOICES.get(row["speaker"].casefold(), "other")
@@ -89,7 +89,7 @@ def _utterances(tree: Tree, transcript: Place, shift: float) -> Iterator[Utteran
 
 
 def _from_first_prompt(
-    tree: Tree, transcript: Place, utterances: list[Utterance]
+    tree: Tree, transcript: Location, utterances: list[Utterance]
 ) -> list[Utterance]:
     voices = [utterance.voice for utterance in utterances]
     if "interviewer" not in voices:
@@ -106,7 +106,7 @@ def _muted(utterance: Utterance) -> Utterance:
     return replace(utterance, voice="other", words="")
 
 
-def _turns(tree: Tree, utterances: Sequence[Utterance], audio: Place) -> Iterator[Turn]:
+def _turns(tree: Tree, utterances: Sequence[Utterance], audio: Location) -> Iterator[Turn]:
     runs = [
         list(run)
         for voice, run in groupby(utterances, lambda utterance: utterance.voice)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from depool_ray.corpora.cells import read_text
 from depool_ray.corpora.labels import LEFT_OUT
-from depool_ray.corpora.records import Corpus, Reading, Roles, Speaker, Turn
+from depool_ray.corpora.records import Corpus, Example, Reading, Roles, Turn
 from depool_ray.corpora.tree import Source, Tree
 from depool_ray.errors import BadInput
-from depool_ray.grid.schema import Eatd
-from depool_ray.store.place import Place
+from depool_ray.grid.corpus_options import Eatd
+from depool_ray.store.location import Location
 
 SOURCE = Source(
     "EATD",
@@ -38,7 +38,7 @@ def read(spec: Eatd, reading: Reading) -> Corpus:
     for name in sorted({match[1].lower() for match, _ in tree.matches(r"([tv]_\d+)/[^/]+")}):
         if (index := _sds_index(tree, name, indices.get(f"{name}/{INDEX_FILE}"))) is None:
             continue
-        speaker = Speaker(name, int(index >= cutoff), attributes={"score": index})
+        speaker = Example(name, int(index >= cutoff), attributes={"score": index})
         if "wav" in answers:
             recordings = _answers(tree, name, answers["wav"], "wav")
             turns = tuple(Turn(audio, where=tree.where(audio)) for audio in recordings)
@@ -52,31 +52,31 @@ def read(spec: Eatd, reading: Reading) -> Corpus:
     return Corpus(speakers, tree.problems, official=official)
 
 
-def _find(tree: Tree, name: str) -> dict[str, Place]:
+def _find(tree: Tree, name: str) -> dict[str, Location]:
     return tree.find(rf"([tv]_\d+/{name})")
 
 
-def _sds_index(tree: Tree, speaker: str, place: Place | None) -> float | None:
-    if place is None:
+def _sds_index(tree: Tree, speaker: str, location: Location | None) -> float | None:
+    if location is None:
         tree.note(f"speaker {speaker}", f"has files but no label ({INDEX_FILE})", LEFT_OUT)
         return None
     low, high = SDS_RANGE
-    with tree.unless_unreadable(place, LEFT_OUT):
-        written = read_text(place).strip().replace(",", ".")
+    with tree.unless_unreadable(location, LEFT_OUT):
+        written = read_text(location).strip().replace(",", ".")
         if not re.fullmatch(r"\d+(\.\d*)?", written) or not low <= float(written) <= high:
             raise BadInput(f"it holds no SDS index from {low} to {high}")
         return float(written)
     return None
 
 
-def _answers(tree: Tree, speaker: str, found: dict[str, Place], suffix: str) -> list[Place]:
+def _answers(tree: Tree, speaker: str, found: dict[str, Location], suffix: str) -> list[Location]:
     files = {name: found.get(f"{speaker}/{name}") for name in (f"{a}.{suffix}" for a in ANSWERS)}
-    if absent := [name for name, place in files.items() if not place]:
+    if absent := [name for name, location in files.items() if not location]:
         tree.note_absent(speaker, f"no {', '.join(absent)}", "any other answers are used")
-    return [place for place in files.values() if place]
+    return [location for location in files.values() if location]
 
 
-def _text(tree: Tree, transcripts: list[Place]) -> str:
+def _text(tree: Tree, transcripts: list[Location]) -> str:
     words = []
     for transcript in transcripts:
         with tree.unless_unreadable(transcript, "answer left out"):
@@ -84,7 +84,7 @@ def _text(tree: Tree, transcripts: list[Place]) -> str:
     return " ".join(words)
 
 
-def _partition(speakers: list[Speaker]) -> Roles:
+def _partition(speakers: list[Example]) -> Roles:
     """The shipped validation speakers are our test set; some of the others pick the epoch."""
     roles: Roles = {s.id: "train" if s.id.startswith("t") else "test" for s in speakers}
     for label in (0, 1):

@@ -8,8 +8,8 @@ from depool_ray.corpora.records import Corpus, Reading, Role, Turn
 from depool_ray.corpora.transcripts import Utterance, plain_text, timed_rows
 from depool_ray.corpora.tree import Source, Tree
 from depool_ray.errors import BadInput
-from depool_ray.grid.schema import EDaic
-from depool_ray.store.place import Place
+from depool_ray.grid.corpus_options import EDaic
+from depool_ray.store.location import Location
 
 SOURCE = Source("E-DAIC", "Apply for E-DAIC at https://dcapswoz.ict.usc.edu/")
 # Not Detailed_PHQ8_Labels.csv, which swaps two speakers.
@@ -23,7 +23,11 @@ LABEL_TABLES: dict[Role, str] = {
 def read(spec: EDaic, reading: Reading) -> Corpus:
     tree = Tree(SOURCE, spec.path, reading)
     interviews, official = read_interviews(
-        tree, spec, LABEL_TABLES, "speech" in reading.kinds, lambda _, place: _parse(tree, place)
+        tree,
+        spec,
+        LABEL_TABLES,
+        "speech" in reading.kinds,
+        lambda _, location: _parse(tree, location),
     )
     speakers = [
         replace(
@@ -36,7 +40,7 @@ def read(spec: EDaic, reading: Reading) -> Corpus:
     return Corpus(speakers, tree.problems, official=official)
 
 
-def _parse(tree: Tree, transcript: Place) -> list[Utterance]:
+def _parse(tree: Tree, transcript: Location) -> list[Utterance]:
     rows: dict[tuple[float, float], Utterance] = {}
     for row, times in timed_rows(tree, transcript, {}):
         if "speaker" in row.table.titles:

@@ -12,13 +12,13 @@ from depool_ray.corpora.labels import (
     note_unlabelled,
     numeric_id,
 )
-from depool_ray.corpora.records import Role, Roles, Speaker
+from depool_ray.corpora.records import Example, Role, Roles
 from depool_ray.corpora.table import Row
 from depool_ray.corpora.transcripts import Utterance
 from depool_ray.corpora.tree import TABLE_SUFFIX, Tree
 from depool_ray.errors import BadInput, Complaints
-from depool_ray.grid.schema import Interviews
-from depool_ray.store.place import Place
+from depool_ray.grid.corpus_options import Interviews
+from depool_ray.store.location import Location
 
 PHQ8_CUTOFF = 10
 PHQ8_MAX = 24
@@ -32,9 +32,9 @@ COLUMNS = {
 
 
 class Interview(NamedTuple):
-    speaker: Speaker
+    speaker: Example
     utterances: list[Utterance]
-    audio: Place | None
+    audio: Location | None
 
 
 def read_interviews(
@@ -42,13 +42,13 @@ def read_interviews(
     spec: Interviews,
     label_tables: Mapping[Role, str],
     with_audio: bool,
-    parse: Callable[[str, Place], list[Utterance]],
+    parse: Callable[[str, Location], list[Utterance]],
 ) -> tuple[list[Interview], list[Roles]]:
     """Every labelled speaker's interview, and the official partition if it is asked for."""
     if spec.labels == "shipped" and spec.threshold is not None:
         raise BadInput("`threshold` has no effect with `labels: shipped`. Remove one of them.")
     tables = {
-        role: [place for _, place in tree.matches(name + TABLE_SUFFIX)]
+        role: [location for _, location in tree.matches(name + TABLE_SUFFIX)]
         for role, name in label_tables.items()
     }
     transcripts = tree.find(r"(\d+)_transcript" + TABLE_SUFFIX)
@@ -84,16 +84,16 @@ def read_interviews(
 
 
 def _label_rows(
-    tree: Tree, spec: Interviews, tables: Mapping[Role, list[Place]]
+    tree: Tree, spec: Interviews, tables: Mapping[Role, list[Location]]
 ) -> Iterator[tuple[Role, Row]]:
     needed = ("speaker", "score" if spec.labels == "score" else "binary")
     complaints = Complaints()
-    for role, places in tables.items():
-        for place in places:
+    for role, locations in tables.items():
+        for location in locations:
             with complaints.gather():
-                table = tree.table(place, {key: COLUMNS[key] for key in needed}, COLUMNS)
+                table = tree.table(location, {key: COLUMNS[key] for key in needed}, COLUMNS)
                 if not table.rows:
-                    tree.note(place, "this label table has no rows", "its speakers are left out")
+                    tree.note(location, "this label table has no rows", "its speakers are left out")
                 yield from ((role, row) for row in table)
     complaints.raise_any()
 
@@ -117,7 +117,7 @@ def _label(tree: Tree, spec: Interviews, row: Row) -> int | None:
     return label
 
 
-def _partition(rows: list[tuple[Role, Row]], labelled: list[Speaker]) -> Roles:
+def _partition(rows: list[tuple[Role, Row]], labelled: list[Example]) -> Roles:
     ids = {speaker.id for speaker in labelled}
     roles: Roles = {}
     for role, row in rows:

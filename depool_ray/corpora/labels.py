@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from depool_ray.corpora.records import Speaker
+from depool_ray.corpora.records import Example
 from depool_ray.corpora.table import Row
 from depool_ray.corpora.tree import Tree
 from depool_ray.errors import BadInput, Complaints
@@ -16,9 +16,9 @@ NUMERIC_ID = re.compile(r"(\d{1,20})(?:[.,]0+|_p)?", re.IGNORECASE)
 
 def labelled_speakers(
     tree: Tree, rows: Iterable[Row], label_of: Callable[[Row], int | None], id_digits: int = 1
-) -> list[Speaker]:
+) -> list[Example]:
     """Each speaker once, in order of id. `label_of` notes why it gives no label."""
-    found: dict[str, tuple[Speaker, Row]] = {}
+    found: dict[str, tuple[Example, Row]] = {}
     complaints = Complaints()
     for row in rows:
         if (speaker := numeric_id(row, id_digits)) is None:
@@ -28,7 +28,7 @@ def labelled_speakers(
             if (label := label_of(row)) is None:
                 continue
             if speaker not in found:
-                found[speaker] = Speaker(speaker, label, attributes=_attributes(tree, row)), row
+                found[speaker] = Example(speaker, label, attributes=_attributes(tree, row)), row
                 continue
             first, first_row = found[speaker]
             if first.label != label:
@@ -58,7 +58,7 @@ def code(written: str) -> str:
     return re.sub(r"[.,]0+$", "", written.upper())
 
 
-def note_unlabelled(tree: Tree, with_files: Iterable[str], speakers: Iterable[Speaker]) -> None:
+def note_unlabelled(tree: Tree, with_files: Iterable[str], speakers: Iterable[Example]) -> None:
     for speaker in sorted(set(with_files) - {speaker.id for speaker in speakers}):
         tree.note(f"speaker {speaker}", "has files but no label", LEFT_OUT)
 

@@ -9,11 +9,12 @@ from functools import cache
 from itertools import product
 
 from depool_ray.corpora.attributes import read_attributes
-from depool_ray.corpora.records import Corpus, Problem, Reading, Speaker, Turn
+from depool_ray.corpora.records import Corpus, Example, Reading, Turn
 from depool_ray.corpora.table import Row, Table, fold_title, read_table
 from depool_ray.errors import BadInput, Complaints, some, suggest
-from depool_ray.grid.schema import Manifest
-from depool_ray.store.place import Place
+from depool_ray.grid.corpus_options import Manifest
+from depool_ray.problems import Problem
+from depool_ray.store.location import Location
 
 OUR_COLUMNS = ("speaker", "label", "audio", "start", "end", "text", "theme")
 SECONDS = ("", " s", " sec", " secs", " seconds")
@@ -31,25 +32,25 @@ YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
 def read(spec: Manifest, reading: Reading) -> Corpus:
-    place = Place.parse(spec.path, reading.folder)
-    place.check_reachable()
+    location = Location.parse(spec.path, reading.folder)
+    location.check_reachable()
     titles = {column: [column] for column in OUR_COLUMNS} | TIME_TITLES
     titles.update((column, [title]) for column, title in spec.columns.items())
     needed: dict[str, list[str]] = {
         column: titles[column] for column in ("speaker", "label", *spec.columns)
     }
-    table = read_table(place, needed, titles)
+    table = read_table(location, needed, titles)
     if not {"audio", "text"} & set(table.titles):
         raise BadInput(
-            f"{place} has no column 'audio' or 'text'. {suggest('audio', table.titles.values())}"
+            f"{location} has no column 'audio' or 'text'. {suggest('audio', table.titles.values())}"
         )
     if not table.rows:
-        raise BadInput(f"{place} has no rows yet. Add one for each recording or text.")
-    return _ManifestReader(spec, table, place.parent, reading).read()
+        raise BadInput(f"{location} has no rows yet. Add one for each recording or text.")
+    return _ManifestReader(spec, table, location.parent, reading).read()
 
 
 class _ManifestReader:
-    def __init__(self, spec: Manifest, table: Table, folder: Place, reading: Reading) -> None:
+    def __init__(self, spec: Manifest, table: Table, folder: Location, reading: Reading) -> None:
         self.spec, self.table, self.folder, self.kinds = spec, table, folder, reading.kinds
         self.complaints = Complaints()
         self.problems: list[Problem] = []
@@ -70,7 +71,7 @@ class _ManifestReader:
             with self.complaints.gather():
                 if (label := self._label(name, rows)) is None:
                     continue
-                speaker = Speaker(name, label, attributes=attributes[name])
+                speaker = Example(name, label, attributes=attributes[name])
                 if not any(theme_names):
                     speakers.append(self._filled(speaker, rows))
                     continue
@@ -176,7 +177,7 @@ class _ManifestReader:
             )
         return YES_OR_NO[value] if value in YES_OR_NO else int(value)
 
-    def _filled(self, speaker: Speaker, rows: list[Row]) -> Speaker:
+    def _filled(self, speaker: Example, rows: list[Row]) -> Example:
         turns: dict[Turn, Turn] = {}
         for row in rows:
             if not row["audio"] and not row["text"]:
@@ -206,21 +207,21 @@ class _ManifestReader:
             lacking = "end" if end is None else "start"
             action = f"took the recording's {lacking}"
             self.problems.append(Problem(row.where, f"the turn has no {lacking}", action))
-        named = Place.parse(row["audio"], self.folder)
+        named = Location.parse(row["audio"], self.folder)
         audio = self._spelled_as_stored(named)
         if audio is None:
             self.absent.append(f"{row.where}: the audio file {named} does not exist.")
         return Turn(audio or named, start, end, row.where)
 
-    def _spelled_as_stored(self, place: Place) -> Place | None:
+    def _spelled_as_stored(self, location: Location) -> Location | None:
         """Windows and macOS ignore letter case in paths, so manifests made there may too."""
-        if place == self.folder or "/" not in place.path.strip("/"):
-            return place
-        matches = self.listing(place.parent).get(_fold(place.name))
-        if matches is None and (parent := self._spelled_as_stored(place.parent)):
-            matches = self.listing(parent).get(_fold(place.name))
-        if matches and place in matches:
-            return place
+        if location == self.folder or "/" not in location.path.strip("/"):
+            return location
+        matches = self.listing(location.parent).get(_fold(location.name))
+        if matches is None and (parent := self._spelled_as_stored(location.parent)):
+            matches = self.listing(parent).get(_fold(location.name))
+        if matches and location in matches:
+            return location
         return matches[0] if matches and len(matches) == 1 else None
 
 
@@ -234,7 +235,7 @@ def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _listing(folder: Place) -> dict[str, list[Place]]:
+def _listing(folder: Location) -> dict[str, list[Location]]:
     children = defaultdict(list)
     for child in folder.children():
         children[_fold(child.name)].append(child)

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from depool_ray.corpora.labels import LEFT_OUT, coded_label, labelled_speakers, note_unlabelled
 from depool_ray.corpora.options import choose
-from depool_ray.corpora.records import Corpus, Reading, Speaker, Turn
+from depool_ray.corpora.records import Corpus, Example, Reading, Turn
 from depool_ray.corpora.tree import TABLE_SUFFIX, Source, Tree
 from depool_ray.errors import BadInput, some
-from depool_ray.grid.schema import Modma
-from depool_ray.store.place import Place
+from depool_ray.grid.corpus_options import Modma
+from depool_ray.store.location import Location
 
 SOURCE = Source("MODMA", "Apply for MODMA's audio at https://modma.lzu.edu.cn/data/index/")
 WORKBOOK = "subjects_information_audio_lanzhou_2015"
@@ -35,7 +35,7 @@ def read(spec: Modma, reading: Reading) -> Corpus:
     numbers = _recording_numbers(spec.tasks)
     tree = Tree(SOURCE, spec.path, reading)
     with_audio = "speech" in reading.kinds
-    workbooks = [place for _, place in tree.matches(WORKBOOK + TABLE_SUFFIX)]
+    workbooks = [location for _, location in tree.matches(WORKBOOK + TABLE_SUFFIX)]
     recordings = {}
     if with_audio:
         recordings = tree.find(
@@ -73,8 +73,8 @@ def _recording_numbers(tasks: list[str] | None) -> list[int]:
 
 
 def _with_turns(
-    tree: Tree, speaker: Speaker, recordings: dict[str, Place], numbers: list[int]
-) -> Speaker:
+    tree: Tree, speaker: Example, recordings: dict[str, Location], numbers: list[int]
+) -> Example:
     files = {number: recordings.get(_key(speaker.id, number)) for number in numbers}
     turns = tuple(Turn(audio, where=tree.where(audio)) for audio in files.values() if audio)
     if not turns:

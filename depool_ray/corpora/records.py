@@ -3,63 +3,80 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from depool_ray.grid.schema import Kind
+from depool_ray.grid.schema import Kind, TaskName
+from depool_ray.problems import Exclusion, Problem
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 Role = Literal["train", "validation", "test"]
 Roles = dict[str, Role]
-"""One fold: each speaker's part in it."""
+"""One fold: each speaker's role in it."""
 
 
 @dataclass(frozen=True)
 class Turn:
     """Uninterrupted participant speech. Planning trims it to the audio, and lists that repair."""
 
-    audio: Place
+    audio: Location
     start: float = 0.0
     end: float | None = None
+    """None for the end of the recording."""
     where: str = ""
     """The file and row that gave its times."""
+    channel: int | None = None
+    """The recording's channel, counted from 0. None mixes all channels."""
+    in_samples: bool = False
+    """Whether `start` and `end` count samples at the recording's own rate, not seconds."""
 
 
 @dataclass(frozen=True)
-class Speaker:
-    id: str
-    label: int
+class Example:
+    """One thing to score: a speaker, or one visit of a speaker."""
+
+    speaker: str
+    label: int | None
+    """1 for depressed and 0 for not. None where a severity task has only a score."""
     turns: tuple[Turn, ...] = ()
     text: str = ""
     attributes: dict[str, str | float] = field(default_factory=dict)
+    score: float | None = None
+    """The severity score, such as PHQ-8. Every example of a severity task has one."""
+    visit: str | None = None
 
-
-@dataclass(frozen=True)
-class Problem:
-    """Something skipped or repaired. It never quotes a transcript."""
-
-    where: str
-    what: str
-    action: str
+    @property
+    def id(self) -> str:
+        """The example's name within its corpus."""
+        if self.visit is None:
+            return self.speaker
+        return f"{self.speaker}@{self.visit}"
 
 
 @dataclass(frozen=True)
 class Corpus:
-    speakers: list[Speaker]
-    """Everyone with a label, even with nothing to hear or read: folds are made over them all."""
+    """A corpus as its reader found it."""
+
+    examples: list[Example]
+    """All that have a target, even with nothing to hear or read: folds are made over them all."""
     problems: list[Problem] = field(default_factory=list)
-    themes: dict[str, list[Speaker]] = field(default_factory=dict)
+    themes: dict[str, list[Example]] = field(default_factory=dict)
     """Where given, each theme is a corpus in place of the whole."""
     official: list[Roles] = field(default_factory=list)
     """The corpus's own partition or folds, read when `splits: official` asks for them."""
+    excluded: dict[str, Exclusion] = field(default_factory=dict)
+    """The speakers who are in the label table but have no example, and why."""
+    rows_filtered: int = 0
+    """How many rows the option `keep` left out."""
 
 
 @dataclass(frozen=True)
 class Reading:
     """What a reader is told, beside its own options."""
 
-    folder: Place
+    folder: Location
     """Where relative paths start."""
     kinds: frozenset[Kind]
-    """What the grid will use. Audio is neither needed nor sought for text alone."""
+    """What the grid will read. Empty when all its features come from tables."""
     store: FeatureStore
     name: str = "NAME"
     """The corpus's name in the grid."""
+    task: TaskName = "binary"

@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from depool_ray.corpora.records import Corpus, Reading
-from depool_ray.grid.schema import CorpusSpec
+from depool_ray.grid.corpus_options import CorpusSpec
 
 READERS = {
     "manifest": ("manifest", "your own recordings or texts, listed in a table"),

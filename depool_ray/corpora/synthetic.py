@@ -12,9 +12,9 @@ import numpy as np
 import soundfile
 
 from depool_ray.audio.windows import RATE
-from depool_ray.corpora.records import Corpus, Reading, Speaker, Turn
+from depool_ray.corpora.records import Corpus, Example, Reading, Turn
 from depool_ray.errors import BadInput
-from depool_ray.grid.schema import Synthetic
+from depool_ray.grid.corpus_options import Synthetic
 from depool_ray.keys import key_of
 
 MAX_HOURS = 100
@@ -61,7 +61,7 @@ def read(spec: Synthetic, reading: Reading) -> Corpus:
                 generator = np.random.default_rng([spec.seed, number, turn + 1])
                 audio.write(_wav(_speech(generator, length, pitch, tract, trait)))
             turns.append(Turn(audio, where=audio.name))
-        speakers.append(Speaker(name, int(label), tuple(turns), text, attributes))
+        speakers.append(Example(name, int(label), tuple(turns), text, attributes))
     return Corpus(speakers)
 
 

@@ -11,7 +11,7 @@ from itertools import islice
 
 from depool_ray.corpora.cells import Lines, UnbalancedQuote, read_text, readings
 from depool_ray.errors import BadInput, some, suggest
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 __all__ = ["NUMBER", "Row", "Table", "fold_title", "read_cells", "read_table", "read_text"]
 
@@ -91,7 +91,7 @@ def fold_title(title: str) -> str:
 
 
 def read_table(
-    place: Place,
+    location: Location,
     required: Mapping[str, Sequence[str]],
     optional: Mapping[str, Sequence[str]] | None = None,
     prose: bool = False,
@@ -106,7 +106,7 @@ def read_table(
     keys = {fold_title(title): key for key, titles in wanted.items() for title in titles}
     nearest: tuple[int, int, list[str]] = (0, 0, [])
     table: Table | None = None
-    for delimiter, rows in readings(place, prose):
+    for delimiter, rows in readings(location, prose):
         try:
             for _, header in islice(rows, HEADER_WITHIN_ROWS):
                 found = {keys.get(fold_title(title)) for title in header} & set(required)
@@ -118,12 +118,12 @@ def read_table(
                 continue
         except UnbalancedQuote:  # under this delimiter, at least
             continue
-        read = _table(place, delimiter, header, keys, rows)
+        read = _table(location, delimiter, header, keys, rows)
         if delimiter:
             return read
         if table and table.rows and read.rows:
             raise BadInput(
-                f"{place} has two sheets with the columns needed. Merge them, or remove one."
+                f"{location} has two sheets with the columns needed. Merge them, or remove one."
             )
         table = read if read.rows else table or read
     if table:
@@ -131,29 +131,29 @@ def read_table(
     titles = [title[:40] for title in nearest[2] if title]
     if prose or not titles:
         columns = some(names[0] for names in required.values())
-        raise BadInput(f"{place} has no header row with the columns {columns}. Add one.")
+        raise BadInput(f"{location} has no header row with the columns {columns}. Add one.")
     present = {keys.get(fold_title(title)) for title in nearest[2]}
     spare = [title for title in titles if fold_title(title) not in keys] or titles
     raise BadInput(
         *(
-            f"{place} has no column '{names[0]}'. {suggest(names[0], spare)}"
+            f"{location} has no column '{names[0]}'. {suggest(names[0], spare)}"
             for key, names in required.items()
             if key not in present
         )
     )
 
 
-def read_cells(place: Place) -> list[list[str]]:
+def read_cells(location: Location) -> list[list[str]]:
     """The non-blank rows of a table that has no single header, split as widely as they go."""
     tables = []
-    for _, rows in readings(place):
+    for _, rows in readings(location):
         with suppress(UnbalancedQuote):
             tables.append([cells for _, cells in rows])
     return max(tables, key=lambda rows: sum(map(len, rows)), default=[])
 
 
 def _table(
-    place: Place, delimiter: str, header: list[str], keys: dict[str, str], rows: Lines
+    location: Location, delimiter: str, header: list[str], keys: dict[str, str], rows: Lines
 ) -> Table:
     titles: dict[str, str] = {}
     positions: dict[str, int] = {}
@@ -163,18 +163,18 @@ def _table(
         key = keys.get(fold_title(title), title.casefold())
         if key in titles and fold_title(title) in keys:
             raise BadInput(
-                f"{place}: the columns '{titles[key]}' and '{title}' both mean {key}. "
+                f"{location}: the columns '{titles[key]}' and '{title}' both mean {key}. "
                 "Remove or rename one."
             )
         if key in titles or (key in keys.values() and fold_title(title) not in keys):
             key = f"{key} (column {position + 1})"
         titles[key], positions[key] = title, position
-    table = Table(place.name, delimiter, titles)
+    table = Table(location.name, delimiter, titles)
     folded_header = [title.casefold() for title in header]
     for line, cells in rows:
         if delimiter and any(cells[len(header) :]):
             raise BadInput(
-                f"{place}, row {line}: {len(cells)} cells under {len(header)} columns. "
+                f"{location}, row {line}: {len(cells)} cells under {len(header)} columns. "
                 f"Put double quotes around a cell that holds {delimiter!r}."
             )
         if [cell.casefold() for cell in cells] == folded_header:

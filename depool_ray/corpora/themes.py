@@ -13,8 +13,8 @@ from pydantic import ValidationError, model_validator
 from depool_ray.corpora.cells import read_text
 from depool_ray.corpora.transcripts import Utterance, plain_text, without_markers
 from depool_ray.errors import BadInput, describe
-from depool_ray.grid.schema import Section
-from depool_ray.store.place import Place
+from depool_ray.grid.fields import Section
+from depool_ray.store.location import Location
 
 PAPER_THEMES: dict[str, tuple[int, float]] = {
     "doing-today": (105, 0.286),
@@ -33,7 +33,7 @@ PAPER_THEMES: dict[str, tuple[int, float]] = {
 """Table I of Senn et al.: each theme's count of answers, and the share of them depressed."""
 DIAGNOSIS_THEME = "diagnosed-depression"
 
-DEFAULT_PROMPTS = Place.parse(Path(__file__).with_name("prompts.yaml"))
+DEFAULT_PROMPTS = Location.parse(Path(__file__).with_name("prompts.yaml"))
 TAGGED = re.compile(r"(?P<tag>\w+) ?(?:\((?P<spoken>.*))?")
 LETTERS_PER_TYPO = 8
 SHORTEST_WITH_TYPO = 4
@@ -91,18 +91,18 @@ class Prompts(Section):
         return self.back_channels + self.follow_ups + theme.follow_ups
 
 
-def load_prompts(place: Place = DEFAULT_PROMPTS) -> Prompts:
+def load_prompts(location: Location = DEFAULT_PROMPTS) -> Prompts:
     example = f"For the form it should have, see {DEFAULT_PROMPTS}."
     try:
         # BaseLoader keeps every value as text: the back-channel `yes` is not a boolean.
-        prompts = Prompts.model_validate(yaml.load(read_text(place), yaml.BaseLoader))
+        prompts = Prompts.model_validate(yaml.load(read_text(location), yaml.BaseLoader))
     except yaml.YAMLError as error:
-        raise BadInput(f"{place} is not YAML ({describe(error)}).", example) from error
+        raise BadInput(f"{location} is not YAML ({describe(error)}).", example) from error
     except ValidationError as error:
         faults = [(".".join(map(str, e["loc"])) or "top level", e["msg"]) for e in error.errors()]
-        raise BadInput(*(f"{place}, {key}: {why}." for key, why in faults), example) from error
+        raise BadInput(*(f"{location}, {key}: {why}." for key, why in faults), example) from error
     if not prompts.themes:
-        raise BadInput(f"{place} lists no themes.", example)
+        raise BadInput(f"{location} lists no themes.", example)
     return prompts
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from depool_ray.corpora.table import Row
 from depool_ray.corpora.tree import Tree
 from depool_ray.errors import BadInput
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 Voice = Literal["participant", "interviewer", "other"]
 
@@ -29,7 +29,7 @@ class Utterance:
 
 
 def timed_rows(
-    tree: Tree, transcript: Place, more_columns: Mapping[str, Sequence[str]]
+    tree: Tree, transcript: Location, more_columns: Mapping[str, Sequence[str]]
 ) -> Iterator[tuple[Row, tuple[float, float] | None]]:
     """Each row with its start and end; or with None, and a problem, where they make no sense."""
     table = tree.table(transcript, {**TIME_COLUMNS, **WORDS_COLUMN, **more_columns}, prose=True)

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from depool_ray.corpora.records import Problem, Reading
+from depool_ray.corpora.records import Reading
 from depool_ray.corpora.table import Table, read_table
 from depool_ray.errors import BadInput, Complaints, describe, some
-from depool_ray.store.place import Place
+from depool_ray.problems import Problem
+from depool_ray.store.location import Location
 
 CLUTTER = re.compile(r"(?:^|/)(?:\.|~\$|__MACOSX/)", re.IGNORECASE)
 TABLE_SUFFIX = r"\.(?:csv|tsv|xlsx)"
@@ -33,7 +34,7 @@ class Source:
 class Tree:
     def __init__(self, source: Source, path: str, reading: Reading) -> None:
         self.source = source
-        self.root = Place.parse(path, reading.folder)
+        self.root = Location.parse(path, reading.folder)
         self.problems: list[Problem] = []
         self.root.check_reachable()
         if self.root.stamp():
@@ -47,8 +48,8 @@ class Tree:
             fix = "Check its permissions and links."
             raise BadInput(f"{self.root} cannot be listed ({describe(error)}). {fix}") from error
         # Shallowest first, so that of two copies the one in a backup folder is passed over.
-        places = sorted(listed, key=lambda place: (place.path.count("/"), place))
-        self._sizes = {p: listed[p].size for p in places if not CLUTTER.search(self.where(p))}
+        locations = sorted(listed, key=lambda location: (location.path.count("/"), location))
+        self._sizes = {p: listed[p].size for p in locations if not CLUTTER.search(self.where(p))}
         if not self._sizes:
             state = "is empty" if self.root.is_folder() else "does not exist"
             raise BadInput(
@@ -56,36 +57,36 @@ class Tree:
                 f"Unpack {source.title} there, or pass --set corpora.{reading.name}.path=FOLDER."
             )
 
-    def where(self, place: Place) -> str:
-        return place.relative_to(self.root)
+    def where(self, location: Location) -> str:
+        return location.relative_to(self.root)
 
-    def note(self, where: str | Place, what: str, action: str) -> None:
-        where = self.where(where) if isinstance(where, Place) else where
+    def note(self, where: str | Location, what: str, action: str) -> None:
+        where = self.where(where) if isinstance(where, Location) else where
         self.problems.append(Problem(where, what, action))
 
-    def matches(self, pattern: str) -> Iterator[tuple[re.Match[str], Place]]:
+    def matches(self, pattern: str) -> Iterator[tuple[re.Match[str], Location]]:
         """Files whose path ends in `pattern`, at any depth and in any letter case."""
         ending = re.compile(f"/(?:{pattern})$", re.IGNORECASE)
         start = len(self.root.parent.path.rstrip("/"))
-        for place in self._sizes:
-            if match := ending.search(f"/{place.path[start:]}"):
-                yield match, place
+        for location in self._sizes:
+            if match := ending.search(f"/{location.path[start:]}"):
+                yield match, location
 
     def find(
         self, pattern: str, key: Callable[[re.Match[str]], str] = lambda match: match[1].lower()
-    ) -> dict[str, Place]:
+    ) -> dict[str, Location]:
         """One file for each key. Copies are passed over, unless they differ."""
-        found: dict[str, Place] = {}
+        found: dict[str, Location] = {}
         complaints = Complaints()
-        for match, place in self.matches(pattern):
-            first = found.setdefault(key(match), place)
-            if first == place:
+        for match, location in self.matches(pattern):
+            first = found.setdefault(key(match), location)
+            if first == location:
                 continue
-            if self._are_alike(first, place):
-                self.note(place, f"a second copy of {self.where(first)}", "ignored")
+            if self._are_alike(first, location):
+                self.note(location, f"a second copy of {self.where(first)}", "ignored")
             else:
                 complaints.add(
-                    f"{first} and {place} are different versions of one file. "
+                    f"{first} and {location} are different versions of one file. "
                     "Move one out of the corpus folder."
                 )
         complaints.raise_any()
@@ -97,13 +98,15 @@ class Tree:
         if not sought:
             return
         lines = [f"{self.root}: sought {self.source.title}'s {'; '.join(sought)}."]
-        archives = [place for place in self._sizes if unpack_command(place)]
-        if others := [self.where(place) for place in self._sizes if not unpack_command(place)]:
+        archives = [location for location in self._sizes if unpack_command(location)]
+        if others := [
+            self.where(location) for location in self._sizes if not unpack_command(location)
+        ]:
             lines += [
                 f"Found instead: {some(others)}.",
                 f"Check the corpus's `path` and `format`. {self.source.how_to_get}",
             ]
-        folders = {place.parent for place in self._sizes}
+        folders = {location.parent for location in self._sizes}
         if packed := [a for a in archives if a.parent / a.name.partition(".")[0] not in folders]:
             names = some(map(self.where, packed), 3)
             lines += [f"Found archives that are still packed ({names}). Unpack them:"]
@@ -114,7 +117,7 @@ class Tree:
         """A speaker lacks files, which may be in an archive named after them."""
         suffixes = "|".join(map(re.escape, UNPACKERS))
         for _, archive in self.matches(f"{re.escape(speaker)}(?:_p)?(?:{suffixes})"):
-            command = unpack_command(Place(self.where(archive)))
+            command = unpack_command(Location(self.where(archive)))
             why = f"{what}; {self.where(archive)} is still packed, or is damaged"
             self.note(f"speaker {speaker}", why, f"{action}; in the corpus folder, run: {command}")
             return
@@ -122,30 +125,32 @@ class Tree:
 
     def table(
         self,
-        place: Place,
+        location: Location,
         required: Mapping[str, Sequence[str]],
         optional: Mapping[str, Sequence[str]] | None = None,
         prose: bool = False,
     ) -> Table:
-        table = read_table(place, required, optional, prose=prose)
-        table.name = self.where(place)
+        table = read_table(location, required, optional, prose=prose)
+        table.name = self.where(location)
         return table
 
     @contextmanager
-    def unless_unreadable(self, place: Place, action: str) -> Iterator[None]:
+    def unless_unreadable(self, location: Location, action: str) -> Iterator[None]:
         """One speaker's damaged file is a problem to list, not a reason to stop."""
         try:
             yield
         except BadInput as error:
-            self.note(place, " ".join(error.causes).replace(str(place), place.name), action)
+            self.note(
+                location, " ".join(error.causes).replace(str(location), location.name), action
+            )
 
-    def _are_alike(self, one: Place, other: Place) -> bool:
+    def _are_alike(self, one: Location, other: Location) -> bool:
         if self._sizes[one] != self._sizes[other]:
             return False
         return one.name.lower().endswith(".wav") or one.read() == other.read()
 
 
-def unpack_command(archive: Place, names: str = "") -> str | None:
+def unpack_command(archive: Location, names: str = "") -> str | None:
     """Unpacks beside the archive; with `names`, a shell pattern, all of those in its folder."""
     tool = next((t for end, t in UNPACKERS.items() if archive.name.lower().endswith(end)), None)
     if tool is None:
@@ -159,8 +164,8 @@ def unpack_command(archive: Place, names: str = "") -> str | None:
     return f"(cd {shlex.quote(folder)} && {command})" if folder else command
 
 
-def _unpack_commands(archives: Sequence[Place]) -> list[str | None]:
-    groups: dict[tuple[Place, str], list[Place]] = defaultdict(list)
+def _unpack_commands(archives: Sequence[Location]) -> list[str | None]:
+    groups: dict[tuple[Location, str], list[Location]] = defaultdict(list)
     for archive in archives:
         suffix = next(end for end in UNPACKERS if archive.name.lower().endswith(end))
         groups[archive.parent, archive.name[-len(suffix) :]].append(archive)

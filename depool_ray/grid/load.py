@@ -12,15 +12,16 @@ from pydantic_core import ErrorDetails
 
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid import schema
+from depool_ray.grid.corpus_options import CorpusSpec
+from depool_ray.grid.fields import Section
 from depool_ray.grid.schema import Grid
 from depool_ray.screen import warn
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 MAX_GRID_BYTES = 1_000_000
 MAX_GRID_VALUES = 200_000
 FORMATS = {
-    get_args(spec.model_fields["format"].annotation)[0]: spec
-    for spec in get_args(schema.CorpusSpec)
+    get_args(spec.model_fields["format"].annotation)[0]: spec for spec in get_args(CorpusSpec)
 }
 PATH_KEYS = ("path", "splits", "prompts")
 CHOICE_KEYS = ("format", "protocol", "precision", "select", "layers", "labels", "strategy")
@@ -30,7 +31,7 @@ NAMING_KEYS = ("corpora", "conditions")
 @dataclass(frozen=True)
 class GridFile:
     grid: Grid
-    folder: Place
+    folder: Location
     """Where its relative paths start."""
 
 
@@ -91,11 +92,11 @@ def load_grid(
     if isinstance(source, Grid):
         source = source.model_dump(exclude_unset=True)
     if isinstance(source, Mapping):
-        where, folder, content = "grid", Place.parse("."), _tidy(source, "grid")
+        where, folder, content = "grid", Location.parse("."), _tidy(source, "grid")
     else:
-        place = Place.parse(source)
-        where, folder = str(source), place.parent
-        content = {"name": place.name.rsplit(".", 1)[0]} | _tidy(_read(place), where)
+        location = Location.parse(source)
+        where, folder = str(source), location.parent
+        content = {"name": location.name.rsplit(".", 1)[0]} | _tidy(_read(location), where)
     for override in overrides:
         _apply(content, override)
     if type(seed := content.get("seeds")) is int and seed > 1:
@@ -106,16 +107,16 @@ def load_grid(
         raise BadInput(*(f"{where}: {line}" for line in _explain(error))) from None
 
 
-def _read(place: Place) -> dict[str, Any]:
-    place.check_reachable()
-    stamp = place.stamp()
+def _read(location: Location) -> dict[str, Any]:
+    location.check_reachable()
+    stamp = location.stamp()
     if stamp is None:
-        raise BadInput(f"{place}: no such grid file. `depool-ray init FOLDER` writes one.")
+        raise BadInput(f"{location}: no such grid file. `depool-ray init FOLDER` writes one.")
     if stamp.size > MAX_GRID_BYTES:
-        raise BadInput(f"{place} is over {MAX_GRID_BYTES:,} bytes. Is it a grid file?")
-    content = parse_yaml(place.read(), place)
+        raise BadInput(f"{location} is over {MAX_GRID_BYTES:,} bytes. Is it a grid file?")
+    content = parse_yaml(location.read(), location)
     if not isinstance(content, dict):
-        raise BadInput(f"{place}: a grid file needs the keys corpora, backbones and heads.")
+        raise BadInput(f"{location}: a grid file needs the keys corpora, backbones and heads.")
     return content
 
 
@@ -165,7 +166,7 @@ def _apply(content: dict[str, Any], override: str) -> None:
         if not isinstance(section, dict):
             raise BadInput(f"--set {dotted}: '{name}' has no keys. Set all of it at once.")
     if last in PATH_KEYS and text not in ("", "null", "official"):
-        section[last] = str(Place.parse(text))  # typed in a shell, so relative to that shell
+        section[last] = str(Location.parse(text))  # typed in a shell, so relative to that shell
     else:
         section[last] = parse_yaml(text, f"--set {dotted}")
 
@@ -216,7 +217,7 @@ def _cause(detail: ErrorDetails) -> str:
     return f"{detail['msg']} (got {detail['input']!r:.60})."
 
 
-def _section_of(location: tuple[int | str, ...]) -> type[schema.Section]:
+def _section_of(location: tuple[int | str, ...]) -> type[Section]:
     if len(location) == 1:
         return Grid
     if location[0] == "corpora":

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from depool_ray.errors import BadInput, describe, suggest
 from depool_ray.grid.schema import HeadSpec, Kind
 from depool_ray.keys import key_of
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.usercode import UserClass
 
 
@@ -50,7 +50,7 @@ class Head:
     code: UserClass | None = None
 
     @classmethod
-    def resolve(cls, spec: HeadSpec, folder: Place) -> "Head":
+    def resolve(cls, spec: HeadSpec, folder: Location) -> "Head":
         if code := UserClass.find(spec.source, folder):
             return cls(spec.name, None, spec.args, code)
         builtin = spec.source.lower().replace("_", "-")

@@ -8,13 +8,15 @@ from functools import cached_property
 from itertools import combinations
 
 from depool_ray.audio.windows import RATE, STRIDE, WINDOW, Span
-from depool_ray.corpora.records import Corpus, Problem, Reading, Role, Roles, Speaker
+from depool_ray.corpora.records import Corpus, Example, Reading, Role, Roles
 from depool_ray.corpora.registry import read_corpus
 from depool_ray.errors import BadInput, some, suggest
-from depool_ray.grid.schema import CorpusOptions, CorpusSpec, Grid, Kind
+from depool_ray.grid.corpus_options import CorpusOptions, CorpusSpec
+from depool_ray.grid.schema import Grid, Kind
 from depool_ray.keys import key_of
 from depool_ray.plan.recordings import Recordings, identical_audio
-from depool_ray.store.place import Place
+from depool_ray.problems import Problem
+from depool_ray.store.location import Location
 from depool_ray.training.splits import read_splits, rotations, shuffled
 
 MAX_DRAWS = 200
@@ -27,7 +29,7 @@ WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}{THEIR_PUNCTUATION}]+")
 
 @dataclass(frozen=True)
 class Member:
-    speaker: Speaker
+    speaker: Example
     spans: tuple[Span, ...]
 
     @cached_property
@@ -108,8 +110,8 @@ def read_cohorts(
     shared = list(corpus.problems)
     labels = _chosen_labels(corpus, spec)
     folds = _folds(name, spec, grid, corpus, labels, reading.folder, shared)
-    parts: Mapping[str | None, list[Speaker]] = dict(corpus.themes.items()) or {
-        None: corpus.speakers
+    parts: Mapping[str | None, list[Example]] = dict(corpus.themes.items()) or {
+        None: corpus.examples
     }
     parts = {theme: [s for s in part if s.id in folds.labels] for theme, part in parts.items()}
     recordings = Recordings((s for part in parts.values() for s in part), reading.store, given_up)
@@ -196,7 +198,7 @@ def _marks(member: Member, by_id: bool) -> set[object]:
 
 
 def _chosen_labels(corpus: Corpus, spec: CorpusSpec) -> dict[str, int]:
-    labels = {speaker.id: speaker.label for speaker in corpus.speakers}
+    labels = {speaker.id: speaker.label for speaker in corpus.examples}
     if isinstance(spec, CorpusOptions) and (chosen := spec.speakers) is not None:
         if unknown := [speaker for speaker in chosen if speaker not in labels]:
             raise BadInput(
@@ -220,7 +222,7 @@ def _folds(
     grid: Grid,
     corpus: Corpus,
     labels: dict[str, int],
-    folder: Place,
+    folder: Location,
     problems: list[Problem],
 ) -> Folds:
     if spec.splits is None:
@@ -235,12 +237,12 @@ def _folds(
                 "`splits`."
             )
     else:
-        numbered = read_splits(Place.parse(spec.splits, folder), name)
+        numbered = read_splits(Location.parse(spec.splits, folder), name)
         origin, roles = "table", list(numbered.values())
         if list(numbered) != list(range(len(roles))):
             what = f"numbers its folds {some(f'{fold:g}' for fold in numbered)}"
             problems.append(Problem("splits", what, "numbered them in that order, from 0"))
-        known = {speaker.id for speaker in corpus.speakers}
+        known = {speaker.id for speaker in corpus.examples}
         if unknown := sorted({speaker for fold in roles for speaker in fold} - known):
             problems.append(
                 Problem(

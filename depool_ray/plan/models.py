@@ -95,7 +95,7 @@ def _try_users_models(
     # torch is imported only for a grid that has something to try.
     for head in heads:
         if head.code or head.args:
-            from depool_ray.heads.probe import try_head
+            from depool_ray.heads.dry_run import try_head
 
             with complaints.gather(f"head '{head.name}': "):
                 try_head(head)

@@ -7,7 +7,7 @@ from depool_ray.corpora.themes import PAPER_THEMES
 from depool_ray.errors import some
 from depool_ray.plan.cohorts import Cohort, Member
 from depool_ray.plan.expand import Plan
-from depool_ray.plan.work import Work
+from depool_ray.plan.work import MissingWork
 from depool_ray.screen import count, say, warn
 from depool_ray.store.features import FeatureStore
 
@@ -43,7 +43,7 @@ def announce_warnings(plan: Plan) -> None:
         warn(f"no trial uses {some(unpaired)}: speech pairs with speech, and text with text.")
 
 
-def announce_work(plan: Plan, work: Work) -> None:
+def announce_work(plan: Plan, work: MissingWork) -> None:
     features = sum(len(extraction.sources) for extraction in work.extractions)
     if work:
         say(
@@ -54,7 +54,7 @@ def announce_work(plan: Plan, work: Work) -> None:
         say("Nothing to compute: everything is stored.")
 
 
-def overview(plan: Plan, work: Work, store: FeatureStore, done: set[str]) -> dict[str, Any]:
+def overview(plan: Plan, work: MissingWork, store: FeatureStore, done: set[str]) -> dict[str, Any]:
     """What `check --json` prints."""
     needed = sum(len(extraction.sources) for extraction in plan.extractions.values())
     shuffled = sum(axes.permutation > 0 for axes in plan.trials)

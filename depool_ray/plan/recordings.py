@@ -6,10 +6,11 @@ from typing import Any
 
 from depool_ray.audio.examine import examine_recording
 from depool_ray.audio.windows import Span
-from depool_ray.corpora.records import Problem, Speaker, Turn
+from depool_ray.corpora.records import Example, Turn
 from depool_ray.errors import some
+from depool_ray.problems import Problem
 from depool_ray.store.features import READERS, FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 # Transcripts round their times, so a turn may pass the end by this much without being a repair.
 ROUNDING_SECONDS = 0.05
@@ -19,22 +20,22 @@ class Recordings:
     """The header and digest of every recording that some speakers' turns name."""
 
     def __init__(
-        self, speakers: Iterable[Speaker], store: FeatureStore, given_up: Mapping[str, str]
+        self, speakers: Iterable[Example], store: FeatureStore, given_up: Mapping[str, str]
     ) -> None:
-        places = sorted({turn.audio for speaker in speakers for turn in speaker.turns})
+        locations = sorted({turn.audio for speaker in speakers for turn in speaker.turns})
         with ThreadPoolExecutor(READERS) as pool:
-            stamps = dict(zip(places, pool.map(Place.stamp, places), strict=True))
-        present = {place: stamp for place, stamp in stamps.items() if stamp}
-        self.facts: dict[Place, dict[str, Any]] = store.facts(present, examine_recording)
-        failed = {**store.undecodable(), **given_up} if places else {}
+            stamps = dict(zip(locations, pool.map(Location.stamp, locations), strict=True))
+        present = {location: stamp for location, stamp in stamps.items() if stamp}
+        self.facts: dict[Location, dict[str, Any]] = store.facts(present, examine_recording)
+        failed = {**store.undecodable(), **given_up} if locations else {}
         self.unreadable = {
-            place: cause
-            for place in places
-            for fact in [self.facts.get(place, {"unreadable": "it is not a file"})]
+            location: cause
+            for location in locations
+            for fact in [self.facts.get(location, {"unreadable": "it is not a file"})]
             if (cause := fact.get("unreadable") or failed.get(fact["digest"]))
         }
 
-    def spans(self, speaker: Speaker, problems: list[Problem]) -> tuple[Span, ...]:
+    def spans(self, speaker: Example, problems: list[Problem]) -> tuple[Span, ...]:
         """The speaker's readable turns, trimmed to the audio. Each repair joins `problems`."""
         for audio in dict.fromkeys(turn.audio for turn in speaker.turns):
             if cause := self.unreadable.get(audio):
@@ -81,6 +82,6 @@ def identical_audio(spans_of: Mapping[str, Sequence[Span]]) -> Iterator[Problem]
         yield Problem(short_name(audio), what, "kept, but it may leak between folds")
 
 
-def short_name(audio: Place) -> str:
+def short_name(audio: Location) -> str:
     """Enough to find the file, and the same wherever the corpus is moved."""
     return f"{audio.parent.name}/{audio.name}"

@@ -10,7 +10,7 @@ from rich.filesize import decimal
 from depool_ray.errors import BadInput
 from depool_ray.plan.expand import Extraction, Plan
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.training.trial import Trial
 
 RECORD_BYTES = 30_000
@@ -20,7 +20,7 @@ OTHER_HEAD_WEIGHTS = 100_000
 
 
 @dataclass(frozen=True)
-class Work:
+class MissingWork:
     extractions: list[Extraction]
     trials: list[Trial]
     """In the plan's order, which keeps each feature set's together."""
@@ -38,7 +38,7 @@ class Work:
 
 
 @dataclass
-class Outcome:
+class WorkSummary:
     """What has come of an invocation's work so far."""
 
     extracted: int = 0
@@ -54,7 +54,7 @@ class Outcome:
 
 def find_work(
     plan: Plan, store: FeatureStore, settled: Collection[str] = (), train: bool = True
-) -> Work:
+) -> MissingWork:
     """The trials whose keys are not `settled`, and only the features that those need."""
     trials = {trial.key: trial for trial in plan.trials.values() if trial.key not in settled}
     inputs = {trial.inputs.key: trial.inputs for trial in trials.values()}
@@ -66,14 +66,14 @@ def find_work(
         if wanted:
             sources = {ref: source for ref, source in extraction.sources.items() if ref in wanted}
             extractions.append(replace(extraction, sources=sources))
-    return Work(extractions, list(trials.values()) if train else [])
+    return MissingWork(extractions, list(trials.values()) if train else [])
 
 
-def check_disk(work: Work, store: FeatureStore, run: Place | None) -> None:
-    needs: dict[int | None, list[tuple[Place, int]]] = defaultdict(list)
-    for place, size in ((store.place, work.feature_bytes), (run, work.result_bytes)):
-        if place and size:
-            needs[place.device()].append((place, size))
+def check_disk(work: MissingWork, store: FeatureStore, run: Location | None) -> None:
+    needs: dict[int | None, list[tuple[Location, int]]] = defaultdict(list)
+    for location, size in ((store.location, work.feature_bytes), (run, work.result_bytes)):
+        if location and size:
+            needs[location.device()].append((location, size))
     for sharing in needs.values():
         needed, free = sum(size for _, size in sharing), sharing[0][0].free_bytes()
         if free is not None and needed > free:

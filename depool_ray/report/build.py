@@ -20,7 +20,7 @@ from depool_ray.report.study import Study
 from depool_ray.report.tables import csv_text, summary_tables
 from depool_ray.report.wording import caveats, unfinished
 from depool_ray.screen import count
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 INDEX = "index.csv"
 MOST_OPEN_ROWS = 30
@@ -73,7 +73,7 @@ def write_report(results: Results) -> list[Finding]:
             files[f"{block.name}.{suffix}"] = content
             titles[f"{block.name}.{suffix}"] = f"{block.title}. {block.note}"
     index = pd.DataFrame({"file": list(files), "caption": [titles.get(name) for name in files]})
-    _replace_summary(results.folder.place / "summary", csv_text(marked(index, results)), files)
+    _replace_summary(results.folder.location / "summary", csv_text(marked(index, results)), files)
 
     opening = findings(study) if anything else []
     page = _template().render(
@@ -86,7 +86,7 @@ def write_report(results: Results) -> list[Finding]:
         images=images,
         most_open_rows=MOST_OPEN_ROWS,
     )
-    (results.folder.place / "report.html").write(page.encode())
+    (results.folder.location / "report.html").write(page.encode())
     return opening
 
 
@@ -99,14 +99,14 @@ def _about(results: Results) -> str:
     return f"{count(len(trials), 'trial')}: {', '.join(sizes)}."
 
 
-def _replace_summary(folder: Place, index: str, files: dict[str, bytes]) -> None:
+def _replace_summary(folder: Location, index: str, files: dict[str, bytes]) -> None:
     """The last index says which files are ours, so a user's own files in the folder stay."""
     if (folder / INDEX).stamp():
         lines = (folder / INDEX).read().decode(errors="replace").splitlines()
         stale = {row[0] for row in csv.reader(lines) if row} - files.keys()
-        for place in folder.files():
-            if place.name in stale:
-                place.delete()
+        for location in folder.files():
+            if location.name in stale:
+                location.delete()
     (folder / INDEX).write(index.encode())
     for name, content in files.items():
         (folder / name).write(content)

@@ -37,20 +37,24 @@ def _collapse(study: Study) -> Finding:
         (by, part[part["rate"] == part["rate"].max()])
         for by, part in rates.groupby("by", sort=False)
     ]
-    places = [
+    locations = [
         f"the {by if len(top) == 1 else PLURALS[by]} {listed(top['name'], 3)} "
         f"({percent(top['rate'].max())})"
         for by, top in reversed(tops)
         if top["rate"].max() > STANDS_OUT * worst["rate"]
     ]
-    where = f"most common with {', and with '.join(places)}."
+    where = f"most common with {', and with '.join(locations)}."
     if len(totals) == 1:
         verdict = f"{worst['collapsed']:,} of {count(worst['trials'], 'trial')} collapsed"
-        return f"{verdict} ({percent(worst['rate'])}).", meaning + f" It was {where}" * bool(places)
+        return f"{verdict} ({percent(worst['rate'])}).", meaning + f" It was {where}" * bool(
+            locations
+        )
     each = listed((f"{row.condition} {percent(row.rate)}" for row in totals.itertuples()), 8)
     detail = f"By condition: {each}. {meaning}"
     verdict = f"Up to {percent(worst['rate'])} of a condition's trials collapsed."
-    return verdict, detail + f" In the condition {worst['condition']} it was {where}" * bool(places)
+    return verdict, detail + f" In the condition {worst['condition']} it was {where}" * bool(
+        locations
+    )
 
 
 def _baselines(study: Study) -> Iterator[Finding]:

@@ -19,7 +19,7 @@ def write_tables(results: Results) -> None:
         **{f"summary/{name}": table for name, table in summary_tables(results).items()},
     }
     for name, table in tables.items():
-        (results.folder.place / name).write(csv_text(table).encode())
+        (results.folder.location / name).write(csv_text(table).encode())
 
 
 def summary_tables(results: Results) -> dict[str, pd.DataFrame]:

@@ -14,7 +14,7 @@ import platformdirs
 
 from depool_ray.errors import BadInput, suggest
 from depool_ray.keys import key_of
-from depool_ray.store.place import PARTIAL_SUFFIX, Place, Stamp
+from depool_ray.store.location import PARTIAL_SUFFIX, Location, Stamp
 from depool_ray.store.sealed import Damaged, read_record, write_array, write_record
 
 STORE_FORMAT = 1
@@ -41,37 +41,37 @@ class StoredModel(NamedTuple):
 
 @dataclass(frozen=True)
 class FeatureStore:
-    place: Place
+    location: Location
 
     @classmethod
     def at(cls, where: str | PathLike[str] | None) -> "FeatureStore":
-        place = Place.parse(where or platformdirs.user_cache_path("depool-ray") / "store")
-        place.check_reachable()
-        if place.stamp():
-            raise BadInput(f"The store {place} is a file. Name a folder with --store.")
-        return cls(place)
+        location = Location.parse(where or platformdirs.user_cache_path("depool-ray") / "store")
+        location.check_reachable()
+        if location.stamp():
+            raise BadInput(f"The store {location} is a file. Name a folder with --store.")
+        return cls(location)
 
     @property
-    def root(self) -> Place:
+    def root(self) -> Location:
         """Each format version has a folder to itself, so releases can share a store."""
-        return self.place / f"v{STORE_FORMAT}"
+        return self.location / f"v{STORE_FORMAT}"
 
-    def file(self, ref: FeatureRef) -> Place:
+    def file(self, ref: FeatureRef) -> Location:
         return self.root / f"features/{ref.model}/{ref.source}.npy"
 
     def write(self, ref: FeatureRef, features: np.ndarray, **note: Any) -> None:
         write_array(self.file(ref), features, {"format": STORE_FORMAT, **ref._asdict(), **note})
 
     def stored(self, model: str) -> set[FeatureRef]:
-        names = [place.name for place in (self.root / f"features/{model}").files()]
+        names = [location.name for location in (self.root / f"features/{model}").files()]
         return {FeatureRef(model, name[:-4]) for name in names if name.endswith(".npy")}
 
     def mark_used(self, model: str, name: str) -> None:
         write_record(self.root / f"features/{model}/about.json", {"name": name})
 
     def facts(
-        self, files: Mapping[Place, Stamp], examine: Callable[[Place], dict[str, Any]]
-    ) -> dict[Place, dict[str, Any]]:
+        self, files: Mapping[Location, Stamp], examine: Callable[[Location], dict[str, Any]]
+    ) -> dict[Location, dict[str, Any]]:
         """`examine(file)` for each file, remembered for as long as its size and time stand."""
         if not files:
             return {}
@@ -79,16 +79,16 @@ class FeatureStore:
         known: dict[str, Any] = {}
         with suppress(Damaged):
             known = read_record(index)
-        names = {place: key_of(str(place), stamp) for place, stamp in files.items()}
-        new = [place for place, name in names.items() if name not in known]
+        names = {location: key_of(str(location), stamp) for location, stamp in files.items()}
+        new = [location for location, name in names.items() if name not in known]
         started = time.time_ns()
         with ThreadPoolExecutor(READERS) as pool:
-            known |= zip([names[place] for place in new], pool.map(examine, new), strict=True)
-        facts = {place: known[name] for place, name in names.items()}
-        for place in new:
-            unsettled = place.bucket and started - files[place].modified_ns < SETTLED_NS
-            if unsettled or facts[place].get("passing"):
-                del known[names[place]]
+            known |= zip([names[location] for location in new], pool.map(examine, new), strict=True)
+        facts = {location: known[name] for location, name in names.items()}
+        for location in new:
+            unsettled = location.bucket and started - files[location].modified_ns < SETTLED_NS
+            if unsettled or facts[location].get("passing"):
+                del known[names[location]]
         if new:
             with suppress(PermissionError):  # `check` may look at a store that it cannot write
                 write_record(index, known)
@@ -100,21 +100,21 @@ class FeatureStore:
     def undecodable(self) -> dict[str, str]:
         """Recordings, by digest, whose header reads but whose samples were found not to."""
         causes = {}
-        for place in (self.root / "undecodable").files():
+        for location in (self.root / "undecodable").files():
             with suppress(Damaged):
-                causes[place.name] = read_record(place)["cause"]
+                causes[location.name] = read_record(location)["cause"]
         return causes
 
     def contents(self) -> list[StoredModel]:
-        folders: dict[Place, dict[Place, Stamp]] = defaultdict(dict)
-        for place, stamp in (self.root / "features").files(recursive=True).items():
-            folders[place.parent][place] = stamp
+        folders: dict[Location, dict[Location, Stamp]] = defaultdict(dict)
+        for location, stamp in (self.root / "features").files(recursive=True).items():
+            folders[location.parent][location] = stamp
         models = []
         for folder, files in sorted(folders.items()):
             name = "unknown"
             with suppress(Damaged):
                 name = read_record(folder / "about.json")["name"]
-            speakers = sum(place.name.endswith(".npy") for place in files)
+            speakers = sum(location.name.endswith(".npy") for location in files)
             size = sum(stamp.size for stamp in files.values())
             idle = time.time_ns() - max(stamp.modified_ns for stamp in files.values())
             models.append(StoredModel(folder.name, name, speakers, size, idle / DAY_NS))
@@ -133,13 +133,13 @@ class FeatureStore:
                 )
             doomed |= named
         freed = 0
-        for place, stamp in self.root.files(recursive=True).items():
+        for location, stamp in self.root.files(recursive=True).items():
             is_old = time.time_ns() - stamp.modified_ns > DAY_NS
             if (
                 everything
-                or place.parent.name in doomed
-                or (is_old and place.name.endswith(PARTIAL_SUFFIX))
+                or location.parent.name in doomed
+                or (is_old and location.name.endswith(PARTIAL_SUFFIX))
             ):
-                place.delete()
+                location.delete()
                 freed += stamp.size
         return freed

@@ -20,7 +20,7 @@ from filelock import FileLock
 
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureRef, FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.store.sealed import Damaged, map_array, verify_array
 
 LOCKS = 16
@@ -97,16 +97,16 @@ class NodeCache:
         if not (mark := self._mark(path)).exists():
             with path.open("rb") as file:
                 verify_array(file)
-            Place(str(mark)).write(b"")
+            Location(str(mark)).write(b"")
 
-    def _fetch(self, source: Place, path: Path) -> Mapped:
+    def _fetch(self, source: Location, path: Path) -> Mapped:
         content = source.read()
         verify_array(io.BytesIO(content))
         while True:
             self._make_room(len(content))
-            Place(str(path)).write(content)
+            Location(str(path)).write(content)
             with suppress(FileNotFoundError):  # another trial evicted it at once
-                Place(str(self._mark(path))).write(b"")
+                Location(str(self._mark(path))).write(b"")
                 return self._map(path)
 
     def _make_room(self, needed: int) -> None:

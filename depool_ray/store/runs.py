@@ -12,7 +12,7 @@ import xxhash
 
 from depool_ray.errors import BadInput
 from depool_ray.keys import key_of
-from depool_ray.store.place import Place, Stamp
+from depool_ray.store.location import Location, Stamp
 from depool_ray.store.sealed import Damaged, file_digest, read_record, write_record
 
 RUN_FORMAT = 1
@@ -22,18 +22,18 @@ OUTPUTS = ("trials.csv", "predictions.csv", "splits.csv", "problems.csv", "repor
 
 @dataclass(frozen=True)
 class RunFolder:
-    place: Place
+    location: Location
 
     @classmethod
     def at(cls, where: str | PathLike[str]) -> "RunFolder":
-        place = Place.parse(where)
-        place.check_reachable()
-        if place.stamp():
+        location = Location.parse(where)
+        location.check_reachable()
+        if location.stamp():
             raise BadInput(
-                f"{place} is a file. A run is the folder that `grid` writes: runs/<name>, unless "
-                "--out named another."
+                f"{location} is a file. A run is the folder that `grid` writes: runs/<name>, "
+                "unless --out named another."
             )
-        return cls(place)
+        return cls(location)
 
     def begin(self, plan: Record) -> bool:
         """Make `plan` the current one, and say whether it is new here.
@@ -43,34 +43,34 @@ class RunFolder:
         plan = {"format": RUN_FORMAT, **plan}
         previous = None
         with suppress(Damaged):
-            previous = key_of(self._checked(read_record(self.place / "plan.json")))
+            previous = key_of(self._checked(read_record(self.location / "plan.json")))
         if previous == key_of(plan):
             return False
-        if previous and (self.place / "trials.csv").stamp():
-            self._archive(self.place / f"earlier/{previous[:12]}")
-        write_record(self.place / "plan.json", plan)
+        if previous and (self.location / "trials.csv").stamp():
+            self._archive(self.location / f"earlier/{previous[:12]}")
+        write_record(self.location / "plan.json", plan)
         return True
 
     def describe(self, about: Record) -> None:
         about = {"format_version": RUN_FORMAT, **about}
-        (self.place / "run.json").write(json.dumps(about, indent=2).encode())
+        (self.location / "run.json").write(json.dumps(about, indent=2).encode())
 
     def about(self) -> Record:
         """run.json, or nothing if it is missing or damaged: `grid` then writes it again."""
         try:
-            return json.loads((self.place / "run.json").read())
+            return json.loads((self.location / "run.json").read())
         except (FileNotFoundError, ValueError):
             return {}
 
     def plan(self) -> Record:
-        place = self.place / "plan.json"
-        if not place.stamp():
-            raise BadInput(f"{self.place} holds no run. Name the folder that `grid` wrote.")
+        location = self.location / "plan.json"
+        if not location.stamp():
+            raise BadInput(f"{self.location} holds no run. Name the folder that `grid` wrote.")
         try:
-            return self._checked(read_record(place))
+            return self._checked(read_record(location))
         except Damaged as error:
             fix = "Run the same grid again: it keeps the finished trials."
-            raise BadInput(f"{place} is damaged. {fix}") from error
+            raise BadInput(f"{location} is damaged. {fix}") from error
 
     def save(self, key: str, record: Record, model: bytes | None = None) -> None:
         """The record goes last: a trial is done only once everything it made is stored."""
@@ -81,33 +81,33 @@ class RunFolder:
                 "stamp": self.model_file(key).stamp(),
             }
             record = {**record, "model": seal}
-        write_record(self.place / f"trials/{key}.json", {**record, "key": key})
+        write_record(self.location / f"trials/{key}.json", {**record, "key": key})
 
     def records(self, keys: Iterable[str]) -> dict[str, Record]:
         """The sound records among `keys`. A damaged record or model counts as missing."""
-        present = {place.name for place in (self.place / "trials").files()}
-        models = (self.place / "models").files()
+        present = {location.name for location in (self.location / "trials").files()}
+        models = (self.location / "models").files()
         wanted = [key for key in dict.fromkeys(keys) if f"{key}.json" in present]
-        with ThreadPoolExecutor(16 if self.place.bucket else 1) as pool:
+        with ThreadPoolExecutor(16 if self.location.bucket else 1) as pool:
             found = pool.map(lambda key: self._sound_record(key, models), wanted)
             return {record["key"]: record for record in found if record}
 
     def done(self, keys: Iterable[str]) -> set[str]:
         return {key for key, record in self.records(keys).items() if record["status"] == "done"}
 
-    def model_file(self, key: str) -> Place:
-        return self.place / f"models/{key}.safetensors"
+    def model_file(self, key: str) -> Location:
+        return self.location / f"models/{key}.safetensors"
 
     def model(self, record: Record) -> bytes:
-        place = self.model_file(record["key"])
-        content = place.read()
+        location = self.model_file(record["key"])
+        content = location.read()
         if xxhash.xxh3_128_hexdigest(content) != record["model"]["digest"]:
-            raise BadInput(f"{place} is damaged. Delete it and run the grid again.")
+            raise BadInput(f"{location} is damaged. Delete it and run the grid again.")
         return content
 
-    def _sound_record(self, key: str, models: dict[Place, Stamp]) -> Record | None:
+    def _sound_record(self, key: str, models: dict[Location, Stamp]) -> Record | None:
         try:
-            record = read_record(self.place / f"trials/{key}.json")
+            record = read_record(self.location / f"trials/{key}.json")
         except Damaged:
             return None
         if seal := record.get("model"):
@@ -122,15 +122,15 @@ class RunFolder:
     def _checked(self, plan: Record) -> Record:
         if plan["format"] > RUN_FORMAT:
             raise BadInput(
-                f"{self.place} has format {plan['format']}, and this release reads up to "
+                f"{self.location} has format {plan['format']}, and this release reads up to "
                 f"{RUN_FORMAT}. Upgrade depool-ray."
             )
         return plan
 
-    def _archive(self, folder: Place) -> None:
-        outputs = [self.place / name for name in (*OUTPUTS, "run.json")]
-        for place in (*outputs, *(self.place / "summary").files(recursive=True)):
-            if place.stamp():
-                (folder / place.relative_to(self.place)).write(place.read())
-                place.delete()
-        (folder / "plan.json").write((self.place / "plan.json").read())
+    def _archive(self, folder: Location) -> None:
+        outputs = [self.location / name for name in (*OUTPUTS, "run.json")]
+        for location in (*outputs, *(self.location / "summary").files(recursive=True)):
+            if location.stamp():
+                (folder / location.relative_to(self.location)).write(location.read())
+                location.delete()
+        (folder / "plan.json").write((self.location / "plan.json").read())

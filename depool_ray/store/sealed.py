@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 
 from depool_ray.keys import key_of
-from depool_ray.store.place import CHUNK_BYTES, Place
+from depool_ray.store.location import CHUNK_BYTES, Location
 
 LENGTH_BYTES, DIGEST_BYTES = 4, 16
 
@@ -23,7 +23,7 @@ class Damaged(Exception):
     """A stored file is missing, truncated or altered."""
 
 
-def write_array(place: Place, array: np.ndarray, note: dict[str, Any]) -> None:
+def write_array(location: Location, array: np.ndarray, note: dict[str, Any]) -> None:
     array = np.ascontiguousarray(array)
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
@@ -33,7 +33,7 @@ def write_array(place: Place, array: np.ndarray, note: dict[str, Any]) -> None:
     digest = xxhash.xxh3_128()
     for part in parts:
         digest.update(part)
-    place.write(*parts, digest.digest())
+    location.write(*parts, digest.digest())
 
 
 def verify_array(file: BinaryIO) -> None:
@@ -58,26 +58,26 @@ def map_array(path: str) -> tuple[np.ndarray, dict[str, Any]]:
     return np.load(path, mmap_mode="c"), note
 
 
-def write_record(place: Place, content: dict[str, Any]) -> None:
+def write_record(location: Location, content: dict[str, Any]) -> None:
     record = {"digest": key_of(content), "content": content}
-    place.write(json.dumps(record, separators=(",", ":")).encode())
+    location.write(json.dumps(record, separators=(",", ":")).encode())
 
 
-def read_record(place: Place) -> dict[str, Any]:
+def read_record(location: Location) -> dict[str, Any]:
     try:
-        record = json.loads(place.read())
+        record = json.loads(location.read())
         if record["digest"] == key_of(record["content"]):
             return record["content"]
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise Damaged(str(place)) from error
-    raise Damaged(str(place))
+        raise Damaged(str(location)) from error
+    raise Damaged(str(location))
 
 
-def file_digest(place: Place) -> str:
+def file_digest(location: Location) -> str:
     def digest(chunks: Iterator[bytes]) -> str:
         state = xxhash.xxh3_128()
         for chunk in chunks:
             state.update(chunk)
         return state.hexdigest()
 
-    return place.scan(digest)
+    return location.scan(digest)

@@ -8,7 +8,7 @@ import numpy as np
 from depool_ray.corpora.records import Role, Roles
 from depool_ray.corpora.table import read_table
 from depool_ray.errors import BadInput, Complaints, suggest
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 PARTS = 5
 ROLE_NAMES: dict[str, Role] = {
@@ -46,17 +46,17 @@ def rotations(labels: Mapping[str, int], folds: int, split_seed: int) -> list[Ro
     return roles[:folds]
 
 
-def read_splits(place: Place, corpus: str) -> dict[float, Roles]:
+def read_splits(location: Location, corpus: str) -> dict[float, Roles]:
     """A table like splits.csv. Without a `fold` column it is one fold."""
     table = read_table(
-        place,
+        location,
         {"speaker": ["speaker"], "role": ["role", "split"]},
         {"fold": ["fold"], "corpus": ["corpus"]},
     )
     names = {row["corpus"].split("/")[0] for row in table}
     rows = [row for row in table if len(names) == 1 or f"{row['corpus']}/".startswith(f"{corpus}/")]
     if not rows:
-        raise BadInput(f"{place} has no rows for the corpus '{corpus}'.")
+        raise BadInput(f"{location} has no rows for the corpus '{corpus}'.")
     folds: dict[float, Roles] = defaultdict(dict)
     complaints = Complaints()
     for row in rows:

@@ -9,15 +9,15 @@ from depool_ray.audio.decode import Undecodable, read_clips
 from depool_ray.audio.examine import examine_recording
 from depool_ray.audio.windows import Span
 from depool_ray.errors import BadInput
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from tests.tiny import voice
 
 
 def span_of(path, start=0.0, seconds=None):
-    facts = examine_recording(Place.parse(path))
+    facts = examine_recording(Location.parse(path))
     rate = facts["rate"]
     frames = facts["frames"] if seconds is None else round(seconds * rate)
-    return Span(Place.parse(path), facts["digest"], rate, round(start * rate), frames)
+    return Span(Location.parse(path), facts["digest"], rate, round(start * rate), frames)
 
 
 def clips_of(span):
@@ -61,7 +61,7 @@ def test_clip_counts_follow_the_formula():
     for _ in range(500):
         rate, tenths = generator.choice([8_000, 16_000, 44_100, 48_000]), generator.integers(200)
         expected = (tenths - 30) // 15 + 1 if tenths >= 30 else 0
-        assert Span(Place("a"), "", rate, 0, tenths * rate // 10).clips == expected
+        assert Span(Location("a"), "", rate, 0, tenths * rate // 10).clips == expected
 
 
 def test_quiet_audio_reaches_unit_variance_and_silence_stays_zero(tmp_path):
@@ -78,7 +78,7 @@ def test_damaged_recordings_are_named_as_such(tmp_path):
     (tmp_path / "text.wav").write_text("not audio")
     soundfile.write(tmp_path / "empty.wav", np.zeros(0), 16_000)
     for name in ("cut.flac", "text.wav", "empty.wav"):
-        assert "unreadable" in examine_recording(Place.parse(tmp_path / name))
+        assert "unreadable" in examine_recording(Location.parse(tmp_path / name))
     soundfile.write(tmp_path / "nan.wav", np.full(48_000, np.nan), 16_000, "FLOAT")
     with pytest.raises(Undecodable, match="not numbers"):
         clips_of(span_of(tmp_path / "nan.wav"))
@@ -121,10 +121,10 @@ def test_a_recording_that_is_used_only_in_part_is_a_listed_problem(study, format
 def test_a_flac_written_to_a_pipe_is_named_as_such(tmp_path):
     flac = encoded("FLAC")
     (tmp_path / "a.flac").write_bytes(flac[:22] + bytes(4) + flac[26:])  # no count of samples
-    assert "no length" in examine_recording(Place.parse(tmp_path / "a.flac"))["unreadable"]
+    assert "no length" in examine_recording(Location.parse(tmp_path / "a.flac"))["unreadable"]
 
 
 def test_a_recording_past_the_limit_is_refused(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.zeros(13 * 3600), 1)
     with pytest.raises(BadInput, match="12 hours"):
-        examine_recording(Place.parse(tmp_path / "a.wav"))
+        examine_recording(Location.parse(tmp_path / "a.wav"))

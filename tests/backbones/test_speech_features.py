@@ -16,7 +16,7 @@ from depool_ray.backbones.embedder import SpeechEmbedder, batch_for
 from depool_ray.backbones.registry import Resolver
 from depool_ray.backbones.stream import embed_speakers
 from depool_ray.errors import BadInput
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from tests.tiny import voice
 
 FAMILIES = [
@@ -31,7 +31,7 @@ FAMILIES = [
 
 
 def encoder(name):
-    return Resolver(Place.parse("."), None, online=True).encoder(str(name), {})
+    return Resolver(Location.parse("."), None, online=True).encoder(str(name), {})
 
 
 def some_clips(count=3):
@@ -137,7 +137,7 @@ def test_the_batch_grows_with_free_memory():
 def test_batches_fill_across_speakers_and_a_bad_recording_costs_only_its_speaker(tmp_path):
     def span(name, samples):
         soundfile.write(tmp_path / name, samples, 16_000, "FLOAT")
-        return Span(Place.parse(tmp_path / name), name, 16_000, 0, len(samples))
+        return Span(Location.parse(tmp_path / name), name, 16_000, 0, len(samples))
 
     turns = [span(f"{n}.wav", voice(n, seconds)) for n, seconds in enumerate((3, 6, 18, 4.5, 7.5))]
     bad = span("bad.wav", np.full(48_000, np.nan))

@@ -10,8 +10,8 @@ from pyarrow import fs
 
 from depool_ray import open_run
 from depool_ray.store.features import FeatureStore
+from depool_ray.store.location import Location
 from depool_ray.store.node_cache import NodeCache
-from depool_ray.store.place import Place
 from tests.cluster.harness import (
     SPEAKERS,
     TRIALS,
@@ -65,7 +65,7 @@ def test_the_cluster_grows_from_zero_survives_lost_nodes_and_shrinks_back(sabota
 def test_corpus_store_and_run_live_in_a_bucket_that_goes_down_for_a_while(
     s3, sabotaged, undisturbed, monkeypatch
 ):
-    bucket, cache = Place.parse(s3.bucket), sabotaged.folder / "cache"
+    bucket, cache = Location.parse(s3.bucket), sabotaged.folder / "cache"
     for path in (sabotaged.folder / "manifest.csv", *sabotaged.folder.glob("audio/*")):
         (bucket / f"corpus/{path.relative_to(sabotaged.folder)}").write(path.read_bytes())
     shutil.rmtree(sabotaged.folder / "audio")

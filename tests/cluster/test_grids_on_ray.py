@@ -12,7 +12,7 @@ import soundfile
 
 import depool_ray
 from depool_ray.cluster.connect import connect
-from depool_ray.starter import shipped_grid
+from depool_ray.scaffold import shipped_grid
 from tests import miniatures
 from tests.tiny import SPEECH_HEADS, Study, probabilities
 

@@ -11,7 +11,7 @@ from depool_ray.corpora import androids, daic_woz, eatd, edaic, modma
 from depool_ray.corpora.records import Reading
 from depool_ray.grid import schema
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from tests import miniatures
 
 FORMATS = {
@@ -25,13 +25,13 @@ FORMATS = {
 
 def read(format, folder, kinds=("speech", "text"), **options):
     reader, spec, _ = FORMATS[format]
-    parent = Place.parse(folder.parent)
+    parent = Location.parse(folder.parent)
     reading = Reading(parent, frozenset(kinds), FeatureStore(parent / "store"))
     return reader.read(spec(format=format, path=folder.name, **options), reading)
 
 
 def by_id(corpus):
-    return {speaker.id: speaker for speaker in corpus.speakers}
+    return {speaker.id: speaker for speaker in corpus.examples}
 
 
 def times(speaker):
@@ -63,7 +63,7 @@ def spans(speaker):
 def usable(corpus):
     counts = {
         s.id: (s.label, sum(max(0, math.floor((t.seconds - 3) / 1.5) + 1) for t in spans(s)))
-        for s in corpus.speakers
+        for s in corpus.examples
     }
     return {speaker: counted for speaker, counted in counts.items() if counted[1]}
 

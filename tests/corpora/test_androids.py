@@ -25,7 +25,7 @@ def test_attributes_come_from_the_file_name(built):
 
 def test_one_task_keeps_every_speaker_for_the_folds(built):
     corpus = read("androids", built("androids")[0], tasks="reading")
-    assert {s.id: len(s.turns) for s in corpus.speakers if len(s.turns) != 1} == {"09_P": 0}
+    assert {s.id: len(s.turns) for s in corpus.examples if len(s.turns) != 1} == {"09_P": 0}
     assert noted(corpus, "09_P", "no reading")
 
 
@@ -41,7 +41,7 @@ def test_names_that_disagree_are_still_one_speaker(copied):
 def test_whole_interviews_never_stand_in_for_absent_turns(copied):
     folder = copied("androids")
     shutil.rmtree(folder / "Androids-Corpus/Interview-Task/audio_clip")
-    assert max(len(speaker.turns) for speaker in read("androids", folder).speakers) == 1
+    assert max(len(speaker.turns) for speaker in read("androids", folder).examples) == 1
     with pytest.raises(BadInput, match="audio_clip"):
         read("androids", folder, tasks="interview")
 

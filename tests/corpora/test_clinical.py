@@ -50,7 +50,7 @@ def test_a_second_copy_of_everything_is_listed_and_not_used(built, copied, forma
     corpus = read(format, folder)
     assert usable(corpus) == built(format)[1]
     assert noted(corpus, "backup/", "second copy")
-    assert not any("backup" in turn.audio.path for s in corpus.speakers for turn in s.turns)
+    assert not any("backup" in turn.audio.path for s in corpus.examples for turn in s.turns)
 
 
 def test_copies_that_differ_are_refused(copied):
@@ -63,12 +63,12 @@ def test_copies_that_differ_are_refused(copied):
 @pytest.mark.parametrize("format", ["e-daic", "daic-woz", "eatd"])
 def test_text_needs_no_audio_and_is_the_same_without_it(copied, format):
     folder = copied(format)
-    texts = {speaker.id: speaker.text for speaker in read(format, folder).speakers}
+    texts = {speaker.id: speaker.text for speaker in read(format, folder).examples}
     assert sum(map(bool, texts.values())) == 18
     for recording in folder.rglob("*.wav"):
         recording.unlink()
     corpus = read(format, folder, ["text"])
-    assert {speaker.id: speaker.text for speaker in corpus.speakers} == texts
+    assert {speaker.id: speaker.text for speaker in corpus.examples} == texts
     assert not noted(corpus, "recording")
     with pytest.raises(BadInput, match=r"\.wav"):
         read(format, folder, ["speech"])
@@ -123,7 +123,7 @@ def test_official_folds_place_everyone_and_put_both_classes_in_each_role(built, 
     corpus = read(format, built(format)[0], splits="official")
     assert len(corpus.official) == (5 if format == "androids" else 1)
     for roles in corpus.official:
-        assert len({(roles[speaker.id], speaker.label) for speaker in corpus.speakers}) == 6
+        assert len({(roles[speaker.id], speaker.label) for speaker in corpus.examples}) == 6
     assert not read(format, built(format)[0]).official
 
 

@@ -71,19 +71,19 @@ def test_without_corrections_other_voices_do_reach_the_clips(built):
     ],
 )
 def test_turns_and_text_hold_the_participant_alone(tmp_path, rows, turns, text):
-    (speaker,) = read_interview(tmp_path, rows).speakers
+    (speaker,) = read_interview(tmp_path, rows).examples
     assert (times(speaker), speaker.text) == (turns, text)
 
 
 @pytest.mark.parametrize("sync", ["<sync>", "[synching]", "<sync.", "<SYNCH>", "[syncing]"])
 def test_sync_rows_are_dropped_in_every_spelling(tmp_path, sync):
-    (speaker,) = read_interview(tmp_path, [(0, 4, P, sync), (5, 9, P, "out of sync")]).speakers
+    (speaker,) = read_interview(tmp_path, [(0, 4, P, sync), (5, 9, P, "out of sync")]).examples
     assert (times(speaker), speaker.text) == ([(5, 9)], "out of sync")
 
 
 def test_markers_leave_the_text(tmp_path):
     words = "<deep breath> in l_a [laughter] xxx with p_t_s_d <sigh and exxxtra"
-    (speaker,) = read_interview(tmp_path, [HELLO, (1, 2, P, words)]).speakers
+    (speaker,) = read_interview(tmp_path, [HELLO, (1, 2, P, words)]).examples
     assert speaker.text == "in la with ptsd and exxxtra"
 
 
@@ -92,5 +92,5 @@ def test_markers_leave_the_text(tmp_path):
 )
 def test_no_turn_touches_or_bridges_an_interruption(tmp_path, within):
     rows = [HELLO, (270, 280, P, "a"), *within, (390, 399, P, "b")]
-    (speaker,) = read_interview(tmp_path, rows, speaker=444).speakers
+    (speaker,) = read_interview(tmp_path, rows, speaker=444).examples
     assert (times(speaker), speaker.text) == ([(270, 280), (390, 399)], "a b")

@@ -55,7 +55,7 @@ def test_an_unreadable_transcript_costs_one_speaker_and_is_never_quoted(copied, 
     folder = copied("e-daic")
     write_lines(folder / TRANSCRIPT, lines)
     corpus = read("e-daic", folder)
-    assert [s.id for s in corpus.speakers if not s.turns] == ["600", "618"]
+    assert [s.id for s in corpus.examples if not s.turns] == ["600", "618"]
     assert noted(corpus, TRANSCRIPT)
     assert not noted(corpus, "secret")
 

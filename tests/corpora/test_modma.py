@@ -32,7 +32,7 @@ def test_ids_regain_their_zero_and_notes_are_ignored(built):
     ],
 )
 def test_tasks_choose_recordings_in_order(built, tasks, numbers):
-    speaker = read("modma", built("modma")[0], tasks=tasks).speakers[0]
+    speaker = read("modma", built("modma")[0], tasks=tasks).examples[0]
     assert [turn.audio.name for turn in speaker.turns] == [f"{n:02}.wav" for n in numbers]
 
 
@@ -70,6 +70,6 @@ def test_absent_recordings_are_listed(copied):
     (folder / "audio_lanzhou_2015/02010002/07.wav").unlink()
     shutil.rmtree(folder / "audio_lanzhou_2015/02010003")
     corpus = read("modma", folder)
-    assert [len(speaker.turns) for speaker in corpus.speakers[:3]] == [28, 0, 29]
+    assert [len(speaker.turns) for speaker in corpus.examples[:3]] == [28, 0, 29]
     assert noted(corpus, "02010002", "07.wav")
     assert noted(corpus, "02010003", "no recordings")

@@ -5,14 +5,14 @@ from sklearn.metrics import roc_auc_score
 
 from depool_ray.corpora.records import Reading
 from depool_ray.corpora.synthetic import read
-from depool_ray.grid.schema import Synthetic
+from depool_ray.grid.corpus_options import Synthetic
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 
 def generate(folder, **options):
-    reading = Reading(Place.parse(folder), frozenset({"speech"}), FeatureStore.at(folder))
-    return read(Synthetic(format="synthetic", **options), reading).speakers
+    reading = Reading(Location.parse(folder), frozenset({"speech"}), FeatureStore.at(folder))
+    return read(Synthetic(format="synthetic", **options), reading).examples
 
 
 def syllables_a_second(speaker):

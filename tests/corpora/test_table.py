@@ -9,7 +9,7 @@ import pytest
 from depool_ray.corpora import cells
 from depool_ray.corpora.table import read_cells, read_table
 from depool_ray.errors import BadInput
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 
 COLUMNS = {"speaker": ["speaker id"], "score": ["score"]}
 
@@ -18,7 +18,7 @@ COLUMNS = {"speaker": ["speaker id"], "score": ["score"]}
 def load(tmp_path):
     def load(content, name="table.csv"):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(Place.parse(tmp_path / name), COLUMNS)
+        return read_table(Location.parse(tmp_path / name), COLUMNS)
 
     return load
 
@@ -165,7 +165,7 @@ def test_other_files_are_refused(load, tmp_path):
     with pytest.raises(BadInput, match=r"save it as \.xlsx"):
         load("", "table.xls")
     with pytest.raises(BadInput, match="no such file"):
-        read_table(Place.parse(tmp_path / "absent.csv"), COLUMNS)
+        read_table(Location.parse(tmp_path / "absent.csv"), COLUMNS)
 
 
 @pytest.mark.parametrize(
@@ -179,5 +179,5 @@ def test_limits_are_stated(load, monkeypatch, limit):
 
 def test_cells_keep_their_columns_without_a_header(tmp_path):
     (tmp_path / "folds.csv").write_text("Read;;Interview\n\n;;'b'\n")
-    rows = read_cells(Place.parse(tmp_path / "folds.csv"))
+    rows = read_cells(Location.parse(tmp_path / "folds.csv"))
     assert rows == [["Read", "", "Interview"], ["", "", "'b'"]]

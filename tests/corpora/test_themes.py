@@ -132,7 +132,7 @@ def test_themes_need_no_audio_and_hold_only_speakers_who_answered(copied):
     assert counts == {"doing-today": 17, "dream-job": 1, "travel-lot": 0}
     assert corpus.themes["dream-job"][0].text == "a gardener or a baker"
     assert corpus.themes["doing-today"][0].text == "rested and cheerful since day 300 in la"
-    assert len(corpus.speakers) == 19
+    assert len(corpus.examples) == 19
 
 
 def test_an_unknown_theme_gets_the_nearest(tmp_path):

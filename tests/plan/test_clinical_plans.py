@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from depool_ray.starter import shipped_grid
+from depool_ray.scaffold import shipped_grid
 from tests import miniatures
 from tests.tiny import invoke
 

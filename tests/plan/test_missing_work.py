@@ -9,7 +9,7 @@ import soundfile
 
 from depool_ray import BadInput
 from depool_ray.plan import recordings
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from tests.tiny import Study, invoke, voice
 
 
@@ -53,8 +53,8 @@ def test_moving_the_corpus_or_deleting_the_store_recomputes_nothing(finished):
 
 
 def test_a_finished_grid_reads_no_audio(finished, monkeypatch):
-    def examine_recording(place):
-        pytest.fail(f"{place} was read")
+    def examine_recording(location):
+        pytest.fail(f"{location} was read")
 
     monkeypatch.setattr(recordings, "examine_recording", examine_recording)
     assert counts(finished) == (0, 0)
@@ -146,7 +146,7 @@ def test_an_impossible_grid_stops_before_ray_starts(study, keys, message):
 
 
 def test_a_job_that_cannot_fit_the_disk_is_refused(study, monkeypatch):
-    monkeypatch.setattr(Place, "free_bytes", lambda place: 1000)
+    monkeypatch.setattr(Location, "free_bytes", lambda location: 1000)
     result = invoke(*study.arguments())
     assert result.exit_code == 2
     assert "that disk has 1.0 kB free" in result.stderr

@@ -6,7 +6,7 @@ import pytest
 
 from depool_ray.report.tables import csv_text, write_tables
 from depool_ray.report.terminal import show_summary
-from depool_ray.store.place import Place
+from depool_ray.store.location import Location
 from depool_ray.training.splits import read_splits
 from tests.fake_runs import fake_corpus, fake_run
 
@@ -36,7 +36,7 @@ def test_probabilities_and_splits_are_read_back_exactly(tmp_path):
     write_tables(results)
     written = pd.read_csv(tmp_path / "predictions.csv", dtype=str)
     assert list(map(float, written["probability"])) == list(results.predictions["probability"])
-    splits = read_splits(Place.parse(tmp_path / "splits.csv"), "clinic")
+    splits = read_splits(Location.parse(tmp_path / "splits.csv"), "clinic")
     assert splits == dict(enumerate(results.plan["corpora"]["clinic"]["roles"]))
 
 

@@ -9,8 +9,8 @@ import pytest
 from depool_ray import BadInput, open_run
 from depool_ray.store import node_cache
 from depool_ray.store.features import FeatureRef, FeatureStore
+from depool_ray.store.location import Location
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
-from depool_ray.store.place import Place
 from depool_ray.store.runs import RunFolder
 from depool_ray.store.sealed import write_record
 from tests.tiny import invoke, probabilities
@@ -44,7 +44,7 @@ def test_any_truncation_or_flipped_bit_in_features_is_noticed(tmp_path):
 def test_any_truncation_or_flipped_bit_in_a_result_makes_it_missing(tmp_path):
     run = RunFolder.at(tmp_path)
     run.save("key", {"status": "done", "f1": 0.25}, b"weights")
-    for file in (run.place / "trials/key.json", run.model_file("key")):
+    for file in (run.location / "trials/key.json", run.model_file("key")):
         sound = file.read()
         for content in damaged_copies(sound):
             file.write(content)
@@ -76,12 +76,12 @@ def test_a_corpus_may_have_more_speakers_than_a_shell_allows_open_files(tmp_path
 
 
 def test_a_reader_never_sees_half_a_write(tmp_path):
-    place, versions = Place.parse(tmp_path / "file"), [bytes([n]) * 500_000 for n in range(4)]
-    place.write(versions[0])
+    location, versions = Location.parse(tmp_path / "file"), [bytes([n]) * 500_000 for n in range(4)]
+    location.write(versions[0])
 
     def write_then_read(content):
-        place.write(content[:1000], content[1000:])
-        return place.read()
+        location.write(content[:1000], content[1000:])
+        return location.read()
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_then_read, versions * 25)) <= set(versions)
@@ -105,7 +105,7 @@ def test_a_run_opens_when_moved_and_a_newer_format_is_refused(study):
     expected = probabilities(study.run_serially())
     moved = shutil.copytree(study.out, study.folder / "moved", copy_function=shutil.copy)
     assert probabilities(open_run(moved)) == expected
-    write_record(Place.parse(moved / "plan.json"), {"format": 2})
+    write_record(Location.parse(moved / "plan.json"), {"format": 2})
     with pytest.raises(BadInput, match="Upgrade depool-ray"):
         open_run(moved)
 

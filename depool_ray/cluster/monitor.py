@@ -35,7 +35,7 @@ class Ledger:
         return notices
 
 
-class Watch:
+class ClusterMonitor:
     def __init__(self) -> None:
         # A Ray that this process started, for us or for our caller, is this one machine for good.
         self.private = ray._private.worker._global_node.is_head()

@@ -13,7 +13,7 @@ from depool_ray.backbones.registry import ENSEMBLES, KNOWN
 from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN
-from depool_ray.plan.work import Outcome
+from depool_ray.plan.work import WorkSummary
 from depool_ray.report.terminal import show_summary
 from depool_ray.screen import count, say
 from depool_ray.store.features import FeatureStore
@@ -91,15 +91,15 @@ def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
 def show_results(results: Results, report: bool) -> None:
     """The tables; then, if the report is to be written, the sentences that it opens with."""
     show_summary(results)
-    place = results.folder.place
+    location = results.folder.location
     if report:
         from depool_ray.report.build import write_report  # matplotlib is slow to import
 
-        place /= "report.html"
+        location /= "report.html"
         line()
         for headline, detail in write_report(results):
             out.print(f"{headline} {detail}")
-    say(f"Results: {place}")
+    say(f"Results: {location}")
 
 
 def show_status(results: Results) -> None:
@@ -139,7 +139,7 @@ def show_failures(results: Results) -> int:
     return len(failed)
 
 
-def show_outcome(outcome: Outcome) -> int:
+def show_outcome(outcome: WorkSummary) -> int:
     """Says what was computed, and gives the number of recordings and models that were given up."""
     say(
         f"Computed {count(outcome.extracted, 'feature file')} and "
@@ -177,4 +177,4 @@ def show_store(store: FeatureStore) -> None:
         ],
     )
     size = sum(stamp.size for stamp in store.root.files(recursive=True).values())
-    line(f"{decimal(size)} in all, in {store.place}")
+    line(f"{decimal(size)} in all, in {store.location}")

@@ -45,14 +45,14 @@ def _filesystem(bucket: str) -> fs.FileSystem:
 
 
 @dataclass(frozen=True, order=True)
-class Place:
+class Location:
     """A file or folder. `bucket` is the bucket's URI, and is empty for this machine's disks."""
 
     path: str
     bucket: str = ""
 
     @classmethod
-    def parse(cls, text: "str | os.PathLike[str]", base: "Place | None" = None) -> "Place":
+    def parse(cls, text: "str | os.PathLike[str]", base: "Location | None" = None) -> "Location":
         """A path or URI as typed. Relative paths start from `base`, or the working folder."""
         text = os.fspath(text).strip()
         if "://" in text:
@@ -68,7 +68,7 @@ class Place:
             return cls(Path(os.path.abspath(text)).as_posix())
         return base / text
 
-    def __truediv__(self, name: str) -> "Place":
+    def __truediv__(self, name: str) -> "Location":
         return replace(self, path=posixpath.normpath(f"{self.path.rstrip('/')}/{name}"))
 
     def __str__(self) -> str:
@@ -82,10 +82,10 @@ class Place:
         return posixpath.basename(self.path)
 
     @property
-    def parent(self) -> "Place":
+    def parent(self) -> "Location":
         return replace(self, path=posixpath.dirname(self.path))
 
-    def relative_to(self, folder: "Place") -> str:
+    def relative_to(self, folder: "Location") -> str:
         return posixpath.relpath(self.path, folder.path)
 
     def check_reachable(self) -> None:
@@ -114,14 +114,14 @@ class Place:
         info = self._info()
         return Stamp(info.size, info.mtime_ns) if info.is_file else None
 
-    def files(self, recursive: bool = False) -> "dict[Place, Stamp]":
+    def files(self, recursive: bool = False) -> "dict[Location, Stamp]":
         return {
             replace(self, path=info.path): Stamp(info.size, info.mtime_ns)
             for info in self._list(recursive)
             if info.is_file
         }
 
-    def children(self) -> "list[Place]":
+    def children(self) -> "list[Location]":
         return sorted(replace(self, path=info.path) for info in self._list(recursive=False))
 
     def read(self) -> bytes:

@@ -1,0 +1,67 @@
+"""What was skipped, repaired or doubted while reading a corpus, and why people were left out."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class ProblemKind(StrEnum):
+    """What a problem means for the study. Code decides on this, never on a problem's words."""
+
+    SKIPPED = "skipped"
+    """A row, turn, recording or speaker is not used."""
+    REPAIRED = "repaired"
+    """It is used, in a corrected or shortened form."""
+    NOTE = "note"
+    """It is used as it is, but the user should know."""
+    SHARED_AUDIO = "shared-audio"
+    """The same stretch of audio is under two speaker ids."""
+    SHARED_TEXT = "shared-text"
+    """The same transcript is under two speaker ids."""
+    LOOK_ALIKE_IDS = "look-alike-ids"
+    """Two ids differ only as `0036` and `36` do, and are probably one person."""
+    SAME_VOICE = "same-voice"
+    """Two ids sound like one person."""
+    SHARED_SPEAKERS = "shared-speakers"
+    """Two corpora hold the same people."""
+
+
+LEAK_KINDS = frozenset(
+    {
+        ProblemKind.SHARED_AUDIO,
+        ProblemKind.SHARED_TEXT,
+        ProblemKind.LOOK_ALIKE_IDS,
+        ProblemKind.SAME_VOICE,
+    }
+)
+"""The kinds that put one person on both sides of a corpus's own splits."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One row of problems.csv. It never quotes a transcript."""
+
+    where: str
+    what: str
+    action: str
+    kind: ProblemKind = ProblemKind.NOTE
+    speakers: tuple[str, ...] = ()
+    """For a leak, the speaker ids that it joins."""
+
+
+class Exclusion(StrEnum):
+    """Why a speaker in the label table was not analysed, in the order of the report's flow."""
+
+    FILTERED = "filtered"
+    """The option `keep` left none of their rows."""
+    NO_LABEL = "no-label"
+    NOT_CHOSEN = "not-chosen"
+    """The option `speakers` does not name them."""
+    NOT_IN_SPLITS = "not-in-splits"
+    NO_RECORDING = "no-recording"
+    UNREADABLE = "unreadable"
+    """Each of their recordings is damaged or silent."""
+    TOO_SHORT = "too-short"
+    """None of their turns is as long as a clip."""
+    NO_TEXT = "no-text"
+    NO_FEATURES = "no-features"
+    """They have no row in the grid's tables of features."""

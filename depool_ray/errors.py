@@ -12,11 +12,14 @@ class BadInput(Exception):
 
     @property
     def causes(self) -> tuple[str, ...]:
+        """One message for each thing that is wrong."""
         return self.args
 
     def __str__(self) -> str:
-        hidden = len(self.args) - SHOWN_CAUSES
-        return "\n".join([*self.args[:SHOWN_CAUSES], *[f"... and {hidden} more"] * (hidden > 0)])
+        lines = list(self.causes[:SHOWN_CAUSES])
+        if len(self.causes) > SHOWN_CAUSES:
+            lines.append(f"... and {len(self.causes) - SHOWN_CAUSES} more")
+        return "\n".join(lines)
 
 
 class StorageUnavailable(Exception):
@@ -30,34 +33,41 @@ class Complaints:
         self.causes: list[str] = []
 
     def add(self, cause: str) -> None:
+        """Note one thing that is wrong."""
         self.causes.append(cause)
 
     @contextmanager
     def gather(self, prefix: str = "") -> Iterator[None]:
+        """Catch a BadInput raised in the block, and note its causes with `prefix` before each."""
         try:
             yield
         except BadInput as error:
             self.causes += [prefix + cause for cause in error.causes]
 
     def raise_any(self) -> None:
+        """Raise one BadInput that lists each noted cause once, if there are any."""
         if self.causes:
             raise BadInput(*dict.fromkeys(self.causes))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The sentence that follows an unknown name: the nearest known one, or else all of them."""
-    by_folded = {option.casefold(): option for option in known}
-    if nearest := get_close_matches(name.casefold(), by_folded, n=1):
-        return f"Did you mean '{by_folded[nearest[0]]}'?"
-    return f"Choose from: {some(by_folded.values(), 20)}."
+    """Return a sentence that offers the known name nearest to `name`, or else lists them all."""
+    by_lower_case = {option.casefold(): option for option in known}
+    nearest = get_close_matches(name.casefold(), by_lower_case, n=1)
+    if nearest:
+        return f"Did you mean '{by_lower_case[nearest[0]]}'?"
+    return f"Choose from: {some(by_lower_case.values(), 20)}."
 
 
 def some(names: Iterable[object], limit: int = 6) -> str:
+    """List the first `limit` names and count the rest, as in "a, b and 3 more"."""
     names = list(names)
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(map(str, names[:limit])) + more
+    listed = ", ".join(str(name) for name in names[:limit])
+    if len(names) > limit:
+        listed += f" and {len(names) - limit} more"
+    return listed
 
 
 def describe(error: BaseException) -> str:
-    """An exception as one line."""
+    """Return an exception's type and message as one line of at most 500 characters."""
     return " ".join(f"{type(error).__name__}: {error}".split())[:500]

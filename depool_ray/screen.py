@@ -1,10 +1,12 @@
-"""Messages and progress bars. They go to standard error, which leaves standard output to data."""
+"""The terminal. Messages and progress bars go to standard error, results to standard output."""
 
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.progress import (
     BarColumn,
     MofNCompleteColumn,
@@ -13,23 +15,62 @@ from rich.progress import (
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
+from rich.segment import Segment
+from rich.text import Text
 
 LOG_EVERY_SECONDS = 30
+# Characters that a terminal obeys instead of showing: control codes other than tab and newline,
+# and the marks that reorder a line.
+TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-# Markup is off, so that a name such as "[bold]" stays text.
-console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+def printable(text: str, encoding: str = "utf-8") -> str:
+    """Return `text` with terminal commands, and whatever `encoding` lacks, spelled as escapes."""
+    text = TERMINAL_COMMANDS.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+class SafeConsole(Console):
+    """A console on which users' text stays text: "[bold]" and escape sequences do nothing."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(markup=False, highlight=False, emoji=False, **options)
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        """Escape strings before a table measures them, so that its columns stay aligned."""
+        return super().render_str(printable(text, self.encoding), **options)
+
+    def render(
+        self, renderable: RenderableType, options: ConsoleOptions | None = None
+    ) -> Iterable[Segment]:
+        """Escape all other text. A progress bar's own cursor movements pass."""
+        for segment in super().render(renderable, options):
+            if segment.control:
+                yield segment
+            else:
+                yield Segment(printable(segment.text, self.encoding), segment.style)
+
+
+# Everything is printed through these two: messages on `console`, results on `out`.
+console = SafeConsole(stderr=True)
+out = SafeConsole()
 
 
 def say(message: str, style: str | None = None) -> None:
+    """Print a message on standard error, without wrapping it."""
     console.print(message, style=style, soft_wrap=True)
 
 
 def warn(message: str) -> None:
+    """Print a message that starts with "Warning:"."""
     say(f"Warning: {message}", "yellow")
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Return a number with its noun, such as "1 trial" or "1,200 trials"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 class Bar:
@@ -41,6 +82,7 @@ class Bar:
         self.logged = time.monotonic()
 
     def advance(self, steps: int = 1) -> None:
+        """Count `steps` more as done."""
         self.progress.advance(self.id, steps)
         if not console.is_terminal and time.monotonic() - self.logged > LOG_EVERY_SECONDS:
             self.logged = time.monotonic()
@@ -49,6 +91,7 @@ class Bar:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
+    """Open the display that `Bar`s are added to."""
     columns = (
         TextColumn("{task.description}", markup=False),
         BarColumn(),

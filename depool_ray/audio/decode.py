@@ -3,13 +3,18 @@
 import io
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 import soundfile
 
-from depool_ray.audio.windows import RATE, STRIDE, WINDOW, Span
+from depool_ray.audio.windows import RATE, Span
 from depool_ray.store.location import Location
+
+if TYPE_CHECKING:
+    from depool_ray.audio.measure import Meter
 
 CLIPS_PER_READ = 32
 SILENCE = 1e-12
@@ -23,17 +28,35 @@ class Undecodable(Exception):
         self.span, self.cause = span, cause
 
 
-def read_clips(spans: Iterable[Span]) -> Iterator[np.ndarray]:
-    """The spans' clips in order, as float32 blocks of `[clips, 48000]`."""
+@dataclass(frozen=True)
+class Piece:
+    span: Span
+    samples: np.ndarray
+
+
+def read_clips(
+    spans: Iterable[Span], normalize: bool = True, meter: "Meter | None" = None
+) -> Iterator[np.ndarray]:
+    """The spans' clips in order, as float32 blocks of `[clips, samples]`."""
+    for piece in read_pieces(spans):
+        if meter is not None:
+            meter.add(piece)
+        windows = np.lib.stride_tricks.sliding_window_view(piece.samples, piece.span.clip_samples)
+        clips = windows[:: piece.span.clipping.stride_samples]
+        yield _normalized(clips) if normalize else clips.astype(np.float32)
+
+
+def read_pieces(spans: Iterable[Span]) -> Iterator[Piece]:
     for audio, group in groupby(spans, lambda span: span.audio):
         turns = list(group)
         try:
             with _seekable(audio) as file:
                 for span in turns:
+                    stride = span.clipping.stride_samples
                     for done in range(0, span.clips, CLIPS_PER_READ):
                         clips = min(CLIPS_PER_READ, span.clips - done)
-                        samples = _read(file, span, done * STRIDE, WINDOW + (clips - 1) * STRIDE)
-                        yield _normalized_windows(samples)
+                        length = span.clip_samples + (clips - 1) * stride
+                        yield Piece(span, _read(file, span, done * stride, length))
         except soundfile.LibsndfileError as error:
             if error.code == SYSTEM_ERROR:
                 raise OSError(f"{audio.name} could not be opened or read") from error
@@ -64,7 +87,8 @@ def _read(file: soundfile.SoundFile, span: Span, offset: int, length: int) -> np
     # An MP3 frame draws on earlier ones, so decoding starts a little early.
     lead = min(span.first + first, span.rate // 2) if file.format == "MP3" else 0
     file.seek(span.first + first - lead)
-    samples = file.read(lead + last - first, dtype="float32", always_2d=True)[lead:].mean(axis=1)
+    samples = file.read(lead + last - first, dtype="float32", always_2d=True)[lead:]
+    samples = samples.mean(axis=1) if span.channel is None else samples[:, span.channel]
     if len(samples) < last - first:
         raise Undecodable(span, "it ends before its header says")
     if not np.isfinite(samples).all():
@@ -77,10 +101,10 @@ def _read(file: soundfile.SoundFile, span: Span, offset: int, length: int) -> np
     return samples[offset - periods * up :][:length]
 
 
-def _normalized_windows(samples: np.ndarray) -> np.ndarray:
-    clips = np.lib.stride_tricks.sliding_window_view(samples, WINDOW)[::STRIDE].astype(np.float64)
+def _normalized(clips: np.ndarray) -> np.ndarray:
+    clips = clips.astype(np.float64)
     clips -= clips.mean(axis=1, keepdims=True)
-    deviation = np.sqrt(np.einsum("ns,ns->n", clips, clips) / WINDOW)[:, None]
+    deviation = np.sqrt(np.einsum("ns,ns->n", clips, clips) / clips.shape[1])[:, None]
     clips /= np.where(deviation > SILENCE, deviation, np.inf)
     return clips.astype(np.float32)
 

@@ -5,23 +5,29 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from depool_ray.audio.examine import examine_recording
-from depool_ray.audio.windows import Span
+from depool_ray.audio.windows import Clipping, Span
 from depool_ray.corpora.records import Example, Turn
 from depool_ray.errors import some
-from depool_ray.problems import Problem
+from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.features import READERS, FeatureStore
 from depool_ray.store.location import Location
 
 # Transcripts round their times, so a turn may pass the end by this much without being a repair.
 ROUNDING_SECONDS = 0.05
+DEFAULT_CLIPPING = Clipping()
 
 
 class Recordings:
     """The header and digest of every recording that some speakers' turns name."""
 
     def __init__(
-        self, speakers: Iterable[Example], store: FeatureStore, given_up: Mapping[str, str]
+        self,
+        speakers: Iterable[Example],
+        store: FeatureStore,
+        given_up: Mapping[str, str],
+        clipping: Clipping = DEFAULT_CLIPPING,
     ) -> None:
+        self.clipping = clipping
         locations = sorted({turn.audio for speaker in speakers for turn in speaker.turns})
         with ThreadPoolExecutor(READERS) as pool:
             stamps = dict(zip(locations, pool.map(Location.stamp, locations), strict=True))
@@ -40,7 +46,9 @@ class Recordings:
         for audio in dict.fromkeys(turn.audio for turn in speaker.turns):
             if cause := self.unreadable.get(audio):
                 what = f"unreadable recording of speaker {speaker.id}: {cause}"
-                problems.append(Problem(short_name(audio), what, "skipped the recording"))
+                problems.append(
+                    Problem(short_name(audio), what, "skipped the recording", ProblemKind.SKIPPED)
+                )
             elif cause := self.facts[audio].get("partial"):
                 seconds = self.facts[audio]["frames"] / self.facts[audio]["rate"]
                 what = f"incomplete recording of speaker {speaker.id}: {cause}"
@@ -55,14 +63,16 @@ class Recordings:
         start, end = max(0.0, turn.start), duration if turn.end is None else turn.end
         if start >= duration:
             what = f"the turn starts at {start:g} s, after the recording's {duration:.2f} s"
-            problems.append(Problem(where, what, "skipped the turn"))
+            problems.append(Problem(where, what, "skipped the turn", ProblemKind.SKIPPED))
             return None
         if end > duration + ROUNDING_SECONDS:
             what = f"the turn ends at {end:g} s, after the recording's {duration:.2f} s"
             problems.append(Problem(where, what, "trimmed it to the recording"))
         first = round(start * rate)
         length = min(round((min(end, duration + 1) - start) * rate), frames - first)
-        return Span(turn.audio, fact["digest"], rate, first, length) if length > 0 else None
+        if length <= 0:
+            return None
+        return Span(turn.audio, fact["digest"], rate, first, length, turn.channel, self.clipping)
 
 
 def identical_audio(spans_of: Mapping[str, Sequence[Span]]) -> Iterator[Problem]:

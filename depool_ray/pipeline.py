@@ -23,7 +23,10 @@ from depool_ray.report.tables import write_tables
 from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
-from depool_ray.store.runs import OUTPUTS, RunFolder
+from depool_ray.plan.plan_file import write_plan
+from depool_ray.store.ownership import OUTPUTS
+from depool_ray.store.records import RunInfo
+from depool_ray.store.runs import RunFolder
 
 MAX_ROUNDS = 6
 
@@ -61,7 +64,7 @@ class Job:
                 self.outcome.plan_again = False
                 execute(work, plan.grid.resources, self.store, self.run, self.outcome)
                 if self.run:
-                    self.run.describe(run_record(plan, self.outcome.nodes))
+                    self.run.write_info(RunInfo(**run_record(plan, self.outcome.nodes)))
                 if not self.outcome.plan_again:
                     return
         raise StorageUnavailable(f"features in {self.store.location} keep turning up damaged")
@@ -88,11 +91,11 @@ class Job:
                 self.store.mark_used(extraction.key, extraction.encoder.name)
         if self.run:
             self.run.location.check_writable()
-            now, about = run_record(plan, []), self.run.about()
-            if self.run.begin(plan_record(plan)) or not about:
-                self.run.describe(now)
-            elif about.get("grid") != now["grid"]:  # the same trials, as from a corpus that moved
-                self.run.describe(about | {"grid": now["grid"]})
+            now, info = RunInfo(**run_record(plan, [])), self.run.read_info()
+            if write_plan(self.run, plan_record(plan)) or not info:
+                self.run.write_info(now)
+            elif info.grid != now.grid:
+                self.run.write_info(info.model_copy(update={"grid": now.grid}))
 
 
 def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def predict(
         with seeded(seed), computing_in("fp32", torch.device(device)):
             learner = make_learner(trial, features, device)
             learner.model.load_state_dict(
-                safetensors.torch.load(results.folder.model(results.records[key]))
+                safetensors.torch.load(results.folder.load_model(key))
             )
             logits, _ = evaluate(learner, range(len(names)), recipe.batch_size)
         probabilities.append(positive_probability(logits))

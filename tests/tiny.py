@@ -20,6 +20,7 @@ from depool_ray.cli import app
 from depool_ray.grid.load import load_grid
 from depool_ray.plan.describe import plan_record
 from depool_ray.plan.expand import make_plan
+from depool_ray.plan.plan_file import write_plan
 from depool_ray.plan.work import find_work
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.node_cache import NodeCache
@@ -138,7 +139,7 @@ class Study:
 
     def run_serially(self):
         store, run, work = FeatureStore.at(self.store), RunFolder.at(self.out), self.work()
-        run.begin(plan_record(self.plan()))
+        write_plan(run, plan_record(self.plan()))
         for job in work.extractions:
             sources = list(job.sources.values())
             if job.encoder.kind == "text":

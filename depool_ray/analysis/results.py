@@ -1,160 +1,164 @@
 """A run, opened as DataFrames. Only the current plan's trials appear, finished or not."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from typing import Any
 
 import pandas as pd
 
-from depool_ray.store.runs import Record, RunFolder
-from depool_ray.training.metrics import METRICS, is_collapsed, is_near_collapsed
+from depool_ray.analysis import corpus_tables, trial_tables
+from depool_ray.analysis.reported import Reported, reported
+from depool_ray.analysis.trial_tables import AXES
+from depool_ray.plan.plan_file import read_plan
+from depool_ray.plan.recordings_file import MeasuredCorpus, read_recordings
+from depool_ray.plan.stored import StoredPlan
+from depool_ray.store.records import RunInfo, Status, TrialResult
+from depool_ray.store.runs import RunFolder
+from depool_ray.tasks import Task, task_named
 from depool_ray.training.recipe import Recipe
 
-AXES = ["corpus", "backbone", "head", "condition", "seed", "fold"]
-TRIAL_COLUMNS = [
-    *AXES,
-    *["protocol", "status", "epoch", *METRICS[:6], "collapsed", "seconds", *METRICS[6:]],
-    *["near_collapsed", "positive_share", "test_speakers", "validation_f1", "validation_auc"],
-    *["optimism_gap", "parameters", "head_parameters", "kind", "selection", "synthetic"],
-    *["cause", "key"],
-]
-NOT_NUMBERS = {*AXES, "protocol", "status", "kind", "selection", "synthetic", "cause", "key"}
-NULLABLE = {
-    **dict.fromkeys(("collapsed", "near_collapsed"), "boolean"),
-    **dict.fromkeys(("epoch", "test_speakers", "parameters", "head_parameters"), "Int64"),
-}
+__all__ = ["AXES", "Results"]
 
 
 class Results:
-    """What a run stored. docs/formats.md describes `plan` and `records`."""
+    """What a run stored. Start with `trials`, `predictions` and `problems`."""
 
-    def __init__(self, folder: RunFolder, plan: Record, records: dict[str, Record]) -> None:
+    def __init__(
+        self, folder: RunFolder, plan: StoredPlan, stored: Mapping[str, TrialResult]
+    ) -> None:
         self.folder = folder
-        self.plan = plan
-        self.records = records
+        self.stored_plan = plan
+        self._stored = stored
 
     def __repr__(self) -> str:
-        done = f"{self.trials['status'].eq('done').sum()} of {len(self.trials)} trials done"
+        done = f"{self.trials['status'].eq(Status.DONE).sum()} of {len(self.trials)} trials done"
         return f"<Results of {self.folder.location}: {done}; see .trials, .predictions, .history>"
 
     @classmethod
     def open(cls, where: str | PathLike[str]) -> "Results":
+        """Read the run at this path or URI."""
         folder = RunFolder.at(where)
-        plan = folder.plan()
-        return cls(folder, plan, folder.records(trial["key"] for trial in plan["trials"]))
+        plan = read_plan(folder)
+        return cls(folder, plan, folder.results(plan.trial_keys()))
+
+    @property
+    def task(self) -> Task:
+        """What the targets mean, and how they are scored."""
+        return task_named(self.stored_plan.task)
 
     @cached_property
-    def about(self) -> dict[str, Any]:
+    def info(self) -> RunInfo:
         """run.json: the resolved grid, library versions, model revisions and hardware."""
-        return self.folder.about()
+        return self.folder.read_info() or RunInfo()
 
-    def recipe(self, backbone: str, condition: str) -> Recipe:
-        return Recipe(**self.plan["recipes"][condition][self.plan["backbones"][backbone]["kind"]])
+    @cached_property
+    def reported(self) -> list[Reported]:
+        """Each planned trial with the result that it reports."""
+        return [reported(trial, self._stored, self.task) for trial in self.stored_plan.trials]
+
+    @cached_property
+    def trial_results(self) -> dict[str, TrialResult]:
+        """The result of each trial that has run, by its `key` in `trials` or `permutations`."""
+        have_run = [one for one in self.reported if one.result.status is not Status.MISSING]
+        return {one.candidate.key: one.result for one in have_run}
+
+    @cached_property
+    def measured(self) -> dict[str, MeasuredCorpus]:
+        """By corpus, what was measured of its recordings. A corpus may have no measurements."""
+        by_key = read_recordings(self.folder)
+        measured = {}
+        for name, corpus in self.stored_plan.corpora.items():
+            if corpus.audio_key in by_key:
+                measured[name] = by_key[corpus.audio_key]
+        return measured
+
+    def recipe(self, backbone: str, condition: str, chosen: str = "") -> Recipe:
+        """How a backbone's trials train under a condition. `chosen` names a search's pick."""
+        kind = self.stored_plan.backbones[backbone].kind
+        if chosen:
+            return self.stored_plan.searches[condition][kind][chosen]
+        return self.stored_plan.recipes[condition][kind]
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """A row per planned trial; `status` is done, failed or missing."""
-        return self._trial_frame(shuffled=False).drop(columns="permutation")
+        """A row per planned trial. Its `status` is done, failed or missing."""
+        return trial_tables.trials(self.stored_plan, self._on_true_labels).drop(
+            columns="permutation"
+        )
 
     @cached_property
     def permutations(self) -> pd.DataFrame:
         """Like `trials`, for the reruns on shuffled labels, numbered from 1 in `permutation`."""
-        return self._trial_frame(shuffled=True)
+        shuffled = [one for one in self.reported if one.trial.permutation]
+        return trial_tables.trials(self.stored_plan, shuffled)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
-        """A row per finished trial and test speaker."""
-        return self._prediction_frame("test")
+        """A row per finished trial and test example."""
+        return trial_tables.predictions(self.stored_plan, self._on_true_labels, "test")
 
     @cached_property
     def validation_predictions(self) -> pd.DataFrame:
-        """Empty under the `paper` protocol, which trains on the validation speakers."""
-        return self._prediction_frame("validation")
+        """Like `predictions`. Empty under the `paper` protocol, which has no validation."""
+        return trial_tables.predictions(self.stored_plan, self._on_true_labels, "validation")
 
     @cached_property
     def history(self) -> pd.DataFrame:
         """A row per finished trial and epoch. Epochs count from 1."""
-        rows = [
-            {**axes, "epoch": epoch, **dict(zip(record["history"], values, strict=True))}
-            for axes, record in self._finished()
-            for epoch, values in enumerate(zip(*record["history"].values(), strict=True), 1)
-        ]
-        return pd.DataFrame(rows, columns=None if rows else [*AXES, "epoch"])
+        return trial_tables.history(self._on_true_labels)
+
+    @cached_property
+    def examples(self) -> pd.DataFrame:
+        """A row per corpus and example: a speaker, or one visit. `attributes` holds a dict."""
+        return corpus_tables.examples(self.stored_plan)
 
     @cached_property
     def speakers(self) -> pd.DataFrame:
-        """A row per corpus and usable speaker. `attributes` holds a dict."""
-        return pd.DataFrame(
-            {"corpus": name, "speaker": speaker["id"], **speaker}
-            for name, corpus in self.plan["corpora"].items()
-            for speaker in corpus["speakers"]
-        ).drop(columns="id")
+        """A row per corpus and usable speaker, or per visit where there are visits."""
+        return corpus_tables.speakers(self.examples)
 
     @cached_property
     def splits(self) -> pd.DataFrame:
-        rows = [
-            (name, fold, speaker, role)
-            for name, corpus in self.plan["corpora"].items()
-            for fold, roles in enumerate(corpus["roles"])
-            for speaker, role in roles.items()
-        ]
-        return pd.DataFrame(rows, columns=["corpus", "fold", "speaker", "role"])
+        """Each speaker's role in each fold."""
+        return corpus_tables.splits(self.stored_plan)
 
     @cached_property
     def problems(self) -> pd.DataFrame:
-        rows = [
-            {"corpus": name, **problem}
-            for name, corpus in self.plan["corpora"].items()
-            for problem in corpus["problems"]
-        ]
-        return pd.DataFrame(rows, columns=["corpus", "where", "what", "action"])
+        """Everything that was skipped, repaired or doubted."""
+        return corpus_tables.problems(self.stored_plan, self.measured)
 
-    def _finished(self) -> Iterator[tuple[dict[str, Any], Record]]:
-        for trial in self.plan["trials"]:
-            record = self.records.get(trial["key"])
-            if record and record["status"] == "done" and not trial["permutation"]:
-                yield {axis: trial[axis] for axis in AXES}, record
+    @cached_property
+    def leaks(self) -> pd.DataFrame:
+        """A row per leak: its `corpus`, its `kind`, and the `speakers` whose ids it joins."""
+        return corpus_tables.leaks(self.stored_plan, self.measured)
 
-    def _prediction_frame(self, role: str) -> pd.DataFrame:
-        rows = [
-            (*axes.values(), *row)
-            for axes, record in self._finished()
-            if (part := record.get(role))
-            for row in zip(part["speakers"], part["labels"], part["probabilities"], strict=True)
-        ]
-        return pd.DataFrame(rows, columns=[*AXES, "speaker", "label", "probability"])
+    @cached_property
+    def flow(self) -> pd.DataFrame:
+        """Per corpus: speakers `in_table`, those left out by each reason, and those `analysed`."""
+        return corpus_tables.flow(self.stored_plan)
 
-    def _trial_frame(self, shuffled: bool) -> pd.DataFrame:
-        rows = [self._row(t) for t in self.plan["trials"] if bool(t["permutation"]) == shuffled]
-        frame = pd.DataFrame(rows, columns=[*TRIAL_COLUMNS, "permutation"])
-        numbers = dict.fromkeys(set(TRIAL_COLUMNS) - NOT_NUMBERS, "float64")
-        return frame.astype(numbers | NULLABLE)
+    @cached_property
+    def recording_statistics(self) -> pd.DataFrame:
+        """A row per corpus and measured example, with a column per statistic of the channel."""
+        return corpus_tables.recording_statistics(self.measured)
 
-    def _row(self, trial: Record) -> dict[str, Any]:
-        recipe = self.recipe(trial["backbone"], trial["condition"])
-        record = self.records.get(trial["key"], {"status": "missing"})
-        row = {
-            **trial,
-            **{name: record.get(name) for name in ("status", "cause", "epoch", "seconds")},
-            "protocol": recipe.protocol,
-            "kind": recipe.kind,
-            "selection": recipe.selection,
-            "synthetic": self.plan["corpora"][trial["corpus"]]["synthetic"],
-        }
-        if record["status"] != "done":
-            return row
-        scores = record["test"]["scores"]
-        row |= {
-            **scores,
-            "collapsed": is_collapsed(scores["positive_share"]),
-            "near_collapsed": is_near_collapsed(scores["positive_share"]),
-            "test_speakers": len(record["test"]["speakers"]),
-            "parameters": record["parameters"],
-            "head_parameters": record["head_parameters"],
-        }
-        if validation := record.get("validation"):
-            row["validation_f1"] = validation["scores"]["f1"]
-            row["validation_auc"] = validation["scores"]["auc"]
-            row["optimism_gap"] = max(record["history"]["test_f1"]) - scores["f1"]
-        return row
+    @cached_property
+    def plan(self) -> dict[str, Any]:
+        """`stored_plan` as the plain values that docs/formats.md describes."""
+        return self.stored_plan.model_dump(mode="json")
+
+    @cached_property
+    def records(self) -> dict[str, dict[str, Any]]:
+        """`trial_results` as plain values."""
+        results = self.trial_results.items()
+        return {key: result.model_dump(exclude_none=True) for key, result in results}
+
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        """`info` as plain values."""
+        return self.info.model_dump()
+
+    @property
+    def _on_true_labels(self) -> list[Reported]:
+        return [one for one in self.reported if not one.trial.permutation]

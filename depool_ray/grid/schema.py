@@ -1,11 +1,13 @@
 """Everything a grid file may say. The JSON Schema and the error messages both come from here."""
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
+    BeforeValidator,
+    Discriminator,
     Field,
+    Tag,
     field_validator,
     model_validator,
 )
@@ -16,13 +18,28 @@ from depool_ray.grid.fields import Listed, Name, Section, Seed, Text
 Kind = Literal["speech", "text"]
 Precision = Literal["fp32", "tf32", "bf16"]
 Protocol = Literal["validation", "paper"]
-Selection = Literal["f1", "balanced-accuracy", "auc", "loss"]
+Selection = Literal["f1", "balanced-accuracy", "auc", "loss", "rmse", "mae", "ccc"]
 TaskName = Literal["binary", "severity"]
 
 
-def _unique(names: Iterable[object]) -> None:
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise ValueError(f"'{repeated[0]}' is listed twice. Remove one, or give it another name")
+def _split_at_commas(value: Any) -> Any:
+    """`--set training.epochs=10,40` is a list, as `seeds=0,1` is."""
+    if isinstance(value, str) and "," in value:
+        return [part.strip() for part in value.split(",")]
+    return value
+
+
+def _one_or_list(value: Any) -> str:
+    return "[list]" if isinstance(value, list) else "[one]"
+
+
+T = TypeVar("T")
+Searchable = Annotated[
+    Annotated[T, Tag("[one]")] | Annotated[list[T], Field(min_length=1), Tag("[list]")],
+    Discriminator(_one_or_list),
+    BeforeValidator(_split_at_commas),
+]
+"""One value, or a list of values for the validation speakers to pick from."""
 
 
 class HeadSpec(Section):
@@ -44,32 +61,74 @@ class HeadSpec(Section):
 
 
 class BackboneSpec(HeadSpec):
-    """A backbone with a name of its own, or an ensemble of text encoders."""
+    """A backbone with a name of its own, an ensemble of text encoders, or a table of features."""
 
     encoders: Annotated[list[str], Listed] = []
     strategy: Literal["classifier", "average"] = "classifier"
     """Join the encoders in one final classifier, or average their logits."""
+    table: str | None = None
+    """A table of features made elsewhere: a speaker column, and numeric columns."""
+
+    @model_validator(mode="after")
+    def _table_stands_alone(self) -> Self:
+        if self.table is not None and (self.encoders or self.args or self.source != self.name):
+            raise ValueError("a backbone with a `table` takes only a `name` beside it")
+        return self
 
 
 class Training(Section):
-    """Unset keys take the default of each trial's kind: speech, fine-tuned text or frozen text."""
+    """How trials train. An unset option takes the default of each trial's kind.
 
-    epochs: int | None = Field(default=None, ge=1, le=10_000)
-    select: Selection | None = None
-    standardize: bool | None = None
-    layers: Literal["learned", "uniform"] | int | None = None
-    """Or one layer's number: 0 is the first, -1 the last."""
-    shuffle_clips: bool | None = None
-    learning_rate: float | None = Field(default=None, gt=0)
-    weight_decay: float | None = Field(default=None, ge=0)
-    batch_size: int | None = Field(default=None, ge=1, le=512)
-    finetune: bool | None = None
-    max_tokens: int | None = Field(default=None, ge=4, le=8192)
+    A list is searched inside each fold, and the validation speakers pick.
+    """
+
+    epochs: Searchable[Annotated[int, Field(ge=1, le=10_000)]] | None = None
+    select: Searchable[Selection] | None = None
+    standardize: Searchable[bool] | None = None
+    layers: Searchable[Literal["learned", "uniform", "each"] | int] | None = None
+    """Or one layer's number: 0 is the first, -1 the last. `each` makes a condition per layer."""
+    shuffle_clips: Searchable[bool] | None = None
+    learning_rate: Searchable[Annotated[float, Field(gt=0)]] | None = None
+    weight_decay: Searchable[Annotated[float, Field(ge=0)]] | None = None
+    batch_size: Searchable[Annotated[int, Field(ge=1, le=512)]] | None = None
+    finetune: Searchable[bool] | None = None
+    max_tokens: Searchable[Annotated[int, Field(ge=4, le=8192)]] | None = None
     keep_encoders: bool | None = None
-    """Store fine-tuned encoder weights, which `predict` needs."""
+    """Store fine-tuned encoder weights, which `predict` and `transfer` need."""
+
+    @field_validator("layers")
+    @classmethod
+    def _each_is_not_searched(cls, layers: Any) -> Any:
+        if isinstance(layers, list) and "each" in layers:
+            raise ValueError("`each` cannot be in a list. Write `layers: each`, or list numbers")
+        return layers
+
+
+class Clips(Section):
+    """How a turn of speech is cut into clips."""
+
+    seconds: float = Field(default=3, ge=0.5, le=60)
+    stride: float = Field(default=1.5, ge=0.05, le=3600)
+    """Seconds from the start of one clip to the start of the next."""
+    short: Literal["drop", "keep"] = "drop"
+    """What happens to a turn shorter than a clip. `keep` uses it whole."""
+
+
+class Transfer(Section):
+    """Score the corpus `test` with the models that were trained on the corpus `train`."""
+
+    train: Annotated[Text, Field(min_length=1)]
+    test: Annotated[Text, Field(min_length=1)]
+
+    @property
+    def name(self) -> str:
+        """The corpus name under which its results appear."""
+        return f"{self.train}->{self.test}"
 
 
 class StageResources(Section):
+    """What each worker of one stage asks Ray for. An unset value is worked out from the nodes."""
+
     cpus: float | None = Field(default=None, gt=0)
     gpus: float | None = Field(default=None, ge=0, le=1)
     memory_gb: float | None = Field(default=None, gt=0)
@@ -77,6 +136,8 @@ class StageResources(Section):
 
 
 class Resources(Section):
+    """The resources of feature extraction, and of trials."""
+
     extract: StageResources = StageResources()
     trial: StageResources = StageResources()
 
@@ -88,6 +149,9 @@ class Grid(Section):
     corpora: dict[Name, Annotated[CorpusSpec, Field(discriminator="format")]] = Field(min_length=1)
     backbones: Annotated[list[Name | BackboneSpec], Listed] = Field(min_length=1)
     heads: Annotated[list[Name | HeadSpec], Listed] = Field(min_length=1)
+    task: TaskName = "binary"
+    """`severity` estimates the score in the label column."""
+    clips: Clips = Clips()
     seeds: Annotated[list[Seed], Listed] = Field(default=[0], min_length=1)
     folds: int = Field(default=1, ge=1, le=500)
     """Rotations to run. Five test each speaker once; each further five use a new partition."""
@@ -98,25 +162,35 @@ class Grid(Section):
     training: Training = Training()
     conditions: dict[Name, Training] = Field(default={"default": Training()}, min_length=1)
     """Named overrides of `training`, as one more axis."""
+    transfer: Annotated[list[Transfer], Listed] = []
     permutations: int = Field(default=0, ge=0, le=10_000)
     """Reruns on shuffled labels."""
     resources: Resources = Resources()
 
     @property
     def backbone_specs(self) -> list[BackboneSpec]:
-        return [
-            BackboneSpec.model_validate({"name": b}) if isinstance(b, str) else b
-            for b in self.backbones
-        ]
+        """The backbones, each in its long form."""
+        return [_long_form(BackboneSpec, entry) for entry in self.backbones]
 
     @property
     def head_specs(self) -> list[HeadSpec]:
-        return [
-            HeadSpec.model_validate({"name": h}) if isinstance(h, str) else h for h in self.heads
-        ]
+        """The heads, each in its long form."""
+        return [_long_form(HeadSpec, entry) for entry in self.heads]
 
-    @field_validator("backbones", "heads", "seeds")
+    @field_validator("backbones", "heads", "seeds", "transfer")
     @classmethod
     def _no_repeats(cls, entries: list[Any]) -> list[Any]:
-        _unique(getattr(entry, "name", entry) for entry in entries)
+        names = Counter(getattr(entry, "name", entry) for entry in entries)
+        for name, times in names.items():
+            if times > 1:
+                raise ValueError(f"'{name}' is listed twice. Remove one, or give it another name")
         return entries
+
+
+Spec = TypeVar("Spec", bound=HeadSpec)
+
+
+def _long_form(spec: type[Spec], entry: str | Spec) -> Spec:
+    if isinstance(entry, str):
+        return spec.model_validate({"name": entry})
+    return entry

@@ -10,6 +10,7 @@ import psutil
 
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.expand import Plan
+from depool_ray.plan.stored import StoredPlan
 from depool_ray.store.runs import Record
 
 LIBRARIES = (
@@ -28,7 +29,11 @@ LIBRARIES = (
 GRID_KEYS = {"name", "protocol", "precision", "seeds", "folds", "split_seed", "permutations"}
 
 
-def plan_record(plan: Plan) -> Record:
+def plan_record(plan: Plan) -> StoredPlan:
+    return StoredPlan.model_validate(_plan_record(plan))
+
+
+def _plan_record(plan: Plan) -> Record:
     models = plan.models
     return {
         **plan.grid.model_dump(include=GRID_KEYS),
@@ -56,6 +61,7 @@ def cohort_record(cohort: Cohort) -> Record:
         "speakers": [
             {
                 "id": member.speaker.id,
+                "speaker": member.speaker.speaker,
                 "label": member.speaker.label,
                 "clips": member.clips,
                 "seconds": member.seconds,

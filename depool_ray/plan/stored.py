@@ -1,0 +1,137 @@
+"""plan.json: the trials that a run's grid asks for, and what they are made from.
+
+It holds no audio and no text. docs/formats.md describes each field.
+"""
+
+from dataclasses import asdict
+from typing import Any, Literal
+
+from pydantic import Field, field_serializer
+
+from depool_ray.backbones.registry import Backbone
+from depool_ray.corpora.records import Roles
+from depool_ray.grid.schema import Clips, Kind, Protocol, TaskName
+from depool_ray.heads.registry import Head
+from depool_ray.problems import Exclusion, Problem
+from depool_ray.store.records import RUN_FORMAT, StoredRecord
+from depool_ray.training.recipe import Recipe
+
+SplitOrigin = Literal["ours", "official", "table", "transfer"]
+
+
+class StoredExample(StoredRecord):
+    """One example that some trial uses."""
+
+    id: str
+    speaker: str
+    visit: str | None = None
+    label: int | None = None
+    score: float | None = None
+    clips: int = 0
+    seconds: float = 0.0
+    words: int = 0
+    rows: int = 0
+    """Its rows in the grid's tables of features."""
+    attributes: dict[str, str | float] = Field(default_factory=dict)
+
+    def has(self, kind: Kind) -> bool:
+        """Whether trials of this kind can use the example."""
+        if kind == "text":
+            return self.words > 0
+        return self.clips > 0 or self.rows > 0
+
+
+class StoredCorpus(StoredRecord):
+    """A corpus, one theme of a corpus, or the test side of a transfer."""
+
+    format: str
+    source: str
+    """Its name in the grid, which its themes share. For a transfer, `train->test`."""
+    theme: str | None = None
+    synthetic: bool = False
+    splits: SplitOrigin = "ours"
+    roles: list[Roles]
+    """Per fold, each speaker's role."""
+    examples: list[StoredExample] = Field(
+        validation_alias="speakers", serialization_alias="speakers"
+    )
+    problems: list[Problem] = Field(default_factory=list)
+    excluded: dict[Exclusion, int] = Field(default_factory=dict)
+    """How many speakers of the label table have no example here, by reason."""
+    rows_filtered: int = 0
+    trained_on: str | None = None
+    """For a transfer, the corpus whose models are used."""
+    tested_on: str | None = None
+    """For a transfer, the corpus whose examples these are."""
+    audio_key: str | None = None
+    """Names the examples' audio, and so their measurements in recordings.json."""
+
+    @property
+    def has_visits(self) -> bool:
+        """Whether its examples are visits rather than speakers."""
+        return any(example.visit is not None for example in self.examples)
+
+
+class Candidate(StoredRecord):
+    """One of the trainings that a planned trial may report. Only a search has several."""
+
+    key: str
+    options: str = ""
+    """The searched options' values, such as `learning_rate=0.001`."""
+    trained_by: str | None = None
+    """For a transfer, the key of the trial whose model it uses."""
+
+
+class PlannedTrial(StoredRecord):
+    """One row of trials.csv, or of the reruns on shuffled labels."""
+
+    corpus: str
+    backbone: str
+    head: str
+    condition: str
+    seed: int
+    fold: int
+    permutation: int = 0
+    """0 for the true labels."""
+    key: str
+    candidates: list[Candidate] = Field(default_factory=list)
+    """Given for a search or a transfer. Otherwise `key` says it all."""
+
+    @property
+    def trainings(self) -> list[Candidate]:
+        """The candidates, or the trial's one training."""
+        return self.candidates or [Candidate(key=self.key)]
+
+
+class StoredPlan(StoredRecord):
+    """Everything that the tables and the report need, apart from the trials' results."""
+
+    format: int = RUN_FORMAT
+    name: str
+    task: TaskName = "binary"
+    protocol: Protocol = "validation"
+    precision: str = "fp32"
+    clips: Clips = Clips()
+    seeds: list[int]
+    folds: int
+    split_seed: int = 0
+    permutations: int = 0
+    corpora: dict[str, StoredCorpus]
+    backbones: dict[str, Backbone]
+    heads: dict[str, Head]
+    recipes: dict[str, dict[Kind, Recipe]]
+    """By condition and kind. Where options are searched, the first candidate's."""
+    searches: dict[str, dict[Kind, dict[str, Recipe]]] = Field(default_factory=dict)
+    """By condition, kind and a candidate's `options`."""
+    trials: list[PlannedTrial]
+
+    @field_serializer("backbones", "heads")
+    def _with_kinds(self, models: dict[str, Backbone | Head]) -> dict[str, Any]:
+        return {name: {"kind": model.kind, **asdict(model)} for name, model in models.items()}
+
+    def trial_keys(self) -> list[str]:
+        """The key of every training that the plan asks for."""
+        keys = []
+        for trial in self.trials:
+            keys += [candidate.key for candidate in trial.trainings]
+        return keys

@@ -1,10 +1,20 @@
 """Which results in depression detection survive a change of backbone, seed and speakers?
 
 A research benchmark, never a diagnostic tool.
+
+    run_grid        run what a grid still lacks, and return its Results
+    open_run        open a run, finished or not
+    read_features   each speaker's stored features
+    make_head       a head as an ordinary torch module
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+if sys.platform == "win32":
+    # SystemExit, so that the command prints one line rather than a traceback.
+    raise SystemExit("depool-ray runs on Linux and macOS. On Windows, install it inside WSL 2.")
 
 __version__ = "0.1.0"
 __all__ = ["BadInput", "Grid", "Results", "make_head", "open_run", "read_features", "run_grid"]
@@ -18,3 +28,8 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return getattr(import_module("depool_ray.api"), name)
     raise AttributeError(f"module 'depool_ray' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    # So that dir(), help() and tab completion show the names before their first use.
+    return sorted([*__all__, "__version__"])

@@ -18,12 +18,12 @@ from depool_ray.grid.schema import Grid
 from depool_ray.plan.describe import plan_record, run_record
 from depool_ray.plan.expand import Plan, make_plan
 from depool_ray.plan.overview import announce_corpora, announce_warnings, announce_work, overview
+from depool_ray.plan.plan_file import write_plan
 from depool_ray.plan.work import WorkSummary, check_disk, find_work
 from depool_ray.report.tables import write_tables
 from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
-from depool_ray.plan.plan_file import write_plan
 from depool_ray.store.ownership import OUTPUTS
 from depool_ray.store.records import RunInfo
 from depool_ray.store.runs import RunFolder

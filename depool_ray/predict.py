@@ -73,9 +73,7 @@ def predict(
         # Seeded as in training, since a user's head may hold random values outside its state.
         with seeded(seed), computing_in("fp32", torch.device(device)):
             learner = make_learner(trial, features, device)
-            learner.model.load_state_dict(
-                safetensors.torch.load(results.folder.load_model(key))
-            )
+            learner.model.load_state_dict(safetensors.torch.load(results.folder.load_model(key)))
             logits, _ = evaluate(learner, range(len(names)), recipe.batch_size)
         probabilities.append(positive_probability(logits))
     by_member = np.array(probabilities)

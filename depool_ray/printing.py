@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
@@ -15,11 +14,10 @@ from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN
 from depool_ray.plan.work import WorkSummary
 from depool_ray.report.terminal import show_summary
-from depool_ray.screen import count, say
+from depool_ray.screen import count, out, say
 from depool_ray.store.features import FeatureStore
 
 SHOWN_FAILURES = 10
-out = Console(markup=False, highlight=False, emoji=False)
 
 
 def line(text: str = "", style: str | None = None) -> None:

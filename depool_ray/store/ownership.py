@@ -1,74 +1,61 @@
 """Which files in a run's folder are ours, so that nobody else's is overwritten."""
 
-import csv
 import json
-from contextlib import suppress
 
 from depool_ray.errors import BadInput, some
 from depool_ray.store.location import Location
 from depool_ray.store.runs import RunFolder
+from depool_ray.store.summary import LEDGER, SummaryFolder
 
 TABLES = ("trials.csv", "predictions.csv", "splits.csv", "problems.csv")
-OUTPUTS = (*TABLES, "report.html", "run.json")
+OUTPUTS = (*TABLES, "report.html", "run.json", LEDGER)
 """The files that show one plan's results. They are replaced when the plan or the results change."""
 RESERVED = (*OUTPUTS, "plan.json", "recordings.json")
-# These two are written even where no report is, and so may be in no index.
-SUMMARY_TABLES = ("collapse.csv", "robustness.csv")
 
 
 def check_ours(run: RunFolder) -> None:
-    """Raise BadInput if a run in this folder would overwrite a file that we did not write."""
-    if _is_a_run(run):
-        foreign = [name for name in RESERVED if _was_replaced(run.location / name)]
-    else:
-        names = [*RESERVED, "summary", "trials", "models", "earlier"]
-        foreign = [name for name in names if _holds_anything(run.location / name)]
+    """Raise BadInput if writing a run here would overwrite a file that we did not write."""
+    files = [run.location / name for name in RESERVED]
+    foreign = [file for file in files if file.is_folder()]
+    marks = {file: _has_our_mark(file) for file in files if file.stamp()}
+    # Either of these shows that we began a run here. The other may be damaged.
+    is_our_run = marks.get(run.location / "plan.json") or marks.get(run.location / "run.json")
+    for file, is_marked in marks.items():
+        if not is_our_run or is_marked is False:
+            foreign.append(file)
     if foreign:
         raise BadInput(
-            f"{run.location} holds {some(foreign)}, which depool-ray did not write and would "
-            "overwrite. Choose another --out, or move that away."
+            f"{run.location} holds {some(file.name for file in foreign)}, which depool-ray did not "
+            "write and would overwrite. Choose another --out, or move that away."
         )
 
 
 def output_files(run: RunFolder) -> list[Location]:
-    """The tables, report and summary files that we wrote for the current plan."""
-    summary = run.location / "summary"
-    names = set(SUMMARY_TABLES)
-    with suppress(FileNotFoundError):
-        lines = (summary / "index.csv").read().decode(errors="replace").splitlines()
-        rows = [row for row in csv.reader(lines) if row]
-        if rows and rows[0][:2] == ["file", "caption"]:
-            names.update(["index.csv", *(row[0] for row in rows[1:])])
+    """The tables, the report and the summary files that we wrote for the current plan."""
     files = [run.location / name for name in OUTPUTS if (run.location / name).stamp()]
-    return files + [location for location in summary.files() if location.name in names]
+    return SummaryFolder(run.location).our_files() + files
 
 
-def _holds_anything(location: Location) -> bool:
-    return location.stamp() is not None or bool(location.children())
+def _has_our_mark(file: Location) -> bool | None:
+    """Whether the file is laid out as ours of that name are. None if it is too damaged to tell."""
+    if file.name.endswith(".json"):
+        return _is_our_json(file)
+    start = file.scan(lambda chunks: next(chunks, b""))
+    if not start:
+        return None
+    if file.name in TABLES:
+        header = start.split(b"\n", 1)[0].rstrip().split(b",")
+        return header[0] == b"corpus" and b"synthetic" in header
+    return b"depool-ray report</title>" in start
 
 
-def _is_a_run(run: RunFolder) -> bool:
-    """Whether we began a run here. Either file shows it, since the other may be damaged."""
-    with suppress(FileNotFoundError, IsADirectoryError):
-        if _starts_like_ours(run.location / "plan.json"):
-            return True
-    with suppress(FileNotFoundError, IsADirectoryError, ValueError, TypeError, KeyError):
-        info = json.loads((run.location / "run.json").read())
-        return "format_version" in info and "depool-ray" in info["versions"]
-    return False
-
-
-def _starts_like_ours(location: Location) -> bool:
-    start = location.scan(lambda chunks: next(chunks, b""))
-    return start.startswith(b'{"digest":"') and start[43:55] == b'","content":'
-
-
-def _was_replaced(location: Location) -> bool:
-    """Whether a table in a run of ours is someone else's: all of ours start with `corpus`."""
-    if location.is_folder():
-        return True
-    if location.name not in TABLES or location.stamp() is None:
+def _is_our_json(file: Location) -> bool | None:
+    try:
+        content = json.loads(file.read())
+    except ValueError:
+        return None
+    if not isinstance(content, dict):
         return False
-    start = location.scan(lambda chunks: next(chunks, b""))
-    # A table of ours that was cut short is still ours.
-    return not b"corpus,".startswith(start[:7])
+    if file.name == "run.json":
+        return content.keys() >= {"format_version", "grid", "revisions"}
+    return content.keys() == {"digest", "content"}

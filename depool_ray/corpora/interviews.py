@@ -112,7 +112,7 @@ def _label(tree: Tree, spec: Interviews, row: Row) -> int | None:
     if score is not None and shipped is not None and shipped != (score >= PHQ8_CUTOFF):
         kept = "labelled from the score" if spec.labels == "score" else "shipped label kept"
         tree.note(row.where, f"{who} has score {score:g} but binary label {shipped}", kept)
-    if any(column.startswith("phq8_") and row.is_missing(column) for column in row.cells):
+    if any(column.startswith("phq8_") and row.is_missing(column) for column in row.table.titles):
         tree.note(row.where, f"{who} has an empty PHQ-8 item", "shipped total kept")
     return label
 

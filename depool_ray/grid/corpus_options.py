@@ -1,30 +1,108 @@
 """What a grid file may say about a corpus, by format."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from depool_ray.grid.fields import Listed, Section, Seed, Text
 
+Column = Literal[
+    "speaker",
+    "visit",
+    "label",
+    "audio",
+    "channel",
+    "start",
+    "end",
+    "duration",
+    "turns",
+    "voice",
+    "text",
+    "theme",
+]
+TimeUnit = Literal["s", "ms", "samples"]
+
+MAX_PATTERN_LENGTH = 1000
+MAX_CHANNELS = 64
+CHANNEL_NAMES = {"left": 0, "right": 1, "l": 0, "r": 1, "a": 0, "b": 1}
+
+
+def channel_number(written: str) -> int | None:
+    """The channel, counted from 0, that `left`, `B` or `1` names. None if it names no channel."""
+    written = written.strip().casefold()
+    if written in CHANNEL_NAMES:
+        return CHANNEL_NAMES[written]
+    number = re.fullmatch(r"(\d{1,2})(?:[.,]0+)?", written)
+    if number and int(number[1]) < MAX_CHANNELS:
+        return int(number[1])
+    return None
+
+
+def _check_channel(written: str) -> str:
+    if channel_number(written) is None:
+        raise ValueError(f"'{written}' is no channel. Write left, right, A, B or a number from 0")
+    return written
+
+
+def _check_encoding(name: str) -> str:
+    try:
+        "text".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(
+            f"'{name}' is not a text encoding. Write one such as utf-8, utf-16, windows-1252 or gbk"
+        ) from None
+    return name
+
+
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _fraction_as_list(value: Any) -> Any:
+    return [value] if isinstance(value, float) else value
+
+
+CellValues = Annotated[list[Text], BeforeValidator(_fraction_as_list), Listed]
+Pattern = Annotated[str, Field(min_length=1, max_length=MAX_PATTERN_LENGTH)]
+
 
 class CorpusOptions(Section):
+    """What every corpus that is read from files accepts."""
+
     speakers: Annotated[list[Text], Listed] | None = None
     """Use only these speakers."""
     splits: str | None = None
     """A table like splits.csv, or `official` for the corpus's own partition or folds."""
+    encoding: Annotated[Text, AfterValidator(_check_encoding)] | None = None
+    """Of the corpus's text files, such as `gbk`. Default: detected for each file."""
 
 
 class Manifest(CorpusOptions):
-    """A table with a row per turn."""
+    """Your own table, with a row per speaker, recording or turn."""
 
     format: Literal["manifest"]
     path: str
-    columns: dict[Literal["speaker", "label", "audio", "start", "end", "text", "theme"], Text] = {}
+    columns: dict[Column, Text] = {}
     """Our column names mapped to the table's."""
     positive: Text | None = None
     """The label that means depressed."""
     threshold: float | None = None
     """The label column is a score, and this much or more is positive."""
+    audio: Pattern | None = None
+    """Each row's recordings, from the table's folder: `wav/{speaker}_*.wav`."""
+    turns: Pattern | None = None
+    """The files that say who speaks when, from the table's folder: `diarized/{speaker}.rttm`."""
+    voice: Annotated[list[Text], Listed] | None = None
+    """The participant's name in the turn files, or a list of names."""
+    keep: dict[str, CellValues] = {}
+    """Use only the rows whose column has this value, or one of these."""
+    missing: CellValues | None = None
+    """Values that mean "no value" in labels and attributes. `[]` says that every number is real."""
+    time_unit: Annotated[TimeUnit, BeforeValidator(_lower_case)] = "s"
+    """Of times that are written as plain numbers."""
+    channel: Annotated[Text, AfterValidator(_check_channel)] | None = None
+    """The participant's channel: left, right, A, B or a number from 0. Default: all, mixed."""
 
     @model_validator(mode="after")
     def _one_labelling(self) -> Self:
@@ -48,24 +126,35 @@ class Synthetic(Section):
 
 
 class ClinicalCorpus(CorpusOptions):
+    """A published corpus, read as it was unpacked."""
+
     path: str
     """The folder that the corpus was unpacked into."""
 
 
 class ScoredCorpus(ClinicalCorpus):
+    """A corpus whose labels are cut from a questionnaire's score."""
+
     threshold: float | None = None
     """This score or more is positive. Default: 10 for PHQ-8, 53 for the SDS index."""
 
 
 class Interviews(ScoredCorpus):
+    """What E-DAIC and DAIC-WOZ both accept."""
+
     labels: Literal["score", "shipped"] = "score"
+    """Cut the PHQ-8 score, or use the corpus's own binary column."""
 
 
 class EDaic(Interviews):
+    """E-DAIC (AVEC 2019)."""
+
     format: Literal["e-daic"]
 
 
 class DaicWoz(Interviews):
+    """DAIC-WOZ (AVEC 2017)."""
+
     format: Literal["daic-woz"]
     corrections: bool = True
     """Apply the known per-speaker corrections."""
@@ -76,19 +165,27 @@ class DaicWoz(Interviews):
 
 
 class TaskCorpus(ClinicalCorpus):
+    """A corpus in which each speaker did several speech tasks."""
+
     tasks: Annotated[list[Text], Listed] | None = None
     """Use only these speech tasks."""
 
 
 class Modma(TaskCorpus):
+    """The audio part of MODMA."""
+
     format: Literal["modma"]
 
 
 class Androids(TaskCorpus):
+    """The Androids corpus."""
+
     format: Literal["androids"]
 
 
 class Eatd(ScoredCorpus):
+    """The EATD corpus."""
+
     format: Literal["eatd"]
 
 

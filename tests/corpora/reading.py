@@ -9,17 +9,17 @@ from depool_ray.audio.decode import read_clips
 from depool_ray.audio.windows import RATE, Span
 from depool_ray.corpora import androids, daic_woz, eatd, edaic, modma
 from depool_ray.corpora.records import Reading
-from depool_ray.grid import schema
+from depool_ray.grid import corpus_options
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from tests import miniatures
 
 FORMATS = {
-    "e-daic": (edaic, schema.EDaic, miniatures.build_edaic),
-    "daic-woz": (daic_woz, schema.DaicWoz, miniatures.build_daic_woz),
-    "modma": (modma, schema.Modma, miniatures.build_modma),
-    "androids": (androids, schema.Androids, miniatures.build_androids),
-    "eatd": (eatd, schema.Eatd, miniatures.build_eatd),
+    "e-daic": (edaic, corpus_options.EDaic, miniatures.build_edaic),
+    "daic-woz": (daic_woz, corpus_options.DaicWoz, miniatures.build_daic_woz),
+    "modma": (modma, corpus_options.Modma, miniatures.build_modma),
+    "androids": (androids, corpus_options.Androids, miniatures.build_androids),
+    "eatd": (eatd, corpus_options.Eatd, miniatures.build_eatd),
 }
 
 

@@ -6,7 +6,8 @@ import zipfile
 import openpyxl
 import pytest
 
-from depool_ray.corpora import cells
+from depool_ray.corpora import workbooks
+from depool_ray.corpora.cells import Limits, readings
 from depool_ray.corpora.table import read_cells, read_table
 from depool_ray.errors import BadInput
 from depool_ray.store.location import Location
@@ -168,12 +169,23 @@ def test_other_files_are_refused(load, tmp_path):
         read_table(Location.parse(tmp_path / "absent.csv"), COLUMNS)
 
 
-@pytest.mark.parametrize(
-    "limit", ["MAX_TABLE_BYTES", "MAX_WORKBOOK_BYTES", "MAX_ROWS", "MAX_COLUMNS"]
-)
-def test_limits_are_stated(load, monkeypatch, limit):
-    monkeypatch.setattr(cells, limit, 1)
-    with pytest.raises(BadInput, match="over the limit"):
+@pytest.mark.parametrize("limit", ["bytes", "rows", "columns", "cells"])
+@pytest.mark.parametrize("name", ["table.csv", "table.jsonl", "table.xlsx"])
+def test_limits_are_stated(load, tmp_path, limit, name):
+    contents = {
+        "table.csv": "speaker id,score\na,1",
+        "table.jsonl": '{"speaker id": "a", "score": 1}',
+        "table.xlsx": workbook_bytes([["speaker id", "score"], ["a", 1]]),
+    }
+    assert values(load(contents[name], name)) == [("a", 1)]
+    with pytest.raises(BadInput, match="over the limit"):  # noqa: PT012
+        for _, rows in readings(Location.parse(tmp_path / name), limits=Limits(**{limit: 1})):
+            list(rows)
+
+
+def test_a_workbook_that_unpacks_to_too_much_is_refused(load, monkeypatch):
+    monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 1)
+    with pytest.raises(BadInput, match="unpacks to over the limit"):
         load(workbook_bytes([["speaker id", "score"], ["a", 1]]), "table.xlsx")
 
 

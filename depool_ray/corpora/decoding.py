@@ -1,0 +1,87 @@
+"""From a file to its bytes or its text, within a stated size."""
+
+import codecs
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+import chardet
+
+from depool_ray.errors import BadInput
+from depool_ray.problems import Problem, ProblemKind
+from depool_ray.store.location import Location
+
+MAX_FILE_BYTES = 100_000_000
+DETECTED = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
+UTF_8 = {"ascii", "utf-8", "utf-8-sig"}
+FAMILIAR_NAMES = {"cp1252": "Windows-1252", "gb18030": "GBK"}
+
+
+class EncodingNote(Problem):
+    """A file is not in UTF-8. `merge_encoding_notes` makes one row of many."""
+
+
+def read_bytes(location: Location, limit: int = MAX_FILE_BYTES) -> bytes:
+    """A file's content. Raises BadInput if it is absent, unreadable or over `limit` bytes."""
+    stamp = location.stamp()
+    if stamp is None and location.is_folder():
+        raise BadInput(f"{location} is a folder. Name a file in it.")
+    if stamp is None:
+        raise BadInput(
+            f"{location}: no such file. Check the path; a relative one starts at the grid file."
+        )
+    if stamp.size > limit:
+        raise BadInput(f"{location} is over the limit of {limit:,} bytes.")
+    try:
+        return location.read()
+    except PermissionError as error:
+        raise BadInput(f"{location} may not be read. Check its permissions.") from error
+
+
+def read_text(
+    location: Location,
+    encoding: str | None = None,
+    problems: list[Problem] | None = None,
+    limit: int = MAX_FILE_BYTES,
+) -> str:
+    """A file's text, in `encoding` or else the one detected. Any but UTF-8 joins `problems`."""
+    content = read_bytes(location, limit)
+    used = (
+        encoding or chardet.detect(content, max_bytes=limit, include_encodings=DETECTED)["encoding"]
+    )
+    if used is None:
+        raise BadInput(f"{location} is not a text file. Save it as UTF-8.")
+    codec = codecs.lookup(used).name
+    name = FAMILIAR_NAMES.get(codec, codec.upper())
+    try:
+        text = content.decode(codec)
+    except UnicodeError as error:
+        raise BadInput(
+            f"{location} is not {name} text. Save it as UTF-8, or name its encoding with the "
+            "corpus option `encoding`."
+        ) from error
+    if problems is not None and codec not in UTF_8:
+        action = "read as such; if letters look wrong, set the corpus option `encoding`"
+        if encoding:
+            action = "read as such, since `encoding` says so"
+        what = f"the encoding is {name}, not UTF-8"
+        problems.append(EncodingNote(location.name, what, action, ProblemKind.NOTE))
+    return text.removeprefix("\ufeff")
+
+
+def merge_encoding_notes(problems: Iterable[Problem]) -> list[Problem]:
+    """The same problems, with one row at the top for all the files in each encoding."""
+    others = []
+    files_of: dict[Problem, list[str]] = defaultdict(list)
+    for problem in problems:
+        if isinstance(problem, EncodingNote):
+            files_of[Problem("", problem.what, problem.action, problem.kind)].append(problem.where)
+        else:
+            others.append(problem)
+    merged = []
+    for note, files in files_of.items():
+        where = files[0]
+        if len(files) > 1:
+            where += f" and {len(files) - 1} more"
+        merged.append(replace(note, where=where))
+    return merged + others

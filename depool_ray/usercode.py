@@ -25,6 +25,8 @@ REFERENCE = re.compile(r"(?P<module>.+\.py|[A-Za-z_][\w.]*):(?P<name>[A-Za-z_]\w
 
 @dataclass(frozen=True)
 class UserClass:
+    """A class of the user's, with the text of the file that defines it."""
+
     module: str
     """A file's absolute path, or an importable name."""
     name: str
@@ -32,8 +34,9 @@ class UserClass:
 
     @classmethod
     def find(cls, reference: str, folder: Location) -> "UserClass | None":
-        """None where `reference` is not of the form `file.py:Class` or `package.module:Class`."""
-        if not (match := REFERENCE.fullmatch(reference)):
+        """Find `file.py:Class` or `package.module:Class`. Return None for any other form."""
+        match = REFERENCE.fullmatch(reference)
+        if not match:
             return None
         module = match["module"]
         if module.endswith(".py"):
@@ -42,7 +45,10 @@ class UserClass:
 
     @classmethod
     def _defined_in(cls, module: str, name: str, via: tuple[str, ...] = ()) -> "UserClass":
-        """Follows a re-export to the file that defines the class, as that is the one to watch."""
+        """Follow re-exports to the file that defines the class, whose text goes into keys.
+
+        `via` lists the modules passed so far, so that a circle of imports ends.
+        """
         source = current_source(module)
         if source is None:
             fix = "A file is relative to the grid file; a module must be installed."
@@ -55,26 +61,24 @@ class UserClass:
         assigned = [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
         if name in defined + assigned:
             return cls(module, name, source)
-        spec = None if module.endswith(".py") else importlib.util.find_spec(module)
-        for node in nodes:
-            if isinstance(node, ast.ImportFrom) and (spec or not node.level):
-                origin = importlib.util.resolve_name(
-                    "." * node.level + (node.module or ""), spec.parent if spec else None
-                )
-                path = (*via, module)
-                for alias in node.names if origin not in path else ():
-                    if name == (alias.asname or alias.name):
-                        return cls._defined_in(origin, alias.name, path)
-                    if alias.name == "*":
-                        with suppress(BadInput):
-                            return cls._defined_in(origin, name, path)
+        passed = (*via, module)
+        for origin, alias in _imported_names(module, nodes):
+            if origin in passed:
+                continue
+            if name == (alias.asname or alias.name):
+                return cls._defined_in(origin, alias.name, passed)
+            if alias.name == "*":
+                with suppress(BadInput):
+                    return cls._defined_in(origin, name, passed)
         raise BadInput(f"{module} does not define '{name}'. {suggest(name, defined)}")
 
     @property
     def key(self) -> str:
+        """The digest of the class's name and of its file's text."""
         return key_of(self.name, self.source)
 
     def build(self, args: dict[str, Any]) -> Any:
+        """Return a new instance. Raise BadInput if that fails or gives no torch module."""
         from torch import nn
 
         try:
@@ -92,6 +96,7 @@ class UserClass:
         return instance
 
     def _load(self) -> ModuleType:
+        """Import the module if this machine has the same text, or else run the carried text."""
         if not self.module.endswith(".py") and current_source(self.module) == self.source:
             return importlib.import_module(self.module)
         name = f"depool_user_{key_of(self.source)}"
@@ -107,24 +112,36 @@ class UserClass:
         return sys.modules[name]
 
 
+def _imported_names(module: str, nodes: list[ast.AST]) -> Iterator[tuple[str, ast.alias]]:
+    """Yield the origin and the name of everything that `from ... import` brings into a module."""
+    spec = None if module.endswith(".py") else importlib.util.find_spec(module)
+    package = spec.parent if spec else None
+    for node in nodes:
+        if not isinstance(node, ast.ImportFrom):
+            continue
+        if node.level and spec is None:
+            continue  # a lone file has no package for a relative import to start from
+        origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+        for alias in node.names:
+            yield origin, alias
+
+
 def current_source(module: str) -> str | None:
-    """The text of a file or an importable module as this machine has it now."""
+    """Return the text of a file or an importable module on this machine, or None."""
     try:
         if module.endswith(".py"):
             return importlib.util.decode_source(Location.parse(module).read())
         spec = importlib.util.find_spec(module)
-        return (
-            importlib.util.decode_source(Path(spec.origin).read_bytes())
-            if spec and spec.origin
-            else None
-        )
+        if spec is None or not spec.origin:
+            return None
+        return importlib.util.decode_source(Path(spec.origin).read_bytes())
     except (OSError, ImportError, ValueError, SyntaxError):
         return None
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seeds every generator that a user's class may draw from, then restores the caller's."""
+    """Seed every generator that a user's class may draw from, then restore the caller's."""
     import torch
 
     python_state, numpy_state = random.getstate(), np.random.get_state()

@@ -1,3 +1,5 @@
+"""The `bigru-attention` head, the only built-in one that sees the order of the clips."""
+
 from torch import Tensor, nn
 
 from depool_ray.heads.clips import WIDTH, Clips, SpeechHead
@@ -6,7 +8,7 @@ from depool_ray.heads.self_attention import SelfAttentionPooling
 
 
 class BiGRUAttention(SpeechHead):
-    """p = self-attention pooling of a two-layer bidirectional GRU's outputs over z."""
+    """A bidirectional GRU over the clips, whose outputs are pooled by self-attention."""
 
     def __init__(self, hidden: int = 128, layers: int = 2, attention: int = 128) -> None:
         super().__init__()
@@ -14,5 +16,6 @@ class BiGRUAttention(SpeechHead):
         self.attention = SelfAttentionPooling(attention, 2 * hidden)
 
     def pool(self, z: Clips) -> Tensor:
+        """Return `[examples, 2 x hidden]`."""
         states = run_bidirectional(self.gru, z.values(), z.lengths)
         return self.attention.pool(Clips(states, z.lengths))

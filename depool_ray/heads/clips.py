@@ -14,7 +14,7 @@ WIDTH = 256
 
 @dataclass(frozen=True)
 class Clips:
-    """The embeddings z = projection(rows) of several speakers' clips, end to end and unpadded.
+    """The embeddings z = projection(rows) of several examples' clips, end to end and unpadded.
 
     The projection is the costliest step of training, and is applied as late as possible: a
     linear layer is multiplied into it first, and an average is projected rather than each clip.
@@ -23,38 +23,43 @@ class Clips:
     rows: Tensor
     """[clips, dim]"""
     lengths: list[int]
+    """How many of the rows belong to each example."""
     projection: nn.Linear | None = None
 
     @cached_property
     def owned(self) -> Tensor:
-        """[speakers, clips]: true where the clip is the speaker's."""
-        return torch.block_diag(*(self.rows.new_ones(1, length) for length in self.lengths)) > 0
+        """A mask `[examples, clips]` that is true where the clip belongs to the example."""
+        blocks = [self.rows.new_ones(1, length) for length in self.lengths]
+        return torch.block_diag(*blocks) > 0
 
     def values(self) -> Tensor:
-        """z, `[clips, 256]`."""
+        """Return z, `[clips, 256]`."""
         return self._project(self.rows)
 
     def padded(self) -> tuple[Tensor, Tensor]:
-        """z as `[speakers, longest, 256]`, and the mask that is true on real clips."""
+        """Return z as `[examples, longest, 256]`, and a mask that is true on real clips."""
         real = self.rows.new_ones(len(self.rows), dtype=torch.bool)
-        z, mask = (
-            pad_sequence(list(flat.split(self.lengths)), True) for flat in (self.values(), real)
-        )
+        z = pad_sequence(list(self.values().split(self.lengths)), batch_first=True)
+        mask = pad_sequence(list(real.split(self.lengths)), batch_first=True)
         return z, mask
 
     def through(self, layer: nn.Linear) -> Tensor:
-        """layer(z), `[clips, out]`, multiplied in whichever order costs less."""
-        (clips, dim), out = self.rows.shape, layer.out_features
-        if self.projection is None or clips * (dim + out) * WIDTH <= (clips + WIDTH) * dim * out:
+        """Return layer(z), `[clips, out]`, multiplied in whichever order costs less."""
+        clips, dim = self.rows.shape
+        cost_in_turn = clips * (dim + layer.out_features) * WIDTH
+        cost_merged = (clips + WIDTH) * dim * layer.out_features
+        if self.projection is None or cost_in_turn <= cost_merged:
             return layer(self.values())
         return F.linear(
             self.rows, layer.weight @ self.projection.weight, layer(self.projection.bias)
         )
 
     def average(self, scores: Tensor | None = None) -> Tensor:
-        """Each speaker's mean of z, weighted by the softmax of `scores[clips]` if given."""
-        scores = self.rows.new_zeros(len(self.rows)) if scores is None else scores
-        return self._project(torch.where(self.owned, scores, -torch.inf).softmax(1) @ self.rows)
+        """Return each example's mean of z, weighted by the softmax of `scores[clips]` if given."""
+        if scores is None:
+            scores = self.rows.new_zeros(len(self.rows))
+        weights = torch.where(self.owned, scores, -torch.inf).softmax(1)  # [examples, clips]
+        return self._project(weights @ self.rows)
 
     def _project(self, rows: Tensor) -> Tensor:
         return rows if self.projection is None else self.projection(rows)
@@ -65,7 +70,8 @@ class SpeechHead(nn.Module, ABC):
 
     @abstractmethod
     def pool(self, z: Clips) -> Tensor:
-        """`[speakers, width]`."""
+        """Return one vector for each example: `[examples, any width]`."""
 
     def forward(self, z: Tensor, mask: Tensor) -> Tensor:
+        """Pool padded embeddings `[examples, clips, 256]`, whose mask is true on real clips."""
         return self.pool(Clips(z[mask], mask.sum(1).tolist()))

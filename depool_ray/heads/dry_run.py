@@ -12,9 +12,16 @@ LENGTHS = (7, 4, 1)
 
 
 def try_head(head: Head) -> None:
+    """Build the head and, if it is a speech network, call it. Raise BadInput on any fault."""
     if head.kind == "text":
         head.build([8])
-        return
+    elif head.is_linear:
+        head.build()
+    else:
+        _try_speech_network(head)
+
+
+def _try_speech_network(head: Head) -> None:
     module = head.build().eval()
     generator = torch.Generator().manual_seed(0)
     z = torch.randn(len(LENGTHS), max(LENGTHS), WIDTH, generator=generator).requires_grad_()
@@ -37,7 +44,8 @@ def try_head(head: Head) -> None:
                 "z.masked_fill(~mask[..., None], ...)."
             )
     # Only a warning: such a trial is recorded as failed, and the other heads still run.
-    if cause := _why_training_fails(module.train(), z, mask):
+    cause = _why_training_fails(module.train(), z, mask)
+    if cause:
         warn(f"trials of the head '{head.name}' may fail: {cause}")
 
 
@@ -56,6 +64,7 @@ def _why_training_fails(module: nn.Module, z: Tensor, mask: Tensor) -> str | Non
 
 
 def _call(module: nn.Module, z: Tensor, mask: Tensor) -> Tensor:
+    """Return the head's output, or raise BadInput if it fails or is of the wrong form."""
     call = f"forward(z{list(z.shape)}, mask{list(mask.shape)})"
     try:
         pooled = module(z.clone(), mask.clone())  # a head may work in place

@@ -7,13 +7,13 @@ Arrays are `[clips, direction, hidden]` or `[clips, direction, gate, hidden]`; `
 are a Packing's. Each innermost loop runs along one row and writes one row, and so is vectorized.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from math import comb, perm
+from typing import Any
 
 import numba
 import numpy as np
-
-# Fused multiply-adds, but no reordering: a speaker's sums are the same in any batch.
-compiled = numba.njit(cache=True, fastmath={"contract"}, error_model="numpy")
 
 R, Z, N, HN = range(4)
 ONE, HALF = np.float32(1), np.float32(0.5)
@@ -23,9 +23,19 @@ TERMS = tuple(np.float32(2**k * comb(DEGREE, k) / perm(2 * DEGREE, k)) for k in 
 EVEN, ODD = TERMS[-1::-2], TERMS[-2::-2]
 
 
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile a function on first use, and keep the result on disk where there is a place."""
+    # Fused multiply-adds, but no reordering: a speaker's sums are the same in any batch.
+    kernel = numba.njit(fastmath={"contract"}, error_model="numpy")(function)
+    # If the installation and the home folder are both read-only, each process compiles anew.
+    with suppress(RuntimeError):
+        kernel.enable_caching()
+    return kernel
+
+
 @compiled
 def tanh(x: np.float32) -> np.float32:
-    """Right to fp32's rounding. The C library's cannot be vectorized."""
+    """Return tanh x, right to fp32's rounding. The C library's tanh cannot be vectorized."""
     x = SATURATED if x > SATURATED else -SATURATED if x < -SATURATED else x
     even = odd = np.float32(0)
     for term in EVEN:
@@ -65,7 +75,7 @@ def forward(
     before: np.ndarray,
     states: np.ndarray,
 ) -> None:
-    """Fills `states`, each clip's state `before` it, and `gates`: r, z, n and W_hn h + b_hn."""
+    """Fill `states`, each clip's state `before` it, and `gates`: r, z, n and W_hn h + b_hn."""
     hidden = states.shape[2]
     for way in range(2):
         h = np.zeros((sizes[0], hidden), np.float32)
@@ -105,7 +115,7 @@ def backward(
     d_from_input: np.ndarray,
     d_from_state: np.ndarray,
 ) -> None:
-    """Fills the last two: the gradients of W_i x + b_i and of W_h h + b_h."""
+    """Fill the last two arguments with the gradients of W_i x + b_i and of W_h h + b_h."""
     hidden = d_states.shape[2]
     for way in range(2):
         d_h = np.zeros((sizes[0], hidden), np.float32)

@@ -24,35 +24,45 @@ class Packing(NamedTuple):
 
     @classmethod
     def of(cls, lengths: list[int]) -> "Packing":
+        """Return the packing of sequences of these lengths, which lie end to end."""
         counts = np.array(lengths)
         longest_first = np.argsort(-counts, kind="stable")
-        starts, counts = (counts.cumsum() - counts)[longest_first], counts[longest_first]
+        starts = (counts.cumsum() - counts)[longest_first]
+        counts = counts[longest_first]
         step, speaker = np.nonzero(np.arange(counts[0])[:, None] < counts)
         order = np.stack([starts[speaker] + step, starts[speaker] + counts[speaker] - 1 - step])
         return cls(np.bincount(step), order)
 
 
 def run_bidirectional(gru: nn.GRU, rows: Tensor, lengths: list[int]) -> Tensor:
-    """`[clips, width]`, speakers end to end, to `[clips, 2 x hidden]` in the same order."""
-    scanned = rows.is_cpu and rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return (run_scanned if scanned else run_packed)(gru, rows, Packing.of(lengths))
+    """Run the GRU over `[clips, width]`, speakers end to end. Return `[clips, 2 x hidden]`."""
+    packing = Packing.of(lengths)
+    if rows.is_cpu and rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
+        return run_scanned(gru, rows, packing)
+    return run_packed(gru, rows, packing)
 
 
 def run_packed(gru: nn.GRU, rows: Tensor, packing: Packing) -> Tensor:
+    """Run torch's own GRU, on any device and in any precision."""
     order = torch.from_numpy(packing.order[0]).to(rows.device, non_blocking=True)
     states, _ = gru(PackedSequence(rows.index_select(0, order), torch.from_numpy(packing.sizes)))
     return states.data.index_select(0, order.argsort())
 
 
 def run_scanned(gru: nn.GRU, rows: Tensor, packing: Packing) -> Tensor:
+    """Run the compiled scan, which needs fp32 on a CPU."""
     for layer in range(gru.num_layers):
-        w_i, b_i, w_h, b_h = (
-            torch.stack([getattr(gru, f"{name}_l{layer}{way}") for way in ("", "_reverse")])
-            for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh")
-        )
+        w_i = _both_directions(gru, f"weight_ih_l{layer}")
+        b_i = _both_directions(gru, f"bias_ih_l{layer}")
+        w_h = _both_directions(gru, f"weight_hh_l{layer}")
+        b_h = _both_directions(gru, f"bias_hh_l{layer}")
         from_input = F.linear(rows, w_i.flatten(0, 1), b_i.flatten()).unflatten(1, (2, 3, -1))
         rows = _Scan.apply(packing, from_input, w_h, b_h).flatten(1)
     return rows
+
+
+def _both_directions(gru: nn.GRU, name: str) -> Tensor:
+    return torch.stack([getattr(gru, name), getattr(gru, f"{name}_reverse")])
 
 
 class _Scan(torch.autograd.Function):
@@ -64,7 +74,8 @@ class _Scan(torch.autograd.Function):
 
         clips, hidden = len(from_input), w_h.shape[2]
         gates = w_h.new_empty(clips, 2, 4, hidden)
-        before, states = (w_h.new_empty(clips, 2, hidden) for _ in range(2))
+        before = w_h.new_empty(clips, 2, hidden)
+        states = w_h.new_empty(clips, 2, hidden)
         gru_kernels.forward(*packing, *_arrays(from_input, w_h.mT, b_h, gates, before, states))
         ctx.packing = packing
         ctx.save_for_backward(w_h, gates, before)

@@ -1,4 +1,4 @@
-"""h_t = sum over layers of softmax(w)_l h_t^l, read straight from each speaker's stored array."""
+"""A weighted sum of a backbone's layers, read straight from each example's stored array."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -12,6 +12,8 @@ CONSTANT = 1e-6
 
 
 class LayerMixer(nn.Module):
+    """Sums the layers of every clip with softmax weights, after standardizing them if asked."""
+
     mean: Tensor
     scale: Tensor
 
@@ -35,71 +37,77 @@ class LayerMixer(nn.Module):
         return slice(self.choice, self.choice + 1 or None)
 
     def weights(self) -> Tensor:
+        """Return each layer's share of the sum, which is zero for a layer that is not read."""
         weights = torch.zeros_like(self.logits)
         weights[self.used] = self.logits[self.used].softmax(0)
         return weights
 
-    def fit(self, speakers: Sequence[Tensor], means: Tensor) -> None:
-        """Standardize by all the clips of these speakers, whose own `means` are known."""
-        clips = torch.tensor([speaker.shape[1] for speaker in speakers], dtype=torch.float64)
+    def fit(self, examples: Sequence[Tensor], means: Tensor, drop_constant: bool = False) -> None:
+        """Take each dimension's mean and deviation over all the clips of these examples.
+
+        Each example is `[layers, clips, dim]`, and `means` holds their own `[layers, dim]` means.
+        A constant dimension keeps its scale, or with `drop_constant` is multiplied by zero.
+        """
+        clips = torch.tensor([example.shape[1] for example in examples], dtype=torch.float64)
         mean = torch.tensordot(clips / clips.sum(), means.double(), 1).float()
         squares = torch.zeros_like(mean, dtype=torch.float64)
-        for speaker in speakers:
-            for layer, centre, total in zip(speaker, mean, squares, strict=True):
+        for example in examples:
+            for layer, centre, total in zip(example, mean, squares, strict=True):
                 total += (layer - centre).square_().sum(0)
         deviation = (squares / clips.sum()).sqrt().float()
         self.mean.copy_(mean)
-        self.scale.copy_(torch.where(deviation > CONSTANT * mean.abs(), 1 / deviation, 1))
+        varies = deviation > CONSTANT * mean.abs()
+        self.scale.copy_(torch.where(varies, 1 / deviation, 0 if drop_constant else 1))
 
-    def forward(self, speakers: Sequence[Tensor]) -> Tensor:
-        """Each speaker's `[used layers, clips, dim]` to `[all their clips, dim]`."""
+    def forward(self, examples: Sequence[Tensor]) -> Tensor:
+        """Turn each example's `[used layers, clips, dim]` into `[all their clips, dim]`."""
         weights = self.logits[self.used].softmax(0)
         if not self.standardize:
-            return _Mix.apply(weights, speakers)
+            return _Mix.apply(weights, examples)
         mean, scale = self.mean[self.used], self.scale[self.used]
         if weights.device.type != "cpu":
-            return _Mix.apply(weights, [(x - mean[:, None]) * scale[:, None] for x in speakers])
+            return _Mix.apply(weights, [(x - mean[:, None]) * scale[:, None] for x in examples])
         # Standardizing is folded into the weights, so no standardized copy is ever made.
         per_dimension = weights[:, None] * scale
-        return _MixPerDimension.apply(per_dimension, speakers).sub_((per_dimension * mean).sum(0))
+        return _MixPerDimension.apply(per_dimension, examples).sub_((per_dimension * mean).sum(0))
 
 
-def _rows_for(speakers: Sequence[Tensor]) -> Tensor:
-    return speakers[0].new_empty(sum(x.shape[1] for x in speakers), speakers[0].shape[2])
+def _rows_for(examples: Sequence[Tensor]) -> Tensor:
+    return examples[0].new_empty(sum(x.shape[1] for x in examples), examples[0].shape[2])
 
 
-def _by_speaker(speakers: Sequence[Tensor], rows: Tensor) -> list[tuple[Tensor, Tensor]]:
-    return list(zip(speakers, rows.split([x.shape[1] for x in speakers]), strict=True))
+def _by_example(examples: Sequence[Tensor], rows: Tensor) -> list[tuple[Tensor, Tensor]]:
+    return list(zip(examples, rows.split([x.shape[1] for x in examples]), strict=True))
 
 
 class _Mix(torch.autograd.Function):
-    """One matrix-vector product per speaker in each direction: two reads of the features."""
+    """One matrix-vector product per example in each direction: two reads of the features."""
 
     @staticmethod
-    def forward(ctx: Any, weights: Tensor, speakers: Sequence[Tensor]) -> Tensor:
-        ctx.speakers, rows = speakers, _rows_for(speakers)
-        for x, out in _by_speaker(speakers, rows):
+    def forward(ctx: Any, weights: Tensor, examples: Sequence[Tensor]) -> Tensor:
+        ctx.examples, rows = examples, _rows_for(examples)
+        for x, out in _by_example(examples, rows):
             torch.mv(x.flatten(1).T, weights, out=out.view(-1))
         return rows
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        parts = [x.flatten(1) @ g.flatten() for x, g in _by_speaker(ctx.speakers, grads[0])]
+        parts = [x.flatten(1) @ g.flatten() for x, g in _by_example(ctx.examples, grads[0])]
         return torch.stack(parts).sum(0), None
 
 
 class _MixPerDimension(torch.autograd.Function):
-    """With weights `[layers, dim]`. numpy does this in one pass; torch has no such kernel."""
+    """The mix for weights `[layers, dim]`. numpy does it in one pass, and torch cannot."""
 
     @staticmethod
-    def forward(ctx: Any, weights: Tensor, speakers: Sequence[Tensor]) -> Tensor:
-        ctx.speakers, rows = speakers, _rows_for(speakers)
-        for x, out in _by_speaker(speakers, rows):
+    def forward(ctx: Any, weights: Tensor, examples: Sequence[Tensor]) -> Tensor:
+        ctx.examples, rows = examples, _rows_for(examples)
+        for x, out in _by_example(examples, rows):
             np.einsum("ltd,ld->td", x.numpy(), weights.detach().numpy(), out=out.numpy())
         return rows
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        pairs = _by_speaker(ctx.speakers, grads[0].contiguous())
+        pairs = _by_example(ctx.examples, grads[0].contiguous())
         parts = [np.einsum("ltd,td->ld", x.numpy(), g.numpy()) for x, g in pairs]
         return torch.from_numpy(np.sum(parts, axis=0)), None

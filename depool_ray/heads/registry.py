@@ -12,15 +12,21 @@ from depool_ray.usercode import UserClass
 
 
 class Builtin(NamedTuple):
+    """Where a built-in head is defined, and what `depool-ray list` says of it."""
+
     kind: Kind
     module: str
+    """The head's file in this folder, without `.py`."""
     name: str
+    """Its class."""
     summary: str
 
     def load(self) -> Any:
+        """Import and return the head's class."""
         return getattr(import_module(f"depool_ray.heads.{self.module}"), self.name)
 
 
+# To add a speech head, write a subclass of clips.SpeechHead in a new file, and list it here.
 BUILTIN = {
     "mean": Builtin("speech", "mean", "MeanPooling", "mean over clips"),
     "statistical": Builtin(
@@ -36,6 +42,7 @@ BUILTIN = {
         "speech", "bigru_attention", "BiGRUAttention", "bidirectional GRU, then attention"
     ),
     "netvlad": Builtin("speech", "netvlad", "NetVLAD", "residuals from two learned centroids"),
+    "linear": Builtin("speech", "linear", "LinearHead", "logistic or ridge regression on the mean"),
     "b": Builtin("text", "text", "FirstToken", "first token's state"),
     "ba": Builtin("text", "text", "TokenAttention", "self-attention over all tokens"),
     "bla": Builtin("text", "text", "LSTMAttention", "LSTM, then self-attention"),
@@ -44,6 +51,8 @@ BUILTIN = {
 
 @dataclass(frozen=True)
 class Head:
+    """A head as a grid names it: built in or a user's class, with its arguments."""
+
     name: str
     builtin: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
@@ -51,7 +60,9 @@ class Head:
 
     @classmethod
     def resolve(cls, spec: HeadSpec, folder: Location) -> "Head":
-        if code := UserClass.find(spec.source, folder):
+        """Find the head that a grid names. A user's file is looked for from `folder`."""
+        code = UserClass.find(spec.source, folder)
+        if code:
             return cls(spec.name, None, spec.args, code)
         builtin = spec.source.lower().replace("_", "-")
         if builtin not in BUILTIN:
@@ -61,14 +72,21 @@ class Head:
 
     @property
     def kind(self) -> Kind:
+        """Whether the head reads speech or text. Users' heads read speech."""
         return BUILTIN[self.builtin].kind if self.builtin else "speech"
 
     @property
+    def is_linear(self) -> bool:
+        """Whether this is the linear head, the only one that is not a network."""
+        return self.builtin == "linear"
+
+    @property
     def key(self) -> str:
+        """The digest of the head's definition and arguments. Its name plays no part."""
         return key_of(self.code.key if self.code else self.builtin, self.args)
 
     def build(self, *positional: Any) -> Any:
-        """A new nn.Module. A text head takes its encoders' widths."""
+        """Return a new instance of the head. A text head takes its encoders' widths."""
         if self.code:
             return self.code.build(self.args)
         try:

@@ -1,10 +1,12 @@
+"""The `self-attention` head."""
+
 from torch import Tensor, nn
 
 from depool_ray.heads.clips import WIDTH, Clips, SpeechHead
 
 
 class SelfAttentionPooling(SpeechHead):
-    """p = sum of a_t z_t, with a = softmax over the clips of v . tanh(W z_t + b)."""
+    """A weighted mean of the clips z_t. The weights are the softmax of v . tanh(W z_t + b)."""
 
     def __init__(self, attention: int = 128, width: int = WIDTH) -> None:
         super().__init__()
@@ -12,4 +14,6 @@ class SelfAttentionPooling(SpeechHead):
         self.context = nn.Linear(attention, 1, bias=False)
 
     def pool(self, z: Clips) -> Tensor:
-        return z.average(self.context(z.through(self.score).tanh())[:, 0])
+        """Return `[examples, width]`."""
+        scores = self.context(z.through(self.score).tanh())  # [clips, 1]
+        return z.average(scores[:, 0])

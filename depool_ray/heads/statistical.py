@@ -1,17 +1,20 @@
+"""The `statistical` head."""
+
 import torch
 from torch import Tensor
 
 from depool_ray.heads.clips import Clips, SpeechHead
 
-# Keeps the gradient of the square root finite for a speaker with one clip.
+# Keeps the gradient of the square root finite for an example with one clip.
 VARIANCE_FLOOR = 1e-8
 
 
 class StatisticalPooling(SpeechHead):
-    """p = [mean; population standard deviation; max; min] of z over the clips."""
+    """The mean, population standard deviation, maximum and minimum of z over the clips."""
 
     def pool(self, z: Clips) -> Tensor:
-        return torch.stack([self._statistics(speaker) for speaker in z.values().split(z.lengths)])
+        """Return `[examples, 4 x 256]`."""
+        return torch.stack([self._statistics(example) for example in z.values().split(z.lengths)])
 
     @staticmethod
     def _statistics(z: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ class FirstToken(nn.Module):
         self.width = sum(dims)
 
     def forward(self, encoded: TokenStates) -> Tensor:
+        """Return `[texts, the sum of the encoders' widths]`."""
         return torch.cat([states[:, 0] for states, _ in encoded], 1)
 
 
@@ -39,22 +40,24 @@ class TokenAttention(nn.Module):
         self.width = hidden or hops * self.dim
 
     def forward(self, encoded: TokenStates) -> Tensor:
+        """Return `[texts, width]`."""
         return self.attend(*self.join(encoded))
 
     def join(self, encoded: TokenStates) -> tuple[Tensor, Tensor]:
-        """Encoders end to end along the token axis, with all the padding moved behind them."""
+        """Lay the encoders' tokens end to end, padding last. Return the states and their mask."""
         states = torch.cat([F.pad(s, (0, self.dim - s.shape[2])) for s, _ in encoded], 1)
         mask = torch.cat([mask for _, mask in encoded], 1)
         real_first = (~mask).argsort(dim=1, stable=True)
         return states.take_along_dim(real_first[..., None], 1), mask.gather(1, real_first)
 
     def attend(self, states: Tensor, mask: Tensor) -> Tensor:
+        """Pool states `[texts, tokens, dim]` once per hop, and join the hops."""
         weights = self.score(states).masked_fill(~mask[..., None], -torch.inf).softmax(1)
         return self.hidden((weights.mT @ states).flatten(1))
 
 
 class LSTMAttention(TokenAttention):
-    """`bla`: a one-way LSTM before that. Padding comes last, so it reaches no real token."""
+    """`bla`: a one-way LSTM, then attention. Padding comes last, so it reaches no real token."""
 
     def __init__(
         self, dims: Sequence[int], attention: int = 1050, hops: int = 60, hidden: int | None = None
@@ -63,5 +66,6 @@ class LSTMAttention(TokenAttention):
         self.lstm = nn.LSTM(self.dim, self.dim, batch_first=True)
 
     def forward(self, encoded: TokenStates) -> Tensor:
+        """Return `[texts, width]`."""
         states, mask = self.join(encoded)
         return self.attend(self.lstm(states)[0], mask)

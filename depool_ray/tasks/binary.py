@@ -83,6 +83,14 @@ class Binary(Task):
         """Return the classes themselves."""
         return np.asarray(targets).astype(int)
 
+    def upsample(
+        self, train: np.ndarray, targets: np.ndarray, generator: np.random.Generator
+    ) -> np.ndarray:
+        """Return `train`, with the smaller class drawn again until the classes are even."""
+        classes = [train[targets[train] == 0], train[targets[train] == 1]]
+        smaller, larger = sorted(classes, key=len)
+        return np.concatenate([train, generator.choice(smaller, len(larger) - len(smaller))])
+
     def trivial_prediction(self, train_targets: np.ndarray) -> float:
         """Return the share of training examples that are positive."""
         return float(np.mean(train_targets))

@@ -91,6 +91,12 @@ class Task(ABC):
     def candidate_merit(self, targets: np.ndarray, predictions: np.ndarray) -> tuple[float, ...]:
         """Rate one candidate of a search. Higher is better, and later entries break ties."""
 
+    def upsample(
+        self, train: np.ndarray, targets: np.ndarray, generator: np.random.Generator
+    ) -> np.ndarray:
+        """Return the positions in `train`, with those of a rare class repeated, if there is one."""
+        return train
+
     def merit(self, metric: str, value: float) -> float:
         """Return a metric or a `loss` with its sign set so that higher is better."""
         if metric == "loss" or metric in self.lower_is_better:

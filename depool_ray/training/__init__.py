@@ -1,1 +1,1 @@
-"""Splits, the training loop and metrics: one trial as a pure function."""
+"""Splits, trials and the estimators that fit them. A trial depends on nothing but its inputs."""

@@ -1,119 +1,126 @@
-"""The one training loop, for speech and text."""
+"""The training loop of a network, for speech and text, and the choice of its epoch."""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from depool_ray.training.metrics import score
-from depool_ray.training.recipe import Recipe
-from depool_ray.training.stepper import Stepper, class_weights
-
-HISTORY_SCORES = ("f1", "auc", "balanced_accuracy", "positive_share")
+from depool_ray.tasks.objectives import positive_probability  # noqa: F401
+from depool_ray.training.estimator import history_row
+from depool_ray.training.stepper import Schedule, Stepper
+from depool_ray.training.trial import Trial
 
 
 class Learner(Protocol):
-    """A model bound to its speakers' inputs, which it is asked for by position."""
+    """A model bound to its examples' inputs, which it is asked for by position."""
 
     @property
-    def model(self) -> nn.Module: ...
+    def model(self) -> nn.Module:
+        """The module whose weights are trained."""
 
-    def prepare(self, train: Sequence[int]) -> None:
-        """Take any statistics that the model needs from the training speakers."""
+    @property
+    def schedule(self) -> Schedule:
+        """How this kind of model is optimised."""
 
     def __call__(self, batch: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """Logits `[speakers, 2]`, and the pooled vectors."""
+        """Return the outputs `[examples, the task's width]`, and the head's pooled vectors."""
 
     def state(self) -> dict[str, Tensor]:
-        """What is kept of the chosen epoch."""
+        """Return what is kept of the chosen epoch."""
 
     def describe(self, train: Sequence[int]) -> dict[str, Any]:
-        """Facts about the model for the trial's record."""
+        """Return the fields of TrialResult that describe the model."""
 
 
-@dataclass(frozen=True)
-class Fit:
-    """The learner is left at the chosen epoch."""
+class Progress:
+    """A trial's scores after every epoch, and the best epoch so far."""
 
-    epoch: int
-    probabilities: dict[str, np.ndarray]
-    history: dict[str, list[float]]
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self.targets = np.array(trial.split.targets)
+        self.objective = trial.task.objective(self.targets[trial.train_examples])
+        self.scored_examples = trial.scored_examples
+        self.history: dict[str, list[float]] = defaultdict(list)
+        self.epoch = 0
+        self.best_epoch = 0
+        self.best_merit = -math.inf
+        self.best_predictions: dict[str, np.ndarray] = {}
 
-
-def fit(
-    learner: Learner,
-    labels: np.ndarray,
-    train: Sequence[int],
-    scored: Mapping[str, Sequence[int]],
-    recipe: Recipe,
-    seed: int,
-) -> Fit:
-    """Train on `train`, and after each epoch score each group of speakers in `scored`."""
-    generator = np.random.default_rng(seed)
-    learner.prepare(train)
-    examples = (
-        upsample(np.array(train), labels, generator) if recipe.kind == "text" else np.array(train)
-    )
-    balance = class_weights(labels[train])
-    stepper = Stepper(learner.model, learner, labels, examples, recipe)
-    history: dict[str, list[float]] = defaultdict(list)
-    best, chosen, state = -math.inf, Fit(0, {}, history), {}
-    for epoch in range(1, recipe.epochs + 1):
-        loss, gradient_norm = stepper.run_epoch(generator.permutation(examples)).tolist()
+    def add_epoch(
+        self,
+        loss: float,
+        gradient_norm: float,
+        outputs: Mapping[str, Tensor],
+        embedding_variance: float,
+    ) -> bool:
+        """Score an epoch from its outputs for each role. Return whether it is the new best."""
+        self.epoch += 1
+        task = self.trial.task
         row = {"loss": loss, "gradient_norm": gradient_norm}
-        probabilities = {}
-        for role, speakers in scored.items():
-            logits, pooled = evaluate(learner, speakers, recipe.batch_size)
-            if not (logits.isfinite().all() and math.isfinite(loss)):
+        predictions = {}
+        for role, positions in self.scored_examples.items():
+            if not (outputs[role].isfinite().all() and math.isfinite(loss)):
                 raise FloatingPointError(
-                    f"training diverged in epoch {epoch}: the loss or the logits are not finite"
+                    f"training diverged in epoch {self.epoch}: the loss or the logits are not "
+                    "finite"
                 )
-            probabilities[role] = positive_probability(logits)
-            scores = score(labels[speakers], probabilities[role])
-            row |= {f"{role}_{name}": scores[name] for name in HISTORY_SCORES}
-            row[f"{role}_loss"] = F.cross_entropy(
-                logits, torch.from_numpy(labels[speakers]), balance
-            ).item()
-            if role == "test":
-                row["embedding_variance"] = (pooled - pooled.mean(0)).square().mean().item()
+            targets = self.targets[positions]
+            predictions[role] = self.objective.predictions(outputs[role])
+            row |= history_row(task, role, task.score(targets, predictions[role]))
+            role_loss = self.objective.loss(outputs[role], self.objective.encode(targets))
+            row[f"{role}_loss"] = role_loss.item()
+        row["embedding_variance"] = embedding_variance
         for name, value in row.items():
-            history[name].append(value)
-        merit = _merit(row, epoch, recipe)
-        if merit > best or epoch == 1:  # the earliest epoch wins a tie
-            best, chosen = merit, Fit(epoch, probabilities, history)
-            state = {name: value.clone() for name, value in learner.state().items()}
-    learner.model.load_state_dict(state, strict=False)
-    return chosen
+            self.history[name].append(value)
+        merit = self._merit(row)
+        is_best = merit > self.best_merit or self.epoch == 1  # the earliest epoch wins a tie
+        if is_best:
+            self.best_epoch = self.epoch
+            self.best_merit = merit
+            self.best_predictions = predictions
+        return is_best
+
+    def _merit(self, row: dict[str, float]) -> float:
+        recipe = self.trial.recipe
+        if recipe.selection == "last-epoch":
+            return self.epoch
+        role = "test" if recipe.selection == "test-selected" else "validation"
+        metric = recipe.select.replace("-", "_")
+        return self.trial.task.merit(metric, row[f"{role}_{metric}"])
 
 
-def upsample(train: np.ndarray, labels: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """The training speakers, with the smaller class drawn again until the classes are even."""
-    smaller, larger = sorted((train[labels[train] == label] for label in (0, 1)), key=len)
-    return np.concatenate([train, generator.choice(smaller, len(larger) - len(smaller))])
+def fit(learner: Learner, trial: Trial) -> Progress:
+    """Train for the recipe's epochs, scoring after each. Leave the learner at the chosen epoch."""
+    progress = Progress(trial)
+    generator = np.random.default_rng(trial.seed)
+    examples = np.array(trial.train_examples)
+    if learner.schedule.upsample:
+        examples = trial.task.upsample(examples, progress.targets, generator)
+    stepper = Stepper(learner, progress.targets, examples, trial.recipe)
+    best_state = {}
+    for _ in range(trial.recipe.epochs):
+        loss, gradient_norm = stepper.run_epoch(generator.permutation(examples)).tolist()
+        outputs, pooled = {}, {}
+        for role, positions in progress.scored_examples.items():
+            outputs[role], pooled[role] = evaluate(learner, positions, trial.recipe.batch_size)
+        variance = (pooled["test"] - pooled["test"].mean(0)).square().mean().item()
+        if progress.add_epoch(loss, gradient_norm, outputs, variance):
+            best_state = {name: value.clone() for name, value in learner.state().items()}
+    learner.model.load_state_dict(best_state, strict=False)
+    return progress
 
 
 @torch.no_grad()
-def evaluate(learner: Learner, speakers: Sequence[int], batch_size: int) -> tuple[Tensor, Tensor]:
+def evaluate(learner: Learner, positions: Sequence[int], batch_size: int) -> tuple[Tensor, Tensor]:
+    """Return these examples' outputs, on the CPU, and their pooled vectors. Dropout is off."""
     learner.model.eval()
-    parts = [learner(speakers[at : at + batch_size]) for at in range(0, len(speakers), batch_size)]
-    logits, pooled = zip(*parts, strict=True)
-    return torch.cat(logits).cpu(), torch.cat(pooled)
-
-
-def positive_probability(logits: Tensor) -> np.ndarray:
-    # In double precision, so that confident answers keep their order for the AUC.
-    return logits.double().softmax(1)[:, 1].numpy()
-
-
-def _merit(row: dict[str, float], epoch: int, recipe: Recipe) -> float:
-    if recipe.selection == "last-epoch":
-        return epoch
-    role = "test" if recipe.selection == "test-selected" else "validation"
-    value = row[f"{role}_{recipe.select.replace('-', '_')}"]
-    return -value if recipe.select == "loss" else value
+    outputs, pooled = [], []
+    for start in range(0, len(positions), batch_size):
+        batch_outputs, batch_pooled = learner(positions[start : start + batch_size])
+        outputs.append(batch_outputs)
+        pooled.append(batch_pooled)
+    return torch.cat(outputs).cpu(), torch.cat(pooled)

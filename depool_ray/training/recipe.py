@@ -1,14 +1,18 @@
-"""How one trial trains: the grid's options over the defaults of the trial's own kind."""
+"""How one trial trains: the grid's options, over the defaults for speech or for text."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from depool_ray.grid.schema import Kind, Protocol, Selection, Training
+from depool_ray.grid.schema import Kind, Protocol, Selection, TaskName, Training
+from depool_ray.tasks import task_named
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are DEPOOL's."""
+    """Every training option, with a value. The defaults are DEPOOL's.
+
+    A new field also needs an entry in FORMAT_1_DEFAULTS, in trial.py.
+    """
 
     kind: Kind = "speech"
     protocol: Protocol = "validation"
@@ -23,6 +27,7 @@ class Recipe:
     finetune: bool = False
     max_tokens: int = 128
     keep_encoders: bool = False
+    task: TaskName = "binary"
 
     @property
     def selection(self) -> Literal["validation-selected", "test-selected", "last-epoch"]:
@@ -41,17 +46,27 @@ OTHER_KINDS_OPTIONS = {
 
 
 def resolve_recipe(
-    kind: Kind, protocol: Protocol, training: Training, condition: Training
+    kind: Kind,
+    protocol: Protocol,
+    training: Training,
+    condition: Training,
+    task: TaskName = "binary",
 ) -> Recipe:
-    """Options of the other kind are left out, so changing them retrains nothing of this kind."""
+    """Return the recipe of a condition, whose options override the grid's `training`.
+
+    Options of the other kind are left out, so changing them retrains nothing of this kind.
+    """
     unused = OTHER_KINDS_OPTIONS[kind]
     options = {
+        "protocol": protocol,
+        "task": task,
+        "select": task_named(task).default_selection,
         **training.model_dump(exclude_none=True, exclude=unused),
         **condition.model_dump(exclude_none=True, exclude=unused),
     }
     if kind == "speech":
-        return Recipe(protocol=protocol, **options)
+        return Recipe(**options)
     if options.get("finetune", True):
-        return replace(FINE_TUNED_TEXT, protocol=protocol, **options)
+        return replace(FINE_TUNED_TEXT, **options)
     options.pop("keep_encoders", None)
-    return replace(FROZEN_TEXT, protocol=protocol, **options)
+    return replace(FROZEN_TEXT, **options)

@@ -1,98 +1,116 @@
-"""One trial as a pure function: its features in, its record and model out."""
+"""Running trials and stored models: features in, results out. Only a network imports torch."""
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
-import safetensors.torch
-import torch
 
-from depool_ray.backbones.embedder import computing_in, is_out_of_memory
-from depool_ray.store.node_cache import Mapped
-from depool_ray.store.runs import Record
-from depool_ray.training.loop import Learner, fit
-from depool_ray.training.metrics import score
-from depool_ray.training.speech import SpeechLearner
-from depool_ray.training.text import TextLearner
-from depool_ray.training.trial import RESIDENT_SHARE, Trial
-from depool_ray.usercode import seeded
+from depool_ray.store.records import TrialResult
+from depool_ray.tasks import task_named
+from depool_ray.training.estimator import (
+    Estimator,
+    Features,
+    Finished,
+    failing_alone,
+    scored,
+)
+from depool_ray.training.trial import Trial
 
-Features = Sequence[Sequence[Mapped]]
-"""Per encoder and speaker."""
-
-
-def run_trial(
-    trial: Trial, features: Features, device: str = "cpu", gpu_share: float = 1
-) -> tuple[Record, bytes | None]:
-    """Features stay on the card when they fit. If it fills all the same, the trial starts again
-    and streams them, which gives the same result."""
-    try:
-        if _fits(features, device, gpu_share):
-            try:
-                return _train(trial, features, device, resident=True)
-            except RuntimeError as error:  # leaving the handler frees the attempt's tensors
-                if not is_out_of_memory(error):
-                    raise
-        return _train(trial, features, device, resident=False)
-    finally:
-        torch.cuda.empty_cache()
+# Trials travel to a worker in groups, since handing over a task costs more than a small trial.
+MOST_NETWORKS_PER_TASK = 32
+MOST_LINEAR_FITS_PER_TASK = 250
+# A group of networks reads about this many bytes of features in all: some ten seconds on a CPU.
+BYTES_PER_TASK = 20 * 10**9
+# An epoch's fixed costs for one example, as the bytes that could be read in that time.
+BYTES_PER_EXAMPLE = 200_000
 
 
-def make_learner(
-    trial: Trial, features: Features, device: str = "cpu", resident: bool = True
-) -> Learner:
-    inputs = trial.inputs
+def run_trials(
+    trials: Sequence[Trial],
+    features: Features,
+    device: str = "cpu",
+    gpu_share: float = 1,
+    load_model: Callable[[str], bytes] | None = None,
+) -> Iterator[Finished]:
+    """Run trials that share their inputs, and yield (trial, result, model) as each ends.
+
+    A trial that raises gets a failed result, and the others go on. Only BadInput,
+    StorageUnavailable and torch.AcceleratorError are raised. `load_model` takes a trial's key
+    and returns its stored model, which transfers need.
+    """
+    groups: dict[tuple[bool, str], list[Trial]] = defaultdict(list)
+    for trial in trials:
+        if trial.trained_by:
+            assert load_model is not None
+            yield failing_alone(trial, partial(_transfer, trial, load_model, features, device))
+        else:
+            groups[trial.head.is_linear, trial.recipe.task].append(trial)
+    for (_, task), jobs in groups.items():
+        estimator = estimator_for(jobs[0], device, gpu_share)
+        yield from estimator.fit_many(features, task_named(task), jobs)
+
+
+def predict_with(trial: Trial, model: bytes, features: Features, device: str = "cpu") -> np.ndarray:
+    """Return a stored model's prediction for every example of the trial's inputs.
+
+    The trial gives the head, recipe and seed that the model was trained with. Its split is unused.
+    """
+    return estimator_for(trial, device).predict(model, features, trial)
+
+
+def estimator_for(trial: Trial, device: str = "cpu", gpu_share: float = 1) -> Estimator:
+    """Return the estimator of a trial's head, importing no other."""
+    if trial.head.is_linear:
+        from depool_ray.training.linear import LinearEstimator
+
+        return LinearEstimator()
     if trial.recipe.kind == "text":
-        return TextLearner(
-            features, inputs.texts, inputs.backbone, trial.head, trial.recipe, device
-        )
-    arrays = [array for array, _ in features[0]]
-    return SpeechLearner(
-        arrays, inputs.speakers, trial.head, trial.recipe, trial.seed, device, resident
-    )
+        from depool_ray.training.text import TextEstimator
+
+        return TextEstimator(device, gpu_share)
+    from depool_ray.training.speech import SpeechEstimator
+
+    return SpeechEstimator(device, gpu_share)
 
 
-def _fits(features: Features, device: str, gpu_share: float) -> bool:
-    if device == "cpu":
-        return True
-    free, total = torch.cuda.mem_get_info()
-    size = sum(array.nbytes for part in features for array, _ in part)
-    return size <= RESIDENT_SHARE * min(free, total * gpu_share)
+def trials_per_task(trial: Trial) -> int:
+    """Return how many trials like this one should go to a worker together."""
+    if trial.recipe.finetune:
+        return 1
+    if trial.head.is_linear:
+        return MOST_LINEAR_FITS_PER_TASK
+    if trial.trained_by:
+        return MOST_NETWORKS_PER_TASK
+    if trial.recipe.kind == "text" and trial.head.builtin != "b":
+        return 1  # attention over every token costs far more than reading the states
+    epoch_bytes = trial.inputs.size + BYTES_PER_EXAMPLE * len(trial.inputs.speakers)
+    fitting = BYTES_PER_TASK // max(1, epoch_bytes * trial.recipe.epochs)
+    return max(1, min(fitting, MOST_NETWORKS_PER_TASK))
 
 
-def _train(
-    trial: Trial, features: Features, device: str, resident: bool
-) -> tuple[Record, bytes | None]:
-    split, labels = trial.split, np.array(trial.split.labels)
-    if trial.recipe.protocol == "paper":
-        train, scored = split.having("train", "validation"), {"test": split.having("test")}
-    else:
-        train = split.having("train")
-        scored = {"validation": split.having("validation"), "test": split.having("test")}
-    with seeded(trial.seed), computing_in("fp32", torch.device(device)):
-        learner = make_learner(trial, features, device, resident)
-        started = time.perf_counter()
-        result = fit(learner, labels, train, scored, trial.recipe, trial.seed)
-    record = {
-        "status": "done",
-        "epoch": result.epoch,
-        "seconds": time.perf_counter() - started,
-        "history": dict(result.history),
-        "parameters": sum(w.numel() for w in learner.model.parameters() if w.requires_grad),
-        **learner.describe(train),
-    }
-    for role, speakers in scored.items():
-        record[role] = {
-            "speakers": [trial.inputs.speakers[i] for i in speakers],
-            "labels": labels[speakers].tolist(),
-            "probabilities": result.probabilities[role].tolist(),
-            "scores": score(labels[speakers], result.probabilities[role]),
-        }
-    if not trial.keep_model:
-        return record, None
-    # Copies, since safetensors refuses tensors that share memory, as cuDNN's GRU weights do.
-    state = {
-        name: value.cpu().clone(memory_format=torch.contiguous_format)
-        for name, value in learner.state().items()
-    }
-    return record, safetensors.torch.save(state)
+def _transfer(
+    trial: Trial, load_model: Callable[[str], bytes], features: Features, device: str
+) -> Finished:
+    """Score the test examples with another trial's model, whose scaling is stored in it."""
+    started = time.perf_counter()
+    assert trial.trained_by is not None
+    model = load_model(trial.trained_by.key)
+    positions = trial.split.having("test")
+    predictions = predict_with(trial, model, features, device)[positions]
+    if not np.isfinite(predictions).all():
+        raise FloatingPointError("the model's predictions for this corpus are not finite")
+    test = scored(trial, positions, predictions)
+    return Finished(trial, TrialResult(seconds=time.perf_counter() - started, test=test))
+
+
+def run_trial(trial, features, device="cpu", gpu_share=1):  # type: ignore
+    """Replaced by run_trials."""
+    ((_, result, model),) = run_trials([trial], features, device, gpu_share)
+    return result.model_dump(mode="python", exclude_none=True), model
+
+
+def make_learner(trial, features, device="cpu"):  # type: ignore
+    """Replaced by predict_with."""
+    return estimator_for(trial, device).make_learner(trial, features)  # type: ignore

@@ -1,6 +1,7 @@
-"""DEPOOL's model, and the features that it reads."""
+"""DEPOOL's model, the features that it reads, and its estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,13 @@ from depool_ray.heads.mean import MeanPooling
 from depool_ray.heads.mixer import LayerMixer
 from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
+from depool_ray.tasks import task_named
+from depool_ray.training.estimator import Features
+from depool_ray.training.gaps import fill_values, filled
+from depool_ray.training.network import NetworkEstimator
 from depool_ray.training.recipe import Recipe
+from depool_ray.training.stepper import Schedule
+from depool_ray.training.trial import Trial
 
 
 class SpeechModel(nn.Module):
@@ -23,35 +30,41 @@ class SpeechModel(nn.Module):
         self.mixer = LayerMixer(layers, dim, recipe.layers, recipe.standardize)
         self.projection = nn.Linear(dim, WIDTH)
         self.head = head.build().eval().to(device)
-        with torch.no_grad():
+        with torch.no_grad():  # a trial run shows how wide the head's output is
             z = torch.ones(2, 2, WIDTH, device=device)
-            width = self.head(z, z[..., 0].bool()).shape[1]
+            pooled_width = self.head(z, z[..., 0].bool()).shape[1]
+        output_width = task_named(recipe.task).output_width
         self.classifier = nn.Sequential(
-            nn.Dropout(0.3), nn.Linear(width, 128), nn.ReLU(), nn.Linear(128, 2)
+            nn.Dropout(0.3), nn.Linear(pooled_width, 128), nn.ReLU(), nn.Linear(128, output_width)
         )
         self.to(device)
 
     def forward(
-        self, speakers: Sequence[Tensor], order: Tensor | None = None
+        self, examples: Sequence[Tensor], order: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Each speaker's `[layers, clips, dim]` to logits `[speakers, 2]` and pooled vectors."""
-        rows = self.mixer(speakers)
+        """Turn each example's `[layers, clips, dim]` into its outputs and its pooled vector.
+
+        `order`, if given, rearranges the clips of all the examples, which lie end to end.
+        """
+        rows = self.mixer(examples)
         if order is not None:
             rows = rows.index_select(0, order)
-        z = Clips(rows, [speaker.shape[1] for speaker in speakers], self.projection)
+        z = Clips(rows, [example.shape[1] for example in examples], self.projection)
         # A subclass that writes its own `forward` is a user's head like any other.
-        ragged = type(self.head).forward is SpeechHead.forward
-        pooled = self.head.pool(z) if ragged else self.head(*z.padded())
+        takes_unpadded = type(self.head).forward is SpeechHead.forward
+        pooled = self.head.pool(z) if takes_unpadded else self.head(*z.padded())
         return self.classifier(pooled), pooled
 
 
 class SpeechLearner:
-    """A model with its speakers' features: on the device, or streamed there batch by batch."""
+    """A model with its examples' features: on the device, or streamed there batch by batch."""
+
+    schedule = Schedule(adam_epsilon=1e-8)
 
     def __init__(
         self,
         features: Sequence[np.ndarray],
-        speakers: Sequence[str],
+        names: Sequence[str],
         head: Head,
         recipe: Recipe,
         seed: int,
@@ -65,35 +78,71 @@ class SpeechLearner:
         self.means = torch.stack([x.new_ones(x.shape[1]) @ x / x.shape[1] for x in self.raw])
         # The mean commutes with mixing and projection, so it is taken once, here.
         inputs = self.means[:, :, None] if type(self.model.head) is MeanPooling else self.raw
-        self.inputs = [speaker[self.model.mixer.used] for speaker in inputs]
+        self.inputs = [example[self.model.mixer.used] for example in inputs]
         if resident:
-            self.inputs = [speaker.to(device) for speaker in self.inputs]
-        self.orders = [
-            np.random.default_rng([seed, int(key_of(name), 16)]).permutation(speaker.shape[1])
-            for name, speaker in zip(speakers, self.inputs, strict=True)
-            if recipe.shuffle_clips
-        ]
+            self.inputs = [example.to(device) for example in self.inputs]
+        self.clip_orders = []
+        if recipe.shuffle_clips:
+            for name, example in zip(names, self.inputs, strict=True):
+                generator = np.random.default_rng([seed, int(key_of(name), 16)])
+                self.clip_orders.append(generator.permutation(example.shape[1]))
 
-    def prepare(self, train: Sequence[int]) -> None:
-        if self.model.mixer.standardize:
-            self.model.mixer.fit([self.raw[i] for i in train], self.means[list(train)])
+    def standardize_by(self, train: Sequence[int], drop_constant: bool = False) -> None:
+        """Take the mixer's means and deviations from the examples at these positions."""
+        examples = [self.raw[position] for position in train]
+        self.model.mixer.fit(examples, self.means[list(train)], drop_constant)
 
     def __call__(self, batch: Sequence[int]) -> tuple[Tensor, Tensor]:
-        speakers = [self.inputs[i].to(self.device, non_blocking=True) for i in batch]
-        if not self.orders:
-            return self.model(speakers)
-        starts = np.cumsum([0, *(speaker.shape[1] for speaker in speakers[:-1])])
-        order = np.concatenate(
-            [self.orders[i] + start for i, start in zip(batch, starts, strict=True)]
-        )
-        return self.model(speakers, torch.from_numpy(order).to(self.device, non_blocking=True))
+        examples = [self.inputs[position].to(self.device, non_blocking=True) for position in batch]
+        if not self.clip_orders:
+            return self.model(examples)
+        orders, start = [], 0
+        for position in batch:
+            orders.append(self.clip_orders[position] + start)
+            start += len(self.clip_orders[position])
+        order = torch.from_numpy(np.concatenate(orders))
+        return self.model(examples, order.to(self.device, non_blocking=True))
 
     def state(self) -> dict[str, Tensor]:
+        """Return all of the model's weights and statistics."""
         return self.model.state_dict()
 
     def describe(self, train: Sequence[int]) -> dict[str, Any]:
+        """Return the head's size, each layer's weight, and the typical size of its values."""
         return {
             "head_parameters": sum(weight.numel() for weight in self.model.head.parameters()),
             "layer_weights": self.model.mixer.weights().tolist(),
             "layer_scales": self.means[list(train)].square().mean((0, 2)).sqrt().tolist(),
         }
+
+
+class SpeechEstimator(NetworkEstimator):
+    """Trains DEPOOL's model with any head that is a network, built in or a user's."""
+
+    def make_learner(
+        self,
+        trial: Trial,
+        features: Features,
+        resident: bool = True,
+        state: Mapping[str, Tensor] | None = None,
+    ) -> SpeechLearner:
+        """Return the trial's model with its features: ready to train, or loaded from `state`."""
+        arrays = [array for array, _ in features[0]]
+        recipe = trial.recipe
+        # Tables and eGeMAPS have columns in units of their own, and values may be missing.
+        is_tabular = trial.inputs.backbone.encoders[0].family in ("egemaps", "table")
+        if is_tabular:
+            recipe = replace(recipe, standardize=True)
+            if state is None:
+                values = fill_values([arrays[position] for position in trial.train_examples])
+            else:
+                values = state["mixer.mean"].numpy()
+            arrays = filled(arrays, values)
+        learner = SpeechLearner(
+            arrays, trial.inputs.speakers, trial.head, recipe, trial.seed, self.device, resident
+        )
+        if state is not None:
+            learner.model.load_state_dict(state)
+        elif recipe.standardize:
+            learner.standardize_by(trial.train_examples, drop_constant=is_tabular)
+        return learner

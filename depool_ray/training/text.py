@@ -1,6 +1,6 @@
 """The model of Ensembles of BERT, over live encoders or their stored token states."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,75 +10,80 @@ from depool_ray.backbones.registry import Backbone
 from depool_ray.backbones.text import TextEncoder, pad
 from depool_ray.heads.registry import Head
 from depool_ray.heads.text import TokenStates
-from depool_ray.store.node_cache import Mapped
+from depool_ray.tasks import task_named
+from depool_ray.training.estimator import Features
+from depool_ray.training.network import NetworkEstimator
 from depool_ray.training.recipe import Recipe
+from depool_ray.training.stepper import Schedule
+from depool_ray.training.trial import Trial
 
 
 class TextModel(nn.Module):
-    """One head and classifier over all the encoders; or one each, with their logits averaged."""
+    """One head and classifier over all the encoders; or one each, with their outputs averaged."""
 
     def __init__(self, backbone: Backbone, head: Head, recipe: Recipe) -> None:
         super().__init__()
-        members = range(len(backbone.encoders))
-        self.groups = [[i] for i in members] if backbone.strategy == "average" else [list(members)]
-        heads = [head.build([backbone.encoders[i].dim for i in group]) for group in self.groups]
+        members = list(range(len(backbone.encoders)))
+        # Each group of encoders has a head and a classifier.
+        if backbone.strategy == "average":
+            self.groups = [[member] for member in members]
+        else:
+            self.groups = [members]
+        heads = []
+        for group in self.groups:
+            heads.append(head.build([backbone.encoders[member].dim for member in group]))
         self.heads = nn.ModuleList(heads)
-        self.classifiers = nn.ModuleList(nn.Linear(head.width, 2) for head in heads)
-        tuned = backbone.encoders if recipe.finetune else ()
-        self.encoders: Any = nn.ModuleList(
-            TextEncoder(encoder, recipe.max_tokens) for encoder in tuned
-        )
+        output_width = task_named(recipe.task).output_width
+        self.classifiers = nn.ModuleList(nn.Linear(built.width, output_width) for built in heads)
+        self.encoders: Any = nn.ModuleList()
+        if recipe.finetune:
+            for encoder in backbone.encoders:
+                self.encoders.append(TextEncoder(encoder, recipe.max_tokens))
 
     def forward(self, encoded: TokenStates) -> tuple[Tensor, Tensor]:
-        pooled = [
-            head([encoded[i] for i in group])
-            for head, group in zip(self.heads, self.groups, strict=True)
-        ]
-        logits = [classify(p) for classify, p in zip(self.classifiers, pooled, strict=True)]
-        return torch.stack(logits).mean(0), torch.cat(pooled, 1)
+        """Turn each encoder's token states into the texts' outputs and pooled vectors."""
+        pooled = []
+        for group, head in zip(self.groups, self.heads, strict=True):
+            pooled.append(head([encoded[member] for member in group]))
+        outputs = []
+        for classifier, vectors in zip(self.classifiers, pooled, strict=True):
+            outputs.append(classifier(vectors))
+        return torch.stack(outputs).mean(0), torch.cat(pooled, 1)
 
 
 class TextLearner:
-    """A model with its speakers' token ids if it fine-tunes, or else their stored token states."""
+    """A model with its examples' token ids if it fine-tunes, or else their stored token states."""
 
-    def __init__(
-        self,
-        stored: Sequence[Sequence[Mapped]],
-        texts: Sequence[str],
-        backbone: Backbone,
-        head: Head,
-        recipe: Recipe,
-        device: str = "cpu",
-    ) -> None:
-        self.model = TextModel(backbone, head, recipe).to(device)
-        self.recipe, self.device = recipe, device
-        if recipe.finetune:
-            inputs = [[encoder.tokenize(text) for text in texts] for encoder in self.model.encoders]
-        else:
-            inputs = [
-                [(torch.from_numpy(array[0]), note["cut"]) for array, note in part]
-                for part in stored
-            ]
-        self.inputs = [[tokens for tokens, _ in part] for part in inputs]
-        self.texts_cut = {
-            encoder.name: sum(cut for _, cut in part)
-            for encoder, part in zip(backbone.encoders, inputs, strict=True)
-        }
+    schedule = Schedule(adam_epsilon=2e-8, gradient_limit=1.0, linear_decay=True, upsample=True)
 
-    def prepare(self, train: Sequence[int]) -> None:
-        """Text takes no statistics from the training speakers."""
+    def __init__(self, trial: Trial, stored: Features, device: str = "cpu") -> None:
+        backbone = trial.inputs.backbone
+        self.model = TextModel(backbone, trial.head, trial.recipe).to(device)
+        self.recipe = trial.recipe
+        self.device = device
+        self.inputs: list[list[Tensor]] = []  # per encoder and example
+        self.texts_cut: dict[str, int] = {}
+        for member, encoder in enumerate(backbone.encoders):
+            if self.recipe.finetune:
+                tokens = [self.model.encoders[member].tokenize(text) for text in trial.inputs.texts]
+                self.inputs.append([text.ids for text in tokens])
+                self.texts_cut[encoder.name] = sum(text.cut for text in tokens)
+            else:
+                self.inputs.append([torch.from_numpy(array[0]) for array, _ in stored[member]])
+                self.texts_cut[encoder.name] = sum(note["cut"] for _, note in stored[member])
 
     def __call__(self, batch: Sequence[int]) -> tuple[Tensor, Tensor]:
-        chosen = [[part[i] for i in batch] for part in self.inputs]
-        if self.recipe.finetune:
-            return self.model(
-                [encode(ids) for encode, ids in zip(self.model.encoders, chosen, strict=True)]
-            )
-        return self.model(
-            [pad([s.to(self.device, non_blocking=True) for s in states]) for states in chosen]
-        )
+        encoded = []
+        for member, inputs in enumerate(self.inputs):
+            texts = [inputs[position] for position in batch]
+            if self.recipe.finetune:
+                encoded.append(self.model.encoders[member](texts))
+            else:
+                encoded.append(pad([text.to(self.device, non_blocking=True) for text in texts]))
+        return self.model(encoded)
 
     def state(self) -> dict[str, Tensor]:
+        """Return the model's weights. The encoders' are large, and kept only on request."""
         return {
             name: value
             for name, value in self.model.state_dict().items()
@@ -86,7 +91,25 @@ class TextLearner:
         }
 
     def describe(self, train: Sequence[int]) -> dict[str, Any]:
+        """Return the heads' size, and how many texts each encoder cut short."""
         return {
             "head_parameters": sum(weight.numel() for weight in self.model.heads.parameters()),
             "texts_cut": self.texts_cut,
         }
+
+
+class TextEstimator(NetworkEstimator):
+    """Trains a text head, and with `finetune` its encoders too."""
+
+    def make_learner(
+        self,
+        trial: Trial,
+        features: Features,
+        resident: bool = True,
+        state: Mapping[str, Tensor] | None = None,
+    ) -> TextLearner:
+        """Return the trial's model with its inputs, which always move batch by batch."""
+        learner = TextLearner(trial, features, self.device)
+        if state is not None:
+            learner.model.load_state_dict(state)
+        return learner

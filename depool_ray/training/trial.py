@@ -8,10 +8,33 @@ from depool_ray.corpora.records import Role
 from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureRef
+from depool_ray.tasks import Task, task_named
 from depool_ray.training.recipe import Recipe
 
 # The part of a trial's share of the card that its features may fill.
 RESIDENT_SHARE = 0.7
+
+# An option is left out of a key when it has the value given here. Never change an entry: if a
+# default in Recipe changes, its new value then enters the key and old results are not reused.
+# A new option is entered with the value that gives the behaviour from before it existed.
+FORMAT_1_DEFAULTS = {
+    "kind": "speech",
+    "protocol": "validation",
+    "epochs": 40,
+    "select": "f1",
+    "learning_rate": 1e-3,
+    "weight_decay": 1e-4,
+    "batch_size": 8,
+    "standardize": False,
+    "layers": "learned",
+    "shuffle_clips": False,
+    "finetune": False,
+    "max_tokens": 128,
+    "keep_encoders": False,
+    "task": "binary",
+}
+# The linear head has no epochs, draws nothing at random, and always standardizes.
+LINEAR_HEAD_OPTIONS = ("task", "protocol", "layers")
 
 
 @dataclass(frozen=True)
@@ -20,8 +43,9 @@ class Inputs:
 
     backbone: Backbone
     speakers: tuple[str, ...]
+    """The ids of the examples."""
     features: tuple[tuple[FeatureRef, ...], ...] = ()
-    """Per encoder and speaker. Empty when fine-tuning."""
+    """Per encoder and example. Empty when fine-tuning."""
     texts: tuple[str, ...] = ()
     """Only when fine-tuning."""
     size: int = 0
@@ -29,39 +53,72 @@ class Inputs:
 
     @cached_property
     def key(self) -> str:
+        """The digest of the checkpoints, the examples and what is read for each."""
         revisions = [encoder.revision or encoder.location for encoder in self.backbone.encoders]
         return key_of(revisions, self.backbone.strategy, self.speakers, self.features, self.texts)
 
 
 @dataclass(frozen=True)
 class Split:
-    """Each speaker's label and role, in the order of the inputs. None leaves a speaker out."""
+    """Each example's target and role, in the order of the inputs. A role of None leaves it out."""
 
-    labels: tuple[int, ...]
+    targets: tuple[float, ...]
+    """Scores, or labels. Labels must be of type int, since 1 and 1.0 give different keys."""
     roles: tuple[Role | None, ...]
 
     @cached_property
     def key(self) -> str:
-        return key_of(self.labels, self.roles)
+        """The digest of the targets and roles."""
+        return key_of(self.targets, self.roles)
 
     def having(self, *roles: Role) -> list[int]:
+        """Return the positions of the examples that have any of these roles."""
         return [position for position, role in enumerate(self.roles) if role in roles]
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One model, trained and scored on one split of one feature set."""
+
     inputs: Inputs
     split: Split
     head: Head
     recipe: Recipe
     seed: int
     keep_model: bool = True
+    trained_by: "Trial | None" = None
+    """For a transfer: the trial whose stored model scores these inputs. Nothing is trained."""
+
+    @property
+    def task(self) -> Task:
+        """What the trial's targets mean."""
+        return task_named(self.recipe.task)
+
+    @property
+    def train_examples(self) -> list[int]:
+        """The positions that the model learns from. `paper` adds the validation examples."""
+        if self.recipe.protocol == "paper":
+            return self.split.having("train", "validation")
+        return self.split.having("train")
+
+    @property
+    def scored_examples(self) -> dict[str, list[int]]:
+        """The positions that the model is scored on, by role."""
+        if self.recipe.protocol == "paper":
+            return {"test": self.split.having("test")}
+        return {"validation": self.split.having("validation"), "test": self.split.having("test")}
 
     @cached_property
     def key(self) -> str:
-        # Options at their default are left out, so that adding one to Recipe changes no key.
-        usual = vars(Recipe())
-        recipe = {name: value for name, value in vars(self.recipe).items() if value != usual[name]}
+        """The digest that the result is stored under. Trials with one key have one result."""
+        if self.trained_by:
+            return key_of("transfer", self.trained_by.key, self.inputs.key, self.split.key)
+        options = {}
+        for name, value in vars(self.recipe).items():
+            is_used = name in LINEAR_HEAD_OPTIONS or not self.head.is_linear
+            if is_used and value != FORMAT_1_DEFAULTS[name]:
+                options[name] = value
+        seed = None if self.head.is_linear else self.seed
         return key_of(
-            self.inputs.key, self.split.key, self.head.key, recipe, self.seed, self.keep_model
+            self.inputs.key, self.split.key, self.head.key, options, seed, self.keep_model
         )

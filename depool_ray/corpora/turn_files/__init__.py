@@ -1,0 +1,21 @@
+"""Turn files say who speaks when in a recording. This package finds the participant in them.
+
+`read_turn_file` gives the segments of every voice, whatever the format. `participant_turns` and
+`participant_text` then keep the participant's. No message made here quotes what anyone said.
+"""
+
+from depool_ray.corpora.turn_files.participant import participant_text, participant_turns
+from depool_ray.corpora.turn_files.reading import TURN_SUFFIXES, read_turn_file, recordings_in
+from depool_ray.corpora.turn_files.segments import Segment
+from depool_ray.corpora.turn_files.voices import SeveralVoices, VoiceCensus
+
+__all__ = [
+    "TURN_SUFFIXES",
+    "Segment",
+    "SeveralVoices",
+    "VoiceCensus",
+    "participant_text",
+    "participant_turns",
+    "read_turn_file",
+    "recordings_in",
+]

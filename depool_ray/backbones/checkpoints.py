@@ -1,12 +1,14 @@
-"""Checkpoint files, on the hub or in a folder: which revision they are, and where they lie."""
+"""Checkpoint folders: what they must hold, which revision they are, and where they lie."""
 
 import json
 import os
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from depool_ray.errors import BadInput, describe
+from depool_ray.backbones import hub
+from depool_ray.errors import BadInput
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -18,92 +20,75 @@ WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 Config = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class ModelFile:
+    """What the store remembers of one file of a checkpoint folder."""
+
+    digest: str
+
+
 def examine_folder(folder: Location, store: FeatureStore | None = None) -> tuple[str, Config]:
     """The digest of the folder's files, which stands for a revision, and its configuration."""
     if folder.bucket:
         raise BadInput(f"{folder}: a checkpoint must be a hub id or a folder, not in a bucket.")
-    files = {
-        location: stamp
-        for location, stamp in folder.files().items()
-        if _matches(location.name, SMALL_FILES + WEIGHT_FILES)
-    }
-    if folder / "config.json" not in files or not _has_weights(Path(folder.path)):
+    files = [file for file in folder.files() if _matches(file.name, SMALL_FILES + WEIGHT_FILES)]
+    if folder / hub.CONFIG not in files or not _has_weights(Path(folder.path)):
         raise BadInput(
             f"{folder} is no checkpoint: it needs config.json, and model.safetensors or "
             "pytorch_model.bin, as `save_pretrained` writes them."
         )
-    facts = (
-        store.facts(files, examine_model_file)
-        if store
-        else {p: examine_model_file(p) for p in files}
-    )
-    revision = key_of({location.name: fact["digest"] for location, fact in facts.items()})
-    return revision, _read_config(Path(folder.path) / "config.json")
-
-
-def examine_model_file(location: Location) -> dict[str, Any]:
-    return {"digest": file_digest(location)}
-
-
-def examine_hub(hub_id: str, revision: str, online: bool) -> tuple[str, Config] | None:
-    """The commit and configuration. What this machine already has wins, so keys stay put."""
-    path = _cached(hub_id, "config.json", revision)
-    if path is None and online:
-        path = _download(hub_id, revision, weights=False) / "config.json"
-    return None if path is None else (path.parent.name, _read_config(path))
+    if store:
+        examined = store.remembered(files, _examine_model_file, ModelFile)
+    else:
+        examined = {file: _examine_model_file(file) for file in files}
+    revision = key_of({file.name: record.digest for file, record in examined.items()})
+    return revision, read_config(Path(folder.path) / hub.CONFIG)
 
 
 def local_folder(location: str, revision: str | None) -> str:
     """The folder that holds the checkpoint, downloaded if this machine lacks it."""
     if os.path.isabs(location):
         return location
-    config = _cached(location, "config.json", revision or "main")
+    revision = revision or "main"
+    config = hub.cached_file(location, hub.CONFIG, revision)
     if config and _has_weights(config.parent):
         return str(config.parent)
-    return str(_download(location, revision or "main", weights=True))
+    folder = hub.download_config(location, revision).parent
+    hub.download(location, revision, _needed(hub.file_names(location, revision)))
+    if not _has_weights(folder):
+        raise BadInput(f"the model '{location}' has no PyTorch weights. Choose another.")
+    return str(folder)
 
 
-def _cached(hub_id: str, name: str, revision: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
+def read_config(path: Path) -> Config:
+    """One of a checkpoint's JSON files."""
     try:
-        path = try_to_load_from_cache(hub_id, name, revision=revision)
-    except ValueError as error:
-        raise BadInput(f"'{hub_id}' is neither a folder nor a valid hub id.") from error
-    return Path(path) if isinstance(path, str) else None
+        return {**json.loads(path.read_bytes())}
+    except (ValueError, TypeError) as error:
+        raise BadInput(f"{path} is not a JSON object. Fetch or save the model again.") from error
 
 
-def _download(hub_id: str, revision: str, weights: bool) -> Path:
-    import huggingface_hub as hub
+def _examine_model_file(location: Location) -> ModelFile:
+    return ModelFile(file_digest(location))
 
-    try:
-        folder = Path(hub.hf_hub_download(hub_id, "config.json", revision=revision)).parent
+
+def _needed(names: list[str]) -> list[str]:
+    """The small files and one kind of weights. Those come last: once they are here, all is."""
+    small = [name for name in names if _matches(name, SMALL_FILES)]
+    for pattern in WEIGHT_FILES:
+        weights = [name for name in names if fnmatch(name, pattern)]
         if weights:
-            names = [
-                name for name in hub.list_repo_files(hub_id, revision=revision) if "/" not in name
-            ]
-            kinds = [[name for name in names if fnmatch(name, kind)] for kind in WEIGHT_FILES]
-            # Weights come last: once they are here, all is.
-            for name in [n for n in names if _matches(n, SMALL_FILES)] + next(
-                filter(None, kinds), []
-            ):
-                hub.hf_hub_download(hub_id, name, revision=revision)
-    except Exception as error:  # the hub's client raises its HTTP library's errors too
-        raise BadInput(
-            f"the model '{hub_id}' cannot be fetched ({describe(error)[:160]}). Check the name and "
-            "the network. For a site with no internet, see `depool-ray fetch --help`."
-        ) from error
-    if weights and not _has_weights(folder):
-        raise BadInput(f"the model '{hub_id}' has no PyTorch weights. Choose another.")
-    return folder
+            return small + weights
+    return small
 
 
 def _has_weights(folder: Path) -> bool:
-    for single in ("model.safetensors", "pytorch_model.bin"):
-        if (folder / single).exists():
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        if (folder / name).exists():
             return True
-        if (index := folder / f"{single}.index.json").exists():
-            shards = _read_config(index)["weight_map"].values()
+        index = folder / f"{name}.index.json"
+        if index.exists():
+            shards = read_config(index)["weight_map"].values()
             if all((folder / shard).exists() for shard in shards):
                 return True
     return False
@@ -111,10 +96,3 @@ def _has_weights(folder: Path) -> bool:
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch(name, pattern) for pattern in patterns)
-
-
-def _read_config(path: Path) -> Config:
-    try:
-        return {**json.loads(path.read_bytes())}
-    except (ValueError, TypeError) as error:
-        raise BadInput(f"{path} is not a JSON object. Fetch or save the model again.") from error

@@ -1,87 +1,75 @@
 """A frozen model on a device: its precision, its batch size, and recovery from a full card."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from depool_ray.audio.windows import WINDOW
+from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.loading import load_speech_model
-from depool_ray.backbones.registry import Encoder
+from depool_ray.backbones.precision import TOLERANCE, TooImprecise, computing_in, layer_errors
 from depool_ray.backbones.text import TextEncoder
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Precision
 
+# These three are for clips of 3 s. A batch of longer clips holds fewer.
 CPU_BATCH = 8
 MAX_GPU_BATCH = 256
 # The front end's first activations, 9,599 x 512 floats, are alive several times over.
 BYTES_PER_CLIP = 100 << 20
-# The relative error, in any layer, past which a reduced precision is refused.
-TOLERANCE = {"tf32": 0.01, "bf16": 0.05}
 
 
 def batch_for(free_bytes: float) -> int:
-    """The largest power of two that leaves a third of the free memory alone."""
+    """The clips in a GPU's batch: the largest power of two that leaves a third of memory free."""
     fitting = max(1, int(free_bytes * 2 / 3 / BYTES_PER_CLIP))
     return min(MAX_GPU_BATCH, 1 << (fitting.bit_length() - 1))
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """cuBLAS and cuDNN report a full card in words of their own."""
+    """Whether the card is full. cuBLAS and cuDNN report that with a code and not with a type."""
     return isinstance(error, torch.OutOfMemoryError) or "ALLOC_FAILED" in str(error)
 
 
-@contextmanager
-def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
-    """cuDNN uses TF32 unless told not to, so fp32 has to be asked for as well."""
-    backends: tuple[Any, ...] = (torch.backends.cuda.matmul, torch.backends.cudnn)
-    before = [backend.allow_tf32 for backend in backends]
-    for backend in backends:
-        backend.allow_tf32 = precision != "fp32"
-    try:
-        with torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16"):
-            yield
-    finally:
-        for backend, allowed in zip(backends, before, strict=True):
-            backend.allow_tf32 = allowed
-
-
 class Embedder:
+    """Runs a model in a precision. A reduced one is compared with fp32 on the first batch."""
+
     def __init__(self, encoder: Encoder, precision: Precision, device: str) -> None:
         self.name = encoder.name
-        self.precision = "fp32" if encoder.family == "mfcc" else precision
-        self.device = torch.device(device)
-        self.trusted = self.precision == "fp32"
+        self.precision: Precision = precision if encoder.is_neural else "fp32"
+        self.device = torch.device(device if encoder.uses_gpu else "cpu")
+        self.precision_is_checked = self.precision == "fp32"
 
     @torch.inference_mode()
     def _compute(self, forward: Callable[[], Tensor]) -> Tensor:
-        """`forward` gives `[items, layers, dim]`."""
+        """Call `forward`, which gives `[items, layers, dim]`, and check what it gives."""
         with computing_in(self.precision, self.device):
             features = forward().float().cpu()
-        if not self.trusted:
+        if not self.precision_is_checked:
             with computing_in("fp32", self.device):
-                self._compare(features, forward().float().cpu())
+                self._check_precision(features, forward().float().cpu())
         if not features.isfinite().all():
-            fix = "Check the checkpoint." if self.precision == "fp32" else "Set precision: fp32."
-            raise BadInput(
-                f"'{self.name}' gives features that are not finite in {self.precision}. {fix}"
-            )
+            problem = f"'{self.name}' gives features that are not finite in {self.precision}."
+            if self.precision == "fp32":
+                raise BadInput(f"{problem} Check the checkpoint.")
+            raise TooImprecise(f"{problem} Set precision: fp32.")
         return features
 
-    def _compare(self, reduced: Tensor, exact: Tensor) -> None:
-        errors = (reduced - exact).norm(dim=(0, 2)) / exact.norm(dim=(0, 2)).clamp_min(1e-30)
-        worst, limit = errors.max(), TOLERANCE[self.precision]
-        if worst > limit:
-            raise BadInput(
-                f"'{self.name}' in {self.precision} is off by {worst:.1%} in layer "
+    def _check_precision(self, reduced: Tensor, exact: Tensor) -> None:
+        errors = layer_errors(reduced, exact)
+        limit = TOLERANCE[self.precision]
+        if errors.max() > limit:
+            raise TooImprecise(
+                f"'{self.name}' in {self.precision} is off by {errors.max():.1%} in layer "
                 f"{int(errors.argmax())}, and {limit:.0%} is allowed. Set precision: fp32."
             )
-        self.trusted = True
+        self.precision_is_checked = True
 
 
 class SpeechEmbedder(Embedder):
+    """Turns clips into features, in batches that fit its share of the device."""
+
     def __init__(
         self,
         encoder: Encoder,
@@ -96,18 +84,24 @@ class SpeechEmbedder(Embedder):
             free, total = torch.cuda.mem_get_info(self.device)
             self.batch = batch_for(min(free, total * gpu_share))
 
+    def batch_at(self, samples: int) -> int:
+        """How many clips of this length make a batch."""
+        return max(1, self.batch * WINDOW // max(samples, WINDOW))
+
     def __call__(self, clips: np.ndarray) -> np.ndarray:
-        """`[clips, 48000]` to `[clips, layers, dim]`. A full card halves the batch from then on."""
-        parts, done = [], 0
+        """`[clips, samples]` to `[clips, layers, dim]`. A full card halves the batch for good."""
+        samples = clips.shape[1]
+        parts = []
+        done = 0
         while done < len(clips):
-            batch = torch.from_numpy(clips[done : done + self.batch])
+            batch = torch.from_numpy(clips[done : done + self.batch_at(samples)])
             try:
                 parts.append(self._embed(batch))
                 done += len(batch)
             except RuntimeError as error:
                 if len(batch) == 1 or not is_out_of_memory(error):
                     raise
-                self.batch = len(batch) // 2
+                self.batch = len(batch) * max(samples, WINDOW) // WINDOW // 2
         return torch.cat(parts).numpy()
 
     def _embed(self, batch: Tensor) -> Tensor:
@@ -117,6 +111,8 @@ class SpeechEmbedder(Embedder):
 
 
 class TextEmbedder(Embedder):
+    """Turns a text into the last layer's state of each of its tokens."""
+
     def __init__(
         self, encoder: Encoder, max_tokens: int, precision: Precision = "fp32", device: str = "cpu"
     ) -> None:
@@ -129,6 +125,9 @@ class TextEmbedder(Embedder):
         One text at a time, as padding would make its states depend on its neighbours' lengths.
         """
         tokens = self.model.tokenize(text)
-        return self._compute(lambda: self.model([tokens.ids])[0].transpose(0, 1)).transpose(
-            0, 1
-        ).numpy(), tokens.cut
+
+        def forward() -> Tensor:
+            states, _ = self.model([tokens.ids])
+            return states.transpose(0, 1)  # [tokens, 1 layer, dim]
+
+        return self._compute(forward).transpose(0, 1).numpy(), tokens.cut

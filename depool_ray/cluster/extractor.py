@@ -1,152 +1,186 @@
-"""The actor that holds one frozen model, and turns blocks of speakers into stored features."""
+"""The actor that holds one frozen model, and turns blocks of examples into stored features."""
 
 import math
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import ray
 
-from depool_ray.audio.decode import Undecodable
 from depool_ray.audio.windows import Span
+from depool_ray.backbones.extraction import (
+    FeatureExtractor,
+    extract_into,
+    load_extractor,
+    measure_into,
+    store_result,
+)
+from depool_ray.backbones.spec import Extracted, Extraction, FeatureSpec, Source
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.worker import TRIES, WorkerContext, end_if_device_is_lost
 from depool_ray.errors import BadInput, StorageUnavailable, describe
-from depool_ray.plan.expand import Extraction, Source
+from depool_ray.store.changes import FileChanged
 from depool_ray.store.features import FeatureRef
+from depool_ray.store.location import Location
+
+FATAL_ERRORS = (BadInput, StorageUnavailable)
 
 
 @dataclass
 class BlockReport:
+    """What a worker tells the driver about one block of examples."""
+
     units: int
-    stored: list[FeatureRef] = field(default_factory=list)
+    stored: set[FeatureRef] = field(default_factory=set)
+    changed: set[Location] = field(default_factory=set)
+    """Recordings that are no longer the files that were planned."""
     given_up: dict[str, str] = field(default_factory=dict)
-    """Recordings, by digest, on which the worker failed every time."""
+    """Why the worker failed every time on each of these recordings, by digest."""
     failure: str | None = None
     """Why this model cannot go on."""
     fatal: Exception | None = None
-    """Why nothing can."""
+    """Why the whole job cannot go on."""
+
+    def add(self, result: Extracted) -> None:
+        """Enter an example whose result has been stored."""
+        if result.features is not None:
+            self.stored.add(result.source.ref)
+        for failure in result.failures:
+            if isinstance(failure, FileChanged):
+                self.changed.add(failure.location)
 
 
 class GaveUp(Exception):
-    pass
-
-
-def _cause(error: Exception) -> str:
-    return str(error) if isinstance(error, GaveUp) else describe(error)
+    """A piece of work has killed its worker too often to be tried again."""
 
 
 class Extractor:
-    """Ray retries a crashed block without limit. So a second try goes one recording at a time,
-    telling the ledger of each, and leaves out any that has killed three workers."""
+    """Extracts and stores the features of each block that Ray Data hands it.
 
-    def __init__(self, site: WorkerContext, extraction: Extraction, request: Request) -> None:
+    Ray retries a crashed block without limit. So a second try goes one recording at a time, tells
+    the ledger of each, and leaves out any recording that has killed three workers.
+    """
+
+    def __init__(self, context: WorkerContext, extraction: Extraction, request: Request) -> None:
+        self.context = context
+        old = extraction
+        self.spec = getattr(old, "spec", None) or FeatureSpec(old.encoder, old.precision, old.max_tokens)  # fmt: skip # noqa: E501
+        self.request = request
         # The model loads with the first block: an error here would end the job without a cause.
-        self.site, self.extraction, self.request = site, extraction, request
-        self.embedder: Any = None
+        self.model: FeatureExtractor | None = None
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list[bytes]]:
-        return {
-            "report": [pickle.dumps(self._run(pickle.loads(block))) for block in batch["block"]]
-        }
+        """Turn pickled lists of sources into a pickled report on each."""
+        reports = [self._run(pickle.loads(block)) for block in batch["block"]]
+        return {"report": [pickle.dumps(report) for report in reports]}
 
     def _run(self, sources: list[Source]) -> BlockReport:
         report = BlockReport(sum(source.units for source in sources))
         block = "/".join(sources[0].ref)
         try:
-            if self.embedder is None:
-                with self._watched(f"load/{block}"):
-                    self._load()
-            attempt = ray.get(self.site.ledger.attempt.remote(f"{self.site.id}/{block}"))
-            recordings = sum(len({span.digest for span in s.spans}) or 1 for s in sources)
-            if attempt > (TRIES + 1) * (1 + recordings):  # it dies outside any one recording
-                raise GaveUp("it killed its worker every time")
-            if attempt > 1 or not self._store_together(sources, report):
+            model = self._loaded_model(block)
+            attempt = self._begin(f"{self.context.id}/{block}")
+            if attempt > (TRIES + 1) * (1 + _count_recordings(sources)):
+                raise GaveUp("it killed its worker every time")  # and not in any one recording
+            if attempt > 1 or not self._store_together(model, sources, report):
                 for source in sources:
-                    self._store_alone(source, report)
-            ray.get(self.site.ledger.survived.remote(f"{self.site.id}/{block}"))
-        except (BadInput, StorageUnavailable) as error:
+                    self._store_alone(model, source, report)
+            self._end(f"{self.context.id}/{block}")
+        except FATAL_ERRORS as error:
             report.fatal = error
         except Exception as error:
             report.failure = _cause(error)
         return report
 
-    def _load(self) -> None:
-        from depool_ray.backbones.embedder import SpeechEmbedder, TextEmbedder
+    def _loaded_model(self, block: str) -> FeatureExtractor:
+        if self.model is None:
+            with self._counting_crashes(f"load/{block}"):
+                device = self.context.enter(self.request)
+                decoders = math.ceil(self.request.cpus)
+                self.model = load_extractor(self.spec, device, self.request.gpus, decoders)
+        return self.model
 
-        job, device = self.extraction, self.site.enter(self.request)
-        if job.encoder.kind == "text":
-            self.embedder = TextEmbedder(job.encoder, job.max_tokens, job.precision, device)
-        else:
-            self.embedder = SpeechEmbedder(job.encoder, job.precision, device, self.request.gpus)
-
-    def _store_together(self, sources: list[Source], report: BlockReport) -> bool:
-        """Whether it went without an error that has to be traced to a recording."""
-        from depool_ray.backbones.stream import embed_speakers
-
-        if self.extraction.encoder.kind == "text":
-            return False
-        speakers = [source.spans for source in sources]
+    def _store_together(
+        self, model: FeatureExtractor, sources: list[Source], report: BlockReport
+    ) -> bool:
+        """Store the block in one pass. Gives False after an error that is yet to be traced."""
         try:
-            for position, result in embed_speakers(
-                self.embedder, speakers, math.ceil(self.request.cpus)
-            ):
-                if isinstance(result, Undecodable):
-                    self.site.store.mark_undecodable(result.span.digest, result.cause)
-                else:
-                    self._write(sources[position], result, report)
-        except (BadInput, StorageUnavailable):
+            for result in extract_into(self.context.store, model, sources):
+                report.add(result)
+        except FATAL_ERRORS:
             raise
         except Exception as error:
             end_if_device_is_lost(error)
             return False
         return True
 
-    def _store_alone(self, source: Source, report: BlockReport) -> None:
-        if self.site.store.file(source.ref).stamp():
-            report.stored.append(source.ref)
-        elif source.text:
-            states, cut = self.embedder(source.text)
-            self._write(source, states, report, cut=cut)
-        else:
-            recordings = groupby(source.spans, lambda span: span.digest)
-            parts = [self._embed_recording(list(spans), report) for _, spans in recordings]
-            if len(whole := [part for part in parts if part is not None]) == len(parts):
-                self._write(source, np.concatenate(whole, axis=1), report)
+    def _store_alone(self, model: FeatureExtractor, source: Source, report: BlockReport) -> None:
+        """Store one example, a recording at a time, so that a crash can be laid to one of them."""
+        store = self.context.store
+        if store.file(source.ref).stamp():
+            report.stored.add(source.ref)
+            return
+        if not source.spans:
+            for result in extract_into(store, model, [source]):
+                report.add(result)
+            return
 
-    def _embed_recording(self, spans: list[Span], report: BlockReport) -> np.ndarray | None:
-        from depool_ray.backbones.stream import embed_speakers
+        parts = []
+        for _, spans in groupby(source.spans, lambda span: span.audio):
+            parts.append(self._extract_recording(model, source, tuple(spans), report))
+        extracted = [part for part in parts if part is not None]
+        if len(extracted) == len(parts):
+            measure_into(store, [source.spans])
+            store.write(source.ref, np.concatenate(extracted, axis=1))
+            report.stored.add(source.ref)
 
-        digest, name = spans[0].digest, self.extraction.encoder.name
+    def _extract_recording(
+        self, model: FeatureExtractor, source: Source, spans: tuple[Span, ...], report: BlockReport
+    ) -> np.ndarray | None:
+        """The features of these spans of one recording, or None if it failed."""
+        digest = spans[0].digest
         try:
-            with self._watched(f"{self.extraction.key}/{digest}"):
-                (_, result), *_ = embed_speakers(self.embedder, [spans])
-        except (BadInput, StorageUnavailable):
+            with self._counting_crashes(f"{self.spec.key}/{digest}"):
+                (result,) = model.extract([replace(source, spans=spans)])
+        except FATAL_ERRORS:
             raise
         except Exception as error:
             end_if_device_is_lost(error)
-            report.given_up[digest] = f"given up in '{name}': {_cause(error)}"
+            report.given_up[digest] = f"given up in '{self.spec.encoder.name}': {_cause(error)}"
             return None
-        if isinstance(result, Undecodable):
-            self.site.store.mark_undecodable(digest, result.cause)
-            return None
-        return result
-
-    def _write(
-        self, source: Source, features: np.ndarray, report: BlockReport, **note: Any
-    ) -> None:
-        self.site.store.write(source.ref, features, **note)
-        report.stored.append(source.ref)
+        if result.failures:
+            store_result(self.context.store, result)
+            report.add(result)
+        return result.features
 
     @contextmanager
-    def _watched(self, name: str) -> Iterator[None]:
-        if ray.get(self.site.ledger.attempt.remote(name)) > TRIES:
+    def _counting_crashes(self, name: str) -> Iterator[None]:
+        """Raise GaveUp if workers have begun this work, and never ended it, too many times."""
+        if self._begin(name) > TRIES:
             raise GaveUp(f"it killed its worker {TRIES} times")
         try:
             yield
         finally:
-            ray.get(self.site.ledger.survived.remote(name))
+            self._end(name)
+
+    def _begin(self, name: str) -> int:
+        """Tell the ledger that this work begins. Gives the number of the attempt, from 1."""
+        return ray.get(self.context.ledger.attempt.remote(name))
+
+    def _end(self, name: str) -> None:
+        ray.get(self.context.ledger.survived.remote(name))
+
+
+def _count_recordings(sources: list[Source]) -> int:
+    """A source without audio counts as one."""
+    total = 0
+    for source in sources:
+        total += max(1, len({span.digest for span in source.spans}))
+    return total
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, GaveUp) else describe(error)

@@ -1,50 +1,42 @@
-"""STORE: a disposable cache of features, one sealed `[layers, clips, dim]` array per speaker."""
+"""The store: a disposable cache of features, one sealed `[layers, clips, dim]` array an example."""
 
-import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, Unpack
 
 import numpy as np
 import platformdirs
 
-from depool_ray.errors import BadInput, suggest
-from depool_ray.keys import key_of
-from depool_ray.store.location import PARTIAL_SUFFIX, Location, Stamp
-from depool_ray.store.sealed import Damaged, read_record, write_array, write_record
+from depool_ray.errors import BadInput
+from depool_ray.store import inventory
+from depool_ray.store.facts import READERS, examine_once
+from depool_ray.store.location import AccessRefused, Location, Stamp
+from depool_ray.store.sealed import Damaged, Note, read_record, write_array, write_record
 
+__all__ = ["READERS", "FeatureRef", "FeatureStore"]
+
+T = TypeVar("T")
 STORE_FORMAT = 1
-READERS = 8
-DAY_NS = 86_400 * 10**9
-# Buckets date objects to the second, so one this young could still change unnoticed.
-SETTLED_NS = 2 * 10**9
 
 
 class FeatureRef(NamedTuple):
-    """One speaker's features: the key of the backbone and its settings, and that of the input."""
+    """Names one example's features: the key of the model and its settings, and that of the input."""
 
     model: str
     source: str
 
 
-class StoredModel(NamedTuple):
-    key: str
-    name: str
-    speakers: int
-    size: int
-    idle_days: float
-
-
 @dataclass(frozen=True)
 class FeatureStore:
+    """A folder or bucket of features, which any number of grids and machines may share."""
+
     location: Location
 
     @classmethod
     def at(cls, where: str | PathLike[str] | None) -> "FeatureStore":
+        """The store at a path or URI, or else the one in the user's cache folder."""
         location = Location.parse(where or platformdirs.user_cache_path("depool-ray") / "store")
         location.check_reachable()
         if location.stamp():
@@ -53,93 +45,67 @@ class FeatureStore:
 
     @property
     def root(self) -> Location:
-        """Each format version has a folder to itself, so releases can share a store."""
+        """The folder of this format. Each has its own, so that releases can share a store."""
         return self.location / f"v{STORE_FORMAT}"
 
     def file(self, ref: FeatureRef) -> Location:
+        """Where these features lie, or will."""
         return self.root / f"features/{ref.model}/{ref.source}.npy"
 
-    def write(self, ref: FeatureRef, features: np.ndarray, **note: Any) -> None:
-        write_array(self.file(ref), features, {"format": STORE_FORMAT, **ref._asdict(), **note})
+    def write(self, ref: FeatureRef, features: np.ndarray, **note: Unpack[Note]) -> None:
+        """Store one example's features, with anything that is to be noted about them."""
+        own_name = Note(format=STORE_FORMAT, model=ref.model, source=ref.source)
+        write_array(self.file(ref), features, own_name | note)
 
     def stored(self, model: str) -> set[FeatureRef]:
-        names = [location.name for location in (self.root / f"features/{model}").files()]
-        return {FeatureRef(model, name[:-4]) for name in names if name.endswith(".npy")}
+        """The features that the store has under a model's key."""
+        refs = set()
+        for file in (self.root / f"features/{model}").files():
+            if file.name.endswith(".npy"):
+                refs.add(FeatureRef(model, file.name.removesuffix(".npy")))
+        return refs
 
     def mark_used(self, model: str, name: str) -> None:
-        write_record(self.root / f"features/{model}/about.json", {"name": name})
+        """Note a model's name, and that it was used now, for `store list` and `store prune`."""
+        with suppress(AccessRefused):  # a read-only store may still hold all that a grid needs
+            write_record(self.root / f"features/{model}/{inventory.ABOUT}", {"name": name})
+
+    def remembered(
+        self, files: Iterable[Location], examine: Callable[[Location], T], record: Any
+    ) -> dict[Location, T]:
+        """`examine(file)` for each file that exists, remembered for as long as it stays unchanged.
+
+        `record` is the type that `examine` gives. A result whose `passing` is true is not kept.
+        """
+        return examine_once(self.root / "facts", files, examine, record)
 
     def facts(
         self, files: Mapping[Location, Stamp], examine: Callable[[Location], dict[str, Any]]
     ) -> dict[Location, dict[str, Any]]:
-        """`examine(file)` for each file, remembered for as long as its size and time stand."""
-        if not files:
-            return {}
-        index = self.root / f"facts/{key_of(examine.__name__, str(min(files).parent))}.json"
-        known: dict[str, Any] = {}
-        with suppress(Damaged):
-            known = read_record(index)
-        names = {location: key_of(str(location), stamp) for location, stamp in files.items()}
-        new = [location for location, name in names.items() if name not in known]
-        started = time.time_ns()
-        with ThreadPoolExecutor(READERS) as pool:
-            known |= zip([names[location] for location in new], pool.map(examine, new), strict=True)
-        facts = {location: known[name] for location, name in names.items()}
-        for location in new:
-            unsettled = location.bucket and started - files[location].modified_ns < SETTLED_NS
-            if unsettled or facts[location].get("passing"):
-                del known[names[location]]
-        if new:
-            with suppress(PermissionError):  # `check` may look at a store that it cannot write
-                write_record(index, known)
-        return facts
+        return self.remembered(files, examine, dict[str, Any])
 
     def mark_undecodable(self, digest: str, cause: str) -> None:
+        """Note that the recording with this digest fails part-way through decoding."""
         write_record(self.root / f"undecodable/{digest}", {"cause": cause})
 
     def undecodable(self) -> dict[str, str]:
-        """Recordings, by digest, whose header reads but whose samples were found not to."""
+        """Why each recording marked as undecodable is so, by its digest."""
         causes = {}
-        for location in (self.root / "undecodable").files():
-            with suppress(Damaged):
-                causes[location.name] = read_record(location)["cause"]
+        for file in (self.root / "undecodable").files():
+            with suppress(Damaged, KeyError):
+                causes[file.name] = read_record(file)["cause"]
         return causes
 
-    def contents(self) -> list[StoredModel]:
-        folders: dict[Location, dict[Location, Stamp]] = defaultdict(dict)
-        for location, stamp in (self.root / "features").files(recursive=True).items():
-            folders[location.parent][location] = stamp
-        models = []
-        for folder, files in sorted(folders.items()):
-            name = "unknown"
-            with suppress(Damaged):
-                name = read_record(folder / "about.json")["name"]
-            speakers = sum(location.name.endswith(".npy") for location in files)
-            size = sum(stamp.size for stamp in files.values())
-            idle = time.time_ns() - max(stamp.modified_ns for stamp in files.values())
-            models.append(StoredModel(folder.name, name, speakers, size, idle / DAY_NS))
-        return models
+    def contents(self) -> list[inventory.StoredModel]:
+        """The models that have features here."""
+        return inventory.take_inventory(self.root).models()
+
+    def size(self) -> int:
+        """The bytes of all our files here."""
+        return sum(file.stamp.size for file in inventory.take_inventory(self.root).ours)
 
     def prune(
         self, names: list[str], unused_days: float | None = None, everything: bool = False
     ) -> int:
-        """Delete these models' features, and writes abandoned a day ago. Gives the bytes freed."""
-        models = self.contents()
-        doomed = {m.key for m in models if unused_days is not None and m.idle_days >= unused_days}
-        for name in names:
-            if not (named := {m.key for m in models if name in (m.name, m.key, m.key[:8])}):
-                raise BadInput(
-                    f"the store has no '{name}'. {suggest(name, [m.name for m in models])}"
-                )
-            doomed |= named
-        freed = 0
-        for location, stamp in self.root.files(recursive=True).items():
-            is_old = time.time_ns() - stamp.modified_ns > DAY_NS
-            if (
-                everything
-                or location.parent.name in doomed
-                or (is_old and location.name.endswith(PARTIAL_SUFFIX))
-            ):
-                location.delete()
-                freed += stamp.size
-        return freed
+        """Delete the features of the named or unused models, or all our files. Gives bytes freed."""
+        return inventory.prune(self.root, names, unused_days, everything)

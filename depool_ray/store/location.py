@@ -1,6 +1,5 @@
 """One interface to files in folders and buckets: atomic writes, and patience with outages."""
 
-import errno
 import io
 import os
 import posixpath
@@ -11,37 +10,29 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 from urllib.parse import urlsplit
-
-from pyarrow import fs
 
 from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.screen import warn
+from depool_ray.store import disk
+from depool_ray.store.entries import PARTIAL_SUFFIX, Entry, Stamp, Version
+
+if TYPE_CHECKING:
+    from depool_ray.store.bucket import Bucket
 
 T = TypeVar("T")
 CHUNK_BYTES = 8 << 20
-PARTIAL_SUFFIX = ".partial"
-PERMANENT_BUCKET_ERRORS = (
-    "ACCESS_DENIED",
-    "NO_SUCH_BUCKET",
-    "INVALID_ACCESS",
-    "SIGNATURE",
-    "PERMISSION_DENIED",
-    "UNAUTHENTICATED",
-)
+FIRST_PAUSE_SECONDS = 0.5
+LONGEST_PAUSE_SECONDS = 10
+
+# Workers replace this, so that the driver's terminal says what they are waiting for.
+on_wait: Callable[[str], None] = warn
+_buckets_named: set[str] = set()
 
 
-class Stamp(NamedTuple):
-    """What tells, without reading a file, that it has not changed."""
-
-    size: int
-    modified_ns: int
-
-
-@cache
-def _filesystem(bucket: str) -> fs.FileSystem:
-    return fs.FileSystem.from_uri(bucket)[0] if bucket else fs.LocalFileSystem()
+class AccessRefused(BadInput, PermissionError):
+    """A disk or bucket refuses us for a reason that waiting will not mend."""
 
 
 @dataclass(frozen=True, order=True)
@@ -56,166 +47,197 @@ class Location:
         """A path or URI as typed. Relative paths start from `base`, or the working folder."""
         text = os.fspath(text).strip()
         if "://" in text:
-            url = urlsplit(text)
-            if url.scheme not in ("s3", "gs") or not url.netloc:
-                raise BadInput(f"{text}: use a path, or an s3:// or gs:// URI.")
-            if "@" in url.netloc:
-                raise BadInput("Give bucket credentials through the environment, not in the URI.")
-            bucket = f"{url.scheme}://{url.netloc}" + f"?{url.query}" * bool(url.query)
-            return cls(posixpath.normpath(url.netloc + url.path), bucket)
+            return cls._parse_uri(text)
         text = os.path.expanduser(text.replace("\\", "/"))
-        if base is None or os.path.isabs(text):
-            return cls(Path(os.path.abspath(text)).as_posix())
-        return base / text
+        if os.path.isabs(text):
+            return cls("/") / text
+        return (base or cls(os.getcwd())) / text
+
+    @classmethod
+    def _parse_uri(cls, text: str) -> "Location":
+        url = urlsplit(text)
+        if url.scheme not in ("s3", "gs") or not url.netloc:
+            raise BadInput(f"{text}: use a path, or an s3:// or gs:// URI.")
+        if "@" in url.netloc:
+            raise BadInput("Give bucket credentials through the environment, not in the URI.")
+        bucket = url._replace(path="", fragment="").geturl()
+        if bucket not in _buckets_named:
+            # Workers are handed their locations and parse none, so they wait for any outage.
+            _buckets_named.add(bucket)
+            _bucket(bucket).is_untried = True
+        return cls(posixpath.normpath(url.netloc + url.path), bucket)
 
     def __truediv__(self, name: str) -> "Location":
-        return replace(self, path=posixpath.normpath(f"{self.path.rstrip('/')}/{name}"))
+        if self.bucket:
+            return replace(self, path=posixpath.normpath(f"{self.path}/{name}"))
+        return replace(self, path=disk.join(self.path, name))
 
     def __str__(self) -> str:
         if not self.bucket:
             return self.path
         url = urlsplit(self.bucket)
-        return f"{url.scheme}://{self.path}" + f"?{url.query}" * bool(url.query)
+        if url.query:
+            return f"{url.scheme}://{self.path}?{url.query}"
+        return f"{url.scheme}://{self.path}"
 
     @property
     def name(self) -> str:
+        """The last part of the path."""
         return posixpath.basename(self.path)
 
     @property
     def parent(self) -> "Location":
+        """The folder that holds it."""
         return replace(self, path=posixpath.dirname(self.path))
 
     def relative_to(self, folder: "Location") -> str:
+        """Its path from `folder`."""
         return posixpath.relpath(self.path, folder.path)
 
     def check_reachable(self) -> None:
-        """The first contact does not wait: a wrong bucket name should fail at once."""
+        """Raise BadInput if it cannot be looked at. It need not exist."""
         try:
-            _filesystem(self.bucket).get_file_info(self.path)
-        except (OSError, ValueError) as error:
-            fix = "Check the name, your permissions and, for a bucket, your credentials."
-            raise BadInput(f"{self} cannot be reached ({describe(error)}). {fix}") from error
+            self._entry()
+        except BadInput:
+            raise
+        except OSError as error:
+            raise BadInput(f"{self} cannot be reached ({describe(error)}).") from error
 
     def check_writable(self) -> None:
-        self.check_reachable()
-        probe = self / f"{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
+        """Raise BadInput if no file can be written in this folder."""
+        test_file = self / f"{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
         try:
-            probe.write(b"")
+            self._patiently(lambda: self._files.write(test_file.path, [b""]), "written to")
+        except BadInput:
+            raise
         except OSError as error:
             fix = "Choose another place."
             raise BadInput(f"{self} cannot be written to ({describe(error)}). {fix}") from error
-        probe.delete()
+        test_file.delete()
 
     def is_folder(self) -> bool:
-        return self._info().type == fs.FileType.Directory
+        """Whether it exists and is a folder, or a link to one."""
+        entry = self._entry()
+        return entry is not None and entry.is_folder
+
+    def is_link(self) -> bool:
+        """Whether it is a symbolic link."""
+        return not self.bucket and os.path.islink(self.path)
 
     def stamp(self) -> Stamp | None:
-        """None where there is no such file."""
-        info = self._info()
-        return Stamp(info.size, info.mtime_ns) if info.is_file else None
+        """The file's size and time, or None if there is no such file."""
+        entry = self._entry()
+        return entry.stamp if entry else None
+
+    def version(self) -> Version | None:
+        """What tells, without reading the file, whether it has changed. None if it is missing."""
+        return self._patiently(lambda: self._files.version(self.path))
 
     def files(self, recursive: bool = False) -> "dict[Location, Stamp]":
-        return {
-            replace(self, path=info.path): Stamp(info.size, info.mtime_ns)
-            for info in self._list(recursive)
-            if info.is_file
-        }
+        """The files in this folder. A missing folder has none."""
+        files = {}
+        for entry in self._entries(recursive):
+            if entry.stamp is not None:
+                files[replace(self, path=entry.path)] = entry.stamp
+        return files
 
     def children(self) -> "list[Location]":
-        return sorted(replace(self, path=info.path) for info in self._list(recursive=False))
+        """The files and folders in this folder, sorted by name."""
+        return sorted(replace(self, path=entry.path) for entry in self._entries(recursive=False))
 
     def read(self) -> bytes:
-        def read() -> bytes:
-            with _filesystem(self.bucket).open_input_stream(self.path, compression=None) as stream:
-                return stream.read()
+        """The whole file."""
+        return self._with_file(lambda file: file.read())
 
-        return self._patiently(read)
+    def read_parts(self, read: Callable[[BinaryIO], T]) -> T:
+        """Call `read` on the open file, in which it may seek. An outage calls it again."""
+        return self._with_file(read, seekable=True)
 
     def scan(self, consume: Callable[[Iterator[bytes]], T]) -> T:
         """Pass the file through `consume` in chunks. An outage starts it again."""
-
-        def scan() -> T:
-            with _filesystem(self.bucket).open_input_stream(self.path, compression=None) as stream:
-                return consume(iter(lambda: stream.read(CHUNK_BYTES), b""))
-
-        return self._patiently(scan)
+        return self._with_file(lambda file: consume(iter(lambda: file.read(CHUNK_BYTES), b"")))
 
     def for_decoder(self) -> str | BinaryIO:
-        """What a decoder opens. Decoders take a network error for a damaged file, so an object
-        is fetched first; into memory, so that no copy of a recording lands on a disk."""
-        return io.BytesIO(self.read()) if self.bucket else self.path
+        """What an audio decoder opens: a path, or else a file object."""
+        if self.bucket:
+            # Decoders take a network error for a damaged file, so the object is fetched first.
+            # It stays in memory, so that no copy of a recording lands on a disk.
+            return io.BytesIO(self.read())
+        if not self.path.isprintable():  # decoders refuse a name that is not UTF-8
+            return self._files.open(self.path)
+        return self.path
 
     def write(self, *parts: bytes | memoryview) -> None:
-        """Readers see the old file or the whole new one, whoever else is writing."""
-        self._patiently(lambda: (self._upload if self.bucket else self._replace)(parts))
+        """Write the parts as one file. Readers see the old file or the whole new one."""
+        self._patiently(lambda: self._files.write(self.path, parts), "written")
 
     def delete(self) -> None:
-        def delete() -> None:
-            try:
-                _filesystem(self.bucket).delete_file(self.path)
-            except FileNotFoundError:
-                return
-
-        self._patiently(delete)
+        """Delete the file, if it exists."""
+        try:
+            self._patiently(lambda: self._files.delete(self.path), "deleted")
+        except FileNotFoundError:
+            return
 
     def free_bytes(self) -> int | None:
-        """None for a bucket, which does not fill."""
+        """The room left on its disk, or None for a bucket, which does not fill."""
         return None if self.bucket else shutil.disk_usage(self._nearest_existing()).free
 
     def device(self) -> int | None:
+        """The number of its disk, or None for a bucket."""
         return None if self.bucket else self._nearest_existing().stat().st_dev
 
+    @property
+    def _files(self) -> "disk.Disk | Bucket":
+        return _bucket(self.bucket) if self.bucket else disk.Disk()
+
     def _nearest_existing(self) -> Path:
-        return next(path for path in (Path(self.path), *Path(self.path).parents) if path.exists())
+        path = Path(self.path)
+        while not path.exists():
+            path = path.parent
+        return path
 
-    def _info(self) -> fs.FileInfo:
-        return self._patiently(lambda: _filesystem(self.bucket).get_file_info(self.path))
+    def _entry(self) -> Entry | None:
+        return self._patiently(lambda: self._files.entry(self.path))
 
-    def _list(self, recursive: bool) -> list[fs.FileInfo]:
+    def _entries(self, recursive: bool) -> list[Entry]:
         if not self.is_folder():
             return []
-        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
-        return self._patiently(lambda: _filesystem(self.bucket).get_file_info(selector))
+        return self._patiently(lambda: self._files.entries(self.path, recursive))
 
-    def _upload(self, parts: tuple[bytes | memoryview, ...]) -> None:
-        # An object appears only when its upload is complete.
-        with _filesystem(self.bucket).open_output_stream(self.path, compression=None) as stream:
-            for part in parts:
-                stream.write(part)
+    def _with_file(self, use: Callable[[BinaryIO], T], seekable: bool = False) -> T:
+        def open_and_use() -> T:
+            with self._files.open(self.path, seekable) as file:
+                return use(file)
 
-    def _replace(self, parts: tuple[bytes | memoryview, ...]) -> None:
-        partial = Path(f"{self.path}.{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                file.writelines(parts)
-            partial.replace(self.path)
-        finally:
-            partial.unlink(missing_ok=True)
+        return self._patiently(open_and_use)
 
-    def _patiently(self, action: Callable[[], T]) -> T:
-        started, pause = time.monotonic(), 0.5
+    def _patiently(self, action: Callable[[], T], verb: str = "read") -> T:
+        """Do the action, waiting for an outage to end or a full disk to be cleared."""
+        started = time.monotonic()
+        pause = FIRST_PAUSE_SECONDS
         while True:
             try:
+                if self.bucket:
+                    _bucket(self.bucket).make_first_contact()
                 return action()
             except OSError as error:
-                if not self._may_pass(error):
+                trouble = self._files.diagnose(error)
+                if trouble is None:
                     raise
-                trouble = f"{self} is unavailable ({describe(error)})"
+                if trouble.fix:
+                    message = f"{self} cannot be {verb} ({trouble.cause}). {trouble.fix}"
+                    raise AccessRefused(message) from error
+                message = f"{self} is unavailable ({trouble.cause})"
                 if time.monotonic() - started >= float(os.getenv("DEPOOL_RAY_PATIENCE", "600")):
-                    raise StorageUnavailable(trouble) from error
-                if pause == 0.5:
-                    on_wait(f"{trouble}. Waiting for it.")
-                time.sleep(pause)
-                pause = min(2 * pause, 10)
-
-    def _may_pass(self, error: OSError) -> bool:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return True
-        if not self.bucket or isinstance(error, FileNotFoundError | PermissionError):
-            return False
-        return not any(code in str(error) for code in PERMANENT_BUCKET_ERRORS)
+                    raise StorageUnavailable(message) from error
+            if pause == FIRST_PAUSE_SECONDS:
+                on_wait(f"{message}. Waiting for it.")
+            time.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
 
-# Workers replace this, so that the driver's terminal says what they are waiting for.
-on_wait: Callable[[str], None] = warn
+@cache
+def _bucket(uri: str) -> "Bucket":
+    from depool_ray.store.bucket import Bucket  # pyarrow is slow to import
+
+    return Bucket(uri)

@@ -8,7 +8,7 @@ import io
 import json
 import os
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypedDict
 
 import numpy as np
 import xxhash
@@ -16,14 +16,27 @@ import xxhash
 from depool_ray.keys import key_of
 from depool_ray.store.location import CHUNK_BYTES, Location
 
-LENGTH_BYTES, DIGEST_BYTES = 4, 16
+LENGTH_BYTES = 4
+DIGEST_BYTES = 16
+MAX_NOTE_BYTES = 4096
+
+
+class Note(TypedDict, total=False):
+    """What a feature file says of itself. `model` and `source` are the keys that name it."""
+
+    format: int
+    model: str
+    source: str
+    cut: bool
+    """For a text, whether it was longer than the limit on tokens."""
 
 
 class Damaged(Exception):
     """A stored file is missing, truncated or altered."""
 
 
-def write_array(location: Location, array: np.ndarray, note: dict[str, Any]) -> None:
+def write_array(location: Location, array: np.ndarray, note: Note) -> None:
+    """Write the array as a .npy file, followed by the note and the checksum."""
     array = np.ascontiguousarray(array)
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
@@ -37,33 +50,51 @@ def write_array(location: Location, array: np.ndarray, note: dict[str, Any]) -> 
 
 
 def verify_array(file: BinaryIO) -> None:
+    """Read the whole file, and raise Damaged unless it matches its checksum."""
     digest = xxhash.xxh3_128()
     remaining = file.seek(0, os.SEEK_END) - DIGEST_BYTES
     file.seek(0)
-    while remaining > 0 and (chunk := file.read(min(remaining, CHUNK_BYTES))):
+    while remaining > 0:
+        chunk = file.read(min(remaining, CHUNK_BYTES))
+        if not chunk:
+            break
         digest.update(chunk)
         remaining -= len(chunk)
     if file.read() != digest.digest():
         raise Damaged("the checksum does not match")
 
 
-def map_array(path: str) -> tuple[np.ndarray, dict[str, Any]]:
+def read_note(file: BinaryIO) -> Note:
+    """The note at the end of a sealed array. Raises Damaged if the file has none."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - MAX_NOTE_BYTES))
+    tail = file.read()[:-DIGEST_BYTES]
+    length = int.from_bytes(tail[-LENGTH_BYTES:], "little")
+    try:
+        note: Note = json.loads(tail[-LENGTH_BYTES - length : -LENGTH_BYTES])
+    except ValueError as error:
+        raise Damaged("it has no note") from error
+    if not isinstance(note, dict):
+        raise Damaged("it has no note")
+    return note
+
+
+def map_array(path: str) -> tuple[np.ndarray, Note]:
     """A verified file's array and note. Processes that map one file share its memory."""
     with open(path, "rb") as file:
-        file.seek(-LENGTH_BYTES - DIGEST_BYTES, os.SEEK_END)
-        length = int.from_bytes(file.read(LENGTH_BYTES), "little")
-        file.seek(-LENGTH_BYTES - length, os.SEEK_CUR)
-        note = json.loads(file.read(length))
+        note = read_note(file)
     # Copy-on-write, since torch refuses read-only memory. Nothing writes to it.
     return np.load(path, mmap_mode="c"), note
 
 
 def write_record(location: Location, content: dict[str, Any]) -> None:
+    """Write `content` as JSON, together with its digest."""
     record = {"digest": key_of(content), "content": content}
     location.write(json.dumps(record, separators=(",", ":")).encode())
 
 
 def read_record(location: Location) -> dict[str, Any]:
+    """The content of a sealed record. Raises Damaged if it is missing or was altered."""
     try:
         record = json.loads(location.read())
         if record["digest"] == key_of(record["content"]):
@@ -74,6 +105,8 @@ def read_record(location: Location) -> dict[str, Any]:
 
 
 def file_digest(location: Location) -> str:
+    """The digest of a file's whole content."""
+
     def digest(chunks: Iterator[bytes]) -> str:
         state = xxhash.xxh3_128()
         for chunk in chunks:

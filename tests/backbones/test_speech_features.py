@@ -11,7 +11,7 @@ import transformers
 from benchmarks.reference import stock_features
 from depool_ray.audio.decode import Undecodable, read_clips
 from depool_ray.audio.windows import Span
-from depool_ray.backbones import embedder as embedder_module
+from depool_ray.backbones import precision
 from depool_ray.backbones.embedder import SpeechEmbedder, batch_for
 from depool_ray.backbones.registry import Resolver
 from depool_ray.backbones.stream import embed_speakers
@@ -103,7 +103,7 @@ def test_reduced_precision_is_compared_with_fp32_on_the_first_batch(checkpoints,
     model, clips = encoder(checkpoints(name)), some_clips()
     error = worst_layer_error(SpeechEmbedder(model, "bf16")(clips), SpeechEmbedder(model)(clips))
     assert 1e-5 < error < 0.05
-    monkeypatch.setitem(embedder_module.TOLERANCE, "bf16", 1e-6)
+    monkeypatch.setitem(precision.TOLERANCE, "bf16", 1e-6)
     with pytest.raises(BadInput, match=r"in bf16 is off by .* in layer \d"):
         SpeechEmbedder(model, "bf16")(clips)
 

@@ -1,0 +1,90 @@
+"""What a backbone is made of. These records are stored in a run, and import no model code."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from depool_ray.grid.schema import Kind
+from depool_ray.usercode import UserClass
+
+Strategy = Literal["classifier", "average"]
+WAV2VEC_FAMILIES = ("wav2vec2", "wavlm", "hubert", "data2vec-audio")
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """One frozen model. `revision`, `layers` and `dim` are None until its configuration is seen.
+
+    A run that stores no value for a field was made with the field's default.
+    """
+
+    name: str
+    family: str
+    """A speech architecture, or `mfcc`, `egemaps`, `table`, `text` or `user`."""
+    location: str = ""
+    """Of the checkpoint: a hub id, or a folder's absolute path."""
+    revision: str | None = None
+    layers: int | None = None
+    dim: int | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+    code: UserClass | None = None
+    normalize: bool = True
+    """Whether each clip is scaled to zero mean and unit variance, or keeps its recorded level."""
+    asr_finetuned: bool | None = None
+    """Whether the checkpoint was trained to transcribe speech. None if unknown or not a model."""
+    table: str = ""
+    """The path or URI of a table of features that were made elsewhere."""
+
+    @property
+    def kind(self) -> Kind:
+        """Which heads fit its features. A table's rows stand for clips."""
+        return "text" if self.family == "text" else "speech"
+
+    @property
+    def reads(self) -> Literal["audio", "text", "table"]:
+        """What its features are made from."""
+        if self.family == "text":
+            return "text"
+        if self.family == "table":
+            return "table"
+        return "audio"
+
+    @property
+    def is_neural(self) -> bool:
+        """Whether it is a network, for which a reduced precision means something."""
+        return self.family not in ("mfcc", "egemaps", "table")
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Whether extraction can run on a GPU."""
+        return self.family not in ("egemaps", "table")
+
+    @property
+    def needs_standardizing(self) -> bool:
+        """Whether its columns have units of their own, so that no head can learn from them raw."""
+        return self.family in ("egemaps", "table")
+
+    @property
+    def weight_bytes(self) -> int:
+        """An estimate: twelve square matrices a layer, and the embeddings or front end."""
+        if not self.location:
+            return 0
+        return 4 * (12 * (self.layers or 25) * (self.dim or 1024) ** 2 + 30_000_000)
+
+    def key(self, precision: str, max_tokens: int) -> str:
+        from depool_ray.backbones.spec import FeatureSpec
+
+        return FeatureSpec(self, precision, max_tokens).key  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """What a grid names under `backbones`: one encoder, or an ensemble of text encoders."""
+
+    name: str
+    encoders: tuple[Encoder, ...]
+    strategy: Strategy = "classifier"
+
+    @property
+    def kind(self) -> Kind:
+        """Which heads fit its features."""
+        return self.encoders[0].kind

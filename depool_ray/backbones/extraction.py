@@ -1,0 +1,115 @@
+"""Sources in, features out. This is the one place where audio, text and tables part ways."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Protocol
+
+from depool_ray.audio.decode import Undecodable
+from depool_ray.audio.measure import load_measurements, measure, save_measurement
+from depool_ray.audio.windows import Span, spans_key
+from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
+from depool_ray.store.changes import ChangeGuard, FileChanged
+from depool_ray.store.features import FeatureRef, FeatureStore
+
+
+class FeatureExtractor(Protocol):
+    """A loaded model that turns sources into features."""
+
+    def extract(
+        self, sources: Sequence[Source], to_measure: Collection[FeatureRef] = ()
+    ) -> Iterator[Extracted]:
+        """Yield one result for each source, in the order in which they are finished.
+
+        The audio of the sources in `to_measure` is also measured, while it is being decoded.
+        """
+
+
+def load_extractor(
+    spec: FeatureSpec, device: str = "cpu", gpu_share: float = 1, decoders: int = 1
+) -> FeatureExtractor:
+    """Load the spec's model onto the device. `decoders` is the number of threads that read audio."""
+    if spec.encoder.reads == "table":
+        return TableExtractor()
+    if spec.encoder.reads == "text":
+        return TextExtractor(spec, device)
+    from depool_ray.backbones.speech import SpeechExtractor  # imports torch
+
+    return SpeechExtractor(spec, device, gpu_share, decoders)
+
+
+def extract_into(
+    store: FeatureStore, extractor: FeatureExtractor, sources: Sequence[Source]
+) -> Iterator[Extracted]:
+    """Extract the sources, and yield each result once it is stored.
+
+    Audio that the store has no measurement of is measured on the way.
+    """
+    with_audio = [source.ref for source in sources if source.spans]
+    measured = load_measurements(store, [ref.source for ref in with_audio])
+    unmeasured = {ref for ref in with_audio if ref.source not in measured}
+    for result in extractor.extract(sources, unmeasured):
+        store_result(store, result)
+        yield result
+
+
+def measure_into(store: FeatureStore, examples: Iterable[Sequence[Span]]) -> bool:
+    """Measure each example's spans and store the result, without extracting any features.
+
+    Gives False if a recording did not decode or has changed: the grid needs planning again.
+    """
+    guard = ChangeGuard()
+    all_measured = True
+    for spans in examples:
+        digests = {span.audio: span.digest for span in spans}
+        try:
+            with ExitStack() as stack:
+                for audio, digest in digests.items():
+                    stack.enter_context(guard.unchanged(audio, digest))
+                measurement = measure(spans)
+            save_measurement(store, spans_key(spans), measurement)
+        except Undecodable as failure:
+            store.mark_undecodable(failure.span.digest, failure.cause)
+            all_measured = False
+        except FileChanged:
+            all_measured = False
+    return all_measured
+
+
+def store_result(store: FeatureStore, result: Extracted) -> None:
+    """Store an example's measurement and features, or else which recordings do not decode."""
+    for failure in result.failures:
+        if isinstance(failure, Undecodable):
+            store.mark_undecodable(failure.span.digest, failure.cause)
+    if result.measurement is not None:
+        save_measurement(store, result.source.ref.source, result.measurement)
+    if result.features is not None:
+        store.write(result.source.ref, result.features, **result.note)
+
+
+class TextExtractor:
+    """Gives the states of each text's tokens, and notes whether the text was `cut`."""
+
+    def __init__(self, spec: FeatureSpec, device: str) -> None:
+        from depool_ray.backbones.embedder import TextEmbedder  # imports torch
+
+        self.embedder = TextEmbedder(spec.encoder, spec.max_tokens, spec.precision, device)
+
+    def extract(
+        self, sources: Sequence[Source], to_measure: Collection[FeatureRef] = ()
+    ) -> Iterator[Extracted]:
+        """Yield `[1, tokens, dim]` for each source."""
+        for source in sources:
+            states, cut = self.embedder(source.text)
+            yield Extracted(source, states, {"cut": cut})
+
+
+class TableExtractor:
+    """Takes features that were made elsewhere as they are. Each row stands for a clip."""
+
+    def extract(
+        self, sources: Sequence[Source], to_measure: Collection[FeatureRef] = ()
+    ) -> Iterator[Extracted]:
+        """Yield `[1, rows, columns]` for each source."""
+        for source in sources:
+            assert source.rows is not None
+            yield Extracted(source, source.rows[None])

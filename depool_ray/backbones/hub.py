@@ -1,0 +1,124 @@
+"""Files of the Hugging Face Hub: those that this machine has, and downloading the others."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from depool_ray.errors import BadInput, describe
+
+CONFIG = "config.json"
+PREPROCESSOR = "preprocessor_config.json"
+REFUSALS = (401, 403, 429)
+
+
+def cached_file(hub_id: str, name: str, revision: str) -> Path | None:
+    """The path of a file that was downloaded before, in a folder named for its commit."""
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        path = try_to_load_from_cache(hub_id, name, revision=revision)
+    except ValueError as error:
+        raise BadInput(f"'{hub_id}' is neither a folder nor a valid hub id.") from error
+    except PermissionError as error:
+        raise BadInput(f"'{hub_id}' cannot be looked up: {_cause(hub_id, error)}") from error
+    return Path(path) if isinstance(path, str) else None
+
+
+def download_config(hub_id: str, revision: str) -> Path:
+    """Download config.json and give its path. Raises BadInput with the hub's reason."""
+    from huggingface_hub import hf_hub_download
+
+    with _explained(hub_id):
+        _raise_if_refused(hub_id, CONFIG, revision)
+        return Path(hf_hub_download(hub_id, CONFIG, revision=revision))
+
+
+def download_preprocessor(hub_id: str, commit: str) -> None:
+    """Download the preprocessor's settings, if the checkpoint has any and the hub is in reach."""
+    import huggingface_hub
+
+    if huggingface_hub.try_to_load_from_cache(hub_id, PREPROCESSOR, revision=commit):
+        return
+    with suppress(Exception):  # a checkpoint that is here must also work with no network
+        _ask_once(hub_id, PREPROCESSOR, commit)
+        huggingface_hub.hf_hub_download(hub_id, PREPROCESSOR, revision=commit)
+
+
+def file_names(hub_id: str, revision: str) -> list[str]:
+    """The names of the files at the top of the repository."""
+    from huggingface_hub import list_repo_files
+
+    with _explained(hub_id):
+        return [name for name in list_repo_files(hub_id, revision=revision) if "/" not in name]
+
+
+def download(hub_id: str, revision: str, names: Iterable[str]) -> None:
+    """Download these files, in order. Raises BadInput with the hub's reason."""
+    from huggingface_hub import hf_hub_download
+
+    with _explained(hub_id):
+        for name in names:
+            _raise_if_refused(hub_id, name, revision)
+            hf_hub_download(hub_id, name, revision=revision)
+
+
+def _ask_once(hub_id: str, name: str, revision: str) -> None:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    get_hf_file_metadata(hf_hub_url(hub_id, name, revision=revision))
+
+
+def _raise_if_refused(hub_id: str, name: str, revision: str) -> None:
+    """A download would sit out a rate limit for many minutes, and say nothing."""
+    try:
+        _ask_once(hub_id, name, revision)
+    except Exception as error:
+        if _status(error) in REFUSALS:
+            raise
+
+
+@contextmanager
+def _explained(hub_id: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub's client raises its HTTP library's errors too
+        cause = _cause(hub_id, error)
+        raise BadInput(f"the model '{hub_id}' cannot be fetched: {cause}") from error
+
+
+def _cause(hub_id: str, error: BaseException) -> str:
+    """Why the download failed, and what to do about it."""
+    from huggingface_hub import errors
+
+    # The client wraps most answers in "check your connection".
+    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
+        error = error.__cause__
+    status = _status(error)
+    log_in = "log in with `hf auth login`, or set HF_TOKEN"
+    if isinstance(error, errors.GatedRepoError):
+        return f"it is gated. Accept its terms at huggingface.co/{hub_id}, then {log_in}."
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return f"the hub has no such model, or it is private. Check the name, or {log_in}."
+    if isinstance(error, errors.RevisionNotFoundError):
+        return "the hub has no such revision of it. Check what follows the @."
+    if status == 401:
+        return f"the hub did not accept your token (401). Make a new one, then {log_in}."
+    if status == 403:
+        return (
+            "the hub, or a proxy on the way, denied access (403 Forbidden). Check that your "
+            "token may read this model, and that your network allows the hub."
+        )
+    if status == 429:
+        return f"the hub's rate limit was hit (429 Too Many Requests). Wait a while, or {log_in}."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Set HF_HOME to a folder that you can write."
+    return (
+        f"{describe(error)[:160].rstrip('.')}. Check the name and the network. For a site with "
+        "no internet, see `depool-ray fetch --help`."
+    )
+
+
+def _status(error: BaseException) -> int | None:
+    from huggingface_hub.errors import HfHubHTTPError
+
+    return error.response.status_code if isinstance(error, HfHubHTTPError) else None

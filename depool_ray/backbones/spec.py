@@ -1,0 +1,138 @@
+"""Everything that determines a feature file, and the keys that name it. Imports no model code."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xxhash
+
+from depool_ray.audio.windows import Clipping, Span, spans_key
+from depool_ray.backbones.encoder import Encoder
+from depool_ray.errors import BadInput
+from depool_ray.grid.schema import Precision
+from depool_ray.keys import key_of
+from depool_ray.store.features import FeatureRef
+from depool_ray.store.sealed import Note
+
+if TYPE_CHECKING:
+    from depool_ray.audio.decode import Undecodable
+    from depool_ray.audio.measure import Measurement
+    from depool_ray.store.changes import FileChanged
+
+# Format 1's keys leave these settings of an encoder out while they have these values. Never change
+# a value: stored features would then be taken for something else.
+FORMAT_1_DEFAULTS = {"normalize": True}
+
+FLOAT_BYTES = 4
+TOKENS_PER_WORD = 1.5
+WHISPER_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Source:
+    """What one example's features are made from: spans of audio, a text, or rows of a table."""
+
+    ref: FeatureRef
+    spans: tuple[Span, ...] = ()
+    text: str = ""
+    size: int = 0
+    """The bytes that its features will take, as far as they are known."""
+    rows: np.ndarray | None = field(default=None, compare=False)
+
+    @property
+    def units(self) -> int:
+        """The work that it takes: its clips, or one for a text or a table's rows."""
+        return sum(span.clips for span in self.spans) or 1
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """An encoder with the settings that it runs under. Raises BadInput if they do not suit it."""
+
+    encoder: Encoder
+    precision: Precision = "fp32"
+    max_tokens: int = 128
+    """Where a text is cut. It means nothing for speech."""
+    clipping: Clipping = field(default_factory=Clipping)
+
+    def __post_init__(self) -> None:
+        if self.encoder.family == "whisper" and self.clipping.seconds > WHISPER_SECONDS:
+            raise BadInput(
+                f"'{self.encoder.name}' hears at most {WHISPER_SECONDS} s at a time, and "
+                f"clips.seconds is {self.clipping.seconds:g}. Lower it."
+            )
+
+    @property
+    def key(self) -> str:
+        """The digest of the model's side. The clipping is in the key of each source."""
+        encoder = self.encoder
+        parts: list[object] = [
+            encoder.family,
+            encoder.revision or encoder.location,
+            encoder.args,
+            self.precision if encoder.is_neural else "fp32",
+            self.max_tokens if encoder.reads == "text" else None,
+        ]
+        for name, default in FORMAT_1_DEFAULTS.items():
+            value = getattr(encoder, name)
+            if value != default:
+                parts.append({name: value})
+        return key_of(*parts)
+
+    def source(
+        self,
+        spans: Sequence[Span] = (),
+        text: str = "",
+        words: int = 0,
+        rows: np.ndarray | None = None,
+    ) -> Source:
+        """Pick what this encoder reads from all that an example has, and key it.
+
+        `words` counts those of `text`. `rows` are the example's `[rows, columns]` of a table.
+        """
+        row_bytes = FLOAT_BYTES * (self.encoder.dim or 0)
+        if self.encoder.reads == "text":
+            tokens = min(self.max_tokens, int(TOKENS_PER_WORD * words) + 2)
+            return Source(FeatureRef(self.key, key_of(text)), text=text, size=tokens * row_bytes)
+
+        if self.encoder.reads == "table":
+            values = np.ascontiguousarray(rows, np.float32)
+            content = key_of(values.shape, xxhash.xxh3_128_hexdigest(values.tobytes()))
+            return Source(FeatureRef(self.key, content), size=values.nbytes, rows=values)
+
+        used = tuple(span for span in spans if span.clips)
+        clips = sum(span.clips for span in used)
+        size = clips * (self.encoder.layers or 0) * row_bytes
+        return Source(FeatureRef(self.key, spans_key(spans)), spans=used, size=size)
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """One frozen model, and the examples to pass through it."""
+
+    spec: FeatureSpec
+    sources: dict[FeatureRef, Source] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        """The key of the spec, which names the store's folder for these features."""
+        return self.spec.key
+
+    @property
+    def encoder(self) -> Encoder:
+        """The spec's encoder."""
+        return self.spec.encoder
+
+
+@dataclass(frozen=True, eq=False)
+class Extracted:
+    """What came of one source."""
+
+    source: Source
+    features: np.ndarray | None
+    """`[layers, clips, dim]`, or None if there are failures."""
+    note: Note = field(default_factory=Note)
+    measurement: "Measurement | None" = None
+    failures: "tuple[Undecodable | FileChanged, ...]" = ()
+    """Its recordings that did not decode, or that are no longer the files that were planned."""

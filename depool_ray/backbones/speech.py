@@ -1,0 +1,156 @@
+"""Recordings in, features out: decoding runs ahead of the model, and batches fill across examples.
+
+Padding would change a clip's features, so a batch only ever holds clips of one length.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from depool_ray.audio.decode import Undecodable, read_clips
+from depool_ray.audio.measure import Measurement, Meter
+from depool_ray.audio.windows import Span
+from depool_ray.backbones.embedder import SpeechEmbedder
+from depool_ray.backbones.prefetch import prefetched
+from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
+from depool_ray.store.changes import ChangeGuard, FileChanged
+from depool_ray.store.features import FeatureRef
+
+# Each decoder runs this many blocks ahead. A block is at most 32 clips, or 6 MB at 3 s.
+BLOCKS_AHEAD = 16
+# Clips wait for others of their length until this many batches' worth are waiting in all.
+WAITING_BATCHES = 4
+
+
+@dataclass
+class _Progress:
+    """One example on its way through the model."""
+
+    source: Source
+    features: np.ndarray | None = None
+    embedded_clips: int = 0
+    failures: list[Undecodable | FileChanged] = field(default_factory=list)
+    measurement: Measurement | None = None
+
+
+class _Clips(NamedTuple):
+    """Consecutive clips of one example, `[clips, samples]`, from its clip number `first`."""
+
+    example: _Progress
+    first: int
+    samples: np.ndarray
+
+
+class _Batch(NamedTuple):
+    """Clips of one length for the model, and the examples whose decoding has ended before it."""
+
+    parts: list[_Clips]
+    samples: np.ndarray | None
+    decoded: list[_Progress]
+
+
+class SpeechExtractor:
+    """Extracts features from audio, with `decoders` examples being decoded at once."""
+
+    def __init__(self, spec: FeatureSpec, device: str, gpu_share: float, decoders: int) -> None:
+        self.embedder = SpeechEmbedder(spec.encoder, spec.precision, device, gpu_share)
+        self.normalize = spec.encoder.normalize
+        self.decoders = decoders
+        self.guard = ChangeGuard()
+
+    def extract(
+        self, sources: Sequence[Source], to_measure: Collection[FeatureRef] = ()
+    ) -> Iterator[Extracted]:
+        """Yield each source's result as it is finished, and measure those in `to_measure`."""
+        streams = (self._decode(source, source.ref in to_measure) for source in sources)
+        batches = self._batches(prefetched(streams, self.decoders, BLOCKS_AHEAD))
+        decoded: list[_Progress] = []
+        with closing(prefetched([batches], threads=1, depth=2)) as ready:
+            for batch in ready:
+                if batch.samples is not None:
+                    _share_out(self.embedder(batch.samples), batch.parts)
+                unfinished = []
+                for example in decoded + batch.decoded:
+                    if example.failures:
+                        yield Extracted(example.source, None, failures=tuple(example.failures))
+                    elif example.embedded_clips == example.source.units:
+                        yield Extracted(example.source, example.features, {}, example.measurement)
+                    else:
+                        unfinished.append(example)
+                decoded = unfinished
+
+    def _decode(self, source: Source, measured: bool) -> Generator[_Clips | _Progress, None, None]:
+        """Yield the example's clips, and then the example itself, to say that there are no more."""
+        example = _Progress(source)
+        meter = Meter() if measured else None
+        first = 0
+        for _, spans in groupby(source.spans, lambda span: span.audio):
+            try:
+                for block in self._read_recording(list(spans), meter):
+                    # After a failure the rest is still decoded, to find all bad recordings at once.
+                    if not example.failures:
+                        yield _Clips(example, first, block)
+                    first += len(block)
+            except (Undecodable, FileChanged) as failure:
+                example.failures.append(failure)
+        if meter and not example.failures:
+            example.measurement = meter.result()
+        yield example
+
+    def _read_recording(self, spans: list[Span], meter: Meter | None) -> Iterator[np.ndarray]:
+        with self.guard.unchanged(spans[0].audio, spans[0].digest):
+            yield from read_clips(spans, self.normalize, meter)
+
+    def _batches(
+        self, items: Generator[_Clips | _Progress, None, None]
+    ) -> Generator[_Batch, None, None]:
+        """Sort clips by length into full batches. What is left over goes in smaller ones."""
+        waiting: dict[int, list[_Clips]] = defaultdict(list)
+        with closing(items):
+            for item in items:
+                if isinstance(item, _Progress):
+                    yield _Batch([], None, [item])
+                    continue
+                yield from self._fill(waiting, item)
+                while sum(map(_count, waiting.values())) > WAITING_BATCHES * self.embedder.batch:
+                    # The shortest go first, so that full-length clips still fill their batch.
+                    yield _joined(waiting.pop(min(waiting)))
+        for parts in waiting.values():
+            yield _joined(parts)
+
+    def _fill(self, waiting: dict[int, list[_Clips]], clips: _Clips) -> Iterator[_Batch]:
+        """Add the clips to those of their length, and yield each batch that fills up."""
+        example, first, samples = clips
+        length = samples.shape[1]
+        while len(samples):
+            room = max(1, self.embedder.batch_at(length) - _count(waiting[length]))
+            waiting[length].append(_Clips(example, first, samples[:room]))
+            if len(samples) >= room:
+                yield _joined(waiting.pop(length))
+            first += room
+            samples = samples[room:]
+
+
+def _count(parts: Iterable[_Clips]) -> int:
+    return sum(len(part.samples) for part in parts)
+
+
+def _joined(parts: list[_Clips]) -> _Batch:
+    return _Batch(parts, np.concatenate([part.samples for part in parts]), [])
+
+
+def _share_out(rows: np.ndarray, parts: list[_Clips]) -> None:
+    """Put a batch's `[clips, layers, dim]` into each example's `[layers, clips, dim]`."""
+    _, layers, dim = rows.shape
+    for example, first, samples in parts:
+        if example.features is None:
+            example.features = np.empty((layers, example.source.units, dim), np.float32)
+        count = len(samples)
+        example.features[:, first : first + count] = rows[:count].swapaxes(0, 1)
+        example.embedded_clips += count
+        rows = rows[count:]

@@ -56,5 +56,5 @@ class EGeMaps(nn.Module):
         samples = clips.numpy().clip(-1, LARGEST_16_BIT_SAMPLE)
         with warnings.catch_warnings(action="ignore"):
             rows = [self.smile(clip, RATE).reshape(1, -1) for clip in samples]
-        # Its own value for a functional that a clip does not define, such as pitch in silence, is 0.
+        # openSMILE itself gives 0 for what a clip does not define, such as pitch in silence.
         return torch.from_numpy(np.nan_to_num(np.stack(rows), nan=0, posinf=0, neginf=0))

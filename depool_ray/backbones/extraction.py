@@ -27,7 +27,7 @@ class FeatureExtractor(Protocol):
 def load_extractor(
     spec: FeatureSpec, device: str = "cpu", gpu_share: float = 1, decoders: int = 1
 ) -> FeatureExtractor:
-    """Load the spec's model onto the device. `decoders` is the number of threads that read audio."""
+    """Load the spec's model onto the device. `decoders` threads will read audio for it."""
     if spec.encoder.reads == "table":
         return TableExtractor()
     if spec.encoder.reads == "text":

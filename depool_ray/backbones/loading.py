@@ -65,7 +65,7 @@ def load_tokenizer(encoder: Encoder) -> Any:
 
 
 def try_speech_model(encoder: Encoder, clipping: Clipping = DEFAULT_CLIPPING) -> tuple[int, int]:
-    """Try a user's backbone on the grid's longest and shortest clips. Gives its layers and width."""
+    """Try a user's backbone on the longest and shortest clips. Gives its layers and width."""
     model = load_speech_model(encoder)
     shape = _try_at_length(model, clipping.window_samples)
     if not clipping.keep_short:

@@ -124,6 +124,11 @@ class Extraction:
         """The spec's encoder."""
         return self.spec.encoder
 
+    @property
+    def unit(self) -> str:
+        """What its sources' `units` count, for a progress bar."""
+        return {"audio": "clips", "text": "texts", "table": "examples"}[self.encoder.reads]
+
 
 @dataclass(frozen=True, eq=False)
 class Extracted:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from depool_ray.backbones.loading import load_pretrained, load_tokenizer
 from depool_ray.backbones.encoder import Encoder
+from depool_ray.backbones.loading import load_pretrained, load_tokenizer
 from depool_ray.errors import BadInput
 
 

@@ -22,7 +22,7 @@ STORE_FORMAT = 1
 
 
 class FeatureRef(NamedTuple):
-    """Names one example's features: the key of the model and its settings, and that of the input."""
+    """Names one example's features, by the keys of the model and of what it read."""
 
     model: str
     source: str
@@ -107,5 +107,5 @@ class FeatureStore:
     def prune(
         self, names: list[str], unused_days: float | None = None, everything: bool = False
     ) -> int:
-        """Delete the features of the named or unused models, or all our files. Gives bytes freed."""
+        """Delete the named or unused models' features, or all our files. Gives the bytes freed."""
         return inventory.prune(self.root, names, unused_days, everything)

@@ -105,7 +105,7 @@ def test_a_run_opens_when_moved_and_a_newer_format_is_refused(study):
     expected = probabilities(study.run_serially())
     moved = shutil.copytree(study.out, study.folder / "moved", copy_function=shutil.copy)
     assert probabilities(open_run(moved)) == expected
-    write_record(Location.parse(moved / "plan.json"), {"format": 2})
+    write_record(Location.parse(moved / "plan.json"), {"format": 99})
     with pytest.raises(BadInput, match="Upgrade depool-ray"):
         open_run(moved)
 

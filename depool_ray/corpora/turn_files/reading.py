@@ -78,7 +78,13 @@ class _TurnFile:
         self.name = location.name
         self.problems: list[Problem] = []
         self.recordings: SegmentsByRecording = {}
-        parsed = _parse(location, encoding, time_unit, self.problems)
+        self.damage: tuple[str, ...] = ()
+        """Why it cannot be read. Kept, so that each of its recordings need not find out again."""
+        try:
+            parsed = _parse(location, encoding, time_unit, self.problems)
+        except BadInput as error:
+            self.damage = error.causes
+            return
         # The folder that all of them share may be that of another machine.
         paths = [_plain_path(recording) for recording in parsed]
         shared_folder = posixpath.commonprefix(paths).rfind("/") + 1
@@ -88,6 +94,8 @@ class _TurnFile:
             self.recordings[recording] = _in_order(segments)
 
     def segments_of(self, recording: str | None) -> list[Segment]:
+        if self.damage:
+            raise BadInput(*self.damage)
         # A file of one recording may call it anything: pyannote often writes `waveform`.
         if len(self.recordings) <= 1:
             return next(iter(self.recordings.values()), [])

@@ -1,14 +1,16 @@
 """The compiled scan and the GPU's packed route, against nn.GRU on one speaker at a time."""
 
+import importlib.util
 from copy import deepcopy
 
+import numba
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from depool_ray import make_head
-from depool_ray.heads.gru_kernels import tanh
+from depool_ray.heads.gru_kernels import compiled, tanh
 from depool_ray.heads.gru_scan import Packing, run_packed, run_scanned
 
 
@@ -48,3 +50,18 @@ def test_the_head_runs_in_other_precisions_too():
     with torch.autocast("cpu", torch.bfloat16):
         torch.testing.assert_close(head(z, mask).float(), expected, rtol=0, atol=0.02)
     torch.testing.assert_close(head.double()(z.double(), mask).float(), expected)
+
+
+def test_kernels_compile_where_numba_has_nowhere_to_keep_them(tmp_path, monkeypatch):
+    # A file in a folder's place stops writes as a read-only disk does, and stops root too.
+    (tmp_path / "__pycache__").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "__pycache__"))
+    monkeypatch.setenv("HOME", str(tmp_path / "__pycache__"))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    (tmp_path / "kernel.py").write_text("def double(x):\n    return 2 * x\n")
+    spec = importlib.util.spec_from_file_location("kernel", tmp_path / "kernel.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    with pytest.raises(RuntimeError, match="cannot cache"):
+        numba.njit(cache=True)(module.double)
+    assert compiled(module.double)(21) == 42

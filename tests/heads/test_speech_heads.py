@@ -10,7 +10,8 @@ from depool_ray import make_head
 from depool_ray.heads.registry import Head
 from depool_ray.training.recipe import Recipe
 from depool_ray.training.speech import SpeechLearner
-from tests.tiny import SPEECH_HEADS
+
+SPEECH_HEADS = list(reference.HEADS)
 
 
 def random_features(seed, lengths, layers=4, dim=300):
@@ -30,7 +31,8 @@ def learner_for(head, features, **options):
     learner = SpeechLearner(
         features, list(map(str, range(len(features)))), Head(head, head), Recipe(**options), 0
     )
-    learner.prepare([0, 1, 2])
+    if options.get("standardize"):
+        learner.standardize_by([0, 1, 2])
     learner.model.eval()
     return learner
 

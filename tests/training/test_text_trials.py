@@ -8,10 +8,10 @@ import transformers
 
 from depool_ray import make_head
 from depool_ray.backbones.registry import ENSEMBLES
-from depool_ray.training.run import make_learner, run_trial
 from depool_ray.training.stepper import Stepper
 from depool_ray.training.text import TextLearner
 from tests.tiny import Study
+from tests.training.small_trials import run
 
 SINGLES = ["bert", "roberta", "distilbert"]
 MODES = {"tuned": {"finetune": True}, "frozen": {"finetune": False}}
@@ -65,8 +65,8 @@ def test_token_states_are_stored_once_per_encoder_and_equal_stock(text_study, ch
 @pytest.mark.parametrize("mode", MODES)
 def test_texts_past_the_token_limit_are_counted(text_study, mode):
     long = sum(len(row["text"].split()) + 2 > 7 for row in text_study.rows)
-    record = text_study.results.records[text_study.trials["ens3", "b", mode].key]
-    assert list(record["texts_cut"].values()) == [long, long] == [4, 4]
+    record = text_study.results.trial_results[text_study.trials["ens3", "b", mode].key]
+    assert list(record.texts_cut.values()) == [long, long] == [4, 4]
 
 
 @pytest.mark.parametrize("head", ["b", "ba", "bla"])
@@ -75,7 +75,7 @@ def test_gradients_padding_and_agreement_between_modes(text_study, backbone, hea
     def learner(mode):
         trial = text_study.trials[backbone, head, mode]
         torch.manual_seed(0)
-        made = make_learner(trial, text_study.features(trial))
+        made = TextLearner(trial, text_study.features(trial))
         made.model.eval()
         return made
 
@@ -107,9 +107,9 @@ def test_upsampling_evens_the_classes_from_training_speakers_alone(text_study, m
 
     monkeypatch.setattr(TextLearner, "__call__", spy)
     trial = text_study.trials["bert", "b", "frozen"]
-    run_trial(trial, text_study.features(trial))
+    run(trial, text_study.features(trial))
     assert sorted(trained) == trial.split.having("train")
-    by_class = Counter(trial.split.labels[i] for i in trained.elements())
+    by_class = Counter(trial.split.targets[i] for i in trained.elements())
     assert by_class[0] == by_class[1] == 2 * 9
     assert scored == dict.fromkeys(trial.split.having("validation", "test"), 2)
 
@@ -122,8 +122,7 @@ def test_encoder_weights_are_kept_only_on_request_and_paper_means_the_last_epoch
         backbones=[checkpoints("bert")], heads=["b"], conditions=conditions, protocol="paper"
     ).run_serially()
     usual, kept = (
-        safetensors.torch.load(results.folder.model(results.records[key]))
-        for key in results.trials.key
+        safetensors.torch.load(results.folder.load_model(key)) for key in results.trials.key
     )
     assert set(usual) == {"classifiers.0.bias", "classifiers.0.weight"}
     assert any(name.startswith("encoders.") for name in kept)
@@ -142,10 +141,10 @@ def test_bla_is_an_lstm_and_hops_of_attention_over_the_encoders_tokens_end_to_en
 
 def test_text_steps_are_stock_adamw_with_linear_decay_and_clipping(text_study):
     trial = text_study.trials["ens2", "b", "frozen"]
-    ours, stock = (make_learner(trial, text_study.features(trial)) for _ in range(2))
+    ours, stock = (TextLearner(trial, text_study.features(trial)) for _ in range(2))
     stock.model.load_state_dict(ours.model.state_dict())
     labels, order = np.arange(20) % 2, np.arange(16)
-    stepper = Stepper(ours.model, ours, labels, order, trial.recipe)
+    stepper = Stepper(ours, labels, order, trial.recipe)
     optimizer = torch.optim.AdamW(stock.model.parameters(), 1e-3, eps=2e-8, weight_decay=0.01)
     decay = transformers.get_linear_schedule_with_warmup(optimizer, 0, 4)
     for _ in range(2):

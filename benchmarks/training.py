@@ -7,7 +7,7 @@ import torch
 
 from benchmarks import reference
 from benchmarks.machine import alternately, measure_limits, seconds
-from depool_ray.backbones.registry import Backbone, Encoder
+from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.cluster.worker import keep_freed_memory
 from depool_ray.heads.registry import Head
 from depool_ray.training.recipe import Recipe

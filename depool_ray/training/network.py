@@ -10,7 +10,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from depool_ray.backbones.embedder import computing_in, is_out_of_memory
+from depool_ray.backbones.embedder import is_out_of_memory
+from depool_ray.backbones.precision import computing_in
 from depool_ray.store.records import TrialResult
 from depool_ray.tasks import Task
 from depool_ray.training.estimator import Features, Finished, failing_alone, scored

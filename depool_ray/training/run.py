@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from depool_ray.screen import warn
 from depool_ray.store.records import TrialResult
 from depool_ray.tasks import task_named
 from depool_ray.training.estimator import (
@@ -20,6 +21,7 @@ from depool_ray.training.trial import Trial
 
 # Trials travel to a worker in groups, since handing over a task costs more than a small trial.
 MOST_NETWORKS_PER_TASK = 32
+MOST_NETWORKS_PER_GPU_TASK = 64
 MOST_LINEAR_FITS_PER_TASK = 250
 # A group of networks reads about this many bytes of features in all: some ten seconds on a CPU.
 BYTES_PER_TASK = 20 * 10**9
@@ -33,12 +35,13 @@ def run_trials(
     device: str = "cpu",
     gpu_share: float = 1,
     load_model: Callable[[str], bytes] | None = None,
+    notify: Callable[[str], None] = warn,
 ) -> Iterator[Finished]:
     """Run trials that share their inputs, and yield (trial, result, model) as each ends.
 
     A trial that raises gets a failed result, and the others go on. Only BadInput,
     StorageUnavailable and torch.AcceleratorError are raised. `load_model` takes a trial's key
-    and returns its stored model, which transfers need.
+    and returns its stored model, which transfers need. `notify` shows a line to the user.
     """
     groups: dict[tuple[bool, str], list[Trial]] = defaultdict(list)
     for trial in trials:
@@ -75,7 +78,7 @@ def estimator_for(trial: Trial, device: str = "cpu", gpu_share: float = 1) -> Es
     return SpeechEstimator(device, gpu_share)
 
 
-def trials_per_task(trial: Trial) -> int:
+def trials_per_task(trial: Trial, on_gpu: bool = False) -> int:
     """Return how many trials like this one should go to a worker together."""
     if trial.recipe.finetune:
         return 1
@@ -85,6 +88,8 @@ def trials_per_task(trial: Trial) -> int:
         return MOST_NETWORKS_PER_TASK
     if trial.recipe.kind == "text" and trial.head.builtin != "b":
         return 1  # attention over every token costs far more than reading the states
+    if on_gpu:
+        return MOST_NETWORKS_PER_GPU_TASK
     epoch_bytes = trial.inputs.size + BYTES_PER_EXAMPLE * len(trial.inputs.speakers)
     fitting = BYTES_PER_TASK // max(1, epoch_bytes * trial.recipe.epochs)
     return max(1, min(fitting, MOST_NETWORKS_PER_TASK))

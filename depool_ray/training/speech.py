@@ -130,7 +130,7 @@ class SpeechEstimator(NetworkEstimator):
         arrays = [array for array, _ in features[0]]
         recipe = trial.recipe
         # Tables and eGeMAPS have columns in units of their own, and values may be missing.
-        is_tabular = trial.inputs.backbone.encoders[0].family in ("egemaps", "table")
+        is_tabular = trial.inputs.backbone.encoders[0].needs_standardizing
         if is_tabular:
             recipe = replace(recipe, standardize=True)
             if state is None:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from depool_ray.backbones.registry import Backbone
+from depool_ray.backbones.encoder import Backbone
 from depool_ray.backbones.text import TextEncoder, pad
 from depool_ray.heads.registry import Head
 from depool_ray.heads.text import TokenStates

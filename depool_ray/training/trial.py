@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from depool_ray.backbones.registry import Backbone
+from depool_ray.backbones.encoder import Backbone
 from depool_ray.corpora.records import Role
 from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
@@ -93,6 +93,11 @@ class Trial:
     def task(self) -> Task:
         """What the trial's targets mean."""
         return task_named(self.recipe.task)
+
+    @property
+    def uses_gpu(self) -> bool:
+        """Whether the trial has any use for a GPU. The linear head has none."""
+        return not self.head.is_linear
 
     @property
     def train_examples(self) -> list[int]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from depool_ray.backbones.registry import Backbone, Encoder
+from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.heads.registry import BUILTIN, Head
 from depool_ray.tasks import task_named
 from depool_ray.training.recipe import FROZEN_TEXT, Recipe

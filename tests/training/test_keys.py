@@ -4,7 +4,7 @@ from dataclasses import fields, replace
 
 import pytest
 
-from depool_ray.backbones.registry import Backbone, Encoder
+from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.heads.registry import Head
 from depool_ray.store.features import FeatureRef
 from depool_ray.training.recipe import FINE_TUNED_TEXT, FROZEN_TEXT, Recipe

@@ -4,6 +4,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
+OPEN_QUESTION = "???"
+"""What `init` writes where only the user knows the value."""
+
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 

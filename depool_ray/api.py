@@ -34,24 +34,24 @@ def run_grid(
     address: str | None = None,
     overrides: Sequence[str] = (),
     report: bool = True,
+    callbacks: Sequence[Any] = (),
 ) -> Results:
-    """What `depool-ray grid` does. A Ray that is already started is used, and left running.
+    """Run whatever the grid still lacks, as `depool-ray grid` does, and return its results.
+
+    `grid` is a path, a dict or a Grid. `overrides` are like `--set`, and `callbacks` go to Ray
+    Tune. A Ray that is already started is used, and left running.
 
     Raises BadInput where the command exits with 2. Failed trials are rows of `.trials`, and
     recordings that were given up are rows of `.problems`.
     """
     source = load_grid(grid, overrides)
     run = pipeline.run_folder(source.grid, out)
-    results, _ = pipeline.run_grid(source, FeatureStore.at(store), run, address)
-    if report:
-        from depool_ray.report.build import write_report  # matplotlib is slow to import
-
-        write_report(results)
+    results, _ = pipeline.run_grid(source, FeatureStore.at(store), run, address, report, callbacks)
     return results
 
 
 def open_run(run: PathOrUri) -> Results:
-    """A run, finished or not, with `.trials`, `.predictions`, `.history` and more as DataFrames."""
+    """Open a run, finished or not. Its `.trials`, `.predictions` and more are DataFrames."""
     return Results.open(run)
 
 
@@ -63,37 +63,37 @@ def read_features(
     *,
     overrides: Sequence[str] = (),
 ) -> dict[str, np.ndarray]:
-    """Each speaker's stored features as `[clips, layers, dim]`, memory-mapped.
+    """Return each speaker's stored features as `[clips, layers, dim]`, memory-mapped.
 
-    For a frozen text encoder they are `[tokens, 1, dim]`.
+    With visits the keys are `speaker@visit`. A frozen text encoder gives `[tokens, 1, dim]`.
     """
     feature_store = FeatureStore.at(store)
     plan = make_plan(load_grid(grid, overrides), feature_store, online=False)
-    sets = {
-        f"{a.corpus} x {a.backbone}": t.inputs
-        for a, t in plan.trials.items()
-        if len(t.inputs.features) == 1
-    }
+    feature_sets = {}
+    for axes, trial in plan.trials.items():
+        if len(trial.inputs.features) == 1:  # neither an ensemble nor a fine-tuned encoder
+            feature_sets[f"{axes.corpus} x {axes.backbone}"] = trial.inputs
     name = f"{corpus} x {backbone}"
-    if name not in sets:
-        raise BadInput(f"the grid stores no features for '{name}'. {suggest(name, sets)}")
+    if name not in feature_sets:
+        raise BadInput(f"the grid stores no features for '{name}'. {suggest(name, feature_sets)}")
+    inputs = feature_sets[name]
     try:
-        mapped = NodeCache(feature_store, uuid.uuid4().hex).open(sets[name].features[0])
+        mapped = NodeCache(feature_store, uuid.uuid4().hex).open(inputs.features[0])
     except DamagedFeatures as error:
         raise BadInput(
             f"{error} in {feature_store.location}. Run `depool-ray extract` on the grid."
         ) from error
-    return {
-        s: array.swapaxes(0, 1) for s, (array, _) in zip(sets[name].speakers, mapped, strict=True)
-    }
+    features = {}
+    for example, (array, _) in zip(inputs.speakers, mapped, strict=True):
+        features[example] = array.swapaxes(0, 1)
+    return features
 
 
 def make_head(name: str, **args: Any) -> "nn.Module":
-    """A new head, by any name that a grid accepts.
+    """Build a new head, by any name that a grid accepts.
 
     A speech head is called as `head(z[B, T, 256], mask[B, T])`. A text head needs `dims`, its
     encoders' widths, and is called on a list of `(states, mask)`, one pair per encoder.
     """
-    return Head.resolve(
-        HeadSpec.model_validate({"name": name, "args": args}), Location.parse(".")
-    ).build()
+    spec = HeadSpec.model_validate({"name": name, "args": args})
+    return Head.resolve(spec, Location.parse(".")).build()

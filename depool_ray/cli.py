@@ -13,7 +13,7 @@ from typer import Argument, Option
 from depool_ray import __version__
 from depool_ray.errors import BadInput
 from depool_ray.exits import FAILED, clean_exit
-from depool_ray.screen import count, say
+from depool_ray.screen import count, printable, say, warn
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 store_app = typer.Typer(no_args_is_help=True, help="Show the feature store's size, or prune it.")
@@ -43,7 +43,7 @@ Overrides = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Override a grid key, such as training.epochs=10."),
 ]
 Report = Annotated[bool, Option(help="Write report.html, beside the CSV tables.")]
-Axis = Annotated[str | None, Option(help="Use this one. Default: the best by validation AUC.")]
+Axis = Annotated[str | None, Option(help="Use this one. Default: the one that the report names.")]
 Member = Annotated[int | None, Option(help="Use this one alone. Default: average over all.")]
 
 
@@ -82,9 +82,9 @@ def run_grid(
 
         source = load_grid(grid, overrides or ())
         run = pipeline.run_folder(source.grid, out)
-        results, outcome = pipeline.run_grid(source, FeatureStore.at(store), run, address)
+        results, summary = pipeline.run_grid(source, FeatureStore.at(store), run, address, report)
         printing.show_results(results, report)
-        failures = printing.show_failures(results) + printing.show_outcome(outcome)
+        failures = printing.show_failures(results) + printing.show_work_done(summary)
     raise typer.Exit(FAILED if failures else 0)
 
 
@@ -103,10 +103,12 @@ def check(
         from depool_ray.store.features import FeatureStore
 
         source = load_grid(grid, overrides or ())
-        overview = pipeline.check(
-            source, FeatureStore.at(store), pipeline.run_folder(source.grid, out)
-        )
-        print(json.dumps(overview, indent=2)) if as_json else printing.show_check(overview)
+        run = pipeline.run_folder(source.grid, out)
+        overview = pipeline.check(source, FeatureStore.at(store), run)
+        if as_json:
+            print(json.dumps(overview, indent=2))
+        else:
+            printing.show_check(overview)
 
 
 @app.command()
@@ -119,9 +121,9 @@ def extract(
         from depool_ray.grid.load import load_grid
         from depool_ray.store.features import FeatureStore
 
-        job = pipeline.Job(load_grid(grid, overrides or ()), FeatureStore.at(store), None, address)
-        job.complete()
-        failures = printing.show_outcome(job.outcome)
+        source = load_grid(grid, overrides or ())
+        summary = pipeline.extract(source, FeatureStore.at(store), address)
+        failures = printing.show_work_done(summary)
     raise typer.Exit(FAILED if failures else 0)
 
 
@@ -139,12 +141,13 @@ def status(run: RunPath) -> None:
 def report(run: RunPath) -> None:
     """Rebuild the report and tables of a run, finished or not."""
     with clean_exit():
-        from depool_ray import printing
+        from depool_ray import pipeline, printing
         from depool_ray.analysis.results import Results
-        from depool_ray.report.tables import write_tables
+        from depool_ray.store.ownership import check_ours
 
         results = Results.open(run)
-        write_tables(results)
+        check_ours(results.folder)
+        pipeline.write_outputs(results)
         printing.show_results(results, report=True)
 
 
@@ -154,7 +157,8 @@ def predict(
     files: Annotated[
         list[str] | None,
         Argument(
-            metavar="AUDIO...", help="Recordings of one voice each; for a text run, .txt files."
+            metavar="AUDIO...",
+            help="Recordings of one voice each, or folders of them; for a text run, .txt files.",
         ),
     ] = None,
     text: Annotated[list[str] | None, Option(help="A text to score, for a text run.")] = None,
@@ -193,7 +197,13 @@ def predict(
             scores = scoring.predict(
                 Results.open(run), files or (), choice, text or (), speaker, trust_code
             )
-        sys.stdout.write(csv_text(scores))
+        table = csv_text(scores)
+        sys.stdout.write(printable(table) if sys.stdout.isatty() else table)
+        unscored = scores[scores["spread"].isna()]
+        if len(unscored) == len(scores):
+            raise BadInput(*(f"{row.audio}: {row.note}." for row in unscored.itertuples()))
+        if len(unscored):
+            warn(f"{len(unscored)} of {len(scores)} could not be scored. Each `note` says why.")
         say(scoring.DISCLAIMER, "bold")
 
 
@@ -210,7 +220,7 @@ def fetch(grid: GridPath, overrides: Overrides = None) -> None:
 
         folders = fetch_models(load_grid(grid, overrides or ()))
         for name, folder in folders.items():
-            print(f"{name}: {folder}")
+            print(printable(f"{name}: {folder}"))
         say(f"{count(len(folders), 'model')} on this machine.")
 
 

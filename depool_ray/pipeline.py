@@ -4,107 +4,80 @@ Running, resuming and extending a grid are all this one operation.
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cache
 from os import PathLike
 from typing import Any
 
+from depool_ray.analysis.overview import overview
 from depool_ray.analysis.results import Results
 from depool_ray.cluster.connect import connect
 from depool_ray.errors import BadInput, StorageUnavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid
-from depool_ray.plan.describe import plan_record, run_record
+from depool_ray.plan.announce import announce_corpora, announce_warnings, announce_work
+from depool_ray.plan.describe import run_info, stored_plan
 from depool_ray.plan.expand import Plan, make_plan
-from depool_ray.plan.overview import announce_corpora, announce_warnings, announce_work, overview
+from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.plan_file import write_plan
-from depool_ray.plan.work import WorkSummary, check_disk, find_work
+from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
 from depool_ray.report.tables import write_tables
 from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
-from depool_ray.store.ownership import OUTPUTS
-from depool_ray.store.records import RunInfo
+from depool_ray.store.ownership import RESERVED, check_ours
+from depool_ray.store.run_lock import locked
 from depool_ray.store.runs import RunFolder
 
 MAX_ROUNDS = 6
 
 
-@dataclass
-class Job:
-    """One invocation. Without a `run`, it extracts features and trains nothing."""
+def run_folder(grid: Grid, out: str | PathLike[str] | None) -> RunFolder:
+    """The folder that `--out` names, or else runs/<name>."""
+    return RunFolder.at(out or "runs/" + re.sub(r"[/\\:]|^\.", "_", grid.name))
 
-    source: GridFile
-    store: FeatureStore
-    run: RunFolder | None = None
-    address: str | None = None
-    outcome: WorkSummary = field(default_factory=WorkSummary)
 
-    def complete(self) -> None:
-        """Work can reveal a damaged recording or feature file; then the grid is planned again."""
-        self._protect_inputs()
-        with ExitStack() as stack:
-            start_ray = cache(lambda: stack.enter_context(connect(self.address)))
-            for _ in range(MAX_ROUNDS):
-                plan = make_plan(
-                    self.source, self.store, online=True, given_up=self.outcome.given_up
-                )
-                announce_corpora(plan)
-                work = find_work(plan, self.store, self._settled(plan), train=self.run is not None)
-                announce_work(plan, work)
-                check_disk(work, self.store, self.run.location if self.run else None)
-                if work:
-                    start_ray()
-                self._begin(plan, bool(work))
-                if not work:
-                    return
-                from depool_ray.cluster.schedule import execute  # imports Ray, so after `connect`
+def run_grid(
+    source: GridFile,
+    store: FeatureStore,
+    run: RunFolder,
+    address: str | None = None,
+    report: bool = True,
+    callbacks: Sequence[Any] = (),
+) -> tuple[Results, WorkSummary]:
+    """Compute what the run lacks, then write its tables and, if asked, its report."""
+    _check_can_write_run(source, run)
+    with _Job(source, store, run, address, callbacks) as job:
+        job.complete()
+        results = Results.open(str(run.location))
+        write_outputs(results, report)
+    return results, job.summary
 
-                self.outcome.plan_again = False
-                execute(work, plan.grid.resources, self.store, self.run, self.outcome)
-                if self.run:
-                    self.run.write_info(RunInfo(**run_record(plan, self.outcome.nodes)))
-                if not self.outcome.plan_again:
-                    return
-        raise StorageUnavailable(f"features in {self.store.location} keep turning up damaged")
 
-    def _protect_inputs(self) -> None:
-        outputs = {self.run.location / name for name in OUTPUTS} if self.run else set()
-        for name, spec in self.source.grid.corpora.items():
-            for path in filter(None, (getattr(spec, "path", None), spec.splits)):
-                if Location.parse(path, self.source.folder) in outputs:
-                    raise BadInput(
-                        f"corpus '{name}': the run would overwrite {path}. Copy that table out of "
-                        "the run's folder, or choose another --out."
-                    )
+def extract(source: GridFile, store: FeatureStore, address: str | None = None) -> WorkSummary:
+    """Compute the grid's missing features, and train nothing."""
+    with _Job(source, store, None, address) as job:
+        job.complete()
+    return job.summary
 
-    def _settled(self, plan: Plan) -> set[str]:
-        """Finished trials, and those that this invocation has already seen fail."""
-        done = self.run.done(t.key for t in plan.trials.values()) if self.run else set()
-        return done | self.outcome.failed_trials
 
-    def _begin(self, plan: Plan, has_work: bool) -> None:
-        if has_work:
-            self.store.location.check_writable()
-            for extraction in plan.extractions.values():
-                self.store.mark_used(extraction.key, extraction.encoder.name)
-        if self.run:
-            self.run.location.check_writable()
-            now, info = RunInfo(**run_record(plan, [])), self.run.read_info()
-            if write_plan(self.run, plan_record(plan)) or not info:
-                self.run.write_info(now)
-            elif info.grid != now.grid:
-                self.run.write_info(info.model_copy(update={"grid": now.grid}))
+def write_outputs(results: Results, report: bool = True) -> None:
+    """Write a run's tables and, if asked, its report."""
+    write_tables(results)
+    if report:
+        from depool_ray.report.build import write_report  # TEMP
+
+        write_report(results)
 
 
 def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, Any]:
-    """The checks that a Job starts with, and the figures of what it would do."""
+    """Make the checks that `run_grid` starts with, and return the figures of what it would do."""
     plan = make_plan(source, store, online=False)
     announce_warnings(plan)
-    if any(head.code for head in plan.models.heads) or any(
-        b.encoders[0].code for b in plan.models.backbones
-    ):
+    own_heads = [head for head in plan.models.heads if head.code]
+    own_backbones = [backbone for backbone in plan.models.backbones if backbone.encoders[0].code]
+    if own_heads or own_backbones:
         say(
             "Your own classes are not run here. `grid` tries each on a small batch before it "
             "starts."
@@ -112,22 +85,127 @@ def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, An
     done = run.done(trial.key for trial in plan.trials.values())
     work = find_work(plan, store, done)
     try:
+        _check_can_write_run(source, run)
         check_disk(work, store, run.location)
     except BadInput as error:
-        warn(str(error))
+        warn(str(error))  # `grid` may yet be given another --out or --store
     return overview(plan, work, store, done)
 
 
-def run_folder(grid: Grid, out: str | PathLike[str] | None) -> RunFolder:
-    return RunFolder.at(out or "runs/" + re.sub(r"[/\\:]|^\.", "_", grid.name))
+def _check_can_write_run(source: GridFile, run: RunFolder) -> None:
+    """Raise BadInput if the run would overwrite one of its inputs, or anyone else's file."""
+    inputs = [spec.table for spec in source.grid.backbone_specs]
+    for spec in source.grid.corpora.values():
+        inputs += [getattr(spec, "path", None), spec.splits]
+    outputs = {run.location / name for name in RESERVED}
+    for path in inputs:
+        if path and Location.parse(path, source.folder) in outputs:
+            raise BadInput(
+                f"the run would overwrite {path}, which the grid reads. Copy that table out of "
+                "the run's folder, or choose another --out."
+            )
+    check_ours(run)
 
 
-def run_grid(
-    source: GridFile, store: FeatureStore, run: RunFolder, address: str | None
-) -> tuple[Results, WorkSummary]:
-    """All but the report, which `report.build.write_report` makes from the results."""
-    job = Job(source, store, run, address)
-    job.complete()
-    results = Results.open(str(run.location))
-    write_tables(results)
-    return results, job.outcome
+@dataclass
+class _Job:
+    """One command's work. Without a `run` it extracts features and trains nothing.
+
+    The run's lock is held from the first write until the job is left.
+    """
+
+    source: GridFile
+    store: FeatureStore
+    run: RunFolder | None
+    address: str | None
+    callbacks: Sequence[Any] = ()
+    summary: WorkSummary = field(default_factory=WorkSummary)
+    _lock: ExitStack | None = None
+    _ray: ExitStack | None = None
+
+    def __enter__(self) -> "_Job":
+        # A new folder is made only once the grid has proved sound.
+        if self.run and (self.run.location / "plan.json").stamp():
+            self._claim(self.run)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._lock:
+            self._lock.close()
+
+    def complete(self) -> None:
+        """Compute all that is missing.
+
+        Work can reveal a damaged recording or feature file. Then the grid is planned again.
+        """
+        try:
+            for _ in range(MAX_ROUNDS):
+                given_up = self.summary.given_up
+                plan = make_plan(self.source, self.store, online=True, given_up=given_up)
+                self.summary.plan_again = False
+                self._compute(plan)
+                if not self.summary.plan_again:
+                    return
+        finally:
+            if self._ray:
+                self._ray.close()
+        raise StorageUnavailable(
+            f"the recordings keep changing, or features in {self.store.location} keep turning up "
+            "damaged"
+        )
+
+    def _compute(self, plan: Plan) -> None:
+        announce_corpora(plan)
+        work = self._missing_work(plan)
+        announce_work(plan, work)
+        check_disk(work, self.store, self.run.location if self.run else None)
+        if work.extractions:
+            self.store.location.check_writable()
+        if self.run:
+            self.run.location.check_writable()
+        if work:
+            self._start_ray()
+        if self.run:
+            self._claim(self.run)
+            self._record(plan, self.run)
+        if work:
+            self._execute(plan, work)
+        if work.waiting_transfers and not self.summary.plan_again:
+            self._execute(plan, self._missing_work(plan))
+        if self.run and not self.summary.plan_again:
+            self.summary.plan_again = not measure_cohorts(plan.cohorts, self.store, self.run)
+
+    def _missing_work(self, plan: Plan) -> MissingWork:
+        if self.run is None:
+            return find_work(plan, self.store, train=False)
+        done = self.run.done(trial.key for trial in plan.trials.values())
+        return find_work(plan, self.store, done, self.summary.failed_trials)
+
+    def _start_ray(self) -> None:
+        if self._ray is None:
+            self._ray = ExitStack()
+            self._ray.enter_context(connect(self.address))
+
+    def _claim(self, run: RunFolder) -> None:
+        if self._lock is None:
+            self._lock = ExitStack()
+            self._lock.enter_context(locked(run))
+
+    def _record(self, plan: Plan, run: RunFolder) -> None:
+        """Store the plan. Where it is unchanged, run.json keeps the versions that computed it."""
+        info, stored_info = run_info(plan, []), run.read_info()
+        has_new_trials = write_plan(run, stored_plan(plan))
+        if stored_info is not None and not has_new_trials:
+            current = {"grid": info.grid, "format_version": info.format_version}
+            info = stored_info.model_copy(update=current)
+        if has_new_trials or info != stored_info:
+            run.write_info(info)
+
+    def _execute(self, plan: Plan, work: MissingWork) -> None:
+        from depool_ray.cluster.schedule import execute  # imports Ray, so only after `connect`
+
+        for extraction in plan.extractions.values():
+            self.store.mark_used(extraction.key, extraction.encoder.name)
+        execute(work, plan.grid.resources, self.store, self.run, self.summary)
+        if self.run:
+            self.run.write_info(run_info(plan, self.summary.nodes))

@@ -16,15 +16,27 @@ from depool_ray.plan.work import WorkSummary
 from depool_ray.report.terminal import show_summary
 from depool_ray.screen import count, out, say
 from depool_ray.store.features import FeatureStore
+from depool_ray.store.records import Status
 
 SHOWN_FAILURES = 10
+# Each amount in `check`'s table of classes: its column title and its number format.
+AMOUNTS = {
+    "speakers": ("speakers", ","),
+    "visits": ("visits", ","),
+    "hours": ("hours", ".2f"),
+    "clips": ("clips", ","),
+    "share_kept": ("speech kept", ".0%"),
+    "words": ("words", ","),
+}
 
 
 def line(text: str = "", style: str | None = None) -> None:
+    """Print one line on standard output."""
     out.print(text, style=style, soft_wrap=True)
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a table on standard output."""
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for column in columns:
         drawn.add_column(column, overflow="fold")
@@ -35,15 +47,16 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def show_check(overview: dict[str, Any]) -> None:
+    """Print what `check` found: each corpus, and then the size of the job."""
     for name, corpus in overview["corpora"].items():
         _show_corpus(name, corpus)
+    trials = count(overview["trials"], "trial")
+    if overview["permutation_trials"]:
+        trials += f", and {overview['permutation_trials']:,} on shuffled labels"
+    line(trials, "bold")
+    if overview["search_candidates"]:
+        line(f"The search trains {overview['search_candidates']:,} candidates to pick these from.")
     stored, needed = overview["stored"], overview["bytes_needed"]
-    shuffled = overview["permutation_trials"]
-    line(
-        count(overview["trials"], "trial")
-        + f", and {shuffled:,} on shuffled labels" * bool(shuffled),
-        "bold",
-    )
     line(
         f"Already stored: {count(stored['trials'], 'trial')}; {stored['feature_files']:,} of "
         f"{count(stored['feature_files_in_all'], 'feature file')}"
@@ -60,119 +73,128 @@ def show_check(overview: dict[str, Any]) -> None:
 
 
 def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
-    classes, speakers = corpus["classes"], len(corpus["speakers"])
-    share = classes["positive"]["speakers"] / max(1, speakers)
-    name += " (synthetic data)" * corpus["synthetic"]
-    title = f"{name}: {count(speakers, 'speaker')}, {share:.1%} positive"
-    if paper := corpus["paper"]:
-        title += f" (the paper: {paper['speakers']}, {paper['share_positive']:.1%})"
-    line(title, "bold")
-    styles = {"speakers": ",", "hours": ".2f", "clips": ",", "share_kept": ".0%", "words": ","}
-    shown = [key for key in styles if all(figures[key] for figures in classes.values())]
-    table(
-        ["class", *(key.replace("share_kept", "speech kept") for key in shown)],
-        [[label, *(format(f[key], styles[key]) for key in shown)] for label, f in classes.items()],
-    )
-    table(
-        ["fold (negative + positive)", "train", "validation", "test"],
-        [
-            [k, *(f"{n} + {p}" for n, p in roles.values())]
-            for k, roles in enumerate(corpus["folds"])
-        ],
-    )
+    line(_corpus_title(name, corpus), "bold")
+    classes = corpus["classes"]
+    shown = [key for key in AMOUNTS if all(amounts[key] for amounts in classes.values())]
+    rows = []
+    for label, amounts in classes.items():
+        rows.append([label, *(format(amounts[key], AMOUNTS[key][1]) for key in shown)])
+    table(["class", *(AMOUNTS[key][0] for key in shown)], rows)
+
+    rows = []
+    for fold, counts_by_role in enumerate(corpus["folds"]):
+        rows.append([fold, *(" + ".join(map(str, counts)) for counts in counts_by_role.values())])
+    first_column = "fold (negative + positive)" if "positive" in classes else "fold"
+    table([first_column, "train", "validation", "test"], rows)
+
+    if corpus["excluded"]:
+        reasons = [f"{n} {reason.replace('-', ' ')}" for reason, n in corpus["excluded"].items()]
+        left_out = count(sum(corpus["excluded"].values()), "speaker")
+        line(f"Left out, and not counted above: {left_out} ({', '.join(reasons)})")
+    if corpus["rows_filtered"]:
+        line(f"`keep` leaves out {count(corpus['rows_filtered'], 'row')}")
     line(count(len(corpus["problems"]), "problem"))
     for problem in corpus["problems"]:
         line(f"  {problem['where']}: {problem['what']}; {problem['action']}")
     line()
 
 
+def _corpus_title(name: str, corpus: dict[str, Any]) -> str:
+    examples = corpus["speakers"]
+    if corpus["synthetic"]:
+        name += " (synthetic data)"
+    title = f"{name}: {count(len({example['id'] for example in examples}), 'speaker')}"
+    if "scores" in corpus:
+        scores = corpus["scores"]
+        title += f", scores {scores['lowest']:g} to {scores['highest']:g}"
+        title += f" (mean {scores['mean']:.1f}, SD {scores['sd']:.1f})"
+    elif examples:
+        title += f", {sum(example['label'] for example in examples) / len(examples):.1%} positive"
+    paper = corpus["paper"]
+    if paper:
+        title += f" (the paper: {paper['speakers']}, {paper['share_positive']:.1%})"
+    return title
+
+
 def show_results(results: Results, report: bool) -> None:
-    """The tables; then, if the report is to be written, the sentences that it opens with."""
+    """Print a run's tables, the sentences that its report opens with, and where it lies."""
     show_summary(results)
     location = results.folder.location
-    if report:
-        from depool_ray.report.build import write_report  # matplotlib is slow to import
-
-        location /= "report.html"
-        line()
-        for headline, detail in write_report(results):
-            out.print(f"{headline} {detail}")
-    say(f"Results: {location}")
+    say(f"Results: {location / 'report.html' if report else location}")
 
 
 def show_status(results: Results) -> None:
-    statuses = ["done", "failed", "missing"]
-    marks = sorted(
-        {*results.trials.selection, *["synthetic data"] * bool(results.trials.synthetic.any())}
-    )
-    line(f"{results.plan['name']} ({', '.join(marks)})", "bold")
-    table(
-        ["corpus", "backbone", *statuses],
-        [
-            [*names, *((part.status == status).sum() for status in statuses)]
-            for names, part in results.trials.groupby(["corpus", "backbone"], sort=False)
-        ],
-    )
-    for title, trials in (("Trials", results.trials), ("On shuffled labels", results.permutations)):
-        if len(trials):
-            line(f"{title}: " + ", ".join(f"{(trials.status == s).sum():,} {s}" for s in statuses))
+    """Print how many trials are done, failed and missing."""
+    trials = results.trials
+    marks = set(trials["selection"])
+    if trials["synthetic"].any():
+        marks.add("synthetic data")
+    line(f"{results.stored_plan.name} ({', '.join(sorted(marks))})", "bold")
+    rows = []
+    for names, part in trials.groupby(["corpus", "backbone"], sort=False):
+        rows.append([*names, *((part["status"] == status).sum() for status in Status)])
+    table(["corpus", "backbone", *Status], rows)
+    for title, part in (("Trials", trials), ("On shuffled labels", results.permutations)):
+        if len(part):
+            counts = [f"{(part['status'] == status).sum():,} {status}" for status in Status]
+            line(f"{title}: {', '.join(counts)}")
     show_failures(results)
 
 
 def show_failures(results: Results) -> int:
-    """Names failed trials, on standard error, and gives their number."""
-    failed = [
-        row
-        for frame in (results.trials, results.permutations)
-        for row in frame[frame.status == "failed"].to_dict("records")
-    ]
-    for row in failed[:SHOWN_FAILURES]:
-        cell = " x ".join(row[axis] for axis in ("corpus", "backbone", "head", "condition"))
-        say(f"Failed: {cell}, seed {row['seed']}, fold {row['fold']}: {row['cause']}", "red")
+    """Name the failed trials on standard error, and return their number."""
+    failed = [one for one in results.reported if one.result.status is Status.FAILED]
+    for trial, _, result in failed[:SHOWN_FAILURES]:
+        cell = " x ".join((trial.corpus, trial.backbone, trial.head, trial.condition))
+        say(f"Failed: {cell}, seed {trial.seed}, fold {trial.fold}: {result.cause}", "red")
     if failed:
         say(
             f"{count(len(failed), 'trial')} failed; trials.csv has each cause. A rerun tries them "
             "again."
         )
+    lost = results.failed_candidates
+    if lost:
+        say(
+            f"{count(len(lost), 'candidate')} of the search failed, and the pick was made among "
+            f"the others. The first was {lost[0].candidate.options}: {lost[0].result.cause}",
+            "yellow",
+        )
     return len(failed)
 
 
-def show_outcome(outcome: WorkSummary) -> int:
-    """Says what was computed, and gives the number of recordings and models that were given up."""
+def show_work_done(summary: WorkSummary) -> int:
+    """Say what was computed, and return how many recordings and backbones were given up."""
     say(
-        f"Computed {count(outcome.extracted, 'feature file')} and "
-        f"{count(outcome.trained, 'trial')}."
+        f"Computed {count(summary.extracted, 'feature file')} and "
+        f"{count(summary.trained, 'trial')}."
     )
-    return len(outcome.given_up) + len(outcome.failed_models)
+    return len(summary.given_up) + len(summary.failed_models)
 
 
 def show_names() -> None:
+    """Print the built-in formats, backbones and heads."""
     table(["format", ""], [(name, summary) for name, (_, summary) in READERS.items()])
-    models = [
-        (name, "text" if k.family == "text" else "speech", k.hub_id) for name, k in KNOWN.items()
+    backbones = [
+        ("mfcc", "speech", "classical baseline; no download"),
+        ("egemaps", "speech", "88 classic voice features; needs the `egemaps` extra"),
     ]
+    for name, known in KNOWN.items():
+        backbones.append((name, "text" if known.family == "text" else "speech", known.hub_id))
     joined = {"average": "logits averaged", "classifier": "one final classifier"}
-    ensembles = [
-        (name, "text", f"{' + '.join(members)}, {joined[strategy]}")
-        for name, (strategy, members) in ENSEMBLES.items()
-    ]
-    table(
-        ["backbone", "reads", ""],
-        [("mfcc", "speech", "classical baseline; no download"), *models, *ensembles],
-    )
-    table(
-        ["head", "reads", ""], [(name, head.kind, head.summary) for name, head in BUILTIN.items()]
-    )
-    line("A backbone may also be a hub id or a folder. Your own model is written ./file.py:Class.")
+    for name, (strategy, members) in ENSEMBLES.items():
+        backbones.append((name, "text", f"{' + '.join(members)}, {joined[strategy]}"))
+    table(["backbone", "reads", ""], backbones)
+    heads = [(name, head.kind, head.summary) for name, head in BUILTIN.items()]
+    table(["head", "reads", ""], heads)
+    line("A backbone may also be a hub id, a folder, or {name: NAME, table: features.csv}.")
+    line("Your own model is written ./file.py:Class.")
 
 
 def show_store(store: FeatureStore) -> None:
-    table(
-        ["key", "backbone", "speakers", "size", "days unused"],
-        [
-            (m.key[:8], m.name, m.speakers, decimal(m.size), int(m.idle_days))
-            for m in store.contents()
-        ],
-    )
-    size = sum(stamp.size for stamp in store.root.files(recursive=True).values())
-    line(f"{decimal(size)} in all, in {store.location}")
+    """Print each backbone's stored features, and the store's size."""
+    rows = []
+    for model in store.contents():
+        size, idle_days = decimal(model.size), int(model.idle_days)
+        rows.append((model.key[:8], model.name, model.speakers, size, idle_days))
+    table(["key", "backbone", "speakers", "size", "days unused"], rows)
+    line(f"{decimal(store.size())} in all, in {store.location}")

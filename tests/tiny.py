@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -14,18 +15,18 @@ from typer.testing import CliRunner
 
 from benchmarks import reference
 from depool_ray.analysis.results import AXES, Results
-from depool_ray.backbones.embedder import SpeechEmbedder, TextEmbedder
-from depool_ray.backbones.stream import embed_speakers
+from depool_ray.backbones.extraction import extract_into, load_extractor
 from depool_ray.cli import app
 from depool_ray.grid.load import load_grid
-from depool_ray.plan.describe import plan_record
+from depool_ray.plan.describe import stored_plan
 from depool_ray.plan.expand import make_plan
+from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.plan_file import write_plan
 from depool_ray.plan.work import find_work
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.node_cache import NodeCache
 from depool_ray.store.runs import RunFolder
-from depool_ray.training.run import run_trial
+from depool_ray.training.run import run_trials
 
 SPEECH_HEADS = list(reference.HEADS)
 SPEECH = {
@@ -138,23 +139,21 @@ class Study:
         return find_work(plan, FeatureStore.at(self.store), done)
 
     def run_serially(self):
-        store, run, work = FeatureStore.at(self.store), RunFolder.at(self.out), self.work()
-        write_plan(run, plan_record(self.plan()))
-        for job in work.extractions:
-            sources = list(job.sources.values())
-            if job.encoder.kind == "text":
-                embed = TextEmbedder(job.encoder, job.max_tokens, job.precision)
-                for source in sources:
-                    states, cut = embed(source.text)
-                    store.write(source.ref, states, cut=cut)
-            else:
-                spans = [source.spans for source in sources]
-                for position, features in embed_speakers(
-                    SpeechEmbedder(job.encoder, job.precision), spans
-                ):
-                    store.write(sources[position].ref, features)
-        for trial in work.trials:
-            run.save(trial.key, *run_trial(trial, self.features(trial)))
+        store, run, plan = FeatureStore.at(self.store), RunFolder.at(self.out), self.plan()
+        write_plan(run, stored_plan(plan))
+        for _ in ("trainings", "transfers"):
+            work = find_work(plan, store, run.done(trial.key for trial in plan.trials.values()))
+            for extraction in work.extractions:
+                sources = list(extraction.sources.values())
+                list(extract_into(store, load_extractor(extraction.spec), sources))
+            for _, group in groupby(work.trials, lambda trial: trial.inputs.key):
+                trials = list(group)
+                features = self.features(trials[0])
+                for trial, result, model in run_trials(trials, features, load_model=run.load_model):
+                    run.save(trial.key, result, model)
+            if not work.waiting_transfers:
+                break
+        measure_cohorts(plan.cohorts, store, run)
         return Results.open(self.out)
 
     def features(self, trial):

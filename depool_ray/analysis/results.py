@@ -58,6 +58,17 @@ class Results:
         return [reported(trial, self._stored, self.task) for trial in self.stored_plan.trials]
 
     @cached_property
+    def failed_candidates(self) -> list[Reported]:
+        """The candidates that failed in searches which still had a finished one to pick."""
+        failed = []
+        for trial, _, pick in self.reported:
+            for candidate in trial.candidates:
+                result = self._stored.get(candidate.key)
+                if pick.status is Status.DONE and result and result.status is Status.FAILED:
+                    failed.append(Reported(trial, candidate, result))
+        return failed
+
+    @cached_property
     def trial_results(self) -> dict[str, TrialResult]:
         """The result of each trial that has run, by its `key` in `trials` or `permutations`."""
         have_run = [one for one in self.reported if one.result.status is not Status.MISSING]

@@ -1,17 +1,25 @@
-"""A plan as it is stored in a run: plan.json and run.json. Neither holds audio or text."""
+"""From a plan to the records that a run stores of it: plan.json and run.json."""
 
 import os
 import platform
-from dataclasses import asdict
+from collections import Counter, defaultdict
 from importlib import metadata
 from typing import Any
 
 import psutil
 
 from depool_ray.plan.cohorts import Cohort
-from depool_ray.plan.expand import Plan
-from depool_ray.plan.stored import StoredPlan
-from depool_ray.store.runs import Record
+from depool_ray.plan.expand import Axes, Plan
+from depool_ray.plan.measuring import audio_key
+from depool_ray.plan.members import Member
+from depool_ray.plan.stored import (
+    Candidate,
+    PlannedTrial,
+    StoredCorpus,
+    StoredExample,
+    StoredPlan,
+)
+from depool_ray.store.records import Hardware, RunInfo
 
 LIBRARIES = (
     "depool-ray",
@@ -25,72 +33,119 @@ LIBRARIES = (
     "scipy",
     "pandas",
     "soundfile",
+    "av",
+    "opensmile",
 )
-GRID_KEYS = {"name", "protocol", "precision", "seeds", "folds", "split_seed", "permutations"}
 
 
-def plan_record(plan: Plan) -> StoredPlan:
-    return StoredPlan.model_validate(_plan_record(plan))
+def stored_plan(plan: Plan) -> StoredPlan:
+    """The plan as plan.json holds it."""
+    grid, models = plan.grid, plan.models
+    recipes, searches = {}, {}
+    for condition in models.conditions:
+        by_kind = condition.candidates
+        recipes[condition.name] = {kind: condition.first_recipe(kind) for kind in by_kind}
+        searched = {kind: dict(named) for kind, named in by_kind.items() if len(named) > 1}
+        if searched:
+            searches[condition.name] = searched
+    return StoredPlan(
+        name=grid.name,
+        task=grid.task,
+        protocol=grid.protocol,
+        precision=grid.precision,
+        clips=grid.clips,
+        seeds=grid.seeds,
+        folds=grid.folds,
+        split_seed=grid.split_seed,
+        permutations=grid.permutations,
+        corpora={cohort.name: _stored_corpus(cohort) for cohort in plan.cohorts},
+        backbones={backbone.name: backbone for backbone in models.backbones},
+        heads={head.name: head for head in models.heads},
+        recipes=recipes,
+        searches=searches,
+        trials=planned_trials(plan),
+    )
 
 
-def _plan_record(plan: Plan) -> Record:
-    models = plan.models
-    return {
-        **plan.grid.model_dump(include=GRID_KEYS),
-        "corpora": {cohort.name: cohort_record(cohort) for cohort in plan.cohorts},
-        "backbones": {b.name: {"kind": b.kind, **asdict(b)} for b in models.backbones},
-        "heads": {head.name: {"kind": head.kind, **asdict(head)} for head in models.heads},
-        "recipes": {
-            condition: {kind: asdict(recipe) for kind, recipe in recipes.items()}
-            for condition, recipes in models.recipes.items()
-        },
-        "trials": [{**axes._asdict(), "key": trial.key} for axes, trial in plan.trials.items()],
-    }
+def planned_trials(plan: Plan) -> list[PlannedTrial]:
+    """A row of trials.csv for each trial, with a search's candidates gathered into one."""
+    candidates_of: dict[Axes, dict[str, Candidate]] = defaultdict(dict)
+    for axes, trial in plan.trials.items():
+        trained_by = trial.trained_by.key if trial.trained_by else None
+        candidate = Candidate(key=trial.key, options=axes.candidate, trained_by=trained_by)
+        # Candidates that differ only in options which the head ignores are one training.
+        candidates_of[axes._replace(candidate="")].setdefault(trial.key, candidate)
+
+    planned = []
+    for axes, by_key in candidates_of.items():
+        candidates = list(by_key.values())
+        first = candidates[0]
+        if len(candidates) == 1:
+            only = first.model_copy(update={"options": ""})
+            candidates = [only] if only.trained_by else []
+        position = axes._asdict()
+        del position["candidate"]
+        planned.append(PlannedTrial(**position, key=first.key, candidates=candidates))
+    return planned
 
 
-def cohort_record(cohort: Cohort) -> Record:
-    ids = [member.speaker.id for member in cohort.members]
-    return {
-        "format": cohort.format,
-        "source": cohort.source,
-        "theme": cohort.theme,
-        "synthetic": cohort.format == "synthetic",
-        "splits": cohort.folds.origin,
-        "roles": [{s: roles[s] for s in ids if s in roles} for roles in cohort.folds.roles],
-        "problems": [asdict(problem) for problem in cohort.problems],
-        "speakers": [
-            {
-                "id": member.speaker.id,
-                "speaker": member.speaker.speaker,
-                "label": member.speaker.label,
-                "clips": member.clips,
-                "seconds": member.seconds,
-                "words": member.words,
-                "attributes": member.speaker.attributes,
-            }
-            for member in cohort.members
-        ],
-    }
+def _stored_corpus(cohort: Cohort) -> StoredCorpus:
+    speakers = dict.fromkeys(member.example.speaker for member in cohort.members)
+    roles = []
+    for fold in cohort.folds.roles:
+        roles.append({speaker: fold[speaker] for speaker in speakers if speaker in fold})
+    return StoredCorpus(
+        format=cohort.format,
+        source=cohort.source,
+        theme=cohort.theme,
+        synthetic=cohort.is_synthetic,
+        splits=cohort.folds.origin,
+        roles=roles,
+        examples=[_stored_example(member) for member in cohort.members],
+        problems=cohort.problems,
+        excluded=Counter(cohort.excluded.values()),
+        rows_filtered=cohort.rows_filtered,
+        trained_on=cohort.trained_on.name if cohort.trained_on else None,
+        tested_on=cohort.tested_on.name if cohort.tested_on else None,
+        audio_key=audio_key(cohort),
+    )
 
 
-def run_record(plan: Plan, nodes: list[dict[str, Any]]) -> Record:
-    encoders = [encoder for backbone in plan.models.backbones for encoder in backbone.encoders]
-    return {
-        "grid": plan.grid.model_dump(mode="json"),
-        "synthetic": [cohort.name for cohort in plan.cohorts if cohort.format == "synthetic"],
-        "selection": sorted({trial.recipe.selection for trial in plan.trials.values()}),
-        "versions": {"python": platform.python_version(), **_versions()},
-        "revisions": {encoder.name: encoder.revision for encoder in encoders},
-        "hardware": {
-            "system": f"{platform.system()} {platform.machine()}",
-            "cpus": os.cpu_count(),
-            "memory_gb": round(psutil.virtual_memory().total / 1e9),
-            "nodes": nodes,
-        },
-    }
+def _stored_example(member: Member) -> StoredExample:
+    example = member.example
+    return StoredExample(
+        id=example.id,
+        speaker=example.speaker,
+        visit=example.visit,
+        label=example.label,
+        score=example.score,
+        clips=member.clips,
+        seconds=member.seconds,
+        words=member.words,
+        rows=sum(len(rows) for rows in member.rows.values()),
+        attributes=example.attributes,
+    )
 
 
-def _versions() -> dict[str, str]:
-    return {
-        name: found.version for name in LIBRARIES for found in metadata.distributions(name=name)
-    }
+def run_info(plan: Plan, nodes: list[dict[str, Any]]) -> RunInfo:
+    """run.json for this plan, on this machine and a cluster of these nodes."""
+    revisions = {}
+    for backbone in plan.models.backbones:
+        revisions |= {encoder.name: encoder.revision for encoder in backbone.encoders}
+    versions = {"python": platform.python_version()}
+    for library in LIBRARIES:
+        for installed in metadata.distributions(name=library):
+            versions.setdefault(library, installed.version)
+    return RunInfo(
+        grid=plan.grid.model_dump(mode="json"),
+        synthetic=[cohort.name for cohort in plan.cohorts if cohort.is_synthetic],
+        selection=sorted({trial.recipe.selection for trial in plan.trials.values()}),
+        versions=versions,
+        revisions=revisions,
+        hardware=Hardware(
+            system=f"{platform.system()} {platform.machine()}",
+            cpus=os.cpu_count(),
+            memory_gb=round(psutil.virtual_memory().total / 1e9),
+            nodes=nodes,
+        ),
+    )

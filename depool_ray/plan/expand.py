@@ -1,78 +1,54 @@
 """A grid, expanded into keyed trials and the features that they need."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from depool_ray.audio.windows import Span
-from depool_ray.backbones.registry import Backbone, Encoder
-from depool_ray.corpora.records import Reading
+from depool_ray.backbones.encoder import Backbone
+from depool_ray.backbones.spec import Extraction, FeatureSpec, Source  # noqa: F401
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
-from depool_ray.grid.schema import Grid, Kind, Precision
-from depool_ray.keys import key_of
-from depool_ray.plan.cohorts import (
-    Cohort,
-    Member,
-    note_shared_speakers,
-    permuted_folds,
-    read_cohorts,
-    unusable_folds,
-)
+from depool_ray.grid.schema import Grid
+from depool_ray.plan.cohorts import Cohort, permuted_folds, why_unusable
+from depool_ray.plan.folds import Folds
+from depool_ray.plan.members import Material, Member, material_of
 from depool_ray.plan.models import Models, resolve_models
-from depool_ray.store.features import FeatureRef, FeatureStore
+from depool_ray.plan.read_cohorts import CohortReader, clipping_of
+from depool_ray.plan.shared_people import note_shared_speakers
+from depool_ray.plan.transfers import check_names, transfer_cohorts
+from depool_ray.store.features import FeatureStore
 from depool_ray.training.recipe import Recipe
 from depool_ray.training.trial import Inputs, Split, Trial
 
 MAX_TRIALS = 200_000
-TOKENS_PER_WORD = 1.5
 
 
 class Axes(NamedTuple):
+    """Where a trial lies in the grid."""
+
     corpus: str
     backbone: str
     head: str
     condition: str
     seed: int
     fold: int
-    permutation: int
+    permutation: int = 0
     """0 for the true labels."""
-
-
-class Source(NamedTuple):
-    """What one speaker's features are made from."""
-
-    ref: FeatureRef
-    spans: tuple[Span, ...]
-    text: str
-    size: int
-
-    @property
-    def units(self) -> int:
-        """Of work: clips, or one for a text."""
-        return sum(span.clips for span in self.spans) or 1
-
-
-@dataclass(frozen=True)
-class Extraction:
-    """One frozen model, and the speakers to pass through it."""
-
-    key: str
-    encoder: Encoder
-    precision: Precision
-    max_tokens: int
-    sources: dict[FeatureRef, Source] = field(default_factory=dict)
+    candidate: str = ""
+    """In a search, the values that this trial tries."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """All that a grid asks for, whether or not it has been computed."""
+
     grid: Grid
     cohorts: list[Cohort]
     models: Models
     trials: dict[Axes, Trial] = field(default_factory=dict)
     extractions: dict[str, Extraction] = field(default_factory=dict)
+    """By the key of their FeatureSpec."""
 
     def unpaired(self) -> list[str]:
         """What the grid names but no trial uses, for want of a partner of its kind."""
@@ -81,124 +57,165 @@ class Plan:
             "backbone": [backbone.name for backbone in self.models.backbones],
             "head": [head.name for head in self.models.heads],
         }
-        used = {axis: {getattr(axes, axis) for axes in self.trials} for axis in named}
-        return [
-            f"{axis} '{name}'"
-            for axis, names in named.items()
-            for name in names
-            if name not in used[axis]
-        ]
+        unpaired = []
+        for axis, names in named.items():
+            used = {getattr(axes, axis) for axes in self.trials}
+            unpaired += [f"{axis} '{name}'" for name in names if name not in used]
+        return unpaired
 
 
 def make_plan(
     source: GridFile, store: FeatureStore, online: bool, given_up: Mapping[str, str] | None = None
 ) -> Plan:
-    """Raises BadInput with everything that is wrong, not only the first thing."""
+    """Read the grid's corpora and models, and list its trials.
+
+    Raises BadInput with everything that is wrong, not only the first thing.
+    """
     grid, complaints = source.grid, Complaints()
     models = resolve_models(source, store, online, complaints)
-    repeats = len(grid.conditions) * len(grid.seeds) * (1 + grid.permutations)
-    _limit_trials(
-        repeats * grid.folds * len(grid.corpora) * min(map(models.pairs, models.kinds), default=0)
-    )
-    # With no valid pair the corpora are read all the same, to report their faults too.
-    kinds = models.kinds or frozenset(get_args(Kind))
+    # A quick refusal, before any corpus is read: each offers at least one material.
+    fewest = min(map(models.trainings_per_fold, models.materials), default=0)
+    _check_trial_limit(grid, len(grid.corpora) * grid.folds * fewest)
+    for transfer in grid.transfer:
+        with complaints.gather("transfer: "):
+            check_names(transfer, grid)
+
+    # With no usable model the corpora are read all the same, to report their faults too.
+    materials: list[Material] = models.materials or ["speech", "text"]
+    reader = CohortReader(source, store, materials, given_up or {})
     cohorts: list[Cohort] = []
-    for name, spec in grid.corpora.items():
+    for name in grid.corpora:
         with complaints.gather(f"corpus '{name}': "):
-            cohorts += read_cohorts(
-                name, spec, grid, Reading(source.folder, kinds, store, name), given_up or {}
-            )
+            cohorts += reader.read(name)
     for cohort in cohorts:
-        complaints.causes += unusable_folds(cohort, grid)
-    if len({cohort.name for cohort in cohorts}) < len(cohorts):
-        complaints.add("a corpus has the name of another's theme. Rename it.")
+        complaints.causes += why_unusable(cohort, grid)
     complaints.raise_any()
-    if not any(cohort.kinds for cohort in cohorts):
+    if not any(cohort.materials for cohort in cohorts):
         raise BadInput(
-            f"no corpus fits any backbone: the grid needs {' or '.join(sorted(kinds))}, and "
+            f"no corpus fits any backbone: the grid needs {' or '.join(map(str, materials))}, and "
             f"{some(grid.corpora)} has none. Change the backbones and heads, or the corpus."
         )
-    _limit_trials(
-        repeats * sum(len(c.folds.roles) * models.pairs(kind) for c in cohorts for kind in c.kinds)
-    )
     note_shared_speakers(cohorts)
-    plan = Plan(grid, cohorts, models)
-    for cohort in cohorts:
-        plan.trials.update(_trials(plan, cohort))
+
+    plan = Plan(grid, [*cohorts, *_transfers(grid, cohorts)], models)
+    _check_cohorts(plan)
+    for cohort in plan.cohorts:
+        _add_trials(plan, cohort)
     return plan
 
 
-def _limit_trials(count: int) -> None:
-    if count > MAX_TRIALS:
+def _transfers(grid: Grid, cohorts: Sequence[Cohort]) -> list[Cohort]:
+    complaints, made = Complaints(), []
+    for transfer in grid.transfer:
+        with complaints.gather(f"transfer {transfer.name}: "):
+            made += transfer_cohorts(transfer, cohorts)
+    complaints.raise_any()
+    return made
+
+
+def _check_cohorts(plan: Plan) -> None:
+    if len({cohort.name for cohort in plan.cohorts}) < len(plan.cohorts):
+        raise BadInput("a corpus has the name of another's theme, or of a transfer. Rename it.")
+    trainings = 0
+    for cohort in plan.cohorts:
+        per_fold = sum(map(plan.models.trainings_per_fold, cohort.materials))
+        trainings += len(cohort.folds.roles) * per_fold
+    _check_trial_limit(plan.grid, trainings)
+
+
+def _check_trial_limit(grid: Grid, trainings_per_seed: int) -> None:
+    trials = trainings_per_seed * len(grid.seeds) * (1 + grid.permutations)
+    if trials > MAX_TRIALS:
         raise BadInput(
-            f"the grid has at least {count:,} trials, over the limit of {MAX_TRIALS:,}. Split it, "
+            f"the grid has at least {trials:,} trials, over the limit of {MAX_TRIALS:,}. Split it, "
             "or use fewer seeds or permutations."
         )
 
 
-def _trials(plan: Plan, cohort: Cohort) -> Iterator[tuple[Axes, Trial]]:
-    grid, models = plan.grid, plan.models
-    dealings = [
-        cohort.folds,
-        *(permuted_folds(cohort, grid, n + 1) for n in range(grid.permutations)),
-    ]
+def _add_trials(plan: Plan, cohort: Cohort) -> None:
+    """Add the cohort's trials, with those that read the same features next to each other."""
+    # A rerun on shuffled labels keeps no model, so there is none to transfer.
+    shuffles = 0 if cohort.trained_on else plan.grid.permutations
+    folds_by_permutation = [cohort.folds]
+    folds_by_permutation += [permuted_folds(cohort, plan.grid, n + 1) for n in range(shuffles)]
+    splits_by_material = {}
+    for material in cohort.materials:
+        splits_by_material[material] = _splits(cohort.having(material), folds_by_permutation)
 
-    @cache
-    def split(kind: Kind, permutation: int, fold: int) -> Split:
-        folds, speakers = dealings[permutation], [m.speaker.id for m in cohort.having(kind)]
-        return Split(
-            tuple(folds.labels[s] for s in speakers), tuple(map(folds.roles[fold].get, speakers))
-        )
+    for backbone in plan.models.backbones:
+        splits = splits_by_material.get(material_of(backbone))
+        if splits is not None:
+            _add_backbones_trials(plan, cohort, backbone, splits)
 
-    for backbone in (b for b in models.backbones if b.kind in cohort.kinds):
-        heads = [head for head in models.heads if head.kind == backbone.kind]
-        for condition, recipes in models.recipes.items():
-            recipe = recipes[backbone.kind]
-            inputs = _inputs(plan, backbone, cohort.having(backbone.kind), recipe)
+
+def _add_backbones_trials(
+    plan: Plan, cohort: Cohort, backbone: Backbone, splits: list[list[Split]]
+) -> None:
+    members = cohort.having(material_of(backbone))
+    heads = plan.models.heads_for(backbone)
+    known_inputs: dict[tuple[bool, int], Inputs] = {}
+    for condition in plan.models.conditions:
+        if backbone.name not in condition.backbones:
+            continue
+        for candidate, recipe in condition.candidates[backbone.kind].items():
+            # Of a recipe, only these two decide what is read.
+            reading = (recipe.finetune, recipe.max_tokens)
+            if reading not in known_inputs:
+                known_inputs[reading] = _inputs(plan, backbone, members, recipe)
+            inputs = known_inputs[reading]
+            folds = range(len(cohort.folds.roles))
             for permutation, head, seed, fold in product(
-                range(len(dealings)), heads, grid.seeds, range(len(cohort.folds.roles))
+                range(len(splits)), heads, plan.grid.seeds, folds
             ):
-                axes = Axes(
-                    cohort.name, backbone.name, head.name, condition, seed, fold, permutation
-                )
-                yield (
-                    axes,
-                    Trial(
-                        inputs,
-                        split(backbone.kind, permutation, fold),
-                        head,
-                        recipe,
-                        seed,
-                        not permutation,
-                    ),
-                )
+                cell = (cohort.name, backbone.name, head.name, condition.name)
+                axes = Axes(*cell, seed, fold, permutation, candidate)
+                split = splits[permutation][fold]
+                trial = Trial(inputs, split, head, recipe, seed, keep_model=permutation == 0)
+                if cohort.trained_on is not None:
+                    trained = plan.trials[axes._replace(corpus=cohort.trained_on.name)]
+                    trial = _as_transfer(trial, trained)
+                plan.trials[axes] = trial
 
 
-def _inputs(plan: Plan, backbone: Backbone, members: list[Member], recipe: Recipe) -> Inputs:
-    """Also enters the features that these inputs read into the plan's extractions."""
-    speakers = tuple(member.speaker.id for member in members)
+def _as_transfer(trial: Trial, trained: Trial) -> Trial:
+    if trial.recipe.finetune and not trial.recipe.keep_encoders:
+        raise BadInput(
+            "transfer: a fine-tuned model can score another corpus only if its encoders are kept. "
+            "Set training.keep_encoders: true, or training.finetune: false."
+        )
+    return replace(trial, trained_by=trained, keep_model=False)
+
+
+def _splits(members: Sequence[Member], folds_by_permutation: Sequence[Folds]) -> list[list[Split]]:
+    """The members' targets and roles, by permutation and fold."""
+    examples = [member.example.id for member in members]
+    splits = []
+    for folds in folds_by_permutation:
+        targets = tuple(folds.targets[example] for example in examples)
+        by_fold = []
+        for fold in range(len(folds.roles)):
+            roles = tuple(folds.role(example, fold) for example in examples)
+            by_fold.append(Split(targets, roles))
+        splits.append(by_fold)
+    return splits
+
+
+def _inputs(plan: Plan, backbone: Backbone, members: Sequence[Member], recipe: Recipe) -> Inputs:
+    """What the backbone's trials read. The features among that join the plan's extractions."""
+    examples = tuple(member.example.id for member in members)
     if recipe.finetune:
-        return Inputs(backbone, speakers, texts=tuple(member.speaker.text for member in members))
+        return Inputs(backbone, examples, texts=tuple(member.example.text for member in members))
     features, size = [], 0
     for encoder in backbone.encoders:
-        key = encoder.key(plan.grid.precision, recipe.max_tokens)
-        extraction = plan.extractions.setdefault(
-            key, Extraction(key, encoder, plan.grid.precision, recipe.max_tokens)
-        )
-        sources = [_source(extraction, member) for member in members]
-        extraction.sources.update((source.ref, source) for source in sources)
-        features.append(tuple(source.ref for source in sources))
-        size += sum(source.size for source in sources)
-    return Inputs(backbone, speakers, tuple(features), size=size)
-
-
-def _source(extraction: Extraction, member: Member) -> Source:
-    encoder = extraction.encoder
-    row_bytes = 4 * (encoder.dim or 0)
-    if encoder.kind == "text":
-        text = member.speaker.text
-        tokens = min(extraction.max_tokens, int(TOKENS_PER_WORD * member.words) + 2)
-        return Source(FeatureRef(extraction.key, key_of(text)), (), text, tokens * row_bytes)
-    spans = tuple(span for span in member.spans if span.clips)
-    size = member.clips * (encoder.layers or 0) * row_bytes
-    return Source(FeatureRef(extraction.key, member.audio_key), spans, "", size)
+        clipping = clipping_of(plan.grid.clips)
+        spec = FeatureSpec(encoder, plan.grid.precision, recipe.max_tokens, clipping)
+        extraction = plan.extractions.setdefault(spec.key, Extraction(spec))
+        refs = []
+        for member in members:
+            rows = member.rows.get(material_of(backbone))
+            source = spec.source(member.spans, member.example.text, member.words, rows)
+            extraction.sources[source.ref] = source
+            refs.append(source.ref)
+            size += source.size
+        features.append(tuple(refs))
+    return Inputs(backbone, examples, tuple(features), size=size)

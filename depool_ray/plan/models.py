@@ -1,85 +1,94 @@
-"""The grid's backbones and heads, resolved and checked against each other."""
+"""The grid's backbones, heads and conditions, resolved and checked against each other."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from depool_ray.audio.windows import Clipping
 from depool_ray.backbones.checkpoints import local_folder
-from depool_ray.backbones.registry import Backbone, Resolver
+from depool_ray.backbones.encoder import Backbone
+from depool_ray.backbones.registry import Resolver
 from depool_ray.errors import Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Kind
 from depool_ray.heads.registry import BUILTIN, Head
+from depool_ray.plan.conditions import Condition, expand_conditions
+from depool_ray.plan.members import Material, material_of
+from depool_ray.plan.read_cohorts import clipping_of
 from depool_ray.store.features import FeatureStore
-from depool_ray.training.recipe import Recipe, resolve_recipe
 
 
 @dataclass(frozen=True)
 class Models:
+    """The axes of a grid that do not depend on its corpora."""
+
     backbones: list[Backbone]
     heads: list[Head]
-    recipes: Mapping[str, Mapping[Kind, Recipe]]
-    """By condition and kind."""
+    conditions: list[Condition]
+
+    def heads_for(self, backbone: Backbone) -> list[Head]:
+        """The heads that fit this backbone's features."""
+        return [head for head in self.heads if head.kind == backbone.kind]
 
     @property
-    def kinds(self) -> frozenset[Kind]:
-        """Those that have both a backbone and a head."""
-        return frozenset({b.kind for b in self.backbones} & {head.kind for head in self.heads})
+    def materials(self) -> list[Material]:
+        """What the backbones that have a head read: speech first, then text, then tables."""
+        read = [material_of(backbone) for backbone in self.backbones if self.heads_for(backbone)]
+        return sorted(dict.fromkeys(read), key=lambda m: (m != "speech", m != "text"))
 
-    def pairs(self, kind: Kind) -> int:
-        return sum(b.kind == kind for b in self.backbones) * sum(h.kind == kind for h in self.heads)
+    def trainings_per_fold(self, material: Material) -> int:
+        """How many models one seed trains on one fold of a corpus that offers this material."""
+        total = 0
+        for backbone in self.backbones:
+            for condition in self.conditions:
+                if material_of(backbone) == material and backbone.name in condition.backbones:
+                    candidates = condition.candidates[backbone.kind]
+                    total += len(self.heads_for(backbone)) * len(candidates)
+        return total
 
 
 def resolve_models(
     source: GridFile, store: FeatureStore, online: bool, complaints: Complaints
 ) -> Models:
-    """`online` allows fetching configurations, and trying users' classes on a small batch."""
-    grid, before = source.grid, len(complaints.causes)
-    heads, backbones = [], []
-    for spec in grid.head_specs:
+    """Look up every name in the grid. What is wrong joins `complaints`.
+
+    `online` allows fetching a checkpoint's configuration, and running users' own classes once.
+    """
+    grid, complaints_before = source.grid, len(complaints.causes)
+    heads = []
+    for head_spec in grid.head_specs:
         with complaints.gather("heads: "):
-            heads.append(Head.resolve(spec, source.folder))
-    likely: Kind = "text" if heads and all(head.kind == "text" for head in heads) else "speech"
-    resolver = Resolver(source.folder, store, online, likely)
-    for spec in grid.backbone_specs:
+            heads.append(Head.resolve(head_spec, source.folder))
+
+    only_text_heads = bool(heads) and all(head.kind == "text" for head in heads)
+    likely_kind: Kind = "text" if only_text_heads else "speech"
+    resolver = Resolver(source.folder, store, online, likely_kind)
+    backbones = []
+    for backbone_spec in grid.backbone_specs:
         with complaints.gather("backbones: "):
-            backbones.append(resolver.backbone(spec))
+            backbones.append(resolver.backbone(backbone_spec))
+
     if online:
-        backbones = _try_users_models(backbones, heads, complaints)
-    kinds: tuple[Kind, ...] = ("speech", "text")
-    recipes = {
-        name: {
-            kind: resolve_recipe(kind, grid.protocol, grid.training, condition) for kind in kinds
-        }
-        for name, condition in grid.conditions.items()
-    }
-    models = Models(backbones, heads, recipes)
-    if not models.kinds and len(complaints.causes) == before:
+        _try_heads(heads, complaints)
+        clipping = clipping_of(grid.clips)
+        backbones = [_tried(backbone, clipping, complaints) for backbone in backbones]
+    conditions = []
+    with complaints.gather():
+        conditions = expand_conditions(grid, backbones)
+    models = Models(backbones, heads, conditions)
+    if not models.materials and len(complaints.causes) == complaints_before:
         kind = backbones[0].kind
         fitting = [name for name, head in BUILTIN.items() if head.kind == kind]
         complaints.add(
             f"no head fits any backbone: {some(b.name for b in backbones)} read {kind}, and "
-            f"{some(h.name for h in heads)} do not. The {kind} heads are {some(fitting)}."
+            f"{some(h.name for h in heads)} do not. The {kind} heads are {some(fitting, 10)}."
         )
-    for condition, by_kind in recipes.items():
-        layer = by_kind["speech"].layers
-        for backbone in backbones:
-            layers = backbone.encoders[0].layers
-            if (
-                backbone.kind == "speech"
-                and layers
-                and isinstance(layer, int)
-                and not -layers <= layer < layers
-            ):
-                complaints.add(
-                    f"condition '{condition}': there is no layer {layer} in '{backbone.name}'. "
-                    f"Choose from 0 to {layers - 1}."
-                )
     return models
 
 
 def fetch_models(source: GridFile) -> dict[str, str]:
-    """Download the grid's checkpoints, and give each one's folder."""
-    resolver, complaints, folders = Resolver(source.folder, None, online=True), Complaints(), {}
+    """Download the grid's checkpoints, and return each one's folder."""
+    resolver = Resolver(source.folder, None, online=True)
+    complaints = Complaints()
+    folders = {}
     for spec in source.grid.backbone_specs:
         with complaints.gather("backbones: "):
             for encoder in resolver.backbone(spec).encoders:
@@ -89,23 +98,24 @@ def fetch_models(source: GridFile) -> dict[str, str]:
     return folders
 
 
-def _try_users_models(
-    backbones: list[Backbone], heads: list[Head], complaints: Complaints
-) -> list[Backbone]:
-    # torch is imported only for a grid that has something to try.
+def _try_heads(heads: list[Head], complaints: Complaints) -> None:
+    """Run each head that has the user's code or arguments on a small batch."""
     for head in heads:
         if head.code or head.args:
-            from depool_ray.heads.dry_run import try_head
+            from depool_ray.heads.dry_run import try_head  # imports torch
 
             with complaints.gather(f"head '{head.name}': "):
                 try_head(head)
-    tried = []
-    for backbone in backbones:
-        if (encoder := backbone.encoders[0]).code:
-            from depool_ray.backbones.loading import try_speech_model
 
-            with complaints.gather(f"backbone '{backbone.name}': "):
-                layers, dim = try_speech_model(encoder)
-                backbone = replace(backbone, encoders=(replace(encoder, layers=layers, dim=dim),))
-        tried.append(backbone)
-    return tried
+
+def _tried(backbone: Backbone, clipping: Clipping, complaints: Complaints) -> Backbone:
+    """A user's own backbone, with the depth and width that it showed on a small batch."""
+    encoder = backbone.encoders[0]
+    if encoder.code is None:
+        return backbone
+    from depool_ray.backbones.loading import try_speech_model  # imports torch
+
+    with complaints.gather(f"backbone '{backbone.name}': "):
+        layers, dim = try_speech_model(encoder, clipping)
+        return replace(backbone, encoders=(replace(encoder, layers=layers, dim=dim),))
+    return backbone

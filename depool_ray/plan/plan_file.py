@@ -23,7 +23,7 @@ def read_plan(run: RunFolder) -> StoredPlan:
 
 
 def write_plan(run: RunFolder, plan: StoredPlan) -> bool:
-    """Make `plan` the run's current one, and return whether that changed anything.
+    """Make `plan` the run's current one, and return whether its trials are new here.
 
     If the plan before it had other trials, its tables and report move to earlier/. Its trials stay
     where they are, under their keys.
@@ -33,13 +33,12 @@ def write_plan(run: RunFolder, plan: StoredPlan) -> bool:
     except Damaged:
         previous = None
     content = plan.model_dump(mode="json")
-    if previous is not None:
-        if previous.model_dump(mode="json") == content:
-            return False
-        if previous.trials != plan.trials and (run.location / "trials.csv").stamp():
-            _archive(run, previous)
-    write_record(run.location / "plan.json", content)
-    return True
+    has_new_trials = previous is None or previous.trials != plan.trials
+    if previous and has_new_trials and (run.location / "trials.csv").stamp():
+        _archive(run, previous)
+    if previous is None or previous.model_dump(mode="json") != content:
+        write_record(run.location / "plan.json", content)
+    return has_new_trials
 
 
 def _read(run: RunFolder) -> StoredPlan:

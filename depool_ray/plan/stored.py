@@ -10,7 +10,7 @@ from pydantic import Field, field_serializer
 
 from depool_ray.backbones.registry import Backbone
 from depool_ray.corpora.records import Roles
-from depool_ray.grid.schema import Clips, Kind, Protocol, TaskName
+from depool_ray.grid.schema import Clips, Kind, Precision, Protocol, TaskName
 from depool_ray.heads.registry import Head
 from depool_ray.problems import Exclusion, Problem
 from depool_ray.store.records import RUN_FORMAT, StoredRecord
@@ -110,7 +110,7 @@ class StoredPlan(StoredRecord):
     name: str
     task: TaskName = "binary"
     protocol: Protocol = "validation"
-    precision: str = "fp32"
+    precision: Precision = "fp32"
     clips: Clips = Clips()
     seeds: list[int]
     folds: int

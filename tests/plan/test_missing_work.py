@@ -93,10 +93,10 @@ def test_a_split_table_replaces_our_folds(study):
 def test_permutations_shuffle_labels_refold_and_stay_apart(study):
     results = study.set(permutations=3).run_serially()
     splits = [trial.split for trial in study.plan().trials.values()]
-    assert len({split.labels for split in splits}) == 4
+    assert len({split.targets for split in splits}) == 4
     for split in splits:
-        assert sum(split.labels) == 6
-        assert {split.labels[i] for i in split.having("test")} == {0, 1}
+        assert sum(split.targets) == 6
+        assert {split.targets[i] for i in split.having("test")} == {0, 1}
     assert (len(results.trials), len(results.permutations)) == (1, 3)
     assert len(results.predictions) == len(splits[0].having("test"))
     assert len(list(study.out.glob("models/*"))) == 1
@@ -158,9 +158,9 @@ def test_shuffled_folds_hold_both_classes_among_the_speakers_that_are_left(tmp_p
         row["end"] = 1
     study.save_manifest()
     for trial in study.set(folds=5, permutations=20).plan().trials.values():
-        assert sum(trial.split.labels) == 11
+        assert sum(trial.split.targets) == 11
         for role in ("validation", "test"):
-            assert {trial.split.labels[i] for i in trial.split.having(role)} == {0, 1}
+            assert {trial.split.targets[i] for i in trial.split.having(role)} == {0, 1}
 
 
 def test_a_recording_that_would_not_open_is_tried_again(study, monkeypatch):
@@ -184,7 +184,7 @@ def test_a_run_never_overwrites_its_own_input(study):
 def test_a_damaged_run_json_is_written_again(finished):
     (finished.out / "run.json").write_text('{"grid": {"na')
     assert invoke(*finished.arguments(), "--no-report").exit_code == 0
-    assert json.loads((finished.out / "run.json").read_text())["format_version"] == 1
+    assert json.loads((finished.out / "run.json").read_text())["format_version"] == 2
 
 
 def test_run_json_follows_a_grid_that_changed_without_new_work(finished):

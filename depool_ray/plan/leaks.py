@@ -1,0 +1,147 @@
+"""One person under two ids: found from shared audio, shared text and ids that look alike."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from depool_ray.audio.windows import Span
+from depool_ray.errors import some
+from depool_ray.plan.members import Member
+from depool_ray.plan.recordings import short_name
+from depool_ray.problems import Problem, ProblemKind
+
+# Transcripts round their times, so neighbouring turns may overlap by this much.
+ROUNDING_SECONDS = 0.05
+# Two people may give the same short answer, and many may read the same passage.
+FEWEST_SHARED_WORDS = 12
+MOST_IDS_OF_ONE_PERSON = 3
+# Two people may have the same few counts or ratings, but not this many measurements.
+FEWEST_SHARED_VALUES = 5
+MAY_LEAK = "kept, but it may leak between folds"
+
+
+def find_leaks(members: Sequence[Member]) -> list[Problem]:
+    """The problems that put one person, or one stretch of audio, into a cohort twice."""
+    return [
+        *_overlapping_turns(members),
+        *_look_alike_ids(members),
+        *_shared_texts(members),
+        *_shared_rows(members),
+    ]
+
+
+def overlaps(spans: Sequence[tuple[str, Span]]) -> Iterator[tuple[str, str, Span]]:
+    """For each owner's span that overlaps an earlier one: that one's owner, its own, and itself.
+
+    Spans are compared by the recording's content, so a copy of a file is the same recording. A
+    span is reported at most twice: against its own owner, and against one other.
+    """
+    by_recording = defaultdict(list)
+    for owner, span in spans:
+        if span.clips:
+            by_recording[span.digest].append((owner, span))
+    for turns in by_recording.values():
+        # Per channel, how far each owner's turns reach. None stands for all channels mixed.
+        reach: dict[int | None, dict[str, int]] = defaultdict(dict)
+        for owner, span in sorted(turns, key=lambda turn: turn[1].first):
+            earlier = set()
+            for channel, ends in reach.items():
+                if None in (channel, span.channel) or channel == span.channel:
+                    earlier |= _still_speaking(ends, owner, span)
+            for other in sorted(earlier):
+                yield other, owner, span
+            ends = reach[span.channel]
+            ends[owner] = max(ends.get(owner, 0), span.first + span.frames)
+
+
+def _still_speaking(ends: dict[str, int], owner: str, span: Span) -> set[str]:
+    """Of the owners whose turns reach into `span`: its own, and the first other one."""
+    start = span.first + ROUNDING_SECONDS * span.rate
+    found = {owner} if ends.get(owner, 0) > start else set()
+    finished = []
+    for other, end in ends.items():
+        if end <= start:
+            finished.append(other)
+        elif other != owner:
+            found.add(other)
+            break
+    for other in finished:  # spans come in order of time, so these can overlap no later one
+        del ends[other]
+    return found
+
+
+def _overlapping_turns(members: Sequence[Member]) -> Iterator[Problem]:
+    spans = []
+    for member in members:
+        spans += [(member.example.speaker, span) for span in member.spans]
+    first_overlap: dict[tuple[str, ...], Span] = {}
+    for earlier, later, span in overlaps(spans):
+        first_overlap.setdefault(tuple(sorted({earlier, later})), span)
+    for speakers, span in first_overlap.items():
+        where, start = short_name(span.audio), span.first / span.rate
+        if len(speakers) == 1:
+            what = f"turns of speaker {speakers[0]} overlap, first at {start:.1f} s"
+            yield Problem(where, what, "kept; that audio is used twice", ProblemKind.NOTE)
+        else:
+            what = f"speakers {some(speakers)} have identical audio, from {start:.1f} s"
+            yield Problem(where, what, MAY_LEAK, ProblemKind.SHARED_AUDIO, speakers)
+
+
+def id_as_meant(speaker: str) -> tuple[str, ...]:
+    """An id without what spreadsheets and typists change: `0036`, `36` and `36.0` are one."""
+    text = unicodedata.normalize("NFKC", speaker).casefold()
+    text = "".join(c for c in text if unicodedata.category(c) != "Cf")  # zero-width characters
+    text = re.sub(r"^(\d+)[.,]0+$", r"\1", text.strip())
+    parts = re.findall(r"\d+|[^\d\s_.\-]+", text)
+    return tuple(part.lstrip("0") for part in parts) or (speaker,)
+
+
+def _look_alike_ids(members: Sequence[Member]) -> Iterator[Problem]:
+    marks = [(id_as_meant(member.example.speaker), member) for member in members]
+    for speakers in _speakers_sharing(marks):
+        # repr shows a character that the eye cannot see.
+        what = f"the ids {some(map(repr, speakers))} look like one speaker's"
+        action = f"{MAY_LEAK}; spell them alike if they are one person, or else rename one"
+        yield Problem(f"speaker {speakers[0]}", what, action, ProblemKind.LOOK_ALIKE_IDS, speakers)
+
+
+def _shared_texts(members: Sequence[Member]) -> Iterator[Problem]:
+    long_enough = [member for member in members if member.words >= FEWEST_SHARED_WORDS]
+    marks = [(member.example.text.casefold(), member) for member in long_enough]
+    for speakers in _speakers_sharing(marks):
+        where, what = f"speaker {speakers[0]}", f"speakers {some(speakers)} have identical text"
+        if len(speakers) > MOST_IDS_OF_ONE_PERSON:
+            yield Problem(where, what, "kept, as a passage that many read", ProblemKind.NOTE)
+        else:
+            yield Problem(where, what, MAY_LEAK, ProblemKind.SHARED_TEXT, speakers)
+
+
+def row_marks(member: Member) -> list[bytes]:
+    """The member's rows of features that are too detailed for two recordings to share."""
+    marks = []
+    for rows in member.rows.values():
+        for row in rows:
+            fractions = row[np.isfinite(row) & (row != row.round())]
+            if len(np.unique(fractions)) >= FEWEST_SHARED_VALUES:
+                marks.append(row.tobytes())
+    return marks
+
+
+def _shared_rows(members: Sequence[Member]) -> Iterator[Problem]:
+    marks = []
+    for member in members:
+        marks += [(mark, member) for mark in row_marks(member)]
+    for speakers in dict.fromkeys(_speakers_sharing(marks)):
+        what = f"speakers {some(speakers)} have an identical row of features"
+        yield Problem(f"speaker {speakers[0]}", what, MAY_LEAK, ProblemKind.SHARED_AUDIO, speakers)
+
+
+def _speakers_sharing(marks: Sequence[tuple[Hashable, Member]]) -> list[tuple[str, ...]]:
+    """Each group of two or more speakers who have the same mark."""
+    groups = defaultdict(set)
+    for mark, member in marks:
+        groups[mark].add(member.example.speaker)
+    return [tuple(sorted(group)) for group in groups.values() if len(group) > 1]

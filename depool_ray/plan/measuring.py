@@ -1,0 +1,144 @@
+"""Gathering the measurements of each corpus's audio, and screening them for the same voice twice.
+
+Extraction measures audio as it decodes it. Only where features were stored without measurements
+is audio decoded here.
+"""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from depool_ray.audio.measure import (
+    MEASUREMENT_FORMAT,
+    Measurement,
+    load_measurements,
+)
+from depool_ray.audio.windows import spans_key
+from depool_ray.backbones.extraction import measure_into
+from depool_ray.keys import key_of
+from depool_ray.plan.cohorts import Cohort
+from depool_ray.plan.members import Member
+from depool_ray.plan.recordings_file import MeasuredCorpus, read_recordings, write_recordings
+from depool_ray.problems import Problem, ProblemKind
+from depool_ray.screen import count, say, warn
+from depool_ray.store.features import READERS, FeatureStore
+from depool_ray.store.runs import RunFolder
+
+MAY_LEAK = "kept, but it may leak between folds; listen to both, and give one person one id"
+
+
+def audio_key(cohort: Cohort) -> str | None:
+    """The digest of all that the cohort's measurements depend on. None if no audio is used."""
+    if "speech" not in cohort.materials:
+        return None
+    audio = [(member.example.id, spans_key(member.spans)) for member in cohort.having("speech")]
+    trained_on = audio_key(cohort.trained_on) if cohort.trained_on else None
+    return key_of(MEASUREMENT_FORMAT, audio, trained_on)
+
+
+def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) -> bool:
+    """Add to the run the measurements of those cohorts that it has none for.
+
+    Returns False if a recording proved damaged or has changed, so that the grid needs planning
+    again.
+    """
+    known = read_recordings(run)
+    measured = dict(known)
+    for cohort in cohorts:
+        key = audio_key(cohort)
+        if key is None or key in measured:
+            continue
+        try:
+            measured[key] = _measure_cohort(cohort, store)
+        except _AudioFailed:
+            return False
+        except PermissionError as error:
+            warn(f"the recordings of {cohort.name} were not measured. {error}")
+    if len(measured) > len(known):
+        write_recordings(run, measured)
+    return True
+
+
+class _AudioFailed(Exception):
+    """A recording is no longer what the plan took it for."""
+
+
+def same_voice_pairs(measurements, speaker_of):  # type: ignore  # TEMP
+    return []
+
+
+def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
+    measurements = _measurements(cohort, store)
+    if cohort.trained_on is None:
+        same_voices = _same_voices_within(cohort, measurements)
+    else:
+        trained = _measurements(cohort.trained_on, store)
+        same_voices = _same_voices_across(cohort, cohort.trained_on, measurements, trained)
+    return MeasuredCorpus(
+        statistics={example: one.statistics for example, one in measurements.items()},
+        same_voices=same_voices,
+        profile=None,  # TEMP
+    )
+
+
+def _measurements(cohort: Cohort, store: FeatureStore) -> dict[str, Measurement]:
+    """By example: from the store, or else from the audio."""
+    key_of_example, spans_of_key = {}, {}
+    for member in cohort.having("speech"):
+        key = spans_key(member.spans)
+        key_of_example[member.example.id] = key
+        spans_of_key[key] = [span for span in member.spans if span.clips]
+    stored = load_measurements(store, spans_of_key)
+    missing = [key for key in spans_of_key if key not in stored]
+    if missing:
+        say(f"{cohort.name}: measuring the recordings of {count(len(missing), 'example')}.")
+        pool = ThreadPoolExecutor(READERS)
+        try:
+            measured = list(pool.map(lambda key: measure_into(store, [spans_of_key[key]]), missing))
+        finally:
+            pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the whole corpus
+        if not all(measured):
+            raise _AudioFailed
+        stored |= load_measurements(store, missing)
+    return {example: stored[key] for example, key in key_of_example.items()}
+
+
+def _same_voices_within(cohort: Cohort, measurements: Mapping[str, Measurement]) -> list[Problem]:
+    listed = {frozenset(p.speakers) for p in cohort.problems if p.kind is ProblemKind.SHARED_AUDIO}
+    problems = []
+    for pair in same_voice_pairs(measurements, _speaker_of(cohort.members)):
+        speakers = (pair.first, pair.second)
+        if frozenset(speakers) not in listed:
+            what = f"speakers {pair.first} and {pair.second} sound like one person"
+            where = f"speaker {pair.first}"
+            problems.append(Problem(where, what, MAY_LEAK, ProblemKind.SAME_VOICE, speakers))
+    return problems
+
+
+def _same_voices_across(
+    transfer: Cohort,
+    train: Cohort,
+    tested: Mapping[str, Measurement],
+    trained: Mapping[str, Measurement],
+) -> list[Problem]:
+    """The test speakers of a transfer who sound like someone that its models were trained on."""
+    # Two corpora may use one id for two people, so each id gets its side in front.
+    together, speaker_of = {}, {}
+    for side, cohort, measurements in (("test:", transfer, tested), ("train:", train, trained)):
+        speakers = _speaker_of(cohort.members)
+        for example, measurement in measurements.items():
+            together[side + example] = measurement
+            speaker_of[side + example] = side + speakers[example]
+    listed: set[str] = set().union(*(problem.speakers for problem in transfer.problems))
+    problems = []
+    for pair in same_voice_pairs(together, speaker_of):
+        by_side = dict(name.split(":", 1) for name in (pair.first, pair.second))
+        if len(by_side) == 2 and by_side["test"] not in listed:
+            speaker = by_side["test"]
+            what = f"speaker {speaker} sounds like speaker {by_side['train']} of {train.name}"
+            where = f"speaker {speaker}"
+            problems.append(Problem(where, what, MAY_LEAK, ProblemKind.SAME_VOICE, (speaker,)))
+    return problems
+
+
+def _speaker_of(members: list[Member]) -> dict[str, str]:
+    return {member.example.id: member.example.speaker for member in members}

@@ -1,0 +1,202 @@
+"""From a corpus in a grid to its cohorts, with the reason why anyone is left out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from depool_ray.audio.windows import Clipping
+from depool_ray.corpora.records import Corpus, Example, Reading
+from depool_ray.corpora.registry import read_corpus
+from depool_ray.errors import BadInput, some, suggest
+from depool_ray.grid.corpus_options import CorpusOptions, CorpusSpec
+from depool_ray.grid.load import GridFile
+from depool_ray.grid.schema import Clips
+from depool_ray.plan.cohorts import Cohort
+from depool_ray.plan.folds import make_folds
+from depool_ray.plan.leaks import find_leaks
+from depool_ray.plan.members import FeatureTable, Material, Member
+from depool_ray.plan.recordings import Recordings
+from depool_ray.problems import Exclusion, Problem, ProblemKind
+from depool_ray.store.features import FeatureStore
+from depool_ray.store.location import Location
+
+RowsByTable = dict[FeatureTable, dict[str, np.ndarray]]
+"""For each table of features, each example's `[rows, columns]`."""
+
+
+def clipping_of(clips: Clips) -> Clipping:
+    """The grid's `clips` key, as the audio code takes it."""
+    return Clipping(clips.seconds, clips.stride, keep_short=clips.short == "keep")
+
+
+@dataclass(frozen=True)
+class CohortReader:
+    """Reads the corpora of one grid."""
+
+    source: GridFile
+    store: FeatureStore
+    materials: Sequence[Material]
+    """All that the grid's backbones read."""
+    given_up: Mapping[str, str]
+    """Recordings, by digest, on which this command's workers have failed, and why."""
+
+    def read(self, name: str) -> list[Cohort]:
+        """The cohorts of the corpus with this name: one per theme, or else one."""
+        grid, folder = self.source.grid, self.source.folder
+        spec = grid.corpora[name]
+        kinds = frozenset(m for m in self.materials if not isinstance(m, FeatureTable))
+        corpus = read_corpus(spec, Reading(folder, kinds, self.store, name, grid.task))
+        problems = list(corpus.problems)
+        chosen = _chosen_examples(corpus, spec)
+        folds = make_folds(name, spec, grid, corpus, chosen, folder, problems)
+        excluded = _excluded_before_reading(corpus, chosen, folds.targets)
+        rows_by_table = self._read_tables(corpus, spec, problems)
+
+        parts: dict[str | None, list[Example]] = {}
+        for theme, examples in corpus.themes.items() or [(None, corpus.examples)]:
+            in_folds = [example for example in examples if example.id in folds.targets]
+            parts[theme] = sorted(in_folds, key=lambda example: example.id)
+        everyone = [example for examples in parts.values() for example in examples]
+        recordings = Recordings(everyone, self.store, self.given_up, clipping_of(grid.clips))
+
+        cohorts = []
+        for theme, examples in parts.items():
+            members = []
+            for example in examples:
+                spans = recordings.spans(example, problems)
+                members.append(Member(example, spans, _rows_of(example, rows_by_table)))
+            materials = self._offered(members)
+            whole = Cohort(
+                name,
+                theme,
+                spec.format,
+                members,
+                materials,
+                folds,
+                problems,
+                excluded,
+                corpus.rows_filtered,
+            )
+            cohorts.append(self._without_unusable(whole))
+            problems = []  # those of the whole corpus are listed once, with its first theme
+        return cohorts
+
+    def _read_tables(
+        self, corpus: Corpus, spec: CorpusSpec, problems: list[Problem]
+    ) -> RowsByTable:
+        rows_by_table = {}
+        for table in self.materials:
+            if isinstance(table, FeatureTable):
+                from depool_ray.corpora.feature_tables import read_feature_table  # TEMP
+
+                location = Location.parse(table.path)
+                rows_by_table[table] = read_feature_table(location, corpus.examples, spec, problems)
+        return rows_by_table
+
+    def _offered(self, members: Sequence[Member]) -> list[Material]:
+        """The materials that the corpus means to offer, even if none of it proved usable."""
+        offered = []
+        for material in self.materials:
+            if material == "speech":
+                is_offered = any(member.example.turns for member in members)
+            else:
+                is_offered = any(member.has(material) for member in members)
+            if is_offered:
+                offered.append(material)
+        return offered
+
+    def _without_unusable(self, cohort: Cohort) -> Cohort:
+        """Drop the members that no backbone can use, list them, and look for leaks in the rest."""
+        usable, problems, reasons = [], list(cohort.problems), {}
+        for member in cohort.members:
+            lacking = [material for material in cohort.materials if not member.has(material)]
+            problems += [self._lack(member, material, cohort) for material in lacking]
+            if len(lacking) < len(cohort.materials):
+                usable.append(member)
+            elif lacking:
+                reasons[member.example.speaker] = _reason(member, lacking[0])
+        problems += find_leaks(usable)
+
+        # Someone who gave no answer to a theme's question is no member of that theme at all.
+        absent = Exclusion.NO_RECORDING if "speech" in cohort.materials else Exclusion.NO_TEXT
+        analysed = {member.example.speaker for member in usable}
+        excluded = dict(cohort.excluded)
+        for example in cohort.folds.targets:
+            speaker = cohort.folds.speaker_of[example]
+            if speaker not in analysed:
+                excluded[speaker] = reasons.get(speaker, absent)
+        return replace(
+            cohort,
+            members=usable,
+            problems=problems,
+            excluded=excluded,
+            shorter_clips_would_keep=_kept_by_shorter_clips(cohort.members),
+        )
+
+    def _lack(self, member: Member, material: Material, cohort: Cohort) -> Problem:
+        """The problem that lists an example for lacking one material."""
+        example = member.example
+        what = f"has no {material}"
+        if material == "speech":
+            shortest = clipping_of(self.source.grid.clips).shortest_seconds
+            what = f"has no full clip of {shortest:g} s"
+        where, action = f"speaker {example.speaker}", "skipped the speaker"
+        if example.visit is not None:
+            where, action = f"{where}, visit {example.visit}", "skipped the visit"
+        if len(cohort.materials) > 1:
+            action += f" for {material.name if isinstance(material, FeatureTable) else material}"
+        return Problem(where, what, action, ProblemKind.SKIPPED)
+
+
+def _chosen_examples(corpus: Corpus, spec: CorpusSpec) -> list[Example]:
+    """The examples of the speakers that the option `speakers` names, or else all."""
+    if not isinstance(spec, CorpusOptions) or spec.speakers is None:
+        return corpus.examples
+    known = dict.fromkeys(example.speaker for example in corpus.examples)
+    unknown = [speaker for speaker in spec.speakers if speaker not in known]
+    if unknown:
+        raise BadInput(
+            f"`speakers` names {some(unknown)}, without a label in it. {suggest(unknown[0], known)}"
+        )
+    wanted = set(spec.speakers)
+    return [example for example in corpus.examples if example.speaker in wanted]
+
+
+def _excluded_before_reading(
+    corpus: Corpus, chosen: Sequence[Example], in_folds: Mapping[str, float]
+) -> dict[str, Exclusion]:
+    """The speakers whom the label table, `speakers` or `splits` leaves out."""
+    excluded = dict(corpus.excluded)
+    chosen_speakers = {example.speaker for example in chosen}
+    for example in corpus.examples:
+        if example.speaker not in chosen_speakers:
+            excluded[example.speaker] = Exclusion.NOT_CHOSEN
+        elif example.id not in in_folds:
+            excluded[example.speaker] = Exclusion.NOT_IN_SPLITS
+    return excluded
+
+
+def _rows_of(example: Example, rows_by_table: RowsByTable) -> dict[Material, np.ndarray]:
+    return {table: rows[example.id] for table, rows in rows_by_table.items() if example.id in rows}
+
+
+def _reason(member: Member, lacking: Material) -> Exclusion:
+    if lacking == "text":
+        return Exclusion.NO_TEXT
+    if lacking != "speech":
+        return Exclusion.NO_FEATURES
+    if not member.example.turns:
+        return Exclusion.NO_RECORDING
+    return Exclusion.TOO_SHORT if member.spans else Exclusion.UNREADABLE
+
+
+def _kept_by_shorter_clips(members: Sequence[Member]) -> int:
+    speakers = set()
+    for member in members:
+        if member.clips:
+            continue
+        for span in member.spans:
+            if replace(span, clipping=replace(span.clipping, keep_short=True)).clips:
+                speakers.add(member.example.speaker)
+    return len(speakers)

@@ -1,1 +1,1 @@
-"""Decoding, resampling and windowing."""
+"""Recordings: examining them, decoding them into clips, and measuring their channel and voice."""

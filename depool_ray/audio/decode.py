@@ -1,113 +1,149 @@
-"""From recordings to normalized clips, a minute or so at a time."""
+"""From recordings to clips at 16 kHz, a minute or so at a time."""
 
-import io
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
-import soundfile
 
-from depool_ray.audio.windows import RATE, Span
-from depool_ray.store.location import Location
+from depool_ray.audio.content import Content, open_content
+from depool_ray.audio.readers import Reader, SndfileReader
+from depool_ray.audio.recording import NotAudio
+from depool_ray.audio.scan import SILENCE
+from depool_ray.audio.windows import RATE, Decoder, Span
 
 if TYPE_CHECKING:
     from depool_ray.audio.measure import Meter
 
-CLIPS_PER_READ = 32
-SILENCE = 1e-12
-# libsndfile's code for a fault of the disk or of permissions, which says nothing of the content.
-SYSTEM_ERROR = 2
+SAMPLES_PER_READ = 48 * RATE
+SAMPLES_PER_BLOCK = 96 * RATE
+# Resampling reads this much on either side, which covers its filter.
+MARGIN_SAMPLES = RATE // 4
 
 
 class Undecodable(Exception):
+    """A turn's samples cannot be read, although its recording's header could."""
+
     def __init__(self, span: Span, cause: str) -> None:
         super().__init__(span, cause)
-        self.span, self.cause = span, cause
+        self.span = span
+        self.cause = cause
 
 
 @dataclass(frozen=True)
 class Piece:
+    """A decoded stretch of a turn that holds a whole number of clips."""
+
     span: Span
+    offset: int
+    """Where in the turn it starts, at 16 kHz."""
     samples: np.ndarray
+    """Mono, at 16 kHz and at the recorded level."""
+    original: np.ndarray
+    """The same stretch before it was resampled."""
+    is_lossy: bool
+    """Whether the file's codec discards detail."""
 
 
 def read_clips(
     spans: Iterable[Span], normalize: bool = True, meter: "Meter | None" = None
 ) -> Iterator[np.ndarray]:
-    """The spans' clips in order, as float32 blocks of `[clips, samples]`."""
+    """The spans' clips in order, as float32 blocks of `[clips, samples]`.
+
+    A block's clips come from one turn, so they have one length. With `normalize`, each has zero
+    mean and unit variance. A `meter` is given the audio at its recorded level either way.
+    Raises Undecodable for damage, and OSError for a file that cannot be read just now.
+    """
     for piece in read_pieces(spans):
         if meter is not None:
             meter.add(piece)
-        windows = np.lib.stride_tricks.sliding_window_view(piece.samples, piece.span.clip_samples)
+        length = piece.span.clip_samples
+        windows = np.lib.stride_tricks.sliding_window_view(piece.samples, length)
         clips = windows[:: piece.span.clipping.stride_samples]
-        yield _normalized(clips) if normalize else clips.astype(np.float32)
+        per_block = max(1, SAMPLES_PER_BLOCK // length)
+        for start in range(0, len(clips), per_block):
+            block = clips[start : start + per_block]
+            yield _normalized(block) if normalize else block.astype(np.float32)
 
 
 def read_pieces(spans: Iterable[Span]) -> Iterator[Piece]:
+    """The audio that the spans' clips cover, in order. Raises as `read_clips` does."""
     for audio, group in groupby(spans, lambda span: span.audio):
         turns = list(group)
         try:
-            with _seekable(audio) as file:
+            with (
+                open_content(audio) as content,
+                closing(open_reader(content, turns[0].decoder)) as reader,
+            ):
                 for span in turns:
-                    stride = span.clipping.stride_samples
-                    for done in range(0, span.clips, CLIPS_PER_READ):
-                        clips = min(CLIPS_PER_READ, span.clips - done)
-                        length = span.clip_samples + (clips - 1) * stride
-                        yield Piece(span, _read(file, span, done * stride, length))
-        except soundfile.LibsndfileError as error:
-            if error.code == SYSTEM_ERROR:
-                raise OSError(f"{audio.name} could not be opened or read") from error
-            raise Undecodable(turns[0], cause_of(error)) from error
+                    yield from _pieces_of(reader, span)
+        except NotAudio as error:
+            raise Undecodable(turns[0], str(error)) from error
+        except OSError as error:
+            raise OSError(f"{audio.name} could not be opened or read") from error
 
 
-def _seekable(audio: Location) -> soundfile.SoundFile:
-    """Telephone codecs such as GSM decode only from the start, so those are decoded whole."""
-    file = soundfile.SoundFile(audio.for_decoder())
-    if file.seekable():
-        return file
-    with file:
-        samples = file.read(file.frames, dtype="int16")
-        soundfile.write(decoded := io.BytesIO(), samples, file.samplerate, format="WAV")
-    decoded.seek(0)
-    return soundfile.SoundFile(decoded)
+def open_reader(content: Content, decoder: Decoder) -> Reader:
+    """Open a recording with one of the decoders. Raises NotAudio if that one cannot read it."""
+    if decoder is Decoder.FFMPEG:
+        # Imported late: it takes a while, and most corpora never need it.
+        from depool_ray.audio.ffmpeg import FfmpegReader
+
+        return FfmpegReader(content)
+    if decoder is Decoder.RAW:
+        return SndfileReader.ignoring_length(content)
+    return SndfileReader(content)
 
 
-def _read(file: soundfile.SoundFile, span: Span, offset: int, length: int) -> np.ndarray:
-    """`length` mono 16 kHz samples from `offset`: those of the whole turn resampled at once."""
+def _pieces_of(reader: Reader, span: Span) -> Iterator[Piece]:
+    stride = span.clipping.stride_samples
+    clips_per_read = max(1, SAMPLES_PER_READ // stride)
+    for done in range(0, span.clips, clips_per_read):
+        clips = min(clips_per_read, span.clips - done)
+        yield _read(reader, span, done * stride, span.clip_samples + (clips - 1) * stride)
+
+
+def _read(reader: Reader, span: Span, offset: int, length: int) -> Piece:
+    """`length` samples from `offset`, equal to those of the whole turn resampled at once."""
     common = math.gcd(RATE, span.rate)
-    up, down = RATE // common, span.rate // common
-    # The margin covers the filter, starts on its phase, and never leaves the turn.
-    margin = RATE // 4
-    periods = max(0, offset - margin) // up
+    up = RATE // common
+    down = span.rate // common
+    # The margin starts on the filter's phase, and never leaves the turn.
+    periods = max(0, offset - MARGIN_SAMPLES) // up
     first = periods * down
-    last = min(span.frames, math.ceil((offset + length + margin) * down / up))
-    # An MP3 frame draws on earlier ones, so decoding starts a little early.
-    lead = min(span.first + first, span.rate // 2) if file.format == "MP3" else 0
-    file.seek(span.first + first - lead)
-    samples = file.read(lead + last - first, dtype="float32", always_2d=True)[lead:]
-    samples = samples.mean(axis=1) if span.channel is None else samples[:, span.channel]
-    if len(samples) < last - first:
-        raise Undecodable(span, "it ends before its header says")
-    if not np.isfinite(samples).all():
-        raise Undecodable(span, "it holds samples that are not numbers")
+    last = min(span.frames, math.ceil((offset + length + MARGIN_SAMPLES) * down / up))
+    original = _mono(reader.read(span.first + first, last - first), span.channel)
+    if len(original) < last - first:
+        raise NotAudio("it ends before its header says")
+    if not np.isfinite(original).all():
+        raise NotAudio("it holds samples that are not numbers")
+    samples = original
     if up != down:
         # Polyphase, since a dense kernel takes gigabytes at a rate such as 44,101 Hz.
         from scipy.signal import resample_poly
 
-        samples = resample_poly(samples, up, down)
-    return samples[offset - periods * up :][:length]
+        samples = resample_poly(original, up, down)
+    margin = offset - periods * up
+    samples = samples[margin:][:length]
+    original = original[margin * down // up :][: length * down // up]
+    return Piece(span, offset, samples, original, reader.is_lossy)
+
+
+def _mono(frames: np.ndarray, channel: int | None) -> np.ndarray:
+    if channel is None:
+        return frames.mean(axis=1)
+    if channel >= frames.shape[1]:
+        raise NotAudio(f"it has no channel {channel}")
+    return np.ascontiguousarray(frames[:, channel])
 
 
 def _normalized(clips: np.ndarray) -> np.ndarray:
+    """Each clip at zero mean and unit variance. Digital silence stays zero."""
     clips = clips.astype(np.float64)
     clips -= clips.mean(axis=1, keepdims=True)
     deviation = np.sqrt(np.einsum("ns,ns->n", clips, clips) / clips.shape[1])[:, None]
     clips /= np.where(deviation > SILENCE, deviation, np.inf)
     return clips.astype(np.float32)
-
-
-def cause_of(error: soundfile.LibsndfileError) -> str:
-    return error.error_string.rstrip(". ") or "it is damaged"

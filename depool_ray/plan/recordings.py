@@ -1,15 +1,16 @@
 """Turns, measured against the recordings that they lie in."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
-from depool_ray.audio.examine import examine_recording
-from depool_ray.audio.windows import Clipping, Span
+from depool_ray.audio.examine import examine
+from depool_ray.audio.recording import FLAW_TEXT, Flaw, Recording, Unreadable
+from depool_ray.audio.scan import cell_frames
+from depool_ray.audio.windows import RATE, Clipping, Span
 from depool_ray.corpora.records import Example, Turn
-from depool_ray.errors import some
+from depool_ray.errors import BadInput, some
+from depool_ray.plan.turn_times import refuse_wrong_unit, seconds_of
 from depool_ray.problems import Problem, ProblemKind
-from depool_ray.store.features import READERS, FeatureStore
+from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 
 # Transcripts round their times, so a turn may pass the end by this much without being a repair.
@@ -18,61 +19,142 @@ DEFAULT_CLIPPING = Clipping()
 
 
 class Recordings:
-    """The header and digest of every recording that some speakers' turns name."""
+    """Every recording that some examples' turns name, examined once.
+
+    `given_up` holds the recordings, by digest, on which workers failed. Raises BadInput when the
+    turns' times or channels do not fit the recordings.
+    """
 
     def __init__(
         self,
-        speakers: Iterable[Example],
+        examples: Iterable[Example],
         store: FeatureStore,
         given_up: Mapping[str, str],
         clipping: Clipping = DEFAULT_CLIPPING,
     ) -> None:
         self.clipping = clipping
-        locations = sorted({turn.audio for speaker in speakers for turn in speaker.turns})
-        with ThreadPoolExecutor(READERS) as pool:
-            stamps = dict(zip(locations, pool.map(Location.stamp, locations), strict=True))
-        present = {location: stamp for location, stamp in stamps.items() if stamp}
-        self.facts: dict[Location, dict[str, Any]] = store.facts(present, examine_recording)
-        failed = {**store.undecodable(), **given_up} if locations else {}
-        self.unreadable = {
-            location: cause
-            for location in locations
-            for fact in [self.facts.get(location, {"unreadable": "it is not a file"})]
-            if (cause := fact.get("unreadable") or failed.get(fact["digest"]))
-        }
+        self.readable: dict[Location, Recording] = {}
+        self.unreadable: dict[Location, str] = {}
+        """The recordings that are missing, damaged or silent, each with its cause."""
 
-    def spans(self, speaker: Example, problems: list[Problem]) -> tuple[Span, ...]:
-        """The speaker's readable turns, trimmed to the audio. Each repair joins `problems`."""
-        for audio in dict.fromkeys(turn.audio for turn in speaker.turns):
-            if cause := self.unreadable.get(audio):
-                what = f"unreadable recording of speaker {speaker.id}: {cause}"
-                problems.append(
-                    Problem(short_name(audio), what, "skipped the recording", ProblemKind.SKIPPED)
-                )
-            elif cause := self.facts[audio].get("partial"):
-                seconds = self.facts[audio]["frames"] / self.facts[audio]["rate"]
-                what = f"incomplete recording of speaker {speaker.id}: {cause}"
-                problems.append(Problem(short_name(audio), what, f"used its first {seconds:.1f} s"))
-        readable = (turn for turn in speaker.turns if turn.audio not in self.unreadable)
-        return tuple(span for turn in readable if (span := self._span(turn, problems)))
+        turns: list[Turn] = []
+        for example in examples:
+            turns += example.turns
+        if turns:
+            self._examine(sorted({turn.audio for turn in turns}), store, given_up)
+        readable_turns = [turn for turn in turns if turn.audio in self.readable]
+        self._refuse_missing_channels(readable_turns)
+        refuse_wrong_unit(readable_turns, self.readable)
 
-    def _span(self, turn: Turn, problems: list[Problem]) -> Span | None:
-        fact = self.facts[turn.audio]
-        rate, frames = fact["rate"], fact["frames"]
-        where, duration = turn.where or short_name(turn.audio), frames / rate
-        start, end = max(0.0, turn.start), duration if turn.end is None else turn.end
-        if start >= duration:
-            what = f"the turn starts at {start:g} s, after the recording's {duration:.2f} s"
+    def spans(self, example: Example, problems: list[Problem]) -> tuple[Span, ...]:
+        """The example's usable turns, trimmed to the audio. Each repair joins `problems`."""
+        channels_of: dict[Location, set[int | None]] = {}
+        for turn in example.turns:
+            channels_of.setdefault(turn.audio, set()).add(turn.channel)
+        for audio, channels in channels_of.items():
+            problems += self._problems_of_file(audio, channels, example)
+        spans = []
+        for turn in example.turns:
+            if turn.audio in self.unreadable:
+                continue
+            span = self._trimmed(turn, problems)
+            if span is not None and self._has_sound(turn, span, example, problems):
+                spans.append(span)
+        return tuple(spans)
+
+    def _examine(
+        self, files: list[Location], store: FeatureStore, given_up: Mapping[str, str]
+    ) -> None:
+        examined: dict[Location, Recording | Unreadable]
+        examined = store.remembered(files, examine, Recording | Unreadable)
+        failed = {**store.undecodable(), **given_up}
+        for audio in files:
+            found = examined.get(audio, Unreadable("it is not a file"))
+            if isinstance(found, Unreadable):
+                self.unreadable[audio] = found.cause
+            elif found.digest in failed:
+                self.unreadable[audio] = failed[found.digest]
+            else:
+                self.readable[audio] = found
+
+    def _refuse_missing_channels(self, turns: list[Turn]) -> None:
+        causes = []
+        for turn in turns:
+            channels = self.readable[turn.audio].channels
+            # A mono file may be one side that was split off already. That is only listed.
+            if turn.channel is None or turn.channel < channels or channels == 1:
+                continue
+            causes.append(
+                f"{short_name(turn.audio)} has only channels 0 to {channels - 1}, but channel "
+                f"{turn.channel} is asked for. Channels count from 0: left or A is 0, and right or "
+                "B is 1. Correct `channel`, or remove that option or column to mix the channels."
+            )
+        if causes:
+            raise BadInput(*dict.fromkeys(causes))
+
+    def _problems_of_file(
+        self, audio: Location, channels: set[int | None], example: Example
+    ) -> list[Problem]:
+        """What is wrong with a recording, of which the example uses these channels."""
+        where = short_name(audio)
+        if audio in self.unreadable:
+            what = f"unreadable recording of speaker {example.id}: {self.unreadable[audio]}"
+            return [Problem(where, what, "skipped the recording", ProblemKind.SKIPPED)]
+        recording = self.readable[audio]
+        problems = []
+        if recording.channels == 1 and not channels <= {None, 0}:
+            what = f"the recording of speaker {example.id} is mono, and lacks the `channel` named"
+            problems.append(Problem(where, what, "used its only channel", ProblemKind.NOTE))
+        for flaw in recording.flaws:
+            if flaw is Flaw.OPPOSITE_PHASE and None not in channels:
+                continue
+            what = f"faulty recording of speaker {example.id}: {FLAW_TEXT[flaw]}"
+            problems.append(Problem(where, what, recording.remedy(flaw), ProblemKind.REPAIRED))
+        return problems
+
+    def _trimmed(self, turn: Turn, problems: list[Problem]) -> Span | None:
+        """The part of the turn that lies in its recording, if any."""
+        recording = self.readable[turn.audio]
+        where = turn.where or short_name(turn.audio)
+        length = recording.seconds
+        start, end = seconds_of(turn, recording)
+        if start >= length:
+            what = f"the turn starts at {start:g} s, after the recording's {length:.2f} s"
             problems.append(Problem(where, what, "skipped the turn", ProblemKind.SKIPPED))
             return None
-        if end > duration + ROUNDING_SECONDS:
-            what = f"the turn ends at {end:g} s, after the recording's {duration:.2f} s"
-            problems.append(Problem(where, what, "trimmed it to the recording"))
-        first = round(start * rate)
-        length = min(round((min(end, duration + 1) - start) * rate), frames - first)
-        if length <= 0:
+        if end > length + ROUNDING_SECONDS:
+            what = f"the turn ends at {end:g} s, after the recording's {length:.2f} s"
+            action = "trimmed it to the recording"
+            problems.append(Problem(where, what, action, ProblemKind.REPAIRED))
+        first = round(start * recording.rate)
+        frames = round((min(end, length + 1) - start) * recording.rate)
+        frames = min(frames, recording.frames - first)
+        if frames <= 0:
             return None
-        return Span(turn.audio, fact["digest"], rate, first, length, turn.channel, self.clipping)
+        return recording.span(turn.audio, first, frames, turn.channel, self.clipping)
+
+    def _has_sound(self, turn: Turn, span: Span, example: Example, problems: list[Problem]) -> bool:
+        """Whether the turn's clips hold more than digital silence. Long silences are listed."""
+        recording = self.readable[turn.audio]
+        covered = span.frames
+        if span.clips:
+            last_clip = (span.clips - 1) * self.clipping.stride_samples
+            covered = (last_clip + span.clip_samples) * span.rate // RATE
+        silence = recording.longest_silence(span.first, covered, span.channel)
+        if not silence:
+            return True
+        where = turn.where or short_name(turn.audio)
+        subject = f"the turn of speaker {example.id} at {span.first / span.rate:.1f} s"
+        if span.channel is not None:
+            subject += f" in channel {span.channel}"
+        if silence >= covered - 2 * cell_frames(span.rate):
+            what = f"{subject} is silent: its samples never change"
+            problems.append(Problem(where, what, "skipped the turn", ProblemKind.SKIPPED))
+            return False
+        if silence >= max(self.clipping.seconds, 1.0) * span.rate:
+            what = f"{subject} holds {silence / span.rate:.1f} s of digital silence"
+            problems.append(Problem(where, what, "kept, so clips may be silent", ProblemKind.NOTE))
+        return True
 
 
 def identical_audio(spans_of: Mapping[str, Sequence[Span]]) -> Iterator[Problem]:

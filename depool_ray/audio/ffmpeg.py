@@ -1,0 +1,119 @@
+"""Phone and browser formats, and damaged files, decoded by the FFmpeg inside PyAV."""
+
+from collections.abc import Iterator
+from itertools import chain, groupby
+
+import av
+import numpy as np
+
+from depool_ray.audio.content import Content
+from depool_ray.audio.headers import find_samples
+from depool_ray.audio.readers import RATES, Blocks, Reader
+from depool_ray.audio.recording import Flaw, NotAudio
+from depool_ray.audio.streams import parts_of
+
+# Only containers that hold their own audio, and no protocol: a playlist or a concat script that is
+# named like a recording can open neither a file nor an address.
+LOCAL_ONLY = {
+    "format_whitelist": "mov,matroska,aac,amr,asf,mp3,ogg,flac,wav,w64,aiff,caf,au,nistsphere",
+    "protocol_whitelist": "none",
+}
+# In the others FFmpeg only guesses the length, from the bit rate.
+STATES_ITS_LENGTH = {"mov", "matroska", "flac"}
+LENGTH_SLACK_SECONDS = 0.25
+LONGEST_GAP_SECONDS = 120
+BLOCK_FRAMES = 1 << 15
+
+
+class FfmpegReader(Reader):
+    """Reads the first audio track of each of a file's parts, at the rate of the first."""
+
+    def __init__(self, content: Content) -> None:
+        super().__init__()
+        self._parts = parts_of(content)
+        frames = self._frames()
+        first = next(frames, None)
+        if first is None:
+            raise NotAudio("it holds no audio that can be decoded")
+        self.rate = first.sample_rate
+        self.channels = first.layout.nb_channels
+        self._layout = first.layout
+
+    def blocks(self) -> Blocks:
+        try:
+            for _, frames in groupby(self._frames(), _sample_format):
+                converter = av.AudioResampler("flt", self._layout, self.rate, BLOCK_FRAMES)
+                for frame in chain(frames, [None]):  # None flushes it
+                    for block in converter.resample(frame):
+                        yield block.to_ndarray().reshape(-1, self.channels).astype(np.float32)
+        except av.FFmpegError as error:
+            raise NotAudio("its sample format is damaged") from error
+
+    def _frames(self) -> Iterator[av.AudioFrame]:
+        for part in self._parts:
+            options = dict(LOCAL_ONLY)
+            samples = find_samples(part)
+            if samples is not None and samples.is_understated:
+                options["ignore_length"] = "1"
+            try:
+                with av.open(
+                    part.part(0, part.size),
+                    "r",
+                    container_options=options,
+                    metadata_errors="ignore",
+                ) as container:
+                    yield from self._frames_in(container)
+            except av.FFmpegError:
+                self.flaws.add(Flaw.DAMAGED)
+
+    def _frames_in(self, container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+        tracks = container.streams.audio
+        if not tracks or tracks[0].codec_context is None:
+            self.flaws.add(Flaw.DAMAGED)
+            return
+        if len(tracks) > 1:
+            self.flaws.add(Flaw.SEVERAL_TRACKS)
+        self.is_lossy = not tracks[0].codec_context.codec.lossless
+        seconds = 0.0
+        lost_seconds = 0.0
+        for packet in container.demux(tracks[0]):
+            try:
+                frames = packet.decode()
+            except av.FFmpegError:
+                self.flaws.add(Flaw.DAMAGED)
+                lost_seconds += float((packet.duration or 0) * (packet.time_base or 0))
+                continue
+            for frame in frames:
+                if frame.sample_rate not in RATES or not frame.layout.nb_channels:
+                    self.flaws.add(Flaw.DAMAGED)
+                    continue
+                # Silence stands in for lost packets, so that later turns keep their times.
+                if 0 < lost_seconds < LONGEST_GAP_SECONDS:
+                    yield _silence(lost_seconds, frame.sample_rate)
+                seconds += lost_seconds + frame.samples / frame.sample_rate
+                lost_seconds = 0.0
+                frame.pts = None  # so that the converter never pads or drops to follow them
+                yield frame
+        if seconds < _stated_seconds(container) - LENGTH_SLACK_SECONDS:
+            self.flaws.add(Flaw.CUT)
+
+
+def _silence(seconds: float, rate: int) -> av.AudioFrame:
+    samples = np.zeros((1, max(1, round(seconds * rate))), np.float32)
+    frame = av.AudioFrame.from_ndarray(samples, "flt", "mono")
+    frame.sample_rate = rate
+    return frame
+
+
+def _sample_format(frame: av.AudioFrame) -> tuple[str, str, int]:
+    return frame.format.name, frame.layout.name, frame.sample_rate
+
+
+def _stated_seconds(container: av.container.InputContainer) -> float:
+    """The first audio track's length as the file gives it, or 0 where it gives none."""
+    track = container.streams.audio[0]
+    if container.format.name.split(",")[0] not in STATES_ITS_LENGTH:
+        return 0.0
+    if track.duration and track.time_base:
+        return float(track.duration * track.time_base)
+    return (container.duration or 0) / av.time_base

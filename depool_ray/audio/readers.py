@@ -1,0 +1,161 @@
+"""Readers: a recording's samples as float32 `[frames, channels]`, whichever library decodes it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from depool_ray.audio.content import Content
+from depool_ray.audio.headers import find_samples
+from depool_ray.audio.recording import Flaw, NotAudio
+
+BLOCK_SAMPLES = 1 << 18
+RATES = range(1_000, 384_001)
+UNKNOWN_LENGTH = 2**63 - 1
+# libsndfile's code for a fault of the disk or of permissions, which says nothing of the content.
+SYSTEM_ERROR = 2
+UNCOMPRESSED = {"PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW"}
+
+Blocks = Generator[np.ndarray, None, None]
+
+
+class Reader(ABC):
+    """A recording that is open for reading. Damage raises NotAudio, and a disk's fault OSError."""
+
+    rate: int
+    channels: int
+    is_lossy: bool
+    stated_frames: int | None = None
+    """The length in the header, where that is exact."""
+
+    def __init__(self) -> None:
+        self.flaws: set[Flaw] = set()
+        """What decoding has found wrong so far."""
+        self._blocks: Blocks | None = None
+        self._held: list[np.ndarray] = []
+        self._held_from = 0
+        self._held_to = 0
+
+    @abstractmethod
+    def blocks(self) -> Blocks:
+        """All the samples from the start, a block at a time."""
+
+    def read(self, first: int, frames: int) -> np.ndarray:
+        """Up to `frames` frames from `first`, for codecs that decode exactly only from the start.
+
+        Only the last stretch is held in memory. To go back before it, decoding starts again.
+        """
+        if self._blocks is None or first < self._held_from:
+            self._blocks = self.blocks()
+            self._held = []
+            self._held_from = self._held_to = 0
+        while True:
+            while self._held and self._held_from + len(self._held[0]) <= first:
+                self._held_from += len(self._held.pop(0))
+            if self._held_to >= first + frames:
+                break
+            block = next(self._blocks, None)
+            if block is None:
+                break
+            self._held.append(block)
+            self._held_to += len(block)
+        held = np.concatenate([np.empty((0, self.channels), np.float32), *self._held])
+        return held[first - self._held_from :][:frames]
+
+    def close(self) -> None:
+        """Release the decoder."""
+        if self._blocks is not None:
+            self._blocks.close()
+
+
+class _ForwardOnly(soundfile.SoundFile):
+    """soundfile seeks after each read of a seekable file, which is slow in compressed ones."""
+
+    def seekable(self) -> bool:
+        return False
+
+
+class SndfileReader(Reader):
+    """Reads with libsndfile. `layout` describes samples that have no header."""
+
+    def __init__(self, content: Content, **layout: Any) -> None:
+        super().__init__()
+        self._content = content
+        self._layout = layout
+        self.file = self._open(soundfile.SoundFile)
+        self.rate = self.file.samplerate
+        self.channels = self.file.channels
+        self.is_lossy = self.file.subtype not in UNCOMPRESSED and "ALAC" not in self.file.subtype
+        if self.file.format != "MP3" and self.file.frames != UNKNOWN_LENGTH:
+            self.stated_frames = self.file.frames
+
+    @classmethod
+    def ignoring_length(cls, content: Content) -> "SndfileReader":
+        """A reader of all the uncompressed samples in a file, whatever length its header gives."""
+        header = cls(content).file
+        header.close()
+        samples = find_samples(content)
+        if samples is None or header.subtype not in UNCOMPRESSED:
+            raise NotAudio("its header gives a wrong length")
+        return cls(
+            content.part(samples.start, samples.end),
+            format="RAW",
+            subtype=header.subtype,
+            samplerate=header.samplerate,
+            channels=header.channels,
+            endian=samples.byte_order.upper() if header.endian == "FILE" else header.endian,
+        )
+
+    def blocks(self) -> Blocks:
+        with self._open(_ForwardOnly) as file:
+            while True:
+                try:
+                    block = file.read(BLOCK_SAMPLES // self.channels, "float32", always_2d=True)
+                except soundfile.LibsndfileError as error:
+                    raise _translated(error) from error
+                if not len(block):
+                    return
+                yield block
+
+    def read(self, first: int, frames: int) -> np.ndarray:
+        if not self.file.seekable():  # telephone codecs such as GSM
+            return super().read(first, frames)
+        # An MP3 frame draws on earlier ones, so decoding starts a little early.
+        lead = min(first, self.rate // 2) if self.file.format == "MP3" else 0
+        try:
+            self.file.seek(first - lead)
+            return self.file.read(lead + frames, "float32", always_2d=True)[lead:]
+        except soundfile.LibsndfileError as error:
+            raise _translated(error) from error
+
+    def unread_bytes(self) -> int:
+        """How much of the file lies past the point at which libsndfile stops."""
+        stream = self._content.part(0, self._content.size)
+        try:
+            with soundfile.SoundFile(stream) as file:
+                file.seek(max(0, file.frames - 4096))
+                file.read(4096)
+                return stream.size - stream.tell()
+        except soundfile.LibsndfileError:
+            return stream.size
+
+    def close(self) -> None:
+        super().close()
+        self.file.close()
+
+    def _open(self, opener: type[soundfile.SoundFile]) -> soundfile.SoundFile:
+        source = self._content.path or self._content.part(0, self._content.size)
+        try:
+            return opener(source, **self._layout)
+        except soundfile.LibsndfileError as error:
+            raise _translated(error) from error
+        except TypeError as error:  # soundfile's answer to a .raw file
+            raise NotAudio("it has no header") from error
+
+
+def _translated(error: soundfile.LibsndfileError) -> Exception:
+    if error.code == SYSTEM_ERROR:
+        return OSError(error.error_string.rstrip(". "))
+    return NotAudio(error.error_string.rstrip(". ") or "it is damaged")

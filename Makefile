@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: install demo test test-cluster lint bench
+.PHONY: install demo test test-cluster test-lowest lint bench bench-gpu
+.PHONY: bench-check bench-voices fuzz-audio fuzz-corpora fuzz-turns
 
 install: .venv/installed
 
@@ -13,11 +15,21 @@ install: .venv/installed
 demo: install
 	$(BIN)/depool-ray grid grids/demo.yaml
 
+# A file's tests stay in one process, so that the fixtures they share are made once.
 test: install
-	$(BIN)/pytest -m 'not slow'
+	$(PYTEST) --dist loadfile -m 'not slow'
 
 test-cluster: install
-	$(BIN)/pytest -m slow
+	$(PYTEST) --dist worksteal -m slow
+
+# The demo, on the lowest version of each dependency that pyproject.toml allows.
+LOWEST := build/lowest
+test-lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python .ci/floors.py > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/floors.txt .
+	$(LOWEST)/bin/depool-ray --help > /dev/null
+	$(LOWEST)/bin/depool-ray demo --out $(LOWEST)/demo --store $(LOWEST)/store
 
 lint: install
 	$(BIN)/ruff check .
@@ -27,3 +39,21 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(BENCH)
+
+bench-gpu: install
+	$(BIN)/python -m benchmarks card --device cuda $(BENCH)
+
+bench-check: install
+	$(BIN)/python -m benchmarks.checking
+
+bench-voices: install
+	$(BIN)/python -m benchmarks.same_voice $(MANIFEST)
+
+fuzz-audio: install
+	$(BIN)/python -m tests.audio.fuzz
+
+fuzz-corpora: install
+	$(BIN)/python -m tests.corpora.fuzz
+
+fuzz-turns: install
+	$(BIN)/python -m tests.corpora.turn_files.fuzz

@@ -25,13 +25,16 @@ class Wide(torch.nn.Module):
 
 
 class Measured(NamedTuple):
+    """What one command took."""
+
     seconds: float
     driver_bytes: int
     trial_bytes: int
     """The largest trial worker's private memory: resident, less what files and others share."""
 
 
-def _grid(folder: Path, **keys: object) -> Measured:
+def run_grid(folder: Path, **keys: object) -> Measured:
+    """Run the real command on a grid with these keys, in `folder`, and measure it."""
     (folder / "grid.yaml").write_text(yaml.safe_dump(keys))
     command = ["grid", "grid.yaml", "--out", "run", "--store", "store", "--no-report"]
     started, driver, trial = time.perf_counter(), 0, 0
@@ -46,7 +49,8 @@ def _grid(folder: Path, **keys: object) -> Measured:
             with suppress(psutil.Error):
                 driver = max(driver, process.memory_info().rss)
                 for child in process.children(recursive=True):
-                    if "Trainable" in child.name() + "".join(child.cmdline()[:1]):
+                    title = child.name() + "".join(child.cmdline()[:1])
+                    if "Trainable" in title or "TrialWorker" in title:
                         memory = child.memory_info()
                         trial = max(trial, memory.rss - getattr(memory, "shared", 0))
             time.sleep(0.5)
@@ -56,7 +60,7 @@ def _grid(folder: Path, **keys: object) -> Measured:
 
 
 def overhead(trials: int) -> None:
-    """Overhead is every worker-second that is not a trial's own training and scoring."""
+    """Print the cost of tiny trials. Overhead is all workers' time outside training and scoring."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         grid = {
@@ -66,9 +70,9 @@ def overhead(trials: int) -> None:
             "folds": 5,
             "training": {"epochs": 1},
         }
-        _grid(folder, **grid, seeds=[trials])  # extracts
+        run_grid(folder, **grid, seeds=[trials])  # extracts
         seeds = list(range(trials // 5))
-        first = _grid(folder, **grid, seeds=seeds)
+        first = run_grid(folder, **grid, seeds=seeds)
         training = pd.read_csv(folder / "run/trials.csv").seconds.sum()
         finished = sorted(path.stat().st_mtime for path in (folder / "run/trials").iterdir())[5:]
         quarters = [
@@ -81,16 +85,17 @@ def overhead(trials: int) -> None:
             f"{(first.seconds * CORES - training) / trials:.3f} s of a worker.\n"
             f"Seconds for each quarter of them: {', '.join(f'{q:.0f}' for q in quarters)}. "
             f"Driver: {first.driver_bytes / 1e9:.2f} GB. Rerun: "
-            f"{_grid(folder, **grid, seeds=seeds).seconds:.1f} s."
+            f"{run_grid(folder, **grid, seeds=seeds).seconds:.1f} s."
         )
 
 
 def memory() -> None:
+    """Print a trial worker's own memory, beside the size of the features that it maps."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "wide.py").write_text(WIDE_BACKBONE)
         corpus = {"format": "synthetic", "speakers": 20, "seconds": 950}
-        measured = _grid(
+        measured = run_grid(
             folder,
             corpora={"long": corpus},
             backbones=["./wide.py:Wide"],

@@ -1,64 +1,77 @@
 """Starting a private Ray that stays on this machine, or joining one that exists."""
 
+import json
 import logging
 import os
 import secrets
 import site
+import subprocess
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from depool_ray.cluster.machine import usable_cpus, usable_memory
+from depool_ray.cluster.signals import signals_held
 from depool_ray.errors import BadInput, describe
 from depool_ray.screen import say
 
-# Ray reads its token once per process, so every private Ray of this process has the same one.
 PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback alone
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    # Workers started in advance would have the wrong HOME, and so would never be used.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
 }
 ALWAYS = {
     # Under `uv run`, Ray would upload the working folder, which may hold recordings.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # A thread that outlives an interrupted run would start a new Ray, with Ray's own defaults.
     "RAY_ENABLE_AUTO_CONNECT": "0",
+    # Ray would answer SIGTERM with a stack dump.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
-# Features travel as files, so the object store only ever holds descriptions of work.
-OBJECT_STORE_BYTES = 300 * 10**6
-QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+# The user's own values of these are kept.
+DRIVER_DEFAULTS = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
+# One try of about 20 seconds. Ray's own 20 tries wait 11 minutes for a dead address.
+JOINING_DEFAULTS = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "10"}
 
 
 @contextmanager
 def connect(address: str | None = None) -> Iterator[None]:
-    """A Ray that the caller started is used as it is, and left running."""
+    """Connect to the Ray cluster at `address`, or start a private Ray and end it afterwards.
+
+    A Ray that the caller started is used as it is, and left running.
+    """
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
-    if address is None and (address := os.getenv("RAY_ADDRESS")):
+    if address is None and os.getenv("RAY_ADDRESS"):
+        address = os.environ["RAY_ADDRESS"]
         say(f"RAY_ADDRESS is set, to {address}.")
-    private = address in (None, "", "local")
-    if not private:
-        say(f"Joining the Ray cluster at {address}.")
-    quiet = {"RAY_BACKEND_LOG_LEVEL": os.getenv("RAY_BACKEND_LOG_LEVEL", "fatal")}
-    with environment(ALWAYS | quiet | (PRIVATE_ENVIRONMENT if private else {})):
-        import ray
-
+    with ExitStack() as stack:
+        stack.callback(_forget_our_token)
+        stack.enter_context(environment(ALWAYS | _unless_set(DRIVER_DEFAULTS)))
+        if address and address != "local":
+            _join_cluster(address, stack)
+        else:
+            _start_private(stack)
         try:
-            with warnings.catch_warnings(action="ignore"), _muted():
-                _start_private(ray) if private else _join(ray, str(address))
             yield
         finally:
-            ray.shutdown()
+            with signals_held():
+                stack.close()
 
 
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for the length of the block."""
     before = {name: os.environ.get(name) for name in variables}
     os.environ.update(variables)
     try:
@@ -71,55 +84,95 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-@contextmanager
-def _muted() -> Iterator[None]:
-    """Ray's core writes to the terminal as it starts, past Python's logging."""
-    saved = {stream: os.dup(stream) for stream in (1, 2)}
-    with open(os.devnull, "wb") as nowhere:
-        for stream in saved:
-            os.dup2(nowhere.fileno(), stream)
-    try:
-        yield
-    finally:
-        for stream, copy in saved.items():
-            os.dup2(copy, stream)
-            os.close(copy)
+def _unless_set(defaults: Mapping[str, str]) -> dict[str, str]:
+    return {name: os.getenv(name, value) for name, value in defaults.items()}
 
 
-def _start_private(ray: Any) -> None:
-    if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
-        raise BadInput(
-            "Ray was imported but not started, and would now listen on every network interface. "
-            "Call ray.init() yourself first, or leave importing Ray to depool-ray."
+def _forget_our_token() -> None:
+    """Leave Ray as the caller's own `ray.init()` expects to find it."""
+    internals = sys.modules.get("depool_ray.cluster.ray_internals")
+    if internals:
+        internals.reread_token()
+
+
+def _start_private(stack: ExitStack) -> None:
+    stack.enter_context(environment(PRIVATE_ENVIRONMENT))
+    # Ray's processes get a private HOME, and must still find what `pip install --user` put there.
+    user_packages = {"PYTHONUSERBASE": site.getuserbase()}
+    program = Path(__file__).with_name("private_head.py")
+    with signals_held():
+        head = subprocess.Popen(
+            [sys.executable, "-P", str(program), str(usable_cpus()), str(usable_memory())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | user_packages,
+            start_new_session=True,
         )
-    real_home = {"HOME": str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
-    with environment(real_home | {"HOME": _head_home().name}):
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            object_store_memory=OBJECT_STORE_BYTES,
-            runtime_env={"env_vars": real_home},
-            **QUIET,
-        )
+        stack.callback(_end_head, head)
+        import_module("depool_ray.cluster.schedule")  # Ray Data and Tune load while Ray starts
+    assert head.stdout
+    answer = json.loads(head.stdout.readline() or '{"error": "its process died"}')
+    if "error" in answer:
+        raise BadInput(f"Ray cannot start on this machine ({' '.join(answer['error'].split())}).")
+    for_workers = {"HOME": str(Path.home())}
+    _attach(answer["address"], stack, loopback_only=True, runtime_env={"env_vars": for_workers})
 
 
-@cache
-def _head_home() -> tempfile.TemporaryDirectory[str]:
-    """Ray's head asks cloud metadata addresses where it runs, unless its HOME holds this file.
-    It looks only once it is up, so the folder lasts as long as this process."""
-    home = tempfile.TemporaryDirectory(prefix="depool-ray-")
-    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
-    return home
+def _end_head(head: "subprocess.Popen[bytes]") -> None:
+    with signals_held(), suppress(BrokenPipeError):
+        head.communicate(b"\n")
 
 
-def _join(ray: Any, address: str) -> None:
+def _join_cluster(address: str, stack: ExitStack) -> None:
     if "://" in address:
         raise BadInput(
             f"--address {address}: Ray Data needs a driver on the cluster. Run this command on its "
             "head node, or through `ray job submit`, with --address auto."
         )
+    say(f"Joining the Ray cluster at {address}.")
+    stack.enter_context(environment(_unless_set(JOINING_DEFAULTS)))
+    with signals_held():
+        import ray
     try:
-        ray.init(address=address, **QUIET)
-    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-        fix = "Check the address and, if the cluster has a token, RAY_AUTH_TOKEN."
-        raise BadInput(f"no Ray cluster answers at {address} ({describe(error)}). {fix}") from error
+        _attach(address, stack, loopback_only=False)
+    except ray.exceptions.AuthenticationError as error:
+        raise BadInput(
+            f"the Ray cluster at {address} needs its token. Set RAY_AUTH_MODE=token, and "
+            "RAY_AUTH_TOKEN to the value that `ray start` had."
+        ) from error
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise BadInput(
+            f"no Ray cluster answers at {address} ({describe(error)}). Check the address, and run "
+            "this command on one of the cluster's nodes."
+        ) from error
+
+
+def _attach(address: str, stack: ExitStack, loopback_only: bool, **options: Any) -> None:
+    """Make this process a driver of the Ray at `address`, until `stack` closes."""
+    import ray
+
+    from depool_ray.cluster.ray_internals import driver_settings
+
+    stack.enter_context(driver_settings(loopback_only))
+    stack.callback(ray.shutdown)
+    options |= {"logging_level": logging.CRITICAL, "log_to_driver": False}
+    # In the main thread, `ray.init` would replace our handler of SIGTERM with its own.
+    with signals_held(), _muted(), ThreadPoolExecutor(1) as thread:
+        thread.submit(ray.init, address, **options).result()
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    """Silence the terminal. Ray's core writes to it as it starts, past Python's logging."""
+    saved = {stream: os.dup(stream) for stream in (1, 2)}
+    with open(os.devnull, "wb") as nowhere:
+        for stream in saved:
+            os.dup2(nowhere.fileno(), stream)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for stream, copy in saved.items():
+            os.dup2(copy, stream)
+            os.close(copy)

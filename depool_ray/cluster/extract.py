@@ -1,4 +1,4 @@
-"""Extraction with Ray Data: blocks of speakers stream through a pool of actors."""
+"""Extraction with Ray Data: blocks of examples stream through a pool of actors."""
 
 import pickle
 from collections.abc import Generator
@@ -6,32 +6,45 @@ from dataclasses import replace
 
 import ray.data
 
+from depool_ray.backbones.spec import Extraction, Source
 from depool_ray.cluster.extractor import BlockReport, Extractor
+from depool_ray.cluster.ray_internals import stop_dataset
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.worker import WorkerContext
-from depool_ray.plan.expand import Extraction, Source
 
-# A block is a few batches' worth, unless that would leave too few to keep every actor busy.
-BLOCK_UNITS = {"cpu": 32, "gpu": 2048}
+# A block is a few batches' worth of clips, unless that leaves too few to keep every actor busy.
+CPU_BLOCK_UNITS = 32
+GPU_BLOCK_UNITS = 2048
 BLOCKS_PER_WORKER = 8
 
 
 class Pool:
-    """Only descriptions pass through Ray. Actors read audio and write features themselves."""
+    """The actors that extract one model's features.
+
+    Only descriptions of work pass through Ray. Actors read audio and write features themselves.
+    The pool starts with `start_with` actors, and grows to `request.workers`.
+    """
 
     def __init__(
-        self, site: WorkerContext, extraction: Extraction, request: Request, start_with: int
+        self, context: WorkerContext, extraction: Extraction, request: Request, start_with: int
     ) -> None:
         blocks = into_blocks(list(extraction.sources.values()), request)
         workers = min(request.workers, len(blocks))
         rows = [{"block": pickle.dumps(block)} for block in blocks]
         source = ray.data.from_items(rows, override_num_blocks=len(rows))
-        context = source.context
-        context.enable_progress_bars = context.enable_operator_progress_bars = False
-        context.print_on_execution_start = False
-        context.execution_no_progress_timeout_s = -1  # a spot node may be long in coming
-        context.op_resource_reservation_enabled = False  # with one stage, none needs shielding
-        context.actor_init_retry_on_errors = True
+
+        settings = source.context
+        settings.enable_progress_bars = False
+        settings.enable_operator_progress_bars = False
+        settings.print_on_execution_start = False
+        settings.execution_no_progress_timeout_s = -1  # a spot node may be long in coming
+        settings.op_resource_reservation_enabled = False  # with one stage, none needs shielding
+        settings.actor_init_retry_on_errors = True
+        # The pool's size does not bound the nodes that Ray Data asks the autoscaler for. This does.
+        settings.execution_options.resource_limits = ray.data.ExecutionResources.for_limits(
+            cpu=workers * request.cpus, gpu=workers * request.gpus
+        )
+
         self.dataset = source.map_batches(
             Extractor,
             batch_size=1,
@@ -41,30 +54,31 @@ class Pool:
                 initial_size=max(1, min(workers, start_with)),
                 max_tasks_in_flight_per_actor=2,
             ),
-            fn_constructor_args=(site, replace(extraction, sources={}), request),
+            fn_constructor_args=(context, replace(extraction, sources={}), request),
             num_cpus=request.cpus,
             num_gpus=request.gpus,
             memory=request.memory or None,
         )
 
     def reports(self) -> Generator[BlockReport, None, None]:
+        """Run the pool, and yield each block's report as the block ends."""
         for batch in self.dataset.iter_batches(batch_size=None, prefetch_batches=0):
-            yield from map(pickle.loads, batch["report"])
+            for report in batch["report"]:
+                yield pickle.loads(report)
 
     def stop(self) -> None:
-        """From another thread than the one that reads the reports. Ray has no public way."""
-        if executor := self.dataset._current_executor:
-            executor.shutdown(force=True)
+        """End the pool, from another thread than the one that reads the reports."""
+        stop_dataset(self.dataset)
 
 
 def into_blocks(sources: list[Source], request: Request) -> list[list[Source]]:
-    """Longest first, so that the pool ends together."""
+    """Divide examples into blocks of similar work. The longest go first, so actors end together."""
     share = sum(source.units for source in sources) / (BLOCKS_PER_WORKER * request.workers)
-    target = min(BLOCK_UNITS["gpu" if request.gpus else "cpu"], share)
+    block_units = min(GPU_BLOCK_UNITS if request.gpus else CPU_BLOCK_UNITS, share)
     blocks: list[list[Source]] = []
-    filled = target
-    for source in sorted(sources, key=lambda source: -source.units):
-        if filled >= target:
+    filled = 0
+    for source in sorted(sources, key=lambda source: source.units, reverse=True):
+        if not blocks or filled >= block_units:
             blocks.append([])
             filled = 0
         blocks[-1].append(source)

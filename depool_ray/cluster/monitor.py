@@ -1,6 +1,8 @@
-"""The driver's view of the cluster: its nodes, and word from workers that is worth showing."""
+"""The driver's watch over a running job: word from workers, missing nodes, and when to stop."""
 
+import os
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,90 +10,141 @@ from typing import Any
 
 import ray
 
-from depool_ray.cluster.sizing import Capacity, Node, Request
+from depool_ray.cluster.node_types import alive_nodes
+from depool_ray.cluster.signals import HeldSignal
+from depool_ray.cluster.sizing import Capacity, Growth, NoSuchNode, Request
 from depool_ray.screen import say, warn
+
+SHOWN_NOTICES = 3
 
 
 class Ledger:
-    """Outlives workers, so it can count how often a piece of work has killed one."""
+    """An actor that outlives workers, so it can count how often a piece of work has killed one."""
 
     def __init__(self) -> None:
         self.attempts: Counter[str] = Counter()
         self.notices: list[str] = []
+        self.trial_workers: list[Any] = []
+        self.fatal: Exception | None = None
 
     def attempt(self, name: str) -> int:
+        """Note that this piece of work begins. Returns the number of the attempt, from 1."""
         self.attempts[name] += 1
         return self.attempts[name]
 
     def survived(self, name: str) -> None:
+        """Note that this piece of work has ended without killing its worker."""
         del self.attempts[name]
 
     def notify(self, message: str) -> None:
+        """Leave a warning for the driver's terminal."""
         if message not in self.notices:
             self.notices.append(message)
 
     def take_notices(self) -> list[str]:
-        notices, self.notices = self.notices, []
+        """Return the warnings left since the last call."""
+        notices = self.notices
+        self.notices = []
         return notices
+
+    def report_fatal(self, error: Exception) -> None:
+        """Leave the error that ends the job. It may name a speaker, so Tune must not log it."""
+        self.fatal = self.fatal or error
+
+    def fatal_error(self) -> Exception | None:
+        """Return the error that ends the job, if a worker has met one."""
+        return self.fatal
+
+    def enlist(self, worker: Any) -> None:
+        """Note a trial worker, for `kill_trial_workers`."""
+        self.trial_workers.append(worker)
+
+    def kill_trial_workers(self) -> None:
+        """End the trial workers now. Tune would wait for the trials that they are running."""
+        while self.trial_workers:
+            ray.kill(self.trial_workers.pop())
 
 
 class ClusterMonitor:
-    def __init__(self) -> None:
-        # A Ray that this process started, for us or for our caller, is this one machine for good.
-        self.private = ray._private.worker._global_node.is_head()
+    """Prints workers' warnings and which node is awaited, and knows when the job must stop."""
+
+    def __init__(self, capacity: Capacity, signal: HeldSignal) -> None:
+        self.capacity = capacity
+        self.signal = signal
+        self.error: BaseException | None = None
         beside_driver = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         self.ledger: Any = (
             ray.remote(Ledger)
             .options(num_cpus=0, label_selector=beside_driver, max_restarts=-1, max_task_retries=-1)
             .remote()
         )
-        self.wanted: list[Request] = []
-        self.stopped = threading.Event()
-        self.thread = threading.Thread(target=self._report, daemon=True)
-        self.thread.start()
+        self._wanted: list[Request] = []
+        self._unmet_since: dict[Request, float] = {}
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+        self._thread.start()
+
+    @property
+    def stopping(self) -> bool:
+        """Whether a signal or an error has ended the job, so that all work should stop."""
+        return self.signal.arrived or self.error is not None
+
+    def fail(self, error: BaseException) -> None:
+        """End the job with this error, unless another came first. Any thread may call it."""
+        self.error = self.error or error
 
     def close(self) -> None:
-        self.stopped.set()
-        self.thread.join(2)
+        """Stop watching, and end the ledger."""
+        self._closed.set()
+        self._thread.join(5)
         ray.kill(self.ledger)
-
-    def capacity(self) -> Capacity:
-        """A cluster with no worker that does not say what it can start is asked for one."""
-        config = ray._private.state.state.get_cluster_config()
-        types = [
-            _node(group.resources)
-            for group in (config.node_group_configs if config else ())
-            if group.max_count
-        ]
-        if not any(node.cpus for node in (*alive_nodes(), *types)):
-            with self.wanting(Request(1)):
-                ray.get(ray.remote(num_cpus=1)(lambda: None).remote())
-        return Capacity(alive_nodes(), types, self.private)
 
     @contextmanager
     def wanting(self, request: Request) -> Iterator[None]:
-        self.wanted.append(request)
+        """Say that the block needs a node for this request, so that a wait for one is reported."""
+        self._wanted.append(request)
         try:
             yield
         finally:
-            self.wanted.remove(request)
+            self._wanted.remove(request)
 
-    def _report(self) -> None:
-        unmet: set[Request] = set()
-        while not self.stopped.wait(1):
+    def _watch(self) -> None:
+        asked = self.ledger.take_notices.remote()
+        while not self._closed.wait(1):
             with suppress(ray.exceptions.RayError):
-                for notice in ray.get(self.ledger.take_notices.remote(), timeout=1)[:3]:
-                    warn(notice)
-            if not self.private and not self.stopped.is_set():
-                nodes, known = alive_nodes(), unmet
-                unmet = {r for r in tuple(self.wanted) if not any(n.room_for(r) for n in nodes)}
-                for request in unmet - known:
-                    say(f"Waiting for a node with {request}.")
+                answered, _ = ray.wait([asked], timeout=0)
+                if answered:
+                    asked = self.ledger.take_notices.remote()
+                    for notice in ray.get(answered[0])[:SHOWN_NOTICES]:
+                        warn(notice)
+                if not self.capacity.private:
+                    self._look_for_missing_nodes()
+
+    def _look_for_missing_nodes(self) -> None:
+        nodes = alive_nodes()
+        now = time.monotonic()
+        unmet_since = {}
+        for request in set(self._wanted):
+            if any(node.room_for(request) for node in nodes):
+                continue
+            if request not in self._unmet_since:
+                say(f"Waiting for a node with {request}.")
+            unmet_since[request] = self._unmet_since.get(request, now)
+            # A spot node of a known type may be long in coming. Any other may never come.
+            may_come = self.capacity.growth is Growth.AUTOSCALED
+            if not may_come and now - unmet_since[request] > patience():
+                self.fail(never_came(request))
+        self._unmet_since = unmet_since
 
 
-def alive_nodes() -> list[Node]:
-    return [_node(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+def patience() -> float:
+    """Return the seconds to wait for a node that no autoscaler is known to start."""
+    return float(os.getenv("DEPOOL_RAY_PATIENCE", "600"))
 
 
-def _node(resources: Any) -> Node:
-    return Node(*(resources.get(name, 0) for name in ("CPU", "GPU", "memory")))
+def never_came(request: Request) -> NoSuchNode:
+    """Return the error for a node that was awaited in vain."""
+    return NoSuchNode(
+        f"no node with {request} has joined the cluster in {patience():g} s. Add one, lower the "
+        "grid's `resources`, or set DEPOOL_RAY_PATIENCE to wait longer."
+    )

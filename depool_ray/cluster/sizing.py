@@ -1,121 +1,184 @@
-"""What each worker asks Ray for: the grid's wishes, or else what the nodes and the work suggest."""
+"""What each worker asks Ray for: the grid's `resources`, or else what suits nodes and work."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 from depool_ray.backbones.registry import Encoder
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import StageResources
-from depool_ray.training.trial import RESIDENT_SHARE, Trial
+from depool_ray.training.trial import Trial
 
 GB = 10**9
-# A cluster may grow, so its present size is no limit. These are, unless the grid sets its own.
-MAX_EXTRACTORS, MAX_TRIALS_AT_ONCE = 8, 32
-DECODERS_PER_GPU = 4
 PROCESS_BYTES = 1 * GB
-# The driver cannot see a worker's card, so shares are cut for a modest one.
-CARD_BYTES = 24 * GB
-GPU_SHARES = (0.25, 0.5, 1.0)
+# A cluster may grow, so its present size is no limit. These are, unless the grid sets its own.
+MAX_EXTRACTORS = 8
+MAX_TRIAL_WORKERS = 32
+# Fine-tuning holds weights, gradients, Adam's two moments, the best epoch's copy and activations.
+FINE_TUNING_COPIES = 7
+
+
+class Growth(Enum):
+    """How a cluster gets more nodes."""
+
+    NONE = auto()
+    """It is a private Ray on this machine."""
+    BY_HAND = auto()
+    """It has no autoscaler, as on Slurm. Nodes that were just started may yet join."""
+    AUTOSCALED = auto()
+    """Its autoscaler starts nodes of types that we know."""
+    UNKNOWN = auto()
+    """It may have an autoscaler, whose node types we cannot see."""
 
 
 @dataclass(frozen=True)
 class Request:
+    """What one worker of a stage needs, and how many such workers may run at once."""
+
     cpus: float
     gpus: float = 0
     memory: int = 0
     workers: int = 1
 
     def __str__(self) -> str:
-        gpus = f", {self.gpus:g} GPU" * bool(self.gpus)
-        return f"{self.cpus:g} CPU{gpus}" + f", {self.memory / GB:.1f} GB" * bool(self.memory)
+        return _describe(self.cpus, self.gpus, self.memory)
 
 
 @dataclass(frozen=True)
 class Node:
+    """What a node offers."""
+
     cpus: float
     gpus: float = 0
     memory: float = 0
     """0 where an autoscaler's node type does not say."""
 
+    def __str__(self) -> str:
+        return _describe(self.cpus, self.gpus, self.memory)
+
     def room_for(self, request: Request) -> int:
-        offers = [(self.cpus, request.cpus), (self.gpus, request.gpus)]
-        offers += [(self.memory, request.memory)] * bool(self.memory)
-        return min(math.floor(has / wants + 1e-9) for has, wants in offers if wants)
+        """Return how many workers with this request fit on the node."""
+        room = self.cpus / request.cpus
+        if request.gpus:
+            room = min(room, self.gpus / request.gpus)
+        if request.memory:
+            room = min(room, self.memory / request.memory)
+        return math.floor(room + 1e-9)
+
+
+def _describe(cpus: float, gpus: float, memory: float) -> str:
+    parts = [f"{cpus:g} CPU", f"{gpus:g} GPU" if gpus else "no GPU"]
+    if memory:
+        parts.append(f"{memory / GB:.1f} GB")
+    return ", ".join(parts)
 
 
 @dataclass(frozen=True)
 class Capacity:
+    """What a cluster offers now, and what it may offer later."""
+
     alive: list[Node]
     launchable: list[Node]
     """One of each type that the autoscaler may start."""
-    private: bool
+    growth: Growth
+
+    @property
+    def private(self) -> bool:
+        """Whether the cluster is this one machine, for good."""
+        return self.growth is Growth.NONE
 
     @property
     def nodes(self) -> list[Node]:
+        """The nodes that can compute, whether they are up or not."""
         return [node for node in (*self.alive, *self.launchable) if node.cpus]
 
+    @property
+    def gpu_nodes(self) -> list[Node]:
+        """Those of `nodes` that have a GPU."""
+        return [node for node in self.nodes if node.gpus]
+
     def room_for(self, request: Request) -> int:
+        """Return how many workers with this request fit on the nodes that are up."""
         return sum(node.room_for(request) for node in self.alive)
 
     def for_extraction(self, encoder: Encoder, wishes: StageResources) -> Request:
-        node = max(self.nodes, key=lambda node: (node.gpus, node.cpus))
-        gpus = (
-            float(node.gpus > 0 and encoder.family != "mfcc")
-            if wishes.gpus is None
-            else wishes.gpus
-        )
+        """Size the workers that run a frozen encoder. Raises BadInput if no node can hold one."""
+        gpus = self._gpus(wishes, useful=encoder.uses_gpu)
         memory = PROCESS_BYTES + 2 * encoder.weight_bytes
         if gpus:
-            cpus = min(DECODERS_PER_GPU, node.cpus * gpus // max(node.gpus, 1))
+            # Decoding audio fast enough for a card takes that card's whole share of the CPUs.
+            cpus = min((node.cpus * gpus // node.gpus for node in self.gpu_nodes), default=1)
         else:
-            # One thread a model is the most efficient; threads take up what memory leaves over.
-            copies = min(MAX_EXTRACTORS, node.memory // memory or 1)
-            cpus = min(math.ceil(node.cpus / copies), *(other.cpus for other in self.nodes))
-        return self._request("extract", wishes, max(1, cpus), gpus, memory, MAX_EXTRACTORS)
+            # One thread a model is the most efficient. Where memory allows few copies of the
+            # model, more threads take up the CPUs that are left.
+            largest = max(self.nodes, key=lambda node: node.cpus)
+            copies = min(MAX_EXTRACTORS, largest.memory // memory or 1)
+            fewest = min(node.cpus for node in self.nodes)
+            cpus = min(math.ceil(largest.cpus / copies), fewest)
+        estimate = Request(max(1, cpus), gpus, memory, MAX_EXTRACTORS)
+        return self._settle("extract", estimate, wishes)
 
     def for_trial(self, trial: Trial, wishes: StageResources) -> Request:
-        memory = PROCESS_BYTES
-        on_card = trial.inputs.size / RESIDENT_SHARE
-        if trial.recipe.finetune:
-            # Weights, gradients, two moments of Adam, the best epoch's copy, and activations.
-            on_card = 7 * sum(encoder.weight_bytes for encoder in trial.inputs.backbone.encoders)
-            memory += int(on_card)
-        gpus = wishes.gpus
-        if gpus is None:
-            share = next((share for share in GPU_SHARES if on_card <= share * CARD_BYTES), 1)
-            gpus = share if any(node.gpus for node in self.nodes) else 0
-        return self._request("trial", wishes, 1, gpus, memory, MAX_TRIALS_AT_ONCE)
+        """Size the workers that run a trial. Raises BadInput if no node can hold one.
 
-    def _request(
-        self, stage: str, wishes: StageResources, cpus: float, gpus: float, memory: int, usual: int
-    ) -> Request:
-        # An estimate never asks for more than a node has, nor for what a node type leaves unsaid.
-        offered = [node.memory for node in self.nodes]
-        memory = int(
-            wishes.memory_gb * GB if wishes.memory_gb else min(memory, max(offered)) * all(offered)
-        )
-        request = Request(wishes.cpus or cpus, gpus, memory)
-        if (self.private or self.launchable) and not any(n.room_for(request) for n in self.nodes):
-            best = max(self.nodes, key=lambda node: (node.gpus, node.cpus))
-            raise BadInput(
-                f"resources.{stage} asks for {request} per worker, and "
-                f"{'this machine' if self.private else 'the largest node'} has {best.cpus:g} CPU, "
-                f"{best.gpus:g} GPU and {best.memory / GB:.1f} GB. Lower it, or leave it out."
-            )
-        room = self.room_for(request)
-        if self.private:
-            workers = min(room, wishes.max_workers or room)
-        else:
-            workers = wishes.max_workers or max(room, usual)
-        return Request(request.cpus, gpus, memory, workers)
+        A worker takes a whole card, since processes that share one only take turns on it.
+        """
+        memory = PROCESS_BYTES
+        if trial.recipe.finetune:
+            weights = sum(encoder.weight_bytes for encoder in trial.inputs.backbone.encoders)
+            memory += FINE_TUNING_COPIES * weights
+        gpus = self._gpus(wishes, useful=trial.uses_gpu)
+        estimate = Request(1, gpus, memory, MAX_TRIAL_WORKERS)
+        return self._settle("trial", estimate, wishes)
 
     def has_room_for_both(self, extraction: Request, trial: Request) -> bool:
         """Whether a trial can run beside the whole pool of extractors."""
         if not self.private:
             return True
-        (node,) = self.alive
+        (machine,) = self.alive
         left = Node(
-            node.cpus - extraction.workers * extraction.cpus,
-            node.gpus - extraction.workers * extraction.gpus,
+            machine.cpus - extraction.workers * extraction.cpus,
+            machine.gpus - extraction.workers * extraction.gpus,
+            machine.memory - extraction.workers * extraction.memory,
         )
         return left.room_for(trial) > 0
+
+    def _gpus(self, wishes: StageResources, useful: bool) -> float:
+        if wishes.gpus is not None:
+            return wishes.gpus
+        return 1 if useful and self.gpu_nodes else 0
+
+    def _settle(self, stage: str, estimate: Request, wishes: StageResources) -> Request:
+        """Put the grid's wishes over our estimate, and check that some node can meet the result."""
+        request = Request(wishes.cpus or estimate.cpus, estimate.gpus)
+        if wishes.memory_gb:
+            request = replace(request, memory=int(wishes.memory_gb * GB))
+        else:
+            # An estimate asks for no more than a node has. It asks for nothing where a node type
+            # leaves its memory unsaid, since the autoscaler would then never start that type.
+            offered = [node.memory for node in self.nodes if node.room_for(request)]
+            if offered and all(offered):
+                request = replace(request, memory=int(min(estimate.memory, max(offered))))
+
+        if self.growth is not Growth.UNKNOWN and not any(n.room_for(request) for n in self.nodes):
+            raise NoSuchNode(self._refusal(stage, request))
+
+        room = self.room_for(request)
+        if self.private:
+            return replace(request, workers=min(room, wishes.max_workers or room))
+        return replace(request, workers=wishes.max_workers or max(room, estimate.workers))
+
+    def _refusal(self, stage: str, request: Request) -> str:
+        if self.private:
+            offer = f"this machine has {self.alive[0]}"
+        else:
+            kinds = dict.fromkeys(str(node) for node in self.nodes)
+            offer = f"the cluster's nodes, running or not, have: {'; '.join(kinds)}"
+        return (
+            f"resources.{stage} asks for {request} per worker, and {offer}. Lower it, or leave "
+            "it out."
+        )
+
+
+class NoSuchNode(BadInput):
+    """No node of the cluster can hold a worker."""

@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import platform
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +16,16 @@ from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.runs import RunFolder
 
+# Work that kills its worker this many times is given up.
 TRIES = 3
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+# glibc's numbers for two settings of `mallopt`.
+M_TRIM_THRESHOLD = -1
+M_MMAP_THRESHOLD = -3
 
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """Where the work of one invocation goes."""
+    """What the workers of one job share: where its results go, and its `Ledger`."""
 
     store: FeatureStore
     run: RunFolder | None
@@ -32,9 +36,10 @@ class WorkerContext:
     version: str = __version__
 
     def enter(self, request: Request) -> str:
-        """Gives the device to compute on."""
-        import torch
+        """Prepare this process for work, and return its device: "cuda" or "cpu".
 
+        Raises BadInput if it has another version of depool-ray, or cannot see the job's files.
+        """
         node = platform.node()
         if self.version != __version__:
             raise BadInput(
@@ -48,27 +53,48 @@ class WorkerContext:
                     "gs:// URI, or a mount that every node shares."
                 )
         location.on_wait = self.ledger.notify.remote
-        torch.set_num_threads(math.ceil(request.cpus))
+        use_threads(math.ceil(request.cpus))
         keep_freed_memory()
-        if request.gpus and not torch.cuda.is_available():
-            self.ledger.notify.remote(
-                f"torch finds no GPU on {node}, and uses its CPU. Check the node's driver against "
-                "torch's CUDA version."
-            )
+        if not request.gpus:
             return "cpu"
-        return "cuda" if request.gpus else "cpu"
+
+        import torch
+
+        if torch.cuda.is_available():
+            return "cuda"
+        self.ledger.notify.remote(
+            f"torch finds no GPU on {node}, and uses its CPU. Check the node's driver against "
+            "torch's CUDA version."
+        )
+        return "cpu"
+
+
+def use_threads(threads: int) -> None:
+    """Set torch's number of threads, without importing torch for work that may not need it."""
+    if "torch" in sys.modules:
+        sys.modules["torch"].set_num_threads(threads)
+    else:
+        os.environ.update(OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
+
+
+def card_name(device: str) -> str:
+    """Return the name of this worker's GPU, or "cpu"."""
+    if device == "cpu":
+        return "cpu"
+    import torch
+
+    return torch.cuda.get_device_name()
 
 
 def end_if_device_is_lost(error: Exception) -> None:
-    """After a CUDA error this process would fail all its later work. Ray starts a fresh one."""
-    import torch
-
-    if isinstance(error, torch.AcceleratorError):
+    """Exit after a CUDA error, which would fail all later work here. Ray starts a fresh worker."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(error, torch.AcceleratorError):
         os._exit(1)
 
 
 def keep_freed_memory() -> None:
-    """glibc returns each large tensor to the kernel, which then zeroes every page of the next."""
+    """Stop glibc from handing back each large tensor, since the kernel zeroes the next afresh."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_THRESHOLD, 32 << 20)

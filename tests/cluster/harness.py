@@ -44,6 +44,16 @@ def is_running(process):
     return False
 
 
+def marked(mark):
+    """The running processes whose environment, or whose ancestor's, has this TEST_MARK."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("TEST_MARK") == str(mark):
+                found += family(process.pid)
+    return [process for process in set(found) if is_running(process)]
+
+
 def kill(processes):
     for process in processes:
         with suppress(psutil.NoSuchProcess):
@@ -69,11 +79,9 @@ class Sabotaged(Study):
         )
 
     def start(self, *options, command="grid", **keywords):
-        self.started.append(
-            super().start(
-                *["--no-report"] * (command == "grid"), *options, command=command, **keywords
-            )
-        )
+        if command == "grid":
+            options = ("--no-report", *options)
+        self.started.append(super().start(*options, command=command, **keywords))
         return self.started[-1]
 
     def end_processes(self):
@@ -104,9 +112,20 @@ class Sabotaged(Study):
         return probabilities(open_run(self.out))
 
 
+def home_for_a_head(folder):
+    """A HOME whose ray_bootstrap_config.yaml keeps Ray's head from asking for cloud metadata."""
+    home = folder / "head-home"
+    home.mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return str(home)
+
+
 @contextmanager
 def autoscaling_cluster(folder):
-    """Ray's real autoscaler, with up to two workers of one logical GPU. Yields address and env."""
+    """Ray's real autoscaler: a head with one CPU, and up to two workers of one logical GPU.
+
+    Yields the address, a driver's environment, and a function that counts the workers.
+    """
     worker = {"CPU": 1, "GPU": 1, "object_store_memory": 100_000_000}
     empty_lists = ["initialization_commands", "setup_commands", "cluster_synced_files"]
     empty_lists += [
@@ -124,15 +143,12 @@ def autoscaling_cluster(folder):
         ),
         "head_node_type": "ray.head.default",
         "available_node_types": {
-            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            "ray.head.default": {"resources": {"CPU": 1}, "node_config": {}, "max_workers": 0},
             "gpu": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": 2},
         },
         **{key: [] for key in empty_lists},
         **{key: {} for key in ("file_mounts", "auth", "docker")},
     }
-    home = folder / "head-home"
-    home.mkdir()
-    (home / "ray_bootstrap_config.yaml").write_text("{}")  # keeps the head from cloud metadata
     (folder / "autoscaler.yaml").write_text(yaml.safe_dump(config))
     env = os.environ | PRIVATE_ENVIRONMENT | ALWAYS | {"RAY_AUTH_TOKEN": token}
     command = [
@@ -140,7 +156,7 @@ def autoscaling_cluster(folder):
         "start",
         "--head",
         "--block",
-        "--num-cpus=0",
+        "--num-cpus=1",
         f"--port={port}",
     ]
     command += [
@@ -153,7 +169,7 @@ def autoscaling_cluster(folder):
         (folder / "head.log").open("w") as log,
     ):
         head_env = env | {
-            "HOME": str(home),
+            "HOME": home_for_a_head(folder),
             "RAY_TMPDIR": scratch,
             "RAY_FAKE_CLUSTER": "1",
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 import uuid
 from pathlib import Path
 
@@ -43,11 +44,15 @@ def s3(tmp_path, monkeypatch):
     server.stop()
 
 
-def test_the_cluster_grows_from_zero_survives_lost_nodes_and_shrinks_back(sabotaged, undisturbed):
+def test_the_cluster_grows_as_printed_survives_lost_nodes_and_shrinks_back(sabotaged, undisturbed):
     sabotaged.hold("extract", "train")
     (sabotaged.control / "two-nodes").touch()
     with autoscaling_cluster(sabotaged.folder) as (address, env, workers):
+        impossible = sabotaged.start("--address", address, "--set=resources.trial.cpus=3", env=env)
+        log = sabotaged.finish(impossible, status=2)
+        assert "resources.trial asks for 3 CPU, 1 GPU per worker" in log
         assert workers() == 0
+
         driver = sabotaged.start("--address", address, env=env)
         for stage in ("extract", "train"):
             with sabotaged.held(stage) as worker:
@@ -55,11 +60,34 @@ def test_the_cluster_grows_from_zero_survives_lost_nodes_and_shrinks_back(sabota
                 kill_node_of(worker)
         log = sabotaged.finish(driver)
         wait_for(lambda: workers() == 0)
-    assert "Waiting for a node with 1 CPU" in log
-    assert {float(gpus) for _, gpus in sabotaged.visits("extract")} == {1}
-    assert {float(gpus) for _, gpus in sabotaged.visits("train")} == {0.25}
+    assert "Extraction: up to 8 workers, each with 1 CPU, 1 GPU." in log
+    assert "Waiting for a node with 1 CPU, 1 GPU" in log
+    for stage in ("extract", "train"):
+        assert {float(gpus) for _, gpus in sabotaged.visits(stage)} == {1}
     assert sabotaged.probabilities() == undisturbed
     assert len(sabotaged.visits("train")) == TRIALS + 1
+
+
+def test_max_workers_caps_the_nodes_and_an_unseen_path_stops_the_job(small_disk, sabotaged):
+    one_worker = "--set=resources.extract.max_workers=1"
+    sabotaged.hold("extract")
+    with autoscaling_cluster(sabotaged.folder) as (address, env, workers):
+        driver = sabotaged.start("--address", address, one_worker, command="extract", env=env)
+        with sabotaged.held("extract"):
+            time.sleep(15)  # Ray Data asks for more nodes once its workers have been busy a while
+            assert workers() == 1
+        sabotaged.finish(driver)
+
+        # The driver gets a mount of its own at this path, as the head of a real cluster would.
+        own_mount = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs "$0" && exec "$@"']
+        sabotaged.store = small_disk / "store"
+        visits = sabotaged.visits("extract")
+        driver = sabotaged.start(
+            "--address", address, one_worker,
+            command="extract", prefix=[*own_mount, small_disk], env=env,
+        )  # fmt: skip
+        assert f"cannot see the store ({sabotaged.store})" in sabotaged.finish(driver, status=2)
+    assert sabotaged.visits("extract") == visits
 
 
 def test_corpus_store_and_run_live_in_a_bucket_that_goes_down_for_a_while(
@@ -84,7 +112,7 @@ def test_corpus_store_and_run_live_in_a_bucket_that_goes_down_for_a_while(
     assert sabotaged.probabilities() == undisturbed
     assert len(sabotaged.visits("train")) == TRIALS
     assert (bucket / "run/report.html").stamp()
-    nodes = {record["worker"]["node"] for record in open_run(sabotaged.out).records.values()}
+    nodes = {result.worker.node for result in open_run(sabotaged.out).trial_results.values()}
     assert [len(os.listdir(cache / node / "features")) for node in nodes] == [SPEAKERS] * 2
     assert "Nothing to compute" in sabotaged.finish(sabotaged.start())
 

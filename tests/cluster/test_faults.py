@@ -1,12 +1,15 @@
 """Each fault, met by the real command, ends with the predictions of an undisturbed run."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import soundfile
 
@@ -14,56 +17,80 @@ from tests.cluster.harness import (
     SPEAKERS,
     TRIALS,
     Sabotaged,
-    autoscaling_cluster,
     family,
     is_running,
-    kill,
+    marked,
     wait_for,
 )
+from tests.tiny import voice
 
 pytestmark = pytest.mark.slow
 TWO_WORKERS = "--set=resources={extract: {max_workers: 2}, trial: {max_workers: 2}}"
 
 
-def interrupt(study, stage):
-    study.hold(stage)
-    driver = study.start(TWO_WORKERS)
-    with study.held(stage):
-        processes = family(driver.pid)
-        os.killpg(driver.pid, signal.SIGINT)
-        log = study.finish(driver, status=130)
-        wait_for(lambda: not any(map(is_running, processes)), 20)
-    assert f"To resume: depool-ray grid {study.path}" in log
-    assert "Traceback" not in log
+def ctrl_c(driver):
+    os.killpg(driver.pid, signal.SIGINT)
 
 
-def test_ctrl_c_and_kill_9_of_the_driver_lose_only_work_in_flight(sabotaged, undisturbed):
-    interrupt(sabotaged, "extract")
-    stored = len(list(sabotaged.store.rglob("*.npy")))
+def sigterm_as_slurm_sends_it(driver):
+    for process in family(driver.pid):
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
 
-    sabotaged.hold("train")
-    driver = sabotaged.start(TWO_WORKERS)
-    with sabotaged.held("train"):
-        processes = family(driver.pid)
-        workers = [process for process in processes if "Agent" not in process.name()]
-        driver.kill()
-        wait_for(lambda: not any(map(is_running, workers)), 60)
-        kill(processes)  # two idle agents of Ray's are slow to notice
+
+def test_signals_end_in_one_line_and_leave_only_finished_work(sabotaged, undisturbed):
+    temporary = sabotaged.folder / "tmp"
+    temporary.mkdir()
+    env = os.environ | {"TMPDIR": str(temporary)}
+
+    def stop(stage, send, status):
+        """Signal the command in mid-stage, and return the last line that it printed."""
+        sabotaged.hold(stage)
+        driver = sabotaged.start(TWO_WORKERS, env=env)
+        with sabotaged.held(stage):
+            processes = family(driver.pid)
+            send(driver)
+            log = sabotaged.finish(driver, status)
+            if status == -signal.SIGKILL:
+                wait_for(lambda: not any(map(is_running, processes)), 20)
+            assert not any(map(is_running, processes))
+        assert not os.listdir(temporary)
+        assert not re.search(r"Traceback|Error|\.cc:|\*\*\*", log), log
+        return log.splitlines()[-1]
+
+    resume = f"Finished work is kept. To resume: depool-ray grid {sabotaged.path}"
+    assert stop("extract", ctrl_c, 130).startswith(f"Interrupted. {resume}")
+    stored = len(list(sabotaged.store.rglob("features/*/*.npy")))
     assert 0 < stored < SPEAKERS
+
+    last_line = stop("train", sigterm_as_slurm_sends_it, 143)
+    assert last_line.startswith(f"Stopped by SIGTERM. {resume}")
     assert f"To do: {SPEAKERS - stored} feature files" in sabotaged.log.read_text()
 
-    # The other worker may have finished the rest meanwhile.
-    next(sabotaged.out.glob("trials/*.json")).unlink()
-    interrupt(sabotaged, "train")
+    # The other worker may have finished all the rest meanwhile, but never the trial that was held.
+    stop("train", subprocess.Popen.kill, -signal.SIGKILL)
     assert "Computed 0 feature files" in sabotaged.finish(sabotaged.start(TWO_WORKERS))
     assert sabotaged.probabilities() == undisturbed
-    assert len(sabotaged.visits("train")) <= TRIALS + 5
+    assert len(sabotaged.visits("train")) <= TRIALS + 4
+
+
+def test_a_signal_while_ray_starts_leaves_nothing(sabotaged):
+    temporary = sabotaged.folder / "tmp"
+    temporary.mkdir()
+    env = os.environ | {"TMPDIR": str(temporary), "TEST_MARK": str(temporary)}
+    driver = sabotaged.set(backbones=["mfcc"], heads=["linear"]).start(env=env)
+    wait_for(lambda: any(temporary.glob("*/ray/session_*")))
+    driver.terminate()
+    assert sabotaged.finish(driver, 143).splitlines()[-1].startswith("Stopped by SIGTERM.")
+    assert not marked(temporary)
+    assert not os.listdir(temporary)
 
 
 def test_killed_actors_are_replaced_and_what_always_kills_is_given_up_and_named(
     sabotaged, undisturbed
 ):
-    soundfile.write(sabotaged.folder / "audio/deadly.wav", np.zeros(48_000), 16_000)
+    ends_in_silence = np.concatenate([voice(99, 3), np.zeros(48_000)])
+    soundfile.write(sabotaged.folder / "audio/deadly.wav", ends_in_silence, 16_000)
     sabotaged.rows.append(sabotaged.rows[3] | {"audio": "audio/deadly.wav"})
     sabotaged.save_manifest()
     (head,) = sabotaged.keys["heads"]
@@ -80,14 +107,16 @@ def test_killed_actors_are_replaced_and_what_always_kills_is_given_up_and_named(
 
     del sabotaged.rows[-1]
     sabotaged.save_manifest()
-    log = sabotaged.finish(sabotaged.set(seeds=[0, 9], folds=1).start(), status=1)
+    # One worker gets seeds 2 and 9 as one group, and only 9 may take the blame for the crash.
+    sabotaged.set(seeds=[0, 2, 9], folds=1)
+    log = sabotaged.finish(sabotaged.start("--set=resources.trial.max_workers=1"), status=1)
     assert "seed 9, fold 0: it killed its worker 3 times" in log
-    assert pd.read_csv(sabotaged.out / "trials.csv").status.tolist() == ["done", "failed"]
+    assert pd.read_csv(sabotaged.out / "trials.csv").status.tolist() == ["done", "done", "failed"]
 
 
 def test_damaged_features_and_results_are_detected_and_recomputed(sabotaged, undisturbed):
     first, second, third, fourth, *_ = sabotaged.run_serially().trials.key
-    features = sorted(sabotaged.store.rglob("*.npy"))
+    features = sorted(sabotaged.store.rglob("features/*/*.npy"))
     for path in (
         features[0],
         sabotaged.out / f"trials/{first}.json",
@@ -106,30 +135,24 @@ def test_damaged_features_and_results_are_detected_and_recomputed(sabotaged, und
     assert sabotaged.probabilities() == undisturbed
 
 
-def test_two_grids_write_to_one_store_at_once(sabotaged, undisturbed):
-    other = Sabotaged(sabotaged.folder / "other").set(backbones=sabotaged.keys["backbones"])
+def test_trials_run_beside_extraction_and_two_grids_share_a_store(sabotaged, undisturbed):
+    encoder = sabotaged.keys["backbones"]
+    other = Sabotaged(sabotaged.folder / "other").set(backbones=encoder)
     other.store = sabotaged.store
-    sabotaged.hold("extract")
-    driver = sabotaged.start(TWO_WORKERS, "--set=resources.extract.max_workers=1")
+    sabotaged.set(backbones=["mfcc", *encoder]).hold("extract")
+    driver = sabotaged.start(
+        "--set=resources={extract: {cpus: 1, max_workers: 1}, trial: {max_workers: 1}}"
+    )
     with sabotaged.held("extract"):
-        second, before = other.start(TWO_WORKERS), len(sabotaged.visits("extract"))
-        wait_for(lambda: len(sabotaged.visits("extract")) > before)
-    sabotaged.finish(driver)
+        visits = len(sabotaged.visits("extract"))
+        second = other.start("--set=resources={extract: {max_workers: 1}, trial: {max_workers: 1}}")
+        wait_for(lambda: len(list(sabotaged.out.glob("trials/*.json"))) == TRIALS)
+        wait_for(lambda: len(sabotaged.visits("extract")) > visits)
+    assert f"and {2 * TRIALS} trials" in sabotaged.finish(driver)
     other.finish(second)
-    assert sabotaged.probabilities() == other.probabilities() == undisturbed
-    assert len(list(sabotaged.store.rglob("*.npy"))) == SPEAKERS
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk], capture_output=True
-    ).returncode:
-        pytest.skip("filling a real disk needs permission to mount a tmpfs")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
+    assert other.probabilities() == undisturbed
+    assert sabotaged.probabilities().items() >= undisturbed.items()
+    assert len(list(sabotaged.store.rglob("features/*/*.npy"))) == 2 * SPEAKERS
 
 
 def test_a_disk_that_fills_is_waited_for(small_disk, sabotaged, undisturbed):
@@ -149,34 +172,3 @@ def test_a_disk_that_fills_is_waited_for(small_disk, sabotaged, undisturbed):
     sabotaged.finish(driver)
     assert sabotaged.probabilities() == undisturbed
     assert len(sabotaged.visits("train")) == TRIALS
-
-
-def test_a_path_that_workers_cannot_see_is_caught_before_work_starts(small_disk, sabotaged):
-    with autoscaling_cluster(sabotaged.folder) as (address, env, _):
-        # The driver gets a mount of its own at this path, as the head of a real cluster would.
-        private = [
-            "unshare",
-            "--mount",
-            "sh",
-            "-c",
-            'mount -t tmpfs tmpfs "$0" && exec "$@"',
-            small_disk,
-        ]
-        sabotaged.store = small_disk / "store"
-        log = sabotaged.finish(
-            sabotaged.start("--address", address, command="extract", prefix=private, env=env),
-            status=2,
-        )
-    assert f"cannot see the store ({sabotaged.store})" in log
-    assert not (sabotaged.control / "extract.log").exists()
-
-
-def test_trials_on_finished_features_run_while_the_next_backbone_extracts(sabotaged):
-    sabotaged.set(backbones=["mfcc", *sabotaged.keys["backbones"]], folds=1)
-    sabotaged.hold("extract")
-    driver = sabotaged.start(
-        "--set=resources={extract: {cpus: 1, max_workers: 1}, trial: {max_workers: 1}}"
-    )
-    with sabotaged.held("extract"):
-        wait_for(lambda: len(list(sabotaged.out.glob("trials/*.json"))) == 2, 90)
-    assert "and 4 trials" in sabotaged.finish(driver)

@@ -1,22 +1,28 @@
 """Whole grids on a real, private Ray."""
 
 import json
+import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import soundfile
 
 import depool_ray
 from depool_ray.cluster.connect import connect
 from depool_ray.scaffold import shipped_grid
+from depool_ray.store.records import RUN_FORMAT
 from tests import miniatures
+from tests.cluster.harness import marked
 from tests.tiny import SPEECH_HEADS, Study, probabilities
 
 DOCS = Path(__file__).parents[2] / "docs"
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 FAILING_HEAD = """
 import torch
 
@@ -48,22 +54,32 @@ def test_the_command_stays_on_loopback_is_quiet_and_computes_nothing_twice(tmp_p
         "-o",
         trace,
     ]
-    log = study.finish(study.start(prefix=strace))
+    # A TMPDIR too long for a socket's path, a home where nothing can be made, and one CPU.
+    temporary = tmp_path / ("long" * 25)
+    temporary.mkdir()
+    env = os.environ | {"TMPDIR": str(temporary), "HOME": "/proc/home", "TEST_MARK": str(tmp_path)}
+    del env["DEPOOL_RAY_CACHE"]
+    one_cpu = ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0)))]
+    log = study.finish(study.start(prefix=[*strace, *one_cpu], env=env))
+
+    assert not os.listdir(temporary)
+    assert not marked(tmp_path)
+    assert "Trials: up to 1 worker, each with 1 CPU, no GPU" in log
 
     addresses = set(
         re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace.read_text())
     )
     assert addresses
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert addresses <= LOOPBACK
     assert not re.search(r"INFO|WARNING|\.cc:|pid=|Traceback|[Tt]une", log), log
-    assert "By head" in log
-    assert "the baselines" in log or "every baseline" in log
+    assert "netvlad" in log
+    assert "baseline" in log
     assert "1 problem (1 skipped" in log
     assert "not numbers" in pd.read_csv(study.out / "problems.csv").what.item()
     assert pd.read_csv(study.out / "trials.csv").status.tolist() == ["done"] * 4
     assert (study.out / "report.html").exists()
     about = json.loads((study.out / "run.json").read_text())
-    assert (about["format_version"], about["grid"]["seeds"]) == (1, [0, 1])
+    assert (about["format_version"], about["grid"]["seeds"]) == (RUN_FORMAT, [0, 1])
     assert "Nothing to compute" in study.finish(study.start("--no-report"))
 
 
@@ -71,11 +87,47 @@ class TestOnARayThatTheCallerStarted:
     @pytest.fixture(scope="class", autouse=True)
     @staticmethod
     def started_ray():
-        with connect():
-            import ray
+        import ray  # first, as a program with Tune callbacks does
 
+        with connect():
             yield
             assert ray.is_initialized()
+
+    def test_a_ray_that_was_imported_first_listens_on_loopback_alone(self):
+        driver = psutil.Process()
+        listening = set()
+        for process in (driver, *driver.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                listening |= {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"}
+        assert listening
+        assert listening <= LOOPBACK
+
+    def test_tune_shows_each_trials_axes_and_validation_scores_and_nothing_private(self, study):
+        from ray import tune
+
+        class Recorder(tune.Callback):
+            def on_trial_result(self, trial, result, **info):
+                seen[trial.config["head"], result["seed"], result["fold"]] = result
+
+        seen = {}
+        study.set(heads=["mean", "netvlad"], seeds=[0, 1], folds=2)
+        results = depool_ray.run_grid(
+            study.path, study.out, study.store, report=False, callbacks=[Recorder()]
+        )
+        trials = results.trials.set_index(["head", "seed", "fold"])
+        reported = {axes: result["validation_auc"] for axes, result in seen.items()}
+        assert reported == pytest.approx(trials.validation_auc.to_dict())
+
+        (folder,) = (study.out / "tune").iterdir()
+        table = tune.ResultGrid(tune.ExperimentAnalysis(str(folder))).get_dataframe()
+        assert set(table["config/corpus"] + table["config/backbone"]) == {"clinicmfcc"}
+        assert table["config/trials"].sum() == 8
+        means = table.groupby("config/head").mean_validation_auc.mean()
+        expected = trials.validation_auc.groupby("head").mean()
+        assert means.to_dict() == pytest.approx(expected.to_dict())
+        assert list(folder.rglob("events.out.tfevents*"))
+        for log in folder.rglob("result.json"):
+            assert not re.search(r'"test|"00\d\d"', log.read_text())
 
     def test_ray_and_a_serial_call_give_the_same_predictions(self, tmp_path, checkpoints):
         backbones = [checkpoints("wavlm-stable"), checkpoints("bert")]

@@ -1,29 +1,32 @@
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
 
 from depool_ray import BadInput
 from depool_ray.backbones.registry import Backbone, Encoder
-from depool_ray.cluster.connect import ALWAYS, PRIVATE_ENVIRONMENT, environment
-from depool_ray.cluster.sizing import GB, Capacity, Node
-from depool_ray.grid.schema import StageResources
+from depool_ray.cluster import requests
+from depool_ray.cluster.node_types import as_node, launchable_nodes
+from depool_ray.cluster.sizing import GB, Capacity, Growth, Node
+from depool_ray.grid.schema import HeadSpec, Resources, StageResources
 from depool_ray.heads.registry import Head
+from depool_ray.store.location import Location
 from depool_ray.training.recipe import FINE_TUNED_TEXT, Recipe
 from depool_ray.training.trial import Inputs, Split, Trial
 
 XLS_R = Encoder("xls-r-1b", "wav2vec2", "hub/id", "rev", 49, 1280)
 BERT = Encoder("bert", "text", "hub/id", "rev", 13, 768)
 UNSET = StageResources()
-LAPTOP = Capacity([Node(8, 0, 20 * GB)], [], private=True)
-EMPTY_CLUSTER = Capacity([Node(0, 0, 8 * GB)], [Node(16, 1, 60 * GB)], private=False)
+LAPTOP = Capacity([Node(8, 0, 20 * GB)], [], Growth.NONE)
+EMPTY_CLUSTER = Capacity([Node(4, 0, 8 * GB)], [Node(16, 1), Node(96, 4)], Growth.AUTOSCALED)
 
 
-def trial(size=0, encoders=(XLS_R,)):
-    return Trial(
-        Inputs(Backbone("b", encoders), (), size=size), Split((), ()), Head("mean"), Recipe(), 0
-    )
+def trial(encoders=(XLS_R,), head="mean"):
+    head = Head.resolve(HeadSpec.model_validate({"name": head}), Location.parse("."))
+    return Trial(Inputs(Backbone("b", encoders), ()), Split((), ()), head, Recipe(), 0)
 
 
 def test_a_large_model_gets_fewer_copies_with_more_threads():
@@ -33,16 +36,38 @@ def test_a_large_model_gets_fewer_copies_with_more_threads():
     assert LAPTOP.has_room_for_both(replace(large, workers=1), LAPTOP.for_trial(trial(), UNSET))
 
 
-def test_gpus_are_asked_of_a_cluster_that_has_none_yet_in_shares_that_fit_the_features():
-    assert EMPTY_CLUSTER.for_extraction(XLS_R, UNSET).gpus == 1
+def test_a_cluster_with_no_gpu_yet_is_asked_for_whole_cards_where_they_help():
+    extraction = EMPTY_CLUSTER.for_extraction(XLS_R, UNSET)
+    assert (extraction.gpus, extraction.cpus, extraction.memory) == (1, 16, 0)
     assert EMPTY_CLUSTER.for_extraction(Encoder("mfcc", "mfcc"), UNSET).gpus == 0
-    assert [EMPTY_CLUSTER.for_trial(trial(size * GB), UNSET).gpus for size in (1, 7, 18, 90)] == [
-        0.25,
-        0.5,
-        1,
-        1,
-    ]
+    assert EMPTY_CLUSTER.for_trial(trial(), UNSET).gpus == 1
+    assert EMPTY_CLUSTER.for_trial(trial(head="linear"), UNSET).gpus == 0
     assert EMPTY_CLUSTER.for_trial(trial(), StageResources(max_workers=3)).workers == 3
+
+
+@pytest.mark.parametrize("wishes", [{"cpus": 97}, {"memory_gb": 2}], ids=str)
+def test_what_no_node_type_offers_is_refused(wishes):
+    with pytest.raises(BadInput, match=r"running or not, have: .*16 CPU, 1 GPU; 96 CPU, 4 GPU"):
+        EMPTY_CLUSTER.for_trial(trial(), StageResources(**wishes))
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "gpus"),
+    [("A10G", 2), ("M60", 2), ("AMD-Instinct-MI210", 0), ("Intel-GPU-Max-1550", 0), ("M2-Pro", 0)],
+)
+def test_only_nvidia_cards_count_as_gpus(accelerator, gpus):
+    assert as_node({"CPU": 8, "GPU": 2, f"accelerator_type:{accelerator}": 1}).gpus == gpus
+
+
+def test_a_cluster_that_hides_its_node_types_never_settles_for_no_gpu_in_silence(
+    monkeypatch, capsys
+):
+    monkeypatch.setattr(
+        requests, "cluster_capacity", lambda: Capacity([Node(4)], [], Growth.UNKNOWN)
+    )
+    work = SimpleNamespace(extractions=[], trials=[trial()])
+    requests.size_workers(work, Resources())
+    assert "run again with --set resources.trial.gpus=1" in capsys.readouterr().err
 
 
 def test_fine_tuning_asks_for_memory_by_its_encoders():
@@ -61,9 +86,6 @@ def test_what_the_machine_can_never_supply_is_refused(wishes):
 
 
 def test_cluster_yaml_passes_rays_validation_and_opens_nothing():
-    with environment(ALWAYS | PRIVATE_ENVIRONMENT):
-        from ray.autoscaler._private.util import prepare_config, validate_config
-
     config = prepare_config(
         yaml.safe_load((Path(__file__).parents[2] / "cluster.yaml").read_text())
     )
@@ -75,3 +97,4 @@ def test_cluster_yaml_passes_rays_validation_and_opens_nothing():
     assert config["auth_mode"] == "token"
     head, gpu = config["available_node_types"].values()
     assert (head["resources"], gpu["min_workers"]) == ({"CPU": 0}, 0)
+    assert launchable_nodes(config) == [Node(16, 1)]

@@ -1,0 +1,142 @@
+"""Extracting one model's features after another in the background, while trials run."""
+
+import threading
+import time
+from contextlib import closing
+from dataclasses import replace
+
+from rich.progress import Progress
+
+from depool_ray.backbones.spec import Extraction
+from depool_ray.cluster.extract import Pool
+from depool_ray.cluster.monitor import ClusterMonitor
+from depool_ray.cluster.requests import Requests
+from depool_ray.cluster.worker import WorkerContext
+from depool_ray.plan.work import WorkSummary
+from depool_ray.screen import Bar, warn
+from depool_ray.store.features import FeatureRef
+from depool_ray.store.location import Location
+from depool_ray.training.trial import Inputs
+
+# Past this many recordings, the fault is taken to be the model's.
+MAX_GIVEN_UP = 5
+MAX_AUDIO_LANDMARKS = 20
+STOP_SECONDS = 15
+
+
+class ExtractionThread(threading.Thread):
+    """Runs the extractions in order, and keeps track of which features are still missing."""
+
+    def __init__(
+        self,
+        extractions: list[Extraction],
+        requests: Requests,
+        context: WorkerContext,
+        monitor: ClusterMonitor,
+        summary: WorkSummary,
+        bars: Progress,
+    ) -> None:
+        super().__init__(daemon=True)
+        self.extractions = extractions
+        self.requests = requests
+        self.context = context
+        self.monitor = monitor
+        self.summary = summary
+        self.bars = bars
+        self.failures: dict[str, str] = {}
+        """Why a model cannot be run, by the key of its extraction."""
+        self._missing: set[FeatureRef] = set()
+        for extraction in extractions:
+            self._missing.update(extraction.sources)
+        self._lock = threading.Lock()
+        self._pool: Pool | None = None
+        self._cancelled = False
+
+    def has_stored(self, inputs: Inputs) -> bool:
+        """Whether all features of these inputs are in the store."""
+        with self._lock:
+            return all(self._missing.isdisjoint(refs) for refs in inputs.features)
+
+    def failure_of(self, inputs: Inputs) -> str | None:
+        """Return why these inputs will have no features, if one of their models has failed."""
+        for refs in inputs.features:
+            if refs[0].model in self.failures:
+                return self.failures[refs[0].model]
+        return None
+
+    def lost_a_recording(self) -> bool:
+        """Whether a working model left features out, because a recording proved unusable."""
+        return any(ref.model not in self.failures for ref in self._missing)
+
+    def stop(self) -> None:
+        """Cancel what is left and wait for the thread, which has to end before Ray does."""
+        self._cancelled = True
+        deadline = time.monotonic() + STOP_SECONDS
+        while self.is_alive() and time.monotonic() < deadline:
+            if self._pool:  # one that is still starting cannot be stopped yet, hence the loop
+                self._pool.stop()
+            self.join(0.1)
+
+    def run(self) -> None:
+        """Extract each model's features. An error ends the job."""
+        try:
+            for extraction in self.extractions:
+                if not self._cancelled:
+                    self._extract(extraction)
+        except BaseException as error:
+            if not self._cancelled:
+                self.monitor.fail(error)
+
+    def _extract(self, extraction: Extraction) -> None:
+        request = self.requests.extractions[extraction.key]
+        units = sum(source.units for source in extraction.sources.values())
+        bar = Bar(self.bars, f"{extraction.encoder.name} {extraction.unit}", units)
+        recordings = _recordings(extraction)
+        landmarks = self.context.landmarks | _audio_landmarks(list(recordings.values()))
+        context = replace(self.context, landmarks=landmarks)
+        self._pool = Pool(context, extraction, request, self.requests.capacity.room_for(request))
+
+        given_up: dict[str, str] = {}
+        with self.monitor.wanting(request), closing(self._pool.reports()) as reports:
+            for report in reports:
+                if report.fatal:
+                    raise report.fatal
+                given_up |= report.given_up
+                if report.failure or len(given_up) > MAX_GIVEN_UP:
+                    self._fail(extraction, report.failure or next(iter(given_up.values())))
+                    return
+                if self._cancelled:
+                    return
+                for recording in report.changed:
+                    warn(f"{recording} changed while the job ran, and will be read again.")
+                bar.advance(report.units)
+                self.summary.extracted += len(report.stored)
+                with self._lock:
+                    self._missing.difference_update(report.stored)
+        self.summary.given_up |= given_up
+        for digest, cause in given_up.items():
+            warn(f"{recordings[digest]} was {cause}")
+
+    def _fail(self, extraction: Extraction, cause: str) -> None:
+        self.failures[extraction.key] = f"extraction failed: {cause}"
+        self.summary.failed_models.add(extraction.key)
+        warn(f"{extraction.encoder.name}: extraction failed: {cause}")
+
+
+def _recordings(extraction: Extraction) -> dict[str, Location]:
+    """Return the recordings that an extraction reads, by digest."""
+    recordings = {}
+    for source in extraction.sources.values():
+        for span in source.spans:
+            recordings[span.digest] = span.audio
+    return recordings
+
+
+def _audio_landmarks(recordings: list[Location]) -> dict[str, Location]:
+    """Pick one recording from each place that may be a mount or a bucket of its own."""
+    by_place = {}
+    for recording in recordings:
+        top_folders = tuple(recording.path.split("/")[:3])
+        by_place[recording.bucket, top_folders] = recording
+    picked = list(by_place.values())[:MAX_AUDIO_LANDMARKS]
+    return {f"the recording {recording.name}": recording for recording in picked}

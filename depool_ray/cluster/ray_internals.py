@@ -1,0 +1,42 @@
+"""Every use of Ray's private names. Ray has no public call for these, and they are the reason why
+pyproject.toml caps its version."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ray._private import auto_init_hook, ray_constants
+from ray._raylet import AuthenticationTokenLoader, Config
+
+
+@contextmanager
+def driver_settings(loopback_only: bool) -> Iterator[None]:
+    """Apply what Ray reads from the environment just once, when it is imported.
+
+    A program that passes Tune callbacks has imported Ray before we could set any variable.
+    """
+    was_cluster = ray_constants.ENABLE_RAY_CLUSTER
+    was_automatic = auto_init_hook.enable_auto_connect
+    ray_constants.ENABLE_RAY_CLUSTER = was_cluster and not loopback_only
+    auto_init_hook.enable_auto_connect = False
+    ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER = True
+    ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+    reread_token()
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = was_cluster
+        auto_init_hook.enable_auto_connect = was_automatic
+
+
+def reread_token() -> None:
+    """Make Ray read its token, and its other RAY_ variables, from the environment again."""
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+def stop_dataset(dataset: Any) -> None:
+    """End a dataset's execution, from another thread than the one that iterates over it."""
+    executor = dataset._current_executor
+    if executor:
+        executor.shutdown(force=True)

@@ -1,6 +1,7 @@
 """Objects in an S3 or Google Cloud Storage bucket, through pyarrow."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import BinaryIO
 from urllib.parse import parse_qs, urlsplit
@@ -53,17 +54,15 @@ class Bucket:
         except (ValueError, NotImplementedError) as error:
             raise BadInput(f"{self.uri} cannot be used ({describe(error)}).") from error
 
-    def make_first_contact(self) -> None:
+    def make_first_contact(self, path: str) -> None:
         """Raise BadInput if an untried bucket is missing. Its objects would just be "not found"."""
         if not self.is_untried:
             return
-        try:
-            if self.entry(self.url.netloc) is None:
-                name = self.url.netloc
-                raise BadInput(f"there is no bucket '{name}'. Check its name, or create it.")
-        except OSError as error:
-            if not _has_code(error, DENIED_CODES):  # a user may be allowed into one folder only
-                raise
+        name = self.url.netloc
+        if self.entry(path) is None:
+            with suppress(OSError):  # a user may be allowed into one folder only
+                if self.entry(name) is None:
+                    raise BadInput(f"there is no bucket '{name}'. Check its name, or create it.")
         self.is_untried = False
 
     def entry(self, path: str) -> Entry | None:

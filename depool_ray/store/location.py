@@ -218,7 +218,7 @@ class Location:
         while True:
             try:
                 if self.bucket:
-                    _bucket(self.bucket).make_first_contact()
+                    _bucket(self.bucket).make_first_contact(self.path)
                 return action()
             except OSError as error:
                 trouble = self._files.diagnose(error)

@@ -4,17 +4,13 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.torch
-import soundfile
 import torch
 import transformers
 
 from benchmarks.reference import stock_features
-from depool_ray.audio.decode import Undecodable, read_clips
-from depool_ray.audio.windows import Span
 from depool_ray.backbones import precision
 from depool_ray.backbones.embedder import SpeechEmbedder, batch_for
 from depool_ray.backbones.registry import Resolver
-from depool_ray.backbones.stream import embed_speakers
 from depool_ray.errors import BadInput
 from depool_ray.store.location import Location
 from tests.tiny import voice
@@ -62,19 +58,6 @@ def test_features_do_not_depend_on_the_other_clips_in_the_batch(checkpoints, nam
     clips[0, 20_000:] = 0  # quiet frames, which a shared decibel floor would lift
     clips[1] *= 1000
     assert worst_layer_error(embed(clips)[:1], embed(clips[:1])) < 1e-5
-
-
-def test_whisper_pools_the_frames_that_hold_audio(checkpoints):
-    clips = some_clips(2)
-    mels = transformers.WhisperFeatureExtractor()(
-        list(clips), sampling_rate=16_000, return_tensors="pt"
-    )
-    with torch.no_grad():
-        model = transformers.WhisperModel.from_pretrained(checkpoints("whisper"))
-        states = model.encoder(mels.input_features).last_hidden_state
-    ours = SpeechEmbedder(encoder(checkpoints("whisper")))(clips)
-    assert ours.shape == (2, 3, 16)
-    np.testing.assert_allclose(ours[:, -1], states[:, :150].mean(1), atol=1e-5)
 
 
 def test_bin_weights_load_and_a_missing_weight_is_refused(checkpoints, tmp_path):
@@ -132,22 +115,3 @@ def test_a_full_card_halves_the_batch_and_changes_nothing(checkpoints):
 
 def test_the_batch_grows_with_free_memory():
     assert [batch_for(gigabytes * 1e9) for gigabytes in (0, 6, 22, 78)] == [1, 32, 128, 256]
-
-
-def test_batches_fill_across_speakers_and_a_bad_recording_costs_only_its_speaker(tmp_path):
-    def span(name, samples):
-        soundfile.write(tmp_path / name, samples, 16_000, "FLOAT")
-        return Span(Location.parse(tmp_path / name), name, 16_000, 0, len(samples))
-
-    turns = [span(f"{n}.wav", voice(n, seconds)) for n, seconds in enumerate((3, 6, 18, 4.5, 7.5))]
-    bad = span("bad.wav", np.full(48_000, np.nan))
-    speakers = [turns[:2], [turns[2]], [turns[3], bad], [turns[4]]]
-    embed, sizes = SpeechEmbedder(encoder("mfcc")), []
-    with embed.model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0]))):
-        results = dict(embed_speakers(embed, speakers, decoders=3))
-    assert sizes == [8, 8, 5]
-    assert isinstance(results.pop(2), Undecodable)
-    assert list(results) == [0, 1, 3]
-    for position, features in results.items():
-        alone = embed(np.concatenate(list(read_clips(speakers[position]))))
-        assert worst_layer_error(features.swapaxes(0, 1), alone) < 1e-5

@@ -8,11 +8,14 @@ from torch import Tensor
 
 from depool_ray.audio.windows import WINDOW
 from depool_ray.backbones.encoder import Encoder
+from depool_ray.backbones.gpu import Notify, SelfChecking, is_out_of_memory, upload
 from depool_ray.backbones.loading import load_speech_model
 from depool_ray.backbones.precision import TOLERANCE, TooImprecise, computing_in, layer_errors
 from depool_ray.backbones.text import TextEncoder
+from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Precision
+from depool_ray.screen import warn
 
 # These three are for clips of 3 s. A batch of longer clips holds fewer.
 CPU_BATCH = 8
@@ -25,11 +28,6 @@ def batch_for(free_bytes: float) -> int:
     """The clips in a GPU's batch: the largest power of two that leaves a third of memory free."""
     fitting = max(1, int(free_bytes * 2 / 3 / BYTES_PER_CLIP))
     return min(MAX_GPU_BATCH, 1 << (fitting.bit_length() - 1))
-
-
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """Whether the card is full. cuBLAS and cuDNN report that with a code and not with a type."""
-    return isinstance(error, torch.OutOfMemoryError) or "ALLOC_FAILED" in str(error)
 
 
 class Embedder:
@@ -45,16 +43,16 @@ class Embedder:
     def _compute(self, forward: Callable[[], Tensor]) -> Tensor:
         """Call `forward`, which gives `[items, layers, dim]`, and check what it gives."""
         with computing_in(self.precision, self.device):
-            features = forward().float().cpu()
+            features = forward().float()
         if not self.precision_is_checked:
             with computing_in("fp32", self.device):
-                self._check_precision(features, forward().float().cpu())
+                self._check_precision(features, forward().float())
         if not features.isfinite().all():
             problem = f"'{self.name}' gives features that are not finite in {self.precision}."
             if self.precision == "fp32":
                 raise BadInput(f"{problem} Check the checkpoint.")
             raise TooImprecise(f"{problem} Set precision: fp32.")
-        return features
+        return features.cpu()
 
     def _check_precision(self, reduced: Tensor, exact: Tensor) -> None:
         errors = layer_errors(reduced, exact)
@@ -76,11 +74,16 @@ class SpeechEmbedder(Embedder):
         precision: Precision = "fp32",
         device: str = "cpu",
         gpu_share: float = 1,
+        notify: Notify = warn,
     ) -> None:
         super().__init__(encoder, precision, device)
         self.model = load_speech_model(encoder).to(self.device)
         self.batch = CPU_BATCH
+        self.upload_stream = None
         if self.device.type == "cuda":
+            if isinstance(self.model, PooledWav2Vec):
+                self.model = SelfChecking(self.model, lambda line: notify(f"{self.name}: {line}"))
+            self.upload_stream = torch.cuda.Stream(self.device)
             free, total = torch.cuda.mem_get_info(self.device)
             self.batch = batch_for(min(free, total * gpu_share))
 
@@ -88,13 +91,19 @@ class SpeechEmbedder(Embedder):
         """How many clips of this length make a batch."""
         return max(1, self.batch * WINDOW // max(samples, WINDOW))
 
-    def __call__(self, clips: np.ndarray) -> np.ndarray:
+    def prepare(self, clips: np.ndarray) -> Tensor:
+        """Bring clips to the device. Another thread may do this while the model is at work."""
+        if self.upload_stream is None:
+            return torch.from_numpy(clips)
+        return upload(clips, self.upload_stream)
+
+    def __call__(self, clips: np.ndarray | Tensor) -> np.ndarray:
         """`[clips, samples]` to `[clips, layers, dim]`. A full card halves the batch for good."""
         samples = clips.shape[1]
         parts = []
         done = 0
         while done < len(clips):
-            batch = torch.from_numpy(clips[done : done + self.batch_at(samples)])
+            batch = torch.as_tensor(clips[done : done + self.batch_at(samples)])
             try:
                 parts.append(self._embed(batch))
                 done += len(batch)
@@ -102,11 +111,10 @@ class SpeechEmbedder(Embedder):
                 if len(batch) == 1 or not is_out_of_memory(error):
                     raise
                 self.batch = len(batch) * max(samples, WINDOW) // WINDOW // 2
-        return torch.cat(parts).numpy()
+        return (parts[0] if len(parts) == 1 else torch.cat(parts)).numpy()
 
     def _embed(self, batch: Tensor) -> Tensor:
-        if self.device.type == "cuda":
-            batch = batch.pin_memory().to(self.device, non_blocking=True)
+        batch = batch.to(self.device)
         return self._compute(lambda: self.model(batch))
 
 

@@ -1,15 +1,21 @@
 """Sources in, features out. This is the one place where audio, text and tables part ways."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Protocol
 
 from depool_ray.audio.decode import Undecodable
 from depool_ray.audio.measure import load_measurements, measure, save_measurement
 from depool_ray.audio.windows import Span, spans_key
 from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
+from depool_ray.screen import warn
 from depool_ray.store.changes import ChangeGuard, FileChanged
 from depool_ray.store.features import FeatureRef, FeatureStore
+
+WRITERS = 4
 
 
 class FeatureExtractor(Protocol):
@@ -25,16 +31,23 @@ class FeatureExtractor(Protocol):
 
 
 def load_extractor(
-    spec: FeatureSpec, device: str = "cpu", gpu_share: float = 1, decoders: int = 1
+    spec: FeatureSpec,
+    device: str = "cpu",
+    gpu_share: float = 1,
+    decoders: int = 1,
+    notify: Callable[[str], object] = warn,
 ) -> FeatureExtractor:
-    """Load the spec's model onto the device. `decoders` threads will read audio for it."""
+    """Load the spec's model onto the device. `decoders` threads will read audio for it.
+
+    `notify` takes a line for the user, should a fast path on the GPU have to be dropped.
+    """
     if spec.encoder.reads == "table":
         return TableExtractor()
     if spec.encoder.reads == "text":
         return TextExtractor(spec, device)
     from depool_ray.backbones.speech import SpeechExtractor  # imports torch
 
-    return SpeechExtractor(spec, device, gpu_share, decoders)
+    return SpeechExtractor(spec, device, gpu_share, decoders, notify)
 
 
 def extract_into(
@@ -47,9 +60,33 @@ def extract_into(
     with_audio = [source.ref for source in sources if source.spans]
     measured = load_measurements(store, [ref.source for ref in with_audio])
     unmeasured = {ref for ref in with_audio if ref.source not in measured}
-    for result in extractor.extract(sources, unmeasured):
-        store_result(store, result)
-        yield result
+    # Threads do the writing, so that the model does not wait for a disk or a bucket.
+    writing: deque[Future[Extracted]] = deque()
+    with ThreadPoolExecutor(WRITERS) as pool:
+        for result in extractor.extract(sources, unmeasured):
+            writing.append(pool.submit(store_result, store, result))
+            while writing and (len(writing) > WRITERS or writing[0].done()):
+                yield writing.popleft().result()
+        for future in writing:
+            yield future.result()
+
+
+def works_in_bf16(spec: FeatureSpec, sources: Sequence[Source], device: str) -> bool:
+    """Whether the device has bf16, and the model's first features in it agree with fp32's."""
+    from depool_ray.backbones.precision import TooImprecise, has_fast_bf16  # imports torch
+
+    if not has_fast_bf16(device):
+        return False
+    if not spec.encoder.is_neural:
+        return True
+    extractor = load_extractor(replace(spec, precision="bf16"), device)
+    try:
+        for result in extractor.extract(sources):
+            if result.features is not None:
+                return True
+    except TooImprecise:
+        return False
+    return False
 
 
 def measure_into(store: FeatureStore, examples: Iterable[Sequence[Span]]) -> bool:
@@ -75,7 +112,7 @@ def measure_into(store: FeatureStore, examples: Iterable[Sequence[Span]]) -> boo
     return all_measured
 
 
-def store_result(store: FeatureStore, result: Extracted) -> None:
+def store_result(store: FeatureStore, result: Extracted) -> Extracted:
     """Store an example's measurement and features, or else which recordings do not decode."""
     for failure in result.failures:
         if isinstance(failure, Undecodable):
@@ -84,6 +121,7 @@ def store_result(store: FeatureStore, result: Extracted) -> None:
         save_measurement(store, result.source.ref.source, result.measurement)
     if result.features is not None:
         store.write(result.source.ref, result.features, **result.note)
+    return result
 
 
 class TextExtractor:

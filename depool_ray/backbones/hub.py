@@ -40,7 +40,8 @@ def download_preprocessor(hub_id: str, commit: str) -> None:
     if huggingface_hub.try_to_load_from_cache(hub_id, PREPROCESSOR, revision=commit):
         return
     with suppress(Exception):  # a checkpoint that is here must also work with no network
-        _ask_once(hub_id, PREPROCESSOR, commit)
+        with suppress(huggingface_hub.errors.RemoteEntryNotFoundError):  # the download notes that
+            _ask_once(hub_id, PREPROCESSOR, commit)
         huggingface_hub.hf_hub_download(hub_id, PREPROCESSOR, revision=commit)
 
 

@@ -42,6 +42,11 @@ def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
                 operation.fp32_precision = setting
 
 
+def has_fast_bf16(device: str) -> bool:
+    """Whether the device is a GPU that computes in bf16 itself, as NVIDIA's do since Ampere."""
+    return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def layer_errors(features: Tensor, exact: Tensor) -> Tensor:
     """Each layer's relative error, from two arrays of `[items, layers, dim]`."""
     return (features - exact).norm(dim=(0, 2)) / exact.norm(dim=(0, 2)).clamp_min(1e-30)

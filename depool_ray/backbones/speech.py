@@ -11,11 +11,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from depool_ray.audio.decode import Undecodable, read_clips
 from depool_ray.audio.measure import Measurement, Meter
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.embedder import SpeechEmbedder
+from depool_ray.backbones.gpu import Notify
 from depool_ray.backbones.prefetch import prefetched
 from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
 from depool_ray.store.changes import ChangeGuard, FileChanged
@@ -23,6 +25,7 @@ from depool_ray.store.features import FeatureRef
 
 # Each decoder runs this many blocks ahead. A block is at most 32 clips, or 6 MB at 3 s.
 BLOCKS_AHEAD = 16
+BATCHES_AHEAD = 3
 # Clips wait for others of their length until this many batches' worth are waiting in all.
 WAITING_BATCHES = 4
 
@@ -50,15 +53,17 @@ class _Batch(NamedTuple):
     """Clips of one length for the model, and the examples whose decoding has ended before it."""
 
     parts: list[_Clips]
-    samples: np.ndarray | None
+    samples: Tensor | None
     decoded: list[_Progress]
 
 
 class SpeechExtractor:
     """Extracts features from audio, with `decoders` examples being decoded at once."""
 
-    def __init__(self, spec: FeatureSpec, device: str, gpu_share: float, decoders: int) -> None:
-        self.embedder = SpeechEmbedder(spec.encoder, spec.precision, device, gpu_share)
+    def __init__(
+        self, spec: FeatureSpec, device: str, gpu_share: float, decoders: int, notify: Notify
+    ) -> None:
+        self.embedder = SpeechEmbedder(spec.encoder, spec.precision, device, gpu_share, notify)
         self.normalize = spec.encoder.normalize
         self.decoders = decoders
         self.guard = ChangeGuard()
@@ -70,7 +75,7 @@ class SpeechExtractor:
         streams = (self._decode(source, source.ref in to_measure) for source in sources)
         batches = self._batches(prefetched(streams, self.decoders, BLOCKS_AHEAD))
         decoded: list[_Progress] = []
-        with closing(prefetched([batches], threads=1, depth=2)) as ready:
+        with closing(prefetched([batches], threads=1, depth=BATCHES_AHEAD)) as ready:
             for batch in ready:
                 if batch.samples is not None:
                     _share_out(self.embedder(batch.samples), batch.parts)
@@ -119,9 +124,9 @@ class SpeechExtractor:
                 yield from self._fill(waiting, item)
                 while sum(map(_count, waiting.values())) > WAITING_BATCHES * self.embedder.batch:
                     # The shortest go first, so that full-length clips still fill their batch.
-                    yield _joined(waiting.pop(min(waiting)))
+                    yield self._joined(waiting.pop(min(waiting)))
         for parts in waiting.values():
-            yield _joined(parts)
+            yield self._joined(parts)
 
     def _fill(self, waiting: dict[int, list[_Clips]], clips: _Clips) -> Iterator[_Batch]:
         """Add the clips to those of their length, and yield each batch that fills up."""
@@ -131,17 +136,17 @@ class SpeechExtractor:
             room = max(1, self.embedder.batch_at(length) - _count(waiting[length]))
             waiting[length].append(_Clips(example, first, samples[:room]))
             if len(samples) >= room:
-                yield _joined(waiting.pop(length))
+                yield self._joined(waiting.pop(length))
             first += room
             samples = samples[room:]
+
+    def _joined(self, parts: list[_Clips]) -> _Batch:
+        samples = np.concatenate([part.samples for part in parts])
+        return _Batch(parts, self.embedder.prepare(samples), [])
 
 
 def _count(parts: Iterable[_Clips]) -> int:
     return sum(len(part.samples) for part in parts)
-
-
-def _joined(parts: list[_Clips]) -> _Batch:
-    return _Batch(parts, np.concatenate([part.samples for part in parts]), [])
 
 
 def _share_out(rows: np.ndarray, parts: list[_Clips]) -> None:

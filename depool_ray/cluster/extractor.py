@@ -100,7 +100,13 @@ class Extractor:
             with self._counting_crashes(f"load/{block}"):
                 device = self.context.enter(self.request)
                 decoders = math.ceil(self.request.cpus)
-                self.model = load_extractor(self.spec, device, self.request.gpus, decoders)
+                self.model = load_extractor(
+                    self.spec,
+                    device,
+                    self.request.gpus,
+                    decoders,
+                    self.context.ledger.notify.remote,
+                )
         return self.model
 
     def _store_together(

@@ -1,6 +1,7 @@
 """Downloads from a stand-in for the hub, on loopback."""
 
 import json
+from hashlib import sha256
 
 import pytest
 from huggingface_hub import constants
@@ -35,8 +36,8 @@ def repository(files):
         name = path.rsplit("/", 1)[1]
         if name not in files:
             return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT}, b""
-        headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{name}"'}
-        return 200, headers, json.dumps(files[name]).encode()
+        content = json.dumps(files[name]).encode()
+        return 200, {"X-Repo-Commit": COMMIT, "ETag": f'"{sha256(content).hexdigest()}"'}, content
 
     return answer
 

@@ -70,11 +70,6 @@ class Encoder:
             return 0
         return 4 * (12 * (self.layers or 25) * (self.dim or 1024) ** 2 + 30_000_000)
 
-    def key(self, precision: str, max_tokens: int) -> str:
-        from depool_ray.backbones.spec import FeatureSpec
-
-        return FeatureSpec(self, precision, max_tokens).key  # type: ignore[arg-type]
-
 
 @dataclass(frozen=True)
 class Backbone:

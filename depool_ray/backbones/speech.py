@@ -25,12 +25,12 @@ from depool_ray.store.features import FeatureRef
 
 # Each decoder runs this many blocks ahead. A block is at most 32 clips, or 6 MB at 3 s.
 BLOCKS_AHEAD = 16
-BATCHES_AHEAD = 3
+BATCHES_AHEAD = 2
 # Clips wait for others of their length until this many batches' worth are waiting in all.
 WAITING_BATCHES = 4
 
 
-@dataclass
+@dataclass(eq=False)
 class _Progress:
     """One example on its way through the model."""
 
@@ -77,17 +77,11 @@ class SpeechExtractor:
         decoded: list[_Progress] = []
         with closing(prefetched([batches], threads=1, depth=BATCHES_AHEAD)) as ready:
             for batch in ready:
+                decoded += batch.decoded
+                yield from _take_finished(decoded)
                 if batch.samples is not None:
                     _share_out(self.embedder(batch.samples), batch.parts)
-                unfinished = []
-                for example in decoded + batch.decoded:
-                    if example.failures:
-                        yield Extracted(example.source, None, failures=tuple(example.failures))
-                    elif example.embedded_clips == example.source.units:
-                        yield Extracted(example.source, example.features, {}, example.measurement)
-                    else:
-                        unfinished.append(example)
-                decoded = unfinished
+                    yield from _take_finished(decoded)
 
     def _decode(self, source: Source, measured: bool) -> Generator[_Clips | _Progress, None, None]:
         """Yield the example's clips, and then the example itself, to say that there are no more."""
@@ -116,33 +110,48 @@ class SpeechExtractor:
     ) -> Generator[_Batch, None, None]:
         """Sort clips by length into full batches. What is left over goes in smaller ones."""
         waiting: dict[int, list[_Clips]] = defaultdict(list)
+        decoded: list[_Progress] = []
         with closing(items):
             for item in items:
                 if isinstance(item, _Progress):
-                    yield _Batch([], None, [item])
+                    decoded.append(item)
                     continue
-                yield from self._fill(waiting, item)
-                while sum(map(_count, waiting.values())) > WAITING_BATCHES * self.embedder.batch:
-                    # The shortest go first, so that full-length clips still fill their batch.
-                    yield self._joined(waiting.pop(min(waiting)))
+                for parts in self._add_clips(waiting, item):
+                    yield self._joined(parts, decoded)
+                    decoded = []
+        yield _Batch([], None, decoded)
         for parts in waiting.values():
-            yield self._joined(parts)
+            yield self._joined(parts, [])
 
-    def _fill(self, waiting: dict[int, list[_Clips]], clips: _Clips) -> Iterator[_Batch]:
-        """Add the clips to those of their length, and yield each batch that fills up."""
+    def _add_clips(self, waiting: dict[int, list[_Clips]], clips: _Clips) -> Iterator[list[_Clips]]:
+        """Add the clips to those of their length, and yield the parts of each batch that is due."""
         example, first, samples = clips
         length = samples.shape[1]
         while len(samples):
             room = max(1, self.embedder.batch_at(length) - _count(waiting[length]))
             waiting[length].append(_Clips(example, first, samples[:room]))
             if len(samples) >= room:
-                yield self._joined(waiting.pop(length))
+                yield waiting.pop(length)
             first += room
             samples = samples[room:]
+        while sum(map(_count, waiting.values())) > WAITING_BATCHES * self.embedder.batch:
+            # The shortest go first, so that full-length clips still fill their batch.
+            yield waiting.pop(min(waiting))
 
-    def _joined(self, parts: list[_Clips]) -> _Batch:
+    def _joined(self, parts: list[_Clips], decoded: list[_Progress]) -> _Batch:
         samples = np.concatenate([part.samples for part in parts])
-        return _Batch(parts, self.embedder.prepare(samples), [])
+        return _Batch(parts, self.embedder.prepare(samples), decoded)
+
+
+def _take_finished(decoded: list[_Progress]) -> Iterator[Extracted]:
+    """Remove the examples that need no more from the model, and yield their results."""
+    for example in list(decoded):
+        if example.failures:
+            decoded.remove(example)
+            yield Extracted(example.source, None, failures=tuple(example.failures))
+        elif example.embedded_clips == example.source.units:
+            decoded.remove(example)
+            yield Extracted(example.source, example.features, measurement=example.measurement)
 
 
 def _count(parts: Iterable[_Clips]) -> int:

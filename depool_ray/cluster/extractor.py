@@ -18,7 +18,7 @@ from depool_ray.backbones.extraction import (
     measure_into,
     store_result,
 )
-from depool_ray.backbones.spec import Extracted, Extraction, FeatureSpec, Source
+from depool_ray.backbones.spec import Extracted, Extraction, Source
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.worker import TRIES, WorkerContext, end_if_device_is_lost
 from depool_ray.errors import BadInput, StorageUnavailable, describe
@@ -66,8 +66,7 @@ class Extractor:
 
     def __init__(self, context: WorkerContext, extraction: Extraction, request: Request) -> None:
         self.context = context
-        old = extraction
-        self.spec = getattr(old, "spec", None) or FeatureSpec(old.encoder, old.precision, old.max_tokens)  # fmt: skip # noqa: E501
+        self.spec = extraction.spec
         self.request = request
         # The model loads with the first block: an error here would end the job without a cause.
         self.model: FeatureExtractor | None = None

@@ -59,7 +59,7 @@ class _Index:
             version, fact = read_settled(file, examine)
         except FileNotFoundError:
             return None
-        if not (fact.get("passing") if isinstance(fact, dict) else getattr(fact, "passing", False)):
+        if not getattr(fact, "passing", False):
             stored = self.adapter.dump_python(fact, mode="json")
             self.entries[name] = {"version": version, "fact": stored}
             self.has_news = True

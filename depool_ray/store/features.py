@@ -1,6 +1,6 @@
 """The store: a disposable cache of features, one sealed `[layers, clips, dim]` array an example."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
@@ -12,7 +12,7 @@ import platformdirs
 from depool_ray.errors import BadInput
 from depool_ray.store import inventory
 from depool_ray.store.facts import READERS, examine_once
-from depool_ray.store.location import AccessRefused, Location, Stamp
+from depool_ray.store.location import AccessRefused, Location
 from depool_ray.store.sealed import Damaged, Note, read_record, write_array, write_record
 
 __all__ = ["READERS", "FeatureRef", "FeatureStore"]
@@ -78,11 +78,6 @@ class FeatureStore:
         `record` is the type that `examine` gives. A result whose `passing` is true is not kept.
         """
         return examine_once(self.root / "facts", files, examine, record)
-
-    def facts(
-        self, files: Mapping[Location, Stamp], examine: Callable[[Location], dict[str, Any]]
-    ) -> dict[Location, dict[str, Any]]:
-        return self.remembered(files, examine, dict[str, Any])
 
     def mark_undecodable(self, digest: str, cause: str) -> None:
         """Note that the recording with this digest fails part-way through decoding."""

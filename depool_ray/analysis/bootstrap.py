@@ -1,222 +1,224 @@
-"""Intervals and paired tests, from a class-stratified bootstrap over speakers.
+"""Intervals and paired tests, from a bootstrap over speakers. A speaker's visits stay together.
 
 The bootstrap holds the trained models fixed, so two things are added to its variance: that one
 fold's test speakers train the other folds, and that training again gives another model.
-docs/report.md has the formula and the simulation that checks it.
+docs/verdict.md has the formula and the simulation that checks it.
 """
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, stdtr, stdtrit
+from scipy.special import stdtr, stdtrit
 
-from depool_ray.training.metrics import THRESHOLD
+from depool_ray.analysis.answers import rows_by_test_set
+from depool_ray.analysis.budget import ALPHA
+from depool_ray.analysis.resampling import resampled_metrics, stratified_counts, weighted_scores
+from depool_ray.analysis.retraining import Luck, training_luck
+from depool_ray.tasks import BINARY, Task
 
 RESAMPLES = 1000
-ALPHA = 0.05
-RESAMPLED_METRICS = ("auc", "f1")
-# The share of Nadeau and Bengio's term that simulations through the real rotations call for.
+# The share of Nadeau and Bengio's term that is needed where each speaker is tested once. It rises
+# towards 1 as the folds test them again.
 OVERLAP_WEIGHT = 0.5
+# The lowest value of each metric whose highest is 1. The others are errors, with no highest value.
+LOWEST = {"auc": 0.0, "f1": 0.0, "ccc": -1.0}
 
 
 class Estimate(NamedTuple):
+    """A score with its 95% interval."""
+
     value: float
     low: float
     high: float
 
 
 class Difference(NamedTuple):
+    """A gap between two scores, with its 95% interval and its two-sided p-value."""
+
     difference: float
     low: float
     high: float
     p: float
 
 
+class Moments(NamedTuple):
+    """A mean, its variance, and the degrees of freedom of that variance."""
+
+    value: float
+    variance: float
+    freedom: float
+
+
+NO_DIFFERENCE = Difference(np.nan, np.nan, np.nan, np.nan)
+
+
 class Bootstrap:
     """Every row of `answers`, scored on the same resamples. Methods take parts of `self.rows`."""
 
-    def __init__(self, answers: pd.DataFrame, corpus_size: int, resamples: int = RESAMPLES) -> None:
+    def __init__(
+        self,
+        answers: pd.DataFrame,
+        corpus_size: int,
+        resamples: int = RESAMPLES,
+        task: Task = BINARY,
+    ) -> None:
+        """`corpus_size` counts the speakers of every role, the training ones included."""
         self.rows = answers.reset_index(drop=True)
-        speakers, labels, probabilities = (
-            answers[name].to_numpy() for name in ("speakers", "labels", "probabilities")
-        )
-        tested, first = np.unique(np.concatenate(speakers), return_index=True)
-        classes = np.concatenate(labels)[first]
-        counts = stratified_counts(classes, resamples)
-        scores = [
-            weighted_scores(truth, answer, counts[tested.searchsorted(who)])
-            for who, truth, answer in zip(speakers, labels, probabilities, strict=True)
-        ]
-        # [rows, 1 + resamples]; column 0 is the sample itself.
-        self.scores = {name: np.array([one[name] for one in scores]) for name in RESAMPLED_METRICS}
-        self.tested, self.positives = len(tested), max(int(classes.sum()), 1)
-        others = max(corpus_size - np.mean([len(who) for who in speakers]), 1)
-        self.inflation = 1 + OVERLAP_WEIGHT * self.tested / others
+        self.metrics = resampled_metrics(task)
+        self._test_sets = rows_by_test_set(answers)
+        self._folds = pd.factorize(answers["fold"])[0]
+        self._seeds = pd.factorize(answers["seed"])[0]
+        self._scores: dict[str, np.ndarray] = {}
+
+        firsts = [rows[0] for rows in self._test_sets]
+        speakers = answers["speakers"].to_numpy()[firsts]
+        self._speakers, speaker = np.unique(np.concatenate(speakers), return_inverse=True)
+        self.tested = len(self._speakers)
+        strata = np.zeros(self.tested, int)
+        if task is BINARY:
+            labels = np.concatenate(answers["targets"].to_numpy()[firsts])
+            strata = (np.bincount(speaker, labels) / np.bincount(speaker) >= 0.5).astype(int)
+        self._counts = stratified_counts(strata, resamples)
+        self._positives = max(int(strata.sum()), 1)
+        # A score rests on its smaller class, so that class gives the degrees of freedom.
+        self._freedom = max(int(np.unique(strata, return_counts=True)[1].min()) - 1, 1)
+
+        test_size = np.mean([len(set(tested.tolist())) for tested in speakers])
+        retests = max((self._folds.max() + 1) * test_size / self.tested, 1)
+        weight = 1 - (1 - OVERLAP_WEIGHT) / retests
+        self._inflation = 1 + weight * self.tested / max(corpus_size - test_size, 1)
+
+    def scores(self, metric: str) -> np.ndarray:
+        """Return every row's scores, `[rows, 1 + resamples]`. Column 0 is the sample itself."""
+        if metric not in self._scores:
+            speakers = self.rows["speakers"].to_numpy()
+            targets = self.rows["targets"].to_numpy()
+            predictions = self.rows["predictions"].to_numpy()
+            scores = np.empty((len(self.rows), self._counts.shape[1]))
+            for rows in self._test_sets:
+                counts = self._counts[self._speakers.searchsorted(speakers[rows[0]])]
+                stacked = np.stack(predictions[rows])
+                scores[rows] = weighted_scores(metric, targets[rows[0]], stacked, counts)
+            self._scores[metric] = scores
+        return self._scores[metric]
 
     def draws(self, metric: str, rows: pd.DataFrame) -> np.ndarray:
-        """The mean over `rows`: first on the sample, then on each resample."""
-        return _mean(self.scores[metric][rows.index])
+        """Return the mean over `rows`: first on the sample, then on each resample."""
+        return _mean(self.scores(metric)[rows.index])
+
+    def moments(self, metric: str, rows: pd.DataFrame) -> Moments:
+        """Return the mean over `rows`, with its variance."""
+        positions = rows.index.to_numpy()
+        return self._moments(self.scores(metric)[positions], positions)
 
     def estimate(self, metric: str, rows: pd.DataFrame) -> Estimate:
-        """A Wilson interval at the sample size that the variance implies: it stays within 0 to 1,
-        and reaches further down than up when the score is high."""
-        value, variance, freedom = self._moments(self.scores[metric][rows.index], rows)
-        spread = value * (1 - value)
-        # At 0 or 1 no resample moves the score. An F1 of 0 rests on the positive speakers alone.
-        witnesses = self.positives if value == 0 else self.tested
-        pull = _reach(freedom) ** 2 * (variance / spread if spread > 1e-12 else 1 / witnesses)
-        centre = (value + pull / 2) / (1 + pull)
-        half = np.sqrt(pull * spread + pull**2 / 4) / (1 + pull)
-        return Estimate(value, float(centre - half), float(centre + half))
+        """Return the mean over `rows`, with an interval that stays within the metric's range."""
+        value, variance, freedom = self.moments(metric, rows)
+        reach = _reach(freedom)
+        if metric not in LOWEST:
+            factor = float(np.exp(reach * np.sqrt(variance) / value)) if value else 1.0
+            return Estimate(value, value / factor, value * factor)
+        # A Wilson interval at the sample size that the variance implies.
+        width = 1 - LOWEST[metric]
+        share = (value - LOWEST[metric]) / width
+        spread = share * (1 - share)
+        if spread > 1e-12:
+            pull = reach**2 * variance / width**2 / spread
+        else:  # No resample moves such a score. An F1 of 0 rests on the positive speakers alone.
+            pull = reach**2 / (self._positives if share == 0 else self.tested)
+        centre = (share + pull / 2) / (1 + pull)
+        half = float(np.sqrt(pull * spread + pull**2 / 4)) / (1 + pull)
+        low, high = centre - half, centre + half
+        return Estimate(value, LOWEST[metric] + width * low, LOWEST[metric] + width * high)
 
     def difference(
         self, metric: str, first: pd.DataFrame, second: pd.DataFrame, on: Sequence[str]
     ) -> Difference:
-        """`first` minus `second`, over the pairs of rows that agree in the columns `on`."""
+        """Return `first` minus `second`, over the pairs of rows that agree in the columns `on`."""
         partners = _positions(second, on)
-        pairs = [
-            (row, partner)
-            for key, rows in _positions(first, on).items()
-            for row in rows
-            for partner in partners.get(key, [])
-        ]
-        if not pairs:
-            return Difference(np.nan, np.nan, np.nan, np.nan)
-        left, right = map(list, zip(*pairs, strict=True))
-        gaps = self.scores[metric][left] - self.scores[metric][right]
-        value, variance, freedom = self._moments(gaps, self.rows[["fold", "seed"]].iloc[left])
-        # Where no resample moves the gap, as with a perfect score on a few speakers, the error is
-        # still not zero: one speaker's worth is the least.
-        error = float(np.maximum(np.sqrt(variance), min(abs(value), 1 / self.tested)))
-        p = 1.0 if value == 0 else float(2 * stdtr(freedom, -abs(value) / error))
-        half = _reach(freedom) * error
-        return Difference(value, max(value - half, -1.0), min(value + half, 1.0), p)
+        left, right = [], []
+        for key, rows in _positions(first, on).items():
+            for partner in partners.get(key, []):
+                left += rows
+                right += [partner] * len(rows)
+        return self.matched_difference(metric, np.array(left, int), np.array(right, int))
 
-    def chance_p(self, rows: pd.DataFrame) -> float:
-        """Two-sided p of the mean AUC under random ranking, from Mann and Whitney's variance.
+    def matched_difference(self, metric: str, left: np.ndarray, right: np.ndarray) -> Difference:
+        """Return the mean gap between the rows at the positions `left` and those at `right`."""
+        if not len(left):
+            return NO_DIFFERENCE
+        gaps = self.scores(metric)[left] - self.scores(metric)[right]
+        return difference_of(metric, self._moments(gaps, left), self.tested)
 
-        A lucky AUC on few speakers barely moves under resampling, so `difference` overrates it.
-        """
-        folds = [(y.sum(), len(y)) for y in rows.drop_duplicates("fold")["labels"]]
-        variances = [(n + 1) / (12 * ill * (n - ill)) for ill, n in folds if 0 < ill < n]
-        if not variances:
-            return np.nan
-        retests = max(sum(n for _, n in folds) / self.tested, 1)
-        error = np.sqrt(self.inflation * retests * np.mean(variances) / len(variances))
-        return float(2 * ndtr(-abs(_mean(self.scores["auc"][rows.index, :1])[0] - 0.5) / error))
+    def difference_of_means(
+        self, metric: str, first: pd.DataFrame, second: pd.DataFrame
+    ) -> Difference:
+        """Return the gap between two means on the same speakers, whose folds need not match."""
+        variance, freedom = 0.0, self._freedom
+        for rows in (first, second):
+            positions = rows.index.to_numpy()
+            scores = self.scores(metric)[positions]
+            luck = self._luck(scores, positions, self._sampling(_mean(scores)))
+            if luck.variance:
+                variance, freedom = variance + luck.variance, min(freedom, luck.freedom)
+        gaps = self.draws(metric, first) - self.draws(metric, second)
+        moments = self._combined(gaps[0], self._sampling(gaps), Luck(variance, freedom))
+        return difference_of(metric, moments, self.tested)
 
-    def _moments(self, scores: np.ndarray, rows: pd.DataFrame) -> tuple[float, float, float]:
-        """The mean, its variance, and Satterthwaite's degrees of freedom for that variance."""
+    def _moments(self, scores: np.ndarray, positions: np.ndarray) -> Moments:
         means = _mean(scores)
-        if np.isnan(means[0]):
-            return np.nan, np.nan, np.nan
-        speakers = max(self.tested - 2, 1)
+        sampling = self._sampling(means)
+        return self._combined(means[0], sampling, self._luck(scores, positions, sampling))
+
+    def _sampling(self, means: np.ndarray) -> float:
+        resampled = means[1:][np.isfinite(means[1:])]
+        if len(resampled) < 2:
+            return np.nan
         # A bootstrap's variance falls short by one speaker a class, which tells on one small fold.
-        sampling = float(np.nanvar(means[1:], ddof=1)) * self.tested / speakers
-        retraining, reruns = max(
-            _retraining_variance(scores[:, 0], rows, sampling), _seed_variance(scores[:, 0], rows)
-        )
-        sampling *= self.inflation
-        variance = sampling + retraining
-        doubt = sampling**2 / speakers + retraining**2 / reruns
-        return float(means[0]), variance, min(variance**2 / doubt, speakers) if doubt else speakers
+        return float(resampled.var(ddof=1)) * self.tested / max(self.tested - 2, 1)
+
+    def _luck(self, scores: np.ndarray, positions: np.ndarray, sampling: float) -> Luck:
+        return training_luck(scores[:, 0], self._folds[positions], self._seeds[positions], sampling)
+
+    def _combined(self, value: float, sampling: float, luck: Luck) -> Moments:
+        """Add the two variances, with Satterthwaite's degrees of freedom."""
+        sampling *= self._inflation
+        variance = sampling + luck.variance
+        doubt = sampling**2 / self._freedom + luck.variance**2 / luck.freedom
+        freedom = min(variance**2 / doubt, self._freedom) if doubt > 0 else self._freedom
+        return Moments(float(value), variance, freedom)
 
 
-def stratified_counts(labels: np.ndarray, resamples: int) -> np.ndarray:
-    """[speakers, 1 + resamples]: how often each speaker is drawn. Column 0 takes each once."""
-    generator = np.random.default_rng(0)
-    counts = np.ones((len(labels), 1 + resamples))
-    for label in np.unique(labels):
-        size = int((labels == label).sum())
-        counts[labels == label, 1:] = generator.multinomial(size, [1 / size] * size, resamples).T
-    return counts
-
-
-def weighted_scores(
-    labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray
-) -> dict[str, np.ndarray]:
-    """One trial's AUC and F1 per column of `counts`, at the trial's own class sizes.
-
-    NaN where a resample holds nobody from one of the trial's classes.
-    """
-    positive = labels == 1
-    with np.errstate(invalid="ignore", divide="ignore"):
-        ill, well = (counts[side] / counts[side].sum(0) for side in (positive, ~positive))
-        high, low = probabilities[positive], probabilities[~positive]
-        wins = (np.sign(high[:, None] - low) + 1) / 2
-        auc = (ill * (wins @ well)).sum(0) if wins.size else np.full(counts.shape[1], np.nan)
-        tp, fp = len(high) * ((high > THRESHOLD) @ ill), len(low) * ((low > THRESHOLD) @ well)
-        f1 = 2 * tp / (tp + fp + len(high)) if len(high) else np.zeros(counts.shape[1])
-    # Rounded, so that equal scores stay equal whatever the order of summation.
-    return {"auc": auc.round(12), "f1": f1.round(12)}
-
-
-def holm(p_values: Sequence[float]) -> np.ndarray:
-    """Holm's step-down adjustment. NaN stays NaN, and is not counted as a test."""
-    raw = np.asarray(p_values, float)
-    order = np.argsort(raw)[: np.count_nonzero(~np.isnan(raw))]
-    adjusted = raw.copy()
-    adjusted[order] = np.maximum.accumulate(raw[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    return adjusted
+def difference_of(metric: str, gap: Moments, speakers: int) -> Difference:
+    """Return the t interval and t test of a gap that was measured on this many speakers."""
+    if np.isnan(gap.value) or np.isnan(gap.variance):
+        return NO_DIFFERENCE
+    # Where no resample moves the gap, as with a perfect score on a few speakers, the error is
+    # still not zero: one speaker's worth is the least.
+    one_speaker = 1 / speakers if metric in LOWEST else abs(gap.value) / speakers
+    error = max(float(np.sqrt(gap.variance)), min(abs(gap.value), one_speaker))
+    p = float(2 * stdtr(gap.freedom, -abs(gap.value) / error)) if gap.value else 1.0
+    half = _reach(gap.freedom) * error
+    widest = 1 - LOWEST.get(metric, -np.inf)
+    return Difference(gap.value, max(gap.value - half, -widest), min(gap.value + half, widest), p)
 
 
 def _positions(rows: pd.DataFrame, on: Sequence[str]) -> dict[tuple, list[int]]:
     positions: dict[tuple, list[int]] = {}
-    for position, *key in zip(rows.index, *(rows[name].tolist() for name in on), strict=True):
-        positions.setdefault(tuple(key), []).append(position)
+    keys = zip(*[rows[name].tolist() for name in on], strict=True)
+    for position, key in zip(rows.index, keys, strict=True):
+        positions.setdefault(key, []).append(position)
     return positions
 
 
 def _mean(scores: np.ndarray) -> np.ndarray:
+    """The mean over rows, of those whose score is defined."""
+    defined = np.isfinite(scores)
     with np.errstate(invalid="ignore"):
-        return np.nansum(scores, axis=0) / np.isfinite(scores).sum(axis=0)
+        return np.where(defined, scores, 0).sum(axis=0) / defined.sum(axis=0)
 
 
 def _reach(freedom: float) -> float:
     return float(stdtrit(freedom, 1 - ALPHA / 2))
-
-
-def _retraining_variance(
-    values: np.ndarray, rows: pd.DataFrame, sampling: float
-) -> tuple[float, int]:
-    """The variance that the luck of training adds to the mean, and its degrees of freedom.
-
-    A collapse moves all of a trial's speakers at once, which resampling them cannot show.
-    """
-    if rows["seed"].isna().all():
-        return 0.0, 1
-    cells: dict[int, dict[int, list[float]]] = {}
-    for fold, seed, value in zip(rows["fold"], rows["seed"], values, strict=True):
-        if not np.isnan(value):
-            cells.setdefault(fold, {}).setdefault(seed, []).append(value)
-    by_seed = [[sum(runs) / len(runs) for runs in seeds.values()] for seeds in cells.values()]
-    by_model = [list(chain(*seeds.values())) for seeds in cells.values()]
-    # With one seed, the models within a fold stand in for reruns. They differ at least as much.
-    for folds in (by_seed, by_model):
-        reruns = sum(map(len, folds))
-        if freedom := reruns - len(folds):
-            return sum(
-                float(np.var(fold)) * len(fold) for fold in folds
-            ) / freedom / reruns, freedom
-    if len(by_seed) == 1:
-        return 0.0, 1
-    # With one model too, it shows as folds that differ by more than their speakers explain.
-    return max(float(np.var(by_seed, ddof=1)) / len(by_seed) - sampling, 0), len(by_seed) - 1
-
-
-def _seed_variance(values: np.ndarray, rows: pd.DataFrame) -> tuple[float, int]:
-    """The same, with a seed's folds taken as one rerun: they start from the same weights, and
-    where those decide a collapse they share its luck."""
-    known = ~np.isnan(values) & rows["seed"].notna().to_numpy()
-    values = values[known]
-    folds, seeds = (
-        np.unique(rows[axis].to_numpy()[known], return_inverse=True)[1] for axis in ("fold", "seed")
-    )
-    if not seeds.any():
-        return 0.0, 1
-    within_fold = values - (np.bincount(folds, values) / np.bincount(folds))[folds]
-    means = np.bincount(seeds, within_fold) / np.bincount(seeds)
-    return float(np.var(means, ddof=1)) / len(means), len(means) - 1

@@ -1,128 +1,188 @@
-"""What the data can support: intervals, wins over the baselines, and paired comparisons."""
+"""The tables behind the findings: scores with intervals, and paired tests."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
-from itertools import combinations, product
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.answers import scored, usable_speakers
-from depool_ray.analysis.baselines import ALWAYS_POSITIVE, baseline_answers
-from depool_ray.analysis.bootstrap import ALPHA, RESAMPLED_METRICS, Bootstrap, Difference, holm
-from depool_ray.analysis.results import AXES
+from depool_ray.analysis.baselines import trivial_name
+from depool_ray.analysis.bootstrap import Bootstrap
+from depool_ray.analysis.budget import adjusted
+from depool_ray.analysis.differences import Row, family_of_pairs
+from depool_ray.analysis.findings import FindingKind
+from depool_ray.analysis.judgement import Judgement
 from depool_ray.analysis.summaries import MODEL
-from depool_ray.store.runs import Record
+from depool_ray.analysis.winner import COLLAPSED_SHARE
 
-Row = dict[str, Any]
+# These get a mean but no interval, where the task has them.
+PLAIN_METRICS = ["sensitivity", "specificity", "utility"]
 
 
-@dataclass
+class _Setting:
+    """One condition's trials and the baselines on its folds, as parts of one bootstrap."""
+
+    def __init__(
+        self,
+        judgement: Judgement,
+        bootstrap: Bootstrap,
+        models: pd.DataFrame,
+        baselines: pd.DataFrame,
+    ) -> None:
+        self.judgement = judgement
+        self.bootstrap = bootstrap
+        self.models = models
+        on_its_folds = baselines[baselines["fold"].isin(models["fold"])]
+        self.baselines = dict(iter(on_its_folds.groupby("baseline", sort=False)))
+        self.condition = models["condition"].iloc[0]
+        dataset = judgement.dataset
+        self.names = {"corpus": dataset.corpus, "condition": self.condition, "kind": dataset.kind}
+
+
 class Evidence:
-    """Each table names its corpus, kind and condition."""
+    """Each table names its corpus, condition and kind, and is made when it is first asked for."""
 
-    scores: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """`by` (all, head, backbone or baseline), `name`, and each metric with its interval."""
-    wins: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """The AUC of all models together (`average`), and of each, against each baseline."""
-    pairs: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """Every two heads, backbones or conditions (`by`), the better one first."""
+    def __init__(self, judgements: list[Judgement]) -> None:
+        self._judgements = judgements
 
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """`by` (all, head, backbone or baseline), `name`, and each metric with its interval."""
+        return self._table(_scores)
 
-def weigh(plan: Record, answers: pd.DataFrame) -> Evidence:
-    found: dict[str, list[Row]] = {table.name: [] for table in fields(Evidence)}
-    for (corpus, kind), trials in answers.groupby(["corpus", "kind"], sort=False):
-        baselines = scored(baseline_answers(plan, corpus, kind, trials["fold"].unique()))
-        size = len(usable_speakers(plan["corpora"][corpus], kind))
-        bootstrap = Bootstrap(pd.concat([trials, baselines]), size)
-        models, baselines = bootstrap.rows[: len(trials)], bootstrap.rows[len(trials) :]
-        for condition, rows in models.groupby("condition", sort=False):
-            setting = {"corpus": corpus, "condition": condition, "kind": kind}
-            rivals = baselines[baselines["fold"].isin(rows["fold"])]
-            found["scores"] += [setting | row for row in _scores(bootstrap, rows, rivals)]
-            found["wins"] += [setting | row for row in _wins(bootstrap, rows, rivals)]
-            for axis in ("head", "backbone"):
-                found["pairs"] += [setting | row for row in _pairs(bootstrap, rows, axis)]
-        across = {"corpus": corpus, "condition": None, "kind": kind}
-        found["pairs"] += [across | row for row in _pairs(bootstrap, models, "condition")]
-    return Evidence(**{name: pd.DataFrame(rows) for name, rows in found.items()})
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """Each cell's metrics with their intervals."""
+        return self._table(_cells)
+
+    @cached_property
+    def wins(self) -> pd.DataFrame:
+        """All models together (`average`), and each, against each baseline."""
+        return self._table(_wins)
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """Pairs of heads, backbones or conditions (`by`), the better one first."""
+        rows = []
+        for judgement in self._judgements:
+            rows += judgement.main_pairs + judgement.pairs(judgement.bootstrap.metrics[1])
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def cell_pairs(self) -> pd.DataFrame:
+        """Pairs of one condition's cells, by the main metric. None of them is a claim."""
+        return self._table(_cell_pairs)
+
+    def _table(self, rows_of: Callable[[_Setting], Iterable[Row]]) -> pd.DataFrame:
+        rows = []
+        for setting in self._settings:
+            rows += [setting.names | row for row in rows_of(setting)]
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def _settings(self) -> list[_Setting]:
+        settings = []
+        for judgement in self._judgements:
+            dataset = judgement.dataset
+            fitted = judgement.baselines.answers(judgement.baselines.names)
+            bootstrap = Bootstrap(
+                pd.concat([dataset.answers, fitted]), dataset.size, task=dataset.task
+            )
+            trials = len(dataset.answers)
+            for _, models in bootstrap.rows[:trials].groupby("condition", sort=False):
+                settings.append(_Setting(judgement, bootstrap, models, bootstrap.rows[trials:]))
+        return settings
 
 
 def intervals(bootstrap: Bootstrap, rows: pd.DataFrame) -> Row:
-    return {
-        metric + suffix: value
-        for metric in RESAMPLED_METRICS
-        for suffix, value in zip(
-            ("", "_low", "_high"), bootstrap.estimate(metric, rows), strict=True
-        )
-    }
+    """Return the mean of `rows` in each resampled metric, with METRIC_low and METRIC_high."""
+    columns = {}
+    for metric in bootstrap.metrics:
+        value, low, high = bootstrap.estimate(metric, rows)
+        columns |= {metric: value, f"{metric}_low": low, f"{metric}_high": high}
+    return columns
 
 
-def _scores(bootstrap: Bootstrap, models: pd.DataFrame, baselines: pd.DataFrame) -> Iterator[Row]:
-    parts = {"all": models.assign(all="all models"), "head": models, "backbone": models}
-    for by, part in (parts | {"baseline": baselines}).items():
-        groups = dict(iter(part.groupby(by, sort=False)))
-        firsts = {
-            f"{metric}_first": first_shares([bootstrap.draws(metric, g) for g in groups.values()])
-            for metric in RESAMPLED_METRICS
-            if by in MODEL and len(groups) > 1
-        }
+def first_shares(merits: np.ndarray, collapsed: np.ndarray) -> np.ndarray:
+    """Return how often each row of `[rows, resamples]` is highest. A collapsed one never is."""
+    scores = np.nan_to_num(merits.round(9), nan=-1e9)
+    scores[collapsed] = -np.inf
+    firsts = (scores == scores.max(axis=0)) & ~collapsed[:, None]
+    return (firsts / np.maximum(firsts.sum(axis=0), 1)).mean(axis=1)
+
+
+def _scores(setting: _Setting) -> Iterator[Row]:
+    bootstrap, task = setting.bootstrap, setting.judgement.dataset.task
+    parts = {"all": {"all models": setting.models}}
+    for axis in ("head", "backbone"):
+        parts[axis] = dict(iter(setting.models.groupby(axis, sort=False)))
+    parts["baseline"] = setting.baselines
+    plain = [metric for metric in PLAIN_METRICS if metric in task.metrics]
+    for by, groups in parts.items():
+        collapsed = np.array([_is_collapsed(rows) for rows in groups.values()])
+        firsts = {}
+        for metric in bootstrap.metrics:
+            firsts[metric] = np.full(len(groups), np.nan)
+            if by in MODEL and len(groups) > 1:
+                draws = np.array([bootstrap.draws(metric, rows)[1:] for rows in groups.values()])
+                firsts[metric] = first_shares(task.merit(metric, 1.0) * draws, collapsed)
         for number, (name, rows) in enumerate(groups.items()):
-            yield {
-                **{"by": by, "name": name, "speakers": bootstrap.tested},
-                **intervals(bootstrap, rows),
-                **rows[["sensitivity", "specificity", "utility"]].mean().to_dict(),
-                **dict.fromkeys(("auc_first", "f1_first"), np.nan),
-                **{column: shares[number] for column, shares in firsts.items()},
-            }
+            row = {"by": by, "name": name, "speakers": bootstrap.tested}
+            row |= intervals(bootstrap, rows)
+            row |= {metric: rows[metric].mean() for metric in plain}
+            yield row | {f"{metric}_first": shares[number] for metric, shares in firsts.items()}
 
 
-def first_shares(draws: list[np.ndarray]) -> np.ndarray:
-    """How often each comes first over the resamples. A tie is shared."""
-    scores = np.nan_to_num(np.array(draws)[:, 1:].round(9), nan=-1)
-    firsts = scores == scores.max(axis=0)
-    return (firsts / firsts.sum(axis=0)).mean(axis=1)
+def _cells(setting: _Setting) -> Iterator[Row]:
+    for (backbone, head), rows in setting.models.groupby(MODEL, sort=False):
+        row = {"backbone": backbone, "head": head, **intervals(setting.bootstrap, rows)}
+        yield row | {"trials": len(rows), "collapsed": int(rows["collapsed"].sum())}
 
 
-def _wins(bootstrap: Bootstrap, models: pd.DataFrame, baselines: pd.DataFrame) -> Iterator[Row]:
-    # The average is one planned test. The best of many single models is not, hence Holm. To beat
-    # all baselines is to pass the test against each, which needs no further correction.
-    families = {True: {(None, None): models}, False: dict(iter(models.groupby(MODEL, sort=False)))}
-    rivals = dict(iter(baselines.groupby("baseline", sort=False)))
-    for (average, family), (baseline, rival) in product(families.items(), rivals.items()):
-        tests = [
-            {"average": average, "backbone": backbone, "head": head, "baseline": baseline}
-            | against_baseline(bootstrap, rows, rival, baseline == ALWAYS_POSITIVE)._asdict()
-            for (backbone, head), rows in family.items()
-        ]
-        for test in adjusted(tests):
-            yield test | {"beats": test["difference"] > 0 and test["p_holm"] < ALPHA}
+def _wins(setting: _Setting) -> Iterator[Row]:
+    """`beats` repeats the report's claim: a signal against the trivial baseline, else a win."""
+    judgement, task = setting.judgement, setting.judgement.dataset.task
+    tests = {}
+    for test in judgement.model_tests:
+        if test.condition == setting.condition:
+            tests[test.backbone, test.head] = test
+    if len(tests) == 1:  # the only cell is its own average
+        tests[None, None] = next(iter(tests.values()))
+    outcomes = {outcome.condition: outcome.kind for outcome in judgement.outcomes}
+    is_win = outcomes[setting.condition] is FindingKind.WIN
+
+    cells = dict(iter(setting.models.groupby(MODEL, sort=False)))
+    for family in ({(None, None): setting.models}, cells):
+        positions = {
+            model: (rows.index.to_numpy(), rows["fold"].tolist()) for model, rows in family.items()
+        }
+        for baseline, rival in setting.baselines.items():
+            on_fold = dict(zip(rival["fold"], rival.index, strict=True))
+            rows = []
+            for (backbone, head), (own, folds) in positions.items():
+                theirs = np.array([on_fold[fold] for fold in folds])
+                gap = setting.bootstrap.matched_difference(task.main_metric, own, theirs)
+                test = tests.get((backbone, head))
+                beats = test is not None and test.has_signal
+                if baseline != trivial_name(task):
+                    beats = test is not None and test.adds and is_win
+                row = {"average": backbone is None, "backbone": backbone, "head": head}
+                rows.append(row | {"baseline": baseline, **gap._asdict(), "beats": beats})
+            for row in adjusted(rows):
+                row["beats"] = row.pop("beats")  # it is the last column
+                yield row
 
 
-def against_baseline(
-    bootstrap: Bootstrap, rows: pd.DataFrame, baseline: pd.DataFrame, is_chance: bool
-) -> Difference:
-    gap = bootstrap.difference("auc", rows, baseline, ["fold"])
-    return gap._replace(p=max(gap.p, bootstrap.chance_p(rows))) if is_chance else gap
+def _cell_pairs(setting: _Setting) -> Iterator[Row]:
+    dataset = setting.judgement.dataset
+    trials = setting.models.assign(
+        model=setting.models["backbone"] + " + " + setting.models["head"]
+    )
+    metric = dataset.task.main_metric
+    for row in family_of_pairs(dataset, setting.judgement.bootstrap, metric, trials, "model"):
+        del row["may_claim"]
+        yield row
 
 
-def _pairs(bootstrap: Bootstrap, models: pd.DataFrame, axis: str) -> Iterator[Row]:
-    groups = dict(iter(models.groupby(axis, sort=False)))
-    others = [name for name in AXES if name != axis]
-    for metric in RESAMPLED_METRICS:
-        family = []
-        for first, second in combinations(groups, 2):
-            gap, low, high, p = bootstrap.difference(metric, groups[first], groups[second], others)
-            if np.isnan(gap):  # no finished trial in common
-                continue
-            if gap < 0:
-                first, second, gap, low, high = second, first, -gap, -high, -low
-            names = {"by": axis, "metric": metric, "first": first, "second": second}
-            family.append(names | {"difference": gap, "low": low, "high": high, "p": p})
-        yield from (row | {"separated": row["p_holm"] < ALPHA} for row in adjusted(family))
-
-
-def adjusted(family: list[Row]) -> list[Row]:
-    corrected = holm([row["p"] for row in family]).tolist()
-    return [row | {"p_holm": p} for row, p in zip(family, corrected, strict=True)]
+def _is_collapsed(rows: pd.DataFrame) -> bool:
+    return bool(rows["collapsed"].mean() >= COLLAPSED_SHARE)

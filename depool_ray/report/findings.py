@@ -1,177 +1,174 @@
-"""The sentences that open the report."""
+"""The rows of findings.csv, and the few of them that open the page and the terminal's summary."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from depool_ray.analysis.baselines import ALWAYS_POSITIVE
-from depool_ray.analysis.bootstrap import ALPHA
-from depool_ray.analysis.summaries import MODEL, SETTING
-from depool_ray.report.blocks import interval
-from depool_ray.report.study import Study
-from depool_ray.report.wording import METRIC_NAMES, decimal, listed, p_value, percent, span
-from depool_ray.screen import count
+from depool_ray.analysis.findings import (
+    CollapseFinding,
+    ConfoundFinding,
+    DifferenceFinding,
+    ExcludedFinding,
+    Finding,
+    FindingKind,
+    LeakFinding,
+    Outcome,
+    PowerFinding,
+)
+from depool_ray.analysis.power import Power
+from depool_ray.analysis.verdict import Verdict
+from depool_ray.analysis.winner import Winner
+from depool_ray.report import sentences as words
+from depool_ray.report.wording import listed
 
-MOST_SETTINGS_SPELT_OUT = 2
-MOST_SETTINGS_NAMED = 4
-STANDS_OUT = 1.25
-PLURALS = {"corpus": "corpora", **{name: f"{name}s" for name in ("head", "backbone", "condition")}}
-Finding = tuple[str, str]
-"""A verdict, and the figures behind it."""
-
-
-def findings(study: Study) -> list[Finding]:
-    return [_collapse(study), *_baselines(study), *_differences(study), *_shuffled(study)]
-
-
-def _collapse(study: Study) -> Finding:
-    totals = study.collapse[study.collapse["by"] == "all"]
-    speakers = span(totals["fewest_test_speakers"].min(), totals["most_test_speakers"].max())
-    meaning = f"A collapsed trial gives one label to all of its {speakers} test speakers."
-    if not totals["collapsed"].any():
-        return f"No trial collapsed, out of {totals['trials'].sum():,}.", meaning
-    totals = totals.sort_values("rate", ascending=False, kind="stable")
-    worst = totals.iloc[0]
-    rates = study.collapse[study.collapse["condition"] == worst["condition"]]
-    tops = [
-        (by, part[part["rate"] == part["rate"].max()])
-        for by, part in rates.groupby("by", sort=False)
-    ]
-    locations = [
-        f"the {by if len(top) == 1 else PLURALS[by]} {listed(top['name'], 3)} "
-        f"({percent(top['rate'].max())})"
-        for by, top in reversed(tops)
-        if top["rate"].max() > STANDS_OUT * worst["rate"]
-    ]
-    where = f"most common with {', and with '.join(locations)}."
-    if len(totals) == 1:
-        verdict = f"{worst['collapsed']:,} of {count(worst['trials'], 'trial')} collapsed"
-        return f"{verdict} ({percent(worst['rate'])}).", meaning + f" It was {where}" * bool(
-            locations
-        )
-    each = listed((f"{row.condition} {percent(row.rate)}" for row in totals.itertuples()), 8)
-    detail = f"By condition: {each}. {meaning}"
-    verdict = f"Up to {percent(worst['rate'])} of a condition's trials collapsed."
-    return verdict, detail + f" In the condition {worst['condition']} it was {where}" * bool(
-        locations
-    )
+MOST_OPENING = 5
+OUTCOMES = [FindingKind.WIN, FindingKind.SIGNAL, FindingKind.NOTHING]
 
 
-def _baselines(study: Study) -> Iterator[Finding]:
-    scores = study.panels(study.evidence.scores)
-    wins = study.panels(study.evidence.wins)
-    verdicts = {name: _verdict(study, part) for name, part in wins.items()}
-    if len(verdicts) <= MOST_SETTINGS_SPELT_OUT:
-        for name, (verdict, doubt) in verdicts.items():
-            yield f"{verdict} on {name}.", _margin(scores[name]) + (doubt or _luck(wins[name]))
-        return
-    for verdict in dict.fromkeys(verdict for verdict, _ in verdicts.values()):
-        names = [name for name, found in verdicts.items() if found[0] == verdict]
-        doubts = {verdicts[name][1] for name in names}
-        doubt = doubts.pop() if len(doubts) == 1 else " The section on baselines says which."
-        aucs = {name: scores[name]["auc"].iloc[0] for name in names}
-        detail = "; ".join(f"{decimal(auc, 2)} on {name}" for name, auc in aucs.items())
-        if len(names) > MOST_SETTINGS_NAMED:
-            detail = f"{decimal(min(aucs.values()), 2)} to {decimal(max(aucs.values()), 2)}"
-        cases = f"in {len(names)} of the {len(verdicts)} {_settings_noun(study)}"
-        yield f"{verdict} {cases}.", f"Mean AUC is {detail}.{doubt}"
+@dataclass(frozen=True)
+class Sentence:
+    """One row of findings.csv."""
+
+    corpus: str
+    condition: str
+    """Empty where the finding covers all conditions."""
+    finding: FindingKind
+    headline: str
+    detail: str
+    opens: bool = False
+    """Whether it is one of those that open the report."""
+
+    @property
+    def text(self) -> str:
+        """The headline and its detail."""
+        return f"{self.headline} {self.detail}".strip()
 
 
-def _verdict(study: Study, wins: pd.DataFrame) -> Finding:
-    """A baseline may fall below chance by luck, so no win counts without one over chance."""
-    if not wins.loc[wins["baseline"] == ALWAYS_POSITIVE, "beats"].any():
-        return "Nothing beats the baselines", ""
-    if study.plan["protocol"] == "paper" and wins["kind"].iloc[0] == "speech":
-        doubt = " Picking the epoch on test speakers can do that alone, so it proves no signal."
-        return "Test-selected scores lie above chance", doubt
-    average = wins[wins["average"]].set_index("baseline")["beats"]
-    if average.all():
-        return "The models beat the baselines", ""
-    if wins[~wins["average"]].groupby(MODEL)["beats"].all().any():
-        return "Some models beat the baselines", " The average of all models does not."
-    if not average[ALWAYS_POSITIVE]:
-        return "Some models find a signal", " None beats every baseline."
-    beaten, others = (listed(average.index[average == won]) for won in (True, False))
-    return (
-        "The models find a signal but do not clearly beat every baseline",
-        f" Baselines beaten: {beaten}. Not clearly beaten: {others}.",
-    )
+def sentences(verdict: Verdict) -> list[Sentence]:
+    """Return a sentence for each finding, worst news first, with those that open marked."""
+    findings = verdict.findings
+    leads = _lead_outcomes(verdict)
+    opening_numbers = _choose_opening(findings, leads)
+    rows = []
+    for finding in findings:
+        headline, detail = _words(verdict, finding, leads)
+        condition = finding.condition if isinstance(finding, Outcome | DifferenceFinding) else ""
+        rows.append(Sentence(finding.corpus, condition, finding.kind, headline, detail))
+
+    # The last one of each kind to open speaks for those of its kind that do not.
+    last_of_kind = {findings[number].kind: number for number in opening_numbers}
+    for number in opening_numbers:
+        finding, detail = findings[number], rows[number].detail
+        if last_of_kind[finding.kind] == number:
+            shown = [findings[other] for other in opening_numbers]
+            rest = [one for one in findings if one.kind is finding.kind and one not in shown]
+            detail = f"{detail} {_and_the_rest(finding, rest)}".strip()
+        rows[number] = replace(rows[number], detail=detail, opens=True)
+    return rows
 
 
-def _luck(wins: pd.DataFrame) -> str:
-    chance = wins[wins["average"] & (wins["baseline"] == ALWAYS_POSITIVE)].iloc[0]
-    if chance["difference"] > 0 and not chance["beats"]:
-        return f" The lead over chance may be luck (p = {chance['p']:.2f})."
-    return ""
+def opening(rows: list[Sentence]) -> list[Sentence]:
+    """Return the sentences, five at most, that open the report."""
+    return [row for row in rows if row.opens]
 
 
-def _settings_noun(study: Study) -> str:
-    varied = [name for name in SETTING if study.done[name].nunique() > 1]
-    return PLURALS.get(" ".join(varied), "settings")
+def findings_table(rows: list[Sentence]) -> pd.DataFrame:
+    """Return summary/findings.csv."""
+    cells = [(row.corpus, row.condition, row.finding.value, row.text) for row in rows]
+    return pd.DataFrame(cells, columns=["corpus", "condition", "finding", "text"])
 
 
-def _margin(scores: pd.DataFrame) -> str:
-    models = scores.iloc[0].to_dict()
-    baselines = scores[scores["by"] == "baseline"].set_index("name")
-    best = baselines["auc"].fillna(0).idxmax()
-    return (
-        f"Mean AUC is {interval('auc')(models)} on {count(models['speakers'], 'speaker')}, against "
-        f"{decimal(baselines.loc[best, 'auc'], 2)} for the best baseline, {best}. Mean F1 is "
-        f"{decimal(models['f1'], 2)}; always answering positive scores "
-        f"{decimal(baselines.loc[ALWAYS_POSITIVE, 'f1'], 2)}."
-    )
+def power_text(power: Power) -> str:
+    """Say what a planned study can detect, for `check`."""
+    return " ".join(words.power_words(power))
 
 
-def _differences(study: Study) -> Iterator[Finding]:
-    if study.evidence.pairs.empty:
-        return
-    pairs = study.evidence.pairs.dropna(subset="p")
-    blurred = []
-    for axis, family in pairs.groupby("by", sort=False):
-        found = family[family["separated"]]
-        if found.empty:
-            blurred.append(f"the {axis}s")
+def _lead_outcomes(verdict: Verdict) -> dict[str, tuple[Outcome, Winner | None]]:
+    """By corpus: its best outcome, which is the one sentence to name its winner."""
+    winners = {(one.cell.corpus, one.cell.kind): one for one in verdict.winners}
+    leads: dict[str, tuple[Outcome, Winner | None]] = {}
+    for outcome in verdict.findings:
+        if not isinstance(outcome, Outcome):
             continue
-        keys = [*SETTING, "pair"]
-        tested, separated = (
-            len(part.assign(pair=_unordered(part))[keys].drop_duplicates())
-            for part in (family, found)
-        )
-        several = len(family[SETTING].drop_duplicates()) > 1
-        repeats = f", counted over all {_settings_noun(study)}" * several
-        top = found.loc[found["difference"].idxmax()].to_dict()
-        yield (
-            f"The data separate {separated} of {count(tested, 'pair')} of {axis}s{repeats}.",
-            f"The widest gap is {top['first']} over {top['second']} on {study.where(top)}, by "
-            f"{interval('difference', 'low', 'high')(top)} in {METRIC_NAMES[top['metric']]}."
-            + " The order of the other pairs may be chance."
-            * (separated < tested),
-        )
-    if blurred:
-        yield (
-            f"The data cannot separate {' or '.join(blurred)} by score.",
-            "No gap in AUC or F1 survives correction, so their order here may be chance. "
-            "That does not show them to be equal.",
-        )
+        winner = winners.get((outcome.corpus, outcome.input_kind))
+        lead, _ = leads.setdefault(outcome.corpus, (outcome, winner))
+        if winner and outcome.kind is lead.kind and outcome.condition == winner.cell.condition:
+            leads[outcome.corpus] = outcome, winner
+    return leads
 
 
-def _unordered(pairs: pd.DataFrame) -> list[frozenset[str]]:
-    return list(map(frozenset, zip(pairs["first"], pairs["second"], strict=True)))
+def _choose_opening(
+    findings: list[Finding], leads: dict[str, tuple[Outcome, Winner | None]]
+) -> list[int]:
+    """The positions of one finding of each kind while there is room, and then of more."""
+    lead_outcomes = [outcome for outcome, _ in leads.values()]
+    by_kind: dict[FindingKind, list[int]] = {}
+    for number, finding in enumerate(findings):
+        by_kind.setdefault(finding.kind, []).append(number)
+    for numbers in by_kind.values():
+        numbers.sort(key=lambda number: findings[number] not in lead_outcomes)
+    best, *lesser = [kind for kind in OUTCOMES if kind in by_kind] or OUTCOMES
+    urgency = [FindingKind.LEAK, FindingKind.CONFOUND, best, FindingKind.EXCLUDED, *lesser]
+    urgency += [FindingKind.COLLAPSE, FindingKind.DIFFERENCE, FindingKind.POWER]
+    chosen = [by_kind[kind][0] for kind in urgency if kind in by_kind][:MOST_OPENING]
+    for kind in (FindingKind.CONFOUND, *OUTCOMES):
+        more = [number for number in by_kind.get(kind, []) if number not in chosen]
+        if kind in OUTCOMES:
+            more = [number for number in more if findings[number] in lead_outcomes]
+        if len(chosen) + len(more) <= MOST_OPENING:
+            chosen += more
+    return sorted(chosen)
 
 
-def _shuffled(study: Study) -> Iterator[Finding]:
-    if study.permutations.empty:
-        return
-    tests = study.permutations[study.permutations["metric"] == "auc"]
-    first = tests.iloc[0]
-    verdict = f"Shuffled labels give AUC {decimal(first['shuffled'], 2)}."
-    detail = f"The real labels give {decimal(first['real'], 2)} (p = {p_value(first['p'])})."
-    if len(tests) > 1:
-        low, high = (decimal(end, 2) for end in (tests["shuffled"].min(), tests["shuffled"].max()))
-        verdict = f"Shuffled labels give AUC {low} to {high}."
-        better = int((tests["p"] <= ALPHA).sum())
-        detail = f"The real labels do better at p ≤ {ALPHA} in {better} of {len(tests)} cases."
-    most = int(tests["permutations"].max())
-    if 1 / (most + 1) > ALPHA:
-        detail += f" With {count(most, 'permutation')}, p cannot fall below {1 / (most + 1):.2f}."
-    yield verdict, detail
+def _words(
+    verdict: Verdict, finding: Finding, leads: dict[str, tuple[Outcome, Winner | None]]
+) -> words.Words:
+    match finding:
+        case LeakFinding():
+            return words.leak_words(finding)
+        case ConfoundFinding():
+            return words.confound_words(finding, verdict.task)
+        case ExcludedFinding():
+            return words.excluded_words(finding)
+        case Outcome():
+            lead, winner = leads[finding.corpus]
+            where = _where(verdict, finding.corpus, finding.condition, finding.input_kind)
+            named = winner if finding is lead else None
+            return words.outcome_words(finding, where, named, verdict.task)
+        case DifferenceFinding():
+            where = _where(verdict, finding.corpus, finding.condition)
+            return words.difference_words(finding, where, verdict.task)
+        case CollapseFinding():
+            return words.collapse_words(finding, verdict.task)
+        case PowerFinding():
+            return words.power_words(finding.power, f"The study of {finding.corpus}")
+
+
+def _where(verdict: Verdict, corpus: str, condition: str, input_kind: str = "") -> str:
+    """The corpus, with the condition and the kind of input where it has several."""
+    datasets = [one.dataset for one in verdict.judgements if one.dataset.corpus == corpus]
+    notes = []
+    if condition and any(len(dataset.conditions) > 1 for dataset in datasets):
+        notes.append(condition)
+    if input_kind and len(datasets) > 1:
+        notes.append(input_kind)
+    return f"{corpus} ({', '.join(notes)})" if notes else corpus
+
+
+def _and_the_rest(shown: Finding, rest: list[Finding]) -> str:
+    """Sum up the findings of one kind that do not open the report."""
+    if not rest or isinstance(shown, PowerFinding):
+        return ""
+    if isinstance(shown, DifferenceFinding):
+        return f"findings.csv lists {len(rest):,} more such differences."
+    names: dict[str, None] = {}
+    for finding in rest:
+        name = finding.corpus
+        if isinstance(finding, ConfoundFinding):
+            name = words.rival_names(finding.rivals)
+            if finding.corpus != shown.corpus:
+                name += f" in {finding.corpus}"
+        elif isinstance(finding, Outcome) and finding.corpus == shown.corpus:
+            name = finding.condition
+        names[name] = None
+    return f"findings.csv has the same finding for {listed(names, 4)}."

@@ -1,122 +1,119 @@
-"""Retrain a cheap classifier through the real rotations, and count how often the statistics err.
+"""Count how often whole reports on simulated studies claim something, rightly or wrongly.
 
-`python -m tests.analysis.simulation [STUDIES] [SEED]` prints the table in docs/report.md.
+`make simulation` prints the tables in docs/verdict.md. Run as a module, it takes the number of
+reports a row, a seed, and words that the rows' names must hold.
 """
 
-import sys
-from dataclasses import dataclass
-from functools import cache
+import argparse
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from depool_ray.analysis.bootstrap import ALPHA, RESAMPLED_METRICS, Bootstrap
-from depool_ray.training.splits import rotations
+from depool_ray.analysis.findings import CLAIMS, FindingKind
+from depool_ray.keys import key_of
+from depool_ray.tasks import SEVERITY
+from tests.analysis import simulated_confounds as confounds
+from tests.analysis.simulated_studies import Design, simulated_verdict
 
-FEATURES = 8
+# The distances at which the trained models have a mean AUC near 0.65, 0.75 and 0.85.
+WEAK, MEDIUM, STRONG = 0.85, 1.2, 1.67
+BERT = Design(100, 0.28, corpora=12, backbones=7, seeds=10, folds=1, last_epoch=True)
 
-
-@dataclass(frozen=True)
-class Scenario:
-    """Two models, each on features of its own. A distance is between the classes' centres."""
-
-    distance: float
-    rival_distance: float | None = None
-    positives: int = 22
-    speakers: int = 50
-    folds: int = 5
-    seeds: int = 1
-    backbones: int = 1
-    collapse: float = 0.0
-    by_seed: bool = False
-    """Whether the first weights decide a collapse, and so all of a seed's folds alike."""
-
-
-SCENARIOS = {
-    "no signal": Scenario(0.0),
-    "weak signal": Scenario(1.0),
-    "strong signal": Scenario(2.2),
-    "weak, 28% positive": Scenario(1.0, positives=14),
-    "weak, 3 seeds": Scenario(1.0, seeds=3),
-    "weak, 10 folds": Scenario(1.0, folds=10),
-    "weak, 1 fold": Scenario(1.0, folds=1),
-    "strong, 3 seeds, 30% collapse": Scenario(2.2, seeds=3, collapse=0.3),
-    "strong, 6 backbones, 1 fold, 30% collapse": Scenario(2.2, folds=1, backbones=6, collapse=0.3),
-    "strong, 3 seeds, 1 fold, 30% collapse": Scenario(2.2, folds=1, seeds=3, collapse=0.3),
-    "strong, 3 seeds, 30% of seeds collapse": Scenario(2.2, seeds=3, collapse=0.3, by_seed=True),
-    "strong, 5 seeds, all seeds collapse": Scenario(2.2, seeds=5, collapse=1, by_seed=True),
-    "no signal, 1 fold": Scenario(0.0, folds=1),
-    "strong against none": Scenario(2.2, rival_distance=0.0),
+NULL = {
+    "80 speakers, 6 cells": Design(),
+    "52 speakers, 36 cells, 1 fold": Design(52, 0.45, backbones=6, heads=6, seeds=1, folds=1),
+    "bert-ensembles: 12 themes, 21 cells, 10 seeds": BERT,
+    "25 folds": Design(50, 0.44, backbones=1, heads=2, seeds=1, folds=25),
+    "30 speakers, 1 cell": Design(30, backbones=1, heads=1, seeds=1),
+    "severity": Design(60, task=SEVERITY),
+    "visits": Design(40, visits=True),
+    "transfer": Design(50, transfer=True),
+    "search among 6": Design(50, candidates=6),
+    "25 layers": Design(50, backbones=1, heads=1, layers=25, seeds=1),
+    "30% of seeds collapse": Design(50, seeds=3, collapse=0.3),
 }
+CONFOUNDED = {
+    "channel fault in all patients": Design(population=confounds.total_channel_fault),
+    "channel fault in 80% and 20%": Design(population=confounds.channel_fault),
+    "the same, 40 speakers": Design(40, population=confounds.channel_fault),
+    "the same, 300 speakers": Design(300, population=confounds.channel_fault, seeds=1),
+    "the same, visits": Design(60, visits=True, population=confounds.channel_fault),
+    "the same, transfer": Design(transfer=True, population=confounds.channel_fault),
+    "noise, measured with error": Design(population=confounds.noise_measured_with_error),
+    "gender plus age": Design(population=confounds.gender_and_age),
+    "gender plus age, severity": Design(task=SEVERITY, population=confounds.gender_and_age),
+    "gender XOR age": Design(population=confounds.exclusive_or),
+    "both ends of age": Design(population=confounds.both_ends_of_age),
+    "age, a fifth missing": Design(population=confounds.age_partly_missing),
+    "12 sites": Design(population=confounds.many_sites),
+    "8 weak attributes": Design(population=confounds.many_weak_attributes),
+}
+SIGNAL = Design(distance=STRONG)
+PLANTED = {
+    "weak": Design(distance=WEAK),
+    "medium": Design(distance=MEDIUM),
+    "strong": SIGNAL,
+    "strong, 40 speakers": replace(SIGNAL, speakers=40),
+    "strong, 30 useless attributes": replace(SIGNAL, population=confounds.useless_attributes),
+    "strong, beside age": replace(SIGNAL, population=confounds.moderate_age),
+    "strong, beside a fault in 70% and 30%": replace(
+        SIGNAL, population=confounds.mild_channel_fault
+    ),
+    "strong, 25 layers": replace(SIGNAL, backbones=1, heads=1, layers=25, seeds=1),
+    "strong, severity": replace(SIGNAL, task=SEVERITY),
+    "strong, visits": replace(SIGNAL, speakers=60, visits=True),
+    "strong, transfer": replace(SIGNAL, transfer=True),
+    "strong, 1 fold, 30% collapse": replace(SIGNAL, speakers=200, folds=1, collapse=0.3),
+    "strong in 1 backbone of 6": replace(SIGNAL, backbones=6, heads=1, other_distance=0),
+    "strong against weak": replace(SIGNAL, heads=1, other_distance=WEAK),
+}
+TABLES = {"No signal": NULL, "Only a confound": CONFOUNDED, "A real signal": PLANTED}
 
 
-@cache
-def _splits(scenario):
-    # Speakers are drawn afresh for each study, so one partition of their numbers serves all.
-    labels = (np.arange(scenario.speakers) < scenario.positives).astype(int)
-    roles = rotations(dict(enumerate(labels)), scenario.folds, 0)
-    return labels, [np.array([fold[one] for one in range(len(labels))]) for fold in roles]
-
-
-def _push(scenario, random):
-    return random.choice([-8, 8]) if random.random() < scenario.collapse else 0
-
-
-def _train(scenario, distance, backbone, random):
-    """Nearest class centre, with the number of features picked on the validation speakers as an
-    epoch would be."""
-    labels, folds = _splits(scenario)
-    shift = np.full(FEATURES, distance / np.sqrt(FEATURES))
-    features = random.normal(size=(len(labels), FEATURES)) + np.outer(labels - 0.5, shift)
-    pushes = [_push(scenario, random) for _ in range(scenario.seeds * scenario.by_seed)]
-    for fold, roles in enumerate(folds):
-        train, held, test = (roles == role for role in ("train", "validation", "test"))
-        ill, well = (features[train & (labels == label)].mean(0) for label in (1, 0))
-        for seed in range(scenario.seeds):
-            direction = ill - well + random.normal(0, 0.15, FEATURES)
-            candidates = np.tri(FEATURES)[FEATURES // 2 :] * direction
-            called = (features[held] - (ill + well) / 2) @ candidates.T > 0
-            weights = candidates[(called == labels[held, None]).sum(0).argmax()]
-            weights = weights / np.linalg.norm(weights)
-            offset = -weights @ (ill + well) / 2
-            offset += pushes[seed] if scenario.by_seed else _push(scenario, random)
-            answer = {"speakers": np.flatnonzero(test), "labels": labels[test]}
-            probabilities = expit(features[test] @ weights + offset)
-            axes = {"backbone": backbone, "fold": fold, "seed": seed}
-            yield {**axes, **answer, "probabilities": probabilities}
-
-
-def simulate(scenario, studies, seed, resamples=300):
-    """Per metric: how often the interval covers the mean score of all studies, and how often
-    the two models are declared different."""
+def simulate(design, reports, seed):
+    """The share of reports with each kind of finding, and how the scores were estimated."""
     random = np.random.default_rng(seed)
-    rival = scenario.distance if scenario.rival_distance is None else scenario.rival_distance
-    found = {metric: [] for metric in RESAMPLED_METRICS}
-    signals = 0
-    for _ in range(studies):
-        rows = [
-            row
-            for distance in (scenario.distance, rival)
-            for backbone in range(scenario.backbones)
-            for row in _train(scenario, distance, backbone, random)
-        ]
-        bootstrap = Bootstrap(pd.DataFrame(rows), scenario.speakers, resamples)
-        first, second = bootstrap.rows[: len(rows) // 2], bootstrap.rows[len(rows) // 2 :]
-        for metric, outcomes in found.items():
-            p = bootstrap.difference(metric, first, second, ["backbone", "fold", "seed"]).p
-            outcomes.append((*bootstrap.estimate(metric, first), p))
-        signals += found["auc"][-1][0] > 0.5 and bootstrap.chance_p(first) < ALPHA
-    rates = {"above chance": signals / studies}
-    for metric, outcomes in found.items():
-        value, low, high, p = np.transpose(outcomes)
-        rates[f"{metric} mean"] = value.mean()
-        rates[f"{metric} covered"] = np.mean((low <= value.mean()) & (value.mean() <= high))
-        rates[f"{metric} different"] = np.mean(p < ALPHA)
+    metric = design.task.main_metric
+    rows = []
+    for _ in range(reports):
+        verdict = simulated_verdict(design, random)
+        kinds = {finding.kind for finding in verdict.findings}
+        row = {"any claim": bool(kinds & CLAIMS)}
+        for kind in ("win", "signal", "difference", "confound"):
+            row[kind] = FindingKind(kind) in kinds
+        row["blame"] = any(judgement.culprits for judgement in verdict.judgements)
+        first = verdict.judgements[0]
+        answers = first.dataset.answers
+        row["score"] = answers.loc[answers["backbone"] == "b0", metric].mean()
+        row["highest"] = answers.groupby(["condition", "backbone", "head"])[metric].mean().max()
+        if first.winner:
+            row |= dict(zip(("winner", "low", "high"), first.winner.estimate, strict=True))
+        rows.append(row)
+    table = pd.DataFrame(rows)
+    rates = table.drop(columns=["low", "high"], errors="ignore").mean().to_dict()
+    if "winner" in rates:
+        named = table.dropna(subset="winner")
+        covered = (named["low"] <= rates["winner"]) & (rates["winner"] <= named["high"])
+        rates["covered"] = covered.mean()
     return rates
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--reports", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=2025)
+    parser.add_argument("words", nargs="*")
+    options = parser.parse_args()
+    for title, designs in TABLES.items():
+        rates = {}
+        for name, design in designs.items():
+            if not options.words or any(word in f"{title}: {name}" for word in options.words):
+                seed = [options.seed, int(key_of(title, name)[:8], 16)]
+                rates[name] = simulate(design, options.reports, seed)
+        if rates:
+            print(f"\n{title}\n{pd.DataFrame(rates).T.round(3).to_string()}", flush=True)
+
+
 if __name__ == "__main__":
-    studies, seed = [*map(int, sys.argv[1:]), *(1000, 2025)[len(sys.argv) - 1 :]]
-    table = {name: simulate(one, studies, seed) for name, one in SCENARIOS.items()}
-    print(pd.DataFrame(table).T.round(3).to_string())
+    main()

@@ -1,11 +1,19 @@
-"""What else could explain a score: baselines, shuffled labels, subgroups and the chosen epoch."""
+"""What else could explain a score, and what the run could have shown."""
 
-from depool_ray.analysis.attributes import SMALLEST_GROUP, SUBGROUP_METRICS, subgroups
-from depool_ray.analysis.baselines import BASELINES
-from depool_ray.analysis.diagnosis import optimism
+import pandas as pd
+
+from depool_ray.analysis import budget
+from depool_ray.analysis.association import RELIABILITY
+from depool_ray.analysis.bootstrap import RESAMPLES
+from depool_ray.analysis.power import GAPS
+from depool_ray.analysis.resampling import resampled_metrics
+from depool_ray.analysis.rivals import RECORDING, outcome_columns
 from depool_ray.report.blocks import (
+    GAP,
+    MODEL_COLUMNS,
     Blocks,
     Cell,
+    Row,
     Table,
     interval,
     number,
@@ -14,44 +22,53 @@ from depool_ray.report.blocks import (
     words,
     yes_or_no,
 )
-from depool_ray.report.sections.ranking import GAP
-from depool_ray.report.sections.scores import MODEL_COLUMNS
+from depool_ray.report.sentences import MEASURE_AGAIN
 from depool_ray.report.study import Study
-from depool_ray.report.wording import METRIC_NAMES, listed, unfinished
+from depool_ray.report.wording import listed, metric_name
+from depool_ray.screen import count
+from depool_ray.tasks import BINARY
 
 
 def baselines(study: Study) -> Blocks:
-    scores, wins = study.evidence.scores, study.evidence.wins
+    """Each baseline's scores, which rivals were left out, and the models against each baseline."""
+    task, evidence = study.results.task, study.verdict.evidence
+    metrics = resampled_metrics(task)
+    scores = evidence.scores[evidence.scores["by"].isin(["all", "baseline"])]
+    columns: dict[str, Cell] = {"Predictor": words("name")}
+    columns |= {metric_name(metric): interval(metric) for metric in metrics}
+    if task is BINARY:
+        for metric in ("sensitivity", "specificity", "utility"):
+            columns[metric_name(metric)] = number(metric)
     yield Table(
         "baselines",
         "Baselines on the same folds",
-        "Each is a logistic regression on one fact about the speaker, apart from always "
-        "positive. For text, the amount of speech is counted in words. Intervals are 95%.",
-        scores[scores["by"].isin(["all", "baseline"])].drop(columns=["auc_first", "f1_first"]),
-        {"Predictor": words("name"), "AUC": interval("auc"), "F1": interval("f1")}
-        | {METRIC_NAMES[name]: number(name) for name in ("sensitivity", "specificity", "utility")},
+        "Each is fitted on one thing that is known without listening, or on all together. "
+        "Recording is the channel: noise, level, bandwidth and the like. For text, the amount of "
+        "speech is counted in words. Intervals are 95%.",
+        scores.drop(columns=[f"{metric}_first" for metric in metrics]),
+        columns,
         study.where,
     )
-    fitted = scores[scores["by"] == "baseline"]
-    for name in BASELINES:
-        having = set(fitted.loc[fitted["name"] == name, "corpus"])
-        if lacking := [corpus for corpus in fitted["corpus"].unique() if corpus not in having]:
-            yield f"No {name} baseline for {listed(lacking)}: it is not given, or does not vary."
-    test: dict[str, Cell] = {"Baseline": words("baseline"), "Gap in AUC": GAP}
-    test |= {"p": probability("p_holm"), "Beaten": yes_or_no("beats")}
+    yield from _rivals_left_out(study)
+
+    wins = evidence.wins
+    test: dict[str, Cell] = {"Baseline": words("baseline")}
+    test |= {f"Gap in {metric_name(task.main_metric)}": GAP, "Adds to it": yes_or_no("beats")}
     yield Table(
         "against-baselines",
         "The mean of all models against each baseline",
-        "Paired on speakers and folds. A baseline is beaten when the gap is positive at p < 0.05. "
-        "Against always positive, whose AUC is chance, p is also held to a rank test.",
+        "The gap is paired on speakers and folds, and claims nothing. The last column is the "
+        "report's own test: against the first baseline, for a signal, and against the others, for "
+        "value added to all of them at once.",
         wins[wins["average"]].drop(columns=["average", "backbone", "head"]),
         test,
         study.where,
+        folded=True,
     )
     yield Table(
         "models-against-baselines",
         "Each model against each baseline",
-        "The 95% interval is for one model alone; p is Holm-corrected over the models.",
+        "The 95% interval is for one model alone. The last column allows for all the models.",
         wins[~wins["average"]].drop(columns="average"),
         MODEL_COLUMNS | test,
         study.where,
@@ -60,23 +77,28 @@ def baselines(study: Study) -> Blocks:
 
 
 def shuffled_labels(study: Study) -> Blocks:
-    if not study.plan["permutations"]:
+    """The real scores beside those of the reruns on shuffled labels."""
+    if not study.results.stored_plan.permutations:
         yield "The grid has no reruns on shuffled labels. Set permutations in it to get them."
         return
-    if missing := unfinished(study.results.permutations):
-        missing = missing.replace(" (trials.csv gives the causes)", "")
-        yield f"On shuffled labels, {missing} Only complete permutations count."
-    if study.permutations.empty:
+    reruns = study.results.permutations
+    done = int((reruns["status"] == "done").sum())
+    if done < len(reruns):
+        yield (
+            f"On shuffled labels, {done:,} of {count(len(reruns), 'trial')} finished. "
+            "Only complete permutations count."
+        )
+    if study.verdict.permutations.empty:
         return
-    names = METRIC_NAMES | {"collapsed": "Collapse rate"}
     yield Table(
         "permutations",
         "Real labels beside shuffled ones",
         "The whole procedure, choice of epoch included, is repeated on shuffled labels. "
-        "p = (b + 1) / (m + 1), where b of m permutations score as high or collapse as little.",
-        study.permutations,
+        "p = (b + 1) / (m + 1), where b of m permutations score as well or collapse as little. "
+        "It is not corrected, and is no claim unless the findings repeat it.",
+        study.verdict.permutations,
         {
-            "Mean of all models": words(lambda row: names[row["metric"]]),
+            "Mean of all models": words(_permuted_metric),
             "Real": number("real", 2),
             "Shuffled (range)": interval("shuffled"),
             "Permutations": whole("permutations"),
@@ -86,40 +108,83 @@ def shuffled_labels(study: Study) -> Blocks:
     )
 
 
-def groups(study: Study) -> Blocks:
-    table = subgroups(study.plan, study.done)
-    if not table["attribute"].isin(["gender", "sex"]).any():
-        yield f"No results by gender: that needs two groups of {SMALLEST_GROUP} test speakers."
-    if len(table):
-        yield Table(
-            "subgroups",
-            "Results by subgroup",
-            "The mean over all models of each trial's score on the group. A score that would rest "
-            f"on fewer than {SMALLEST_GROUP} speakers of a class is withheld. The groups are small "
-            "and no test is made, so read a gap as a question.",
-            table,
-            {
-                "Attribute": words("attribute"),
-                "Group": words("group"),
-                "Speakers": whole("speakers"),
-            }
-            | {METRIC_NAMES[name]: number(name, 2) for name in SUBGROUP_METRICS},
-            study.where,
+def power(study: Study) -> Blocks:
+    """What each corpus could have shown, and how many speakers smaller gaps need."""
+    rows = []
+    for judgement in study.verdict.judgements:
+        found = judgement.power
+        row = {"corpus": judgement.dataset.corpus, "kind": judgement.dataset.kind}
+        row |= {"tested": found.tested, "detectable_score": found.detectable_score}
+        row["detectable_gap"] = found.detectable_gap
+        rows.append(row | {f"speakers_for_{gap:.2f}": found.speakers_for[gap] for gap in GAPS})
+    metric = metric_name(study.results.task.main_metric)
+    columns: dict[str, Cell] = {"Corpus": words(study.where), "Tested speakers": whole("tested")}
+    columns[f"{metric} told from chance"] = number("detectable_score", 2)
+    columns["Gap found"] = number("detectable_gap", 2)
+    columns |= {f"Speakers for {gap:.2f}": whole(f"speakers_for_{gap:.2f}") for gap in GAPS}
+    yield Table(
+        "power",
+        "What this run could have detected",
+        "What would be found in four studies of five, at the report's error rate, worked out "
+        "from the counts of speakers and models. A gap is between two moderately alike models.",
+        pd.DataFrame(rows),
+        columns,
+    )
+
+
+def statistics_paragraph(study: Study) -> str:
+    """Describe the tests, for a paper's methods section."""
+    rivals: dict[str, None] = {}
+    for judgement in study.verdict.judgements:
+        rivals |= dict.fromkeys(rival.name for rival in judgement.baselines.rivals)
+    names = ["the recording channel" if name == RECORDING else name for name in rivals]
+    text = (
+        f"Intervals and paired tests come from {RESAMPLES:,} bootstrap resamples of the speakers, "
+        "widened for the overlap between folds and for variation between training runs. A signal "
+        "was tested by the rank correlation of out-of-fold predictions with the target, allowing "
+        "for the same overlap."
+    )
+    if names:
+        text += (
+            f" Added value was tested by their partial correlation given {listed(names, 20)}, "
+            f"taking these to measure a confound with a reliability of {RELIABILITY:g}."
+        )
+    text += f" All claims in the report share one family-wise error rate of {budget.ALPHA:.0%}."
+    if any(winner.candidates > 1 for winner in study.verdict.winners):
+        text += (
+            " The best model's score was estimated by repeating its choice on the validation "
+            "speakers of each fold."
+        )
+    return text
+
+
+def _rivals_left_out(study: Study) -> Blocks:
+    unmeasured, transfers = [], []
+    outcomes: dict[str, None] = {}
+    for judgement in study.verdict.judgements:
+        dataset = judgement.dataset
+        outcomes |= dict.fromkeys(outcome_columns(dataset))
+        if dataset.recording_unmeasured:
+            unmeasured.append(dataset.corpus)
+        if dataset.trained_on is not None:
+            transfers.append(dataset.corpus)
+    if unmeasured:
+        yield (
+            f"The recording baseline is missing for {listed(unmeasured)}, so no win is claimed "
+            f"there: this run has not measured the recording conditions. {MEASURE_AGAIN}"
+        )
+    if outcomes:
+        yield (
+            f"Not used as a baseline: {listed(outcomes, 20)}. Such a title names a diagnosis or a "
+            "symptom scale, which is the label's own source and no rival to it. To use such a "
+            "column as a baseline, rename it."
+        )
+    if transfers:
+        yield (
+            f"For {listed(dict.fromkeys(transfers))}, the baselines are cross-validated within "
+            "the test corpus, since it is that corpus's confounds that could explain a score."
         )
 
 
-def optimism_gap(study: Study) -> Blocks:
-    table = optimism(study.done)
-    if table.empty:
-        yield "The paper protocol holds out no validation speakers, so the gap is unknown."
-        return
-    yield Table(
-        "optimism-gap",
-        "What picking the epoch on test speakers would add",
-        "The gap is a trial's best test F1 over all epochs, minus the F1 it reports. It is worked "
-        "out afterwards, and never feeds the choice of epoch.",
-        table,
-        {"Head": words("head"), "Reported F1": number("f1"), "Best epoch": number("best_epoch_f1")}
-        | {"Mean gap": number("gap"), "Largest gap": number("largest_gap")},
-        study.where,
-    )
+def _permuted_metric(row: Row) -> str:
+    return "Collapse rate" if row["metric"] == "collapsed" else metric_name(row["metric"])

@@ -1,148 +1,204 @@
-"""Which heads and backbones hold up, and where the variance lies."""
+"""The best model, how heads and backbones hold up, and which differences are real."""
 
-from functools import partial
+import pandas as pd
 
+from depool_ray.analysis.budget import DESCRIPTIVE
+from depool_ray.analysis.differences import COMPARED_AXES, MOST_COMPARED_IN_FULL
+from depool_ray.analysis.resampling import resampled_metrics
 from depool_ray.analysis.summaries import SETTING, robustness
-from depool_ray.analysis.variance import variance_split
-from depool_ray.report import score_figures
+from depool_ray.analysis.winner import CELL, COLLAPSED_SHARE
 from depool_ray.report.blocks import (
+    COLLAPSED,
+    GAP,
+    MODEL_COLUMNS,
     Blocks,
     Cell,
-    Figure,
     Table,
     interval,
     number,
-    out_of,
     probability,
     share,
+    whole,
     words,
     yes_or_no,
 )
-from depool_ray.report.study import Study, paged
-from depool_ray.report.wording import METRIC_NAMES
+from depool_ray.report.study import Study
+from depool_ray.report.wording import listed, metric_name
 
-METRIC = words(lambda row: METRIC_NAMES[row["metric"]])
-GAP = interval("difference", "low", "high")
-INTERVALS_NOTE = "Means with 95% intervals. The dotted line is always answering positive."
+PAIR_COLUMNS: dict[str, Cell] = {
+    "Metric": words(lambda row: metric_name(row["metric"])),
+    "Better": words("first"),
+    "Worse": words("second"),
+    "Gap": GAP,
+}
+PAIRS_LEFT_OUT = (
+    f"A pair in which a collapsed side would come first is left out. Among more than "
+    f"{MOST_COMPARED_IN_FULL}, each is compared with the best alone."
+)
 
 
-def headline(study: Study) -> Figure:
-    panels = study.panels(study.evidence.scores)
-    if len(panels) == 1:
-        draw, note = score_figures.intervals, INTERVALS_NOTE
-    else:
-        draw, note = score_figures.overview, "The mean of all models, with its 95% interval."
-    return Figure("overview", "Models beside the baselines", note, partial(draw, panels))
+def winner(study: Study) -> Blocks:
+    """Each corpus's best cell with its corrected score, and every cell with its interval."""
+    task = study.results.task
+    main = task.main_metric
+    rows = []
+    for found in study.verdict.winners:
+        row = {axis: getattr(found.cell, axis) for axis in CELL} | {"candidates": found.candidates}
+        row |= dict(zip((main, f"{main}_low", f"{main}_high"), found.estimate, strict=True))
+        rows.append(row | {f"own_{main}": found.own_score})
+    if rows:
+        columns: dict[str, Cell] = {"Corpus": words(study.where), **MODEL_COLUMNS}
+        columns |= {
+            "Chosen from": whole("candidates"),
+            f"Corrected {metric_name(main)}": interval(main),
+        }
+        columns[f"Own {metric_name(main)}"] = number(f"own_{main}", 2)
+        yield Table(
+            "winner",
+            "The best model",
+            "It is the cell with the best validation score, among those that did not collapse. "
+            "Its own score is flattered by that choice. Report the corrected one, for which each "
+            "fold chose afresh without its test speakers. Best does not mean better than the rest.",
+            pd.DataFrame(rows),
+            columns,
+        )
+    yield from _why_no_winner(study)
+    yield Table(
+        "cells",
+        "Every model with its interval",
+        "Each 95% interval is for one cell alone, and does not allow for picking the highest.",
+        study.verdict.evidence.cells,
+        MODEL_COLUMNS | _interval_columns(study) | {"Collapsed": COLLAPSED},
+        study.where,
+        folded=True,
+    )
 
 
 def ranking(study: Study) -> Blocks:
-    scores = study.evidence.scores
+    """The heads in order of their worst backbone, and each head and backbone with its interval."""
+    task = study.results.task
+    main, second = resampled_metrics(task)[:2]
+    scores = study.verdict.evidence.scores
     heads = scores[scores["by"] == "head"].rename(columns={"name": "head"})
     keys = [*SETTING, "head"]
     steady = robustness(study.results)
-    ranked = steady.merge(heads[[*keys, "f1_first", "auc_first"]], on=keys)
-    ranked = ranked.sort_values("f1_worst", ascending=False, kind="stable")
-    ranked = steady[SETTING].drop_duplicates().merge(ranked)
+    ranked = steady.merge(heads[[*keys, f"{second}_first", f"{main}_first"]], on=keys)
+    standing = pd.DataFrame(
+        {
+            "setting": ranked.groupby(SETTING, sort=False).ngroup(),
+            "collapsed": ranked["collapsed"] / ranked["trials"] >= COLLAPSED_SHARE,
+            "worst": -task.merit(second, 1.0) * ranked[f"{second}_worst"],
+        }
+    )
+    ranked = ranked.loc[standing.sort_values(list(standing), kind="stable").index]
+    name = metric_name(second)
+    firsts = {f"First by {metric_name(one)}": share(f"{one}_first") for one in (second, main)}
     yield Table(
         "ranking",
-        "Heads, ranked by F1 on their worst backbone",
-        "Seed SD is the standard deviation of F1 over seeds, averaged over backbones. First is "
-        "how often the head has the highest mean when speakers are resampled; it leaves out the "
-        "luck of training, so only the paired comparisons below can show a difference.",
+        f"Heads, ranked by {name} on their worst backbone",
+        "A head that collapsed in half its trials or more comes last, and is never first. Seed SD "
+        f"is the standard deviation of {name} over seeds, averaged over backbones. First is how "
+        f"often the head has the best mean when speakers are resampled. {DESCRIPTIVE}",
         ranked,
         {
             "Head": words("head"),
-            "Mean F1": number("f1_mean"),
-            "Worst F1": number("f1_worst"),
-            "Worst backbone": words("f1_worst_backbone"),
-            "Seed SD": number("f1_seed_sd"),
-            "First by F1": share("f1_first"),
-            "First by AUC": share("auc_first"),
-            "Collapsed": out_of("collapsed", "trials"),
+            f"Mean {name}": number(f"{second}_mean"),
+            f"Worst {name}": number(f"{second}_worst"),
+            "Worst backbone": words(f"{second}_worst_backbone"),
+            "Seed SD": number(f"{second}_seed_sd"),
+            **firsts,
+            "Collapsed": COLLAPSED,
         },
         study.where,
     )
     columns: dict[str, Cell] = {"Head": words("head")}
-    for metric in ("f1", "auc"):
-        name = METRIC_NAMES[metric]
+    for metric in (second, main):
+        name = metric_name(metric)
         columns[f"Mean {name}"] = number(f"{metric}_mean")
         columns[f"Seed SD of {name}"] = number(f"{metric}_seed_sd")
         columns[f"Worst {name}"] = number(f"{metric}_worst")
         columns[f"Worst by {name}"] = words(f"{metric}_worst_backbone")
-    note = "Each head's mean, its spread over seeds and its worst backbone."
-    yield Table("robustness", "Robustness in F1 and AUC", note, steady, columns, study.where, True)
-    if len(panels := study.panels(scores)) > 1:
-        title = "Heads, backbones and baselines"
-        yield from paged("scores", title, INTERVALS_NOTE, score_figures.intervals, panels, most=3)
+    yield Table(
+        "robustness",
+        f"Robustness in {metric_name(second)} and {metric_name(main)}",
+        "Each head's mean, its spread over seeds and its worst backbone.",
+        steady,
+        columns,
+        study.where,
+        folded=True,
+    )
     yield Table(
         "intervals",
         "Scores with intervals",
         "Means with 95% intervals. First is how often a head or backbone leads its like when "
-        "speakers are resampled.",
+        "speakers are resampled. One that collapsed in half its trials or more never does.",
         scores[scores["by"] != "baseline"],
-        {"By": words("by"), "Name": words("name"), "AUC": interval("auc"), "F1": interval("f1")}
-        | {"First by AUC": share("auc_first"), "First by F1": share("f1_first")},
+        {"By": words("by"), "Name": words("name")} | _interval_columns(study) | firsts,
         study.where,
         folded=True,
     )
 
 
 def comparisons(study: Study) -> Blocks:
-    pairs = study.evidence.pairs
+    """The paired tests of heads, backbones, conditions and cells."""
+    evidence = study.verdict.evidence
+    main = study.results.task.main_metric
     if len(study.done[["seed", "fold"]].drop_duplicates()) == 1:
         yield "One seed and one fold say little about the luck of training. Add more of either."
-    elif study.done["seed"].nunique() == 1:
-        yield (
-            "With one seed, every fold starts from the same weights. Where those decide a "
-            "collapse, a gap in F1 may be their luck: add seeds."
-        )
-    for axis in ("head", "backbone", "condition"):
-        family = pairs[pairs["by"] == axis] if len(pairs) else pairs
+    for axis in COMPARED_AXES:
+        family = evidence.pairs
+        if len(family):
+            family = family[family["by"] == axis]
         if family.empty:
-            several = study.results.trials[axis].nunique() > 1
-            reason = f"No two {axis}s have finished on the same input, seed and fold, so"
-            yield f"{reason if several else f'With one {axis},'} there is no comparison of {axis}s."
+            if study.results.trials[axis].nunique() > 1:
+                yield f"No two {axis}s have finished trials that can be compared."
             continue
-        counts = [
-            f"{part['separated'].sum()} of {len(part)} by {METRIC_NAMES[metric]}"
-            for metric, part in family.groupby("metric", sort=False)
-        ]
         if family["separated"].any():
-            yield f"Pairs of {axis}s that the data separate: {' and '.join(counts)}."
+            separated, pairs = family["separated"].sum(), (family["metric"] == main).sum()
+            yield f"The data separate {separated:,} of {pairs:,} pairs of {axis}s."
         else:
-            yield f"The data cannot separate any two {axis}s, by AUC or by F1."
+            yield f"The data cannot separate any two {axis}s. That does not make them equal."
         yield Table(
             f"pairs-of-{axis}s",
             f"Paired comparisons of {axis}s",
-            "On the same speakers, folds and seeds. The 95% interval is for one pair alone; p is "
-            "Holm-corrected over the pairs of one setting and metric.",
+            "On the same speakers, folds and seeds. The 95% interval is for one pair alone, and p "
+            "is Holm-corrected over the pairs of one setting and metric. Only Separated is a "
+            f"claim: it needs {metric_name(main)}, a signal, and a p that allows for the whole "
+            f"report. {PAIRS_LEFT_OUT}",
             family,
-            {"Metric": METRIC, "Higher": words("first"), "Lower": words("second"), "Gap": GAP}
-            | {"Holm p": probability("p_holm")}
-            | {"Separated": yes_or_no("separated")},
+            PAIR_COLUMNS | {"Holm p": probability("p_holm"), "Separated": yes_or_no("separated")},
             study.where,
             folded=len(family) > 6,
         )
+    if len(evidence.cell_pairs):
+        yield Table(
+            "pairs-of-cells",
+            "Paired comparisons of single models",
+            f"p is Holm-corrected over the pairs of one setting. {PAIRS_LEFT_OUT} {DESCRIPTIVE}",
+            evidence.cell_pairs,
+            PAIR_COLUMNS | {"Holm p": probability("p_holm")},
+            study.where,
+            folded=True,
+        )
 
 
-def variance(study: Study) -> Blocks:
-    split = variance_split(study.done)
-    if split.empty:
-        yield "The trials' scores do not vary, so there is no variance to split."
-        return
-    note = (
-        "Shares of the sum of squares over trials. Seed is what differs between reruns of one "
-        "model on one fold. With one seed, that is part of model x fold."
-    )
-    draw = partial(score_figures.variance_bars, study.panels(split))
-    yield Figure("variance-split", "What the scores vary with", note, draw)
-    yield Table(
-        "variance",
-        "The variance split",
-        note,
-        split,
-        {"Metric": METRIC, "SD over trials": number("sd")}
-        | {name.capitalize(): share(source) for source, name in score_figures.SOURCE_NAMES.items()},
-        study.where,
-        folded=True,
-    )
+def _interval_columns(study: Study) -> dict[str, Cell]:
+    return {metric_name(one): interval(one) for one in resampled_metrics(study.results.task)}
+
+
+def _why_no_winner(study: Study) -> Blocks:
+    by_reason: dict[str, list[str]] = {}
+    for judgement in study.verdict.judgements:
+        dataset = judgement.dataset
+        if judgement.winner is not None or dataset.answers.empty:
+            continue
+        if dataset.fair_answers.empty:
+            reason = "its scores were picked on the test speakers"
+        elif dataset.fair_answers[f"validation_{dataset.task.main_metric}"].isna().all():
+            reason = "it has no validation speakers to choose on"
+        else:
+            reason = "every cell collapsed in half its trials or more"
+        name = study.where({"corpus": dataset.corpus, "kind": dataset.kind})
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in by_reason.items():
+        yield f"No best model is named for {listed(names)}: {reason}."

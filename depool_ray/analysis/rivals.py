@@ -1,0 +1,76 @@
+"""Rival explanations: what is known of an example without hearing or reading what was said."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from depool_ray.analysis.dataset import Dataset
+
+RECORDING = "recording"
+AMOUNT = "amount of speech"
+VISIT = "visit"
+JOINT = "all together"
+# A column is numeric when at least this share of its values are numbers. The rest are missing.
+MOSTLY_NUMBERS = 0.8
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One value per example. It is numeric, or else it names groups."""
+
+    name: str
+    numbers: np.ndarray | None
+    """NaN where the value is missing. None for a column of text."""
+    groups: np.ndarray
+    """Each distinct value as a number from 0. Missing values are a group too."""
+
+
+@dataclass(frozen=True)
+class Rival:
+    """One rival explanation. Only `recording` has more than one variable."""
+
+    name: str
+    variables: list[Variable]
+
+
+def rivals_of(dataset: Dataset) -> list[Rival]:
+    """Return the recording channel, the amount of speech, the visit and every attribute.
+
+    Those that do not vary are left out, and so are the attributes that `outcome_columns` names.
+    """
+    channel = [_variable(name, column) for name, column in dataset.recording.items()]
+    columns = {AMOUNT: np.log1p(dataset.examples["amount"]), VISIT: dataset.examples["visit"]}
+    attributes = pd.DataFrame(list(dataset.examples["attributes"]), dtype=object)
+    for name, column in attributes.items():
+        if not _is_outcome(name):
+            is_taken = name in (RECORDING, AMOUNT, JOINT) or (
+                name == VISIT and columns[VISIT].notna().any()
+            )
+            columns[f"{name} (column)" if is_taken else name] = column
+
+    rivals = [Rival(RECORDING, [variable for variable in channel if variable.groups.any()])]
+    for name, column in columns.items():
+        variable = _variable(name, column)
+        rivals.append(Rival(name, [variable] if variable.groups.any() else []))
+    return [rival for rival in rivals if rival.variables]
+
+
+def outcome_columns(dataset: Dataset) -> list[str]:
+    """Return the attributes whose title says that they measure the label itself."""
+    names: dict[str, None] = {}
+    for attributes in dataset.examples["attributes"]:
+        names |= dict.fromkeys(attributes)
+    return [name for name in names if _is_outcome(name)]
+
+
+def _is_outcome(name: str) -> bool:
+    return name == "score"
+
+
+def _variable(name: str, column: pd.Series) -> Variable:
+    groups = pd.factorize(column.to_numpy(), use_na_sentinel=False)[0]
+    numbers = np.array(pd.to_numeric(column.to_numpy(), errors="coerce"), float)
+    numbers[~np.isfinite(numbers)] = np.nan
+    is_numeric = np.isfinite(numbers).sum() >= max(MOSTLY_NUMBERS * column.count(), 1)
+    return Variable(name, numbers if is_numeric else None, groups)

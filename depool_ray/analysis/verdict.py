@@ -1,0 +1,141 @@
+"""The verdict on a run: its findings, its winners and the tables behind them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
+
+from depool_ray.analysis.answers import trial_answers
+from depool_ray.analysis.dataset import datasets_of
+from depool_ray.analysis.differences import difference_findings
+from depool_ray.analysis.evidence import Evidence
+from depool_ray.analysis.findings import (
+    CollapseFinding,
+    ConfoundFinding,
+    ExcludedFinding,
+    Finding,
+    FindingKind,
+    LeakFinding,
+    Outcome,
+    PowerFinding,
+)
+from depool_ray.analysis.judgement import Judgement
+from depool_ray.analysis.outcomes import leak_bars_win
+from depool_ray.analysis.permutations import permutation_tests
+from depool_ray.analysis.results import Results
+from depool_ray.analysis.winner import Winner
+from depool_ray.problems import Exclusion, ProblemKind
+from depool_ray.tasks import Task
+
+ORDER = list(FindingKind)
+# What a kind of model needs, and the column of `Results.examples` that counts it.
+INPUT_COLUMNS = {"audio": "clips", "text": "words", "features": "rows"}
+
+
+@dataclass
+class Verdict:
+    """What a run shows. Each part is worked out when it is first asked for."""
+
+    task: Task
+    judgements: list[Judgement]
+    exclusions: list[ExcludedFinding] = field(default_factory=list)
+    permutations: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Everything that the report concludes, worst news first."""
+        by_corpus: dict[str, list[Judgement]] = {}
+        for judgement in self.judgements:
+            by_corpus.setdefault(judgement.dataset.corpus, []).append(judgement)
+        findings: list[Finding] = list(self.exclusions)
+        for corpus, judgements in by_corpus.items():
+            findings += _corpus_findings(corpus, judgements)
+        return sorted(findings, key=lambda finding: ORDER.index(finding.kind))
+
+    @cached_property
+    def winners(self) -> list[Winner]:
+        """The winner of each corpus, for speech and for text, where one can be named."""
+        return [one.winner for one in self.judgements if one.winner is not None]
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """The tables of intervals and tests."""
+        return Evidence([one for one in self.judgements if len(one.dataset.answers)])
+
+
+def judge(results: Results, answers: pd.DataFrame | None = None) -> Verdict:
+    """Return the verdict on a run, finished or not. `answers` are its `trial_answers`."""
+    datasets = datasets_of(results, trial_answers(results) if answers is None else answers)
+    permutations = permutation_tests(results)
+    main = permutations[permutations["metric"] == results.task.main_metric]
+    judgements = []
+    for dataset in datasets:
+        own = main[(main["corpus"] == dataset.corpus) & (main["kind"] == dataset.kind)]
+        shuffle_p = dict(zip(own["condition"], own["p_tail"], strict=True))
+        judgements.append(Judgement(dataset, len(datasets), shuffle_p))
+    return Verdict(results.task, judgements, _exclusions(results), permutations)
+
+
+def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
+    """Join the findings of a corpus's speech and text."""
+    largest = max(judgements, key=lambda one: one.dataset.speakers)
+    findings: list[Finding] = [PowerFinding(corpus, largest.power)]
+    if largest.dataset.leaks:
+        leaks = tuple(kind for kind in ProblemKind if kind in largest.dataset.leaks)
+        speakers = largest.dataset.examples.loc[largest.dataset.is_leaked, "speaker"].nunique()
+        bars_win = leak_bars_win(largest.dataset)
+        findings.append(LeakFinding(corpus, leaks, speakers, largest.dataset.speakers, bars_win))
+
+    confounds: dict[tuple[str, ...], ConfoundFinding] = {}
+    outcomes: dict[str, list[Outcome]] = {}
+    for judgement in judgements:
+        for confound in judgement.confounds:
+            confounds.setdefault(confound.rivals, confound)
+        for outcome in judgement.outcomes:
+            outcomes.setdefault(outcome.condition, []).append(outcome)
+        if judgement.with_signal:
+            findings += difference_findings(judgement.main_pairs)
+    findings += confounds.values()
+    for both in outcomes.values():
+        findings.append(min(both, key=lambda one: (ORDER.index(one.kind), -one.speakers)))
+
+    collapsed = sum(int(one.dataset.answers["collapsed"].sum()) for one in judgements)
+    if collapsed:
+        trials = sum(len(one.dataset.answers) for one in judgements)
+        culprits = []
+        for judgement in judgements:
+            culprits += judgement.culprits
+        findings.append(CollapseFinding(corpus, collapsed, trials, tuple(culprits)))
+    return findings
+
+
+def _exclusions(results: Results) -> list[ExcludedFinding]:
+    findings = []
+    for flow in results.flow.to_dict("records"):
+        left_out = flow["in_table"] - flow["analysed"]
+        lacking = _lacking_inputs(results, flow["corpus"], flow["analysed"])
+        if left_out or lacking:
+            reasons = [reason for reason in Exclusion if flow[reason.value]]
+            reasons.sort(key=lambda reason: -flow[reason.value])
+            findings.append(
+                ExcludedFinding(flow["corpus"], left_out, flow["in_table"], tuple(reasons), lacking)
+            )
+    return findings
+
+
+def _lacking_inputs(results: Results, corpus: str, analysed: int) -> dict[str, int]:
+    """How many of the analysed speakers lack each input that the corpus's models use."""
+    used = set()
+    for name in results.trials.loc[results.trials["corpus"] == corpus, "backbone"].unique():
+        backbone = results.stored_plan.backbones[name]
+        if backbone.kind == "text":
+            used.add("text")
+        else:
+            used.add("features" if backbone.encoders[0].family == "table" else "audio")
+    examples = results.examples[results.examples["corpus"] == corpus]
+    lacking = {}
+    for needed, column in INPUT_COLUMNS.items():
+        without = analysed - examples.loc[examples[column] > 0, "speaker"].nunique()
+        if needed in used and without:
+            lacking[needed] = without
+    return lacking

@@ -1,0 +1,245 @@
+"""The words for each finding: a headline that says what was found, and what to do about it."""
+
+import math
+
+from depool_ray.analysis.findings import (
+    CollapseFinding,
+    ConfoundFinding,
+    DifferenceFinding,
+    ExcludedFinding,
+    FindingKind,
+    LeakFinding,
+    Obstacle,
+    Outcome,
+)
+from depool_ray.analysis.power import Power
+from depool_ray.analysis.rivals import AMOUNT, RECORDING
+from depool_ray.analysis.winner import Winner
+from depool_ray.problems import Exclusion, ProblemKind
+from depool_ray.report.wording import decimal, listed, metric_name, percent
+from depool_ray.screen import count
+from depool_ray.tasks import SEVERITY, Task
+
+Words = tuple[str, str]
+"""A headline of one sentence, and its detail."""
+
+LEAKS = {
+    ProblemKind.SHARED_AUDIO: "the same audio is under two ids",
+    ProblemKind.SHARED_TEXT: "the same transcript is under two ids",
+    ProblemKind.LOOK_ALIKE_IDS: "some ids look like two spellings of one",
+    ProblemKind.SAME_VOICE: "what sounds like the same voice is under two ids",
+    ProblemKind.SHARED_SPEAKERS: "the same people seem to be in both corpora",
+}
+REASONS = {
+    Exclusion.FILTERED: "removed by the option keep",
+    Exclusion.NO_LABEL: "no label",
+    Exclusion.NOT_CHOSEN: "not in the option speakers",
+    Exclusion.NOT_IN_SPLITS: "not in the splits",
+    Exclusion.NO_RECORDING: "no recording",
+    Exclusion.UNREADABLE: "damaged or silent audio",
+    Exclusion.TOO_SHORT: "speech too short for one clip",
+    Exclusion.NO_TEXT: "no transcript",
+    Exclusion.NO_FEATURES: "no row of features",
+}
+INPUTS = {"audio": "usable audio", "text": "a transcript", "features": "a row of features"}
+RIVAL_NAMES = {RECORDING: "the recording conditions", AMOUNT: "the amount of speech"}
+MEASURE_AGAIN = "Run the grid again to measure them: nothing is retrained."
+
+
+def rival_names(rivals: tuple[str, ...], most: int = 6) -> str:
+    """Join rivals' names for a sentence. An attribute goes by the title of its column."""
+    return listed([RIVAL_NAMES.get(name, name) for name in rivals], most)
+
+
+def leak_words(leak: LeakFinding) -> Words:
+    """Word a leak."""
+    headline = f"In {leak.corpus}, {listed(LEAKS[kind] for kind in leak.leaks)}"
+    if leak.speakers:
+        headline += f" ({leak.speakers:,} of {count(leak.analysed, 'speaker')})"
+    headline += ", so a model may score well just by recognising people."
+    effect = "They are set aside in the tests for a signal, but still count in the scores."
+    if leak.bars_win:
+        effect = "No model can be said to work until this is mended."
+    advice = "problems.csv lists them: give each person one id, and run the grid again."
+    if ProblemKind.SHARED_SPEAKERS in leak.leaks:
+        advice = "problems.csv has the details: keep each person in one corpus only."
+    return headline, f"{effect} {advice}"
+
+
+def confound_words(confound: ConfoundFinding, task: Task) -> Words:
+    """Word a confound."""
+    target = "the score" if task is SEVERITY else "the label"
+    names, metric = rival_names(confound.rivals), metric_name(task.main_metric)
+    if len(confound.rivals) > 1:
+        headline = f"In {confound.corpus}, {names} together predict {target}"
+    else:
+        verb = "predict" if confound.rivals == (RECORDING,) else "predicts"
+        headline = f"In {confound.corpus}, {names} alone {verb} {target}"
+    score, best = decimal(confound.score, 2), decimal(confound.best_model, 2)
+    if confound.separates:
+        headline += f" perfectly ({metric} {score}), which leaves a model nothing to add."
+    elif not confound.score > task.chance:
+        headline += ", though the test speakers are too few to show how well."
+    elif math.isnan(confound.best_model):
+        headline += f" ({metric} {score})."
+    elif score == best:
+        headline += f" as well as the highest-scoring model ({metric} {score})."
+    elif confound.score > confound.best_model:
+        headline += f" better than every model ({metric} {score} against {best} at most)."
+    else:
+        headline += f" ({metric} {score}, where the models reach {best} at most)."
+
+    if confound.rivals == (RECORDING,):
+        aspect = f", most clearly in {confound.variable}," if confound.variable else ""
+        return headline, (
+            f"The recordings differ with {target}{aspect} in a way that could explain a model's "
+            "result. Record everyone with the same equipment and rooms, or keep only speakers "
+            "who were."
+        )
+    detail = f"A model could be picking up {names} instead. "
+    if confound.rivals == (AMOUNT,):
+        return headline, detail + "It may be a symptom, but check that everyone had the same task."
+    detail += f"Choose or add speakers who are alike in that but differ in {target}."
+    if len(confound.rivals) == 1:
+        detail += f" If the column only restates {target}, delete it and run the grid again."
+    return headline, detail
+
+
+def excluded_words(excluded: ExcludedFinding) -> Words:
+    """Word the speakers who were left out."""
+    table = count(excluded.in_table, "speaker")
+    lacking = [f"{n:,} of {table} lack {INPUTS[name]}" for name, n in excluded.lacking.items()]
+    detail = "The results may not hold for people like them. problems.csv says who they are."
+    if excluded.left_out:
+        reasons = listed(REASONS[reason] for reason in excluded.reasons)
+        verb = "was" if excluded.left_out == 1 else "were"
+        headline = f"In {excluded.corpus}, {excluded.left_out:,} of {table} {verb} not analysed"
+        headline += f" ({reasons})."
+        if lacking:
+            detail = f"Another {listed(lacking)}, so only some models use them. {detail}"
+    else:
+        headline = f"In {excluded.corpus}, {listed(lacking)}, so only some models use them."
+    if Exclusion.TOO_SHORT in excluded.reasons:
+        detail += " Setting clips: {short: keep} uses short turns too."
+    return headline, detail
+
+
+def outcome_words(outcome: Outcome, where: str, winner: Winner | None, task: Task) -> Words:
+    """Word a win, a signal or nothing. `where` names the corpus and, if needed, the condition."""
+    if outcome.obstacle is Obstacle.UNFINISHED:
+        return f"In {where}, no trial has finished, so nothing can be said.", "Run the grid again."
+    figures = _figures(outcome, winner, task)
+    finds = "follows the score" if task is SEVERITY else "tells the groups apart"
+    if outcome.kind is FindingKind.WIN:
+        headline = f"In {where}, a model {finds}"
+        if outcome.rivals:
+            headline += f" beyond what {rival_names(outcome.rivals, 5)} can explain"
+        detail = figures
+        if outcome.input_kind == "speech" and RECORDING not in outcome.rivals:
+            detail += " No difference in recording conditions could be checked for."
+        return f"{headline}.", f"{detail} A cause that nobody measured could still explain it."
+    if outcome.kind is FindingKind.SIGNAL:
+        doubt, advice = _doubt(outcome)
+        headline = f"In {where}, a model {finds} better than chance, but {doubt}."
+        return headline, f"{figures} {advice}".strip()
+    if outcome.obstacle is Obstacle.LEAK:
+        return f"In {where}, the leak leaves too little to show that any model works.", figures
+    if outcome.obstacle is Obstacle.TEST_SELECTED:
+        return f"In {where}, the scores were picked on the test speakers and prove nothing.", (
+            f"{figures} Picking alone lifts a score above chance. Use protocol: validation, or "
+            "beat 19 or more permutations."
+        )
+    return f"In {where}, no model does clearly better than chance.", (
+        f"{figures} That allows for every model tried, and does not show that there is no signal."
+    )
+
+
+def difference_words(found: DifferenceFinding, where: str, task: Task) -> Words:
+    """Word a difference between heads, backbones or conditions."""
+    gap = f"{_with_interval(*found.gap[:3])} in {metric_name(task.main_metric)}"
+    headline = f"In {where}, the {found.axis} {found.better} beats {found.worse} by {gap}."
+    if found.pairs == 1:
+        return headline, ""
+    detail = f"The data separate {found.separated} of {found.pairs} pairs of {found.axis}s."
+    if found.separated < found.pairs:
+        detail += " The order of the others may be chance."
+    return headline, detail
+
+
+def collapse_words(collapse: CollapseFinding, task: Task) -> Words:
+    """Word the trials that collapsed."""
+    answer = "nearly the same estimate" if task is SEVERITY else "the same answer"
+    headline = (
+        f"In {collapse.corpus}, {collapse.collapsed:,} of {count(collapse.trials, 'trial')} "
+        f"({percent(collapse.collapsed / collapse.trials)}) collapsed, giving every test speaker "
+        f"{answer}."
+    )
+    if not collapse.culprits:
+        return headline, "The data do not show that any one model is more prone to it."
+    names = [f"the {one.axis} {one.name} ({percent(one.rate)})" for one in collapse.culprits]
+    return headline, f"It is more common with {listed(names, 4)} than luck explains."
+
+
+def power_words(power: Power, subject: str = "This corpus") -> Words:
+    """Word what a study can detect. `subject` names it."""
+    metric = metric_name(power.task.main_metric)
+    tested = count(power.tested, "tested speaker")
+    if power.detectable_score is None:
+        headline = f"{subject}, with {tested}, is too small to tell even a good model from chance."
+    else:
+        score = f"{metric} {decimal(power.detectable_score, 2)}"
+        gap = "cannot reliably tell two models apart"
+        if power.detectable_gap is not None:
+            gap = f"a gap of {decimal(power.detectable_gap, 2)} between two models"
+        joint = "and" if power.detectable_gap is not None else "but"
+        headline = (
+            f"{subject}, with {tested}, can detect a model of {score} or more, {joint} {gap}."
+        )
+    needs = [f"{gap:.2f} needs about {speakers:,}" for gap, speakers in power.speakers_for.items()]
+    detail = f"A gap of {' speakers, and one of '.join(needs)}, to be found four times in five."
+    if power.tested < power.speakers:
+        detail += f" Five folds would test all {power.speakers:,} speakers."
+    return headline, detail
+
+
+def _doubt(outcome: Outcome) -> tuple[str, str]:
+    """Why a signal is not a win, and what would help."""
+    match outcome.obstacle:
+        case Obstacle.LEAK:
+            return "the leak may be the reason", ""
+        case Obstacle.TEST_SELECTED:
+            doubt = "its scores were picked on the test speakers, and only beat shuffled labels"
+            return doubt, "Use protocol: validation to test it against the baselines."
+        case Obstacle.UNMEASURED:
+            return "this run has not measured the recording conditions, which could explain that", (
+                MEASURE_AGAIN
+            )
+        case Obstacle.LARGE_ERRORS:
+            return "its errors are no smaller than those of guessing the training mean", ""
+        case Obstacle.SEPARATED:
+            return f"that cannot be told from the effect of {rival_names(outcome.rivals)}", ""
+    if outcome.rivals:
+        return f"{rival_names(outcome.rivals, 4)} could explain that", ""
+    return "it does not clearly add to the baselines", "More speakers could settle it."
+
+
+def _figures(outcome: Outcome, winner: Winner | None, task: Task) -> str:
+    metric, speakers = metric_name(task.main_metric), count(outcome.speakers, "speaker")
+    scale = f"chance is {task.chance:g}"
+    if winner is None:
+        return f"The models' mean {metric} is {decimal(outcome.score, 2)} on {speakers}; {scale}."
+    cell = winner.cell
+    name = f"{cell.backbone} with the {cell.head} head"
+    if cell.condition != outcome.condition:
+        name += f" under {cell.condition}"
+    score = f"{metric} {_with_interval(*winner.estimate)} on {speakers}"
+    if winner.candidates == 1:
+        return f"{cell.backbone} with the {cell.head} head scores {score}; {scale}."
+    return (
+        f"The best of {winner.candidates:,} models is {name}: corrected for that choice, expect "
+        f"{score}; {scale}."
+    )
+
+
+def _with_interval(value: float, low: float, high: float) -> str:
+    return f"{decimal(value, 2)} (95% interval {decimal(low, 2)} to {decimal(high, 2)})"

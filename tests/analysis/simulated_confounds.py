@@ -1,0 +1,107 @@
+"""Ways in which a label can go with something that a model hears but should not rely on.
+
+Each function takes a random generator and a number of speakers. Those highest in `liability` get
+the positive label or the highest scores.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass
+class Population:
+    liability: np.ndarray
+    heard: list[np.ndarray] = field(default_factory=list)
+    """What the features carry."""
+    attributes: dict[str, np.ndarray] = field(default_factory=dict)
+    channel: np.ndarray | None = None
+    """What moves two of the recording's statistics, in their standard deviations."""
+
+
+def _people(random, size):
+    gender = random.choice(["female", "male"], size)
+    age = random.integers(18, 75, size).astype(float)
+    return {"gender": gender, "age": age}, np.where(gender == "female", 1.0, -1.0), (age - 46) / 16
+
+
+def _two_groups(random, size, share):
+    """A liability, and a mark on `share` of its upper half and on the rest of its lower half."""
+    liability = random.normal(size=size)
+    is_high = liability > np.median(liability)
+    return liability, np.where(is_high == (random.random(size) < share), 1.0, -1.0)
+
+
+def unrelated(random, size):
+    attributes, female, old = _people(random, size)
+    return Population(random.normal(size=size), [0.3 * female, 0.3 * old], attributes)
+
+
+def useless_attributes(random, size):
+    population = unrelated(random, size)
+    for number in range(15):
+        population.attributes[f"measure{number}"] = random.normal(size=size)
+        population.attributes[f"group{number}"] = random.choice([*"abcd"[: 2 + number % 3]], size)
+    return population
+
+
+def channel_fault(random, size, share=0.8):
+    liability, fault = _two_groups(random, size, share)
+    return Population(liability, [fault], _people(random, size)[0], channel=3 * fault)
+
+
+def mild_channel_fault(random, size):
+    return channel_fault(random, size, share=0.7)
+
+
+def total_channel_fault(random, size):
+    return channel_fault(random, size, share=1.0)
+
+
+def noise_measured_with_error(random, size):
+    """Each of the two statistics shares only half of its variance with the noise."""
+    noise = random.normal(size=size)
+    liability = noise + 0.7 * random.normal(size=size)
+    return Population(liability, [noise], _people(random, size)[0], channel=noise)
+
+
+def gender_and_age(random, size):
+    attributes, female, old = _people(random, size)
+    return Population(female + old + random.normal(size=size), [female, old], attributes)
+
+
+def moderate_age(random, size):
+    attributes, _, old = _people(random, size)
+    return Population(0.55 * old + random.normal(size=size), [0.5 * old], attributes)
+
+
+def exclusive_or(random, size):
+    attributes, female, old = _people(random, size)
+    crossed = female * np.sign(old)
+    return Population(crossed + 0.7 * random.normal(size=size), [crossed, female], attributes)
+
+
+def both_ends_of_age(random, size):
+    attributes, _, old = _people(random, size)
+    return Population(old**2 + 0.5 * random.normal(size=size), [old**2, old], attributes)
+
+
+def many_sites(random, size):
+    site = random.integers(12, size=size)
+    rate, sound = random.normal(size=12), random.normal(size=(3, 12))
+    attributes = _people(random, size)[0] | {"site": np.char.add("s", site.astype(str))}
+    liability = rate[site] + 0.6 * random.normal(size=size)
+    return Population(liability, [rate[site], *sound[:, site]], attributes)
+
+
+def many_weak_attributes(random, size):
+    measures = random.normal(size=(8, size))
+    total = measures.sum(axis=0) / np.sqrt(8)
+    attributes = {f"measure{number}": values for number, values in enumerate(measures)}
+    return Population(total + 0.7 * random.normal(size=size), [total], attributes)
+
+
+def age_partly_missing(random, size):
+    attributes, _, old = _people(random, size)
+    attributes["age"] = np.where(random.random(size) < 0.2, np.nan, attributes["age"])
+    return Population(old + 0.7 * random.normal(size=size), [old], attributes)

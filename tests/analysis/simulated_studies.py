@@ -1,0 +1,196 @@
+"""Whole studies on made-up speakers, with a cheap model retrained through the real rotations."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from depool_ray.analysis.dataset import Dataset
+from depool_ray.analysis.judgement import Judgement
+from depool_ray.analysis.verdict import Verdict
+from depool_ray.tasks import BINARY, SEVERITY, Task
+from depool_ray.training.splits import rotations
+from tests.analysis.simulated_confounds import unrelated
+
+FEATURES = 8
+STATISTICS = 25
+EPOCHS = 4
+# How strongly the features carry what a confound makes audible.
+LOUDNESS = 2.0
+# Of a feature's noise, these shares of variance are the speaker's, backbone's and head's.
+SHARED_NOISE = (0.5, 0.3, 0.2)
+LAYER_LIKENESS = 0.9
+
+
+@dataclass(frozen=True)
+class Design:
+    speakers: int = 80
+    prevalence: float = 0.5
+    task: Task = BINARY
+    corpora: int = 1
+    backbones: int = 2
+    heads: int = 3
+    layers: int = 1
+    seeds: int = 2
+    folds: int = 5
+    visits: bool = False
+    transfer: bool = False
+    candidates: int = 1
+    """How many trainings the validation speakers choose among, each with its epochs."""
+    last_epoch: bool = False
+    distance: float = 0.0
+    """Between the classes' centres, in the first backbone's features."""
+    other_distance: float | None = None
+    """The same for the other backbones, if it differs."""
+    population: Callable = unrelated
+    collapse: float = 0.0
+    """How often a seed's first weights push a model to one answer in every fold."""
+
+
+def simulated_verdict(design, random):
+    datasets = []
+    for number in range(design.corpora):
+        corpus = _Corpus(design, random)
+        datasets.append(_dataset(f"corpus{number}", corpus, corpus, random))
+    if design.transfer:
+        datasets.append(_dataset("transfer", corpus, _Corpus(design, random), random))
+    return Verdict(design.task, [Judgement(dataset, len(datasets)) for dataset in datasets])
+
+
+@cache
+def _layout(speakers, prevalence, task, folds, visits):
+    """People, targets and roles. Speakers are drawn afresh, so one layout serves every study."""
+    random = np.random.default_rng(0)
+    people = np.repeat(np.arange(speakers), random.integers(1, 4, speakers) if visits else 1)
+    targets = (people < prevalence * speakers).astype(int)
+    if task is SEVERITY:
+        targets = np.sort(random.gamma(2, 4, speakers).round().clip(0, 24))[::-1][people]
+    elif visits:
+        targets = targets ^ (random.random(len(people)) < 0.15)
+    ids = np.array([f"e{number:03}" for number in range(len(people))])
+    names = np.array([f"p{person:03}" for person in people])
+    target_of, speaker_of = dict(zip(ids, targets, strict=True)), dict(zip(ids, names, strict=True))
+    roles = []
+    for fold in rotations(target_of, folds, 0, speaker_of, task):
+        roles.append([fold[name] for name in names])
+    return ids, names, people, targets, np.array(roles)
+
+
+class _Corpus:
+    """Examples, their recording statistics, and features `[layers, backbones, heads, n, d]`."""
+
+    def __init__(self, design, random):
+        self.design = design
+        layout = design.speakers, design.prevalence, design.task, design.folds, design.visits
+        self.ids, self.names, people, self.targets, self.roles = _layout(*layout)
+        population = design.population(random, design.speakers)
+        person = np.argsort(-population.liability)[people]
+        size = len(person)
+
+        attributes = pd.DataFrame(population.attributes).iloc[person].to_dict("records")
+        self.examples = pd.DataFrame(
+            {"speaker": self.names, "visit": None, "target": self.targets}
+            | {"amount": random.uniform(20, 200, size), "attributes": attributes},
+            index=self.ids,
+        )
+        factors = random.normal(size=(design.speakers, 4)) @ random.normal(size=(4, STATISTICS))
+        statistics = (factors / 2 + random.normal(size=factors.shape)) / np.sqrt(2)
+        if population.channel is not None:
+            statistics[:, :2] += population.channel[:, None]
+        statistics = statistics[person] + 0.2 * random.normal(size=(size, STATISTICS))
+        self.recording = pd.DataFrame(statistics, self.ids).add_prefix("statistic")
+
+        noise = 0
+        shapes = [(1, 1), (design.backbones, 1), (design.backbones, design.heads)]
+        for share, shape in zip(SHARED_NOISE, shapes, strict=True):
+            drawn = random.normal(size=(design.layers, *shape, design.speakers, FEATURES))
+            for layer in range(1, design.layers):
+                drawn[layer] *= np.sqrt(1 - LAYER_LIKENESS**2)
+                drawn[layer] += LAYER_LIKENESS * drawn[layer - 1]
+            noise = noise + np.sqrt(share) * drawn[..., person, :]
+        if design.visits:
+            noise = 0.9 * noise + 0.44 * random.normal(size=(size, FEATURES))
+        for column, heard in enumerate(population.heard, start=1):
+            noise[..., column] += LOUDNESS * heard[person]
+        distances = np.full(design.backbones, design.distance)
+        if design.other_distance is not None:
+            distances[1:] = design.other_distance
+        scale = 2 * self.targets.std() if design.task is SEVERITY else 1
+        noise[..., 0] += distances[:, None, None] * (self.targets - self.targets.mean()) / scale
+        self.features = noise
+
+
+def _dataset(name, source, target, random):
+    """Train on `source`, and test on its own folds or on all of another corpus."""
+    design = source.design
+    roles = source.roles if target is source else np.full(target.roles.shape, "test")
+    if design.last_epoch:
+        roles = np.where(roles == "validation", "train", roles)
+    shape = (design.layers, design.backbones, design.heads, design.seeds)
+    pushes = random.choice([-20, 20], shape) * (random.random(shape) < design.collapse)
+    rows = []
+    for fold in range(design.folds):
+        test = roles[fold] == "test"
+        arrays = {"examples": target.ids[test], "speakers": target.names[test]}
+        arrays["targets"] = target.targets[test]
+        held, tested = _trained(source, fold, target.features[..., test, :], pushes, random)
+        held_targets = source.targets[source.roles[fold] == "validation"]
+        metric = design.task.main_metric
+        for index in np.ndindex(shape):
+            scores = design.task.score(arrays["targets"], tested[index])
+            validation = np.nan
+            if not design.last_epoch:
+                validation = design.task.score(held_targets, held[index])[metric]
+            layer, backbone, head, seed = index
+            rows.append(
+                {"condition": f"layer-{layer}", "backbone": f"b{backbone}", "head": f"h{head}"}
+                | {"seed": seed, "fold": fold, **scores, f"validation_{metric}": validation}
+                | {"collapsed": design.task.is_collapsed(scores), "predictions": tested[index]}
+                | arrays
+            )
+    selection = "last-epoch" if design.last_epoch else "validation-selected"
+    answers = pd.DataFrame(rows).assign(corpus=name, kind="speech", status="done")
+    return Dataset(
+        name,
+        "speech",
+        design.task,
+        target.examples,
+        roles,
+        answers.assign(selection=selection),
+        conditions=[f"layer-{layer}" for layer in range(design.layers)],
+        models=int(np.prod(shape[:3])),
+        recording=target.recording,
+        trained_on=None if target is source else source.examples,
+    )
+
+
+def _trained(corpus, fold, test_features, pushes, random):
+    """Ridge regression. Each seed and epoch jitters its weights, and validation picks among them.
+
+    Returns the validation and test predictions, each `[layers, backbones, heads, seeds, examples]`.
+    """
+    design, roles = corpus.design, corpus.roles[fold]
+    held = roles == "validation"
+    train = (roles == "train") | (held & design.last_epoch)
+    mean = corpus.features[..., train, :].mean(axis=-2, keepdims=True)
+    inputs, targets = corpus.features[..., train, :] - mean, corpus.targets[train]
+    gram = inputs.mT @ inputs + 0.5 * len(targets) * np.eye(FEATURES)
+    weights = np.linalg.solve(gram, inputs.mT @ (targets - targets.mean())[:, None]).mT
+    options = 1 if design.last_epoch else EPOCHS * design.candidates
+    jitter = random.normal(size=(*pushes.shape, options, FEATURES))
+    weights = 1.3 * weights[..., None, :] + 0.04 * targets.std() * jitter
+    on_held = weights @ (corpus.features[..., held, :] - mean).mT[..., None, :, :]
+    errors = ((on_held - (corpus.targets[held] - targets.mean())) ** 2).sum(axis=-1)
+    best = errors.argmin(axis=-1)[..., None, None]
+    weights = np.take_along_axis(weights, best, axis=-2)[..., 0, :]
+    predictions = []
+    for features in (corpus.features[..., held, :], test_features):
+        output = weights @ (features - mean).mT
+        if design.task is SEVERITY:
+            predictions.append(output + targets.mean())
+        else:
+            predictions.append(expit(4 * output + pushes[..., None]))
+    return predictions

@@ -129,6 +129,10 @@ def fake_run(
     The head `linear` and the backbones `egemaps` and `praat` (a table) are what they say.
     """
     corpora = dict(corpora or {"clinic": fake_corpus("clinic")})
+    if "praat" in backbones:
+        for corpus in corpora.values():
+            for example in corpus["speakers"]:
+                example.setdefault("rows", 1)
     for train, test in transfer:
         corpora[f"{train}->{test}"] = _transfer_corpus(train, test, corpora)
     if not isinstance(conditions, dict):
@@ -137,7 +141,9 @@ def fake_run(
         **{"name": "fake", "task": task, "protocol": protocol, "seeds": seeds, "trials": []},
         "folds": max(len(corpus["roles"]) for corpus in corpora.values()),
         "permutations": permutations,
-        "corpora": {name: {"audio_key": name} | corpus for name, corpus in corpora.items()},
+        "corpora": {
+            name: {"audio_key": _audio_key(corpus)} | corpus for name, corpus in corpora.items()
+        },
         "backbones": {name: _backbone(name) for name in backbones},
         "heads": {name: _head(name) for name in heads},
         "recipes": {},
@@ -197,9 +203,14 @@ def _rotations(labels, folds):
 def _transfer_corpus(train, test, corpora):
     roles = {example["speaker"]: "test" for example in corpora[test]["speakers"]}
     return corpora[test] | {
-        **{"source": f"{train}->{test}", "splits": "transfer", "problems": [], "audio_key": test},
+        **{"source": f"{train}->{test}", "splits": "transfer", "problems": []},
         **{"trained_on": train, "tested_on": test, "roles": [roles] * len(corpora[train]["roles"])},
     }
+
+
+def _audio_key(corpus):
+    seconds = [example["seconds"] for example in corpus["speakers"]]
+    return key_of(corpus.get("tested_on", corpus["source"]), corpus["theme"], seconds)
 
 
 def _layer_of(condition):

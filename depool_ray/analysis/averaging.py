@@ -1,39 +1,60 @@
 """Whether averaging stored predictions steadies them. Every member counts: none is chosen."""
 
+from typing import Any
+
 import pandas as pd
 
-from depool_ray.analysis.answers import averaged, scored, usable_speakers
+from depool_ray.analysis.answers import averaged, scored
 from depool_ray.analysis.bootstrap import Bootstrap
-from depool_ray.analysis.summaries import SETTING
-from depool_ray.store.runs import Record
+from depool_ray.analysis.results import Results
+from depool_ray.analysis.summaries import SETTING, corpus_size, lead_metrics
+from depool_ray.tasks import Task
 
 SINGLE = "nothing"
 AVERAGES = {"seeds": ["seed"], "backbones": ["backbone"], "both": ["seed", "backbone"]}
+TRIAL_AXES = ("backbone", "head", "seed", "fold")
 
 
-def averaging_effects(plan: Record, answers: pd.DataFrame) -> pd.DataFrame:
+def averaging_effects(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
+    """Return, per setting, a row for single trials and one for each way of averaging them."""
     rows = []
-    for (corpus, condition, kind), trials in answers.groupby(SETTING, sort=False):
-        variants = {}
-        for name, axes in AVERAGES.items():
-            if all(trials[axis].nunique() > 1 for axis in axes):
-                keys = [key for key in ("backbone", "head", "seed", "fold") if key not in axes]
-                variants[name] = scored(averaged(trials, keys)).assign(**dict.fromkeys(axes, 0))
-        if not variants:
-            continue
-        together = pd.concat({SINGLE: trials, **variants}, names=["over"]).reset_index("over")
-        bootstrap = Bootstrap(together, len(usable_speakers(plan["corpora"][corpus], kind)))
-        singles = bootstrap.rows[: len(trials)]
-        for name, part in bootstrap.rows.groupby("over", sort=False):
-            row = {"corpus": corpus, "condition": condition, "kind": kind, "over": name}
-            row |= {"predictors": len(part), "collapse_rate": part["collapsed"].mean()}
-            row |= {"auc": part["auc"].mean(), "f1": part["f1"].mean()}
-            row["f1_sd_within_fold"] = part.groupby("fold")["f1"].std().mean()
-            if name != SINGLE:
-                shared = [
-                    a for a in ("backbone", "head", "seed", "fold") if a not in AVERAGES[name]
-                ]
-                gain = bootstrap.difference("f1", part, singles, shared)
-                row |= {"f1_gain": gain[0], "f1_gain_low": gain.low, "f1_gain_high": gain.high}
-            rows.append(row)
+    for setting, trials in answers.groupby(SETTING, sort=False):
+        names = dict(zip(SETTING, setting, strict=True))
+        size = corpus_size(results, names["corpus"], names["kind"])
+        rows += [names | row for row in _effects(trials, size, results.task)]
     return pd.DataFrame(rows)
+
+
+def _effects(trials: pd.DataFrame, size: int, task: Task) -> list[dict[str, Any]]:
+    variants = [trials.assign(over=SINGLE)]
+    for name, axes in AVERAGES.items():
+        if all(trials[axis].nunique() > 1 for axis in axes):
+            means = scored(averaged(trials, _other_axes(axes)), task)
+            variants.append(means.assign(over=name, **dict.fromkeys(axes, 0)))
+    if len(variants) == 1:
+        return []
+
+    main, second = lead_metrics(task)
+    bootstrap = Bootstrap(pd.concat(variants), size, task=task)
+    singles = bootstrap.rows[: len(trials)]
+    rows = []
+    for name, part in bootstrap.rows.groupby("over", sort=False):
+        row = {
+            "over": name,
+            "predictors": len(part),
+            "collapse_rate": part["collapsed"].mean(),
+            main: part[main].mean(),
+            second: part[second].mean(),
+            f"{second}_sd_within_fold": part.groupby("fold")[second].std().mean(),
+        }
+        if name != SINGLE:
+            gain = bootstrap.difference(second, part, singles, _other_axes(AVERAGES[name]))
+            row[f"{second}_gain"] = gain.difference
+            row[f"{second}_gain_low"] = gain.low
+            row[f"{second}_gain_high"] = gain.high
+        rows.append(row)
+    return rows
+
+
+def _other_axes(axes: list[str]) -> list[str]:
+    return [axis for axis in TRIAL_AXES if axis not in axes]

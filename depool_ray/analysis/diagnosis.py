@@ -8,32 +8,37 @@ import pandas as pd
 
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import SETTING, with_source
-from depool_ray.training.metrics import is_collapsed
+from depool_ray.tasks import BINARY, Task
 
 GOOD_RANKING = 0.7
-CURVES = ("loss", "test_auc", "gradient_norm", "embedding_variance")
 
 
 def collapse_causes(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
-    """Of the collapsed trials: how many still ranked speakers well, and which way they fell."""
+    """Count, per setting, what its collapsed trials did.
+
+    For yes/no labels that includes which way they fell, and how many still ranked speakers well.
+    """
+    task = results.task
     collapsed = answers[answers["collapsed"]]
-    shares = [results.records[key]["history"]["test_positive_share"] for key in collapsed["key"]]
-    marks = collapsed.assign(
-        all_positive=collapsed["positive_share"] == 1,
-        all_negative=collapsed["positive_share"] == 0,
-        threshold_failures=collapsed["auc"] >= GOOD_RANKING,
-        no_signal=collapsed["auc"] < GOOD_RANKING,
-        good_by_chance=[chance_of_good_ranking(labels) for labels in collapsed["labels"]],
-        in_every_epoch=[all(map(is_collapsed, epochs)) for epochs in shares],
-    )
-    groups = marks.groupby(SETTING, sort=False)
-    counts = ["collapsed", "all_positive", "all_negative", "threshold_failures", "no_signal"]
-    table = groups[[*counts, "good_by_chance", "in_every_epoch"]].sum()
-    return table.assign(auc=groups["auc"].mean(), epoch=groups["epoch"].median()).reset_index()
+    counts = {}
+    if task is BINARY:
+        counts = {
+            "all_positive": collapsed["positive_share"] == 1,
+            "all_negative": collapsed["positive_share"] == 0,
+            "threshold_failures": collapsed["auc"] >= GOOD_RANKING,
+            "no_signal": collapsed["auc"] < GOOD_RANKING,
+            "good_by_chance": collapsed["targets"].map(chance_of_good_ranking),
+        }
+    counts["in_every_epoch"] = collapsed["key"].map(lambda key: _always_collapsed(results, key))
+    groups = collapsed.assign(**counts).groupby(SETTING, sort=False)
+    table = groups[["collapsed", *counts]].sum()
+    table[task.main_metric] = groups[task.main_metric].mean()
+    table["epoch"] = groups["epoch"].median()
+    return table.reset_index()
 
 
 def chance_of_good_ranking(labels: np.ndarray) -> float:
-    """P(AUC >= GOOD_RANKING) for random answers, from the normal form of Mann and Whitney's U."""
+    """Return P(AUC >= GOOD_RANKING) for random answers, from the normal form of the U test."""
     pairs = int(labels.sum()) * int((1 - labels).sum())
     if not pairs:
         return 0.0
@@ -41,51 +46,92 @@ def chance_of_good_ranking(labels: np.ndarray) -> float:
     return 1 - wins.cdf(math.ceil(GOOD_RANKING * pairs - 1e-9) - 0.5)
 
 
+def networks_trained_here(results: Results, done: pd.DataFrame) -> pd.DataFrame:
+    """Return the trials that trained over epochs: neither the linear head's nor a transfer's."""
+    plan = results.stored_plan
+    heads = [name for name, head in plan.heads.items() if not head.is_linear]
+    corpora = [name for name, corpus in plan.corpora.items() if not corpus.trained_on]
+    return done[done["head"].isin(heads) & done["corpus"].isin(corpora)]
+
+
+def curve_names(task: Task) -> tuple[str, ...]:
+    """Return the entries of a trial's history that are drawn."""
+    return "loss", f"test_{task.main_metric}", "gradient_norm", "embedding_variance"
+
+
 def training_curves(results: Results, done: pd.DataFrame) -> pd.DataFrame:
-    """Quartiles per epoch, for collapsed trials and the rest. A corpus's themes are together."""
+    """Return quartiles per epoch, for collapsed trials and the rest. Themes are taken together."""
     keys = ["source", "condition", "kind", "collapsed"]
+    trained = with_source(networks_trained_here(results, done), results)
     frames = []
-    for names, trials in with_source(done, results).groupby(keys, sort=False):
-        histories = [results.records[key]["history"] for key in trials["key"]]
-        for curve in CURVES:
-            values = pd.DataFrame([history[curve] for history in histories], dtype=float)
+    for names, trials in trained.groupby(keys, sort=False):
+        histories = [results.trial_results[key].history for key in trials["key"]]
+        for curve in curve_names(results.task):
+            # [trials, epochs]
+            values = pd.DataFrame([history.get(curve, []) for history in histories], dtype=float)
+            if values.empty:
+                continue
             quartiles = values.where(np.isfinite(values)).quantile([0.25, 0.5, 0.75]).to_numpy()
             columns = dict(zip(keys, names, strict=True))
             columns |= {"trials": len(trials), "curve": curve, "epoch": values.columns + 1}
             columns |= dict(zip(("low", "median", "high"), quartiles, strict=True))
             frames.append(pd.DataFrame(columns))
-    return pd.concat(frames, ignore_index=True)
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
-def optimism(done: pd.DataFrame) -> pd.DataFrame:
-    """What picking the epoch on the test speakers would have added to F1."""
-    groups = done.dropna(subset="optimism_gap").groupby([*SETTING, "head"], sort=False)
-    table = groups.agg(
-        f1=("f1", "mean"), gap=("optimism_gap", "mean"), largest_gap=("optimism_gap", "max")
-    )
-    return table.assign(best_epoch_f1=table["f1"] + table["gap"]).reset_index()
+def optimism(results: Results, done: pd.DataFrame) -> pd.DataFrame:
+    """Return what picking the epoch on the test speakers would have gained, in F1 or RMSE."""
+    metric = results.task.default_selection
+    trials = networks_trained_here(results, done).dropna(subset="optimism_gap")
+    groups = trials.groupby([*SETTING, "head"], sort=False)
+    table = groups[[metric]].mean()
+    table["gap"] = groups["optimism_gap"].mean()
+    table["largest_gap"] = groups["optimism_gap"].max()
+    direction = -1 if metric in results.task.lower_is_better else 1
+    table[f"best_epoch_{metric}"] = table[metric] + direction * table["gap"]
+    return table.reset_index()
 
 
 def layer_use(results: Results, done: pd.DataFrame) -> pd.DataFrame:
-    """Each layer's mean weight and scale. Their product is what the layer adds to the mix."""
+    """Return each layer's mean weight and scale. Their product is what it adds to the mix."""
     keys = [*SETTING, "backbone"]
+    trained = networks_trained_here(results, done[done["kind"] == "speech"])
     frames = []
-    for names, trials in done[done["kind"] == "speech"].groupby(keys, sort=False):
-        weights, scales = (
-            np.array([results.records[key][name] for key in trials["key"]], float)
-            for name in ("layer_weights", "layer_scales")
-        )
-        columns = {"layer": range(weights.shape[1]), "weight": weights.mean(0)}
-        columns |= {"weight_sd": weights.std(0), "scale": scales.mean(0)}
+    for names, trials in trained.groupby(keys, sort=False):
+        stored = [results.trial_results[key] for key in trials["key"]]
+        # [trials, layers]
+        weights = np.array([result.layer_weights for result in stored], float)
+        scales = np.array([result.layer_scales for result in stored], float)
+        columns = {
+            "layer": range(weights.shape[1]),
+            "weight": weights.mean(0),
+            "weight_sd": weights.std(0),
+            "scale": scales.mean(0),
+        }
         frames.append(pd.DataFrame(dict(zip(keys, names, strict=True)) | columns))
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def parameter_counts(done: pd.DataFrame) -> pd.DataFrame:
-    """A range, since the backbone's width decides the size of the layers around the head."""
-    sizes = {
-        f"{name}_{end}": (name, end)
-        for name in ("head_parameters", "parameters")
-        for end in ("min", "max")
-    }
-    return done.groupby(["kind", "head"], sort=False).agg(**sizes).reset_index()
+    """Return each head's size as a range, since it depends on the backbone's width."""
+    sizes = done.groupby(["kind", "head"], sort=False).agg(
+        head_parameters_min=("head_parameters", "min"),
+        head_parameters_max=("head_parameters", "max"),
+        parameters_min=("parameters", "min"),
+        parameters_max=("parameters", "max"),
+    )
+    return sizes.reset_index()
+
+
+def search_picks(done: pd.DataFrame) -> pd.DataFrame:
+    """Count how often the validation speakers picked each candidate of a search."""
+    searched = done.dropna(subset="chosen")
+    keys = [*SETTING, "head"]
+    table = searched.groupby([*keys, "chosen"], sort=False).size().rename("picked").reset_index()
+    return table.assign(trials=table.groupby(keys)["picked"].transform("sum"))
+
+
+def _always_collapsed(results: Results, key: str) -> bool:
+    name = results.task.collapse_score
+    curve = results.trial_results[key].history.get(f"test_{name}", [])
+    return bool(curve) and all(results.task.is_collapsed({name: value}) for value in curve)

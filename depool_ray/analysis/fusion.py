@@ -1,81 +1,102 @@
-"""Late fusion: the mean of a speech model's probability and a text model's."""
+"""Late fusion: the mean of a speech model's prediction and a text model's."""
 
-from collections.abc import Iterator
 from itertools import product
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.answers import averaged, restricted, usable_speakers
-from depool_ray.analysis.attributes import SMALLEST_GROUP
+from depool_ray.analysis.answers import averaged, restricted
 from depool_ray.analysis.bootstrap import Bootstrap
-from depool_ray.analysis.evidence import Row, adjusted, intervals
-from depool_ray.store.runs import Record
+from depool_ray.analysis.budget import adjusted
+from depool_ray.analysis.evidence import intervals
+from depool_ray.analysis.privacy import SMALLEST_GROUP
+from depool_ray.analysis.results import Results
+from depool_ray.analysis.summaries import lead_metrics
+from depool_ray.plan.stored import StoredCorpus, StoredExample
+from depool_ray.tasks import Task
 
 ROTATION = ["seed", "fold"]
 
 
-def late_fusion(plan: Record, answers: pd.DataFrame) -> pd.DataFrame:
-    """Per pair of corpora: speech alone, text alone and fused, all on the speakers they share."""
+def late_fusion(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
+    """Score speech alone, text alone and their fusion, on the examples that have both."""
+    corpora = results.stored_plan.corpora
     rows = []
     for condition, trials in answers.groupby("condition", sort=False):
-        sides = (
-            list(trials[trials["kind"] == kind].groupby("corpus", sort=False))
-            for kind in ("speech", "text")
-        )
-        for (spoken, speech), (written, text) in product(*sides):
-            if shared := shared_speakers(plan["corpora"][spoken], plan["corpora"][written]):
+        speech_trials = trials[trials["kind"] == "speech"].groupby("corpus", sort=False)
+        text_trials = trials[trials["kind"] == "text"].groupby("corpus", sort=False)
+        for (spoken, speech), (written, text) in product(speech_trials, text_trials):
+            shared = shared_examples(corpora[spoken], corpora[written])
+            if shared:
                 names = {"speech_corpus": spoken, "text_corpus": written, "condition": condition}
-                rows += [names | row for row in _fuse(speech, text, shared)]
+                rows += [names | row for row in _fuse(speech, text, shared, results.task)]
     return pd.DataFrame(rows)
 
 
-def shared_speakers(spoken: Record, written: Record) -> set[str]:
-    """Empty unless the ids in both are the same people, with the same roles in every fold."""
-    first = {one["id"]: one for one in usable_speakers(spoken, "speech")}
-    second = {one["id"]: one for one in usable_speakers(written, "text")}
-    shared = first.keys() & second.keys()
-    folds = zip(spoken["roles"], written["roles"], strict=False)
-    same_roles = all(a.get(one) == b.get(one) for a, b in folds for one in shared)
+def shared_examples(spoken: StoredCorpus, written: StoredCorpus) -> list[StoredExample]:
+    """Return the examples with speech in one corpus and text in the other.
+
+    There are none unless the ids in both are the same people, with the same roles in every fold.
+    """
+    texts = {example.id: example for example in written.examples if example.has("text")}
+    shared = [one for one in spoken.examples if one.has("speech") and one.id in texts]
     # Two sites may number their speakers alike. Two formats may spell one gender differently.
-    traits = ("age", "gender", "sex") if spoken["format"] == written["format"] else ("age",)
-    same_people = all(_agree(first[one], second[one], traits) for one in shared)
-    return shared if same_roles and same_people else set()
+    traits = ("age", "gender", "sex") if spoken.format == written.format else ("age",)
+    for example in shared:
+        if not _agree(example, texts[example.id], traits):
+            return []
+        for first, second in zip(spoken.roles, written.roles, strict=False):
+            if first.get(example.speaker) != second.get(example.speaker):
+                return []
+    return shared
 
 
-def _agree(one: Record, other: Record, traits: tuple[str, ...]) -> bool:
-    mine, theirs = one["attributes"], other["attributes"]
-    return one["label"] == other["label"] and all(
-        str(mine[name]).casefold() == str(theirs[name]).casefold()
-        for name in traits
-        if name in mine and name in theirs
-    )
+def representative(trials: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """Return, per seed and fold, the trial that is best on that rotation's validation speakers.
 
-
-def representative(trials: pd.DataFrame) -> pd.DataFrame:
-    """Per seed and fold, the model that is best on that rotation's own validation speakers.
-    Without validation speakers nothing can be chosen, so all models are averaged."""
-    if trials["validation_f1"].isna().all():
+    Without validation speakers nothing can be chosen, so all trials are averaged.
+    """
+    metrics = lead_metrics(task)
+    columns = [f"validation_{metric}" for metric in metrics]
+    if trials[columns].isna().all(axis=None):
         return averaged(trials, ROTATION)
-    ranked = trials.sort_values(["validation_auc", "validation_f1"], ascending=False, kind="stable")
-    return ranked.drop_duplicates(ROTATION)
+    ascending = [metric in task.lower_is_better for metric in metrics]
+    return trials.sort_values(columns, ascending=ascending, kind="stable").drop_duplicates(ROTATION)
 
 
-def _fuse(speech: pd.DataFrame, text: pd.DataFrame, shared: set[str]) -> Iterator[Row]:
-    alone = pd.concat(
-        restricted(representative(trials), shared).assign(source=name)
-        for name, trials in {"speech": speech, "text": text}.items()
-    )
+def _agree(one: StoredExample, other: StoredExample, traits: tuple[str, ...]) -> bool:
+    for trait in one.attributes.keys() & other.attributes.keys() & set(traits):
+        if str(one.attributes[trait]).casefold() != str(other.attributes[trait]).casefold():
+            return False
+    if one.score is not None and other.score is not None and one.score != other.score:
+        return False
+    return one.label == other.label
+
+
+def _fuse(
+    speech: pd.DataFrame, text: pd.DataFrame, shared: list[StoredExample], task: Task
+) -> list[dict[str, Any]]:
+    ids = {example.id for example in shared}
+    sides = []
+    for name, trials in (("speech", speech), ("text", text)):
+        sides.append(restricted(representative(trials, task), ids).assign(input=name))
+    alone = pd.concat(sides)
     alone = alone[alone.duplicated(ROTATION, keep=False)]
-    if len({speaker for tested in alone["speakers"] for speaker in tested}) < SMALLEST_GROUP:
-        return
-    both = averaged(alone, ROTATION).assign(source="fused")
-    bootstrap = Bootstrap(pd.concat([alone, both]), len(shared))
-    parts = dict(iter(bootstrap.rows.groupby("source", sort=False)))
-    gains = adjusted(
-        [
-            bootstrap.difference("auc", parts["fused"], parts[name], ROTATION)._asdict()
-            for name in ("speech", "text")
-        ]
-    )
-    for (name, rows), gain in zip(parts.items(), [*gains, {}], strict=True):
-        yield {"input": name, "speakers": bootstrap.tested, **intervals(bootstrap, rows), **gain}
+    if alone.empty or len(set(np.concatenate(alone["speakers"].to_numpy()))) < SMALLEST_GROUP:
+        return []
+
+    fused = averaged(alone, ROTATION).assign(input="fused")
+    size = len({example.speaker for example in shared})
+    bootstrap = Bootstrap(pd.concat([alone, fused]), size, task=task)
+    parts = dict(iter(bootstrap.rows.groupby("input", sort=False)))
+    gains = []
+    for name in ("speech", "text"):
+        gain = bootstrap.difference(task.main_metric, parts["fused"], parts[name], ROTATION)
+        gains.append(gain._asdict())
+    rows = []
+    for (name, part), tested in zip(parts.items(), [*adjusted(gains), {}], strict=True):
+        rows.append(
+            {"input": name, "speakers": bootstrap.tested} | intervals(bootstrap, part) | tested
+        )
+    return rows

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.summaries import PAPER_METRICS
+PAPER_METRICS = ["accuracy", "f1", "auc", "sensitivity", "specificity", "utility"]
 
 # DEPOOL, section III-A: speakers in all, and in its one test set.
 DEPOOL_SPEAKERS = {"e-daic": (122, 23), "modma": (52, 10)}
@@ -107,6 +107,6 @@ SENN = pd.DataFrame(
 
 
 def beside(ours: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
-    """The rows of `ours` that the paper has too, with its figures behind `published_`."""
+    """Return the rows of `ours` that the paper has too, with its figures as `published_...`."""
     keys = [key for key in ("format", "backbone", "head") if key in published]
     return ours.join(published.set_index(keys).add_prefix("published_"), on=keys, how="inner")

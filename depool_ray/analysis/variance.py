@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.summaries import MODEL, SETTING
+from depool_ray.analysis.summaries import MODEL, SETTING, lead_metrics
+from depool_ray.tasks import Task
 
 TERMS = {
     "backbone": ["backbone"],
@@ -14,33 +15,43 @@ TERMS = {
 SOURCES = [*TERMS, "model_by_fold", "seed"]
 
 
-def variance_split(done: pd.DataFrame) -> pd.DataFrame:
-    rows = [
-        dict(zip(SETTING, setting, strict=True)) | {"metric": metric} | _shares(known, metric)
-        for setting, trials in done.groupby(SETTING, sort=False)
-        for metric in ("f1", "auc")
-        if np.ptp((known := trials.dropna(subset=metric))[metric].tolist() or [0]) > 1e-9
-    ]
+def variance_split(done: pd.DataFrame, task: Task) -> pd.DataFrame:
+    """Return each source's share of the variance, for every setting and metric that varies."""
+    rows = []
+    for setting, trials in done.groupby(SETTING, sort=False):
+        for metric in reversed(lead_metrics(task)):
+            known = trials.dropna(subset=metric)
+            if known[metric].max() - known[metric].min() > 1e-9:
+                names = dict(zip(SETTING, setting, strict=True))
+                rows.append(names | {"metric": metric} | _shares(known, metric))
     return pd.DataFrame(rows, columns=[*SETTING, "metric", "sd", *SOURCES])
 
 
 def _shares(trials: pd.DataFrame, metric: str) -> dict[str, float]:
-    """Sequential sums of squares, which add up on an unfinished grid too. NaN for a source that
-    the grid does not vary."""
+    """Sequential sums of squares, which add up on an unfinished grid too.
+
+    A source that the grid does not vary gets NaN.
+    """
     values = trials[metric].to_numpy()
-    total = left = float(np.square(values - values.mean()).sum())
-    design, rank = np.ones((len(values), 1)), 1
+    total = float(np.square(values - values.mean()).sum())
     shares = {"sd": float(values.std(ddof=1))}
+
+    unexplained = total
+    design = np.ones((len(values), 1))
+    rank = 1
     for source, columns in TERMS.items():
         levels = trials.groupby(columns).ngroup().to_numpy()
         design = np.hstack([design, np.eye(levels.max() + 1)[levels]])
         fit, _, new_rank, _ = np.linalg.lstsq(design, values, rcond=1e-8)
         residual = float(np.square(values - design @ fit).sum())
-        shares[source] = max(left - residual, 0) / total if new_rank > rank else np.nan
-        left, rank = residual, int(new_rank)
-    # Seed 0 of one model has nothing to do with seed 0 of another, so seeds nest within cells.
-    cells = trials.groupby([*MODEL, "fold"])[metric]
-    seed = float(np.square(values - cells.transform("mean")).sum())
-    shares["model_by_fold"] = max(left - seed, 0) / total if cells.ngroups > rank else np.nan
-    shares["seed"] = seed / total if len(values) > cells.ngroups else np.nan
+        shares[source] = max(unexplained - residual, 0) / total if new_rank > rank else np.nan
+        unexplained = residual
+        rank = int(new_rank)
+
+    # Seed 0 of one cell has nothing to do with seed 0 of another, so seeds nest within cells.
+    reruns = trials.groupby([*MODEL, "fold"])[metric]
+    by_seed = float(np.square(values - reruns.transform("mean")).sum())
+    by_model_and_fold = max(unexplained - by_seed, 0)
+    shares["model_by_fold"] = by_model_and_fold / total if reruns.ngroups > rank else np.nan
+    shares["seed"] = by_seed / total if len(values) > reruns.ngroups else np.nan
     return shares

@@ -6,6 +6,10 @@ import unicodedata
 from depool_ray.report.blocks import Table
 
 ROWS_A_PAGE = 32
+PROSE_ROWS_A_PAGE = 12
+COLUMN_TYPES = {"number": "r", "name": "l", "prose": "p{8cm}"}
+PLAIN = re.compile(r"[A-Za-z0-9 .,/()]*")
+MINUS = re.compile(r"(?<![^ (])-(?=\d+\.\d)")
 SYMBOLS = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     # After the \\ that ends a row, these would be read as its arguments.
@@ -19,6 +23,7 @@ SYMBOLS = {
     "`": r"\`{}",
     '"': "''",
     "±": r"$\pm$",
+    "≤": r"$\leq$",
 }
 ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030c\u0327", "`'^~\"vc", strict=True))
 # \section exists only once a document class is loaded. A wide table shrinks where graphicx is.
@@ -30,23 +35,25 @@ OPENING = r"""\ifdefined\section\let\depoolend\relax\else
 
 
 def latex_text(table: Table, caveats: list[str]) -> str:
+    """Return `table` as LaTeX, one float for each page, with the caveats in every caption."""
     lines = []
     for heading, rows in table.groups().items():
         if heading:
             width = len(table.columns)
             lines.append(rf"\multicolumn{{{width}}}{{l}}{{\textit{{{escape(heading)}}}}} \\")
         lines += [_row(cells) for cells in rows]
-    pages = [lines[start : start + ROWS_A_PAGE] for start in range(0, len(lines), ROWS_A_PAGE)]
+
+    layout = "".join(COLUMN_TYPES[alignment] for alignment in table.alignments)
+    rows_a_page = PROSE_ROWS_A_PAGE if "prose" in table.alignments else ROWS_A_PAGE
     floats = []
-    for number, page in enumerate(pages):
-        caption = f"{table.title}, continued." if number else f"{table.title}. {table.note}"
-        layout = "".join("l" if left else "r" for left in table.flush_left)
+    for start in range(0, len(lines), rows_a_page):
+        caption = f"{table.title}, continued." if start else f"{table.title}. {table.note}"
         parts = [
             r"\begin{table}[htbp]\centering\footnotesize",
             rf"\caption{{{escape(' '.join([caption, *caveats]))}}}\medskip",
             rf"\depoolfit{{\begin{{tabular}}{{{layout}}}\hline",
             _row(list(table.columns)) + r" \hline",
-            *page,
+            *lines[start : start + rows_a_page],
             r"\hline\end{tabular}}\end{table}",
         ]
         floats.append("\n".join(parts))
@@ -54,11 +61,16 @@ def latex_text(table: Table, caveats: list[str]) -> str:
 
 
 def escape(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", "".join(map(_character, unicodedata.normalize("NFC", text))))
+    """Return LaTeX that prints `text` as it is."""
+    if PLAIN.fullmatch(text):
+        return text
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", text)))
+    # Two hyphens in a row would be set as a dash.
+    return re.sub(r"-(?=-)", "-{}", escaped)
 
 
 def _row(cells: list[str]) -> str:
-    return " & ".join(re.sub(r"(?<![^ (])-(?=0\.\d)", "$-$", escape(c)) for c in cells) + r" \\"
+    return " & ".join(MINUS.sub("$-$", escape(cell)) for cell in cells) + r" \\"
 
 
 def _character(character: str) -> str:

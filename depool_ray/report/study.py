@@ -1,63 +1,138 @@
 """A run as the report's sections see it, with what several of them need worked out once."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from matplotlib.figure import Figure as Drawing
 
 from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.evidence import Evidence, weigh
-from depool_ray.analysis.permutations import permutation_tests
+from depool_ray.analysis.evidence import Evidence
+from depool_ray.analysis.layers import conditions_left_to_the_curve
 from depool_ray.analysis.results import Results
-from depool_ray.analysis.summaries import collapse, over_seeds
+from depool_ray.analysis.summaries import collapse, lead_metrics, over_seeds
+from depool_ray.analysis.verdict import Verdict, judge
 from depool_ray.report.blocks import Figure
+from depool_ray.report.findings import Sentence, findings_table, opening, sentences
 from depool_ray.report.wording import setting_namer
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Drawing
+
 Panels = dict[str, pd.DataFrame]
+"""The rows that each part of a figure shows, by the part's title."""
 
 
 class Study:
+    """One run's finished trials, its verdict, and the tables that sections share."""
+
     def __init__(self, results: Results) -> None:
         self.results = results
-        self.plan = results.plan
+        self.plan = results.stored_plan
+        self.task = results.task
+        self.metrics = lead_metrics(results.task)
         self.done = trial_answers(results)
         self.where = setting_namer(results)
 
     @cached_property
+    def verdict(self) -> Verdict:
+        """What the run shows, as typed findings."""
+        return judge(self.results, self.done)
+
+    @cached_property
+    def sentences(self) -> list[Sentence]:
+        """Every finding in words, worst news first."""
+        return sentences(self.verdict)
+
+    @property
+    def opening(self) -> list[Sentence]:
+        """The few findings that open the page and end the terminal's output."""
+        return opening(self.sentences)
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """The rows of findings.csv."""
+        return findings_table(self.sentences)
+
+    @property
     def evidence(self) -> Evidence:
-        return weigh(self.plan, self.done)
+        """The intervals and tests behind the verdict."""
+        return self.verdict.evidence
+
+    @property
+    def permutations(self) -> pd.DataFrame:
+        """The real scores beside those on shuffled labels."""
+        return self.verdict.permutations
 
     @cached_property
     def collapse(self) -> pd.DataFrame:
+        """The rows of collapse.csv."""
         return collapse(self.results)
 
     @cached_property
     def models(self) -> pd.DataFrame:
-        return over_seeds(self.done)
-
-    @cached_property
-    def permutations(self) -> pd.DataFrame:
-        return permutation_tests(self.results)
+        """Each cell's mean metrics, and their spread over seeds."""
+        return over_seeds(self.done, self.task)
 
     def with_format(self, frame: pd.DataFrame, column: str = "corpus") -> pd.DataFrame:
-        """Adds the format of each row's corpus, which `column` names as a corpus or a source."""
-        formats = {
-            name if column == "corpus" else corpus["source"]: corpus["format"]
-            for name, corpus in self.plan["corpora"].items()
-        }
+        """Add the format of each row's corpus, which `column` names as a corpus or a source.
+
+        A transfer has none: it is not the experiment that a paper made on that corpus.
+        """
+        formats = {}
+        for name, corpus in self.plan.corpora.items():
+            key = name if column == "corpus" else corpus.source
+            formats[key] = "" if corpus.trained_on else corpus.format
         return frame.assign(format=[formats[name] for name in frame[column]])
 
     def panels(self, frame: pd.DataFrame) -> Panels:
-        """`frame`, split by corpus, condition and kind, under their names."""
+        """Split `frame` by corpus, condition and kind."""
         names = pd.Series([self.where(row) for row in frame.to_dict("records")], frame.index)
         return dict(iter(frame.groupby(names, sort=False)))
 
+    def drawn(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows that figures show: of a sweep over layers, only the middle layer's."""
+        if frame.empty:
+            return frame
+        left_out = frame["condition"].isin(self._layers_not_drawn)
+        if "kind" in frame:
+            left_out &= frame["kind"] == "speech"
+        return frame[~left_out]
+
+    def figure_note(self, note: str) -> str:
+        """Return the caption of a figure that shows `drawn` rows."""
+        if self._layers_not_drawn:
+            return f"{note} Of the sweep over layers, only the middle layer is drawn."
+        return note
+
+    def figures(
+        self,
+        name: str,
+        title: str,
+        note: str,
+        draw: Callable[[Panels], "Drawing"],
+        frame: pd.DataFrame,
+        most: int,
+    ) -> Iterator[Figure]:
+        """Draw a panel for each setting of `frame`, at `most` so many to a figure."""
+        panels = self.panels(self.drawn(frame))
+        return paged(name, title, self.figure_note(note), draw, panels, most)
+
+    @cached_property
+    def _layers_not_drawn(self) -> set[str]:
+        return conditions_left_to_the_curve(self.plan, self.done)
+
+
+@lru_cache(maxsize=1)
+def study_of(results: Results) -> Study:
+    """Return the study of these results. The tables and the report share it, and so its verdict."""
+    return Study(results)
+
 
 def paged(
-    name: str, title: str, note: str, draw: Callable[[Panels], Drawing], panels: Panels, most: int
+    name: str, title: str, note: str, draw: Callable[[Panels], "Drawing"], panels: Panels, most: int
 ) -> Iterator[Figure]:
-    """As many figures as it takes for each to fit a page. Later ones start folded."""
+    """Yield as many figures as it takes for each to fit a page. Later ones start folded."""
     items = list(panels.items())
     pages = [dict(items[start : start + most]) for start in range(0, len(items), most)]
     for number, page in enumerate(pages, 1):

@@ -5,71 +5,75 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
+from depool_ray.analysis.diagnosis import curve_names
 from depool_ray.report import canvas
 from depool_ray.report.canvas import BLUE, GREY, VERMILION, label
-from depool_ray.report.score_figures import ranges
 from depool_ray.report.study import Panels
+from depool_ray.report.wording import metric_name
+from depool_ray.tasks import BINARY, Task
 
-CURVE_NAMES = {
-    "loss": "Training loss",
-    "test_auc": "Test AUC",
-    "gradient_norm": "Gradient norm",
-    "embedding_variance": "Embedding variance",
+OUTCOMES = {
+    False: ("not collapsed", {"color": BLUE, "linestyle": "-"}),
+    True: ("collapsed", {"color": VERMILION, "linestyle": "--"}),
 }
-OUTCOMES = {False: ("not collapsed", BLUE, "-"), True: ("collapsed", VERMILION, "--")}
 
 
 def collapse_rates(collapse: pd.DataFrame) -> Drawing:
+    """Draw the rows of collapse.csv by head and by backbone, with a mark for each condition."""
     looks = canvas.looks(collapse["condition"])
     parts = {by: collapse[collapse["by"] == by] for by in ("head", "backbone")}
-    height = max(
-        canvas.rows_height(part["name"].unique(), 0.14 + 0.08 * len(looks))
-        for part in parts.values()
-    )
-    drawing, grid = canvas.sheet([max(height, 0.6)], 2)
+    row_inches = 0.14 + 0.08 * len(looks)
+    heights = [canvas.rows_height(part["name"].unique(), row_inches) for part in parts.values()]
+    drawing, grid = canvas.sheet([max(*heights, 0.6)], 2)
     offsets = dict(zip(looks, canvas.offsets(len(looks)), strict=True))
     handles = {}
     for (by, rates), axes in zip(parts.items(), grid[0], strict=True):
         names = pd.Index(rates["name"].unique())
         for condition, part in rates.groupby("condition", sort=False):
             rows = names.get_indexer(part["name"]) + offsets[condition]
-            ends = (part[end] for end in ("rate", "low", "high"))
-            handles[condition] = ranges(axes, rows, *ends, **looks[condition])
+            handles[condition] = canvas.ranges(
+                axes, rows, part["rate"], part["low"], part["high"], **looks[condition]
+            )
         canvas.name_rows(axes, names, banded=len(looks) > 1)
-        axes.set(title=f"By {by}", xlabel="Trials that collapsed")
+        axes.set(title=f"By {by}", xlabel="Trials that collapsed", xlim=(-0.02, 1.02))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     if len(looks) > 1:
         canvas.legend(drawing, handles)
     return drawing
 
 
-def curves(panels: Panels) -> Drawing:
-    drawing, grid = canvas.sheet([1.15] * len(panels), len(CURVE_NAMES))
+def curves(task: Task, panels: Panels) -> Drawing:
+    """Draw each curve's median and quartiles over epochs, for collapsed trials and the rest."""
+    test_title = f"Test {metric_name(task.main_metric)}"
+    titles = ("Training loss", test_title, "Gradient norm", "Embedding variance")
+    drawing, grid = canvas.sheet([1.15] * len(panels), len(titles))
     handles = {}
-    for (title, frame), row in zip(panels.items(), grid, strict=True):
-        for (curve, name), axes in zip(CURVE_NAMES.items(), row, strict=True):
+    for (setting, frame), row in zip(panels.items(), grid, strict=True):
+        for curve, title, axes in zip(curve_names(task), titles, row, strict=True):
             values = frame[frame["curve"] == curve]
             for collapsed, part in values.groupby("collapsed"):
-                outcome, colour, dashes = OUTCOMES[collapsed]
-                look = {"color": colour, "linestyle": dashes, "marker": "o" * (len(part) == 1)}
-                handles[outcome] = axes.plot(part["epoch"], part["median"], **look)[0]
-                band = part["epoch"], part["low"], part["high"]
-                axes.fill_between(*band, color=colour, alpha=0.18, linewidth=0)
-            axes.set(xlabel="Epoch", ylabel=name)
+                outcome, look = OUTCOMES[collapsed]
+                marker = "o" if len(part) == 1 else ""
+                epochs = part["epoch"]
+                handles[outcome] = axes.plot(epochs, part["median"], marker=marker, **look)[0]
+                axes.fill_between(
+                    epochs, part["low"], part["high"], color=look["color"], alpha=0.18, linewidth=0
+                )
+            axes.set(xlabel="Epoch", ylabel=title)
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
-            if curve == "test_auc":
-                axes.set_ylim(0, 1.02)
-            else:
+            if title != test_title:
                 _fit_scale(axes, values["median"])
-        row[0].set_title(label(title, 100))
+            elif task is BINARY:
+                axes.set_ylim(0, 1.02)
+        row[0].set_title(label(setting, 100))
     canvas.legend(drawing, handles)
     return drawing
 
 
 def layers(panels: Panels) -> Drawing:
-    """A row per backbone, and in it a line per `setting`."""
+    """Draw layer weights and scales: a row for each backbone, and a line for each `setting`."""
     drawing, grid = canvas.sheet([0.95] * len(panels), 2)
-    looks = canvas.looks(name for part in panels.values() for name in part["setting"])
+    looks = canvas.looks(pd.concat(panels.values())["setting"])
     handles = {}
     for (backbone, frame), (weights, scales) in zip(panels.items(), grid, strict=True):
         for setting, part in frame.groupby("setting", sort=False):
@@ -90,7 +94,7 @@ def layers(panels: Panels) -> Drawing:
 
 
 def _fit_scale(axes: Axes, values: pd.Series) -> None:
-    """Logarithmic where the values span orders of magnitude, and from zero otherwise."""
+    """Make the scale logarithmic where values span orders of magnitude, and else start it at 0."""
     if values.min() > 0 and values.max() > 100 * values.min():
         axes.set_yscale("log")
         axes.yaxis.set_major_locator(LogLocator(numticks=5))

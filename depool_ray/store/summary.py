@@ -32,9 +32,10 @@ class Ledger:
     """Of the inputs from which the tables that every run has were made."""
     report_key: str = ""
     """Of the inputs from which report.html and the other files were made."""
-    page_digest: str = ""
-    opening: list[str] = field(default_factory=list)
-    """The sentences that the report opens with."""
+    outputs: dict[str, str] = field(default_factory=dict)
+    """The digests of the tables and the page that lie beside summary/, by name."""
+    opening: list[tuple[str, str]] = field(default_factory=list)
+    """The findings that the report opens with, each as a headline and its detail."""
 
 
 class SummaryFolder:

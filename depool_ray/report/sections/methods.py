@@ -1,130 +1,84 @@
-"""A methods paragraph that says what this run did, ready to adapt for a paper."""
+"""Methods paragraphs that say what this run did, ready to adapt for a paper."""
 
 from collections.abc import Iterator
 
-import pandas as pd
-
-from depool_ray.analysis.answers import usable_speakers
-from depool_ray.analysis.bootstrap import OVERLAP_WEIGHT, RESAMPLES
-from depool_ray.report.blocks import Blocks, Table, whole, words
+from depool_ray.analysis.summaries import corpus_size
+from depool_ray.report.blocks import Blocks
+from depool_ray.report.sections.controls import statistics_paragraph
+from depool_ray.report.sections.methods_of_models import describe_models
 from depool_ray.report.study import Study
 from depool_ray.report.wording import listed
 from depool_ray.screen import count
-from depool_ray.store.runs import Record
 
+TARGETS = {
+    "binary": "The target was a yes/no label, and a probability above 0.5 counted as positive.",
+    "severity": "The target was a severity score. We report RMSE, MAE and Lin's concordance "
+    "correlation coefficient (CCC).",
+}
+STRATA = {"binary": "label", "severity": "quantiles of the score"}
 SPLITS = {
-    "ours": "speaker-independent, class-stratified rotations of 60% training, 20% validation "
-    "and 20% test speakers (split seed {split_seed})",
+    "ours": "speaker-independent rotations of 60% training, 20% validation and 20% test speakers, "
+    "stratified by {strata} (split seed {seed})",
     "official": "the corpus's official partition",
     "table": "a table of splits given with the grid",
-}
-SELECTIONS = {
-    "validation-selected": "the epoch with the best validation {select} was kept",
-    "test-selected": "validation speakers joined the training set, and the epoch with the best "
-    "test {select} was kept (test-selected)",
-    "last-epoch": "validation speakers joined the training set, and the last epoch was kept",
-}
-CRITERIA = {"f1": "F1", "auc": "AUC", "balanced-accuracy": "balanced accuracy"}
-KINDS = {
-    "speech": "Speech was cut into 3 s clips every 1.5 s within each turn, at 16 kHz. Each frozen "
-    "backbone ({backbones}) gave every layer's mean per clip; the layers were mixed, projected "
-    "to 256 dimensions, pooled over the speaker's clips by a head ({heads}) and classified, with "
-    "class-weighted cross-entropy.",
-    "text": "Text was classified by {backbones}, with the heads {heads}, upsampling the minority "
-    "class among the training speakers.",
 }
 
 
 def methods(study: Study) -> Blocks:
-    yield " ".join([*_data(study.plan), *_models(study)])
-    yield (
-        "Metrics were taken per trial at a threshold of 0.5 and then averaged. Intervals and "
-        f"paired tests come from {RESAMPLES:,} class-stratified resamples of speakers. Because "
-        "one fold's test speakers train the others, the resampling variance was multiplied by "
-        f"1 + {OVERLAP_WEIGHT} (speakers tested) / (speakers outside one test set), after Nadeau "
-        "and Bengio, and corrected for small samples; the variance between reruns of training "
-        "was added. Comparisons were "
-        "Holm-corrected within each corpus, condition and metric."
-    )
-    about = study.results.about
-    for title, key in (("Software", "versions"), ("Model revisions", "revisions")):
-        if known := [f"{name} {value}" for name, value in about.get(key, {}).items() if value]:
+    """Yield paragraphs on the data, the models and the statistics, and the software's versions."""
+    yield " ".join(_describe_data(study))
+    yield " ".join(describe_models(study))
+    yield statistics_paragraph(study)
+    info = study.results.info
+    for title, versions in (("Software", info.versions), ("Model revisions", info.revisions)):
+        known = [f"{name} {version}" for name, version in versions.items() if version]
+        if known:
             yield f"{title}: {', '.join(known)}."
-    yield Table(
-        "corpora",
-        "The corpora",
-        "problems.csv lists what was skipped or repaired.",
-        pd.DataFrame(
-            {"corpus": name, "format": corpus["format"], "speakers": len(corpus["speakers"])}
-            | {"positive": sum(one["label"] for one in corpus["speakers"])}
-            | {"folds": len(corpus["roles"]), "problems": len(corpus["problems"])}
-            for name, corpus in study.plan["corpora"].items()
-        ),
-        {"Corpus": words("corpus"), "Format": words("format")}
-        | {name.title(): whole(name) for name in ("speakers", "positive", "folds", "problems")},
-    )
 
 
-def unfinished_work(study: Study) -> Blocks:
-    trials = study.results.trials
-    keys = ["corpus", "condition", "kind", "backbone", "head"]
-    marks = {name: trials["status"] == name for name in ("done", "failed", "missing")}
-    table = trials.assign(**marks).groupby(keys, sort=False)[list(marks)].sum().reset_index()
-    table = table[table["failed"] + table["missing"] > 0]
-    if len(table):
-        yield Table(
-            "unfinished",
-            "Models with trials that failed or have not run",
-            "Such trials count in no score, and never as a collapse. Means over different trials "
-            "may not be comparable; paired comparisons use only the trials that both sides have.",
-            table,
-            {"Backbone": words("backbone"), "Head": words("head")}
-            | {name.title(): whole(name) for name in marks},
-            study.where,
+def _describe_data(study: Study) -> Iterator[str]:
+    plan = study.plan
+    designs: dict[tuple[str, int], list[str]] = {}
+    for name, corpus in plan.corpora.items():
+        if not corpus.trained_on:
+            described = f"{name} ({_describe_size(study, name)})"
+            designs.setdefault((corpus.splits, len(corpus.roles)), []).append(described)
+    for (origin, folds), corpora in designs.items():
+        splits = SPLITS[origin].format(strata=STRATA[plan.task], seed=plan.split_seed)
+        yield f"We evaluated {listed(corpora, 20)} on {count(folds, 'fold')}, from {splits}."
+    yield TARGETS[plan.task]
+    if any(corpus.has_visits for corpus in plan.corpora.values()):
+        yield (
+            "Each visit was an example with its own target, and all of a speaker's visits shared "
+            "one role in every fold."
         )
+    transfers = []
+    for corpus in plan.corpora.values():
+        if corpus.trained_on:
+            transfers.append(f"from {corpus.trained_on} to {corpus.tested_on}")
+    if transfers:
+        yield (
+            f"For transfer {listed(transfers, 20)}, each fold's model scored the whole second "
+            "corpus without retraining, and nothing of that corpus was used for selection or "
+            "standardization."
+        )
+    if plan.permutations:
+        shuffles = count(plan.permutations, "shuffle")
+        yield f"The whole procedure was repeated on {shuffles} of the targets."
 
 
-def _data(plan: Record) -> Iterator[str]:
-    for kind, description in SPLITS.items():
-        corpora = {name: one for name, one in plan["corpora"].items() if one["splits"] == kind}
-        if corpora:
-            names = listed(f"{n} ({_speakers(one)})" for n, one in corpora.items())
-            folds = count(max(len(one["roles"]) for one in corpora.values()), "fold")
-            yield f"We evaluated {names} on {folds}, from {description.format(**plan)}."
-    yield f"Each model was trained with {count(len(plan['seeds']), 'seed')}."
-
-
-def _speakers(corpus: Record) -> str:
-    """With each kind's own count, where not everybody has both."""
-    everyone = len(corpus["speakers"])
-    having = {kind: len(usable_speakers(corpus, kind)) for kind in KINDS}
-    parts = [f"{number} with {kind}" for kind, number in having.items() if 0 < number < everyone]
-    return ", ".join([count(everyone, "speaker"), *parts])
-
-
-def _models(study: Study) -> Iterator[str]:
-    for kind, trials in study.results.trials.groupby("kind", sort=False):
-        names = {f"{axis}s": listed(trials[axis].unique(), 20) for axis in ("backbone", "head")}
-        yield KINDS[kind].format(**names)
-        conditions = trials["condition"].unique()
-        for condition in conditions:
-            recipe = study.results.recipe(trials["backbone"].iloc[0], condition)
-            if kind == "speech":
-                mix = f"{recipe.layers} layer weights"
-                options = [
-                    "standardized features" if recipe.standardize else "raw features",
-                    mix if isinstance(recipe.layers, str) else f"layer {recipe.layers} alone",
-                    *["clips in shuffled order"] * recipe.shuffle_clips,
-                ]
-            else:
-                encoders = "fine-tuned encoders" if recipe.finetune else "frozen encoders"
-                options = [encoders, f"at most {recipe.max_tokens} tokens"]
-            choice = SELECTIONS[recipe.selection].format(
-                select=CRITERIA.get(recipe.select, recipe.select)
-            )
-            yield (
-                f"{f'Under {condition}, training' if len(conditions) > 1 else 'Training'} used "
-                f"{listed(options)}, with AdamW (learning rate {recipe.learning_rate:g}, weight "
-                f"decay {recipe.weight_decay:g}) on batches of {recipe.batch_size} for "
-                f"{count(recipe.epochs, 'epoch')}; {choice}."
-            )
+def _describe_size(study: Study, name: str) -> str:
+    """The speakers analysed, with the count of each kind where not everybody has both."""
+    corpus = study.plan.corpora[name]
+    everyone = len({example.speaker for example in corpus.examples})
+    parts = [count(everyone, "speaker")]
+    left_out = sum(corpus.excluded.values())
+    if left_out:
+        parts = [f"{everyone:,} of the {everyone + left_out:,} speakers in its table"]
+    if corpus.has_visits:
+        parts.append(count(len(corpus.examples), "visit"))
+    for kind in dict.fromkeys(backbone.kind for backbone in study.plan.backbones.values()):
+        having = corpus_size(study.results, name, kind)
+        if 0 < having < everyone:
+            parts.append(f"{having} with {kind}")
+    return ", ".join(parts)

@@ -1,0 +1,51 @@
+"""Whether a run's tables and report are up to date, so that they need not be made again."""
+
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from importlib import resources
+
+import xxhash
+
+from depool_ray.analysis.results import Results
+from depool_ray.store.sealed import file_digest
+from depool_ray.store.summary import SummaryFolder
+
+# The packages whose code decides what the tables and the report say.
+PACKAGES = ("analysis", "report", "report.sections", "tasks")
+
+
+@lru_cache(maxsize=1)
+def inputs_key(results: Results) -> str:
+    """Return a digest of all that the report is made from: the run's records, and our code."""
+    digest = xxhash.xxh3_128(_code_digest())
+    records = [results.stored_plan, results.info, *results.measured.values()]
+    for record in (*records, *results.trial_results.values()):
+        digest.update(record.model_dump_json().encode())
+    return digest.hexdigest()
+
+
+def are_intact(summary: SummaryFolder, outputs: Iterable[str]) -> bool:
+    """Say whether our files in summary/, and these files beside it, are still as we wrote them."""
+    for name in outputs:
+        file = summary.location.parent / name
+        if not file.stamp() or file_digest(file) != summary.ledger.outputs.get(name):
+            return False
+    return summary.is_intact()
+
+
+def write_output(summary: SummaryFolder, name: str, text: str) -> None:
+    """Write a file beside summary/, and note its digest in the ledger."""
+    content = text.encode()
+    (summary.location.parent / name).write(content)
+    summary.ledger.outputs[name] = xxhash.xxh3_128_hexdigest(content)
+
+
+@cache
+def _code_digest() -> bytes:
+    digest = xxhash.xxh3_128()
+    for package in PACKAGES:
+        files = resources.files(f"depool_ray.{package}").iterdir()
+        for file in sorted(files, key=lambda file: file.name):
+            if file.is_file():
+                digest.update(file.read_bytes())
+    return digest.digest()

@@ -1,0 +1,147 @@
+"""Whether results carry over: to another corpus, another backbone, and another order of clips."""
+
+from functools import partial
+
+import pandas as pd
+
+from depool_ray.analysis.agreement import by_asr_fine_tuning, rank_agreement
+from depool_ray.analysis.budget import DESCRIPTIVE, side_claims
+from depool_ray.analysis.contrasts import clip_order, order_aware_heads, shuffled_pairs
+from depool_ray.report import result_figures
+from depool_ray.report.blocks import (
+    GAP,
+    Blocks,
+    Row,
+    Table,
+    interval,
+    number,
+    out_of,
+    probability,
+    whole,
+    words,
+    yes_or_no,
+)
+from depool_ray.report.study import Study, paged
+from depool_ray.report.wording import listed, metric_name
+
+PLURALS = {"head": "heads", "backbone": "backbones", "corpus": "corpora"}
+
+
+def transfer(study: Study) -> Blocks:
+    """Yield the matrix of scores by the corpus trained on and the corpus tested on."""
+    table = _transfer_scores(study)
+    if table.empty:
+        return
+    note = (
+        "The mean of all models, with its 95% interval. Where both corpora are one, it is the "
+        "score on that corpus's own folds. Elsewhere each fold's model scores the whole test "
+        "corpus, which played no part in its training, selection or standardization."
+    )
+
+    def setting(row: Row) -> str:
+        parts = [row[axis] for axis in ("condition", "kind") if table[axis].nunique() > 1]
+        return ", ".join(parts)
+
+    title = f"{metric_name(study.task.main_metric)} by training and test corpus"
+    drawn = study.drawn(table)
+    panels = dict(iter(drawn.groupby([*map(setting, drawn.to_dict("records"))], sort=False)))
+    draw = partial(result_figures.transfer_matrices, study.task)
+    yield from paged("transfer-matrix", title, study.figure_note(note), draw, panels, most=6)
+    yield Table(
+        "transfer",
+        "Scores by training and test corpus",
+        note,
+        table,
+        {"Trained on": words("train"), "Tested on": words("test"), "Speakers": whole("speakers")}
+        | {metric_name(metric): interval(metric) for metric in study.metrics},
+        setting,
+    )
+
+
+def agreement(study: Study) -> Blocks:
+    """Yield how alike the rankings are, and a note where backbones differ in fine-tuning."""
+    metric = study.task.main_metric
+    corpora = [name for name, corpus in study.plan.corpora.items() if not corpus.trained_on]
+    table = rank_agreement(study.models[study.models["corpus"].isin(corpora)], metric)
+    if table.empty:
+        yield "To compare rankings, a run needs two each of two of: heads, backbones and corpora."
+    else:
+        yield Table(
+            "rank-agreement",
+            "Agreement between rankings",
+            f"Rankings by mean {metric_name(metric)}. Spearman's correlation is the mean and range "
+            "over every two rankings: 1 is the same order, 0 is unrelated and -1 is reversed. Low "
+            f"agreement is expected where the data cannot separate what is ranked. {DESCRIPTIVE}",
+            table,
+            {
+                "Order of": words(lambda row: PLURALS[row["ranked"]]),
+                "Across": words(lambda row: PLURALS[row["across"]]),
+                "Ranked": whole("items"),
+                "Spearman": interval("spearman"),
+                "Same leader": out_of("same_first", "rankings"),
+            },
+            lambda row: study.where(
+                row if pd.notna(row["corpus"]) else {**row, "corpus": "all corpora"}
+            ),
+        )
+    tuned, not_tuned = by_asr_fine_tuning(study.plan.backbones)
+    if tuned and not_tuned:
+        yield (
+            "The backbones differ in fine-tuning for speech recognition (ASR). Trained on "
+            f"transcripts: {listed(tuned, 10)}. Not trained on them: {listed(not_tuned, 10)}. Such "
+            "training pushes the upper layers towards the words and away from the voice, so a gap "
+            "between the two kinds need not come from their architecture or size."
+        )
+
+
+def order_of_clips(study: Study) -> Blocks:
+    """Yield the shuffled-clips control, on the heads that can see the order of clips."""
+    if not shuffled_pairs(study.plan):
+        return
+    aware = order_aware_heads(study.plan)
+    table = clip_order(study.results, study.done)
+    if table.empty:
+        yield (
+            "No head that can see the order of clips has finished both in order and shuffled. Of "
+            "the built-in heads, only bigru-attention can."
+        )
+        return
+    yield (
+        f"Of this run's heads, only {listed(aware)} can see the order of clips. The others pool "
+        "clips in any order alike, so including them would dilute this control."
+    )
+    name = metric_name(study.task.main_metric)
+    yield Table(
+        "shuffled-clips",
+        "Clips in order beside shuffled clips",
+        f"Mean {name}, paired on backbone, seed, fold and speakers. The 95% interval and p are for "
+        "one row alone. Shown says whether the gap holds within the report's one error rate.",
+        table.drop(columns=["themes", "themes_higher"]).assign(shown=side_claims(table["p"])),
+        {
+            "Head": words("head"),
+            "In order": number("first_mean"),
+            "Shuffled": number("second_mean"),
+            "Gap": GAP,
+            "p": probability("p"),
+            "Shown": yes_or_no("shown"),
+        },
+        study.where,
+    )
+
+
+def _transfer_scores(study: Study) -> pd.DataFrame:
+    """The mean of all models for each transfer, and for each of its corpora by itself."""
+    pairs = {}
+    for name, corpus in study.plan.corpora.items():
+        if corpus.trained_on:
+            pairs[name] = (corpus.trained_on, corpus.tested_on)
+            pairs |= {one: (one, one) for one in pairs[name]}
+    scores = study.evidence.scores
+    scores = scores[(scores["by"] == "all") & scores["corpus"].isin(list(pairs))]
+    columns = ["corpus", "condition", "kind", "speakers"]
+    for metric in study.metrics:
+        columns += [metric, f"{metric}_low", f"{metric}_high"]
+    return scores[columns].assign(
+        train=[pairs[name][0] for name in scores["corpus"]],
+        test=[pairs[name][1] for name in scores["corpus"]],
+    )

@@ -28,6 +28,7 @@ ARCHITECTURES = {
 
 
 def save_random(name: str, folder: Path) -> torch.nn.Module:
+    """Save a checkpoint of this architecture in `folder`, and give its model."""
     transformers.logging.disable_progress_bar()
     family, settings = ARCHITECTURES[name]
     torch.manual_seed(0)

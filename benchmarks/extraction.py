@@ -16,7 +16,8 @@ from benchmarks.architectures import save_random
 from benchmarks.machine import alternately, measure_limits, seconds
 from benchmarks.reference import stock_features
 from depool_ray.audio.windows import RATE, STRIDE, WINDOW
-from depool_ray.backbones.embedder import SpeechEmbedder, computing_in
+from depool_ray.backbones.embedder import SpeechEmbedder
+from depool_ray.backbones.precision import computing_in, layer_errors
 from depool_ray.backbones.registry import Resolver
 from depool_ray.grid.schema import Precision
 from depool_ray.store.location import Location
@@ -29,7 +30,9 @@ class Stock:
     """transformers' own forward pass, on all cores, at the batch size that suits it best."""
 
     def __init__(self, model: torch.nn.Module, device: str, precision: Precision) -> None:
-        self.model, self.device, self.precision = model.to(device), device, precision
+        self.model = model.to(device)
+        self.device = device
+        self.precision = precision
         sizes = (1, 2, 4, 8) if device == "cpu" else (32, 64, 128, 256)
         self.clips = torch.randn(sizes[-1], WINDOW)
         self.batch = sizes[0]
@@ -40,11 +43,20 @@ class Stock:
         self.flops_per_clip = counter.get_total_flops()
 
     def embed(self, batch: int | None = None) -> None:
+        """Pass all the clips through the model once."""
         with computing_in(self.precision, torch.device(self.device)):
             for clips in self.clips.split(batch or self.batch):
                 stock_features(self.model, clips.to(self.device)).cpu()
 
+    def error_of(self, embedder: SpeechEmbedder) -> float:
+        """The embedder's relative error against this model in fp32, in its worst layer."""
+        clips = self.clips[:2]
+        with computing_in("fp32", torch.device(self.device)):
+            exact = stock_features(self.model, clips.to(self.device)).cpu()
+        return float(layer_errors(torch.from_numpy(embedder(clips)), exact).max())
+
     def rate(self) -> float:
+        """Clips per second, in the better of two passes."""
         return len(self.clips) / min(seconds(self.embed) for _ in range(2))
 
 
@@ -56,7 +68,7 @@ def _checkpoint(name: str, device: str, precision: Precision) -> Iterator[tuple[
         yield folder, Stock(save_random(name, folder), device, precision)
 
 
-def _row(name: str, stock: Stock, stock_rate: float, rate: float) -> None:
+def _print_row(name: str, stock: Stock, stock_rate: float, rate: float) -> None:
     with computing_in(stock.precision, torch.device(stock.device)):
         limit = measure_limits(stock.device).flops
     print(
@@ -68,43 +80,60 @@ def _row(name: str, stock: Stock, stock_rate: float, rate: float) -> None:
 
 
 def model_alone(device: str, precision: Precision, rounds: int) -> None:
-    """Needs neither Ray nor a download."""
+    """Time the forward pass alone, and show its agreement. Needs neither Ray nor a download."""
     for name in MODELS:
         with _checkpoint(name, device, precision) as (folder, stock):
             encoder = Resolver(Location.parse("."), None, online=False).encoder(str(folder), {})
-            ours = partial(SpeechEmbedder(encoder, precision, device), stock.clips.numpy())
-            ours()
-            times = alternately(stock.embed, ours, rounds=rounds)
-            _row(name, stock, *(len(stock.clips) / time for time in times))
+            embedder = SpeechEmbedder(encoder, precision, device)
+            ours = partial(embedder, stock.clips.numpy())
+            ours()  # warms up
+            stock_seconds, our_seconds = alternately(stock.embed, ours, rounds=rounds)
+            clips = len(stock.clips)
+            _print_row(name, stock, clips / stock_seconds, clips / our_seconds)
+            print(f"{'':14} differs from stock in fp32 by {stock.error_of(embedder):.1e} at most")
 
 
 def through_ray(device: str, precision: Precision) -> None:
-    """Stock is timed before and after, and keeps its better rate. Ours includes decoding and
-    writing, and is read off the feature files' times with the pool's start and end left out."""
+    """Time the whole stage, from audio files to stored features.
+
+    Stock is timed before and after, and keeps its better rate.
+    """
     from depool_ray.grid.load import load_grid
-    from depool_ray.pipeline import Job
+    from depool_ray.pipeline import extract
     from depool_ray.store.features import FeatureStore
 
     clips = 8 if device == "cpu" else 512
     for name, speakers in zip(MODELS, (12 * CORES, 8 * CORES), strict=True):
         with _checkpoint(name, device, precision) as (folder, stock):
-            rows = ["speaker,label,audio"]
-            for speaker in range(max(10, speakers)):
-                noise = np.random.default_rng(speaker).normal(0, 0.1, WINDOW + (clips - 1) * STRIDE)
-                soundfile.write(folder.parent / f"{speaker}.wav", noise, RATE)
-                rows.append(f"{speaker},{speaker % 2},{speaker}.wav")
-            (folder.parent / "manifest.csv").write_text("\n".join(rows))
-            corpus = {"format": "manifest", "path": str(folder.parent / "manifest.csv")}
+            manifest = _write_corpus(folder.parent, max(10, speakers), clips)
             grid = {
-                "corpora": {"noise": corpus},
+                "corpora": {"noise": {"format": "manifest", "path": str(manifest)}},
                 "backbones": [str(folder)],
                 "heads": ["mean"],
                 "precision": precision,
             }
             before = stock.rate()
-            Job(load_grid(grid), FeatureStore.at(folder.parent / "store")).complete()
-            written = np.sort([path.stat().st_mtime for path in folder.parent.rglob("*.npy")])
-            # From the pool's second round of speakers to its last full one, averaged over a round.
-            first, last = written[CORES : 2 * CORES].mean(), written[-2 * CORES : -CORES].mean()
-            rate = (len(written) - 3 * CORES) * clips / (last - first)
-            _row(name, stock, max(before, stock.rate()), rate)
+            extract(load_grid(grid), FeatureStore.at(folder.parent / "store"))
+            rate = clips * _speakers_per_second(folder.parent / "store")
+            _print_row(name, stock, max(before, stock.rate()), rate)
+
+
+def _write_corpus(folder: Path, speakers: int, clips: int) -> Path:
+    """Write a recording of noise for each speaker, and give the path of their manifest."""
+    rows = ["speaker,label,audio"]
+    for speaker in range(speakers):
+        noise = np.random.default_rng(speaker).normal(0, 0.1, WINDOW + (clips - 1) * STRIDE)
+        soundfile.write(folder / f"{speaker}.wav", noise, RATE)
+        rows.append(f"{speaker},{speaker % 2},{speaker}.wav")
+    manifest = folder / "manifest.csv"
+    manifest.write_text("\n".join(rows))
+    return manifest
+
+
+def _speakers_per_second(store: Path) -> float:
+    """Read off the feature files' times, with the pool's start and end left out."""
+    written = np.sort([path.stat().st_mtime for path in store.rglob("*.npy")])
+    # From the pool's second round of speakers to its last full one, averaged over a round.
+    first = written[CORES : 2 * CORES].mean()
+    last = written[-2 * CORES : -CORES].mean()
+    return (len(written) - 3 * CORES) / (last - first)

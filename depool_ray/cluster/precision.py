@@ -1,0 +1,56 @@
+"""`precision: auto` for a new run: trying each model in bf16 on one of the cluster's GPUs."""
+
+from collections.abc import Iterable
+
+import ray
+
+from depool_ray.backbones.checkpoints import local_folder
+from depool_ray.backbones.extraction import works_in_bf16
+from depool_ray.backbones.spec import Extraction, FeatureSpec, Source
+from depool_ray.cluster.monitor import patience
+from depool_ray.cluster.requests import size_workers
+from depool_ray.cluster.sizing import Request
+from depool_ray.cluster.worker import TRIES
+from depool_ray.grid.schema import Precision, Resources
+from depool_ray.plan.work import MissingWork
+from depool_ray.screen import say
+
+TRIED_EXAMPLES = 3
+
+
+def choose_precision(extractions: Iterable[Extraction], resources: Resources) -> Precision:
+    """bf16 if every model works in it on a GPU of the connected cluster, and otherwise fp32."""
+    neural = [each for each in extractions if each.encoder.is_neural]
+    requests = size_workers(MissingWork(neural, []), resources).extractions
+    if not all(request.gpus for request in requests.values()):
+        say("Precision: fp32, since extraction uses no GPU.")
+        return "fp32"
+    say("Precision: trying bf16 on a GPU.")
+    for extraction in neural:
+        if not _works_on_cluster(extraction, requests[extraction.key]):
+            name = extraction.encoder.name
+            say(f"Precision: fp32. The GPU has no bf16, or '{name}' does not pass the check in it.")
+            return "fp32"
+    say("Precision: bf16, which agrees with fp32 on each model's first examples.")
+    return "bf16"
+
+
+def _works_on_cluster(extraction: Extraction, request: Request) -> bool:
+    encoder = extraction.encoder
+    if encoder.location:
+        local_folder(encoder.location, encoder.revision)  # a refused download is the user's to see
+    sources = list(extraction.sources.values())[:TRIED_EXAMPLES]
+    task = ray.remote(num_cpus=request.cpus, num_gpus=request.gpus, max_retries=TRIES - 1)
+    answer = task(_works_on_this_node).remote(extraction.spec, sources)
+    try:
+        return ray.get(answer, timeout=patience())
+    except ray.exceptions.RayError:
+        return False  # whatever else is wrong, extraction in fp32 will meet it and explain it
+    finally:
+        ray.cancel(answer)
+
+
+def _works_on_this_node(spec: FeatureSpec, sources: list[Source]) -> bool:
+    import torch
+
+    return torch.cuda.is_available() and works_in_bf16(spec, sources, "cuda")

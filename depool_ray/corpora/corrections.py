@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Correction:
+    """What is known to be wrong with one speaker's transcript."""
+
     shift: float = 0.0
     """Seconds to add to the transcript's times."""
     interruption: tuple[float, float] | None = None

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 
 from depool_ray.corpora.corrections import CORRECTIONS, Correction
 from depool_ray.corpora.interviews import read_interviews
@@ -12,11 +13,11 @@ from depool_ray.corpora.options import choose
 from depool_ray.corpora.records import Corpus, Example, Reading, Role, Turn
 from depool_ray.corpora.themes import DEFAULT_PROMPTS, load_prompts
 from depool_ray.corpora.transcripts import Utterance, Voice, plain_text, timed_rows, without_markers
-from depool_ray.corpora.tree import Source, Tree
+from depool_ray.corpora.tree import Origin, Tree
 from depool_ray.grid.corpus_options import DaicWoz
 from depool_ray.store.location import Location
 
-SOURCE = Source("DAIC-WOZ", "Apply for DAIC-WOZ at https://dcapswoz.ict.usc.edu/")
+ORIGIN = Origin("daic-woz", "DAIC-WOZ", "Apply for DAIC-WOZ at https://dcapswoz.ict.usc.edu/")
 # Not test_split_Depression_AVEC2017.csv, which has no labels.
 LABEL_TABLES: dict[Role, str] = {
     "train": "train_split_Depression_AVEC2017",
@@ -29,60 +30,61 @@ SCRUBBED = re.compile(r"scrubbed[_ ]entry", re.IGNORECASE)
 
 
 def read(spec: DaicWoz, reading: Reading) -> Corpus:
-    prompts = load_prompts(
-        Location.parse(spec.prompts, reading.folder) if spec.prompts else DEFAULT_PROMPTS
-    )
-    names = [] if spec.themes is None else choose("themes", spec.themes, prompts.themes)
-    tree = Tree(SOURCE, spec.path, reading)
-    with_audio = "speech" in reading.kinds and not names
-    interviews, official = read_interviews(
-        tree, spec, LABEL_TABLES, with_audio, partial(_parse, tree, spec.corrections)
-    )
-    speakers = []
-    themes: dict[str, list[Example]] = {name: [] for name in names}
-    for speaker, utterances, audio in interviews:
+    """Read DAIC-WOZ: an example per speaker, with the PHQ-8 score, and any themes asked for."""
+    tree = Tree(ORIGIN, spec, reading)
+    prompts_file = Location.parse(spec.prompts, reading.folder) if spec.prompts else DEFAULT_PROMPTS
+    prompts = load_prompts(prompts_file, tree.problems)
+    themes: dict[str, list[Example]] = {}
+    if spec.themes is not None:
+        themes = {name: [] for name in choose("themes", spec.themes, prompts.themes)}
+    with_audio = "speech" in reading.kinds and not themes
+    parse = partial(_parse, tree, spec.corrections)
+    interviews, official = read_interviews(tree, spec, reading, LABEL_TABLES, parse, with_audio)
+    examples = []
+    for example, utterances, audio in interviews:
         turns = tuple(_turns(tree, utterances, audio)) if audio else ()
         text = plain_text(utterances) if "text" in reading.kinds else ""
-        speakers.append(replace(speaker, turns=turns, text=text))
-        for name, answer in prompts.answers(utterances).items() if names else ():
+        examples.append(replace(example, turns=turns, text=text))
+        answers = prompts.answers(utterances) if themes else {}
+        for name, answer in answers.items():
             if name in themes:
-                themes[name].append(replace(speaker, text=answer))
-    return Corpus(speakers, tree.problems, themes, official)
+                themes[name].append(replace(example, text=answer))
+    return tree.corpus(examples, official, themes)
 
 
 def _parse(tree: Tree, correct: bool, speaker: str, transcript: Location) -> list[Utterance]:
-    """In order of time. What must be neither heard nor read stays, as an `other` voice."""
+    """A transcript's rows in order of time. Those to leave out stay, muted, to end turns."""
     correction = CORRECTIONS.get(speaker, Correction()) if correct else Correction()
     if correction.shift:
         shifted = f"{correction.shift:g} s added to every time"
-        tree.note(transcript, "the transcript is out of step with the audio", shifted)
-    utterances = sorted(_utterances(tree, transcript, correction.shift), key=lambda u: u.start)
+        tree.repair(transcript, "the transcript is out of step with the audio", shifted)
+    utterances = sorted(_utterances(tree, transcript, correction.shift), key=attrgetter("start"))
     utterances = _from_first_prompt(tree, transcript, utterances)
     if correction.interruption:
         start, end = correction.interruption
         what = f"a third person interrupts from {start:g} to {end:g} s"
-        tree.note(transcript, what, "that stretch is dropped, with the answers that touch it")
-        utterances = [
-            _muted(u) if u.voice == "participant" and u.start < end and u.end > start else u
-            for u in utterances
-        ]
+        tree.skip(transcript, what, "that stretch is dropped, with the answers that touch it")
+        for position, said in enumerate(utterances):
+            if said.voice == "participant" and said.start < end and said.end > start:
+                utterances[position] = _muted(said)
         utterances.append(Utterance(start, end, "", tree.where(transcript), "other"))
-    return sorted(utterances, key=lambda u: u.start)
+    return sorted(utterances, key=attrgetter("start"))
 
 
 def _utterances(tree: Tree, transcript: Location, shift: float) -> Iterator[Utterance]:
     start = 0.0
     for row, times in timed_rows(tree, transcript, {"speaker": ["speaker"]}):
-        words, voice = row["words"], VOICES.get(row["speaker"].casefold(), "other")
+        words = row["words"]
+        voice = VOICES.get(row["speaker"].casefold(), "other")
         if voice == "other":
-            tree.note(row.where, "the speaker is neither Ellie nor Participant", "row dropped")
+            tree.skip(row.where, "the speaker is neither Ellie nor Participant", "row dropped")
         elif SCRUBBED.search(words):
-            tree.note(row.where, "the audio was scrubbed", "row dropped; it ends the turn")
+            tree.skip(row.where, "the audio was scrubbed", "row dropped; it ends the turn")
             voice = "other"
         elif SYNC.search(words) and not without_markers(words):
-            tree.note(row.where, "a sync marker", "row dropped")
+            tree.skip(row.where, "a sync marker", "row dropped")
             voice = "other"
-        # A row without times keeps its place: it still ends a turn, and Ellie's a theme.
+        # A row without times keeps its place: it still ends a turn, and Ellie's still ends a theme.
         start, end = times or (start, start)
         utterance = Utterance(start + shift, end + shift, words, row.where, voice)
         yield utterance if times or voice == "interviewer" else _muted(utterance)
@@ -91,14 +93,16 @@ def _utterances(tree: Tree, transcript: Location, shift: float) -> Iterator[Utte
 def _from_first_prompt(
     tree: Tree, transcript: Location, utterances: list[Utterance]
 ) -> list[Utterance]:
+    """Mute what comes before Ellie's first row, which is talk with the researcher."""
     voices = [utterance.voice for utterance in utterances]
     if "interviewer" not in voices:
         tree.note(transcript, "Ellie has no rows", "each row is a turn; there are no themes")
         return utterances
     first = voices.index("interviewer")
-    if early := voices[:first].count("participant"):
-        what = f"talk with the researcher before Ellie's first row (rows: {early})"
-        tree.note(transcript, what, "dropped")
+    early_rows = voices[:first].count("participant")
+    if early_rows:
+        what = f"talk with the researcher before Ellie's first row (rows: {early_rows})"
+        tree.skip(transcript, what, "dropped")
     return [*map(_muted, utterances[:first]), *utterances[first:]]
 
 
@@ -107,23 +111,31 @@ def _muted(utterance: Utterance) -> Utterance:
 
 
 def _turns(tree: Tree, utterances: Sequence[Utterance], audio: Location) -> Iterator[Turn]:
-    runs = [
-        list(run)
-        for voice, run in groupby(utterances, lambda utterance: utterance.voice)
-        if voice == "participant"
-    ]
-    others = [u for u in utterances if u.voice != "participant" and u.end > u.start]
-    if not any(utterance.voice == "interviewer" for utterance in utterances):
-        # Ellie spoke in the gaps, though the transcript does not say when.
-        runs = [[utterance] for run in runs for utterance in run]
-    for run in runs:
-        start, end, where = run[0].start, max(utterance.end for utterance in run), run[0].where
+    """Each run of the participant's rows, with any other voice cut out of it."""
+    others = [said for said in utterances if said.voice != "participant" and said.end > said.start]
+    for run in _participant_runs(utterances):
+        start = run[0].start
+        end = max(said.end for said in run)
+        where = run[0].where
         overlapping = [other for other in others if other.start < end and other.end > start]
         if overlapping:
-            tree.note(where, "another row overlaps this turn", "the overlap is cut from the audio")
+            tree.repair(
+                where, "another row overlaps this turn", "the overlap is cut from the audio"
+            )
         for other in overlapping:
             if other.start > start:
                 yield Turn(audio, start, other.start, where)
             start = max(start, other.end)
         if start < end:
             yield Turn(audio, start, end, where)
+
+
+def _participant_runs(utterances: Sequence[Utterance]) -> list[list[Utterance]]:
+    if not any(said.voice == "interviewer" for said in utterances):
+        # Ellie spoke in the gaps, though the transcript does not say when.
+        return [[said] for said in utterances if said.voice == "participant"]
+    runs = []
+    for voice, run in groupby(utterances, attrgetter("voice")):
+        if voice == "participant":
+            runs.append(list(run))
+    return runs

@@ -46,12 +46,7 @@ def read_text(
 ) -> str:
     """A file's text, in `encoding` or else the one detected. Any but UTF-8 joins `problems`."""
     content = read_bytes(location, limit)
-    used = (
-        encoding or chardet.detect(content, max_bytes=limit, include_encodings=DETECTED)["encoding"]
-    )
-    if used is None:
-        raise BadInput(f"{location} is not a text file. Save it as UTF-8.")
-    codec = codecs.lookup(used).name
+    codec = codecs.lookup(encoding or _detect(content) or "utf-8").name
     name = FAMILIAR_NAMES.get(codec, codec.upper())
     try:
         text = content.decode(codec)
@@ -69,18 +64,27 @@ def read_text(
     return text.removeprefix("\ufeff")
 
 
+def _detect(content: bytes) -> str | None:
+    """None where chardet sees no text, as in plain ASCII with many control characters."""
+    return chardet.detect(content, max_bytes=len(content) + 1, include_encodings=DETECTED)[
+        "encoding"
+    ]
+
+
 def merge_encoding_notes(problems: Iterable[Problem]) -> list[Problem]:
     """The same problems, with one row at the top for all the files in each encoding."""
     others = []
-    files_of: dict[Problem, list[str]] = defaultdict(list)
+    # By identity: a file that serves many recordings gives the same note for each.
+    files_of: dict[Problem, dict[int, str]] = defaultdict(dict)
     for problem in problems:
         if isinstance(problem, EncodingNote):
-            files_of[Problem("", problem.what, problem.action, problem.kind)].append(problem.where)
+            note = Problem("", problem.what, problem.action, problem.kind)
+            files_of[note][id(problem)] = problem.where
         else:
             others.append(problem)
     merged = []
     for note, files in files_of.items():
-        where = files[0]
+        where = next(iter(files.values()))
         if len(files) > 1:
             where += f" and {len(files) - 1} more"
         merged.append(replace(note, where=where))

@@ -1,12 +1,14 @@
-"""From label tables to speakers. A label that is missing is never read as healthy."""
+"""From a clinical corpus's label tables to its speakers. A missing label is never healthy."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from depool_ray.corpora.records import Example
 from depool_ray.corpora.table import Row
 from depool_ray.corpora.tree import Tree
 from depool_ray.errors import BadInput, Complaints
+from depool_ray.problems import Exclusion
 
 LEFT_OUT = "speaker left out"
 GENDERS = {"F": "female", "M": "male"}
@@ -14,42 +16,74 @@ GENDERS = {"F": "female", "M": "male"}
 NUMERIC_ID = re.compile(r"(\d{1,20})(?:[.,]0+|_p)?", re.IGNORECASE)
 
 
+class Targets(NamedTuple):
+    """What a row of a label table says of its speaker."""
+
+    label: int
+    score: float | None
+
+
 def labelled_speakers(
-    tree: Tree, rows: Iterable[Row], label_of: Callable[[Row], int | None], id_digits: int = 1
+    tree: Tree,
+    rows: Iterable[Row],
+    targets_of: Callable[[Row], Targets | None],
+    needs_scores: bool,
+    id_digits: int = 1,
 ) -> list[Example]:
-    """Each speaker once, in order of id. `label_of` notes why it gives no label."""
-    found: dict[str, tuple[Example, Row]] = {}
+    """Each speaker once, in order of id. `targets_of` lists the reason when it gives None."""
+    examples: dict[str, Example] = {}
+    first_rows: dict[str, Row] = {}
     complaints = Complaints()
     for row in rows:
-        if (speaker := numeric_id(row, id_digits)) is None:
-            tree.note(row.where, "the speaker id is missing or is not a number", "row ignored")
+        speaker = numeric_id(row, id_digits)
+        if speaker is None:
+            tree.skip(row.where, "the speaker id is missing or is not a number", "row ignored")
             continue
         with complaints.gather():
-            if (label := label_of(row)) is None:
-                continue
-            if speaker not in found:
-                found[speaker] = Example(speaker, label, attributes=_attributes(tree, row)), row
-                continue
-            first, first_row = found[speaker]
-            if first.label != label:
-                raise BadInput(
-                    f"{row.where}: speaker {speaker} has the opposite label in "
-                    f"{first_row.where}. Remove the row that is wrong."
+            targets = targets_of(row)
+            if targets is None:
+                if speaker not in examples:
+                    tree.excluded[speaker] = Exclusion.NO_LABEL
+            elif speaker in examples:
+                _check_repeat(
+                    tree, examples[speaker], first_rows[speaker], row, targets, needs_scores
                 )
-            tree.note(row.where, f"speaker {speaker} is also in {first_row.where}", "row ignored")
+            else:
+                attributes = _attributes(tree, row)
+                examples[speaker] = Example(
+                    speaker, targets.label, attributes=attributes, score=targets.score
+                )
+                first_rows[speaker] = row
+                tree.excluded.pop(speaker, None)
     complaints.raise_any()
-    if not found:
-        raise BadInput(f"{tree.root}: no row of the label table has a speaker id and a label.")
-    return [found[speaker][0] for speaker in sorted(found)]
+    if not examples:
+        target = "score" if needs_scores else "label"
+        raise BadInput(f"{tree.root}: no row of the label table has a speaker id and a {target}.")
+    return [examples[speaker] for speaker in sorted(examples)]
 
 
 def numeric_id(row: Row, digits: int = 1) -> str | None:
+    """The row's speaker as a number, padded with zeros to `digits`. None if it is no number."""
     match = NUMERIC_ID.fullmatch(row["speaker"])
     return str(int(match[1])).zfill(digits) if match else None
 
 
+def coded_label(tree: Tree, row: Row, column: str, codes: Mapping[str, int]) -> int | None:
+    """The label that a cell's code stands for. A missing one is listed, and gives None."""
+    title = row.table.titles[column]
+    if row.is_missing(column):
+        tree.skip(row.where, f"speaker {row['speaker']} has no {title}", LEFT_OUT)
+        return None
+    if code(row[column]) not in codes:
+        raise BadInput(
+            f"{row.where}: {title} '{row[column][:30]}' is not a label. "
+            f"Write {' or '.join(list(codes)[:2])}."
+        )
+    return codes[code(row[column])]
+
+
 def gender(written: str) -> str:
-    """Codes stay codes: sources disagree on which of DAIC-WOZ's 0 and 1 is male."""
+    """`female` or `male`. Codes stay codes: sources disagree on which of DAIC-WOZ's is male."""
     return GENDERS.get(code(written), code(written).lower())
 
 
@@ -58,9 +92,26 @@ def code(written: str) -> str:
     return re.sub(r"[.,]0+$", "", written.upper())
 
 
-def note_unlabelled(tree: Tree, with_files: Iterable[str], speakers: Iterable[Example]) -> None:
-    for speaker in sorted(set(with_files) - {speaker.id for speaker in speakers}):
-        tree.note(f"speaker {speaker}", "has files but no label", LEFT_OUT)
+def skip_unlabelled(tree: Tree, with_files: Iterable[str], examples: Iterable[Example]) -> None:
+    """List the speakers who have files but are not among `examples`."""
+    labelled = {example.speaker for example in examples}
+    for speaker in sorted(set(with_files) - labelled):
+        tree.skip(f"speaker {speaker}", "has files but no label", LEFT_OUT)
+
+
+def _check_repeat(
+    tree: Tree, first: Example, first_row: Row, row: Row, targets: Targets, needs_scores: bool
+) -> None:
+    """A speaker's second row is passed over if it agrees with the first, and refused if not."""
+    differs = "the opposite label" if first.label != targets.label else None
+    if needs_scores and first.score != targets.score:
+        differs = "another score"
+    if differs:
+        raise BadInput(
+            f"{row.where}: speaker {first.speaker} has {differs} in {first_row.where}. "
+            "Remove the row that is wrong."
+        )
+    tree.skip(row.where, f"speaker {first.speaker} is also in {first_row.where}", "row ignored")
 
 
 def _attributes(tree: Tree, row: Row) -> dict[str, str | float]:
@@ -69,21 +120,10 @@ def _attributes(tree: Tree, row: Row) -> dict[str, str | float]:
         attributes["gender"] = gender(row["gender"])
     for column in ("age", "education", "score"):
         try:
-            if (value := row.number(column)) is not None:
-                attributes[column] = value
+            value = row.number(column)
         except BadInput:
-            tree.note(row.where, f"the {column} is not a number", f"{column} left blank")
+            tree.repair(row.where, f"the {column} is not a number", f"{column} left blank")
+            continue
+        if value is not None:
+            attributes[column] = value
     return attributes
-
-
-def coded_label(tree: Tree, row: Row, column: str, codes: Mapping[str, int]) -> int | None:
-    title = row.table.titles[column]
-    if row.is_missing(column):
-        tree.note(row.where, f"speaker {row['speaker']} has no {title}", LEFT_OUT)
-        return None
-    if code(row[column]) not in codes:
-        raise BadInput(
-            f"{row.where}: {title} '{row[column][:30]}' is not a label. "
-            f"Write {' or '.join(list(codes)[:2])}."
-        )
-    return codes[code(row[column])]

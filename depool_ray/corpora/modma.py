@@ -1,18 +1,30 @@
 """MODMA audio: a workbook of diagnoses, and 29 recordings per speaker. Each file is one turn."""
 
+import re
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from depool_ray.corpora.labels import LEFT_OUT, coded_label, labelled_speakers, note_unlabelled
+from depool_ray.corpora.labels import (
+    LEFT_OUT,
+    Targets,
+    coded_label,
+    labelled_speakers,
+    skip_unlabelled,
+)
+from depool_ray.corpora.layouts import TABLE_SUFFIX
 from depool_ray.corpora.options import choose
 from depool_ray.corpora.records import Corpus, Example, Reading, Turn
-from depool_ray.corpora.tree import TABLE_SUFFIX, Source, Tree
+from depool_ray.corpora.table import Row
+from depool_ray.corpora.tree import Origin, Tree
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import Modma
 from depool_ray.store.location import Location
 
-SOURCE = Source("MODMA", "Apply for MODMA's audio at https://modma.lzu.edu.cn/data/index/")
+ORIGIN = Origin("modma", "MODMA", "Apply for MODMA's audio at https://modma.lzu.edu.cn/data/index/")
 WORKBOOK = "subjects_information_audio_lanzhou_2015"
 ID_DIGITS = 8
+PHQ9_MAX = 27
 RECORDINGS = range(1, 30)
 TASKS = {
     "interview": range(1, 19),
@@ -20,8 +32,9 @@ TASKS = {
     "words": range(20, 26),
     "pictures": range(26, 30),
 }
-REQUIRED = {"speaker": ["subject id"], "type": ["type"]}
-OPTIONAL = {
+COLUMNS = {
+    "speaker": ["subject id"],
+    "type": ["type"],
     "age": ["age"],
     "gender": ["gender"],
     "education": ["education (years)", "education"],
@@ -30,55 +43,80 @@ OPTIONAL = {
 
 
 def read(spec: Modma, reading: Reading) -> Corpus:
+    """Read MODMA: an example per speaker, labelled by diagnosis, with the PHQ-9 score."""
     if spec.splits == "official":
         raise BadInput("MODMA has no official partition. Remove `splits`, or name a table.")
     numbers = _recording_numbers(spec.tasks)
-    tree = Tree(SOURCE, spec.path, reading)
+    tree = Tree(ORIGIN, spec, reading)
     with_audio = "speech" in reading.kinds
     workbooks = [location for _, location in tree.matches(WORKBOOK + TABLE_SUFFIX)]
-    recordings = {}
-    if with_audio:
-        recordings = tree.find(
-            r"(\d{7,8})/(\d\d?)\.wav", lambda match: _key(match[1], int(match[2]))
-        )
+    recordings = tree.find(r"(\d{7,8})/(\d\d?)\.wav", _recording_key) if with_audio else {}
     tree.require(
         {
             f"workbook ({WORKBOOK}.xlsx)": workbooks,
             "recordings (<8 digits>/01.wav to 29.wav)": recordings or not with_audio,
         }
     )
-    speakers = labelled_speakers(
-        tree,
-        (row for workbook in workbooks for row in tree.table(workbook, REQUIRED, OPTIONAL)),
-        lambda row: coded_label(tree, row, "type", {"HC": 0, "MDD": 1}),
-        ID_DIGITS,
-    )
-    note_unlabelled(tree, (key[:ID_DIGITS] for key in recordings), speakers)
+    needs_scores = reading.task == "severity"
+    needed = ["speaker", "type", "score"] if needs_scores else ["speaker", "type"]
+    rows = []
+    for workbook in workbooks:
+        rows += tree.table(workbook, {column: COLUMNS[column] for column in needed}, COLUMNS).rows
+    targets_of = partial(_targets, tree, needs_scores)
+    examples = labelled_speakers(tree, rows, targets_of, needs_scores, ID_DIGITS)
+    skip_unlabelled(tree, [key[:ID_DIGITS] for key in recordings], examples)
     if with_audio:
-        speakers = [_with_turns(tree, speaker, recordings, numbers) for speaker in speakers]
-    return Corpus(speakers, tree.problems)
+        examples = [_with_turns(tree, example, recordings, numbers) for example in examples]
+    return tree.corpus(examples)
 
 
-def _key(speaker: str, number: int) -> str:
-    return f"{speaker.zfill(ID_DIGITS)}/{number}"
+def _targets(tree: Tree, needs_score: bool, row: Row) -> Targets | None:
+    label = coded_label(tree, row, "type", {"HC": 0, "MDD": 1})
+    if label is None:
+        return None
+    with suppress(BadInput):  # a cell that is no number is listed below, or with the attributes
+        score = row.number("score")
+        if score is not None and 0 <= score <= PHQ9_MAX:
+            return Targets(label, score)
+    if needs_score:
+        what = f"speaker {row['speaker']} has no PHQ-9 score from 0 to {PHQ9_MAX}"
+        tree.skip(row.where, what, LEFT_OUT)
+        return None
+    return Targets(label, None)
+
+
+def _recording_key(match: re.Match[str]) -> str:
+    return f"{match[1].zfill(ID_DIGITS)}/{int(match[2])}"
 
 
 def _recording_numbers(tasks: list[str] | None) -> list[int]:
-    """A task is given by its name, or a single recording by its number."""
-    numbers = {int(task) for task in tasks or () if task.isdecimal() and int(task) in RECORDINGS}
-    names = tasks and [task for task in tasks if not (task.isdecimal() and int(task) in numbers)]
+    """The recordings that `tasks` asks for, each by a task's name or by its own number."""
+    numbers: set[int] = set()
+    names = []
+    for task in tasks or ():
+        if task.isdecimal() and int(task) in RECORDINGS:
+            numbers.add(int(task))
+        else:
+            names.append(task)
     if names or not numbers:
-        numbers.update(number for task in choose("tasks", names, TASKS) for number in TASKS[task])
+        for task in choose("tasks", None if tasks is None else names, TASKS):
+            numbers.update(TASKS[task])
     return sorted(numbers)
 
 
 def _with_turns(
-    tree: Tree, speaker: Example, recordings: dict[str, Location], numbers: list[int]
+    tree: Tree, example: Example, recordings: dict[str, Location], numbers: list[int]
 ) -> Example:
-    files = {number: recordings.get(_key(speaker.id, number)) for number in numbers}
-    turns = tuple(Turn(audio, where=tree.where(audio)) for audio in files.values() if audio)
+    turns = []
+    absent = []
+    for number in numbers:
+        audio = recordings.get(f"{example.speaker}/{number}")
+        if audio:
+            turns.append(Turn(audio, where=tree.where(audio)))
+        else:
+            absent.append(f"{number:02}.wav")
     if not turns:
-        tree.note_absent(speaker.id, "no recordings", LEFT_OUT)
-    elif absent := [f"{number:02}.wav" for number, audio in files.items() if not audio]:
-        tree.note_absent(speaker.id, f"no {some(absent)}", "the other recordings are used")
-    return replace(speaker, turns=turns)
+        tree.skip_absent(example.speaker, "no recordings", LEFT_OUT)
+    elif absent:
+        tree.skip_absent(example.speaker, f"no {some(absent)}", "the other recordings are used")
+    return replace(example, turns=tuple(turns))

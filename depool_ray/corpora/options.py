@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from depool_ray.errors import BadInput, suggest
+from depool_ray.errors import BadInput, Complaints, suggest
 
 
 def choose(option: str, asked: Sequence[str] | None, known: Collection[str]) -> list[str]:
@@ -13,8 +13,9 @@ def choose(option: str, asked: Sequence[str] | None, known: Collection[str]) -> 
         raise BadInput(f"`{option}` is empty. Name at least one, or write `all`.")
     wanted = {name.strip().casefold(): name for name in asked}
     allowed = {"all", *map(str.casefold, known)}
-    if unknown := [name for folded, name in wanted.items() if folded not in allowed]:
-        raise BadInput(
-            *(f"`{option}`: '{name}' is unknown. {suggest(name, known)}" for name in unknown)
-        )
+    complaints = Complaints()
+    for folded, name in wanted.items():
+        if folded not in allowed:
+            complaints.add(f"`{option}`: '{name}' is unknown. {suggest(name, known)}")
+    complaints.raise_any()
     return [name for name in known if "all" in wanted or name.casefold() in wanted]

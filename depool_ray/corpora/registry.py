@@ -5,6 +5,7 @@ from importlib import import_module
 from depool_ray.corpora.records import Corpus, Reading
 from depool_ray.grid.corpus_options import CorpusSpec
 
+# Each format's module, and its line in `depool-ray list`.
 READERS = {
     "manifest": ("manifest", "your own recordings or texts, listed in a table"),
     "synthetic": ("synthetic", "generated voices and sentences with a planted effect"),
@@ -17,4 +18,6 @@ READERS = {
 
 
 def read_corpus(spec: CorpusSpec, reading: Reading) -> Corpus:
-    return import_module(f"depool_ray.corpora.{READERS[spec.format][0]}").read(spec, reading)
+    """Read a corpus with the reader of its format."""
+    module, _description = READERS[spec.format]
+    return import_module(f"depool_ray.corpora.{module}").read(spec, reading)

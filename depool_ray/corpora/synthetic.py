@@ -6,7 +6,9 @@ Voice, length and attributes are drawn without regard to the label.
 """
 
 import io
+import math
 from itertools import product
+from statistics import NormalDist
 
 import numpy as np
 import soundfile
@@ -20,49 +22,68 @@ from depool_ray.keys import key_of
 MAX_HOURS = 100
 MEAN_TURN_SECONDS = 6
 SHORTEST_TURN_SECONDS = 3.2
+SCORES_BY_LABEL = (range(10), range(10, 25))
+# The first three formants of five vowels, in Hz.
 VOWELS = np.array(
     [(730, 1090, 2440), (270, 2290, 3010), (530, 1840, 2480), (570, 840, 2410), (300, 870, 2240)]
 )
 TOPICS = ("work", "the weekend", "my sleep", "the morning", "dinner", "the walk home", "this week")
 VERBS = ("was", "felt", "has been", "seemed")
-MOODS = (
-    ("lovely", "easy", "great", "fun", "restful", "bright"),
-    ("heavy", "empty", "awful", "tiring", "hopeless", "grey"),
-)
+CHEERFUL_WORDS = ("lovely", "easy", "great", "fun", "restful", "bright")
+GLOOMY_WORDS = ("heavy", "empty", "awful", "tiring", "hopeless", "grey")
 
 
 def read(spec: Synthetic, reading: Reading) -> Corpus:
+    """Generate a corpus. Its audio is written to the store once, and found there afterwards."""
     if spec.speakers * spec.seconds > MAX_HOURS * 3600:
         raise BadInput(f"speakers x seconds is over the limit of {MAX_HOURS} hours. Lower one.")
     positives = round(spec.speakers * spec.positive_share)
     labels = np.random.default_rng(spec.seed).permutation(np.arange(spec.speakers) < positives)
     folder = reading.store.root / f"synthetic/{key_of(spec.model_dump(exclude={'splits'}))}"
     made = folder.files()
-    speakers = []
-    for number, label in enumerate(labels.tolist()):
-        name = f"synthetic-{number:04}"
+    examples = []
+    for number, label in enumerate(labels.astype(int).tolist()):
+        speaker = f"synthetic-{number:04}"
+        # The order of these draws fixes the audio, and so the keys of stored features.
         person = np.random.default_rng([spec.seed, number, 0])
-        trait = person.normal() + spec.effect * (label - 0.5)
+        deviation = person.normal()
+        trait = deviation + spec.effect * (label - 0.5)
         high_voice = bool(person.integers(2))
         attributes: dict[str, str | float] = {
-            "gender": "FM"[not high_voice],
+            "gender": "F" if high_voice else "M",
             "age": float(person.integers(18, 70)),
         }
-        pitch = person.normal(*((205, 20) if high_voice else (120, 12)))
+        pitch = person.normal(205, 20) if high_voice else person.normal(120, 12)
         tract = person.normal(1.12 if high_voice else 1.0, 0.03)
-        seconds = spec.seconds * person.uniform(0.6, 1.4)
-        count = max(1, round(seconds / MEAN_TURN_SECONDS))
-        lengths = np.maximum(seconds * person.dirichlet([8] * count), SHORTEST_TURN_SECONDS)
+        lengths = _turn_lengths(person, spec.seconds)
         text = _sentences(person, trait) if "text" in reading.kinds else ""
         turns = []
-        for turn, length in enumerate(lengths if "speech" in reading.kinds else ()):
-            audio = folder / f"{name}-{turn}.wav"
-            if audio not in made:
-                generator = np.random.default_rng([spec.seed, number, turn + 1])
-                audio.write(_wav(_speech(generator, length, pitch, tract, trait)))
-            turns.append(Turn(audio, where=audio.name))
-        speakers.append(Example(name, int(label), tuple(turns), text, attributes))
-    return Corpus(speakers)
+        if "speech" in reading.kinds:
+            for turn, length in enumerate(lengths):
+                audio = folder / f"{speaker}-{turn}.wav"
+                if audio not in made:
+                    generator = np.random.default_rng([spec.seed, number, turn + 1])
+                    audio.write(_wav(_speech(generator, length, pitch, tract, trait)))
+                turns.append(Turn(audio, where=audio.name))
+        score = _score(
+            np.random.default_rng([spec.seed, number, 0, 1]), label, deviation, spec.effect
+        )
+        examples.append(Example(speaker, label, tuple(turns), text, attributes, score))
+    return Corpus(examples)
+
+
+def _turn_lengths(generator: np.random.Generator, mean_seconds: float) -> np.ndarray:
+    seconds = mean_seconds * generator.uniform(0.6, 1.4)
+    count = max(1, round(seconds / MEAN_TURN_SECONDS))
+    return np.maximum(seconds * generator.dirichlet([8] * count), SHORTEST_TURN_SECONDS)
+
+
+def _score(generator: np.random.Generator, label: int, deviation: float, effect: float) -> float:
+    """A score on PHQ-8's scale. Within a class it follows the trait, unless `effect` is 0."""
+    severity = (effect * deviation + generator.normal()) / math.hypot(effect, 1)
+    scores = SCORES_BY_LABEL[label]
+    rank = min(int(NormalDist().cdf(severity) * len(scores)), len(scores) - 1)
+    return float(scores[rank])
 
 
 def _speech(
@@ -73,7 +94,8 @@ def _speech(
 
     liveliness = 0.14 * np.exp(-0.6 * trait)
     pace = 0.19 * np.exp(0.22 * np.clip(trait, -4, 4))
-    pieces, total = [], 0
+    pieces = []
+    total = 0
     while total < seconds * RATE:
         time = np.linspace(0, 1, int(RATE * pace * generator.uniform(0.7, 1.3)))
         ends = np.clip(generator.normal(0, liveliness, 2), -0.6, 0.6)
@@ -92,14 +114,15 @@ def _speech(
 
 
 def _sentences(generator: np.random.Generator, trait: float) -> str:
+    """A few sentences. The higher the trait, the more of them end on a gloomy word."""
     gloom = 1 / (1 + np.exp(-1.5 * trait))
-    openings = generator.choice(
-        [" ".join(pair) for pair in product(TOPICS, VERBS)], generator.integers(4, 8)
-    )
-    return " ".join(
-        f"{opening.capitalize()} {generator.choice(MOODS[int(generator.random() < gloom)])}."
-        for opening in openings
-    )
+    openings = [" ".join(pair) for pair in product(TOPICS, VERBS)]
+    sentences = []
+    for opening in generator.choice(openings, generator.integers(4, 8)):
+        is_gloomy = generator.random() < gloom
+        mood = generator.choice(GLOOMY_WORDS if is_gloomy else CHEERFUL_WORDS)
+        sentences.append(f"{opening.capitalize()} {mood}.")
+    return " ".join(sentences)
 
 
 def _wav(samples: np.ndarray) -> bytes:

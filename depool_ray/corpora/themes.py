@@ -10,10 +10,11 @@ from pathlib import Path
 import yaml
 from pydantic import ValidationError, model_validator
 
-from depool_ray.corpora.cells import read_text
+from depool_ray.corpora.decoding import read_text
 from depool_ray.corpora.transcripts import Utterance, plain_text, without_markers
 from depool_ray.errors import BadInput, describe
 from depool_ray.grid.fields import Section
+from depool_ray.problems import Problem
 from depool_ray.store.location import Location
 
 PAPER_THEMES: dict[str, tuple[int, float]] = {
@@ -31,7 +32,6 @@ PAPER_THEMES: dict[str, tuple[int, float]] = {
     "diagnosed-depression": (94, 0.213),
 }
 """Table I of Senn et al.: each theme's count of answers, and the share of them depressed."""
-DIAGNOSIS_THEME = "diagnosed-depression"
 
 DEFAULT_PROMPTS = Location.parse(Path(__file__).with_name("prompts.yaml"))
 TAGGED = re.compile(r"(?P<tag>\w+) ?(?:\((?P<spoken>.*))?")
@@ -44,6 +44,8 @@ Words = tuple[str, ...]
 
 
 class Theme(Section):
+    """The prompts that open one theme, and the follow-ups that belong to it alone."""
+
     tags: tuple[str, ...] = ()
     questions: tuple[str, ...] = ()
     follow_ups: tuple[str, ...] = ()
@@ -56,12 +58,14 @@ class Theme(Section):
 
 
 class Prompts(Section):
+    """A grouping of Ellie's prompts: the themes, and what continues any of them."""
+
     themes: dict[str, Theme]
     follow_ups: tuple[str, ...] = ()
     back_channels: tuple[str, ...] = ()
 
     def answers(self, utterances: Sequence[Utterance]) -> dict[str, str]:
-        """By theme. A question that is asked twice gets both answers."""
+        """The participant's words by theme. A question that is asked twice gets both answers."""
         said: dict[str, list[Utterance]] = defaultdict(list)
         theme = None
         for utterance in utterances:
@@ -69,12 +73,15 @@ class Prompts(Section):
                 theme = self._theme_after(utterance.words, theme)
             elif theme:
                 said[theme].append(utterance)
-        return {name: text for name, answer in said.items() if (text := plain_text(answer))}
+        texts = {name: plain_text(answer) for name, answer in said.items()}
+        return {name: text for name, text in texts.items() if text}
 
     def _theme_after(self, prompt: str, current: str | None) -> str | None:
+        """The theme that a prompt opens or continues. None if it ends the current one."""
         # Markers go first, since an annotation may quote a question.
         prompt = without_markers(prompt)
-        if tagged := TAGGED.fullmatch(prompt):
+        tagged = TAGGED.fullmatch(prompt)
+        if tagged:
             for name, theme in self.themes.items():
                 if tagged["tag"].casefold() in map(str.casefold, theme.tags):
                     return name
@@ -88,19 +95,27 @@ class Prompts(Section):
         return None
 
     def _asides(self, theme: Theme) -> tuple[str, ...]:
+        """What Ellie may say without ending the theme."""
         return self.back_channels + self.follow_ups + theme.follow_ups
 
 
-def load_prompts(location: Location = DEFAULT_PROMPTS) -> Prompts:
+def load_prompts(
+    location: Location = DEFAULT_PROMPTS, problems: list[Problem] | None = None
+) -> Prompts:
+    """Read a grouping of prompts from a YAML file. Raises BadInput if it has the wrong form."""
+    text = read_text(location, problems=problems)
     example = f"For the form it should have, see {DEFAULT_PROMPTS}."
     try:
         # BaseLoader keeps every value as text: the back-channel `yes` is not a boolean.
-        prompts = Prompts.model_validate(yaml.load(read_text(location), yaml.BaseLoader))
+        prompts = Prompts.model_validate(yaml.load(text, yaml.BaseLoader))
     except yaml.YAMLError as error:
         raise BadInput(f"{location} is not YAML ({describe(error)}).", example) from error
     except ValidationError as error:
-        faults = [(".".join(map(str, e["loc"])) or "top level", e["msg"]) for e in error.errors()]
-        raise BadInput(*(f"{location}, {key}: {why}." for key, why in faults), example) from error
+        causes = []
+        for fault in error.errors():
+            key = ".".join(map(str, fault["loc"])) or "top level"
+            causes.append(f"{location}, {key}: {fault['msg']}.")
+        raise BadInput(*causes, example) from error
     if not prompts.themes:
         raise BadInput(f"{location} lists no themes.", example)
     return prompts
@@ -112,16 +127,17 @@ def _words(text: str) -> Words:
 
 @lru_cache(maxsize=1 << 16)
 def _asks(words: Words, questions: tuple[str, ...], asides: tuple[str, ...]) -> bool:
-    """Any preamble, then one of the questions, then nothing but asides."""
-    return any(
-        _made_of(rest, asides)
-        for start in range(len(words))
-        for rest in _rests(words[start:], questions)
-    )
+    """Whether the words are any preamble, one of the questions, and then nothing but asides."""
+    for start in range(len(words)):
+        for rest in _rests(words[start:], questions):
+            if _made_of(rest, asides):
+                return True
+    return False
 
 
 @lru_cache(maxsize=1 << 16)
 def _made_of(words: Words, phrases: tuple[str, ...]) -> bool:
+    """Whether the words are some of the phrases, one after another."""
     return not words or any(_made_of(rest, phrases) for rest in _rests(words, phrases))
 
 
@@ -136,11 +152,12 @@ def _rests(words: Words, phrases: tuple[str, ...]) -> Iterable[Words]:
 
 @lru_cache(maxsize=256)
 def _spellings(phrases: tuple[str, ...]) -> list[str]:
-    """Without spaces, which typists drop and add."""
+    """The phrases without their spaces, which typists drop and add."""
     return ["".join(_words(phrase)) for phrase in phrases]
 
 
 def _is_spelling_of(meant: str, typed: str) -> bool:
+    """Whether `typed` is `meant`, with at most one typo in eight letters."""
     if len(meant) < SHORTEST_WITH_TYPO:
         return typed == meant
     typos = max(1, len(meant) // LETTERS_PER_TYPO)

@@ -21,6 +21,8 @@ ACRONYM = re.compile(r"\b[a-z](?:_[a-z])+\b", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Utterance:
+    """One row of a transcript, with its times in seconds."""
+
     start: float
     end: float
     words: str
@@ -31,7 +33,7 @@ class Utterance:
 def timed_rows(
     tree: Tree, transcript: Location, more_columns: Mapping[str, Sequence[str]]
 ) -> Iterator[tuple[Row, tuple[float, float] | None]]:
-    """Each row with its start and end; or with None, and a problem, where they make no sense."""
+    """Each row with its start and end. Times that make no sense are listed, and give None."""
     table = tree.table(transcript, {**TIME_COLUMNS, **WORDS_COLUMN, **more_columns}, prose=True)
     if not table.rows:
         raise BadInput(f"{transcript} has no rows.")
@@ -43,20 +45,24 @@ def timed_rows(
         except BadInput:
             start = end = None
         if start is None or end is None:
-            tree.note(row.where, "a time is missing or is not a number", "row dropped")
+            tree.skip(row.where, "a time is missing or is not a number", "row dropped")
+            yield row, None
         elif end <= start:
-            tree.note(row.where, "the row does not end after it starts", "row dropped")
+            tree.skip(row.where, "the row does not end after it starts", "row dropped")
+            yield row, None
         else:
             yield row, (start, end)
-            continue
-        yield row, None
 
 
 def without_markers(words: str) -> str:
+    """The words without annotations such as `<laughter>` and `xxx`."""
     return " ".join(MARKER.sub(" ", words).split())
 
 
 def plain_text(utterances: Sequence[Utterance]) -> str:
     """The participant's words as a text encoder should see them: `l_a <laughter>` is `la`."""
-    said = (without_markers(u.words) for u in utterances if u.voice == "participant")
-    return ACRONYM.sub(lambda letters: letters[0].replace("_", ""), " ".join(filter(None, said)))
+    words = []
+    for utterance in utterances:
+        if utterance.voice == "participant":
+            words += without_markers(utterance.words).split()
+    return ACRONYM.sub(lambda letters: letters[0].replace("_", ""), " ".join(words))

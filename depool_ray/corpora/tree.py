@@ -1,81 +1,112 @@
-"""A corpus folder, listed once: its files by name, and the problems met while reading them."""
+"""A clinical corpus's folder, listed once: its files by name, and the problems met in them."""
 
 import re
-import shlex
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from depool_ray.corpora.records import Reading
-from depool_ray.corpora.table import Table, read_table
-from depool_ray.errors import BadInput, Complaints, describe, some
-from depool_ray.problems import Problem
+from depool_ray.corpora.archives import ARCHIVE_SUFFIX, unpack_command, unpack_commands
+from depool_ray.corpora.decoding import merge_encoding_notes, read_text
+from depool_ray.corpora.layouts import TABLE_SUFFIX, format_advice, format_of_paths
+from depool_ray.corpora.listing import list_files
+from depool_ray.corpora.records import Corpus, Example, Reading, Roles
+from depool_ray.corpora.table import Table, Titles, read_table
+from depool_ray.errors import BadInput, Complaints, some
+from depool_ray.grid.corpus_options import ClinicalCorpus
+from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.store.location import Location
-
-CLUTTER = re.compile(r"(?:^|/)(?:\.|~\$|__MACOSX/)", re.IGNORECASE)
-TABLE_SUFFIX = r"\.(?:csv|tsv|xlsx)"
-UNPACKERS = {
-    ".zip": "unzip -n",
-    ".tar.gz": "tar -xzf",
-    ".tgz": "tar -xzf",
-    ".tar": "tar -xf",
-    ".7z": "7z x",
-    ".rar": "unrar x",
-}
 
 
 @dataclass(frozen=True)
-class Source:
+class Origin:
+    """A clinical corpus's format name and title, and the sentence that says how to get it."""
+
+    format: str
     title: str
     how_to_get: str
 
 
+def _first_group(match: re.Match[str]) -> str:
+    return match[1].lower()
+
+
 class Tree:
-    def __init__(self, source: Source, path: str, reading: Reading) -> None:
-        self.source = source
-        self.root = Location.parse(path, reading.folder)
+    """The files under a corpus's `path`. Raises BadInput if there are none."""
+
+    def __init__(self, origin: Origin, spec: ClinicalCorpus, reading: Reading) -> None:
+        self.origin = origin
+        self.root = Location.parse(spec.path, reading.folder)
+        self.encoding = spec.encoding
         self.problems: list[Problem] = []
+        self.excluded: dict[str, Exclusion] = {}
         self.root.check_reachable()
         if self.root.stamp():
-            fix = "Give the folder that holds the corpus."
-            if command := unpack_command(self.root):
-                fix = f"Unpack it, and give the folder as the path:\n  {command}"
-            raise BadInput(f"{self.root} is a file. {fix}")
-        try:
-            listed = self.root.files(recursive=True)
-        except OSError as error:
-            fix = "Check its permissions and links."
-            raise BadInput(f"{self.root} cannot be listed ({describe(error)}). {fix}") from error
-        # Shallowest first, so that of two copies the one in a backup folder is passed over.
-        locations = sorted(listed, key=lambda location: (location.path.count("/"), location))
-        self._sizes = {p: listed[p].size for p in locations if not CLUTTER.search(self.where(p))}
+            raise self._not_a_folder()
+        # Shallow paths come first, so of two copies the one in a backup folder is passed over.
+        self._sizes = dict(list_files(self.root, recursive=True).values())
         if not self._sizes:
             state = "is empty" if self.root.is_folder() else "does not exist"
             raise BadInput(
-                f"{self.root} {state}. {source.how_to_get}\n"
-                f"Unpack {source.title} there, or pass --set corpora.{reading.name}.path=FOLDER."
+                f"{self.root} {state}. {origin.how_to_get}\n"
+                f"Unpack {origin.title} there, or pass --set corpora.{reading.name}.path=FOLDER."
             )
 
+    def corpus(
+        self,
+        examples: list[Example],
+        official: list[Roles] | None = None,
+        themes: dict[str, list[Example]] | None = None,
+    ) -> Corpus:
+        """The finished corpus, with the problems and exclusions that were gathered."""
+        problems = merge_encoding_notes(self.problems)
+        return Corpus(examples, problems, themes or {}, official or [], self.excluded)
+
     def where(self, location: Location) -> str:
+        """A file's path within the corpus."""
         return location.relative_to(self.root)
 
     def note(self, where: str | Location, what: str, action: str) -> None:
-        where = self.where(where) if isinstance(where, Location) else where
-        self.problems.append(Problem(where, what, action))
+        """List something that is used as it is."""
+        self._list(where, what, action, ProblemKind.NOTE)
+
+    def repair(self, where: str | Location, what: str, action: str) -> None:
+        """List something that is used in a corrected form."""
+        self._list(where, what, action, ProblemKind.REPAIRED)
+
+    def skip(self, where: str | Location, what: str, action: str) -> None:
+        """List something that is not used."""
+        self._list(where, what, action, ProblemKind.SKIPPED)
+
+    def skip_absent(self, speaker: str, what: str, action: str) -> None:
+        """List a speaker's absent files, and the archive that they may still be in."""
+        for _, archive in self.matches(f"{re.escape(speaker)}(?:_p)?{ARCHIVE_SUFFIX}"):
+            name = self.where(archive)
+            what += f"; {name} is still packed, or is damaged"
+            action += f"; in the corpus folder, run: {unpack_command(Location(name))}"
+            break
+        self.skip(f"speaker {speaker}", what, action)
+
+    @contextmanager
+    def skip_if_unreadable(self, location: Location, action: str) -> Iterator[None]:
+        """One speaker's damaged file is a problem to list, not a reason to stop."""
+        try:
+            yield
+        except BadInput as error:
+            what = " ".join(error.causes).replace(str(location), location.name)
+            self.skip(location, what, action)
 
     def matches(self, pattern: str) -> Iterator[tuple[re.Match[str], Location]]:
-        """Files whose path ends in `pattern`, at any depth and in any letter case."""
+        """The files whose path ends in the regular expression, at any depth and in any case."""
         ending = re.compile(f"/(?:{pattern})$", re.IGNORECASE)
-        start = len(self.root.parent.path.rstrip("/"))
         for location in self._sizes:
-            if match := ending.search(f"/{location.path[start:]}"):
+            match = ending.search(self._path_with_root(location))
+            if match:
                 yield match, location
 
     def find(
-        self, pattern: str, key: Callable[[re.Match[str]], str] = lambda match: match[1].lower()
+        self, pattern: str, key: Callable[[re.Match[str]], str] = _first_group
     ) -> dict[str, Location]:
-        """One file for each key. Copies are passed over, unless they differ."""
+        """One matching file for each key. Copies are passed over, and refused if they differ."""
         found: dict[str, Location] = {}
         complaints = Complaints()
         for match, location in self.matches(pattern):
@@ -93,83 +124,66 @@ class Tree:
         return found
 
     def require(self, found: Mapping[str, object]) -> None:
-        """Stop unless something was found for each description of what was sought."""
+        """Raise BadInput unless something was found for each description of what was sought."""
         sought = [description for description, files in found.items() if not files]
         if not sought:
             return
-        lines = [f"{self.root}: sought {self.source.title}'s {'; '.join(sought)}."]
-        archives = [location for location in self._sizes if unpack_command(location)]
-        if others := [
-            self.where(location) for location in self._sizes if not unpack_command(location)
-        ]:
-            lines += [
-                f"Found instead: {some(others)}.",
-                f"Check the corpus's `path` and `format`. {self.source.how_to_get}",
-            ]
+        lines = [f"{self.root}: sought {self.origin.title}'s {'; '.join(sought)}."]
+        looks_like = format_of_paths(map(self._path_with_root, self._sizes))
+        if looks_like and looks_like != self.origin.format:
+            raise BadInput(f"{lines[0]}\n{format_advice(looks_like)}")
         folders = {location.parent for location in self._sizes}
-        if packed := [a for a in archives if a.parent / a.name.partition(".")[0] not in folders]:
+        others = []
+        packed = []
+        for location in self._sizes:
+            if not unpack_command(location):
+                others.append(self.where(location))
+            elif location.parent / location.name.partition(".")[0] not in folders:
+                packed.append(location)
+        if others:
+            lines.append(f"Found instead: {some(others)}.")
+            lines.append(f"Check the corpus's `path` and `format`. {self.origin.how_to_get}")
+        if packed:
             names = some(map(self.where, packed), 3)
-            lines += [f"Found archives that are still packed ({names}). Unpack them:"]
-            lines += [f"  {command}" for command in _unpack_commands(packed)[:4]]
+            lines.append(f"Found archives that are still packed ({names}). Unpack them:")
+            lines += [f"  {command}" for command in unpack_commands(packed)[:4]]
         raise BadInput("\n".join(lines))
-
-    def note_absent(self, speaker: str, what: str, action: str) -> None:
-        """A speaker lacks files, which may be in an archive named after them."""
-        suffixes = "|".join(map(re.escape, UNPACKERS))
-        for _, archive in self.matches(f"{re.escape(speaker)}(?:_p)?(?:{suffixes})"):
-            command = unpack_command(Location(self.where(archive)))
-            why = f"{what}; {self.where(archive)} is still packed, or is damaged"
-            self.note(f"speaker {speaker}", why, f"{action}; in the corpus folder, run: {command}")
-            return
-        self.note(f"speaker {speaker}", what, action)
 
     def table(
         self,
         location: Location,
-        required: Mapping[str, Sequence[str]],
-        optional: Mapping[str, Sequence[str]] | None = None,
+        required: Titles,
+        optional: Titles | None = None,
         prose: bool = False,
     ) -> Table:
-        table = read_table(location, required, optional, prose=prose)
+        """Read one of the corpus's tables, as `read_table` does."""
+        table = read_table(location, required, optional, prose, self.encoding, self.problems)
         table.name = self.where(location)
         return table
 
-    @contextmanager
-    def unless_unreadable(self, location: Location, action: str) -> Iterator[None]:
-        """One speaker's damaged file is a problem to list, not a reason to stop."""
-        try:
-            yield
-        except BadInput as error:
-            self.note(
-                location, " ".join(error.causes).replace(str(location), location.name), action
-            )
+    def text(self, location: Location) -> str:
+        """Read one of the corpus's text files."""
+        return read_text(location, self.encoding, self.problems)
+
+    def _list(self, where: str | Location, what: str, action: str, kind: ProblemKind) -> None:
+        if isinstance(where, Location):
+            where = self.where(where)
+        self.problems.append(Problem(where, what, action, kind))
+
+    def _path_with_root(self, location: Location) -> str:
+        """The root's own name is kept, since it may be part of the layout: `Reading-Task`."""
+        return "/" + location.path[len(self.root.parent.path.rstrip("/")) :]
 
     def _are_alike(self, one: Location, other: Location) -> bool:
         if self._sizes[one] != self._sizes[other]:
             return False
         return one.name.lower().endswith(".wav") or one.read() == other.read()
 
-
-def unpack_command(archive: Location, names: str = "") -> str | None:
-    """Unpacks beside the archive; with `names`, a shell pattern, all of those in its folder."""
-    tool = next((t for end, t in UNPACKERS.items() if archive.name.lower().endswith(end)), None)
-    if tool is None:
-        return None
-    command = f"{tool} {shlex.quote(f'./{archive.name}')}"
-    if names:
-        command = f'for f in ./{names}; do {tool} "$f"; done'
-    if archive.bucket:
-        return f"{command}  # on a local copy of {archive.parent}, then upload the result"
-    folder = archive.parent.path
-    return f"(cd {shlex.quote(folder)} && {command})" if folder else command
-
-
-def _unpack_commands(archives: Sequence[Location]) -> list[str | None]:
-    groups: dict[tuple[Location, str], list[Location]] = defaultdict(list)
-    for archive in archives:
-        suffix = next(end for end in UNPACKERS if archive.name.lower().endswith(end))
-        groups[archive.parent, archive.name[-len(suffix) :]].append(archive)
-    return [
-        unpack_command(group[0], f"*{suffix}" if len(group) > 1 else "")
-        for (_, suffix), group in groups.items()
-    ]
+    def _not_a_folder(self) -> BadInput:
+        fix = "Give the folder that holds the corpus."
+        command = unpack_command(self.root)
+        if command:
+            fix = f"Unpack it, and give the folder as the path:\n  {command}"
+        elif re.search(f"{TABLE_SUFFIX}$", self.root.name, re.IGNORECASE):
+            fix += " For a table of your own, write `format: manifest`."
+        return BadInput(f"{self.root} is a file. {fix}")

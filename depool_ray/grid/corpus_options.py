@@ -97,6 +97,8 @@ class Manifest(CorpusOptions):
     """The participant's name in the turn files, or a list of names."""
     keep: dict[str, CellValues] = {}
     """Use only the rows whose column has this value, or one of these."""
+    ignore: Annotated[list[Text], Listed] = []
+    """Columns that are no attributes, such as the questionnaire that the label was cut from."""
     missing: CellValues | None = None
     """Values that mean "no value" in labels and attributes. `[]` says that every number is real."""
     time_unit: Annotated[TimeUnit, BeforeValidator(_lower_case)] = "s"

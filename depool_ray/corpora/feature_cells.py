@@ -1,0 +1,134 @@
+"""A feature table's cells as numbers, read row by row so that no table of text is ever held."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from depool_ray.corpora.cells import Limits
+from depool_ray.corpora.decoding import merge_encoding_notes
+from depool_ray.corpora.delimited import Lines
+from depool_ray.corpora.missing import MissingValues
+from depool_ray.corpora.numbers import AmbiguousNumber, parse_number, uses_decimal_commas
+from depool_ray.corpora.table import Titles, find_headers, fold_title, two_sheets
+from depool_ray.errors import BadInput, Complaints
+from depool_ray.problems import Problem
+from depool_ray.store.location import Location
+
+# ComParE has 6,373 features, so this holds 7,000 of its rows.
+FEATURE_LIMITS = Limits(bytes=1_000_000_000, columns=20_000)
+CELLS_FOR_DECIMAL_MARK = 100_000
+
+
+@dataclass(frozen=True)
+class FeatureCells:
+    """A feature table. Its id columns are in `ids`, and all the others in `values`."""
+
+    name: str
+    ids: list[tuple[str, str]]
+    """Each row's speaker and visit. The visit is empty where the corpus has none."""
+    titles: list[str]
+    values: np.ndarray
+    """float32 [rows, columns], with NaN for a cell that is missing or holds text."""
+    is_text: np.ndarray
+    """bool [columns]"""
+
+
+def read_feature_cells(
+    location: Location,
+    ids: Titles,
+    missing: MissingValues,
+    encoding: str | None,
+    problems: list[Problem],
+) -> FeatureCells:
+    """Read a table. `ids` gives the possible titles of `speaker` and any `visit`, best first."""
+    notes: list[Problem] = []
+    found = None
+    headers = find_headers(location, ids, encoding=encoding, problems=notes, limits=FEATURE_LIMITS)
+    for delimiter, header, rows in headers:
+        cells = _read_rows(location, ids, missing, delimiter, header, rows)
+        if found and found.ids and cells.ids:
+            raise two_sheets(location)
+        if found is None or cells.ids:
+            found = cells
+    assert found is not None  # find_headers raises where it finds none
+    problems += merge_encoding_notes(notes)
+    return found
+
+
+def _read_rows(
+    location: Location,
+    ids: Titles,
+    missing: MissingValues,
+    delimiter: str,
+    header: list[str],
+    rows: Lines,
+) -> FeatureCells:
+    id_positions = [_position(header, titles) for titles in ids.values()]
+    positions = [at for at in range(len(header)) if at not in id_positions]
+    titles = [header[at] for at in positions]
+    first_rows = list(islice(rows, 1 + CELLS_FOR_DECIMAL_MARK // len(header)))
+    first_cells = chain.from_iterable(cells for _, cells in first_rows)
+    decimal_commas = uses_decimal_commas(first_cells, delimiter)
+
+    row_ids = []
+    row_values = []
+    text_counts = np.zeros(len(positions), dtype=int)
+    first_texts: dict[int, str] = {}
+    for line, cells in chain(first_rows, rows):
+        if (len(row_ids) + 1) * len(header) > FEATURE_LIMITS.cells:
+            raise BadInput(f"{location} is over the limit of {FEATURE_LIMITS.cells:,} cells.")
+        cells += [""] * (len(header) - len(cells))
+        numbers = [math.nan] * len(positions)
+        for column, at in enumerate(positions):
+            try:
+                numbers[column] = _number(cells[at], decimal_commas, missing)
+            except ValueError as error:
+                text_counts[column] += 1
+                if column not in first_texts:
+                    fault = str(error) if isinstance(error, AmbiguousNumber) else "is not a number"
+                    first_texts[column] = f"row {line}: {titles[column]} '{cells[at][:20]}' {fault}"
+        visit = cells[id_positions[1]] if "visit" in ids else ""
+        row_ids.append((cells[id_positions[0]], visit))
+        with np.errstate(over="ignore"):
+            row_values.append(np.array(numbers, dtype=np.float32))
+    values = np.array(row_values, dtype=np.float32).reshape(len(row_ids), len(positions))
+    values[np.isinf(values)] = np.nan
+
+    # A column of numbers with a few words in it has a slip, or a code that we do not know.
+    number_counts = (~np.isnan(values)).sum(axis=0)
+    is_text = (text_counts > 0) & (number_counts < 4 * text_counts)
+    complaints = Complaints()
+    for column, fault in first_texts.items():
+        if not is_text[column]:
+            complaints.add(f"{location.name}, {fault}. Write a number, or empty the cell.")
+    complaints.raise_any()
+    # A separator at the end of each line gives a column with no title and no cells.
+    is_present = (
+        np.array([bool(title) for title in titles], dtype=bool) | is_text | (number_counts > 0)
+    )
+    titles = [title for title, present in zip(titles, is_present, strict=True) if present]
+    return FeatureCells(location.name, row_ids, titles, values[:, is_present], is_text[is_present])
+
+
+def _position(header: Sequence[str], titles: Sequence[str]) -> int:
+    folded_header = [fold_title(title) for title in header]
+    present = [fold_title(title) for title in titles if fold_title(title) in folded_header]
+    return folded_header.index(present[0])
+
+
+def _number(cell: str, decimal_commas: bool, missing: MissingValues) -> float:
+    """A cell's number, or NaN if it is missing. Raises ValueError for other text."""
+    if missing.option and cell in missing:
+        return math.nan
+    # There are millions of cells, and float() reads the usual ones much faster.
+    if "_" not in cell and ("." if decimal_commas else ",") not in cell:
+        try:
+            return float(cell.replace(",", "."))
+        except ValueError:
+            pass
+    if cell in missing or cell.casefold() == "none":
+        return math.nan
+    return parse_number(cell, decimal_commas)

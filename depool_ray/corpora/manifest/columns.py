@@ -1,0 +1,131 @@
+"""Which of a manifest's columns holds what."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from depool_ray.corpora.manifest.spans import TIME_TITLES, TimeColumns, find_time_columns
+from depool_ray.corpora.table import Table, fold_title, read_table
+from depool_ray.corpora.turn_files import TURN_SUFFIXES
+from depool_ray.errors import BadInput, some, suggest
+from depool_ray.grid.corpus_options import Manifest, channel_number
+from depool_ray.grid.schema import Kind
+from depool_ray.problems import Problem, ProblemKind
+from depool_ray.store.location import Location
+
+ALWAYS_OURS = ("speaker", "label", "audio", "start", "end", "text", "theme")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A manifest's table, and the keys of the columns whose title alone does not settle their use.
+
+    A column titled `turns`, `voice`, `channel`, `duration` or `visit` may be a plain attribute.
+    """
+
+    table: Table
+    times: TimeColumns
+    channel: str | None
+    turns: str | None
+    voice: str | None
+    has_visits: bool
+    has_turn_files: bool
+    others: list[str]
+    """The columns that may be attributes."""
+
+
+def read_columns(
+    location: Location, spec: Manifest, kinds: Collection[Kind], problems: list[Problem]
+) -> Columns:
+    """Read the table, and settle the use of each column. Raises BadInput if one is lacking."""
+    table = _read_table(location, spec, problems)
+    turns = None if spec.turns else _turns_column(table, spec)
+    has_turn_files = bool(spec.turns or turns)
+    if kinds and not (spec.audio or has_turn_files or {"audio", "text"} & table.titles.keys()):
+        raise BadInput(
+            f"{location} has no column 'audio' or 'text'. {suggest('audio', table.titles.values())}"
+            ' Name the column with `columns`, or find the files with `audio: "wav/{speaker}.wav"`.'
+        )
+    if not table.rows:
+        raise BadInput(f"{location} has no rows yet. Add one for each recording or text.")
+    if not has_turn_files and (spec.voice or "voice" in spec.columns):
+        raise BadInput(
+            "`voice` picks the participant in turn files, and this corpus has none. Name them with "
+            "`turns`. If the table has rows of both voices, write `keep: {COLUMN: NAME}` instead."
+        )
+    voice = table.column_named("voice") if has_turn_files else None
+    times = find_time_columns(table, spec)
+    if "speech" in kinds and not has_turn_files:
+        times.note_unread_columns(table, problems)
+    ignored = _ignored_columns(table, spec, problems)
+    ours = {*ALWAYS_OURS, *spec.columns, *times.keys, turns, voice, *ignored}
+    others = [column for column in table.titles if column not in ours]
+    channel = _channel_column(table, spec)
+    has_visits = "visit" in spec.columns
+    return Columns(table, times, channel, turns, voice, has_visits, has_turn_files, others)
+
+
+def _read_table(location: Location, spec: Manifest, problems: list[Problem]) -> Table:
+    titles = {column: [column] for column in ALWAYS_OURS} | TIME_TITLES
+    for column, title in spec.columns.items():
+        titles[column] = [title]
+    required = {}
+    twins = {}  # one of the table's columns may be two of ours, as when files are named by id
+    column_of: dict[str, str] = {}
+    for column in dict.fromkeys(["speaker", "label", *spec.columns]):
+        first = column_of.setdefault(fold_title(titles[column][0]), column)
+        if first == column:
+            required[column] = titles[column]
+        else:
+            twins[column] = first
+    if "audio" not in spec.columns and "audio" in column_of:
+        twins["audio"] = column_of["audio"]
+    table = read_table(location, required, titles, encoding=spec.encoding, problems=problems)
+    for twin, first in twins.items():
+        table.titles[twin] = table.titles[first]
+        for row in table:
+            row.cells[twin] = row[first]
+    return table
+
+
+def _ignored_columns(table: Table, spec: Manifest, problems: list[Problem]) -> list[str]:
+    """They are listed, since a confound in one of them would go unseen."""
+    ignored = [column_in_option(table, "ignore", name) for name in spec.ignore]
+    if ignored:
+        what = f"`ignore` names the columns {some(spec.ignore, 50)}"
+        problems.append(Problem(table.name, what, "not used as attributes", ProblemKind.NOTE))
+    return ignored
+
+
+def column_in_option(table: Table, option: str, name: str) -> str:
+    """The key of the column that an option names. Raises BadInput if the table has none such.
+
+    The table's own titles come first: its `speaker` may be the voice, and our `speaker` its `ID`.
+    """
+    for key, title in table.titles.items():
+        if title.casefold() == name.casefold():
+            return key
+    column = table.column_named(name)
+    if column is None:
+        known = suggest(name, table.titles.values())
+        raise BadInput(f"`{option}`: {table.name} has no column '{name}'. {known}")
+    return column
+
+
+def _turns_column(table: Table, spec: Manifest) -> str | None:
+    """A column titled `turns` names files only if its cells do: it may be a count."""
+    column = table.column_named("turns")
+    if column is None or "turns" in spec.columns:
+        return column
+    suffixes = tuple(suffix.lower() for suffix in TURN_SUFFIXES)
+    return column if any(row[column].lower().endswith(suffixes) for row in table) else None
+
+
+def _channel_column(table: Table, spec: Manifest) -> str | None:
+    """A column titled `channel` picks channels unless its cells are such as `phone` or `studio`."""
+    column = table.column_named("channel")
+    if column is None or "channel" in spec.columns:
+        return column
+    values = {row[column].casefold() for row in table if not row.is_missing(column)}
+    if values & {"left", "right"} or all(channel_number(value) is not None for value in values):
+        return column
+    return None

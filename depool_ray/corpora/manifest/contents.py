@@ -1,0 +1,224 @@
+"""What each example gives to hear and to read: its turns and its text."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from depool_ray.corpora.file_names import AUDIO_SUFFIXES
+from depool_ray.corpora.manifest.claims import refuse_shared_files
+from depool_ray.corpora.manifest.columns import Columns
+from depool_ray.corpora.manifest.files import File, Folder, PatternFiles
+from depool_ray.corpora.manifest.pairing import stem_of
+from depool_ray.corpora.manifest.patterns import Pattern
+from depool_ray.corpora.manifest.spans import TimeSpan
+from depool_ray.corpora.manifest.turn_sources import TurnSources
+from depool_ray.corpora.records import Example, Turn
+from depool_ray.corpora.table import Row
+from depool_ray.corpora.turn_files import SeveralVoices
+from depool_ray.errors import BadInput, Complaints
+from depool_ray.grid.corpus_options import Manifest, channel_number
+from depool_ray.grid.schema import Kind
+from depool_ray.problems import Problem, ProblemKind
+from depool_ray.store.location import Location
+
+
+class Contents:
+    """Fills examples with the turns and text that their rows name, for the `kinds` in the grid."""
+
+    def __init__(
+        self,
+        spec: Manifest,
+        columns: Columns,
+        kept: Sequence[Row],
+        folder: Location,
+        kinds: Collection[Kind],
+        problems: list[Problem],
+        complaints: Complaints,
+    ) -> None:
+        self.spec = spec
+        self.columns = columns
+        self.folder = Folder(folder)
+        self.kinds = kinds
+        self.problems = problems
+        self.complaints = complaints
+        self._absent: list[str] = []
+        self._named_count = 0
+        self._recordings: PatternFiles | None = None
+        self._turn_files: TurnSources | None = None
+
+        reads_turn_files = bool(kinds) and columns.has_turn_files
+        pattern = Pattern("audio", spec.audio, columns.table) if spec.audio else None
+        if pattern and ("speech" in kinds or reads_turn_files):
+            self._recordings = PatternFiles("audio", pattern, self.folder, AUDIO_SUFFIXES)
+            if "speech" in kinds and not self._recordings.found_any:
+                raise self._recordings.nothing_found(kept[0])
+            refuse_shared_files(self._recordings, columns, kept)
+        if reads_turn_files:
+            self._turn_files = TurnSources(spec, columns, self.folder, pattern, problems)
+            found = self._turn_files.found
+            if found and not found.found_any:
+                raise found.nothing_found(kept[0])
+            has_recordings = "audio" in columns.table.titles
+            if self._recordings:
+                has_recordings = self._recordings.found_any
+            if found and not has_recordings:
+                refuse_shared_files(found, columns, kept)
+
+    def fill(self, example: Example, rows: Sequence[Row]) -> Example:
+        """The example with its turns and text. Mistakes in `rows` join the complaints."""
+        if not self.kinds:
+            return example
+        recordings_of = [self._recordings_of(row) for row in rows]
+        stems = set()
+        for recordings in recordings_of:
+            stems.update(stem_of(file.location) for file in recordings)
+        turns: dict[Turn, Turn] = {}
+        words = []
+        heard = set()
+        for row, recordings in zip(rows, recordings_of, strict=True):
+            try:
+                row_turns, spoken = self._read_row(row, recordings, stems)
+            except SeveralVoices:  # true of every file, so once is enough
+                raise
+            except BadInput as error:
+                self.complaints.causes += error.causes
+                continue
+            self._add_once(row, row_turns, turns)
+            if row["text"]:
+                words += row["text"].split()
+            elif spoken not in heard:  # a speaker's rows may all name the same turn file
+                heard.add(spoken)
+                words += spoken.split()
+        text = " ".join(words) if "text" in self.kinds else ""
+        return replace(example, turns=tuple(turns.values()), text=text)
+
+    def finish(self) -> None:
+        """After the last example: list the files without a row, and complain of absent ones."""
+        if self._recordings and "speech" in self.kinds:
+            for location in self._recordings.without_row:
+                self._skip(
+                    self.folder.where(location), "this recording has no row in the table", "file"
+                )
+        if self._turn_files and not self.complaints.causes:
+            self._turn_files.finish()
+        if not self._absent:
+            return
+        if len(self._absent) > 1 and len(self._absent) == self._named_count:
+            self.complaints.add(f"{self._absent[0]} Nor do the other {len(self._absent) - 1}.")
+        else:
+            self.complaints.causes += self._absent
+        self.complaints.add(
+            "Audio paths start at the manifest's folder. If you copied it here, point the grid's "
+            '`path` at the original. If they lie in another, write `audio: "FOLDER/{audio}"`.'
+        )
+
+    def _recordings_of(self, row: Row) -> Sequence[File]:
+        if self.spec.audio:
+            return self._recordings.of(row) if self._recordings else ()
+        if not row["audio"] or not ("speech" in self.kinds or self._turn_files):
+            return ()
+        with self.complaints.gather():
+            named = Location.parse(row["audio"], self.folder.location)
+            if "speech" not in self.kinds:  # only its name is needed, to find its turn file
+                return [File(named)]
+            self._named_count += 1
+            location = self.folder.find(named)
+            if location is None:
+                self._absent.append(f"{row.where}: the audio file {named} does not exist.")
+            return [File(location or named)]
+        return ()
+
+    def _read_row(
+        self, row: Row, recordings: Sequence[File], stems: Collection[str]
+    ) -> tuple[list[Turn], str]:
+        """The row's turns, and the participant's words in its turn files."""
+        if not recordings:
+            self._note_no_recording(row)
+        if not self._turn_files and not (recordings and "speech" in self.kinds):
+            return [], ""
+        span = self.columns.times.span(row, self.problems)
+        if len(recordings) > 1 and not span.is_whole:
+            raise BadInput(
+                f"{row.where}: the row has times, but `audio` finds {len(recordings)} recordings "
+                "for it. Add the column that tells them apart to the pattern."
+            )
+        if self._turn_files:
+            return self._read_turn_files(self._turn_files, row, recordings, stems, span)
+        channel = self._channel(row)
+        turns = []
+        for file in recordings:
+            turns.append(
+                Turn(file.location, span.start, span.end, row.where, channel, span.in_samples)
+            )
+        return turns, ""
+
+    def _read_turn_files(
+        self,
+        sources: TurnSources,
+        row: Row,
+        recordings: Sequence[File],
+        stems: Collection[str],
+        span: TimeSpan,
+    ) -> tuple[list[Turn], str]:
+        choice = sources.choice(row)
+        pairs: list[tuple[Location, Location | None]] = []
+        for recording in recordings:
+            turn_file = choice.for_recording(recording, stems)
+            if turn_file:
+                pairs.append((turn_file, recording.location))
+            else:
+                # Used whole, it would hold the interviewer too.
+                what = f"this recording of speaker {row['speaker']} has no turn file"
+                self._skip(self.folder.where(recording.location), what, "recording")
+        if not recordings and "text" in self.kinds and sources.differ_by_row:
+            pairs = [(file.location, None) for file in choice.files]
+            if not pairs:
+                self._skip(row.where, f"speaker {row['speaker']} has no turn file", "row")
+        turns = []
+        spoken = []
+        for turn_file, audio in pairs:
+            segments = sources.segments(row, turn_file, audio)
+            if "text" in self.kinds:
+                spoken.append(sources.text(row, turn_file, segments, span))
+            if audio and "speech" in self.kinds:
+                channel = self._channel(row)
+                for turn in sources.turns(row, turn_file, segments, span):
+                    turns.append(
+                        Turn(audio, turn.start, turn.end, turn.where, channel, turn.in_samples)
+                    )
+        return turns, " ".join(spoken)
+
+    def _note_no_recording(self, row: Row) -> None:
+        may_have_spoken_text = self._turn_files and "text" in self.kinds
+        if self._recordings and "speech" in self.kinds:
+            sought = self._recordings.pattern.filled(row)
+            part = "row's audio" if "text" in self.kinds else "row"
+            self._skip(row.where, f"speaker {row['speaker']} has no recording {sought}", part)
+        elif not (row["audio"] or row["text"] or self.spec.audio or may_have_spoken_text):
+            self._skip(row.where, "no audio and no text", "row")
+
+    def _add_once(self, row: Row, row_turns: Sequence[Turn], turns: dict[Turn, Turn]) -> None:
+        repeated = None
+        for turn in row_turns:
+            first = turns.setdefault(replace(turn, where=""), turn)
+            if first is not turn:
+                repeated = first
+        if repeated:
+            what = f"repeats the turn of {repeated.where}"
+            self.problems.append(Problem(row.where, what, "used it once", ProblemKind.REPAIRED))
+
+    def _channel(self, row: Row) -> int | None:
+        column = self.columns.channel
+        if column is None or row.is_missing(column):
+            return None if self.spec.channel is None else channel_number(self.spec.channel)
+        if row[column].casefold() in ("mono", "both", "mix", "all"):
+            return None
+        channel = channel_number(row[column])
+        if channel is None:
+            raise BadInput(
+                f"{row.where}: '{row[column][:30]}' is no channel. Write left, right, A, B or a "
+                "number from 0, or leave the cell empty to mix them."
+            )
+        return channel
+
+    def _skip(self, where: str, what: str, part: str) -> None:
+        self.problems.append(Problem(where, what, f"skipped the {part}", ProblemKind.SKIPPED))

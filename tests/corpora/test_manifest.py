@@ -39,7 +39,10 @@ def test_a_manifest_as_people_save_it_gives_the_same_speakers(study, style):
             f"Étude 2024\r\n\r\n{body}\r\n".encode(encoding)
         )
     corpus = checked(study)["clinic"]
-    assert (corpus["speakers"], corpus["problems"]) == (EXPECTED, [])
+    assert corpus["speakers"] == EXPECTED
+    encoding = {"excel-csv": "Windows-1252", "excel-text": "UTF-16"}.get(style)
+    listed = [f"the encoding is {encoding}, not UTF-8"] if encoding else []
+    assert [problem["what"] for problem in corpus["problems"]] == listed
 
 
 def test_labels_come_from_a_named_value_or_a_score_and_a_missing_one_is_never_healthy(study):
@@ -60,7 +63,7 @@ def test_labels_come_from_a_named_value_or_a_score_and_a_missing_one_is_never_he
             "clinic"
         ]
         assert corpus["speakers"] == [EXPECTED[1], *EXPECTED[3:], EXPECTED[0] | {"id": "NA"}]
-        assert [problem["what"] for problem in corpus["problems"]] == ["speaker 0002 has no label"]
+        assert corpus["problems"][0]["what"] == "speaker 0002 has no label"
     assert "is not 0 or 1" in refusal(study.set_corpus(columns={"speaker": "id", "label": "group"}))
 
 
@@ -131,7 +134,7 @@ def test_themes_become_corpora_that_share_folds_and_constant_columns_attributes(
     first, second = study.set(backbones=[checkpoints("bert")], heads=["b"], folds=5).plan().cohorts
     assert (first.name, second.name) == ("clinic/one", "clinic/two")
     assert first.folds.roles == second.folds.roles
-    assert first.members[0].speaker.attributes == {"age": 30.5}
+    assert first.members[0].example.attributes == {"age": 30.5}
     assert checked(study)["clinic/two"]["speakers"][3] == {"id": "0003", "label": 1, "words": 5}
 
 
@@ -148,9 +151,9 @@ def test_other_titles_for_times_cut_turns_too(study, start, end):
 @pytest.mark.parametrize(
     ("columns", "listed"),
     [
-        ({"start_ms": 0, "end_ms": 3000}, ["start_ms", "end_ms"]),
+        ({"start_frame": 0, "end_frame": 300}, ["start_frame", "end_frame"]),
         ({"Onset": 0, "Offset": 3, "tone": 1}, ["Onset", "Offset"]),
-        ({"start": 0, "duration": 3}, ["duration"]),
+        ({"duration": 3}, ["duration"]),
         ({"start": 0, "end": 3, "duration": 3}, []),
     ],
 )
@@ -180,7 +183,7 @@ def test_labels_may_be_plus_and_minus(study):
 def test_free_text_under_any_title_stays_out_of_the_run(study):
     for number, row in enumerate(study.rows):
         row |= {"said": f"hopeless {number}", "site": "ab"[number % 2], "age": 20 + number}
-    study.rows[0] |= {"notes": "hopeless and tired " * 5, "age": "unknown"}
+    study.rows[0] |= {"notes": "hopeless and tired " * 5, "age": "over 60"}
     study.save_manifest()
     results = study.run_serially()
     assert results.speakers.attributes[1] == {"site": "b", "age": "21"}

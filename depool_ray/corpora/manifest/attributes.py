@@ -10,11 +10,12 @@ from depool_ray.corpora.missing import MissingValues, likely_codes
 from depool_ray.corpora.numbers import NUMBER
 from depool_ray.corpora.records import Example
 from depool_ray.corpora.table import Row, fold_title
-from depool_ray.errors import BadInput, Complaints, some
+from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Problem, ProblemKind
 
 MAX_GROUP_NAME = 80
+MAX_NUMBERED_GROUPS = 4
 # Wider than for scores, since an attribute has no known scale: an age of 88 among students is real.
 CODE_RATIO = 4
 
@@ -34,7 +35,6 @@ def read_attributes(
     attributes: dict[Key, dict[str, Value]] = {key: {} for key in rows_of}
     missing = MissingValues(spec.missing)
     speakers = {speaker for speaker, _ in rows_of}
-    complaints = Complaints()
     for column in columns.others:
         title = columns.table.titles[column]
         where = f"{columns.table.name}, column {title}"
@@ -51,12 +51,10 @@ def read_attributes(
             if column != columns.channel:
                 problems.append(Problem(where, cause, "not used as an attribute", ProblemKind.NOTE))
             continue
-        with complaints.gather():
-            _check_codes(where, values, missing, problems)
+        values = _without_codes(where, values, missing, problems)
         _note_missing(where, column, rows_of, missing, problems)
         for key, value in _spread_over_visits(where, values, rows_of, problems).items():
             attributes[key][column] = value
-    complaints.raise_any()
     return attributes
 
 
@@ -101,19 +99,23 @@ def _repeats_the_score(values: Mapping[Key, Value], examples: Sequence[Example])
         return bool(abs(np.corrcoef(pairs, rowvar=False)[0, 1]) > 0.9999)
 
 
-def _check_codes(
-    where: str, values: Mapping[Key, Value], missing: MissingValues, problems: list[Problem]
-) -> None:
-    """An age of 999 would weaken the baseline that the models must beat."""
-    numbers = [value for value in values.values() if isinstance(value, float)]
+def _without_codes(
+    where: str, values: dict[Key, Value], missing: MissingValues, problems: list[Problem]
+) -> dict[Key, Value]:
+    """An age of 999 would weaken the baseline that the models must beat, so it is left blank.
+
+    Among a few group numbers, 99 does no harm as one more group.
+    """
+    numbers = {value for value in values.values() if isinstance(value, float)}
     codes = likely_codes(numbers, CODE_RATIO)
     if not codes or missing.all_numbers_are_real:
-        return
-    what = f"{some(f'{code:.10g}' for code in codes)} looks like a code among the other values"
-    if missing.option is None:
-        raise BadInput(f"{where}: {what}. {missing.advice(codes)}")
-    action = "took it for a value, since `missing` does not list it"
-    problems.append(Problem(where, what, action, ProblemKind.NOTE))
+        return values
+    what = f"{some(f'{code:.10g}' for code in codes)} looks like a code. {missing.advice(codes)}"
+    if len(numbers) <= MAX_NUMBERED_GROUPS:
+        problems.append(Problem(where, what, "took it for a group", ProblemKind.NOTE))
+        return values
+    problems.append(Problem(where, what, "left it blank", ProblemKind.REPAIRED))
+    return {key: value for key, value in values.items() if value not in codes}
 
 
 def _note_missing(

@@ -34,10 +34,8 @@ def refuse_shared_files(found: PatternFiles, columns: Columns, kept: Sequence[Ro
                     claimant[file.location, share] = row
                 continue
             is_another_example = is_kept and _owner(first, columns) != _owner(row, columns)
-            has_another_name = (
-                first["speaker"] != row["speaker"] and found.values_of(first) != values
-            )
-            if is_another_example or has_another_name:
+            is_namesake = first["speaker"] != row["speaker"] and found.values_of(first) != values
+            if is_another_example or is_namesake:
                 raise _shared(found, found.folder.where(file.location), first, row)
 
 

@@ -49,16 +49,14 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
             example = targets.example(speaker, visit, own_rows, problems)
             if example:
                 examples.append(example)
-    attributes = {}
-    with complaints.gather():
-        attributes = read_attributes(columns, spec, rows_of, examples, problems)
+    attributes = read_attributes(columns, spec, rows_of, examples, problems)
 
     contents = Contents(spec, columns, rows, location.parent, reading.kinds, problems, complaints)
     theme_names = _first_spellings(rows, "theme")
     themes = defaultdict(list)
     for position, example in enumerate(examples):
         own_rows = rows_of[example.speaker, example.visit]
-        example = replace(example, attributes=attributes.get((example.speaker, example.visit), {}))
+        example = replace(example, attributes=attributes[example.speaker, example.visit])
         if theme_names:
             for theme, part in _rows_by_theme(own_rows, theme_names, complaints).items():
                 themes[theme].append(contents.fill(example, part))

@@ -27,7 +27,7 @@ SILENT_FOR_SECONDS = 30
 def locked(run: RunFolder) -> Iterator[None]:
     """Hold the run's lock. Raises BadInput while another live command holds it."""
     lock = run.location / LOCK_FILE
-    with _bucket_lease(lock) if lock.bucket else _file_lock(lock):
+    with bucket_lease(lock) if lock.bucket else _file_lock(lock):
         yield
 
 
@@ -63,7 +63,8 @@ class Lease(StoredRecord):
 
 
 @contextmanager
-def _bucket_lease(lock: Location) -> Iterator[None]:
+def bucket_lease(lock: Location) -> Iterator[None]:
+    """A bucket has no locks, so the holder keeps rewriting an object to show that it lives."""
     _wait_until_free(lock)
     token = uuid.uuid4().hex
     stopped = threading.Event()

@@ -1,0 +1,96 @@
+"""One person, or one stretch of audio, under two ids."""
+
+import shutil
+from itertools import combinations
+
+import numpy as np
+import pytest
+import soundfile
+
+from depool_ray.audio.windows import Span
+from depool_ray.plan.leaks import id_as_meant, overlaps
+from depool_ray.problems import LEAK_KINDS, ProblemKind
+from depool_ray.store.location import Location
+from tests.tiny import invoke, voice
+
+
+def problems_of(study):
+    study.save_manifest()
+    return study.plan().cohorts[0].problems
+
+
+def leaks_of(study):
+    return [(p.kind, p.speakers) for p in problems_of(study) if p.kind in LEAK_KINDS]
+
+
+def share_a_recording(study, first, second):
+    soundfile.write(study.folder / "long.wav", voice(50, 20), 16_000)
+    for row, (start, end) in zip(study.rows, (first, second), strict=False):
+        row |= {"audio": "long.wav", "start": start, "end": end}
+
+
+def test_a_clean_corpus_and_speakers_who_take_turns_have_no_leak(study):
+    assert leaks_of(study) == []
+    share_a_recording(study, (0, 10.02), (10, 20))
+    assert leaks_of(study) == []
+
+
+@pytest.mark.parametrize("second", [(9, 20), (0, 10), (2, 6)])
+def test_any_overlap_between_two_speakers_is_a_leak(study, second):
+    share_a_recording(study, (0, 10), second)
+    assert leaks_of(study) == [(ProblemKind.SHARED_AUDIO, ("0000", "0001"))]
+    assert "identical audio" in invoke(*study.arguments("check")).stderr
+
+
+def test_a_copy_of_a_file_is_the_same_audio(study):
+    shutil.copy(study.folder / "audio/0002.wav", study.folder / "audio/0005.wav")
+    assert leaks_of(study) == [(ProblemKind.SHARED_AUDIO, ("0002", "0005"))]
+
+
+def test_overlapping_turns_of_one_speaker_are_listed_but_are_no_leak(study):
+    share_a_recording(study, (0, 10), (5, 15))
+    study.rows.append(study.rows[1] | {"speaker": "0000", "label": 0})
+    study.rows[1] |= {"audio": "audio/0001.wav", "start": None, "end": None}
+    assert leaks_of(study) == []
+    assert [p for p in problems_of(study) if "turns of speaker 0000 overlap" in p.what]
+
+
+@pytest.mark.parametrize("twin", ["3", "3.0", "3,00", "00\u200b03", "\ufeff003", "\uff13"])
+def test_ids_that_a_spreadsheet_or_a_paste_changed_are_listed(study, twin):
+    study.rows[5]["speaker"] = twin
+    ((kind, speakers),) = leaks_of(study)
+    assert kind is ProblemKind.LOOK_ALIKE_IDS
+    assert "0003" in speakers
+
+
+def test_ids_of_different_people_do_not_look_alike():
+    ids = ["1", "10", "100", "1.1", "1.10", "11", "1_12", "11_2", "P1", "C1", "01_P", "0", "-", "_"]
+    assert len({id_as_meant(name) for name in ids}) == len(ids)
+    assert id_as_meant("P_001") == id_as_meant("p1")
+
+
+def test_a_long_text_under_two_ids_is_a_leak_and_a_read_passage_is_not(study, checkpoints):
+    study.set(backbones=[checkpoints("bert")], heads=["b"])
+    for row in study.rows[:2]:
+        row["text"] = "very good day " * 5
+    assert leaks_of(study) == [(ProblemKind.SHARED_TEXT, ("0000", "0001"))]
+    for row in study.rows:
+        row["text"] = "very good day " * 5
+    assert leaks_of(study) == []
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_sweep_finds_an_overlap_exactly_where_comparing_all_pairs_does(seed):
+    random = np.random.default_rng(seed)
+    spans = []
+    for _ in range(8):
+        first, frames = 16_000 * random.integers(0, 60), 16_000 * random.integers(3, 9)
+        channel = [None, 0, 1][random.integers(3)]
+        digest, owner = random.choice(["a", "b"]), random.choice(["p", "q"])
+        spans.append((owner, Span(Location("/x"), digest, 16_000, first, frames, channel)))
+    expected = set()
+    for (one, a), (other, b) in combinations(spans, 2):
+        same_sound = a.digest == b.digest and {a.channel, b.channel} != {0, 1}
+        if same_sound and max(a.first, b.first) < min(a.first + a.frames, b.first + b.frames):
+            expected.add(frozenset((one, other)))
+    assert {frozenset(found[:2]) for found in overlaps(spans)} == expected

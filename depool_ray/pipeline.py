@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
-from depool_ray.analysis.overview import overview
 from depool_ray.analysis.results import Results
 from depool_ray.cluster.connect import connect
 from depool_ray.errors import BadInput, StorageUnavailable
@@ -22,6 +21,8 @@ from depool_ray.plan.expand import Plan, make_plan
 from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.plan_file import write_plan
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
+from depool_ray.report.build import write_report
+from depool_ray.report.overview import overview
 from depool_ray.report.tables import write_tables
 from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
@@ -66,8 +67,6 @@ def write_outputs(results: Results, report: bool = True) -> None:
     """Write a run's tables and, if asked, its report."""
     write_tables(results)
     if report:
-        from depool_ray.report.build import write_report  # TEMP
-
         write_report(results)
 
 
@@ -206,6 +205,6 @@ class _Job:
 
         for extraction in plan.extractions.values():
             self.store.mark_used(extraction.key, extraction.encoder.name)
-        execute(work, plan.grid.resources, self.store, self.run, self.summary)
+        execute(work, plan.grid.resources, self.store, self.run, self.summary, self.callbacks)
         if self.run:
             self.run.write_info(run_info(plan, self.summary.nodes))

@@ -13,7 +13,7 @@ from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN
 from depool_ray.plan.work import WorkSummary
-from depool_ray.report.terminal import show_summary
+from depool_ray.report.terminal import show_findings, show_summary
 from depool_ray.screen import count, out, say
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.records import Status
@@ -93,6 +93,8 @@ def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
         line(f"Left out, and not counted above: {left_out} ({', '.join(reasons)})")
     if corpus["rows_filtered"]:
         line(f"`keep` leaves out {count(corpus['rows_filtered'], 'row')}")
+    if corpus["power"]:
+        line(f"Power: {corpus['power']['text']}")
     line(count(len(corpus["problems"]), "problem"))
     for problem in corpus["problems"]:
         line(f"  {problem['where']}: {problem['what']}; {problem['action']}")
@@ -119,6 +121,7 @@ def _corpus_title(name: str, corpus: dict[str, Any]) -> str:
 def show_results(results: Results, report: bool) -> None:
     """Print a run's tables, the sentences that its report opens with, and where it lies."""
     show_summary(results)
+    show_findings(results)
     location = results.folder.location
     say(f"Results: {location / 'report.html' if report else location}")
 

@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from depool_ray.backbones.encoder import Backbone
-from depool_ray.backbones.spec import Extraction, FeatureSpec, Source  # noqa: F401
+from depool_ray.backbones.spec import Extraction, FeatureSpec
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid

@@ -53,10 +53,10 @@ def test_moving_the_corpus_or_deleting_the_store_recomputes_nothing(finished):
 
 
 def test_a_finished_grid_reads_no_audio(finished, monkeypatch):
-    def examine_recording(location):
+    def examine(location):
         pytest.fail(f"{location} was read")
 
-    monkeypatch.setattr(recordings, "examine_recording", examine_recording)
+    monkeypatch.setattr(recordings, "examine", examine)
     assert counts(finished) == (0, 0)
 
 

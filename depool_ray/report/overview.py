@@ -6,12 +6,14 @@ from dataclasses import asdict
 from statistics import fmean, pstdev
 from typing import Any
 
+from depool_ray.analysis.power import power_from_counts
 from depool_ray.corpora.themes import PAPER_THEMES
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.describe import planned_trials
 from depool_ray.plan.expand import Plan
 from depool_ray.plan.members import Member
 from depool_ray.plan.work import MissingWork
+from depool_ray.report.findings import power_text
 from depool_ray.store.features import FeatureStore
 from depool_ray.tasks import BINARY
 
@@ -32,7 +34,7 @@ def overview(
         "trials": len(trials) - shuffled,
         "permutation_trials": shuffled,
         "search_candidates": sum(len(t.candidates) for t in trials if len(t.candidates) > 1),
-        "corpora": {cohort.name: _corpus(cohort) for cohort in plan.cohorts},
+        "corpora": {cohort.name: _corpus(cohort, plan) for cohort in plan.cohorts},
         "stored": {
             "trials": finished,
             "feature_files": stored_files,
@@ -47,7 +49,7 @@ def overview(
     }
 
 
-def _corpus(cohort: Cohort) -> dict[str, Any]:
+def _corpus(cohort: Cohort, plan: Plan) -> dict[str, Any]:
     figures = {
         "speakers": [_example(member, cohort) for member in cohort.members],
         "problems": [asdict(problem) for problem in cohort.problems],
@@ -57,6 +59,7 @@ def _corpus(cohort: Cohort) -> dict[str, Any]:
         "classes": {name: _amounts(members) for name, members in _classes(cohort).items()},
         "folds": _balance_of_folds(cohort),
         "paper": None,
+        "power": _power(cohort, plan),
     }
     if cohort.format == "daic-woz" and cohort.theme in PAPER_THEMES:
         speakers, share_positive = PAPER_THEMES[cohort.theme]
@@ -70,6 +73,33 @@ def _corpus(cohort: Cohort) -> dict[str, Any]:
             "sd": pstdev(scores),
         }
     return figures
+
+
+def _power(cohort: Cohort, plan: Plan) -> dict[str, Any] | None:
+    """What a corpus of this size can detect. None if no trial uses it."""
+    cells = {(a.backbone, a.head, a.condition) for a in plan.trials if a.corpus == cohort.name}
+    if not cells:
+        return None
+    speakers = cohort.speakers
+    tested = set()
+    for roles in cohort.folds.roles:
+        tested |= {speaker for speaker in speakers if roles.get(speaker) == "test"}
+    positive_share = fmean(member.example.label == 1 for member in cohort.members)
+    power = power_from_counts(
+        cohort.folds.task,
+        len(speakers),
+        positives=round(positive_share * len(speakers)),
+        tested_share=len(tested) / len(speakers),
+        models=len(cells),
+        corpora=len(plan.cohorts),
+    )
+    return {
+        "tested_speakers": power.tested,
+        "detectable_score": power.detectable_score,
+        "detectable_gap": power.detectable_gap,
+        "speakers_for_gap": {f"{gap:.2f}": needed for gap, needed in power.speakers_for.items()},
+        "text": power_text(power),
+    }
 
 
 def _example(member: Member, cohort: Cohort) -> dict[str, Any]:

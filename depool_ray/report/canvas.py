@@ -29,8 +29,10 @@ STYLE: dict[Any, Any] = {
     # A user's name may hold dollar signs.
     "text.parse_math": False,
     "font.size": 8,
-    "axes.titlesize": 8.5,
-    "axes.titleweight": "bold",
+    # Titles are not bold: embedding a font in a PDF takes about as long as drawing the figure.
+    "axes.titlesize": 9.5,
+    # A fixed place saves measuring every tick label to find one.
+    "axes.titley": 1.0,
     "axes.titlelocation": "left",
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -14,7 +14,7 @@ from depool_ray.cluster.worker import WorkerContext
 
 # A block is a few batches' worth of clips, unless that leaves too few to keep every actor busy.
 CPU_BLOCK_UNITS = 32
-GPU_BLOCK_UNITS = 2048
+GPU_BLOCK_UNITS = 16_384
 BLOCKS_PER_WORKER = 8
 
 

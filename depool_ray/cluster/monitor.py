@@ -3,66 +3,19 @@
 import os
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
 
+from depool_ray.cluster.ledger import Ledger
 from depool_ray.cluster.node_types import alive_nodes
 from depool_ray.cluster.signals import HeldSignal
 from depool_ray.cluster.sizing import Capacity, Growth, NoSuchNode, Request
 from depool_ray.screen import say, warn
 
 SHOWN_NOTICES = 3
-
-
-class Ledger:
-    """An actor that outlives workers, so it can count how often a piece of work has killed one."""
-
-    def __init__(self) -> None:
-        self.attempts: Counter[str] = Counter()
-        self.notices: list[str] = []
-        self.trial_workers: list[Any] = []
-        self.fatal: Exception | None = None
-
-    def attempt(self, name: str) -> int:
-        """Note that this piece of work begins. Returns the number of the attempt, from 1."""
-        self.attempts[name] += 1
-        return self.attempts[name]
-
-    def survived(self, name: str) -> None:
-        """Note that this piece of work has ended without killing its worker."""
-        del self.attempts[name]
-
-    def notify(self, message: str) -> None:
-        """Leave a warning for the driver's terminal."""
-        if message not in self.notices:
-            self.notices.append(message)
-
-    def take_notices(self) -> list[str]:
-        """Return the warnings left since the last call."""
-        notices = self.notices
-        self.notices = []
-        return notices
-
-    def report_fatal(self, error: Exception) -> None:
-        """Leave the error that ends the job. It may name a speaker, so Tune must not log it."""
-        self.fatal = self.fatal or error
-
-    def fatal_error(self) -> Exception | None:
-        """Return the error that ends the job, if a worker has met one."""
-        return self.fatal
-
-    def enlist(self, worker: Any) -> None:
-        """Note a trial worker, for `kill_trial_workers`."""
-        self.trial_workers.append(worker)
-
-    def kill_trial_workers(self) -> None:
-        """End the trial workers now. Tune would wait for the trials that they are running."""
-        while self.trial_workers:
-            ray.kill(self.trial_workers.pop())
 
 
 class ClusterMonitor:

@@ -84,7 +84,7 @@ def _announce(requests: Requests, work: MissingWork, resources: Resources) -> No
     if capacity.growth is not Growth.UNKNOWN or capacity.gpu_nodes:
         return
     unset = []
-    if resources.extract.gpus is None and any(e.encoder.uses_gpu for e in work.extractions):
+    if resources.extract.gpus is None and any(e.encoder.is_neural for e in work.extractions):
         unset.append("resources.extract.gpus=1")
     if resources.trial.gpus is None and any(trial.uses_gpu for trial in work.trials):
         unset.append("resources.trial.gpus=1")

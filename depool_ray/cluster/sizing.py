@@ -11,6 +11,7 @@ from depool_ray.training.trial import Trial
 
 GB = 10**9
 PROCESS_BYTES = 1 * GB
+DECODER_BYTES = 0.1 * GB
 # A cluster may grow, so its present size is no limit. These are, unless the grid sets its own.
 MAX_EXTRACTORS = 8
 MAX_TRIAL_WORKERS = 32
@@ -103,11 +104,12 @@ class Capacity:
 
     def for_extraction(self, encoder: Encoder, wishes: StageResources) -> Request:
         """Size the workers that run a frozen encoder. Raises BadInput if no node can hold one."""
-        gpus = self._gpus(wishes, useful=encoder.uses_gpu)
+        gpus = self._gpus(wishes, useful=encoder.is_neural)
         memory = PROCESS_BYTES + 2 * encoder.weight_bytes
         if gpus:
             # Decoding audio fast enough for a card takes that card's whole share of the CPUs.
             cpus = min((node.cpus * gpus // node.gpus for node in self.gpu_nodes), default=1)
+            memory += int(cpus * DECODER_BYTES)
         else:
             # One thread a model is the most efficient. Where memory allows few copies of the
             # model, more threads take up the CPUs that are left.

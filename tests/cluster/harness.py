@@ -86,8 +86,7 @@ class Sabotaged(Study):
 
     def end_processes(self):
         for process in self.started:
-            if process.poll() is None:
-                kill(family(process.pid))
+            process.kill()  # a private Ray then ends by itself
 
     def hold(self, *stages):
         for stage in stages:

@@ -15,7 +15,7 @@ def activate(values: Tensor, name: str, stock: Any) -> Tensor:
     return torch.ops.aten.gelu_(values) if name == "gelu" else stock(values)
 
 
-def batched_front_end(layers: nn.ModuleList, clips: Tensor) -> Tensor:
+def batched_front_end(layers: Any, clips: Tensor) -> Tensor:
     """`[clips, samples]` to `[clips, frames, channels]`, in the layout that tensor cores need."""
     frames = clips
     for layer in layers:

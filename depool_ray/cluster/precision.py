@@ -29,7 +29,7 @@ def choose_precision(extractions: Iterable[Extraction], resources: Resources) ->
     for extraction in neural:
         if not _works_on_cluster(extraction, requests[extraction.key]):
             name = extraction.encoder.name
-            say(f"Precision: fp32. The GPU has no bf16, or '{name}' does not pass the check in it.")
+            say(f"Precision: fp32, since '{name}' was not shown to work in bf16 on this GPU.")
             return "fp32"
     say("Precision: bf16, which agrees with fp32 on each model's first examples.")
     return "bf16"

@@ -11,18 +11,23 @@ corpora:
     # columns: {speaker: ID, label: PHQ8}   # if your columns have other names
     # threshold: 10                         # if the label is a score
     # positive: MDD                         # if the label is a word
+    # audio: "wav/{speaker}*.wav"           # if the table has no audio column
+    # turns: "diarized/{speaker}.rttm"      # if the recordings hold an interviewer too,
+    # voice: PAR                            # and the participant's name in those files
 
 # `depool-ray list` shows every name. A backbone may also be a hub id or a folder.
+# `mfcc` and `linear` are yardsticks: a larger model should earn its place against them.
 backbones: [facebook/wav2vec2-base-960h, mfcc]
 # Add your own as ./mine.py:MaxPool.
-heads: [mean, statistical, self-attention, transformer, bigru-attention, netvlad]
+heads: [linear, mean, statistical, self-attention, transformer, bigru-attention]
 
+clips: {short: keep}            # a turn under 3 seconds is used whole, not dropped
+training: {standardize: true}   # also: epochs, select, learning_rate, layers
 seeds: [0, 1, 2]
 folds: 5                        # five rotations test each speaker once
 protocol: validation            # `paper` picks the epoch on test speakers, as DEPOOL's tables did
 
-# training: {epochs: 40, select: f1, standardize: false}
 # conditions:                   # named overrides of `training`, as one more axis
-#   as-published: {}
-#   standardized: {standardize: true}
+#   standardized: {}
+#   as-published: {standardize: false}
 # permutations: 20              # reruns on shuffled labels: what chance alone gives

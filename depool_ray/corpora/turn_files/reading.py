@@ -1,13 +1,11 @@
 """Read a turn file in the format that its suffix names."""
 
-import codecs
 import posixpath
-import re
-import unicodedata
 from dataclasses import replace
 from functools import lru_cache
 
-from depool_ray.corpora.decoding import read_bytes, read_text
+from depool_ray.corpora.decoding import read_text
+from depool_ray.corpora.file_names import AUDIO_SUFFIXES, fold_path
 from depool_ray.corpora.turn_files.chat import read_chat
 from depool_ray.corpora.turn_files.elan import read_eaf
 from depool_ray.corpora.turn_files.json_turns import read_json, read_json_lines
@@ -31,10 +29,6 @@ ONE_RECORDING_READERS = {
 JSON_READERS = {".json": read_json, ".jsonl": read_json_lines, ".ndjson": read_json_lines}
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt")
 TURN_SUFFIXES = (".rttm", *ONE_RECORDING_READERS, *JSON_READERS, *TABLE_SUFFIXES)
-UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-MEDIA_SUFFIX = re.compile(
-    r"\.(?:wav|flac|mp3|ogg|opus|m4a|aac|mp4|webm|amr|wma|aiff?|sph|mov|eaf|textgrid)$"
-)
 
 
 def read_turn_file(
@@ -128,9 +122,6 @@ def _parse(
         )
     if suffix in TABLE_SUFFIXES:
         return read_turn_table(location, encoding, time_unit, problems)
-    # CHAT is UTF-8 by definition, and its bullets would make a detector take it for no text.
-    if suffix == ".cha" and not read_bytes(location).startswith(UTF_16_MARKS):
-        encoding = encoding or "utf-8"
     text = read_text(location, encoding, problems, MAX_TURN_FILE_BYTES)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if suffix == ".rttm":
@@ -142,8 +133,9 @@ def _parse(
 
 def _plain_path(recording: str) -> str:
     """Return a recording's path as it is compared: `WAV/P01.wav` is `wav/p01`."""
-    composed = unicodedata.normalize("NFC", recording)
-    return MEDIA_SUFFIX.sub("", composed.casefold()).replace("\\", "/")
+    path = fold_path(recording).replace("\\", "/")
+    stem, suffix = posixpath.splitext(path)
+    return stem if suffix in AUDIO_SUFFIXES or suffix in TURN_SUFFIXES else path
 
 
 def _in_order(segments: list[Segment]) -> list[Segment]:

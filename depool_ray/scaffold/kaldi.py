@@ -1,0 +1,177 @@
+"""Kaldi data directories: wav.scp, utt2spk, segments and the spk2* and utt2* files."""
+
+import posixpath
+import re
+
+from depool_ray.corpora.decoding import read_text
+from depool_ray.corpora.file_names import AUDIO_SUFFIXES
+from depool_ray.errors import BadInput, some
+from depool_ray.scaffold.draft import Draft, Sheet
+from depool_ray.scaffold.folder import Folder, suffix_of
+from depool_ray.scaffold.labels import label_columns, set_label
+from depool_ray.scaffold.matching import id_key
+from depool_ray.scaffold.sheets import read_sheets
+from depool_ray.scaffold.speakers import ask_who_is_who, groupings
+
+OUR_TITLES = ["speaker", "audio", "start", "end", "channel"]
+BOOKKEEPING = re.compile(r"utt|spk|dur|num_frames|num_samples|uniq|warp")
+# A command with any of these gives other audio than the file that it names.
+CHANGES_AUDIO = re.compile(r"(?<!\S)(?:trim|remix|speed|tempo|-ss|-to|-af|-map\w*|-t [\d:.]+)\s")
+CHANNEL_OF_SPH2PIPE = re.compile(r"sph2pipe\b.* -c ([12])\b")
+
+
+def draft_kaldi(folder: Folder) -> Draft:
+    """Return a draft with one derived table for all the data directories in the folder."""
+    directories = sorted({posixpath.dirname(file) for file in folder.named("wav.scp")})
+    draft = Draft(f"a Kaldi data directory in {some(name or '.' for name in directories)}")
+    utterances: dict[tuple[str, ...], dict[str, str]] = {}
+    has_speakers = False
+    for path in directories:
+        directory = _Directory(folder, path, draft)
+        has_speakers = has_speakers or directory.has_speakers
+        for row in directory.rows():
+            # Recipes keep copies of a directory, split for parallel jobs.
+            key = tuple(row.get(title, "") for title in OUR_TITLES)
+            utterances[key] = utterances.get(key, {}) | row
+    rows = list(utterances.values())
+    if not any(row["audio"] for row in rows):
+        raise BadInput(
+            f"{folder.root}: no entry of wav.scp names an audio file that is here. Commands in it "
+            "are never run: write their output to files, and name those in wav.scp."
+        )
+    titles: dict[str, None] = {}
+    for row in rows:
+        titles.update(dict.fromkeys(row))
+    sheet = Sheet(list(titles), rows)
+    if not label_columns(sheet):
+        sheet = _with_label_table(draft, folder, sheet)
+    set_label(draft, sheet, OUR_TITLES)
+
+    speakers = sheet.distinct("speaker")
+    if not has_speakers:
+        ways = groupings([row["speaker"] for row in rows])
+        ask_who_is_who(draft, folder, sheet, ways)
+        return draft
+    draft.use_table(folder.free_name("recordings"), sheet)
+    draft.assumptions.append(f"the {len(speakers)} speakers of utt2spk are different people.")
+    return draft
+
+
+class _Directory:
+    """One data directory."""
+
+    def __init__(self, folder: Folder, path: str, draft: Draft) -> None:
+        self.folder = folder
+        self.path = path
+        self.draft = draft
+        self.speakers = self._entries("utt2spk")
+        for speaker, utterances in self._entries("spk2utt").items():
+            for utterance in utterances.split():
+                self.speakers.setdefault(utterance, speaker)
+
+    @property
+    def has_speakers(self) -> bool:
+        """Whether it knows them. Where they are unknown, each utterance is its own speaker."""
+        return any(utterance != speaker for utterance, speaker in self.speakers.items())
+
+    def rows(self) -> list[dict[str, str]]:
+        """Return a row for each utterance."""
+        recordings = self._recordings()
+        segments = self._entries("segments") or {name: name for name in recordings}
+        of_speakers, of_utterances = self._columns("spk2"), self._columns("utt2")
+
+        rows = []
+        for utterance, segment in segments.items():
+            recording, *times = segment.split() or [""]
+            speaker = self.speakers.get(utterance, utterance)
+            row = {"speaker": speaker} | recordings.get(recording, {"audio": ""})
+            row |= dict(zip(("start", "end"), times, strict=False))
+            for title, cells in of_speakers.items():
+                row[title] = cells.get(speaker, "")
+            for title, cells in of_utterances.items():
+                row[title] = cells.get(utterance, "")
+            rows.append(row)
+        return rows
+
+    def _entries(self, name: str) -> dict[str, str]:
+        """Return the lines of one of the directory's files, by their first word."""
+        entries = {}
+        for file in self.folder.named(name):
+            if posixpath.dirname(file) == self.path:
+                for line in read_text(self.folder.location / file).splitlines():
+                    key, *rest = line.split(maxsplit=1) or [""]
+                    entries[key] = "".join(rest).strip()
+        entries.pop("", None)
+        return entries
+
+    def _columns(self, prefix: str) -> dict[str, dict[str, str]]:
+        columns = {}
+        for file in self.folder.files:
+            directory, name = posixpath.split(file)
+            title = name.removeprefix(prefix)
+            is_column = directory == self.path and name.startswith(prefix) and title.isidentifier()
+            if is_column and not BOOKKEEPING.fullmatch(title) and title not in OUR_TITLES:
+                columns[title] = self._entries(name)
+        return columns
+
+    def _recordings(self) -> dict[str, dict[str, str]]:
+        """Return each recording's `audio` cell and, where its command picks one, its `channel`."""
+        recordings = {}
+        commands = 0
+        for name, entry in self._entries("wav.scp").items():
+            is_command = entry.endswith("|")
+            written = _file_in_command(entry) if is_command else entry
+            file = self._file(written) if written else None
+            recordings[name] = {"audio": file or ""}
+            channel = CHANNEL_OF_SPH2PIPE.search(entry)
+            if is_command and channel:
+                recordings[name]["channel"] = str(int(channel[1]) - 1)
+            commands += is_command and file is not None
+        scp = posixpath.join(self.path, "wav.scp")
+        if commands:
+            self.draft.assumptions.append(
+                f"{commands} commands in {scp} only convert the file that they name. They were "
+                "not run: the files are read as they are."
+            )
+        lost = [name for name, cells in recordings.items() if not cells["audio"]]
+        if lost:
+            self.folder.remarks.append(
+                f"{scp}: no audio for {some(lost, 3)}. The file is not here, or the entry is a "
+                "command that changes the audio, and commands are never run."
+            )
+        return recordings
+
+    def _file(self, written: str) -> str | None:
+        # Paths start at the recipe's folder, which lies somewhere above the data directory.
+        for start in (self.path, "", "..", "../.."):
+            file = self.folder.file_for(written, start)
+            if file:
+                return file
+        return None
+
+
+def _file_in_command(command: str) -> str | None:
+    """Return the one audio file that a command converts, or None if it does anything more."""
+    if command.count("|") > 1 or CHANGES_AUDIO.search(command):
+        return None
+    words = [word.strip("'\"") for word in re.findall(r"\"[^\"]*\"|'[^']*'|\S+", command)]
+    files = [word for word in words if suffix_of(word) in AUDIO_SUFFIXES]
+    return files[0] if len(files) == 1 else None
+
+
+def _with_label_table(draft: Draft, folder: Folder, sheet: Sheet) -> Sheet:
+    """Add the columns of a table that gives the speakers' labels, if the folder has one."""
+    speakers = {id_key(speaker) for speaker in sheet.distinct("speaker")}
+    for table in read_sheets(folder):
+        for title in table.titles:
+            by_speaker = {id_key(row.get(title, "")): row for row in table.rows}
+            is_id_column = len(speakers & set(by_speaker)) > len(speakers) / 2
+            if not is_id_column or len(by_speaker) < len(table.rows) or not label_columns(table):
+                continue
+            theirs = [by_speaker.get(id_key(row["speaker"]), {}) for row in sheet.rows]
+            for other in table.titles:
+                if other != title and other.casefold() not in OUR_TITLES:
+                    sheet = sheet.with_column(other, [row.get(other, "") for row in theirs])
+            draft.assumptions.append(f"the column {title} of {table.file} holds the speakers' ids.")
+            return sheet
+    return sheet

@@ -1,0 +1,145 @@
+"""Which column of a table is the label, and what must be asked about its values."""
+
+import re
+
+from depool_ray.corpora.numbers import NUMBER, fold_value
+from depool_ray.corpora.outcomes import names_an_outcome
+from depool_ray.corpora.table import fold_title
+from depool_ray.errors import some
+from depool_ray.scaffold.draft import Draft, Sheet
+from depool_ray.scaffold.matching import ATOM
+
+SCALES = "phq|bdi|hamd|hdrs|hrsd|madrs|cesd|sds|gds|epds|qids|hadsd"
+# Folded titles, the surest first.
+LABEL_TITLES = [
+    re.compile(r"labels?"),
+    re.compile(rf"(?:is|has)?(?:depress(?:ed|ion|ive)|dep|mdd|{SCALES})\d*(?:binary|label|status)"),
+    re.compile(r"(?:is|has)?(?:depress(?:ed|ion)|mdd|patient)|diagnos[ie]s?|dx|target"),
+    re.compile(r"class|group|gruppe|groupe|grupo|gruppo|status|outcome|y|\w*label|\w*binary"),
+    re.compile(rf"(?:{SCALES}|depression)(?:\d{{0,2}}|ii)(?:total|sum)?(?:score|index|severity)?"),
+    re.compile(r"type|condition|category|cohort|score|severity"),
+]
+USUAL_THRESHOLDS = {
+    "phq": "10 on the PHQ-8 and PHQ-9",
+    "bdi": "14 on the BDI-II",
+    "hamd|hdrs|hrsd": "8 on the HAM-D",
+    "cesd": "16 on the CES-D",
+    "sds": "53 on the SDS index",
+}
+POSITIVE_WORD = re.compile(r"depress\w*|dep|mdd|patients?|pt|cases?|positive|pos|clinical|sick")
+NEGATIVE_WORD = re.compile(r"controls?|ctrl|hc|nc|healthy|normal|negative|neg|non\w*|not\w*|no")
+YES_OR_NO = {"0", "1", "true", "false", "yes", "no"}
+MAX_CLASSES = 8
+LONGEST_SHOWN = 40
+
+
+def label_columns(sheet: Sheet) -> list[str]:
+    """Return the columns whose titles say that they may be the label, the likeliest first."""
+    titles = []
+    for pattern in LABEL_TITLES:
+        titles += [title for title in sheet.titled(pattern) if _could_be_label(sheet, title)]
+    return list(dict.fromkeys(titles))
+
+
+def is_class_name(name: str) -> bool:
+    """Whether a name is one that studies give to their patients or their controls."""
+    words = ATOM.findall(name.casefold())
+    return any(POSITIVE_WORD.fullmatch(word) or NEGATIVE_WORD.fullmatch(word) for word in words)
+
+
+def set_label(draft: Draft, sheet: Sheet, taken: list[str]) -> str | None:
+    """Name the label column in the draft, or ask for it. `taken` columns have another use."""
+    spare = [title for title in sheet.titles if title not in taken]
+    candidates = [title for title in label_columns(sheet) if title in spare]
+    if not candidates:
+        draft.ask(
+            "columns.label",
+            f"which column is the label? The table has: {some(spare, 20) or 'no other'}. If its "
+            "values are not 0 and 1, add `positive` (the one that means depressed) or `threshold`.",
+        )
+        return None
+    title = candidates[0]
+    draft.name_column("label", title)
+    rivals = f", rather than {some(candidates[1:])}" if candidates[1:] else ""
+    draft.assumptions.append(f"the label is the column {title}{rivals}.")
+    ask_about_values(draft, sheet, title)
+    _ignore_restatements(draft, [other for other in spare if other != title])
+    return title
+
+
+def ask_about_values(draft: Draft, sheet: Sheet, title: str) -> None:
+    """Ask which value of the label means depressed, unless the values are 0 and 1 or yes and no."""
+    values = _classes(sheet, title)
+    if {fold_value(value) for value in values} <= YES_OR_NO:
+        draft.assumptions.append("a label of 1, yes or true means depressed.")
+    elif _is_score(title, values):
+        draft.ask("threshold", _threshold_question(title, values))
+    else:
+        draft.ask("positive", f"which label means depressed: {_choices(values)}?{_guess(values)}")
+        if len(values) > 2:
+            draft.ask(
+                f"keep.{title}",
+                f"which two of {_choices(values)} are compared? Write them as [A, B].",
+            )
+
+
+def _classes(sheet: Sheet, title: str) -> list[str]:
+    """Return a column's values, once each however they are capitalised."""
+    spellings: dict[str, str] = {}
+    for value in sheet.values(title):
+        spellings.setdefault(fold_value(value), value)
+    return sorted(spellings.values())
+
+
+def _numbers(values: list[str]) -> list[float]:
+    pointed = [value.replace(",", ".") for value in values]
+    return [float(value) for value in pointed if NUMBER.fullmatch(value)]
+
+
+def _is_score(title: str, values: list[str]) -> bool:
+    if len(values) <= 2 or len(_numbers(values)) < 0.8 * len(values):
+        return False
+    return len(values) > 4 or bool(re.match(f"{SCALES}|score|severity", fold_title(title)))
+
+
+def _could_be_label(sheet: Sheet, title: str) -> bool:
+    values = _classes(sheet, title)
+    if _is_score(title, values):
+        return True
+    return 2 <= len(values) <= MAX_CLASSES and all(len(value) <= LONGEST_SHOWN for value in values)
+
+
+def _threshold_question(title: str, values: list[str]) -> str:
+    numbers = _numbers(values)
+    question = (
+        f"from which score on is a speaker depressed? {title} runs from {min(numbers):g} to "
+        f"{max(numbers):g}."
+    )
+    for scale, threshold in USUAL_THRESHOLDS.items():
+        if re.match(scale, fold_title(title)):
+            question += f" A usual threshold is {threshold}."
+    return f"{question} To estimate the score itself, delete this line and add `task: severity`."
+
+
+def _choices(values: list[str]) -> str:
+    return f"{', '.join(values[:-1])} or {values[-1]}"
+
+
+def _guess(values: list[str]) -> str:
+    likely = []
+    for value in values:
+        words = ATOM.findall(value.casefold())
+        is_negated = any(NEGATIVE_WORD.fullmatch(word) for word in words)
+        if not is_negated and any(POSITIVE_WORD.fullmatch(word) for word in words):
+            likely.append(value)
+    return f" Probably {likely[0]}." if len(likely) == 1 else ""
+
+
+def _ignore_restatements(draft: Draft, titles: list[str]) -> None:
+    """As a baseline, the score behind a label predicts it perfectly, and hides every result."""
+    restating = [title for title in titles if names_an_outcome(title)]
+    if restating:
+        draft.set("ignore", restating)
+        draft.assumptions.append(
+            f"diagnoses and symptom scores are no baselines, so it ignores {some(restating)}."
+        )

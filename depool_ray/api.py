@@ -13,7 +13,6 @@ from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.load import load_grid
 from depool_ray.grid.schema import Grid, HeadSpec
 from depool_ray.heads.registry import Head
-from depool_ray.plan.expand import make_plan
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
@@ -68,7 +67,7 @@ def read_features(
     With visits the keys are `speaker@visit`. A frozen text encoder gives `[tokens, 1, dim]`.
     """
     feature_store = FeatureStore.at(store)
-    plan = make_plan(load_grid(grid, overrides), feature_store, online=False)
+    plan = pipeline.plan_offline(load_grid(grid, overrides), feature_store)
     feature_sets = {}
     for axes, trial in plan.trials.items():
         if len(trial.inputs.features) == 1:  # neither an ensemble nor a fine-tuned encoder

@@ -152,6 +152,16 @@ def report(run: RunPath) -> None:
 
 
 @app.command()
+def compare(first: RunPath, second: RunPath) -> None:
+    """Compare two runs, paired on the speakers that they share."""
+    with clean_exit():
+        from depool_ray.analysis.results import Results
+        from depool_ray.report.compare import show_comparison
+
+        show_comparison(Results.open(first), Results.open(second))
+
+
+@app.command()
 def predict(
     run: RunPath,
     files: Annotated[

@@ -14,12 +14,13 @@ from depool_ray.analysis.results import Results
 from depool_ray.cluster.connect import connect
 from depool_ray.errors import BadInput, StorageUnavailable
 from depool_ray.grid.load import GridFile
-from depool_ray.grid.schema import Grid
+from depool_ray.grid.schema import Grid, Precision
 from depool_ray.plan.announce import announce_corpora, announce_warnings, announce_work
 from depool_ray.plan.describe import run_info, stored_plan
-from depool_ray.plan.expand import Plan, make_plan
+from depool_ray.plan.expand import Plan, in_precision, make_plan
 from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.plan_file import write_plan
+from depool_ray.plan.precision import settled_precision
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
 from depool_ray.report.build import write_report
 from depool_ray.report.overview import overview
@@ -65,14 +66,23 @@ def extract(source: GridFile, store: FeatureStore, address: str | None = None) -
 
 def write_outputs(results: Results, report: bool = True) -> None:
     """Write a run's tables and, if asked, its report."""
-    write_tables(results)
     if report:
         write_report(results)
+    else:
+        write_tables(results)
+
+
+def plan_offline(source: GridFile, store: FeatureStore, run: RunFolder | None = None) -> Plan:
+    """The grid's plan, as far as it is known without Ray, a download or the user's own code."""
+    plan = make_plan(source, store, online=False)
+    if plan.grid.precision != "auto":
+        return plan
+    return in_precision(plan, settled_precision(plan, store, run) or plan.precision)
 
 
 def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, Any]:
     """Make the checks that `run_grid` starts with, and return the figures of what it would do."""
-    plan = make_plan(source, store, online=False)
+    plan = plan_offline(source, store, run)
     announce_warnings(plan)
     own_heads = [head for head in plan.models.heads if head.code]
     own_backbones = [backbone for backbone in plan.models.backbones if backbone.encoders[0].code]
@@ -119,6 +129,8 @@ class _Job:
     address: str | None
     callbacks: Sequence[Any] = ()
     summary: WorkSummary = field(default_factory=WorkSummary)
+    _precision: Precision | None = None
+    """What `precision: auto` was decided to mean."""
     _lock: ExitStack | None = None
     _ray: ExitStack | None = None
 
@@ -139,10 +151,8 @@ class _Job:
         """
         try:
             for _ in range(MAX_ROUNDS):
-                given_up = self.summary.given_up
-                plan = make_plan(self.source, self.store, online=True, given_up=given_up)
                 self.summary.plan_again = False
-                self._compute(plan)
+                self._compute(self._plan())
                 if not self.summary.plan_again:
                     return
         finally:
@@ -153,8 +163,20 @@ class _Job:
             "damaged"
         )
 
-    def _compute(self, plan: Plan) -> None:
+    def _plan(self) -> Plan:
+        plan = make_plan(self.source, self.store, online=True, given_up=self.summary.given_up)
         announce_corpora(plan)
+        if plan.grid.precision != "auto":
+            return plan
+        self._precision = self._precision or settled_precision(plan, self.store, self.run)
+        if self._precision is None:
+            self._start_ray()
+            from depool_ray.cluster.precision import choose_precision  # imports Ray
+
+            self._precision = choose_precision(plan.extractions.values(), plan.grid.resources)
+        return in_precision(plan, self._precision)
+
+    def _compute(self, plan: Plan) -> None:
         work = self._missing_work(plan)
         announce_work(plan, work)
         check_disk(work, self.store, self.run.location if self.run else None)

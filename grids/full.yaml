@@ -9,3 +9,4 @@ heads: [mean, statistical, self-attention, transformer, bigru-attention, netvlad
 seeds: [0, 1, 2, 3, 4]
 folds: 5
 protocol: validation
+precision: auto

@@ -6,6 +6,7 @@ from importlib import metadata
 import pytest
 
 from depool_ray.scaffold import shipped_grid
+from depool_ray.store.records import TrialResult
 from tests.tiny import invoke
 
 
@@ -67,7 +68,7 @@ def test_the_shipped_grids_have_the_stated_sizes(study, grid, trials):
 def test_status_counts_done_failed_and_missing(study):
     results = study.set(seeds=[0, 1, 2, 3]).run_serially()
     failed, missing, *_ = results.trials.key
-    results.folder.save(failed, {"status": "failed", "cause": "[bold]ran out of luck"})
+    results.folder.save(failed, TrialResult.failure("[bold]ran out of luck"))
     (study.out / f"trials/{missing}.json").unlink()
     result = invoke("status", study.out)
     assert "2 done, 1 failed, 1 missing" in result.stdout

@@ -111,10 +111,10 @@ def test_a_text_run_takes_text(study, checkpoints, training):
 def test_the_default_cell_is_the_best_on_validation_whatever_test_says(study):
     results = study.set(heads=["mean", "netvlad"]).run_serially()
     for key, (validation, test) in zip(results.trials.key, ((0.2, 1), (0.9, 0)), strict=True):
-        record = results.records[key]
-        record["validation"]["scores"]["auc"] = validation
-        record["test"]["scores"] |= {"auc": test, "f1": test, "positive_share": 0}
-        results.folder.save(key, record)
+        result = results.trial_results[key]
+        result.validation.scores["auc"] = validation
+        result.test.scores.update(auc=test, f1=test, positive_share=0)
+        results.folder.save(key, result)
     result = invoke("predict", study.out, study.folder / "audio/0000.wav")
     assert "clinic x mfcc x netvlad" in result.stderr
     assert "1 of these 1 models collapsed" in result.stderr
@@ -123,12 +123,10 @@ def test_the_default_cell_is_the_best_on_validation_whatever_test_says(study):
 def test_what_cannot_be_scored_is_refused(study):
     (study.folder / "mine.py").write_text(HEAD.format(SOUND))
     study.set(heads=["mean", "./mine.py:Pool"], protocol="paper").run_serially()
-    soundfile.write(study.folder / "short.wav", voice(0, 2.5), 16_000)
     (study.folder / "mine.py").unlink()
     audio = study.folder / "audio/0000.wav"
     for arguments, message in (
         ([audio], "Name a cell with --head"),
-        ([study.folder / "short.wav", "--head", "mean"], "shorter than one clip"),
         ([audio, "--head", "maen"], "Did you mean 'mean'"),
         ([audio, "--head", "./mine.py:Pool"], "--trust-code"),
         (["--text", "hello"], "no finished text trial"),
@@ -137,3 +135,59 @@ def test_what_cannot_be_scored_is_refused(study):
         assert (result.exit_code, result.stdout) == (2, "")
         assert message in result.stderr
     assert predicted(study, audio, "--head", "Pool", "--trust-code").selection[0] == "test-selected"
+
+
+def test_a_folder_is_scored_and_each_unusable_file_gets_a_note_and_no_score(study):
+    study.set(heads=["linear"], seeds=[0, 1]).run_serially()
+    folder = study.folder / "new"
+    (folder / "later").mkdir(parents=True)
+    sounds = {
+        "2.wav": voice(40, 4),
+        "10.flac": voice(41, 4, label=1),
+        "later/hiss.wav": np.random.default_rng(0).normal(0, 0.1, 64_000),
+        "later/short.wav": voice(0, 2.5),
+        "later/silent.wav": np.zeros(64_000),
+    }
+    for name, samples in sounds.items():
+        soundfile.write(folder / name, samples, 16_000)
+    (folder / "later/torn.wav").write_text("not audio")
+    (folder / "notes.docx").write_text("not audio either")
+    scores = predicted(study, folder, folder / "gone.wav")
+    names = [name.removeprefix(f"{folder}/") for name in scores.audio]
+    assert names == [*sounds, "later/torn.wav", "gone.wav"]
+    assert scores.probability.notna().tolist() == [True] * 2 + [False] * 5
+    assert scores.note.notna().tolist() == [False] * 2 + [True] * 5
+    assert scores.probability[0] < scores.probability[1]
+    assert "shorter than one clip" in scores.note[3]
+    assert scores.members[0] == 1
+
+    result = invoke("predict", study.out, folder / "later")
+    assert result.exit_code == 2
+    assert "passed over" not in result.stderr
+    assert "silent" in result.stderr
+    together = predicted(study, folder / "2.wav", folder / "later/short.wav", "--speaker", "x")
+    assert together.probability[0] == scores.probability[0]
+    assert "short.wav: not scored" in together.note[0]
+
+
+def test_a_searched_severity_run_with_short_clips_reproduces_its_estimate(study):
+    for number, row in enumerate(study.rows):
+        row["label"] = 2 * number
+    study.save_manifest()
+    study.set(task="severity", clips={"seconds": 4, "stride": 1, "short": "keep"})
+    study.set(training={"epochs": 2, "standardize": [False, True]})
+    stored = study.run_serially().predictions
+    scores = predicted(study, *(study.folder / f"audio/{name}.wav" for name in stored.speaker))
+    assert scores.prediction.tolist() == pytest.approx(stored.prediction.tolist(), abs=1e-3)
+
+
+def test_a_table_of_features_cannot_score_a_recording(study):
+    table = pd.DataFrame(study.rows)[["speaker"]].assign(f0=np.arange(12.0) ** 2 % 7)
+    table.to_csv(study.folder / "praat.csv", index=False)
+    study.set(backbones=[{"name": "praat", "table": "praat.csv"}, "mfcc"], heads=["linear"])
+    study.run_serially()
+    audio = study.folder / "audio/0000.wav"
+    assert predicted(study, audio).backbone[0] == "mfcc"
+    assert (
+        "cannot score a recording" in invoke("predict", study.out, audio, "--backbone=praat").stderr
+    )

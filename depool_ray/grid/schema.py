@@ -157,8 +157,8 @@ class Grid(Section):
     """Rotations to run. Five test each speaker once; each further five use a new partition."""
     split_seed: Seed = 0
     protocol: Protocol = "validation"
-    precision: Precision = "fp32"
-    """Of feature extraction."""
+    precision: Literal[Precision, "auto"] = "fp32"
+    """Of feature extraction. `auto` is bf16 where that works, and otherwise fp32."""
     training: Training = Training()
     conditions: dict[Name, Training] = Field(default={"default": Training()}, min_length=1)
     """Named overrides of `training`, as one more axis."""

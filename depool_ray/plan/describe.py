@@ -52,7 +52,7 @@ def stored_plan(plan: Plan) -> StoredPlan:
         name=grid.name,
         task=grid.task,
         protocol=grid.protocol,
-        precision=grid.precision,
+        precision=plan.precision,
         clips=grid.clips,
         seeds=grid.seeds,
         folds=grid.folds,

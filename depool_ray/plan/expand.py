@@ -9,7 +9,7 @@ from depool_ray.backbones.encoder import Backbone
 from depool_ray.backbones.spec import Extraction, FeatureSpec
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
-from depool_ray.grid.schema import Grid
+from depool_ray.grid.schema import Grid, Precision
 from depool_ray.plan.cohorts import Cohort, permuted_folds, why_unusable
 from depool_ray.plan.folds import Folds
 from depool_ray.plan.members import Material, Member, material_of
@@ -46,6 +46,8 @@ class Plan:
     grid: Grid
     cohorts: list[Cohort]
     models: Models
+    precision: Precision
+    """The grid's. For `auto` it is fp32 until `in_precision` sets the one that was decided."""
     trials: dict[Axes, Trial] = field(default_factory=dict)
     extractions: dict[str, Extraction] = field(default_factory=dict)
     """By the key of their FeatureSpec."""
@@ -97,8 +99,20 @@ def make_plan(
         )
     note_shared_speakers(cohorts)
 
-    plan = Plan(grid, [*cohorts, *_transfers(grid, cohorts)], models)
+    precision: Precision = "fp32" if grid.precision == "auto" else grid.precision
+    plan = Plan(grid, [*cohorts, *_transfers(grid, cohorts)], models, precision)
     _check_cohorts(plan)
+    return _with_trials(plan)
+
+
+def in_precision(plan: Plan, precision: Precision) -> Plan:
+    """The same plan, with its features extracted in this precision."""
+    if precision == plan.precision:
+        return plan
+    return _with_trials(Plan(plan.grid, plan.cohorts, plan.models, precision))
+
+
+def _with_trials(plan: Plan) -> Plan:
     for cohort in plan.cohorts:
         _add_trials(plan, cohort)
     return plan
@@ -208,7 +222,7 @@ def _inputs(plan: Plan, backbone: Backbone, members: Sequence[Member], recipe: R
     features, size = [], 0
     for encoder in backbone.encoders:
         clipping = clipping_of(plan.grid.clips)
-        spec = FeatureSpec(encoder, plan.grid.precision, recipe.max_tokens, clipping)
+        spec = FeatureSpec(encoder, plan.precision, recipe.max_tokens, clipping)
         extraction = plan.extractions.setdefault(spec.key, Extraction(spec))
         refs = []
         for member in members:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from depool_ray.audio.windows import Clipping
+from depool_ray.corpora.feature_tables import read_feature_table
 from depool_ray.corpora.records import Corpus, Example, Reading
 from depool_ray.corpora.registry import read_corpus
 from depool_ray.errors import BadInput, some, suggest
@@ -88,8 +89,6 @@ class CohortReader:
         rows_by_table = {}
         for table in self.materials:
             if isinstance(table, FeatureTable):
-                from depool_ray.corpora.feature_tables import read_feature_table  # TEMP
-
                 location = Location.parse(table.path)
                 rows_by_table[table] = read_feature_table(location, corpus.examples, spec, problems)
         return rows_by_table

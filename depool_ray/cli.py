@@ -1,7 +1,6 @@
 """The commands: parse, call, print. Each imports what it needs, so that `--help` is instant."""
 
 import json
-import shlex
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -253,22 +252,21 @@ def demo(
 def init(
     folder: Annotated[Path, Argument(metavar="FOLDER")],
     grid: Annotated[
-        str,
+        str | None,
         Option(
             "--grid",
             "--from",
             metavar="NAME",
             help="A shipped grid to copy, such as full or paper.",
         ),
-    ] = "starter",
+    ] = None,
 ) -> None:
-    """Write a commented grid, and a manifest to fill in."""
+    """Write a grid for the corpus in FOLDER, or a starter grid where it has none."""
     with clean_exit():
-        from depool_ray.scaffold import start_folder
+        from depool_ray.scaffold import init_folder
 
-        written = start_folder(folder, grid)
-        say(f"Wrote {', '.join(map(str, written))}.")
-        say(f"Fill in your data, then run: depool-ray check {shlex.quote(str(written[0]))}")
+        for line in init_folder(folder, grid).lines():
+            say(line)
 
 
 @app.command("list")

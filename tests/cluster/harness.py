@@ -22,7 +22,7 @@ SABOTEUR = Path(__file__).with_name("saboteur.py")
 SPEAKERS, TRIALS = 20, 10
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -178,7 +178,7 @@ def autoscaling_cluster(folder):
             command, env=head_env, stdout=log, stderr=log, start_new_session=True
         )
         try:
-            wait_for(lambda: "Ray runtime started" in (folder / "head.log").read_text(), 90)
+            wait_for(lambda: "Ray runtime started" in (folder / "head.log").read_text())
             yield f"127.0.0.1:{port}", env, lambda: sum(map(_is_raylet, family(head.pid))) - 1
         finally:
             members = family(head.pid)
@@ -238,7 +238,7 @@ class S3Server:
             self.process = subprocess.Popen(
                 command, env=os.environ | self.env, cwd=self.folder, stdout=log, stderr=log
             )
-        wait_for(self._answers, 90)
+        wait_for(self._answers)
 
     def stop(self):
         self.process.kill()

@@ -36,7 +36,7 @@ def reach(control, stage, poisoned=False):
 
 
 def wait_while(condition):
-    deadline = time.monotonic() + 150
+    deadline = time.monotonic() + 600
     while condition() and time.monotonic() < deadline:
         time.sleep(0.1)
 

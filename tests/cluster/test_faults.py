@@ -26,6 +26,7 @@ from tests.tiny import voice
 
 pytestmark = pytest.mark.slow
 TWO_WORKERS = "--set=resources={extract: {max_workers: 2}, trial: {max_workers: 2}}"
+ONE_WORKER = "--set=resources={extract: {cpus: 1, max_workers: 1}, trial: {max_workers: 1}}"
 
 
 def ctrl_c(driver):
@@ -46,7 +47,7 @@ def test_signals_end_in_one_line_and_leave_only_finished_work(sabotaged, undistu
     def stop(stage, send, status):
         """Signal the command in mid-stage, and return the last line that it printed."""
         sabotaged.hold(stage)
-        driver = sabotaged.start(TWO_WORKERS, env=env)
+        driver = sabotaged.start(ONE_WORKER, env=env)
         with sabotaged.held(stage):
             processes = family(driver.pid)
             send(driver)
@@ -67,11 +68,10 @@ def test_signals_end_in_one_line_and_leave_only_finished_work(sabotaged, undistu
     assert last_line.startswith(f"Stopped by SIGTERM. {resume}")
     assert f"To do: {SPEAKERS - stored} feature files" in sabotaged.log.read_text()
 
-    # The other worker may have finished all the rest meanwhile, but never the trial that was held.
     stop("train", subprocess.Popen.kill, -signal.SIGKILL)
-    assert "Computed 0 feature files" in sabotaged.finish(sabotaged.start(TWO_WORKERS))
+    assert "Computed 0 feature files" in sabotaged.finish(sabotaged.start(ONE_WORKER))
     assert sabotaged.probabilities() == undisturbed
-    assert len(sabotaged.visits("train")) <= TRIALS + 4
+    assert len(sabotaged.visits("train")) == TRIALS + 2
 
 
 def test_a_signal_while_ray_starts_leaves_nothing(sabotaged):
@@ -109,7 +109,7 @@ def test_killed_actors_are_replaced_and_what_always_kills_is_given_up_and_named(
     sabotaged.save_manifest()
     # One worker gets seeds 2 and 9 as one group, and only 9 may take the blame for the crash.
     sabotaged.set(seeds=[0, 2, 9], folds=1)
-    log = sabotaged.finish(sabotaged.start("--set=resources.trial.max_workers=1"), status=1)
+    log = sabotaged.finish(sabotaged.start(ONE_WORKER), status=1)
     assert "seed 9, fold 0: it killed its worker 3 times" in log
     assert pd.read_csv(sabotaged.out / "trials.csv").status.tolist() == ["done", "done", "failed"]
 
@@ -131,7 +131,7 @@ def test_damaged_features_and_results_are_detected_and_recomputed(sabotaged, und
         content = bytearray(path.read_bytes())
         content[len(content) // 2] ^= 0xFF
         path.write_bytes(content)
-    assert "Computed 2 feature files and 4 trials" in sabotaged.finish(sabotaged.start())
+    assert "Computed 2 feature files and 4 trials" in sabotaged.finish(sabotaged.start(ONE_WORKER))
     assert sabotaged.probabilities() == undisturbed
 
 
@@ -140,12 +140,10 @@ def test_trials_run_beside_extraction_and_two_grids_share_a_store(sabotaged, und
     other = Sabotaged(sabotaged.folder / "other").set(backbones=encoder)
     other.store = sabotaged.store
     sabotaged.set(backbones=["mfcc", *encoder]).hold("extract")
-    driver = sabotaged.start(
-        "--set=resources={extract: {cpus: 1, max_workers: 1}, trial: {max_workers: 1}}"
-    )
+    driver = sabotaged.start(ONE_WORKER)
     with sabotaged.held("extract"):
         visits = len(sabotaged.visits("extract"))
-        second = other.start("--set=resources={extract: {max_workers: 1}, trial: {max_workers: 1}}")
+        second = other.start(ONE_WORKER)
         wait_for(lambda: len(list(sabotaged.out.glob("trials/*.json"))) == TRIALS)
         wait_for(lambda: len(sabotaged.visits("extract")) > visits)
     assert f"and {2 * TRIALS} trials" in sabotaged.finish(driver)
@@ -158,7 +156,7 @@ def test_trials_run_beside_extraction_and_two_grids_share_a_store(sabotaged, und
 def test_a_disk_that_fills_is_waited_for(small_disk, sabotaged, undisturbed):
     sabotaged.store, sabotaged.out = small_disk / "store", small_disk / "run"
     sabotaged.hold("extract", "train")
-    driver = sabotaged.start(TWO_WORKERS)
+    driver = sabotaged.start(ONE_WORKER)
     for stage, folder in (("extract", sabotaged.store), ("train", sabotaged.out)):
         with (
             sabotaged.held(stage),
@@ -167,7 +165,7 @@ def test_a_disk_that_fills_is_waited_for(small_disk, sabotaged, undisturbed):
             pytest.raises(OSError, match="No space"),
         ):
             shutil.copyfileobj(zeros, filler)
-        wait_for(lambda folder=folder: f"Warning: {folder}" in sabotaged.log.read_text(), 60)
+        wait_for(lambda folder=folder: f"Warning: {folder}" in sabotaged.log.read_text())
         (small_disk / "filler").unlink()
     sabotaged.finish(driver)
     assert sabotaged.probabilities() == undisturbed

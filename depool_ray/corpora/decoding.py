@@ -13,7 +13,6 @@ from depool_ray.store.location import Location
 
 MAX_FILE_BYTES = 100_000_000
 DETECTED = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
-UTF_8 = {"ascii", "utf-8", "utf-8-sig"}
 FAMILIAR_NAMES = {"cp1252": "Windows-1252", "gb18030": "GBK"}
 
 
@@ -49,19 +48,20 @@ def read_text(
     codec = codecs.lookup(encoding or _detect(content) or "utf-8").name
     name = FAMILIAR_NAMES.get(codec, codec.upper())
     try:
-        text = content.decode(codec)
+        text = content.decode(codec).removeprefix("\ufeff")
     except UnicodeError as error:
         raise BadInput(
             f"{location} is not {name} text. Save it as UTF-8, or name its encoding with the "
             "corpus option `encoding`."
         ) from error
-    if problems is not None and codec not in UTF_8:
+    is_utf_8 = codec.startswith("utf-8") or text.encode(errors="replace") == content
+    if problems is not None and not is_utf_8:
         action = "read as such; if letters look wrong, set the corpus option `encoding`"
         if encoding:
             action = "read as such, since `encoding` says so"
         what = f"the encoding is {name}, not UTF-8"
         problems.append(EncodingNote(location.name, what, action, ProblemKind.NOTE))
-    return text.removeprefix("\ufeff")
+    return text
 
 
 def _detect(content: bytes) -> str | None:

@@ -46,11 +46,11 @@ def likely_codes(values: Iterable[float], ratio: float) -> list[float]:
     if not others:
         return []
     largest = max(map(abs, others))
-    # -1 beside only 0 and 1 is a way to number groups.
-    is_a_scale_from_zero = min(others) >= 0 and largest > 2
     codes = []
     for value in sorted(shaped):
-        is_far = abs(value) > max(ratio * largest, 1)
-        if is_far or (value < 0 and is_a_scale_from_zero):
+        is_far = abs(value) > max(ratio * largest, 10)
+        # -1 beside only 0 and 1 is a way to number groups.
+        is_below_scale = value < 0 <= min(others) and (value != -1 or largest > 2)
+        if is_far or is_below_scale:
             codes.append(value)
     return codes

@@ -4,6 +4,7 @@ from functools import cache
 
 import pytest
 
+from tests.corpora.manifests import Shelf
 from tests.corpora.reading import FORMATS
 
 
@@ -29,3 +30,8 @@ def copied(built, tmp_path):
     return lambda format: shutil.copytree(
         built(format)[0], tmp_path / "corpus", copy_function=link_or_copy
     )
+
+
+@pytest.fixture
+def shelf(tmp_path):
+    return Shelf(tmp_path)

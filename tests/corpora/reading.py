@@ -23,10 +23,14 @@ FORMATS = {
 }
 
 
-def read(format, folder, kinds=("speech", "text"), **options):
+def reading_in(folder, kinds=("speech", "text"), task="binary"):
+    location = Location.parse(folder)
+    return Reading(location, frozenset(kinds), FeatureStore(location / "store"), task=task)
+
+
+def read(format, folder, kinds=("speech", "text"), task="binary", **options):
     reader, spec, _ = FORMATS[format]
-    parent = Location.parse(folder.parent)
-    reading = Reading(parent, frozenset(kinds), FeatureStore(parent / "store"))
+    reading = reading_in(folder.parent, kinds, task)
     return reader.read(spec(format=format, path=folder.name, **options), reading)
 
 

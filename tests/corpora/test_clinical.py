@@ -6,8 +6,20 @@ from collections import Counter
 
 import pytest
 
+from depool_ray.corpora.layouts import clinical_format
+from depool_ray.corpora.registry import read_corpus
 from depool_ray.errors import BadInput
-from tests.corpora.reading import FORMATS, by_id, noted, read, share_of_other_voices, usable
+from depool_ray.grid.corpus_options import Manifest
+from depool_ray.store.location import Location
+from tests.corpora.reading import (
+    FORMATS,
+    by_id,
+    noted,
+    read,
+    reading_in,
+    share_of_other_voices,
+    usable,
+)
 
 every_format = pytest.mark.parametrize("format", FORMATS)
 
@@ -133,3 +145,41 @@ def test_archives_kept_beside_their_contents_are_not_blamed(copied):
     with pytest.raises(BadInput, match="label tables") as raised:
         read("e-daic", folder)
     assert "packed" not in str(raised.value)
+
+
+@every_format
+def test_a_wrong_format_name_says_which_it_looks_like(built, shelf, format):
+    folder = built(format)[0]
+    assert clinical_format(Location.parse(folder)) == format
+    for other in FORMATS.keys() - {format}:
+        with pytest.raises(BadInput, match=f"It looks like {format}: write `format: {format}`"):
+            read(other, folder)
+    with pytest.raises(BadInput, match=f"It looks like {format}"):
+        read_corpus(Manifest(format="manifest", path=str(folder)), reading_in(shelf.folder))
+
+
+def test_a_users_own_split_tables_are_no_clinical_layout(shelf):
+    shelf.touch("train_split.csv", "wav/300.wav")
+    assert clinical_format(Location.parse(shelf.folder)) is None
+
+
+@pytest.mark.parametrize(
+    ("format", "speaker", "score"),
+    [
+        ("e-daic", "601", 10),
+        ("daic-woz", "301", 13),
+        ("modma", "02010002", 17),
+        ("eatd", "t_2", 53.75),
+    ],
+)
+def test_scores_are_supplied_even_with_nothing_to_hear_or_read(built, format, speaker, score):
+    corpus = read(format, built(format)[0], kinds=[], task="severity")
+    assert by_id(corpus)[speaker].score == score
+    assert all(example.score == example.attributes["score"] for example in corpus.examples)
+
+
+def test_severity_is_refused_where_there_are_no_scores(built):
+    with pytest.raises(BadInput, match="Androids has only diagnoses"):
+        read("androids", built("androids")[0], task="severity")
+    with pytest.raises(BadInput, match="Remove `labels: shipped`"):
+        read("e-daic", built("e-daic")[0], task="severity", labels="shipped")

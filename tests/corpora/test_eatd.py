@@ -31,6 +31,7 @@ def test_a_missing_index_is_never_healthy(copied, written):
     corpus = read("eatd", folder)
     assert "t_1" not in by_id(corpus)
     assert noted(corpus, "t_1", "left out")
+    assert corpus.excluded == {"t_1": "no-label"}
 
 
 def test_an_absent_answer_is_listed_and_the_others_are_used(copied):

@@ -75,7 +75,8 @@ def test_a_missing_score_is_never_healthy(copied, score):
     edit(folder / TRAIN, ROW_600, f"600,female,0,{score},")
     corpus = read("e-daic", folder)
     assert "600" not in by_id(corpus)
-    assert noted(corpus, "600", "no PHQ-8 score")
+    assert [problem.kind for problem in noted(corpus, "600", "no PHQ-8 score")] == ["skipped"]
+    assert corpus.excluded == {"600": "no-label"}
     assert noted(corpus, "600", "files but no label")
 
 

@@ -73,3 +73,10 @@ def test_absent_recordings_are_listed(copied):
     assert [len(speaker.turns) for speaker in corpus.examples[:3]] == [28, 0, 29]
     assert noted(corpus, "02010002", "07.wav")
     assert noted(corpus, "02010003", "no recordings")
+
+
+def test_a_speaker_without_a_score_is_left_out_of_severity_alone(copied):
+    folder = copied("modma")
+    set_cell(folder, "F2", 999)
+    assert by_id(read("modma", folder))["02010002"].score is None
+    assert read("modma", folder, task="severity").excluded == {"02010002": "no-label"}

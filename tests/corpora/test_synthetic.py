@@ -35,3 +35,13 @@ def test_the_same_options_give_the_same_varied_audio(tmp_path):
     )
     assert first == second
     assert len(set(map(len, first))) > len(first) / 2
+
+
+@pytest.mark.parametrize(("effect", "low", "high"), [(0, -0.3, 0.3), (3, 0.7, 1)])
+def test_scores_agree_with_labels_and_follow_the_voice_only_with_an_effect(
+    tmp_path, effect, low, high
+):
+    speakers = generate(tmp_path, speakers=60, seconds=4, effect=effect)
+    assert all(0 <= s.score <= 24 and (s.score >= 10) == s.label for s in speakers)
+    slowness = [-syllables_a_second(speaker) for speaker in speakers]
+    assert low <= np.corrcoef([speaker.score for speaker in speakers], slowness)[0, 1] <= high

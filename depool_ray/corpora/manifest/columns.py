@@ -79,7 +79,8 @@ def _read_table(location: Location, spec: Manifest, problems: list[Problem]) -> 
             twins[column] = first
     if "audio" not in spec.columns and "audio" in column_of:
         twins["audio"] = column_of["audio"]
-    table = read_table(location, required, titles, encoding=spec.encoding, problems=problems)
+    optional = {column: titles[column] for column in titles if column not in twins}
+    table = read_table(location, required, optional, encoding=spec.encoding, problems=problems)
     for twin, first in twins.items():
         table.titles[twin] = table.titles[first]
         for row in table:

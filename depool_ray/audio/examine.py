@@ -3,13 +3,12 @@
 import re
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Any
 
 from depool_ray.audio.content import Content, open_content
 from depool_ray.audio.decode import open_reader
 from depool_ray.audio.headers import find_samples
 from depool_ray.audio.readers import RATES, UNKNOWN_LENGTH, Reader, SndfileReader
-from depool_ray.audio.recording import FLAW_TEXT, Flaw, NotAudio, Recording, Unreadable
+from depool_ray.audio.recording import Flaw, NotAudio, Recording, Unreadable
 from depool_ray.audio.scan import Scan
 from depool_ray.audio.streams import ASF_START, parts_of, stops_early
 from depool_ray.audio.windows import Decoder
@@ -174,12 +173,3 @@ def _describe(audio: Location, decoded: _Decoded, flaws: set[Flaw]) -> Recording
         mix_silences=mix_silences,
         default_channel=default_channel,
     )
-
-
-def examine_recording(audio: Location) -> dict[str, Any]:
-    """`examine`, as a dictionary."""
-    found = examine(audio)
-    if isinstance(found, Unreadable):
-        return {"unreadable": found.cause}
-    partial = FLAW_TEXT[Flaw.CUT] if Flaw.CUT in found.flaws else None
-    return {"digest": found.digest, "rate": found.rate, "frames": found.frames, "partial": partial}

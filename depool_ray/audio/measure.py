@@ -1,20 +1,30 @@
 """What is measured of an example's audio, in the pass that decodes it."""
 
+import math
 import threading
-from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
+import xxhash
 
-from depool_ray.audio.decode import read_pieces
-from depool_ray.audio.windows import Span
-from depool_ray.store.features import READERS, FeatureStore
+from depool_ray.audio.channel import channel_statistics
+from depool_ray.audio.decode import Piece, read_pieces
+from depool_ray.audio.excerpts import Excerpt
+from depool_ray.audio.scan import SILENCE
+from depool_ray.audio.sound import traits_of, voice_print
+from depool_ray.audio.windows import RATE, Span
+from depool_ray.keys import key_of
+from depool_ray.store.facts import READERS
+from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.sealed import Damaged, read_record, write_record
 
-MEASUREMENT_FORMAT = 0
+# A change to what is measured needs a new number, or stored measurements would be mixed with new.
+MEASUREMENT_FORMAT = 1
+EXCERPT_SECONDS = 6
+MOST_EXCERPTS = 20
 
 
 @dataclass(frozen=True)
@@ -22,25 +32,65 @@ class Measurement:
     """One example's audio in a few numbers."""
 
     statistics: dict[str, float]
-    """The recording channel."""
+    """The recording channel, by the names in `statistics.STATISTICS`."""
     voice_prints: list[list[float]] = field(default_factory=list)
+    """One for each excerpt, or for each half of a single excerpt."""
+    traits: list[list[float]] = field(default_factory=list)
+    """For each excerpt, its values of `sound.TRAITS`."""
+    sample_digests: list[str] = field(default_factory=list)
+    """A digest of each decoded stretch, which is the same in any lossless file format."""
 
 
 class Meter:
-    """Takes one example's audio from `read_clips`, in any order and from any thread."""
+    """Takes one example's audio from `read_clips`, in any order and from any thread.
+
+    It keeps up to two minutes of excerpts, so that a long interview costs no more than that.
+    They are chosen by a hash of their place, which spreads them over all the turns.
+    """
 
     def __init__(self) -> None:
-        self._levels: dict[str, list[float]] = defaultdict(list)
+        self._excerpts: dict[str, Excerpt] = {}
+        self._sample_digests: set[str] = set()
         self._lock = threading.Lock()
 
-    def add(self, piece) -> None:  # type: ignore[no-untyped-def]
-        level = 10 * np.log10(float(np.var(piece.samples)) + 1e-12)
+    def add(self, piece: Piece) -> None:
+        """Take a decoded stretch. To add it again changes nothing."""
+        span = piece.span
+        count = math.ceil(len(piece.samples) / (EXCERPT_SECONDS * RATE))
+        resampled = np.array_split(piece.samples, count)
+        original = np.array_split(piece.original, count)
         with self._lock:
-            self._levels["level"].append(float(level))
+            if np.ptp(piece.samples) > SILENCE:
+                self._sample_digests.add(xxhash.xxh3_64_hexdigest(piece.samples.tobytes()))
+            for number in range(count):
+                key = key_of(
+                    span.digest, span.channel, span.first, span.frames, piece.offset, number
+                )
+                # Copies, so that an excerpt does not keep its whole piece in memory.
+                self._excerpts[key] = Excerpt(
+                    span.digest,
+                    resampled[number].copy(),
+                    original[number].copy(),
+                    span.rate,
+                    piece.is_lossy,
+                )
+                if len(self._excerpts) > MOST_EXCERPTS:
+                    del self._excerpts[max(self._excerpts)]
 
     def result(self) -> Measurement:
         """The measurement of all that was added."""
-        return Measurement({name: float(np.median(v)) for name, v in self._levels.items()})
+        excerpts = [self._excerpts[key] for key in sorted(self._excerpts)]
+        sounding = [excerpt for excerpt in excerpts if len(excerpt.sounding_spectra) > 1]
+        spectra = [excerpt.sounding_spectra for excerpt in sounding]
+        if len(spectra) == 1:
+            # The same-voice screen needs two prints to learn how much one voice varies.
+            spectra = np.array_split(spectra[0], 2)
+        return Measurement(
+            statistics=channel_statistics(excerpts),
+            voice_prints=[voice_print(each) for each in spectra],
+            traits=[traits_of(excerpt) for excerpt in sounding],
+            sample_digests=sorted(self._sample_digests),
+        )
 
 
 def measure(spans: Iterable[Span]) -> Measurement:
@@ -58,6 +108,12 @@ def _folder(store: FeatureStore) -> Location:
 def save_measurement(store: FeatureStore, key: str, measurement: Measurement) -> None:
     """Store a measurement under the `spans_key` of its example."""
     write_record(_folder(store) / f"{key}.json", vars(measurement))
+
+
+def measured_keys(store: FeatureStore) -> set[str]:
+    """The keys that have a stored measurement, from one listing."""
+    names = [file.name for file in _folder(store).files()]
+    return {name.removesuffix(".json") for name in names if name.endswith(".json")}
 
 
 def load_measurements(store: FeatureStore, keys: Iterable[str]) -> dict[str, Measurement]:

@@ -1,13 +1,13 @@
 """Turns, measured against the recordings that they lie in."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from depool_ray.audio.examine import examine
 from depool_ray.audio.recording import FLAW_TEXT, Flaw, Recording, Unreadable
 from depool_ray.audio.scan import cell_frames
 from depool_ray.audio.windows import RATE, Clipping, Span
 from depool_ray.corpora.records import Example, Turn
-from depool_ray.errors import BadInput, some
+from depool_ray.errors import BadInput
 from depool_ray.plan.turn_times import refuse_wrong_unit, seconds_of
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
@@ -155,23 +155,6 @@ class Recordings:
             what = f"{subject} holds {silence / span.rate:.1f} s of digital silence"
             problems.append(Problem(where, what, "kept, so clips may be silent", ProblemKind.NOTE))
         return True
-
-
-def identical_audio(spans_of: Mapping[str, Sequence[Span]]) -> Iterator[Problem]:
-    """Speakers who share audio. Two may share a file, so long as they mostly take turns in it."""
-    turns = [(span, speaker) for speaker, spans in spans_of.items() for span in spans]
-    furthest: dict[str, tuple[int, str]] = {}
-    shared = {}
-    for span, speaker in sorted(turns, key=lambda turn: turn[0].first):
-        reached, other = furthest.get(span.digest, (0, speaker))
-        end = span.first + span.frames
-        if other != speaker and span.clips and min(reached, end) - span.first > span.frames / 2:
-            shared[other, speaker] = span.audio
-        if end > reached:
-            furthest[span.digest] = end, speaker
-    for speakers, audio in shared.items():
-        what = f"speakers {some(speakers)} have identical audio"
-        yield Problem(short_name(audio), what, "kept, but it may leak between folds")
 
 
 def short_name(audio: Location) -> str:

@@ -1,0 +1,94 @@
+"""What an excerpt sounds like: a print of its voice, and traits that tell speech from noise."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from depool_ray.audio.excerpts import FRAME, TINY, Excerpt, band, decibels, percentile
+from depool_ray.audio.windows import RATE
+
+MEL_BANDS = 40
+PRINT_SIZE = 24
+# Below what MP3 and its kin cut off, so that a re-encoded copy keeps its print.
+PRINT_HZ = (60, 7000)
+SPEECH_WITHIN_DB = 25
+
+
+class Trait(NamedTuple):
+    """A property of a sound, with the words for having less or more of it."""
+
+    if_low: str
+    if_high: str
+    least_margin: float
+    """How far past a corpus's own range a recording may always lie."""
+
+
+TRAITS = {
+    "flatness": Trait("it is more like a pure tone", "it is more like noise", 5),
+    "purity": Trait("it is less like a single tone", "it is more like a single tone", 6),
+    "loudness_range": Trait("its loudness changes less", "its loudness changes more", 1.2),
+    "timbre_change": Trait("its timbre changes less", "its timbre changes more", 0.7),
+    "held_notes": Trait("its pitch moves more", "it holds notes, as music does, more", 0.08),
+}
+
+
+def voice_print(spectra: np.ndarray) -> list[float]:
+    """The mean MFCCs of the frames that hold speech. It does not depend on the gain."""
+    cepstra = _cepstra(_speech(spectra))
+    return np.round(cepstra.mean(axis=0, dtype=np.float64), 4).tolist()
+
+
+def traits_of(excerpt: Excerpt) -> list[float]:
+    """The excerpt's value for each of TRAITS, in order. None of them depends on the gain."""
+    levels = decibels(excerpt.spectra.mean(axis=1))
+    loudness_range = min(percentile(levels, 95) - percentile(levels, 10), 40)
+    speech = _speech(excerpt.sounding_spectra)
+    # The telephone band, so that the sample rate does not matter.
+    narrow = band(speech, 60, 3800)
+    flatness = np.median(decibels(narrow).mean(axis=1) - decibels(narrow.mean(axis=1)))
+    average = narrow.mean(axis=0, dtype=np.float64) + TINY
+    in_one_tone = np.convolve(average, np.ones(5)).max() / average.sum()
+    timbre_change = _cepstra(speech)[:, :8].std(axis=0).mean()
+    values = {
+        "flatness": flatness,
+        "purity": -decibels(max(1 - in_one_tone, 1e-3)),
+        "loudness_range": np.log2(loudness_range + 1),
+        "timbre_change": np.log2(timbre_change + 1),
+        "held_notes": _held_notes(excerpt),
+    }
+    return [round(float(values[name]), 3) for name in TRAITS]
+
+
+def _held_notes(excerpt: Excerpt) -> float:
+    """How alike the harmonics are from one moment to the next. A speaking voice always glides."""
+    spectra = excerpt.spectra_of(2048, 1024)
+    if len(spectra) < 2:
+        return 0.5
+    magnitudes = np.sqrt(band(spectra, 400, 3800), dtype=np.float64)
+    norms = np.linalg.norm(magnitudes, axis=1) + TINY
+    likeness = (magnitudes[1:] * magnitudes[:-1]).sum(axis=1) / (norms[1:] * norms[:-1])
+    loudness = np.minimum(norms[1:], norms[:-1])
+    return float(np.median(likeness[loudness >= np.median(loudness)]))
+
+
+def _speech(spectra: np.ndarray) -> np.ndarray:
+    levels = decibels(spectra.mean(axis=1))
+    return spectra[levels >= percentile(levels, 95) - SPEECH_WITHIN_DB]
+
+
+def _cepstra(spectra: np.ndarray) -> np.ndarray:
+    """MFCCs in dB as `[frames, PRINT_SIZE]`, without the first, which is the level."""
+    levels = decibels(spectra @ _mel_filters())
+    levels = np.maximum(levels, levels.max(axis=1, keepdims=True) - 60)
+    return fft.dct(levels, norm="ortho")[:, 1 : PRINT_SIZE + 1]
+
+
+@cache
+def _mel_filters() -> np.ndarray:
+    """Triangular filters as `[bins, MEL_BANDS]`."""
+    mels = np.log1p(np.fft.rfftfreq(FRAME, 1 / RATE) / 700)
+    low, high = np.log1p(np.array(PRINT_HZ) / 700)
+    edges, width = np.linspace(low, high, MEL_BANDS + 2, retstep=True)
+    return np.maximum(0, 1 - np.abs(mels[:, None] - edges[1:-1]) / width).astype(np.float32)

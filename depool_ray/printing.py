@@ -1,5 +1,6 @@
 """What the commands print."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from rich.table import Table
 
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.registry import ENSEMBLES, KNOWN
+from depool_ray.cluster.machine import usable_cpus
 from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN
@@ -65,11 +67,30 @@ def show_check(overview: dict[str, Any]) -> None:
         f"Disk still needed: {decimal(needed['store'])} in the store, about "
         f"{decimal(needed['run'])} in the run"
     )
+    _show_estimate(overview["estimate"])
     if overview["unsized"]:
         line(
             "Not counted, as their size shows only once they are loaded: "
             f"{some(overview['unsized'])}"
         )
+
+
+def _show_estimate(estimate: dict[str, Any]) -> None:
+    extraction, training = estimate["extraction_core_hours"], estimate["training_core_hours"]
+    if not extraction + training:
+        return
+    cores = usable_cpus()
+    line(
+        f"Estimated time: {_duration((extraction + training) / cores)} on this machine's "
+        f"{count(cores, 'core')} ({extraction:.2f} core-hours of extraction and {training:.2f} of "
+        f"training), or {estimate['gpu_hours']:.2f} GPU-hours. {estimate['basis']}"
+    )
+
+
+def _duration(hours: float) -> str:
+    if hours >= 2:
+        return f"about {hours:,.0f} hours"
+    return f"about {count(math.ceil(hours * 60), 'minute')}"
 
 
 def _show_corpus(name: str, corpus: dict[str, Any]) -> None:

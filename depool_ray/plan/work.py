@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.filesize import decimal
 
-from depool_ray.backbones.spec import Extraction
+from depool_ray.backbones.spec import FLOAT_BYTES, Extraction
 from depool_ray.errors import BadInput
 from depool_ray.plan.expand import Axes, Plan
 from depool_ray.store.features import FeatureRef, FeatureStore
@@ -15,7 +15,6 @@ from depool_ray.store.location import Location
 from depool_ray.training.trial import Trial
 
 RESULT_BYTES = 30_000
-FLOAT_BYTES = 4
 PROJECTION_WIDTH = 256
 # A head's own weights at its default sizes, without the projection or the encoders.
 HEAD_WEIGHTS = {"bigru-attention": 670_000, "b": 5_000, "ba": 1_000_000, "bla": 5_700_000}
@@ -136,6 +135,11 @@ def check_disk(work: MissingWork, store: FeatureStore, run: Location | None) -> 
             )
 
 
+def head_weights(trial: Trial) -> int:
+    """About how many weights the trial's head has."""
+    return HEAD_WEIGHTS.get(trial.head.builtin or "", OTHER_HEAD_WEIGHTS)
+
+
 def _model_bytes(trial: Trial) -> int:
     """About how large the trial's stored model will be."""
     if not trial.keep_model:
@@ -143,9 +147,9 @@ def _model_bytes(trial: Trial) -> int:
     backbone, recipe = trial.inputs.backbone, trial.recipe
     encoder = backbone.encoders[0]
     dim, layers = encoder.dim or 0, encoder.layers or 0
-    if trial.head.builtin == "linear":
+    if trial.head.is_linear:
         return 2 * FLOAT_BYTES * 3 * dim * layers
-    weights = HEAD_WEIGHTS.get(trial.head.builtin or "", OTHER_HEAD_WEIGHTS)
+    weights = head_weights(trial)
     if backbone.strategy == "average":
         weights *= len(backbone.encoders)
     if recipe.kind == "speech":

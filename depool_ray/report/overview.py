@@ -10,6 +10,7 @@ from depool_ray.analysis.power import power_from_counts
 from depool_ray.corpora.themes import PAPER_THEMES
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.describe import planned_trials
+from depool_ray.plan.estimate import estimate
 from depool_ray.plan.expand import Plan
 from depool_ray.plan.members import Member
 from depool_ray.plan.work import MissingWork
@@ -29,6 +30,7 @@ def overview(
     for extraction in plan.extractions.values():
         stored_files += len(store.stored(extraction.key) & extraction.sources.keys())
         files_in_all += len(extraction.sources)
+    gpu_precision = "bf16" if plan.grid.precision == "auto" else plan.precision
     return {
         "task": plan.grid.task,
         "trials": len(trials) - shuffled,
@@ -41,6 +43,7 @@ def overview(
             "feature_files_in_all": files_in_all,
         },
         "bytes_needed": {"store": work.feature_bytes, "run": work.result_bytes},
+        "estimate": asdict(estimate(work, gpu_precision)),
         "unsized": [
             extraction.encoder.name
             for extraction in work.extractions

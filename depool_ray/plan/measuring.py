@@ -7,11 +7,13 @@ is audio decoded here.
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+from depool_ray.audio.familiar import profile_of
 from depool_ray.audio.measure import (
     MEASUREMENT_FORMAT,
     Measurement,
     load_measurements,
 )
+from depool_ray.audio.voices import VoicePair, same_voice_pairs
 from depool_ray.audio.windows import spans_key
 from depool_ray.backbones.extraction import measure_into
 from depool_ray.keys import key_of
@@ -62,10 +64,6 @@ class _AudioFailed(Exception):
     """A recording is no longer what the plan took it for."""
 
 
-def same_voice_pairs(measurements, speaker_of):  # type: ignore  # TEMP
-    return []
-
-
 def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
     measurements = _measurements(cohort, store)
     if cohort.trained_on is None:
@@ -76,7 +74,7 @@ def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
     return MeasuredCorpus(
         statistics={example: one.statistics for example, one in measurements.items()},
         same_voices=same_voices,
-        profile=None,  # TEMP
+        profile=profile_of(measurements.values()),
     )
 
 
@@ -108,9 +106,7 @@ def _same_voices_within(cohort: Cohort, measurements: Mapping[str, Measurement])
     for pair in same_voice_pairs(measurements, _speaker_of(cohort.members)):
         speakers = (pair.first, pair.second)
         if frozenset(speakers) not in listed:
-            what = f"speakers {pair.first} and {pair.second} sound like one person"
-            where = f"speaker {pair.first}"
-            problems.append(Problem(where, what, MAY_LEAK, ProblemKind.SAME_VOICE, speakers))
+            problems.append(_problem(pair, speakers, f"speakers {pair.first} and {pair.second}"))
     return problems
 
 
@@ -133,11 +129,16 @@ def _same_voices_across(
     for pair in same_voice_pairs(together, speaker_of):
         by_side = dict(name.split(":", 1) for name in (pair.first, pair.second))
         if len(by_side) == 2 and by_side["test"] not in listed:
-            speaker = by_side["test"]
-            what = f"speaker {speaker} sounds like speaker {by_side['train']} of {train.name}"
-            where = f"speaker {speaker}"
-            problems.append(Problem(where, what, MAY_LEAK, ProblemKind.SAME_VOICE, (speaker,)))
+            who = f"speaker {by_side['test']} and speaker {by_side['train']} of {train.name}"
+            problems.append(_problem(pair, (by_side["test"],), who))
     return problems
+
+
+def _problem(pair: VoicePair, speakers: tuple[str, ...], who: str) -> Problem:
+    what, kind = f"{who} sound like one person", ProblemKind.SAME_VOICE
+    if pair.identical:
+        what, kind = f"{who} have identical audio, in two files", ProblemKind.SHARED_AUDIO
+    return Problem(f"speaker {speakers[0]}", what, MAY_LEAK, kind, speakers)
 
 
 def _speaker_of(members: list[Member]) -> dict[str, str]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from depool_ray.analysis.results import Results
 from depool_ray.audio.decode import Undecodable
+from depool_ray.audio.familiar import why_unfamiliar
 from depool_ray.audio.measure import measure
 from depool_ray.backbones.extraction import FeatureExtractor, load_extractor
 from depool_ray.backbones.spec import FeatureSpec
@@ -86,8 +87,6 @@ def _give_up_unfamiliar(items: Sequence[Item], results: Results, corpus: str) ->
             "Run its grid again to add them; nothing is retrained."
         )
         return
-    from depool_ray.audio.familiar import why_unfamiliar  # TEMP
-
     for item in items:
         if not item.is_usable:
             continue

@@ -47,6 +47,15 @@ def test_a_copy_of_a_file_is_the_same_audio(study):
     assert leaks_of(study) == [(ProblemKind.SHARED_AUDIO, ("0002", "0005"))]
 
 
+def test_the_same_samples_in_another_file_format_are_found_once_they_are_decoded(study):
+    samples, rate = soundfile.read(study.folder / "audio/0002.wav", dtype="int16")
+    soundfile.write(study.folder / "copy.flac", samples, rate)
+    study.rows[5]["audio"] = "copy.flac"
+    assert leaks_of(study) == []
+    leaks = study.set(heads=["linear"]).run_serially().leaks
+    assert leaks[["kind", "speakers"]].values.tolist() == [["shared-audio", ("0002", "0005")]]
+
+
 def test_overlapping_turns_of_one_speaker_are_listed_but_are_no_leak(study):
     share_a_recording(study, (0, 10), (5, 15))
     study.rows.append(study.rows[1] | {"speaker": "0000", "label": 0})

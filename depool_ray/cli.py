@@ -184,6 +184,9 @@ def predict(
     trust_code: Annotated[
         bool, Option("--trust-code", help="Run the copy of a user's model that the run holds.")
     ] = False,
+    score_unfamiliar: Annotated[
+        bool, Option("--score-unfamiliar", help="Score audio unlike the training corpus too.")
+    ] = False,
 ) -> None:
     """Score new recordings or texts, as CSV. This is not a diagnosis."""
     with clean_exit():
@@ -204,7 +207,13 @@ def predict(
         choice = {axis: value for axis, value in axes.items() if value is not None}
         with redirect_stdout(sys.stderr):  # what a user's class prints is no part of the CSV
             scores = scoring.predict(
-                Results.open(run), files or (), choice, text or (), speaker, trust_code
+                Results.open(run),
+                files or (),
+                choice,
+                text or (),
+                speaker,
+                trust_code,
+                score_unfamiliar,
             )
         table = csv_text(scores)
         sys.stdout.write(printable(table) if sys.stdout.isatty() else table)

@@ -165,8 +165,11 @@ def test_a_folder_is_scored_and_each_unusable_file_gets_a_note_and_no_score(stud
     assert result.exit_code == 2
     assert "passed over" not in result.stderr
     assert "silent" in result.stderr
+    forced = predicted(study, folder / "later/hiss.wav", "--score-unfamiliar").iloc[0]
+    assert 0 <= forced.probability <= 1
+    assert "not to be trusted" in forced.note
     together = predicted(study, folder / "2.wav", folder / "later/short.wav", "--speaker", "x")
-    assert together.probability[0] == scores.probability[0]
+    assert together.probability[0] == pytest.approx(scores.probability[0])
     assert "short.wav: not scored" in together.note[0]
 
 

@@ -41,6 +41,7 @@ def predict(
     texts: Sequence[str] = (),
     speaker: str | None = None,
     trust_code: bool = False,
+    score_unfamiliar: bool = False,
 ) -> pd.DataFrame:
     """Score each file or text; or all together, if they are the turns of one `speaker`.
 
@@ -57,7 +58,7 @@ def predict(
     if speaker:
         items = [joined(speaker, items)]
     if kind == "speech":
-        _give_up_unfamiliar(items, results, models.trials["corpus"].iloc[0])
+        _note_unfamiliar(items, results, models.trials["corpus"].iloc[0], score_unfamiliar)
 
     scorer = _Scorer(results, models)
     answers = np.full((len(models.trials), len(items)), np.nan)
@@ -78,8 +79,8 @@ def predict(
     )
 
 
-def _give_up_unfamiliar(items: Sequence[Item], results: Results, corpus: str) -> None:
-    """A model answers confidently for noise or music too, so those get no score."""
+def _note_unfamiliar(items: Sequence[Item], results: Results, corpus: str, score: bool) -> None:
+    """A model answers confidently for noise or music too, so those get no score unless asked."""
     measured = results.measured.get(corpus)
     if measured is None or measured.profile is None:
         warn(
@@ -93,9 +94,12 @@ def _give_up_unfamiliar(items: Sequence[Item], results: Results, corpus: str) ->
         try:
             why = why_unfamiliar(measured.profile, measure(item.spans))
         except Undecodable as error:
-            why = error.cause
-        if why:
-            item.give_up(why)
+            item.give_up(error.cause)
+            continue
+        if why and score:
+            item.notes.append(f"not to be trusted: {why}")
+        elif why:
+            item.give_up(f"{why} (--score-unfamiliar scores it all the same)")
 
 
 def _groups(items: Sequence[Item]) -> list[list[int]]:

@@ -178,12 +178,15 @@ def autoscaling_cluster(folder):
             command, env=head_env, stdout=log, stderr=log, start_new_session=True
         )
         try:
-            wait_for(lambda: "Ray runtime started" in (folder / "head.log").read_text())
+            output = (folder / "head.log").read_text
+            wait_for(lambda: "Ray runtime started" in output() or head.poll() is not None)
+            assert head.poll() is None, output()
             yield f"127.0.0.1:{port}", env, lambda: sum(map(_is_raylet, family(head.pid))) - 1
         finally:
-            members = family(head.pid)
-            os.killpg(head.pid, signal.SIGKILL)
-            kill(members)
+            if head.poll() is None:
+                members = family(head.pid)
+                os.killpg(head.pid, signal.SIGKILL)
+                kill(members)
             head.wait()
 
 

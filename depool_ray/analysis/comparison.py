@@ -17,7 +17,7 @@ from depool_ray.analysis.winner import choose_winner
 from depool_ray.grid.schema import Kind
 from depool_ray.tasks import BINARY, Task
 
-BEST = "best configuration"
+BEST = "best model"
 ALL_MODELS = "mean of all models"
 
 
@@ -79,7 +79,7 @@ class Comparison:
     task: Task | None
     """Whose main metric is compared. None where the two tasks have no score in common."""
     planned: dict[str, PairedTest]
-    """The best configurations and the means of all models. Only these can show a difference."""
+    """The best models and the means of all models. Only these can show a difference."""
     cells: dict[str, PairedTest]
     """Each cell that both runs have."""
     differing: tuple[str, ...] = ()

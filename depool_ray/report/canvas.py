@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import cycle
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib.style
 import numpy as np
@@ -52,7 +52,8 @@ def export(draw: Callable[[], Drawing], caveats: list[str]) -> dict[str, bytes]:
     with matplotlib.style.context(["default", STYLE | {"font.family": list(_fonts())}]):
         drawing = draw()
         FigureCanvasAgg(drawing)
-        footer = "\n".join(label(caveat, LINE_CHARACTERS) for caveat in caveats)
+        characters = int(LINE_CHARACTERS * drawing.get_figwidth() / WIDTH_INCHES)
+        footer = "\n".join(label(caveat, characters) for caveat in caveats)
         footer_inches = LINE_INCHES * len(footer.splitlines())
         height = drawing.get_figheight() + footer_inches
         drawing.set_figheight(height)
@@ -83,6 +84,13 @@ def tiles(number: int, height: float, most_columns: int = 2) -> tuple[Drawing, l
     for unused in grid.flat[number:]:
         unused.remove()
     return drawing, list(grid.flat[:number])
+
+
+def same_limits(tiles: list[Axes], axis: Literal["x", "y"]) -> None:
+    """Give all `tiles` the range along `axis` that holds what each of them shows."""
+    limits = [axes.get_xlim() if axis == "x" else axes.get_ylim() for axes in tiles]
+    for axes in tiles:
+        axes.set(**{f"{axis}lim": (np.min(limits), np.max(limits))})
 
 
 def label(text: object, width: int = 30) -> str:

@@ -37,7 +37,7 @@ from depool_ray.store.summary import INDEX
 Sections = dict[str, Callable[[Study], Blocks]]
 RESULT_CHAPTERS: dict[str, Sections] = {
     "Results": {
-        "The best configuration": best.best_configuration,
+        "The best model": best.best_model,
         "Scores": scores.scores,
         "Transfer between corpora": generalising.transfer,
         "Text models": text.text_models,

@@ -11,6 +11,8 @@ from depool_ray.report.blocks import Block
 
 MOST_OPEN_ROWS = 30
 MOST_ROWS = 300
+# From a figure's pixels to the page's, so that its text is about as large as the page's.
+SCALE = 0.56
 
 
 @dataclass
@@ -41,6 +43,12 @@ class Page:
         return jinja2.Template(source, autoescape=True, trim_blocks=True).render(
             **vars(self),
             images={name: base64.b64encode(png).decode() for name, png in pictures.items()},
+            widths={name: round(_pixels_wide(png) * SCALE) for name, png in pictures.items()},
             most_open_rows=MOST_OPEN_ROWS,
             most_rows=MOST_ROWS,
         )
+
+
+def _pixels_wide(png: bytes) -> int:
+    """The width is the first field of a PNG's header."""
+    return int.from_bytes(png[16:20], "big")

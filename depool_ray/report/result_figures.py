@@ -1,4 +1,4 @@
-"""Figures of the best configuration, of transfers, and of the curve over layers."""
+"""Figures of the best model, of transfers, and of the curve over layers."""
 
 import numpy as np
 import pandas as pd
@@ -103,14 +103,14 @@ def layer_curves(task: Task, panels: Panels) -> Drawing:
         chance = axes.axhline(task.chance, **DOTTED)
         axes.set(title=label(title, 42), xlabel="Layer", ylabel=metric_name(metric))
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, min_n_ticks=1))
-        if axes is not tiles[0]:
-            axes.sharey(tiles[0])
+    canvas.same_limits(tiles, "y")
     canvas.legend(drawing, handles | {"chance": chance})
     return drawing
 
 
 def _squares(panels: Panels, inches: float = 1.9) -> tuple[Drawing, list[Axes]]:
     drawing, tiles = canvas.tiles(len(panels), inches, most_columns=3)
+    drawing.set_figwidth(min(canvas.WIDTH_INCHES, 3.0 * len(panels)))
     for title, axes in zip(panels, tiles, strict=True):
         axes.set_box_aspect(1)
         axes.set_title(label(title, 26))

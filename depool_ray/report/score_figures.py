@@ -22,7 +22,7 @@ SOURCE_NAMES = {source: source for source in SOURCES} | {
 }
 # By the kind of row: its name in the legend, and its look.
 ROW_KINDS = {
-    "winner": ("best configuration", {"color": VERMILION, "marker": "*", "markersize": 7}),
+    "winner": ("best model", {"color": VERMILION, "marker": "*", "markersize": 7}),
     "all": ("all models", {"color": "black", "marker": "D"}),
     "head": ("heads", {"color": BLUE, "marker": "o"}),
     "backbone": ("backbones", {"color": COLOURS[2], "marker": "s"}),
@@ -137,8 +137,7 @@ def spreads(task: Task, panels: Panels) -> Drawing:
                 published[f"{head}, published"] = marks[0]
         canvas.name_rows(axes, backbones, banded=True)
         axes.set(title=label(title, 68 if len(panels) == 1 else 34), xlabel=metric_name(metric))
-        if axes is not tiles[0]:
-            axes.sharex(tiles[0])
+    canvas.same_limits(tiles, "x")
     canvas.legend(drawing, handles | published)
     return drawing
 

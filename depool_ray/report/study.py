@@ -102,7 +102,7 @@ class Study:
     def figure_note(self, note: str) -> str:
         """Return the caption of a figure that shows `drawn` rows."""
         if self._layers_not_drawn:
-            return f"{note} Of the sweep over layers, only the middle layer is drawn."
+            return f"{note} Of the sweep over layers, only the middle layer is shown."
         return note
 
     def figures(

@@ -1,14 +1,15 @@
+from dataclasses import replace
+
 import pandas as pd
 import pytest
-from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from depool_ray.analysis import published
 from depool_ray.analysis.answers import trial_answers
 from depool_ray.analysis.averaging import averaging_effects
 from depool_ray.analysis.fusion import late_fusion, representative
-from depool_ray.analysis.summaries import PAPER_METRICS
 from depool_ray.analysis.text import ensemble_members, over_themes, sign_test, steadiness
+from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run
 
 
@@ -24,7 +25,7 @@ def themes(*names):
 
 def test_averaging_takes_every_member(tmp_path):
     results = fake_run(tmp_path, effect=lambda trial: 0.8)
-    table = averaging_effects(results.plan, trial_answers(results)).set_index("over")
+    table = averaging_effects(results, trial_answers(results)).set_index("over")
     expected = mean_auc(results.predictions, ["head", "seed", "fold"])
     assert table.loc["backbones", "auc"] == pytest.approx(expected)
     assert list(table["predictors"]) == [40, 20, 20, 10]
@@ -37,13 +38,13 @@ def test_fusion_averages_the_speakers_that_two_corpora_share(tmp_path):
     del audio["speakers"][0], words["speakers"][-1]
     corpora = {"audio": audio, "daic/sleep": words}
     results = fake_run(tmp_path, corpora, ["mfcc", "bert"], ["mean", "b"], effect=lambda t: 1)
-    fused = late_fusion(results.plan, trial_answers(results)).set_index("input").loc["fused"]
+    fused = late_fusion(results, trial_answers(results)).set_index("input").loc["fused"]
     shared = results.predictions.query("speaker not in ('person000', 'person048')")
     assert fused["speakers"] == 47
     assert fused["auc"] == pytest.approx(mean_auc(shared, ["seed", "fold"]))
 
-    words["roles"].reverse()
-    assert late_fusion(results.plan, trial_answers(results)).empty
+    results.stored_plan.corpora["daic/sleep"].roles.reverse()
+    assert late_fusion(results, trial_answers(results)).empty
 
 
 def test_fusion_needs_the_same_people_and_five_of_them_tested(tmp_path):
@@ -54,7 +55,7 @@ def test_fusion_needs_the_same_people_and_five_of_them_tested(tmp_path):
         change(words, [s for s in words["speakers"] if words["roles"][0][s["id"]] == "test"])
         corpora = {"audio": audio, "words": words}
         results = fake_run(tmp_path, corpora, ["mfcc", "bert"], ["mean", "b"])
-        return not late_fusion(results.plan, trial_answers(results)).empty
+        return not late_fusion(results, trial_answers(results)).empty
 
     def keep(number):
         return lambda corpus, tested: [corpus["speakers"].remove(s) for s in tested[number:]]
@@ -72,7 +73,9 @@ def test_fusion_needs_the_same_people_and_five_of_them_tested(tmp_path):
 def test_fusion_chooses_on_each_rotations_validation_speakers(tmp_path):
     answers = trial_answers(fake_run(tmp_path, backbones=["mfcc"], seeds=[0]))
     favourite = (answers["head"] == "mean") == (answers["fold"] < 2)
-    chosen = representative(answers.assign(validation_auc=favourite * 1.0, auc=~favourite * 1.0))
+    chosen = representative(
+        answers.assign(validation_auc=favourite * 1.0, auc=~favourite * 1.0), BINARY
+    )
     assert list(chosen.sort_values("fold")["head"]) == ["mean"] * 2 + ["statistical"] * 3
 
 
@@ -94,10 +97,11 @@ def test_table_3_shows_all_runs_the_best_five_and_the_diagnosis_apart(tmp_path):
 
 
 def test_members_are_matched_by_checkpoint(tmp_path):
-    plan = fake_run(tmp_path, themes("a"), ["bert", "roberta", "ens1", "ens3"], ["b"]).plan
-    plan["backbones"]["mine"] = plan["backbones"].pop("bert")
+    plan = fake_run(tmp_path, themes("a"), ["bert", "roberta", "ens1", "ens3"], ["b"]).stored_plan
+    plan.backbones["mine"] = plan.backbones.pop("bert")
     assert ensemble_members(plan) == {"ens1": ["mine", "roberta"]}
-    plan["backbones"]["mine"]["encoders"][0]["revision"] = "another"
+    revised = replace(plan.backbones["mine"].encoders[0], revision="another")
+    plan.backbones["mine"] = replace(plan.backbones["mine"], encoders=(revised,))
     assert ensemble_members(plan) == {}
 
 
@@ -115,14 +119,14 @@ def test_a_steadier_ensemble_is_found(tmp_path):
     assert row["p_holm"] < 0.05
 
 
-def test_sign_test_is_scipys():
+def test_sign_test_leaves_ties_out():
     gaps = pd.Series([-1] * 9 + [0, 2, 3])
-    assert sign_test(gaps) == pytest.approx(stats.binomtest(9, 11).pvalue)
+    assert sign_test(gaps) == pytest.approx(2 * (1 + 11 + 55) / 2**11)
 
 
 def test_the_published_tables_agree_with_each_other():
     by_head, by_backbone = (
-        table.groupby("format")[PAPER_METRICS].mean().to_numpy()
+        table.groupby("format")[published.PAPER_METRICS].mean().to_numpy()
         for table in (published.DEPOOL_HEADS, published.DEPOOL_BACKBONES)
     )
     assert by_head == pytest.approx(by_backbone, abs=0.001)

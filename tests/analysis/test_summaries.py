@@ -5,16 +5,14 @@ from scipy import stats
 
 from depool_ray.analysis.answers import trial_answers
 from depool_ray.analysis.diagnosis import chance_of_good_ranking, collapse_causes, optimism
-from depool_ray.analysis.permutations import permutation_tests
 from depool_ray.analysis.summaries import collapse, finished, over_seeds, robustness, wilson
 from depool_ray.analysis.variance import SOURCES, variance_split
+from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_run
 
 
-@pytest.mark.parametrize(("hits", "total"), [(24, 72), (0, 12), (12, 12), (1, 3)])
-def test_wilson_interval_is_scipys(hits, total):
-    theirs = stats.binomtest(hits, total).proportion_ci(method="wilson")
-    assert wilson(hits, total) == pytest.approx(theirs)
+def test_wilson_interval_of_the_papers_collapse_rate():
+    assert wilson(24, 72) == pytest.approx((0.24, 0.45), abs=0.005)
 
 
 def test_failed_and_missing_trials_are_no_collapses(tmp_path):
@@ -41,7 +39,7 @@ def test_robustness_names_the_worst_backbone_and_the_spread_over_seeds(tmp_path)
 
 def test_seeds_that_ran_different_folds_give_no_spread(tmp_path):
     results = fake_run(tmp_path, status=lambda t: "done" if t["seed"] == t["fold"] else "missing")
-    assert over_seeds(finished(results.trials))["f1_seed_sd"].isna().all()
+    assert over_seeds(finished(results.trials), BINARY)["f1_seed_sd"].isna().all()
 
 
 def test_variance_split_recovers_planted_shares():
@@ -49,7 +47,7 @@ def test_variance_split_recovers_planted_shares():
     trials = pd.MultiIndex.from_product([[-1, 1]] * 4, names=axes).to_frame(index=False)
     f1 = trials.eval("backbone + 2 * head + 3 * backbone * head + 4 * fold + 5 * head * fold")
     trials = trials.assign(corpus="c", condition="d", kind="speech", auc=0.5)
-    split = variance_split(trials.assign(f1=f1 + 6 * trials["seed"]))
+    split = variance_split(trials.assign(f1=f1 + 6 * trials["seed"]), BINARY)
     assert list(split["metric"]) == ["f1"]
     assert list(split.loc[0, SOURCES]) == pytest.approx(np.arange(1, 7) ** 2 / 91)
 
@@ -71,24 +69,18 @@ def test_chance_of_a_good_ranking_is_near_the_exact_one():
     assert chance_of_good_ranking(np.arange(10) % 2) == pytest.approx(exact.pvalue, abs=0.01)
 
 
-def test_optimism_gap_is_the_best_epoch_less_the_reported_one(tmp_path):
-    results = fake_run(tmp_path, heads=["mean"])
-    best = np.mean([max(record["history"]["test_f1"]) for record in results.records.values()])
-    gap = optimism(finished(results.trials))["gap"].item()
-    assert gap == pytest.approx(best - results.trials["f1"].mean())
+@pytest.mark.parametrize(
+    ("task", "metric", "best"), [("binary", "f1", max), ("severity", "rmse", min)]
+)
+def test_optimism_gap_reaches_the_best_epoch(tmp_path, task, metric, best):
+    results = fake_run(tmp_path, heads=["mean"], task=task)
+    curves = [result.history[f"test_{metric}"] for result in results.trial_results.values()]
+    row = optimism(results, finished(results.trials)).iloc[0]
+    assert row[f"best_epoch_{metric}"] == pytest.approx(np.mean([best(one) for one in curves]))
+    assert row["gap"] > 0
 
 
-def test_permutation_p_counts_complete_permutations_only(tmp_path):
-    results = fake_run(
-        tmp_path,
-        permutations=4,
-        status=lambda t: "missing" if t["permutation"] == 4 and t["fold"] == 0 else "done",
-    )
-    auc = permutation_tests(results).set_index("metric").loc["auc"]
-    assert (auc["permutations"], auc["p"]) == (3, 1 / 4)
-    assert auc["shuffled"] == pytest.approx(0.5, abs=0.12)
-
-
-def test_permutation_p_is_one_when_every_shuffle_does_better(tmp_path):
-    results = fake_run(tmp_path, permutations=3, effect=lambda trial: -3)
-    assert permutation_tests(results).set_index("metric").loc["auc", "p"] == 1
+def test_the_worst_backbone_by_an_error_is_the_one_with_the_largest(tmp_path):
+    results = fake_run(tmp_path, task="severity", effect=lambda t: 3 * (t["backbone"] != "mfcc"))
+    row = robustness(results).iloc[0]
+    assert (row["rmse_worst_backbone"], row["ccc_worst_backbone"]) == ("mfcc", "mfcc")

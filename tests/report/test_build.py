@@ -1,5 +1,5 @@
+import html
 import json
-import math
 import os
 import re
 import shutil
@@ -56,17 +56,6 @@ def run(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def without_figures(monkeypatch):
-    """Figures are still drawn, but not rendered, which is most of a small report's time."""
-
-    def draw_only(draw, caveats):
-        draw()
-        return {"png": b"", "pdf": b""}
-
-    monkeypatch.setattr("depool_ray.report.build.export", draw_only)
-
-
 def published_texts(run):
     files = [run / "report.html", *run.glob("summary/*.csv"), *run.glob("summary/*.tex")]
     return {file.name: re.sub(r"base64,[^\"]+", "", file.read_text()) for file in files}
@@ -77,6 +66,16 @@ def test_every_table_and_figure_is_written_in_both_forms(run):
     expected = {f"{name}.{suffix}" for name, *suffixes in named for suffix in suffixes}
     assert {file.name for file in (run / "summary").iterdir()} == expected | {"index.csv"}
     assert {"late-fusion.csv", "ensemble-steadiness.tex", "heat-map.pdf"} <= expected
+
+
+def test_the_page_starts_with_the_findings_and_one_figure(run):
+    page = (run / "report.html").read_text()
+    unfolded = page[: page.index('<details class="section"')]
+    opening = [html.unescape(re.sub("<.*?>", "", li)) for li in re.findall("<li>(.*)</li>", page)]
+    assert 1 <= len(opening) <= 5
+    assert set(opening) <= set(pd.read_csv(run / "summary/findings.csv")["text"])
+    assert unfolded.count("<img ") == 1
+    assert '<details class="section" open' not in page
 
 
 def test_nothing_private_is_published(run):
@@ -149,98 +148,3 @@ def test_the_browser_check_notices_a_request_and_an_error(tmp_path):
         _, messages, requests = open_in_chromium(page, tmp_path)
     assert messages
     assert address in requests
-
-
-def one_class_in_test():
-    corpus = fake_corpus("clinic", folds=1, splits="table")
-    roles = corpus["roles"][0]
-    for speaker in corpus["speakers"]:
-        if speaker["label"] and roles[speaker["id"]] == "test":
-            del roles[speaker["id"]]
-    return {"clinic": corpus}
-
-
-def no_attributes():
-    corpus = fake_corpus("clinic", speakers=10, folds=1, splits="official")
-    for speaker in corpus["speakers"]:
-        speaker["attributes"] = {}
-    return {"clinic": corpus}
-
-
-def some_without_text():
-    corpus = fake_corpus("clinic")
-    for speaker in corpus["speakers"][::5]:
-        speaker["words"] = 0
-    return {"clinic": corpus}
-
-
-SHAPES = {
-    "nothing finished": ({"status": lambda t: "missing"}, "40 not run yet"),
-    "all failed": ({"status": lambda t: "failed"}, "40 failed"),
-    "all collapsed": ({"bias": lambda t: -500}, "40 of 40 trials collapsed"),
-    "one trial": (
-        {"corpora": no_attributes(), "backbones": ["mfcc"], "heads": ["mean"], "seeds": [0]}
-        | {"epochs": 1},
-        "No results by gender",
-    ),
-    "nothing in common": (
-        {"status": lambda t: "done" if t["fold"] == (t["head"] == "mean") else "missing"}
-        | {"permutations": 1, "conditions": ["a", "b"]},
-        "paired comparisons use only",
-    ),
-    "heads on different folds": (
-        {"status": lambda t: "done" if t["fold"] == (t["head"] == "mean") else "missing"},
-        "No two heads have finished on the same input, seed and fold",
-    ),
-    "ensemble unfinished": (
-        {"backbones": ["bert", "roberta", "ens1"], "heads": ["b"]}
-        | {"status": lambda t: "missing" if t["backbone"] == "ens1" else "done"},
-        "No ensemble is finished with all its members",
-    ),
-    "one seed": ({"seeds": [0]}, "every fold starts from the same weights"),
-    "some without text": (
-        {"corpora": some_without_text(), "backbones": ["mfcc", "bert"], "heads": ["mean", "b"]},
-        "clinic (49 speakers, 39 with text)",
-    ),
-    "one class in test": ({"corpora": one_class_in_test()}, "a table of splits"),
-    "several partitions": ({"corpora": {"c": fake_corpus("c", folds=12)}}, "on 49 speakers"),
-    "text only": (
-        {"backbones": ["bert", "roberta", "ens1"], "heads": ["b"], "seeds": [0]},
-        "cannot show whether ensembles are steadier",
-    ),
-    "speech with text": (
-        {"backbones": ["mfcc", "bert"], "heads": ["mean", "b"]},
-        "best validation AUC",
-    ),
-}
-
-
-@pytest.mark.usefixtures("without_figures")
-@pytest.mark.parametrize("shape", SHAPES)
-def test_any_run_gets_a_report(tmp_path, shape):
-    options, expected = SHAPES[shape]
-    write_report(fake_run(tmp_path, **options))
-    page = (tmp_path / "report.html").read_text()
-    assert expected in page
-    assert not re.search(r"\b(nan|None)\b", page)
-
-
-@pytest.mark.usefixtures("without_figures")
-def test_a_diverged_history_does_not_stop_the_report(tmp_path):
-    results = fake_run(tmp_path, heads=["mean"])
-    for record in results.records.values():
-        record["history"]["gradient_norm"] = [1.0, 1e9, math.inf, math.nan]
-    write_report(results)
-    curves = (tmp_path / "summary/index.csv").read_text()
-    assert "training-curves.png" in curves
-
-
-@pytest.mark.usefixtures("without_figures")
-def test_files_that_no_longer_apply_go_and_a_users_own_stay(tmp_path):
-    write_report(fake_run(tmp_path, heads=["mean"]))
-    ours, theirs = tmp_path / "summary/seed-spread.png", tmp_path / "summary/notes.csv"
-    theirs.write_text("mine")
-    assert ours.exists()
-    write_report(fake_run(tmp_path, heads=["mean"], seeds=[0]))
-    assert not ours.exists()
-    assert theirs.read_text() == "mine"

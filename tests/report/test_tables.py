@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from depool_ray.report.tables import csv_text, write_tables
-from depool_ray.report.terminal import show_summary
+from depool_ray.report.terminal import show_findings, show_summary
+from depool_ray.screen import printable
 from depool_ray.store.location import Location
 from depool_ray.training.splits import read_splits
 from tests.fake_runs import fake_corpus, fake_run
@@ -18,7 +19,8 @@ HEADERS = {
     "splits.csv": "corpus,fold,speaker,role",
     "problems.csv": "corpus,where,what,action",
     "summary/collapse.csv": "condition,by,name,trials,collapsed,rate",
-    "summary/robustness.csv": "corpus,condition,kind,head",
+    "summary/robustness.csv": "corpus,condition,kind,head,f1_mean",
+    "summary/findings.csv": "corpus,condition,finding,text",
 }
 
 
@@ -37,7 +39,7 @@ def test_probabilities_and_splits_are_read_back_exactly(tmp_path):
     written = pd.read_csv(tmp_path / "predictions.csv", dtype=str)
     assert list(map(float, written["probability"])) == list(results.predictions["probability"])
     splits = read_splits(Location.parse(tmp_path / "splits.csv"), "clinic")
-    assert splits == dict(enumerate(results.plan["corpora"]["clinic"]["roles"]))
+    assert splits == dict(enumerate(results.stored_plan.corpora["clinic"].roles))
 
 
 def test_every_table_marks_synthetic_and_test_selected_rows(tmp_path):
@@ -82,3 +84,24 @@ def test_terminal_keeps_many_conditions_apart_and_short(tmp_path, capsys):
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[1] for line in lines if line.endswith("40/40")] == ["c3"]
     assert len(lines) < 40
+
+
+def test_terminal_gives_a_sweep_one_line_a_layer(tmp_path, capsys):
+    layers = [f"layer-{number}" for number in range(13)]
+    results = fake_run(tmp_path, None, ["wavlm"], ["linear"], layers, [0], task="severity")
+    show_summary(results)
+    lines = capsys.readouterr().out.strip().splitlines()
+    last = results.trials.query("condition == 'layer-12'")["ccc"].mean()
+    assert (len(lines), lines[-1].split()[:2]) == (3 + 13, ["12", f"{last:.2f}"])
+
+
+def test_terminal_prints_rows_of_the_findings_and_no_escape_sequence(tmp_path, capsys):
+    name = "clinic\x1b]0;title\x07"
+    results = fake_run(tmp_path, {name: fake_corpus(name)}, heads=["\x1b[2Jhead"])
+    show_summary(results)
+    assert not {"\x1b", "\x07"} & set(capsys.readouterr().out)
+    show_findings(results)
+    printed = capsys.readouterr().out.strip().splitlines()
+    texts = pd.read_csv(tmp_path / "summary/findings.csv")["text"]
+    assert 1 <= len(printed) <= 5
+    assert set(printed) <= set(map(printable, texts))

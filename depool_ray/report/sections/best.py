@@ -1,4 +1,4 @@
-"""The best configuration: its scores, and plots of its answers against the truth."""
+"""The best model: its scores, and plots of its answers against the truth."""
 
 import pandas as pd
 
@@ -47,7 +47,7 @@ SEVERITY_FIGURES = (
 )
 
 
-def best_configuration(study: Study) -> Blocks:
+def best_model(study: Study) -> Blocks:
     """Yield the winner of each corpus, all its metrics, and its plots."""
     yield from ranking.winner(study)
     rows, panels = [], {}
@@ -59,7 +59,7 @@ def best_configuration(study: Study) -> Blocks:
         return
     yield Table(
         "winner-metrics",
-        "Every metric of the best configuration",
+        "Every metric of the best model",
         PICKS,
         pd.DataFrame(rows),
         {"Corpus": words(study.where)}

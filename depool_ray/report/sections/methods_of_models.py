@@ -75,7 +75,7 @@ def _conditions(plan: StoredPlan, kind: Kind, names: list[str]) -> dict[str, Opt
     conditions = {}
     for name in names:
         candidates = plan.searches.get(name, {}).get(kind, {}).values()
-        recipes = [plan.recipes[name][kind], *candidates]
+        recipes = list(candidates) or [plan.recipes[name][kind]]
         options: Options = {"selection": [recipes[0].selection]}
         for field in fields(Recipe):
             options[field.name] = list(dict.fromkeys(getattr(one, field.name) for one in recipes))

@@ -84,7 +84,7 @@ def _layer_curves(study: Study) -> Blocks:
             panels[", ".join(filter(None, names))] = cells
     note = (
         "Means over seeds and folds. Layer 0 is the input to the first Transformer block. The "
-        "highest point was found on test speakers, so quote the best configuration's corrected "
+        "highest point was found on test speakers, so quote the best model's corrected "
         "score instead."
     )
     draw = partial(result_figures.layer_curves, study.task)

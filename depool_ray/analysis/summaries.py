@@ -54,7 +54,11 @@ def marked(frame: pd.DataFrame, results: Results) -> pd.DataFrame:
         return frame
     columns = ["corpus", "kind", "backbone", "selection", "synthetic"]
     trials = with_source(results.trials[columns].drop_duplicates(), results)
-    keys = [key for key in ("source", "corpus", "kind", "backbone") if key in frame]
+    keys = []
+    for key in ("source", "corpus", "kind", "backbone"):
+        # A problem has a `kind` too, but it is not one of the trials' kinds.
+        if key in frame and frame[key].isin(trials[key].unique()).any():
+            keys.append(key)
     if "kind" in keys and "backbone" in keys:
         keys.remove("backbone")
 

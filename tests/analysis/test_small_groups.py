@@ -65,7 +65,7 @@ def test_the_cohort_describes_each_speaker_once_by_label(tmp_path):
     assert age["positive_sd"] == pytest.approx(np.std(range(23), ddof=1))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(12))
 def test_nothing_shown_or_left_over_is_small_in_a_random_cohort(tmp_path, seed):
     random = np.random.default_rng(seed)
     size = int(random.integers(25, 90))

@@ -5,6 +5,7 @@ from scipy import stats
 
 from depool_ray.analysis.answers import trial_answers
 from depool_ray.analysis.diagnosis import chance_of_good_ranking, collapse_causes, optimism
+from depool_ray.analysis.permutations import permutation_tests
 from depool_ray.analysis.summaries import collapse, finished, over_seeds, robustness, wilson
 from depool_ray.analysis.variance import SOURCES, variance_split
 from depool_ray.tasks import BINARY
@@ -84,3 +85,19 @@ def test_the_worst_backbone_by_an_error_is_the_one_with_the_largest(tmp_path):
     results = fake_run(tmp_path, task="severity", effect=lambda t: 3 * (t["backbone"] != "mfcc"))
     row = robustness(results).iloc[0]
     assert (row["rmse_worst_backbone"], row["ccc_worst_backbone"]) == ("mfcc", "mfcc")
+
+
+def test_permutation_p_counts_complete_permutations_only(tmp_path):
+    results = fake_run(
+        tmp_path,
+        permutations=4,
+        status=lambda t: "missing" if t["permutation"] == 4 and t["fold"] == 0 else "done",
+    )
+    auc = permutation_tests(results).set_index("metric").loc["auc"]
+    assert (auc["permutations"], auc["p"]) == (3, 1 / 4)
+    assert auc["shuffled"] == pytest.approx(0.5, abs=0.12)
+
+
+def test_permutation_p_is_one_when_every_shuffle_does_better(tmp_path):
+    results = fake_run(tmp_path, permutations=3, effect=lambda trial: -3)
+    assert permutation_tests(results).set_index("metric").loc["auc", "p"] == 1

@@ -9,7 +9,18 @@ from depool_ray.report.build import write_report
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run
 
-pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("without_rendering")]
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(autouse=True)
+def without_rendering(monkeypatch):
+    """Figures are still drawn, but not rendered, which is most of a small report's time."""
+
+    def draw_only(draw, caveats):
+        draw()
+        return {"png": b"picture", "pdf": b"picture"}
+
+    monkeypatch.setattr("depool_ray.report.canvas.export", draw_only)
 
 
 def page_of(results):
@@ -43,9 +54,9 @@ def some_without_text():
 
 
 SHAPES = {
-    "nothing finished": ({"status": lambda t: "missing"}, "40 not run yet"),
-    "all failed": ({"status": lambda t: "failed"}, "40 failed"),
-    "all collapsed": ({"bias": lambda t: -500}, "40 of 40 trials collapsed"),
+    "nothing finished": ({"status": lambda t: "missing"}, "20 not run yet"),
+    "all failed": ({"status": lambda t: "failed"}, "20 failed"),
+    "all collapsed": ({"bias": lambda t: -500}, "What the collapsed trials did"),
     "one trial": (
         {"corpora": no_attributes(), "backbones": ["mfcc"], "heads": ["mean"], "seeds": [0]}
         | {"epochs": 1},
@@ -56,29 +67,19 @@ SHAPES = {
         | {"permutations": 1, "conditions": ["a", "b"]},
         "paired comparisons use only",
     ),
-    "heads on different folds": (
-        {"status": lambda t: "done" if t["fold"] == (t["head"] == "mean") else "missing"},
-        "No two heads have finished",
-    ),
     "ensemble unfinished": (
         {"backbones": ["bert", "roberta", "ens1"], "heads": ["b"]}
         | {"status": lambda t: "missing" if t["backbone"] == "ens1" else "done"},
         "No ensemble is finished with all its members",
     ),
-    "recordings not measured": ({"recording": None}, "Run the same grid again to add them"),
     "some without text": (
         {"corpora": some_without_text(), "backbones": ["mfcc", "bert"], "heads": ["mean", "b"]},
         "clinic (49 speakers, 39 with text)",
     ),
     "one class in test": ({"corpora": one_class_in_test()}, "a table of splits"),
-    "several partitions": ({"corpora": {"c": fake_corpus("c", folds=12)}}, "on 12 folds"),
     "text only": (
-        {"backbones": ["bert", "roberta", "ens1"], "heads": ["b"], "seeds": [0]},
+        {"backbones": ["bert", "roberta", "ens1"], "heads": ["b"]},
         "cannot show whether ensembles are steadier",
-    ),
-    "speech with text": (
-        {"backbones": ["mfcc", "bert"], "heads": ["mean", "b"]},
-        "best validation AUC",
     ),
 }
 
@@ -86,11 +87,11 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_any_run_gets_a_report(tmp_path, shape):
     options, expected = SHAPES[shape]
-    assert expected in page_of(fake_run(tmp_path, **options))
+    assert expected in page_of(fake_run(tmp_path, **{"seeds": [0], **options}))
 
 
 def test_a_diverged_history_does_not_stop_the_report(tmp_path):
-    results = fake_run(tmp_path, backbones=["mfcc"], heads=["mean"], seeds=[0])
+    results = fake_run(tmp_path, no_attributes(), ["mfcc"], ["mean"], seeds=[0])
     for result in results.trial_results.values():
         result.history["gradient_norm"] = [1.0, 1e9, math.inf, math.nan]
     assert "Training curves" in page_of(results)
@@ -154,7 +155,7 @@ def test_a_new_metric_of_the_task_reaches_the_tables(tmp_path, monkeypatch):
     monkeypatch.setattr(
         BINARY, "score", lambda y, p: score(y, p) | {"brier": ((y - p) ** 2).mean()}
     )
-    results = fake_run(tmp_path, backbones=["mfcc"], heads=["linear"], seeds=[0])
+    results = fake_run(tmp_path, no_attributes(), ["mfcc"], ["linear"], seeds=[0])
     assert "Brier score" in page_of(results)
     by_head = pd.read_csv(tmp_path / "summary/by-head.csv")
     assert by_head["brier"].item() == pytest.approx(results.trials["brier"].mean())

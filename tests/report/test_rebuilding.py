@@ -16,7 +16,12 @@ from depool_ray.store.summary import SummaryFolder
 from tests.fake_runs import fake_run
 
 RELEASED_RUN = Path(__file__).parents[1] / "store/format-1-reported/run"
-pytestmark = pytest.mark.usefixtures("without_rendering")
+
+
+@pytest.fixture(autouse=True)
+def without_figures(monkeypatch):
+    files = {"png": b"picture", "pdf": b"picture"}
+    monkeypatch.setattr("depool_ray.report.canvas.export", lambda draw, caveats: files)
 
 
 def small_run(where, **options):

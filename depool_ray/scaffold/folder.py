@@ -39,16 +39,17 @@ class Folder:
         self.files = sorted(self._walk(), key=natural_order)
         self.audio = self._recordings()
         self.tables = [file for file in self.files if suffix_of(file) in TABLE_SUFFIXES]
-        self._by_name: dict[str, list[str]] = {}
+        self._by_ending: dict[str, list[str]] = {}
         for file in self.files:
-            self._by_name.setdefault(fold_path(posixpath.basename(file)), []).append(file)
+            for ending in _endings(file):
+                self._by_ending.setdefault(ending, []).append(file)
         archives = [file for file in self.files if suffix_of(file) in ARCHIVE_SUFFIXES]
         if archives and not self.audio:
             self.remarks.append(f"Archives are not looked into. Unpack {some(archives, 3)} first.")
 
     def named(self, name: str) -> list[str]:
         """Return the files with this name, at any depth and in any letter case."""
-        return self._by_name.get(fold_path(name), [])
+        return self._by_ending.get(fold_path(name), [])
 
     def file_for(self, written: str, start: str) -> str | None:
         """Return the file that a path means, which was written in the folder `start` or elsewhere.
@@ -61,14 +62,11 @@ class Folder:
         direct = posixpath.normpath(posixpath.join(start, written))
         if os.path.isfile(self.root / direct):
             return direct
-        parts = fold_path(written).split("/")
-        candidates = self.named(parts[-1])
-        for length in range(2, len(parts) + 1):
-            if len(candidates) < 2:
-                break
-            ending = "/" + "/".join(parts[-length:])
-            candidates = [file for file in candidates if f"/{fold_path(file)}".endswith(ending)]
-        return candidates[0] if len(candidates) == 1 else None
+        for ending in _endings(written):
+            files = self._by_ending.get(ending, [])
+            if files:
+                return files[0] if len(files) == 1 else None
+        return None
 
     def free_name(self, stem: str) -> str:
         """Return a name for a new CSV file that no file of the user's has."""
@@ -118,3 +116,9 @@ class Folder:
             copies = len(audio) - len(best)
             self.remarks.append(f"Passed over {copies} recordings that are there in two formats.")
         return [file for file in audio if best[path_stem(file)] == file]
+
+
+def _endings(path: str) -> list[str]:
+    """Return a folded path's endings, the longest first: `wav/p01.wav`, then `p01.wav`."""
+    names = fold_path(path).split("/")
+    return ["/".join(names[first:]) for first in range(len(names))]

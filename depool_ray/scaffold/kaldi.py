@@ -8,8 +8,7 @@ from depool_ray.corpora.file_names import AUDIO_SUFFIXES
 from depool_ray.errors import BadInput, some
 from depool_ray.scaffold.draft import Draft, Sheet
 from depool_ray.scaffold.folder import Folder, suffix_of
-from depool_ray.scaffold.labels import label_columns, set_label
-from depool_ray.scaffold.matching import id_key
+from depool_ray.scaffold.labels import label_columns, set_label, with_labels_from
 from depool_ray.scaffold.sheets import read_sheets
 from depool_ray.scaffold.speakers import ask_who_is_who, groupings
 
@@ -44,7 +43,10 @@ def draft_kaldi(folder: Folder) -> Draft:
         titles.update(dict.fromkeys(row))
     sheet = Sheet(list(titles), rows)
     if not label_columns(sheet):
-        sheet = _with_label_table(draft, folder, sheet)
+        labelled = with_labels_from(read_sheets(folder), sheet, "speaker")
+        if labelled:
+            sheet, file = labelled
+            draft.assumptions.append(f"{file} holds the labels of utt2spk's speakers.")
     set_label(draft, sheet, OUR_TITLES)
 
     speakers = sheet.distinct("speaker")
@@ -157,21 +159,3 @@ def _file_in_command(command: str) -> str | None:
     words = [word.strip("'\"") for word in re.findall(r"\"[^\"]*\"|'[^']*'|\S+", command)]
     files = [word for word in words if suffix_of(word) in AUDIO_SUFFIXES]
     return files[0] if len(files) == 1 else None
-
-
-def _with_label_table(draft: Draft, folder: Folder, sheet: Sheet) -> Sheet:
-    """Add the columns of a table that gives the speakers' labels, if the folder has one."""
-    speakers = {id_key(speaker) for speaker in sheet.distinct("speaker")}
-    for table in read_sheets(folder):
-        for title in table.titles:
-            by_speaker = {id_key(row.get(title, "")): row for row in table.rows}
-            is_id_column = len(speakers & set(by_speaker)) > len(speakers) / 2
-            if not is_id_column or len(by_speaker) < len(table.rows) or not label_columns(table):
-                continue
-            theirs = [by_speaker.get(id_key(row["speaker"]), {}) for row in sheet.rows]
-            for other in table.titles:
-                if other != title and other.casefold() not in OUR_TITLES:
-                    sheet = sheet.with_column(other, [row.get(other, "") for row in theirs])
-            draft.assumptions.append(f"the column {title} of {table.file} holds the speakers' ids.")
-            return sheet
-    return sheet

@@ -7,16 +7,15 @@ from depool_ray.corpora.numbers import fold_value
 from depool_ray.corpora.table import fold_title
 from depool_ray.corpora.turn_files.names import INTERVIEWER
 from depool_ray.errors import some
+from depool_ray.scaffold.choosing import TEXT_TITLE
 from depool_ray.scaffold.draft import Draft, Sheet
 from depool_ray.scaffold.folder import Folder, path_stem
 from depool_ray.scaffold.labels import label_columns, set_label
-from depool_ray.scaffold.links import FILE_TITLE, Link, link_to_recordings, speaker_columns
+from depool_ray.scaffold.links import FILE_TITLE, Link, speaker_columns
 from depool_ray.scaffold.matching import id_key
-from depool_ray.scaffold.sheets import read_sheets
 from depool_ray.scaffold.sources import set_sources
 from depool_ray.scaffold.speakers import groupings
 
-TEXT_TITLE = re.compile(r"text|transcript(?:ion)?")
 VISIT_TITLE = re.compile(
     r"(?:visit|session|ses|week|month|day|wave|timepoint|time|phase|assessment)(?:id|no|number)?|date"
 )
@@ -24,39 +23,21 @@ MAX_ROLES = 5
 NAME_COLUMNS = {"name": "name_start", "folder": "folder"}
 
 
-def find_label_table(folder: Folder) -> Link | None:
-    """Return the table that is likeliest to hold the labels, linked to the recordings."""
-    recordings = _without_interviewers(folder)
-    links = []
-    for sheet in read_sheets(folder):
-        link = link_to_recordings(folder, sheet, recordings)
-        if link is None and sheet.titled(TEXT_TITLE) and speaker_columns(sheet) and not recordings:
-            link = Link(sheet, [], [[] for _ in sheet.rows])
-        if link:
-            links.append(link)
-    if not links:
-        return None
-    best = max(links, key=lambda link: (bool(label_columns(link.sheet)), len(link.recordings)))
-    folder.label_tables.update(link.sheet.file for link in links)
-    merged, files = _with_its_other_parts(best, links)
-    unused = sorted({link.sheet.file for link in links} - set(files))
-    if unused:
-        folder.remarks.append(f"Not used, though their ids fit too: {some(unused)}.")
-    return merged
-
-
 def draft_label_table(folder: Folder, link: Link) -> Draft:
     """Return the draft for a table whose rows have been linked to the recordings."""
-    draft = Draft(f"the table {link.sheet.file}, with {len(link.recordings)} recordings")
+    draft = Draft(f"{len(link.recordings)} recordings, described by {link.sheet.file}")
     link = _with_roles_renamed(link)
     speaker = _speaker_column(link)
     if speaker is None:
         link = _ask_for_speaker(draft, link)
+    elif set(link.columns[1:]) & set(label_columns(link.sheet)[:1]):
+        link = _ask_about_repeated_ids(draft, link, speaker)
+        speaker = None
     else:
         draft.name_column("speaker", speaker)
         count = len(link.sheet.distinct(speaker))
         draft.assumptions.append(f"the {count} values of {speaker} are different people.")
-    label = set_label(draft, link.sheet, [*link.columns, speaker or ""])
+    label = set_label(draft, link.sheet, [*link.columns[:1], speaker or ""])
     if speaker and label:
         _set_visit(draft, link, speaker, label)
     _ask_for_role(draft, link.sheet)
@@ -72,43 +53,6 @@ def draft_label_table(folder: Folder, link: Link) -> Draft:
         else:
             draft.use_table(folder.free_name("transcripts"), link.sheet)
     return draft
-
-
-def _without_interviewers(folder: Folder) -> list[str]:
-    """Leave out `p01_interviewer.wav`, where each person's microphone has its own file."""
-    kept = []
-    for file in folder.audio:
-        words = re.findall(r"[a-z]{4,}|inv", file.casefold())
-        if not any(INTERVIEWER.fullmatch(word) for word in words):
-            kept.append(file)
-    if not len(folder.audio) / 3 <= len(kept) < len(folder.audio):
-        return folder.audio
-    left_out = sorted(set(folder.audio) - set(kept))
-    folder.remarks.append(
-        f"{len(left_out)} recordings, such as {left_out[0]}, are named after an interviewer. They "
-        "are used only if the table names them."
-    )
-    return kept
-
-
-def _with_its_other_parts(best: Link, links: list[Link]) -> tuple[Link, list[str]]:
-    """Join tables with the same titles and other recordings, such as train.csv and test.csv."""
-    parts = [best]
-    covered = set(best.recordings)
-    for link in links:
-        is_alike = link.columns == best.columns and set(link.sheet.titles) == set(best.sheet.titles)
-        if link is not best and is_alike and covered.isdisjoint(link.recordings):
-            parts.append(link)
-            covered.update(link.recordings)
-    names = [part.sheet.file for part in parts]
-    if len(parts) == 1:
-        return best, names
-    rows, files = [], []
-    for part in parts:
-        rows += part.sheet.rows
-        files += part.files
-    sheet = Sheet(best.sheet.titles, rows, " and ".join(dict.fromkeys(names)))
-    return replace(best, sheet=sheet, files=files), names
 
 
 def _role_columns(sheet: Sheet) -> list[str]:
@@ -169,6 +113,18 @@ def _ask_for_speaker(draft: Draft, link: Link) -> Link:
     return replace(link, sheet=sheet)
 
 
+def _ask_about_repeated_ids(draft: Draft, link: Link, speaker: str) -> Link:
+    """One id is in two classes: each class counts from 1, or a person was recorded in both."""
+    label = link.columns[1]
+    cells = [f"{row.get(label, '')}/{row.get(speaker, '')}" for row in link.sheet.rows]
+    draft.ask(
+        "columns.speaker",
+        f"the same {speaker} has more than one {label}. Write class_and_id if those are different "
+        f"people. If they are one person, write {speaker} and add `visit: {label}` below it.",
+    )
+    return replace(link, sheet=link.sheet.with_column("class_and_id", cells))
+
+
 def _set_visit(draft: Draft, link: Link, speaker: str, label: str) -> None:
     """Name the column of visits, if a speaker's label changes from row to row."""
     labelled = [row for row in link.sheet.rows if row.get(label)]
@@ -176,6 +132,13 @@ def _set_visit(draft: Draft, link: Link, speaker: str, label: str) -> None:
         return
     for title in [*link.sheet.titled(VISIT_TITLE), *link.columns[1:]]:
         if title != label and not _label_varies(labelled, [speaker, title], label):
+            if _share_recordings(link):
+                draft.ask(
+                    f"keep.{title}",
+                    f"the names of the recordings do not give their {title}. At which one were "
+                    f"they made? The table has: {some(link.sheet.distinct(title), 20)}.",
+                )
+                return
             draft.name_column("visit", title)
             draft.assumptions.append(f"each {title} of a speaker is a visit with its own label.")
             return
@@ -185,6 +148,13 @@ def _set_visit(draft: Draft, link: Link, speaker: str, label: str) -> None:
         f"a speaker's {label} differs between rows. Which column tells their visits apart? The "
         f"table has: {some(others, 20) or 'no other'}.",
     )
+
+
+def _share_recordings(link: Link) -> bool:
+    """Whether all of a speaker's rows were given the same recordings, for want of a better clue."""
+    if link.holds_paths or len(link.columns) != 1:
+        return False
+    return len(link.recordings) < sum(len(files) for files in link.files)
 
 
 def _label_varies(rows: list[dict[str, str]], titles: list[str], label: str) -> bool:

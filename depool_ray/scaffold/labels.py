@@ -7,15 +7,16 @@ from depool_ray.corpora.outcomes import names_an_outcome
 from depool_ray.corpora.table import fold_title
 from depool_ray.errors import some
 from depool_ray.scaffold.draft import Draft, Sheet
-from depool_ray.scaffold.matching import ATOM
+from depool_ray.scaffold.matching import ATOM, id_key
 
 SCALES = "phq|bdi|hamd|hdrs|hrsd|madrs|cesd|sds|gds|epds|qids|hadsd"
 # Folded titles, the surest first.
 LABEL_TITLES = [
     re.compile(r"labels?"),
     re.compile(rf"(?:is|has)?(?:depress(?:ed|ion|ive)|dep|mdd|{SCALES})\d*(?:binary|label|status)"),
-    re.compile(r"(?:is|has)?(?:depress(?:ed|ion)|mdd|patient)|diagnos[ie]s?|dx|target"),
-    re.compile(r"class|group|gruppe|groupe|grupo|gruppo|status|outcome|y|\w*label|\w*binary"),
+    re.compile(r"(?:is|has)?(?:depress(?:ed|ion)|dep|mdd|patient)|diagnos[ie]s?|dx|target"),
+    re.compile(r"class|group|status|outcome|y|\w*label|\w*binary"),
+    re.compile(r"gruppe|groupe|grupo|gruppo|diagn[oó]stic[o]?|标签|诊断|组别|分组"),
     re.compile(rf"(?:{SCALES}|depression)(?:\d{{0,2}}|ii)(?:total|sum)?(?:score|index|severity)?"),
     re.compile(r"type|condition|category|cohort|score|severity"),
 ]
@@ -39,6 +40,30 @@ def label_columns(sheet: Sheet) -> list[str]:
     for pattern in LABEL_TITLES:
         titles += [title for title in sheet.titled(pattern) if _could_be_label(sheet, title)]
     return list(dict.fromkeys(titles))
+
+
+def with_labels_from(tables: list[Sheet], sheet: Sheet, speaker: str) -> tuple[Sheet, str] | None:
+    """Add the columns of a table that has a label for most of the sheet's speakers.
+
+    `speaker` is the sheet's column of speakers. Returns the wider sheet and that table's file, or
+    None if there is no such table.
+    """
+    speakers = {id_key(name) for name in sheet.distinct(speaker)}
+    for table in tables:
+        if not label_columns(table):
+            continue
+        for title in table.titles:
+            by_speaker = {id_key(row.get(title, "")): row for row in table.rows}
+            covers_most = len(speakers & set(by_speaker)) > len(speakers) / 2
+            if not covers_most or len(by_speaker) < len(table.rows):
+                continue
+            theirs = [by_speaker.get(id_key(row.get(speaker, "")), {}) for row in sheet.rows]
+            present = {fold_title(own) for own in [*sheet.titles, title]}
+            for other in table.titles:
+                if fold_title(other) not in present:
+                    sheet = sheet.with_column(other, [row.get(other, "") for row in theirs])
+            return sheet, table.file
+    return None
 
 
 def is_class_name(name: str) -> bool:

@@ -51,7 +51,8 @@ def link_to_recordings(folder: Folder, sheet: Sheet, recordings: Sequence[str]) 
         cells = sheet.values(title)
         if sum(suffix_of(cell) in AUDIO_SUFFIXES for cell in cells) > len(cells) / 2:
             found = [folder.file_for(row.get(title, ""), start) for row in sheet.rows]
-            if any(found):
+            # The audio may also lie in a bucket, or on a disk that is not mounted.
+            if any(found) or not recordings:
                 files = [[file] if file else [] for file in found]
                 return Link(sheet, [title], files, holds_paths=True)
     # A table for each of train/ and test/ means the recordings beside it.

@@ -39,13 +39,13 @@ def set_sources(draft: Draft, folder: Folder, link: Link, speaker: str | None) -
 
 def _describe(draft: Draft, folder: Folder, link: Link) -> None:
     """Show one row's files, and count what is left over on each side."""
-    row, files = next(pair for pair in zip(link.sheet.rows, link.files, strict=True) if pair[1])
     if not link.holds_paths:
+        row, files = next(pair for pair in zip(link.sheet.rows, link.files, strict=True) if pair[1])
         name = " and ".join(f"{title} {row[title]}" for title in link.columns)
         draft.assumptions.append(f"the row with {name} has {some(files, 3)}, and so on.")
     rows_without_file = sum(not files for files in link.files)
     if rows_without_file:
-        folder.remarks.append(f"Rows without a recording: {rows_without_file}.")
+        folder.remarks.append(f"Rows whose recording was not found here: {rows_without_file}.")
     linked = set(link.recordings)
     unlinked = [file for file in folder.audio if file not in linked]
     if unlinked:

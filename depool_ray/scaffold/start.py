@@ -7,13 +7,13 @@ from pathlib import Path
 
 from depool_ray.corpora.layouts import format_of_paths
 from depool_ray.errors import BadInput
+from depool_ray.scaffold.choosing import find_label_table
 from depool_ray.scaffold.class_folders import draft_classes, find_classes
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.grid_text import grid_text
 from depool_ray.scaffold.kaldi import draft_kaldi
-from depool_ray.scaffold.label_table import draft_label_table, find_label_table
-from depool_ray.scaffold.labels import label_columns
+from depool_ray.scaffold.label_table import draft_label_table
 from depool_ray.scaffold.shipped import json_schema, shipped_grid
 
 GRID_FILE = "grid.yaml"
@@ -62,8 +62,9 @@ def init_folder(folder: Path, grid: str | None = None) -> Started:
         remarks = list(contents.remarks)
         if contents.audio or contents.tables:
             remarks.append(
-                f"Found {len(contents.audio)} recordings, but no labels for them: no table with "
-                "ids that are in their names, no class folders and no Kaldi directory."
+                f"Found no corpus among {len(contents.audio)} recordings and "
+                f"{len(contents.tables)} possible tables. Sought a table with the recordings' "
+                "paths or with ids that are in their names, class folders and a Kaldi directory."
             )
         return Started(start_folder(folder, "starter"), remarks=remarks)
 
@@ -91,9 +92,9 @@ def _draft(folder: Folder) -> Draft | None:
         return Draft(f"the layout of {clinical}", {"format": clinical, "path": "."})
     if folder.named("wav.scp"):
         return draft_kaldi(folder)
-    table = find_label_table(folder)
     classes = find_classes(folder)
-    if table and (label_columns(table.sheet) or not classes):
+    table = find_label_table(folder, classes)
+    if table:
         return draft_label_table(folder, table)
     if classes:
         return draft_classes(folder, classes)

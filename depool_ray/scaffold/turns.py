@@ -33,12 +33,13 @@ class TurnFiles:
 def find_turn_files(folder: Folder, recordings: Sequence[str]) -> TurnFiles | None:
     """Return the turn files that cover most recordings, preferring those that name voices."""
     kinds: dict[str, list[str]] = {}
+    # Files of one suffix may be of several kinds, such as transcripts and tables of features.
     for file in folder.files:
         if suffix_of(file) in TURN_SUFFIXES and file not in folder.label_tables:
             kinds.setdefault(suffix_of(file), []).append(file)
             kinds.setdefault(shape_of(file), []).append(file)
     pairings = []
-    for files in kinds.values():
+    for files in dict.fromkeys(map(tuple, kinds.values())):
         if 2 * len(files) >= len(recordings):
             pairings.append(_paired(recordings, files))
     pairings.append(_in_shared_files(folder, recordings, kinds.get(".rttm", [])))

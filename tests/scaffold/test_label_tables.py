@@ -242,3 +242,42 @@ def test_transcripts_without_audio_get_text_models(folder):
     folder.init()
     assert folder.read(kind="text").examples[0].text == "words 1"
     assert "distilbert" in load_grid(folder.path / "grid.yaml").grid.backbones
+
+
+def test_a_list_of_files_takes_its_labels_from_a_table_of_speakers(folder):
+    expected = lay_out(folder, "q{n}z", "a/r{n}.wav")
+    folder.table("files.csv", "speaker,path", [(f"q{n}z", f"a/r{n}.wav") for n in PEOPLE])
+    labels(folder, "q{n}z")
+    folder.init()
+    assert folder.examples() == expected
+
+
+def test_a_table_without_labels_takes_them_from_class_folders(folder):
+    expected = lay_out(folder, "p{n}", "{group}/p{n}_a.wav", "{group}/p{n}_b.wav")
+    folder.table("people.csv", "id,age", [(f"p{n}", 20 + n) for n in PEOPLE])
+    folder.init()
+    assert folder.examples("MDD") == expected
+    assert folder.read("MDD").examples[0].attributes == {"age": 21}
+
+
+def test_an_id_in_both_classes_is_asked_about(folder):
+    rows = [(n, group) for n in PEOPLE for group in ("HC", "MDD")]
+    for n, group in rows:
+        folder.put(f"{group}/{n}.wav")
+    folder.table("t.csv", "id,group", rows)
+    folder.init()
+    assert folder.examples("class_and_id", "MDD")["MDD/3"] == (1, ["MDD/3.wav"])
+
+
+def test_one_recording_is_not_given_the_labels_of_several_visits(folder):
+    expected = lay_out(folder, "p{n}", "p{n}.wav")
+    rows = [(f"p{n}", week, (n + week) % 2) for n in PEOPLE for week in (0, 1)]
+    folder.table("t.csv", "id,week,label", rows)
+    folder.init()
+    assert folder.examples("0") == expected
+
+
+def test_a_manifest_whose_audio_is_elsewhere_is_named_as_it_is(folder):
+    folder.table("m.csv", "speaker,label,wav", [(n, n % 2, f"/unmounted/{n}.wav") for n in PEOPLE])
+    options = folder.init().options
+    assert (options["path"], options["columns"]) == ("m.csv", {"audio": "wav"})

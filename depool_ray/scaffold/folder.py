@@ -78,7 +78,7 @@ class Folder:
 
     def _walk(self) -> Iterator[str]:
         count = 0
-        seen = set()
+        seen: set[str] = set()
         for parent, folders, names in os.walk(self.root, followlinks=True):
             real = os.path.realpath(parent)
             is_other = any(mark in names or mark in folders for mark in MARKS_OF_OTHER_FOLDERS)

@@ -64,7 +64,8 @@ def _link_by_ids(sheet: Sheet, recordings: Sequence[str]) -> Link | None:
     present = _keys_in(tuple(recordings))
     keys_of = {title: _keys(sheet, title, present) for title in _id_columns(sheet)}
     likely = sorted(keys_of, key=lambda title: -len(present.intersection(keys_of[title])))
-    best_title, best = "", {}
+    best_title = ""
+    best: dict[str, Found] = {}
     for title in likely[:MAX_COLUMNS_TRIED]:
         found = find_ids(recordings, set(keys_of[title]))
         if _id_count(found) > _id_count(best):
@@ -108,7 +109,7 @@ def _id_count(found: dict[str, Found]) -> int:
 
 @lru_cache(maxsize=1)
 def _keys_in(recordings: tuple[str, ...]) -> frozenset[str]:
-    keys = set()
+    keys: set[str] = set()
     for file in recordings:
         keys.update(found.key for _, found in ids_in(file))
     return frozenset(keys)

@@ -25,8 +25,7 @@ ROLE = re.compile(
     rf"(?:{INTERVIEWER_WORDS}|{OTHER_ROLE_WORDS})(?:[ _-]?\d+|[ _-][a-z])?|[a-z]{{1,3}}[_-]?\d+",
     re.IGNORECASE,
 )
-# A letter or a digit names a voice often enough, but "I" and "a" are words too.
-INITIAL = re.compile(r"[A-Za-z]|\d{1,2}")
+INITIAL = re.compile(r"[A-Z]|\d{1,2}")
 SOUND = re.compile(
     r"music|applause|laugh\w*|sigh\w*|cough\w*|cr(?:y|ies|ying)|sniff\w*|noise|silence|pause|"
     r"inaudible|unintelligible|crosstalk|blank_audio|clears throat",
@@ -72,12 +71,14 @@ def labels_are_roles(labels: Sequence[str]) -> bool:
 
 
 def labels_may_be_names(labels: Sequence[str]) -> bool:
-    """Whether the labels are a few short texts that recur, as `Ana` and `Ben` would be."""
+    """Whether the labels are a few short texts that recur, or are all written as names are."""
     distinct = set(labels)
-    recur = len(distinct) <= 0.7 * len(labels)
-    if not recur or not 2 <= len(distinct) <= MAX_VOICES_IN_LABELS:
+    if not 2 <= len(distinct) <= MAX_VOICES_IN_LABELS:
         return False
-    return all(is_short(label) and not label.endswith((".", "?", "!")) for label in distinct)
+    if not all(is_short(label) and not label.endswith((".", "?", "!")) for label in distinct):
+        return False
+    recur = len(distinct) <= 0.7 * len(labels)
+    return recur or all(is_name_shaped(label) for label in distinct)
 
 
 def with_labels_as_voices(segments: Sequence[Segment]) -> list[Segment]:
@@ -91,13 +92,18 @@ def with_labels_as_voices(segments: Sequence[Segment]) -> list[Segment]:
     return named
 
 
-def with_voices_from_text(segments: Sequence[Segment]) -> list[Segment]:
-    """Find the voices in labels, which may be names, `NAME: words`, or only words."""
+def with_voices_from_text(
+    segments: Sequence[Segment], is_transcript: bool = False
+) -> list[Segment]:
+    """Find the voices in labels, which may be names, `NAME: words`, or only words.
+
+    Where the file calls them a transcript, labels are taken for voices only if they are roles.
+    """
     labels = [segment.text for segment in segments if segment.text]
     prefixed = with_prefixes_as_voices(segments)
     if any(segment.voice for segment in prefixed):
         return prefixed
-    if labels_are_roles(labels) or labels_may_be_names(labels):
+    if labels_are_roles(labels) or (not is_transcript and labels_may_be_names(labels)):
         return with_labels_as_voices(segments)
     return list(segments)
 

@@ -25,12 +25,13 @@ UNIT_OF_TITLE = {
 VOICE_TITLES = (
     *("role", "speakerrole", "speakertype", "voice", "who", "tier", "tiername", "tierid"),
     *("speaker", "speakerid", "speakername", "speakerlabel", "spk", "spkr", "spkid", "talker"),
-    *("person", "participant"),
+    *("person", "participant", "name"),
 )
-TEXT_TITLES = (
-    *("text", "value", "transcript", "transcription", "utterance", "words", "word", "content"),
-    *("sentence", "annotation", "label", "name"),
+TRANSCRIPT_TITLES = (
+    *("text", "transcript", "transcription", "utterance", "words", "word", "content", "sentence"),
 )
+# Under the last four, a cell may hold a voice's name just as well as words.
+TEXT_TITLES = (*TRANSCRIPT_TITLES, "value", "annotation", "label", "name")
 RECORDING_TITLES = (
     *("recording", "recordingid", "file", "filename", "fileid", "filepath", "audio", "audiofile"),
     *("audiofilepath", "wav", "path", "uri"),
@@ -128,7 +129,8 @@ def segments_of_rows(
         if len(tier_titles) > 1 and text_title is None:
             segments = _from_tier_columns(segments, own_rows, tier_titles)
         elif voice_title is None:
-            segments = names.with_voices_from_text(segments)
+            is_transcript = fold_title(text_title or "") in TRANSCRIPT_TITLES
+            segments = names.with_voices_from_text(segments, is_transcript)
         elif fold_title(voice_title).startswith("tier"):
             segments = _from_tier_cells(segments, own_rows, voice_title)
         else:
@@ -144,7 +146,7 @@ def _titled(titles: Sequence[str], known: Sequence[str]) -> list[str]:
 
 
 def _voice_title(titles: Sequence[str], rows: Sequence[TurnRow]) -> str | None:
-    """Find the column that says who speaks, by its title or else by the roles in it."""
+    """Find the column that says who speaks, by its title or else by the names in it."""
     titled = _titled(titles, VOICE_TITLES)
     for title in titled:
         if len({row[title] for row in rows}) > 1:
@@ -156,7 +158,16 @@ def _voice_title(titles: Sequence[str], rows: Sequence[TurnRow]) -> str | None:
         speaker_like = re.search("speak|spk|talk", title, re.IGNORECASE)
         if speaker_like and names.labels_are_roles(cells):
             return title
+        if not titled and _are_recurring_names(cells):
+            return title
     return next(iter(titled), None)
+
+
+def _are_recurring_names(cells: Sequence[str]) -> bool:
+    distinct = set(cells)
+    if len(distinct) == len(cells) or not names.labels_may_be_names(cells):
+        return False
+    return distinct != {"True", "False"} and all(name[0].isupper() for name in distinct)
 
 
 def _timed(

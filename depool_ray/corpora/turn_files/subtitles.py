@@ -12,7 +12,7 @@ from depool_ray.errors import BadInput
 
 CLOCK = r"(\d{1,2}:)?(\d{1,2}:\d{1,2})(?:[.,](\d{1,9}))?"
 TIMING = re.compile(rf"{CLOCK}\s*+-->\s*+{CLOCK}(?!\S)")
-BROKEN_TIMING = re.compile(r"[\d:.,]++\s*+-+>|[^>]{0,30}-->\s*+\d")
+BROKEN_TIMING = re.compile(r"[\d:.,]++\s*+-+>|[^>]{0,30}-->\s*+\d++:")
 # A cue's number, or the identifier that Teams gives it.
 IDENTIFIER = re.compile(r"\d+|[0-9a-f]{8}-[0-9a-f/-]+", re.IGNORECASE)
 COMMENT = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")

@@ -106,7 +106,7 @@ def _implied_titles(rows: list[list[str]]) -> list[str]:
     if "tier" not in titles and len(labels) > 1 and _holds_names(rows, labels[0]):
         titles[labels.pop(0)] = "speaker"
     if labels:
-        titles[labels[0]] = "text"
+        titles[labels[0]] = "label"
     return titles
 
 

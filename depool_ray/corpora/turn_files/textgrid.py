@@ -30,7 +30,7 @@ def read_textgrid(text: str, name: str) -> list[Segment]:
     if values.text().casefold() != "textgrid":
         raise values.damaged()
     values.skip_time_range()
-    tiers = []
+    tiers: list[Tier] = []
     for _ in range(values.count()):
         is_interval_tier = values.text().casefold() == "intervaltier"
         tier_name = values.text()

@@ -38,8 +38,13 @@ def segments_of_tiers(tiers: Sequence[Tier]) -> list[Segment]:
     tiers = [tier for tier in tiers if tier.intervals]
     tiers = [tier for tier in tiers if not _only_annotates(tier)] or tiers
     has_role_tiers = any(_is_named_for_a_role(tier) for tier in tiers)
+    named_tiers = [tier for tier in tiers if not _is_named_for_words(tier)]
     for tier in tiers:
-        named = _voices_in_labels(tier, is_alone=len(tiers) == 1, beside_roles=has_role_tiers)
+        # Beside a tier that is named after someone, only `speaker` or the like can list voices.
+        is_alone = len(named_tiers) == 0 or (len(named_tiers) == 1 and named_tiers[0] is tier)
+        if has_role_tiers or not (is_alone or _is_named_for_who_speaks(tier)):
+            continue
+        named = _voices_in_labels(tier, has_other_tiers=len(tiers) > 1)
         if named:
             transcripts = [other for other in tiers if other is not tier]
             transcripts.sort(key=lambda other: not _is_named_for_words(other))
@@ -82,22 +87,17 @@ def _is_named_for_a_role(tier: Tier) -> bool:
     return names.is_role(tier.name) and not _is_named_for_who_speaks(tier)
 
 
-def _voices_in_labels(tier: Tier, is_alone: bool, beside_roles: bool) -> list[Segment]:
+def _voices_in_labels(tier: Tier, has_other_tiers: bool) -> list[Segment]:
     """Return a tier's intervals with the voices that its labels name, or [] if they name none."""
-    if beside_roles:
-        return []
-    named = names.with_voices_from_text(tier.intervals)
+    is_transcript = has_other_tiers and _is_named_for_words(tier)
+    named = names.with_voices_from_text(tier.intervals, is_transcript)
     voices = [segment.voice for segment in named if segment.voice]
     if not voices:
         return []
     if names.labels_are_roles(voices):
-        # A tier of someone's words may hold a lone "I" or "3", which names no voice.
-        is_sure = is_alone or _is_named_for_who_speaks(tier) or len(set(voices)) > 1
-        return named if is_sure else []
-    if _is_named_for_who_speaks(tier) or is_alone:
-        # These may be words after all, and then the tier's name picks all of them.
-        return [replace(segment, aliases=(tier.name,)) for segment in named]
-    return []
+        return named
+    # These may be words after all, and then the tier's name picks all of them.
+    return [replace(segment, aliases=(tier.name,)) for segment in named]
 
 
 def _voice_tiers(tiers: Sequence[Tier]) -> list[Tier]:

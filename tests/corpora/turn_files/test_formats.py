@@ -266,3 +266,27 @@ def test_a_time_that_is_a_word_is_refused_by_its_row_alone(read):
     with pytest.raises(BadInput, match="row 3") as refusal:
         read("a.csv", f"start,end,text\n0,1,a\n2,{SECRET},b\n")
     assert SECRET not in str(refusal.value)
+
+
+def test_a_persons_tier_is_not_mistaken_for_a_list_of_voices(read):
+    tiers = {"Anna": [(0, 1, "q1"), (4, 5, "q2")], "Ben": [(2, 4, "I")]}
+    assert spans(read("a.TextGrid", textgrid_of(tiers)), "Ben") == [(2, 4)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.TextGrid", textgrid_of({"speaker": [(0, 2, "Anna"), (2, 4, "Ben")]})),
+        ("a.txt", "0\t2\tAnna\n2\t4\tBen\n"),
+        ("a.csv", "start,end,name,text\n0,2,Anna,so\n2,4,Ben,yes\n"),
+        ("a.csv", "start,end,Sprecher,text\n0,2,Anna,so\n2,4,Ben,ja\n4,5,Anna,gut\n"),
+    ],
+    ids=["tier", "audacity", "name", "unknown title"],
+)
+def test_peoples_names_are_voices_too(read, name, text):
+    assert spans(read(name, text), "Ben") == [(2, 4)]
+
+
+def test_short_answers_in_a_transcript_are_no_voices(read):
+    segments = read("a.csv", "start,end,text\n0,1,Yes\n1,2,No\n2,3,Yes\n3,4,No\n")
+    assert participant_text(segments, [], "a.csv") == "Yes No Yes No"

@@ -13,9 +13,8 @@ from scipy.stats import rankdata
 from depool_ray.analysis.answers import rows_by_test_set
 from depool_ray.analysis.baselines import Baselines
 from depool_ray.analysis.dataset import Dataset
-from depool_ray.analysis.rivals import JOINT
+from depool_ray.analysis.rivals import JOINT, standardized
 from depool_ray.analysis.screen import Screen, orthonormal, residuals
-from depool_ray.analysis.terms import standardized
 
 # A validation speaker shapes a model about this much, beside a training speaker.
 VALIDATION_WEIGHT = 0.25

@@ -9,9 +9,9 @@ from scipy.special import expit
 
 from depool_ray.analysis.answers import scored
 from depool_ray.analysis.dataset import Dataset
-from depool_ray.analysis.rivals import JOINT, rivals_of
+from depool_ray.analysis.rivals import JOINT, rivals_of, standardized
 from depool_ray.analysis.screen import Screen, intercept
-from depool_ray.analysis.terms import plain_columns, standardized, terms_of
+from depool_ray.analysis.terms import plain_columns, terms_of
 from depool_ray.tasks import SEVERITY, Task
 
 ALWAYS_POSITIVE = "always positive"

@@ -1,6 +1,7 @@
 """Rival explanations: what is known of an example without hearing or reading what was said."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,28 @@ class Variable:
     groups: np.ndarray
     """Each distinct value as a number from 0. Missing values are a group too."""
 
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """The numbers' ranks as standard scores. A missing one is 0."""
+        assert self.numbers is not None
+        known = self.numbers[~np.isnan(self.numbers)]
+        ordered = np.sort(known)
+        return self._filled(ordered.searchsorted(known) + ordered.searchsorted(known, "right"))
+
+    @cached_property
+    def clipped(self) -> np.ndarray:
+        """Standard scores that one wild value, such as an age of 999, cannot flatten."""
+        assert self.numbers is not None
+        known = self.numbers[~np.isnan(self.numbers)]
+        ordered, outliers = np.sort(known), len(known) // 20
+        return self._filled(known.clip(ordered[outliers], ordered[-1 - outliers]))
+
+    def _filled(self, known: np.ndarray) -> np.ndarray:
+        assert self.numbers is not None
+        scores = np.zeros(len(self.numbers))
+        scores[~np.isnan(self.numbers)] = standardized(known)
+        return scores
+
 
 @dataclass(frozen=True)
 class Rival:
@@ -39,7 +62,9 @@ def rivals_of(dataset: Dataset) -> list[Rival]:
 
     Those that do not vary are left out, and so are the attributes that `outcome_columns` names.
     """
-    channel = [_variable(name, column) for name, column in dataset.recording.items()]
+    channel = []
+    for name, values in zip(dataset.recording, dataset.recording.to_numpy(float).T, strict=True):
+        channel.append(Variable(name, values, np.unique(values, return_inverse=True)[1]))
     columns = {AMOUNT: np.log1p(dataset.examples["amount"]), VISIT: dataset.examples["visit"]}
     attributes = pd.DataFrame(list(dataset.examples["attributes"]), dtype=object)
     for name, column in attributes.items():
@@ -62,6 +87,13 @@ def outcome_columns(dataset: Dataset) -> list[str]:
     for attributes in dataset.examples["attributes"]:
         names |= dict.fromkeys(attributes)
     return [name for name in names if _is_outcome(name)]
+
+
+def standardized(columns: np.ndarray) -> np.ndarray:
+    """Return columns with mean 0 and variance 1. A constant one becomes 0."""
+    centred = columns - columns.sum(axis=0) / len(columns)
+    spread = np.sqrt((centred**2).sum(axis=0) / len(columns))
+    return centred / np.where(spread > 1e-9, spread, np.inf)
 
 
 def _is_outcome(name: str) -> bool:

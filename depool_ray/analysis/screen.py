@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import log_ndtr
 
-from depool_ray.analysis.terms import Term, standardized
+from depool_ray.analysis.rivals import standardized
+from depool_ray.analysis.terms import Term
 
 # A column that keeps less than this share of its variance is already accounted for.
 LEAST_LEFT = 1e-6

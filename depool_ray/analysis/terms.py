@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
-from scipy.stats import rankdata
 
-from depool_ray.analysis.rivals import RECORDING, Rival, Variable
+from depool_ray.analysis.rivals import RECORDING, Rival, Variable, standardized
 
 # The share of all weight that goes to shapes of several rivals together.
 TOGETHER_WEIGHT = 0.2
@@ -54,17 +53,10 @@ def plain_columns(rival: Rival, people: np.ndarray) -> np.ndarray:
         if variable.numbers is None:
             parts.append(_level_columns(variable.groups, people))
         else:
-            parts.append(_clipped(variable.numbers)[:, None])
+            parts.append(variable.clipped[:, None])
     columns = np.hstack(parts)
     columns = columns - columns.mean(axis=0)
     return columns / (np.sqrt(columns.var(axis=0).sum()) or 1)
-
-
-def standardized(columns: np.ndarray) -> np.ndarray:
-    """Return columns with mean 0 and variance 1. A constant one becomes 0."""
-    centred = columns - columns.mean(axis=0)
-    spread = np.sqrt((centred**2).mean(axis=0))
-    return centred / np.where(spread > 1e-9, spread, np.inf)
 
 
 def _weighted(terms: list[Term], total: float) -> list[Term]:
@@ -99,11 +91,11 @@ def _variable_terms(rival: str, variable: Variable, people: np.ndarray) -> list[
             shapes.append((columns, 0.3 * weight, False))
     if variable.numbers is not None:
         numbers = variable.numbers
-        trend = _ranks(numbers)[:, None]
+        trend = variable.ranks[:, None]
         if levels <= 2:
             shapes.append((variable.groups[:, None].astype(float), 1.0, False))
         else:
-            plain = np.column_stack([trend, _clipped(numbers)])
+            plain = np.column_stack([trend, variable.clipped])
             shapes += [(plain, 0.55, False), (plain**2, 0.15, False)]
             shapes += [(_steps(numbers), 0.15, False), (_bands(numbers), 0.05, False)]
             if np.isnan(numbers).any():
@@ -123,7 +115,7 @@ def _joint_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
         elif variable.groups.max() == 1:
             lines.append((rival.name, standardized(variable.groups)))
         elif variable.numbers is not None:
-            lines.append((rival.name, _ranks(variable.numbers)))
+            lines.append((rival.name, variable.ranks))
         else:
             grouped.append((rival.name, variable.groups))
     lines = lines[:MOST_IN_PAIRS]
@@ -178,23 +170,6 @@ def _level_columns(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
     pairs = np.unique(np.column_stack([groups, people]), axis=0)
     shared = np.flatnonzero(np.bincount(pairs[:, 0]) > 1)
     return (groups[:, None] == shared).astype(float)
-
-
-def _ranks(numbers: np.ndarray) -> np.ndarray:
-    known = ~np.isnan(numbers)
-    ranks = np.zeros(len(numbers))
-    ranks[known] = standardized(rankdata(numbers[known]))
-    return ranks
-
-
-def _clipped(numbers: np.ndarray) -> np.ndarray:
-    """Standard scores that one wild value, such as an age of 999, cannot flatten."""
-    known = ~np.isnan(numbers)
-    ordered = np.sort(numbers[known])
-    outliers = len(ordered) // 20
-    scores = np.zeros(len(numbers))
-    scores[known] = standardized(numbers[known].clip(ordered[outliers], ordered[-1 - outliers]))
-    return scores
 
 
 def _quantiles(numbers: np.ndarray, shares: np.ndarray) -> np.ndarray:

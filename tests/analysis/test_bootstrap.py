@@ -2,20 +2,25 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score, mean_absolute_error, roc_auc_score, root_mean_squared_error
 
-from depool_ray.analysis.bootstrap import Bootstrap, holm, stratified_counts, weighted_scores
-from tests.analysis.simulation import SCENARIOS, simulate
+from depool_ray.analysis.answers import averaged
+from depool_ray.analysis.bootstrap import Bootstrap
+from depool_ray.analysis.budget import BestOfMany, holm
+from depool_ray.analysis.paired import paired_test
+from depool_ray.analysis.resampling import stratified_counts, weighted_scores
+from depool_ray.tasks import BINARY, SEVERITY
 
 
-def one_fold(labels, *answers):
-    shared = {"fold": 0, "seed": 0, "speakers": np.arange(len(labels)), "labels": np.array(labels)}
-    return pd.DataFrame([shared | {"probabilities": np.array(answer)} for answer in answers])
+def one_fold(targets, *answers, first=0):
+    ids = np.array([f"p{number:03}" for number in range(first, first + len(targets))])
+    shared = {"fold": 0, "seed": 0, "examples": ids, "speakers": ids, "targets": np.array(targets)}
+    return pd.DataFrame([shared | {"predictions": np.array(answer)} for answer in answers])
 
 
-def noisy(speakers, effect):
+def noisy(speakers, effect, seed=3):
     labels = np.arange(speakers) % 3 == 0
-    noise = np.random.default_rng(3).normal(0, 0.2, speakers)
+    noise = np.random.default_rng(seed).normal(0, 0.2, speakers)
     return labels.astype(int), (0.5 + effect * (labels - 0.5) + noise).round(1)
 
 
@@ -30,11 +35,24 @@ def test_resamples_keep_each_class_at_its_size():
 def test_resampled_scores_match_scikit_learn_with_ties():
     labels, probabilities = noisy(30, 0.2)
     counts = stratified_counts(labels, 10)
-    ours = weighted_scores(labels, probabilities, counts)
-    for column, weights in enumerate(counts.T):
-        auc = roc_auc_score(labels, probabilities, sample_weight=weights)
-        f1 = f1_score(labels, probabilities > 0.5, sample_weight=weights)
-        assert (ours["auc"][column], ours["f1"][column]) == pytest.approx((auc, f1))
+    [aucs], [f1s] = [weighted_scores(m, labels, probabilities[None], counts) for m in ("auc", "f1")]
+    for auc, f1, weights in zip(aucs, f1s, counts.T, strict=True):
+        assert auc == pytest.approx(roc_auc_score(labels, probabilities, sample_weight=weights))
+        assert f1 == pytest.approx(f1_score(labels, probabilities > 0.5, sample_weight=weights))
+
+
+def test_resampled_severity_scores_are_those_of_the_repeated_speakers():
+    random = np.random.default_rng(0)
+    scores = random.integers(0, 25, 20).astype(float)
+    estimates = 0.6 * scores + random.normal(5, 3, 20)
+    counts = stratified_counts(np.zeros(20), 5)
+    for column, weights in enumerate(counts.T.astype(int)):
+        x, y = scores.repeat(weights), estimates.repeat(weights)
+        ccc = 2 * np.cov(x, y, ddof=0)[0, 1] / (x.var() + y.var() + (x.mean() - y.mean()) ** 2)
+        theirs = {"rmse": root_mean_squared_error(x, y), "mae": mean_absolute_error(x, y)}
+        for metric, value in (theirs | {"ccc": ccc}).items():
+            ours = weighted_scores(metric, scores, estimates[None], counts)
+            assert ours[0, column] == pytest.approx(value)
 
 
 def test_without_shared_speakers_the_interval_is_scipys():
@@ -50,15 +68,6 @@ def test_without_shared_speakers_the_interval_is_scipys():
     assert ours[1:] == pytest.approx(theirs.confidence_interval, abs=0.01)
 
 
-def test_the_rank_test_is_scipys():
-    labels = np.arange(40) % 2
-    probabilities = np.random.default_rng(0).random(40) + 0.2 * labels
-    bootstrap = Bootstrap(one_fold(labels, probabilities), corpus_size=10**9)
-    classes = probabilities[labels == 1], probabilities[labels == 0]
-    theirs = stats.mannwhitneyu(*classes, method="asymptotic", use_continuity=False)
-    assert bootstrap.chance_p(bootstrap.rows) == pytest.approx(theirs.pvalue)
-
-
 def test_seeds_add_no_speakers():
     answers = one_fold(*noisy(30, 0.2))
     once = Bootstrap(answers, 150)
@@ -66,9 +75,22 @@ def test_seeds_add_no_speakers():
     assert repeated.estimate("auc", repeated.rows) == pytest.approx(once.estimate("auc", once.rows))
 
 
+@pytest.mark.parametrize("task", [BINARY, SEVERITY])
+def test_copies_of_a_visit_add_no_speakers(task):
+    answers = one_fold(*noisy(30, 0.2))
+    visits = answers.copy()
+    for name in ("speakers", "targets", "predictions"):
+        visits[name] = [answers[name][0].repeat(3)]
+    visits["examples"] = [np.arange(90).astype(str)]
+    once, repeated = Bootstrap(answers, 150, task=task), Bootstrap(visits, 150, task=task)
+    for metric in once.metrics:
+        expected = once.estimate(metric, once.rows)
+        assert repeated.estimate(metric, repeated.rows) == pytest.approx(expected)
+        assert expected.low < expected.value < expected.high
+
+
 def test_folds_are_scored_apart_and_never_pooled():
-    low = one_fold([0, 1], [0.1, 0.2])
-    high = one_fold([0, 1], [0.8, 0.9]).assign(fold=1, speakers=[np.array([2, 3])])
+    low, high = one_fold([0, 1], [0.1, 0.2]), one_fold([0, 1], [0.8, 0.9], first=2).assign(fold=1)
     bootstrap = Bootstrap(pd.concat([low, high]), 10)
     assert bootstrap.estimate("auc", bootstrap.rows).value == 1
 
@@ -94,25 +116,38 @@ def test_a_model_does_not_differ_from_its_copy():
     assert gap == (0, 0, 0, 1)
 
 
+def test_a_paired_test_uses_only_the_examples_that_both_sides_have():
+    labels, probabilities = noisy(60, 0.3)
+    spoilt = np.concatenate([probabilities[:40], 1 - probabilities[40:]])
+    test = paired_test(one_fold(labels, spoilt), one_fold(labels[:40], probabilities[:40]), BINARY)
+    assert (test.paired, test.speakers, test.difference, test.p) == (True, 40, 0, 1)
+
+
+def test_without_shared_speakers_the_test_is_unpaired_and_finds_a_wide_gap():
+    good, poor = noisy(90, 0.6), noisy(90, 0.0, seed=4)
+    test = paired_test(one_fold(*good), one_fold(*poor, first=100), BINARY)
+    assert (test.paired, test.speakers) == (False, 0)
+    assert test.difference == pytest.approx(roc_auc_score(*good) - roc_auc_score(*poor))
+    assert test.p < 0.01
+
+
+def test_an_example_is_averaged_over_the_trials_that_have_it():
+    answers = pd.concat([one_fold([0, 1], [0.2, 0.4]), one_fold([1, 0], [0.8, 0.1], first=1)])
+    assert averaged(answers, ["fold"])["predictions"][0] == pytest.approx([0.2, 0.6, 0.1])
+
+
 def test_holm_steps_down_and_skips_missing_tests():
     adjusted = holm([0.04, np.nan, 0.01, 0.03, 0.6])
     assert adjusted == pytest.approx([0.09, np.nan, 0.04, 0.09, 0.6], nan_ok=True)
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["weak, 3 seeds", "strong, 3 seeds, 30% collapse", "strong, 5 seeds, all seeds collapse"],
-)
-def test_intervals_cover_and_equal_models_stay_equal_when_retrained(name):
-    rates = simulate(SCENARIOS[name], studies=400, seed=7)
-    assert min(rates["auc covered"], rates["f1 covered"]) >= 0.93
-    assert max(rates["auc different"], rates["f1 different"]) <= 0.07
-
-
-def test_the_same_simulation_fails_without_the_correction(monkeypatch):
-    monkeypatch.setattr("depool_ray.analysis.bootstrap.OVERLAP_WEIGHT", 0)
-    assert simulate(SCENARIOS["weak, 3 seeds"], studies=400, seed=7)["auc different"] > 0.07
-
-
-def test_a_planted_difference_is_found():
-    assert simulate(SCENARIOS["strong against none"], studies=100, seed=7)["auc different"] > 0.6
+@pytest.mark.parametrize("likeness", [0, 0.95, 1])
+def test_the_best_of_many_is_bounded_and_costs_less_for_alike_models(likeness):
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(300, 12))
+    for model in range(1, 12):
+        scores[:, model] *= np.sqrt(1 - likeness**2)
+        scores[:, model] += likeness * scores[:, model - 1]
+    luck = random.normal(size=(20_000, 300)) @ (scores / np.linalg.norm(scores, axis=0))
+    drawn = (luck.max(axis=1) > 2.5).mean()
+    assert 0.85 * drawn < BestOfMany(scores).p(2.5) < 1.3 * drawn

@@ -1,57 +1,81 @@
-from depool_ray.analysis.diagnosis import training_curves
-from depool_ray.report.findings import findings
+import re
+
+from depool_ray.analysis.power import power_from_counts
+from depool_ray.report.findings import power_text
 from depool_ray.report.study import Study
-from tests.fake_runs import SPEECH_HEADS, fake_corpus, fake_run
+from depool_ray.tasks import BINARY
+from tests.fake_runs import fake_corpus, fake_run, leak
 
 
-def opening(where, **options):
-    results = fake_run(where, backbones=["mfcc"], heads=SPEECH_HEADS, seeds=range(3), **options)
-    return " ".join(" ".join(finding) for finding in findings(Study(results)))
+def opening(where, corpus=None, **options):
+    study = Study(fake_run(where, corpus and {"clinic": corpus}, **options))
+    return {sentence.finding: sentence.text for sentence in study.opening}
 
 
-def test_a_signal_on_49_speakers_beats_the_baselines(tmp_path):
-    text = opening(tmp_path, effect=lambda trial: 1.6)
-    assert "The models beat the baselines on clinic" in text
-    assert "cannot separate the heads" in text
+def test_a_win_names_what_was_held_fixed_and_the_corrected_winner(tmp_path):
+    text = opening(tmp_path)["win"]
+    assert "beyond what the recording conditions, the amount of speech, gender" in text
+    assert re.search(r"best of 4 models is .* corrected for that choice, expect AUC 0\.\d\d \(", text)
 
 
-def test_without_a_signal_nothing_beats_the_baselines(tmp_path):
-    assert "Nothing beats the baselines" in opening(tmp_path, effect=lambda trial: 0)
+def test_without_a_signal_the_report_says_so_and_gives_its_power(tmp_path):
+    assert list(opening(tmp_path, effect=lambda trial: 0)) == ["nothing", "power"]
 
 
-def test_a_confound_as_good_as_the_models_is_named(tmp_path):
-    corpus = fake_corpus("clinic")
-    for speaker in corpus["speakers"]:
-        speaker["attributes"]["age"] += 30 * speaker["label"]
-    text = opening(tmp_path, corpora={"clinic": corpus})
-    assert "find a signal" in text
-    assert "Not clearly beaten: age." in text
+def test_a_baseline_that_beats_the_models_is_said_to(tmp_path):
+    corpus = fake_corpus("clinic", attributes=lambda n, label: {"age": 30 + 20 * label + n * 7 % 29})
+    texts = opening(tmp_path, corpus, effect=lambda trial: 0.7)
+    assert "age alone predicts the label better than every model" in texts["confound"]
 
 
-def test_test_selected_scores_are_not_called_a_win(tmp_path):
-    text = opening(tmp_path, protocol="paper")
-    assert "Test-selected scores" in text
-    assert "beat" not in text
+def test_a_column_that_restates_the_label_comes_with_what_to_do(tmp_path):
+    corpus = fake_corpus("clinic", attributes=lambda n, label: {"arm": ["control", "case"][label]})
+    text = opening(tmp_path, corpus)["confound"]
+    assert "arm alone predicts the label perfectly" in text
+    assert "only restates the label, delete it" in text
+    assert "case" not in text
 
 
-def test_collapse_is_placed_by_condition_and_head(tmp_path):
-    text = opening(
+def test_a_run_without_measurements_says_what_is_missing_and_how_to_add_it(tmp_path):
+    text = opening(tmp_path, recording=None)["signal"]
+    assert "has not measured the recording conditions" in text
+    assert "nothing is retrained" in text
+
+
+def test_speakers_whom_only_some_models_use_are_counted(tmp_path):
+    corpus = fake_corpus("clinic", excluded={"no-label": 2})
+    for example in corpus["speakers"][::7]:
+        example["clips"] = 0
+    text = opening(tmp_path, corpus, backbones=["mfcc", "bert"], heads=["mean", "b"])["excluded"]
+    assert "2 of 51 speakers were not analysed (no label)" in text
+    assert "7 of 51 speakers lack usable audio" in text
+
+
+def test_five_rows_of_findings_open_the_report_worst_news_first(tmp_path):
+    troubled = {"problems": [leak()], "excluded": {"too-short": 37}}
+    corpora = {
+        "a": fake_corpus("a", attributes=lambda n, label: {"site": "xy"[label]}, **troubled),
+        **{name: fake_corpus(name, 70) for name in "bcd"},
+    }
+    results = fake_run(
         tmp_path,
-        conditions=["fixed", "raw"],
-        bias=lambda trial: 20 * (trial["condition"] == "raw" and trial["head"] == "netvlad"),
+        corpora,
+        conditions=["raw", "scaled"],
+        seeds=[0],
+        effect=lambda trial: 3 * (trial["corpus"] != "d"),
+        bias=lambda trial: 20 * (trial["fold"] == 0),
     )
-    assert "raw 17% and fixed 0%" in text
-    assert "the head netvlad (100%)" in text
+    study = Study(results)
+    kinds = [sentence.finding for sentence in study.opening]
+    assert kinds == ["leak", "confound", "excluded", "win", "signal"]
+    table = study.findings
+    assert list(table) == ["corpus", "condition", "finding", "text"]
+    assert {sentence.text for sentence in study.opening} <= set(table["text"])
+    assert table["finding"].isin(["win", "signal", "nothing"]).sum() == 8
+    assert list(table["finding"].unique()[-3:]) == ["nothing", "collapse", "power"]
+    assert not table["text"].str.contains("person0|Private").any()
 
 
-def test_the_widest_real_gap_is_named(tmp_path):
-    text = opening(tmp_path, effect=lambda trial: -1 if trial["head"] == "transformer" else 3)
-    assert "separate 5 of 15 pairs of heads" in text
-    assert "over transformer" in text
-
-
-def test_speech_and_text_keep_their_own_panels_where_themes_are_taken_together(tmp_path):
-    corpora = {name: fake_corpus(name) for name in ("clinic/a", "clinic/b")}
-    study = Study(fake_run(tmp_path, corpora, ["mfcc", "bert"], ["mean", "b"]))
-    panels = study.panels(training_curves(study.results, study.done))
-    assert sorted(panels) == ["clinic, speech", "clinic, text"]
+def test_power_is_worded_for_corpora_too_small_to_show_anything():
+    assert "too small" in power_text(power_from_counts(BINARY, 20, 10, tested_share=0.2))
+    assert "Five folds would test all 200" in power_text(power_from_counts(BINARY, 200, 90, 0.2))

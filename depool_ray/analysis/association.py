@@ -20,6 +20,8 @@ from depool_ray.analysis.screen import Screen, orthonormal, residuals
 VALIDATION_WEIGHT = 0.25
 # A rival is an imperfect measure of what a model may hear. It is taken to catch only this share.
 RELIABILITY = 0.75
+# The same, where a confound alone scores about as well as the best model.
+STRICT_RELIABILITY = 0.5
 # A term is held fixed when luck would give its evidence less often than this.
 ENTRY_LEVEL = 0.3
 MOST_TERMS = 8
@@ -67,8 +69,9 @@ def reuse_inflation(roles: np.ndarray) -> float:
 class Association:
     """The tests of one dataset. Speakers who are part of a leak count in neither."""
 
-    def __init__(self, baselines: Baselines, confounded: list[str]) -> None:
+    def __init__(self, baselines: Baselines, confounded: list[str], reliability: float) -> None:
         """`confounded` names the baselines that are known to predict the label."""
+        self.reliability = reliability
         self.baselines = baselines
         self.dataset = baselines.dataset
         self._held_baselines = list(dict.fromkeys([JOINT, *confounded])) if baselines.rivals else []
@@ -140,7 +143,7 @@ class Association:
         products = scores * targets
         at_first = residuals(both, folds).prod(axis=1).sum() / (len(both) - folds.shape[1])
         explained = max(at_first * freedom - products.sum(), 0)
-        added = products.sum() - explained * (1 / RELIABILITY - 1)
+        added = products.sum() - explained * (1 / self.reliability - 1)
 
         # The second variance keeps a speaker's visits together, and allows for uneven errors.
         by_person = np.bincount(people, products)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from depool_ray.analysis import budget
-from depool_ray.analysis.association import Association
+from depool_ray.analysis.association import RELIABILITY, STRICT_RELIABILITY, Association
 from depool_ray.analysis.baselines import Baselines
 from depool_ray.analysis.bootstrap import Bootstrap
 from depool_ray.analysis.confounds import Confound, find_confounds
@@ -20,6 +20,8 @@ from depool_ray.analysis.winner import Winner, choose_winner
 
 # A baseline that scores this much leaves a model nothing to add.
 PERFECT = 0.99
+# A confound that comes this close to the highest cell, whose score is flattered, matches it.
+CLOSE = 0.05
 
 
 class Judgement:
@@ -59,7 +61,10 @@ class Judgement:
     def model_tests(self) -> list[ModelTest]:
         """The tests of each cell, and of each condition's average."""
         confounded = [confound.baseline for confound in self._confounds]
-        return run_model_tests(Association(self.baselines, confounded), self.signal_level)
+        is_matched = any(one.score >= one.best_model - CLOSE for one in self.confounds)
+        reliability = STRICT_RELIABILITY if is_matched else RELIABILITY
+        association = Association(self.baselines, confounded, reliability)
+        return run_model_tests(association, self.signal_level)
 
     @cached_property
     def outcomes(self) -> list[Outcome]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.dataset import Dataset
+from depool_ray.corpora.outcomes import names_an_outcome
 
 RECORDING = "recording"
 AMOUNT = "amount of speech"
@@ -68,7 +69,7 @@ def rivals_of(dataset: Dataset) -> list[Rival]:
     columns = {AMOUNT: np.log1p(dataset.examples["amount"]), VISIT: dataset.examples["visit"]}
     attributes = pd.DataFrame(list(dataset.examples["attributes"]), dtype=object)
     for name, column in attributes.items():
-        if not _is_outcome(name):
+        if not names_an_outcome(name):
             is_taken = name in (RECORDING, AMOUNT, JOINT) or (
                 name == VISIT and columns[VISIT].notna().any()
             )
@@ -86,7 +87,7 @@ def outcome_columns(dataset: Dataset) -> list[str]:
     names: dict[str, None] = {}
     for attributes in dataset.examples["attributes"]:
         names |= dict.fromkeys(attributes)
-    return [name for name in names if _is_outcome(name)]
+    return [name for name in names if names_an_outcome(name)]
 
 
 def standardized(columns: np.ndarray) -> np.ndarray:
@@ -94,10 +95,6 @@ def standardized(columns: np.ndarray) -> np.ndarray:
     centred = columns - columns.sum(axis=0) / len(columns)
     spread = np.sqrt((centred**2).sum(axis=0) / len(columns))
     return centred / np.where(spread > 1e-9, spread, np.inf)
-
-
-def _is_outcome(name: str) -> bool:
-    return name == "score"
 
 
 def _variable(name: str, column: pd.Series) -> Variable:

@@ -13,8 +13,9 @@ from depool_ray.analysis.findings import (
     Outcome,
 )
 from depool_ray.analysis.power import Power
-from depool_ray.analysis.rivals import AMOUNT, RECORDING
+from depool_ray.analysis.rivals import AMOUNT, RECORDING, VISIT
 from depool_ray.analysis.winner import Winner
+from depool_ray.audio.statistics import STATISTICS
 from depool_ray.problems import Exclusion, ProblemKind
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
@@ -90,18 +91,20 @@ def confound_words(confound: ConfoundFinding, task: Task) -> Words:
         headline += f" ({metric} {score}, where the models reach {best} at most)."
 
     if confound.rivals == (RECORDING,):
-        aspect = f", most clearly in {confound.variable}," if confound.variable else ""
+        statistic = STATISTICS.get(confound.variable)
+        aspect = f", most clearly in {statistic.family}," if statistic else ""
         return headline, (
             f"The recordings differ with {target}{aspect} in a way that could explain a model's "
             "result. Record everyone with the same equipment and rooms, or keep only speakers "
             "who were."
         )
-    detail = f"A model could be picking up {names} instead. "
     if confound.rivals == (AMOUNT,):
-        return headline, detail + "It may be a symptom, but check that everyone had the same task."
-    detail += f"Choose or add speakers who are alike in that but differ in {target}."
+        return headline, "It may be a symptom, but check that everyone had the same task."
+    if confound.rivals == (VISIT,):
+        return headline, "A model may hear the visit instead, so keep all visits' set-up the same."
+    detail = f"A model may hear that instead: use speakers who share it but differ in {target}."
     if len(confound.rivals) == 1:
-        detail += f" If the column only restates {target}, delete it and run the grid again."
+        detail += f" If the column only restates {target}, give the corpus ignore: [{names}]."
     return headline, detail
 
 
@@ -128,30 +131,28 @@ def outcome_words(outcome: Outcome, where: str, winner: Winner | None, task: Tas
     """Word a win, a signal or nothing. `where` names the corpus and, if needed, the condition."""
     if outcome.obstacle is Obstacle.UNFINISHED:
         return f"In {where}, no trial has finished, so nothing can be said.", "Run the grid again."
-    figures = _figures(outcome, winner, task)
+    figure = _figure(outcome, winner, task)
     finds = "follows the score" if task is SEVERITY else "tells the groups apart"
+    advice = ""
     if outcome.kind is FindingKind.WIN:
-        headline = f"In {where}, a model {finds}"
+        headline = f"a model {finds} ({figure})"
         if outcome.rivals:
-            headline += f" beyond what {rival_names(outcome.rivals, 5)} can explain"
-        detail = figures
+            headline += f", beyond what {rival_names(outcome.rivals, 5)} can explain"
+        advice = "A cause that nobody measured could still explain it."
         if outcome.input_kind == "speech" and RECORDING not in outcome.rivals:
-            detail += " No difference in recording conditions could be checked for."
-        return f"{headline}.", f"{detail} A cause that nobody measured could still explain it."
-    if outcome.kind is FindingKind.SIGNAL:
+            advice = "A cause that was not measured, such as the equipment, could still explain it."
+    elif outcome.kind is FindingKind.SIGNAL:
         doubt, advice = _doubt(outcome)
-        headline = f"In {where}, a model {finds} better than chance, but {doubt}."
-        return headline, f"{figures} {advice}".strip()
-    if outcome.obstacle is Obstacle.LEAK:
-        return f"In {where}, the leak leaves too little to show that any model works.", figures
-    if outcome.obstacle is Obstacle.TEST_SELECTED:
-        return f"In {where}, the scores were picked on the test speakers and prove nothing.", (
-            f"{figures} Picking alone lifts a score above chance. Use protocol: validation, or "
-            "beat 19 or more permutations."
-        )
-    return f"In {where}, no model does clearly better than chance.", (
-        f"{figures} That allows for every model tried, and does not show that there is no signal."
-    )
+        headline = f"a model {finds} better than chance ({figure}), but {doubt}"
+    elif outcome.obstacle is Obstacle.LEAK:
+        headline = f"the scores ({figure}) prove nothing because of the leak"
+    elif outcome.obstacle is Obstacle.TEST_SELECTED:
+        headline = f"the scores ({figure}) were picked on the test speakers and prove nothing"
+        advice = "Use protocol: validation, or beat 19 or more permutations."
+    else:
+        headline = f"no model does clearly better than chance ({figure}; chance is {task.chance:g})"
+        advice = "That allows for every model tried, and does not show that there is no signal."
+    return f"In {where}, {headline}.", f"{_winner_words(outcome, winner)} {advice}".strip()
 
 
 def difference_words(found: DifferenceFinding, where: str, task: Task) -> Words:
@@ -223,22 +224,23 @@ def _doubt(outcome: Outcome) -> tuple[str, str]:
     return "it does not clearly add to the baselines", "More speakers could settle it."
 
 
-def _figures(outcome: Outcome, winner: Winner | None, task: Task) -> str:
+def _figure(outcome: Outcome, winner: Winner | None, task: Task) -> str:
     metric, speakers = metric_name(task.main_metric), count(outcome.speakers, "speaker")
-    scale = f"chance is {task.chance:g}"
     if winner is None:
-        return f"The models' mean {metric} is {decimal(outcome.score, 2)} on {speakers}; {scale}."
-    cell = winner.cell
-    name = f"{cell.backbone} with the {cell.head} head"
-    if cell.condition != outcome.condition:
-        name += f" under {cell.condition}"
-    score = f"{metric} {_with_interval(*winner.estimate)} on {speakers}"
+        return f"mean {metric} of all models {decimal(outcome.score, 2)} on {speakers}"
+    value, low, high = [decimal(end, 2) for end in winner.estimate]
+    return f"{metric} {value} on {speakers}, 95% interval {low} to {high}"
+
+
+def _winner_words(outcome: Outcome, winner: Winner | None) -> str:
+    if winner is None:
+        return ""
+    name = f"{winner.cell.backbone} with the {winner.cell.head} head"
+    if winner.cell.condition != outcome.condition:
+        name += f" under {winner.cell.condition}"
     if winner.candidates == 1:
-        return f"{cell.backbone} with the {cell.head} head scores {score}; {scale}."
-    return (
-        f"The best of {winner.candidates:,} models is {name}: corrected for that choice, expect "
-        f"{score}; {scale}."
-    )
+        return f"The model is {name}."
+    return f"The best of {winner.candidates:,} is {name}, and the figure allows for that choice."
 
 
 def _with_interval(value: float, low: float, high: float) -> str:

@@ -65,6 +65,16 @@ def noise_measured_with_error(random, size):
     return Population(liability, [noise], _people(random, size)[0], channel=noise)
 
 
+def site_noted_with_error(random, size, agreement=0.9):
+    liability, site = _two_groups(random, size, 0.8)
+    noted = np.where(random.random(size) < agreement, site, -site)
+    return Population(liability, [site], _people(random, size)[0] | {"site": noted})
+
+
+def site_noted_badly(random, size):
+    return site_noted_with_error(random, size, agreement=0.85)
+
+
 def gender_and_age(random, size):
     attributes, female, old = _people(random, size)
     return Population(female + old + random.normal(size=size), [female, old], attributes)

@@ -47,6 +47,8 @@ CONFOUNDED = {
     "both ends of age": Design(population=confounds.both_ends_of_age),
     "age, a fifth missing": Design(population=confounds.age_partly_missing),
     "12 sites": Design(population=confounds.many_sites),
+    "site, noted wrongly for 10%": Design(population=confounds.site_noted_with_error),
+    "site, noted wrongly for 15%": Design(population=confounds.site_noted_badly),
     "8 weak attributes": Design(population=confounds.many_weak_attributes),
 }
 SIGNAL = Design(distance=STRONG)

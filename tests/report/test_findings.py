@@ -15,7 +15,7 @@ def opening(where, corpus=None, **options):
 def test_a_win_names_what_was_held_fixed_and_the_corrected_winner(tmp_path):
     text = opening(tmp_path)["win"]
     assert "beyond what the recording conditions, the amount of speech, gender" in text
-    assert re.search(r"best of 4 models is .* corrected for that choice, expect AUC 0\.\d\d \(", text)
+    assert re.search(r"AUC 0\.\d\d on 49 speakers, 95% interval .* best of 4 is .* that choice", text)
 
 
 def test_without_a_signal_the_report_says_so_and_gives_its_power(tmp_path):
@@ -32,7 +32,7 @@ def test_a_column_that_restates_the_label_comes_with_what_to_do(tmp_path):
     corpus = fake_corpus("clinic", attributes=lambda n, label: {"arm": ["control", "case"][label]})
     text = opening(tmp_path, corpus)["confound"]
     assert "arm alone predicts the label perfectly" in text
-    assert "only restates the label, delete it" in text
+    assert "only restates the label, give the corpus ignore: [arm]" in text
     assert "case" not in text
 
 

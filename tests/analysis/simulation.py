@@ -1,10 +1,10 @@
 """Count how often whole reports on simulated studies claim something, rightly or wrongly.
 
-`make simulation` prints the tables in docs/verdict.md. Run as a module, it takes the number of
-reports a row, a seed, and words that the rows' names must hold.
+`make simulation` prints the tables in docs/verdict.md.
 """
 
 import argparse
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -70,11 +70,18 @@ PLANTED = {
     "strong in 1 backbone of 6": replace(SIGNAL, backbones=6, heads=1, other_distance=0),
     "strong against weak": replace(SIGNAL, heads=1, other_distance=WEAK),
 }
-TABLES = {"No signal": NULL, "Only a confound": CONFOUNDED, "A real signal": PLANTED}
+DESIGNS = {"No signal": NULL, "Only a confound": CONFOUNDED, "A real signal": PLANTED}
+REPORTS = {"No signal": 100, "Only a confound": 50, "A real signal": 50}
+SHOWN = {
+    "No signal": ["any claim", "confound", "blame", "highest", "winner", "covered"],
+    "Only a confound": ["win", "confound", "difference", "score"],
+    "A real signal": ["score", "win", "any claim", "difference", "winner", "covered"],
+}
+SCORES = ("score", "highest", "winner")
 
 
 def simulate(design, reports, seed):
-    """The share of reports with each kind of finding, and how the scores were estimated."""
+    """The share of reports with each kind of finding, and the mean of each of SCORES."""
     random = np.random.default_rng(seed)
     metric = design.task.main_metric
     rows = []
@@ -82,39 +89,53 @@ def simulate(design, reports, seed):
         verdict = simulated_verdict(design, random)
         kinds = {finding.kind for finding in verdict.findings}
         row = {"any claim": bool(kinds & CLAIMS)}
-        for kind in ("win", "signal", "difference", "confound"):
-            row[kind] = FindingKind(kind) in kinds
+        for kind in (FindingKind.WIN, FindingKind.DIFFERENCE, FindingKind.CONFOUND):
+            row[kind.value] = kind in kinds
         row["blame"] = any(judgement.culprits for judgement in verdict.judgements)
-        first = verdict.judgements[0]
-        answers = first.dataset.answers
+        last = verdict.judgements[-1]
+        answers = last.dataset.answers
         row["score"] = answers.loc[answers["backbone"] == "b0", metric].mean()
         row["highest"] = answers.groupby(["condition", "backbone", "head"])[metric].mean().max()
-        if first.winner:
-            row |= dict(zip(("winner", "low", "high"), first.winner.estimate, strict=True))
-        rows.append(row)
+        estimate = last.winner.estimate if last.winner else [np.nan] * 3
+        rows.append(row | dict(zip(("winner", "low", "high"), estimate, strict=True)))
     table = pd.DataFrame(rows)
-    rates = table.drop(columns=["low", "high"], errors="ignore").mean().to_dict()
-    if "winner" in rates:
-        named = table.dropna(subset="winner")
-        covered = (named["low"] <= rates["winner"]) & (rates["winner"] <= named["high"])
-        rates["covered"] = covered.mean()
-    return rates
+    rates = table.mean().to_dict()
+    named = table.dropna(subset="winner")
+    covered = (named["low"] <= rates["winner"]) & (rates["winner"] <= named["high"])
+    return rates | {"covered": covered.mean()}
+
+
+def markdown(title, reports, rates):
+    """One table, from each row's result of `simulate`."""
+    columns = SHOWN[title]
+    lines = [f"| {title}, {reports} reports a row | {' | '.join(map(str.capitalize, columns))} |"]
+    lines.append("|---" * (len(columns) + 1) + "|")
+    for name, row in rates.items():
+        cells = [format(row[one], "z.2f" if one in SCORES else ".0%") for one in columns]
+        lines.append(f"| {name} | {' | '.join(cells)} |".replace("nan%", "").replace("nan", ""))
+    if title != "A real signal":
+        means = pd.DataFrame(rates).T.mean()
+        cells = ["" if one in SCORES else f"**{means[one]:.1%}**" for one in columns]
+        lines.append(f"| **All {reports * len(rates):,}** | {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--reports", type=int, default=200)
+    parser.add_argument("--reports", type=int, help="a row; by default 100 or 50")
     parser.add_argument("--seed", type=int, default=2025)
-    parser.add_argument("words", nargs="*")
+    parser.add_argument("words", nargs="*", help="run only the rows or tables named with these")
     options = parser.parse_args()
-    for title, designs in TABLES.items():
-        rates = {}
-        for name, design in designs.items():
-            if not options.words or any(word in f"{title}: {name}" for word in options.words):
-                seed = [options.seed, int(key_of(title, name)[:8], 16)]
-                rates[name] = simulate(design, options.reports, seed)
-        if rates:
-            print(f"\n{title}\n{pd.DataFrame(rates).T.round(3).to_string()}", flush=True)
+    with ProcessPoolExecutor() as pool:
+        for title, designs in DESIGNS.items():
+            reports, running = options.reports or REPORTS[title], {}
+            for name, design in designs.items():
+                if not options.words or any(word in f"{title} {name}" for word in options.words):
+                    seed = [options.seed, int(key_of(title, name)[:8], 16)]
+                    running[name] = pool.submit(simulate, design, reports, seed)
+            if running:
+                rates = {name: future.result() for name, future in running.items()}
+                print(markdown(title, reports, rates), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

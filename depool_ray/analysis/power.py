@@ -13,7 +13,7 @@ GAPS = (0.05, 0.10)
 # Two models are taken to score about this, with errors that correlate about this much.
 TYPICAL_AUC = 0.75
 TYPICAL_CORRELATION = 0.5
-LIKENESS = 0.5
+LIKENESS = 0.25
 # What the reuse of test speakers for training multiplies a variance by, in five of our folds.
 SIGNAL_INFLATION = 1.8
 GAP_INFLATION = 1.63
@@ -78,7 +78,7 @@ def _unit_variance(task: Task, prevalence: float) -> float:
 def _detectable_score(
     task: Task, tested: int, prevalence: float, tested_share: float, level: float
 ) -> float | None:
-    """Invert the test in association.py, for the rank correlation that it would find."""
+    """Invert the test in verdict/association.py, for the rank correlation that it would find."""
     folds = max(round(5 * tested_share), 1)
     freedom = tested - folds - 4
     if freedom < 1:

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from depool_ray.analysis.findings import (
+from depool_ray.analysis.power import Power
+from depool_ray.analysis.verdict import Verdict
+from depool_ray.analysis.verdict.findings import (
     CollapseFinding,
     ConfoundFinding,
     DifferenceFinding,
@@ -15,8 +17,6 @@ from depool_ray.analysis.findings import (
     Outcome,
     PowerFinding,
 )
-from depool_ray.analysis.power import Power
-from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.winner import Winner
 from depool_ray.report import sentences as words
 from depool_ray.report.wording import listed

@@ -2,7 +2,8 @@
 
 import math
 
-from depool_ray.analysis.findings import (
+from depool_ray.analysis.power import Power
+from depool_ray.analysis.verdict.findings import (
     CollapseFinding,
     ConfoundFinding,
     DifferenceFinding,
@@ -12,8 +13,7 @@ from depool_ray.analysis.findings import (
     Obstacle,
     Outcome,
 )
-from depool_ray.analysis.power import Power
-from depool_ray.analysis.rivals import AMOUNT, RECORDING, VISIT
+from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT
 from depool_ray.analysis.winner import Winner
 from depool_ray.audio.statistics import STATISTICS
 from depool_ray.problems import Exclusion, ProblemKind

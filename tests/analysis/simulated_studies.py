@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from depool_ray.analysis.dataset import Dataset
-from depool_ray.analysis.judgement import Judgement
 from depool_ray.analysis.verdict import Verdict
+from depool_ray.analysis.verdict.dataset import Dataset
+from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.tasks import BINARY, SEVERITY, Task
 from depool_ray.training.splits import rotations
 from tests.analysis.simulated_confounds import unrelated

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.findings import CLAIMS, FindingKind
+from depool_ray.analysis.verdict.findings import CLAIMS, FindingKind
 from depool_ray.keys import key_of
 from depool_ray.tasks import SEVERITY
 from tests.analysis import simulated_confounds as confounds
@@ -18,6 +18,7 @@ from tests.analysis.simulated_studies import Design, simulated_verdict
 
 # The distances at which the trained models have a mean AUC near 0.65, 0.75 and 0.85.
 WEAK, MEDIUM, STRONG = 0.85, 1.2, 1.67
+DETECTABLE = 1.15
 BERT = Design(100, 0.28, corpora=12, backbones=7, seeds=10, folds=1, last_epoch=True)
 
 NULL = {
@@ -68,7 +69,12 @@ PLANTED = {
     "strong, transfer": replace(SIGNAL, transfer=True),
     "strong, 1 fold, 30% collapse": replace(SIGNAL, speakers=200, folds=1, collapse=0.3),
     "strong in 1 backbone of 6": replace(SIGNAL, backbones=6, heads=1, other_distance=0),
-    "strong against weak": replace(SIGNAL, heads=1, other_distance=WEAK),
+    # What `power` says that these studies can detect.
+    "at the detectable score, 1 cell": Design(backbones=1, heads=1, distance=DETECTABLE),
+    "at the detectable gap, 2 cells": replace(SIGNAL, heads=1, other_distance=0.5),
+    "a gap of 0.10, with the speakers it needs": Design(
+        620, heads=1, distance=1.22, other_distance=0.79
+    ),
 }
 DESIGNS = {"No signal": NULL, "Only a confound": CONFOUNDED, "A real signal": PLANTED}
 REPORTS = {"No signal": 100, "Only a confound": 50, "A real signal": 50}

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from depool_ray.analysis.association import reuse_inflation
-from depool_ray.analysis.confounds import shuffled_examples
-from depool_ray.analysis.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
 from depool_ray.analysis.verdict import judge
+from depool_ray.analysis.verdict.association import reuse_inflation
+from depool_ray.analysis.verdict.confounds import shuffled_examples
+from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
 from tests.fake_runs import fake_corpus, fake_run
 
 NOISE = np.random.default_rng(5).normal(size=(400, 2))
@@ -50,7 +50,9 @@ def test_baselines_never_learn_from_test_labels(tmp_path):
     [after] = judge(fake_run(tmp_path / "after", {"clinic": corpus})).judgements
     assert before.baselines.names[-2:] == ["age", "all together"]
     for name in before.baselines.names:
-        np.testing.assert_equal(before.baselines.predictions(name), after.baselines.predictions(name))
+        np.testing.assert_equal(
+            before.baselines.predictions(name), after.baselines.predictions(name)
+        )
 
 
 @pytest.mark.parametrize(
@@ -127,7 +129,10 @@ def test_the_visit_is_a_rival_where_patients_recover(tmp_path):
     corpus = fake_corpus("clinic", 40, visits=2)
     for number, example in enumerate(corpus["speakers"]):
         example["label"] = int(mostly(number, example["visit"] == "week0"))
-    options = {"effect": lambda trial: 0, "hears": lambda trial, one: 4 * (one.visit == "week0") - 2}
+    options = {
+        "effect": lambda trial: 0,
+        "hears": lambda trial, one: 4 * (one.visit == "week0") - 2,
+    }
     verdict = judge(fake_run(tmp_path, {"clinic": corpus}, **options))
     assert confounds(verdict) == [("visit",)]
     assert outcome(verdict).kind is FindingKind.SIGNAL

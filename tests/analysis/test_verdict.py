@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from depool_ray.analysis.findings import FindingKind, Obstacle, Outcome
 from depool_ray.analysis.permutations import shuffle_p_values
 from depool_ray.analysis.verdict import judge
+from depool_ray.analysis.verdict.findings import FindingKind, Obstacle, Outcome
 from depool_ray.analysis.winner import best_cell
 from depool_ray.tasks import BINARY
 from tests.fake_runs import SPEECH_HEADS, fake_corpus, fake_run, leak
@@ -78,7 +78,9 @@ def test_a_signal_that_rests_on_leaked_speakers_is_not_claimed(tmp_path):
     for problems in ([], [leak("same-voice", leaked)]):
         corpora = {"clinic": fake_corpus("clinic", 200, problems=problems)}
         where = tmp_path / str(len(problems))
-        found.append(only_outcome(fake_run(where, corpora, effect=lambda t: 0, hears=recognises))[0])
+        found.append(
+            only_outcome(fake_run(where, corpora, effect=lambda t: 0, hears=recognises))[0]
+        )
     assert found == ["win", "nothing"]
 
 
@@ -116,7 +118,9 @@ def test_each_fold_picks_on_its_own_validation_speakers(tmp_path):
     results = fake_run(tmp_path, heads=SPEECH_HEADS, effect=lambda trial: 0)
     [winner] = judge(results).winners
     means = results.trials.groupby(["fold", "backbone", "head"])[["validation_auc", "auc"]].mean()
-    picked = zip(winner.answers["fold"], winner.answers["backbone"], winner.answers["head"], strict=True)
+    picked = zip(
+        winner.answers["fold"], winner.answers["backbone"], winner.answers["head"], strict=True
+    )
     picks = means.loc[sorted(set(picked))]
     assert list(picks["validation_auc"]) == list(means["validation_auc"].groupby("fold").max())
     assert winner.estimate.value == pytest.approx(picks["auc"].mean())

@@ -15,7 +15,9 @@ def opening(where, corpus=None, **options):
 def test_a_win_names_what_was_held_fixed_and_the_corrected_winner(tmp_path):
     text = opening(tmp_path)["win"]
     assert "beyond what the recording conditions, the amount of speech, gender" in text
-    assert re.search(r"AUC 0\.\d\d on 49 speakers, 95% interval .* best of 4 is .* that choice", text)
+    assert re.search(
+        r"AUC 0\.\d\d on 49 speakers, 95% interval .* best of 4 is .* that choice", text
+    )
 
 
 def test_without_a_signal_the_report_says_so_and_gives_its_power(tmp_path):
@@ -23,7 +25,9 @@ def test_without_a_signal_the_report_says_so_and_gives_its_power(tmp_path):
 
 
 def test_a_baseline_that_beats_the_models_is_said_to(tmp_path):
-    corpus = fake_corpus("clinic", attributes=lambda n, label: {"age": 30 + 20 * label + n * 7 % 29})
+    corpus = fake_corpus(
+        "clinic", attributes=lambda n, label: {"age": 30 + 20 * label + n * 7 % 29}
+    )
     texts = opening(tmp_path, corpus, effect=lambda trial: 0.7)
     assert "age alone predicts the label better than every model" in texts["confound"]
 

@@ -37,7 +37,7 @@ def speech(person, take=0, seconds=3.2, pitch=1.0, throat=1.0):
 
 
 def planted(folder, sound_of, columns_of=lambda person, label: {}, speakers=SPEAKERS):
-    """A study whose speaker `person`, with the label `person % 2`, says `sound_of(person, label)`."""
+    """A study whose `person`, with the label `person % 2`, says `sound_of(person, label)`."""
     study = Study(folder, speakers=0)
     for person in range(speakers):
         label, audio = person % 2, f"audio/{person}.wav"
@@ -120,7 +120,9 @@ def test_labels_that_follow_gender_and_age_together_do_not_win(tmp_path):
         return ranked[person // 2 + 30 * (person % 2)]
 
     def sound_of(person, label):
-        return speech(person, pitch=1 + 0.7 * female[who(person)], throat=1.45 - age[who(person)] / 100)
+        return speech(
+            person, pitch=1 + 0.7 * female[who(person)], throat=1.45 - age[who(person)] / 100
+        )
 
     def columns_of(person, label):
         return {"gender": "mf"[female[who(person)]], "age": age[who(person)]}

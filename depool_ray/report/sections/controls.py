@@ -3,11 +3,11 @@
 import pandas as pd
 
 from depool_ray.analysis import budget
-from depool_ray.analysis.association import RELIABILITY
 from depool_ray.analysis.bootstrap import RESAMPLES
 from depool_ray.analysis.power import GAPS
 from depool_ray.analysis.resampling import resampled_metrics
-from depool_ray.analysis.rivals import RECORDING, outcome_columns
+from depool_ray.analysis.verdict.association import RELIABILITY
+from depool_ray.analysis.verdict.rivals import RECORDING, outcome_columns
 from depool_ray.report.blocks import (
     GAP,
     MODEL_COLUMNS,
@@ -126,7 +126,8 @@ def power(study: Study) -> Blocks:
         "power",
         "What this run could have detected",
         "What would be found in four studies of five, at the report's error rate, worked out "
-        "from the counts of speakers and models. A gap is between two moderately alike models.",
+        "from the counts of speakers and models. A gap is between two unalike models, and alike "
+        "ones need fewer speakers.",
         pd.DataFrame(rows),
         columns,
     )
@@ -175,7 +176,7 @@ def _rivals_left_out(study: Study) -> Blocks:
         )
     if outcomes:
         yield (
-            f"Not used as a baseline: {listed(outcomes, 20)}. Such a title names a diagnosis or a "
+            f"Not used as a baseline: {listed(outcomes, 20)}. Each title names a diagnosis or a "
             "symptom scale, which is the label's own source and no rival to it. To use such a "
             "column as a baseline, rename it."
         )

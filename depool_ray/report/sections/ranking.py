@@ -3,9 +3,9 @@
 import pandas as pd
 
 from depool_ray.analysis.budget import DESCRIPTIVE
-from depool_ray.analysis.differences import COMPARED_AXES, MOST_COMPARED_IN_FULL
 from depool_ray.analysis.resampling import resampled_metrics
 from depool_ray.analysis.summaries import SETTING, robustness
+from depool_ray.analysis.verdict.differences import COMPARED_AXES, MOST_COMPARED_IN_FULL
 from depool_ray.analysis.winner import CELL, COLLAPSED_SHARE
 from depool_ray.report.blocks import (
     COLLAPSED,

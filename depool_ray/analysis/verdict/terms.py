@@ -9,7 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
-from depool_ray.analysis.rivals import RECORDING, Rival, Variable, standardized
+from depool_ray.analysis.verdict.rivals import RECORDING, Rival, Variable, standardized
 
 # The share of all weight that goes to shapes of several rivals together.
 TOGETHER_WEIGHT = 0.2

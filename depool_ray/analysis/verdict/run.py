@@ -6,10 +6,12 @@ from functools import cached_property
 import pandas as pd
 
 from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.dataset import datasets_of
-from depool_ray.analysis.differences import difference_findings
-from depool_ray.analysis.evidence import Evidence
-from depool_ray.analysis.findings import (
+from depool_ray.analysis.permutations import permutation_tests
+from depool_ray.analysis.results import Results
+from depool_ray.analysis.verdict.dataset import datasets_of
+from depool_ray.analysis.verdict.differences import difference_findings
+from depool_ray.analysis.verdict.evidence import Evidence
+from depool_ray.analysis.verdict.findings import (
     CollapseFinding,
     ConfoundFinding,
     ExcludedFinding,
@@ -19,10 +21,8 @@ from depool_ray.analysis.findings import (
     Outcome,
     PowerFinding,
 )
-from depool_ray.analysis.judgement import Judgement
-from depool_ray.analysis.outcomes import leak_bars_win
-from depool_ray.analysis.permutations import permutation_tests
-from depool_ray.analysis.results import Results
+from depool_ray.analysis.verdict.judgement import Judgement
+from depool_ray.analysis.verdict.outcomes import leak_bars_win
 from depool_ray.analysis.winner import Winner
 from depool_ray.problems import Exclusion, ProblemKind
 from depool_ray.tasks import Task

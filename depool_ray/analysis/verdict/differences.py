@@ -9,9 +9,9 @@ import pandas as pd
 
 from depool_ray.analysis.bootstrap import Bootstrap, Difference
 from depool_ray.analysis.budget import holm
-from depool_ray.analysis.dataset import Dataset
-from depool_ray.analysis.findings import DifferenceFinding
 from depool_ray.analysis.paired import paired_test
+from depool_ray.analysis.verdict.dataset import Dataset
+from depool_ray.analysis.verdict.findings import DifferenceFinding
 from depool_ray.analysis.winner import COLLAPSED_SHARE
 
 Row = dict[str, Any]

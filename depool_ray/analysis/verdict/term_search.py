@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import log_ndtr
 
-from depool_ray.analysis.rivals import standardized
-from depool_ray.analysis.terms import Term
+from depool_ray.analysis.verdict.rivals import standardized
+from depool_ray.analysis.verdict.terms import Term
 
 # A column that keeps less than this share of its variance is already accounted for.
 LEAST_LEFT = 1e-6
@@ -21,7 +21,7 @@ def residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return values - basis @ (basis.T @ values)
 
 
-class Screen:
+class TermSearch:
     """All terms, made ready for one subset of the examples."""
 
     def __init__(self, terms: list[Term], rows: np.ndarray, effective_share: float = 1.0) -> None:

@@ -11,10 +11,10 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from depool_ray.analysis.answers import rows_by_test_set
-from depool_ray.analysis.baselines import Baselines
-from depool_ray.analysis.dataset import Dataset
-from depool_ray.analysis.rivals import JOINT, standardized
-from depool_ray.analysis.screen import Screen, orthonormal, residuals
+from depool_ray.analysis.verdict.baselines import Baselines
+from depool_ray.analysis.verdict.dataset import Dataset
+from depool_ray.analysis.verdict.rivals import JOINT, standardized
+from depool_ray.analysis.verdict.term_search import TermSearch, orthonormal, residuals
 
 # A validation speaker shapes a model about this much, beside a training speaker.
 VALIDATION_WEIGHT = 0.25
@@ -79,7 +79,7 @@ class Association:
         self._inflation = reuse_inflation(roles)
         self._first_fold = (roles == "test").argmax(axis=0)
         self._subsets: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
-        self._screens: dict[bytes, tuple[Screen, np.ndarray]] = {}
+        self._searches: dict[bytes, tuple[TermSearch, np.ndarray]] = {}
 
     def signal(self, scores: np.ndarray) -> float:
         """Return the z-score of one model's `example_scores` against chance."""
@@ -98,9 +98,9 @@ class Association:
         """
         rows = self._usable(scores)
         targets, folds = self._subset(rows)
-        screen, baseline_scores = self._screen(rows)
+        search, baseline_scores = self._search(rows)
         both = np.column_stack([scores[rows], targets])
-        picks = screen.select(both, folds, ENTRY_LEVEL, MOST_TERMS)
+        picks = search.select(both, folds, ENTRY_LEVEL, MOST_TERMS)
         held = [folds, baseline_scores, *[columns[rows] for _, columns in picks]]
         z = self._z(both, rows, folds, orthonormal(np.hstack(held)))
         rivals: dict[str, None] = {}
@@ -121,17 +121,17 @@ class Association:
             self._subsets[rows.tobytes()] = targets, folds / np.sqrt(folds.sum(axis=0))
         return self._subsets[rows.tobytes()]
 
-    def _screen(self, rows: np.ndarray) -> tuple[Screen, np.ndarray]:
+    def _search(self, rows: np.ndarray) -> tuple[TermSearch, np.ndarray]:
         """The terms, and the held baselines' mean predictions, for these examples."""
-        if rows.tobytes() not in self._screens:
+        if rows.tobytes() not in self._searches:
             columns = np.zeros((rows.sum(), len(self._held_baselines)))
             for number, name in enumerate(self._held_baselines):
                 predictions = self.baselines.predictions(name)[:, rows]
                 folds = np.maximum(np.isfinite(predictions).sum(axis=0), 1)
                 columns[:, number] = np.nansum(predictions, axis=0) / folds
-            screen = Screen(self.baselines.terms, rows, self.dataset.effective_share)
-            self._screens[rows.tobytes()] = screen, standardized(columns)
-        return self._screens[rows.tobytes()]
+            search = TermSearch(self.baselines.terms, rows, self.dataset.effective_share)
+            self._searches[rows.tobytes()] = search, standardized(columns)
+        return self._searches[rows.tobytes()]
 
     def _z(self, both: np.ndarray, rows: np.ndarray, folds: np.ndarray, held: np.ndarray) -> float:
         """The partial correlation of the two columns of `both` given `held`, as a z-score."""

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc, stdtr
 
-from depool_ray.analysis.findings import Culprit
+from depool_ray.analysis.verdict.findings import Culprit
 
 BLAMED_AXES = ["head", "backbone", "condition"]
 

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from depool_ray.analysis import budget
-from depool_ray.analysis.association import RELIABILITY, STRICT_RELIABILITY, Association
-from depool_ray.analysis.baselines import Baselines
 from depool_ray.analysis.bootstrap import Bootstrap
-from depool_ray.analysis.confounds import Confound, find_confounds
-from depool_ray.analysis.culprits import find_culprits
-from depool_ray.analysis.dataset import Dataset
-from depool_ray.analysis.differences import Row, compare_pairs
-from depool_ray.analysis.findings import ConfoundFinding, Culprit, FindingKind, Outcome
-from depool_ray.analysis.outcomes import ModelTest, decide, run_model_tests
 from depool_ray.analysis.power import Power, power_from_counts
+from depool_ray.analysis.verdict.association import RELIABILITY, STRICT_RELIABILITY, Association
+from depool_ray.analysis.verdict.baselines import Baselines
+from depool_ray.analysis.verdict.confounds import Confound, find_confounds
+from depool_ray.analysis.verdict.culprits import find_culprits
+from depool_ray.analysis.verdict.dataset import Dataset
+from depool_ray.analysis.verdict.differences import Row, compare_pairs
+from depool_ray.analysis.verdict.findings import ConfoundFinding, Culprit, FindingKind, Outcome
+from depool_ray.analysis.verdict.outcomes import ModelTest, decide, run_model_tests
 from depool_ray.analysis.winner import Winner, choose_winner
 
 # A baseline that scores this much leaves a model nothing to add.

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.association import Association, example_scores
-from depool_ray.analysis.baselines import TRAINING_MEAN, Baselines
 from depool_ray.analysis.budget import BestOfMany
-from depool_ray.analysis.dataset import Dataset
-from depool_ray.analysis.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
+from depool_ray.analysis.verdict.association import Association, example_scores
+from depool_ray.analysis.verdict.baselines import TRAINING_MEAN, Baselines
+from depool_ray.analysis.verdict.dataset import Dataset
+from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
 from depool_ray.problems import ProblemKind
 from depool_ray.tasks import SEVERITY
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
-from depool_ray.analysis.baselines import Baselines
-from depool_ray.analysis.rivals import JOINT
-from depool_ray.analysis.screen import Screen, intercept, orthonormal, residuals
-from depool_ray.analysis.terms import TOGETHER_WEIGHT, Term
+from depool_ray.analysis.verdict.baselines import Baselines
+from depool_ray.analysis.verdict.rivals import JOINT
+from depool_ray.analysis.verdict.term_search import TermSearch, intercept, orthonormal, residuals
+from depool_ray.analysis.verdict.terms import TOGETHER_WEIGHT, Term
 
 FEWEST_SHUFFLES = 500
 # Enough shuffles are drawn for this many to lie beyond the threshold.
@@ -43,15 +43,15 @@ def find_confounds(baselines: Baselines, level: float) -> list[Confound]:
     basis = intercept(len(targets))
 
     alone = [term for term in baselines.terms if len(term.rivals) == 1]
-    screen = Screen(alone, everyone, dataset.effective_share)
-    evidence, threshold = _tested(screen, targets, basis, shuffles, level * (1 - TOGETHER_WEIGHT))
+    search = TermSearch(alone, everyone, dataset.effective_share)
+    evidence, threshold = _tested(search, targets, basis, shuffles, level * (1 - TOGETHER_WEIGHT))
     found: dict[tuple[str, ...], Confound] = {}
     held = [basis]
     for number in np.argsort(-evidence):
         term = alone[number]
         if evidence[number] <= threshold:
             break
-        held.append(screen.columns_of(number, targets, basis))
+        held.append(search.columns_of(number, targets, basis))
         if term.rivals not in found or not found[term.rivals].variable:
             found[term.rivals] = Confound(term.rivals, term.variable)
 
@@ -60,8 +60,8 @@ def find_confounds(baselines: Baselines, level: float) -> list[Confound]:
     left = residuals(targets, basis)
     together = [term for term in baselines.terms if len(term.rivals) > 1]
     if together and left.var() > 0.2 * targets.var():
-        screen = Screen(together, everyone, dataset.effective_share)
-        extra, threshold = _tested(screen, left, basis, shuffles, level * TOGETHER_WEIGHT)
+        search = TermSearch(together, everyone, dataset.effective_share)
+        extra, threshold = _tested(search, left, basis, shuffles, level * TOGETHER_WEIGHT)
         names = _strongest_rivals(together[extra.argmax()], alone, evidence)
         if extra.max() > threshold and any((name,) not in found for name in names):
             found[names] = Confound(names, "")
@@ -86,17 +86,17 @@ def shuffled_examples(people: np.ndarray, count: int) -> np.ndarray:
 
 
 def _tested(
-    screen: Screen, values: np.ndarray, basis: np.ndarray, shuffles: np.ndarray, level: float
+    search: TermSearch, values: np.ndarray, basis: np.ndarray, shuffles: np.ndarray, level: float
 ) -> tuple[np.ndarray, float]:
     """Each term's evidence, and what the best term exceeds in only `level` of the shuffles."""
-    evidence = screen.evidence(values[:, None], basis)[:, 0]
+    evidence = search.evidence(values[:, None], basis)[:, 0]
     # The shuffles cost most of the time, and cannot matter where nothing comes close.
     if evidence.max(initial=-np.inf) < -np.log(20 * level):
         return evidence, np.inf
     best = []
     for start in range(0, shuffles.shape[1], FEWEST_SHUFFLES):
         some = shuffles[:, start : start + FEWEST_SHUFFLES]
-        best += screen.evidence(values[some], basis).max(axis=0).tolist()
+        best += search.evidence(values[some], basis).max(axis=0).tolist()
     beyond = max(int(level * (len(best) + 1)), 1)
     return evidence, sorted(best)[-beyond] + 1e-9
 

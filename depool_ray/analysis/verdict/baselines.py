@@ -1,0 +1,142 @@
+"""What can be predicted without hearing or reading a word, on the same folds as the trials."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from depool_ray.analysis.answers import scored
+from depool_ray.analysis.verdict.dataset import Dataset
+from depool_ray.analysis.verdict.rivals import JOINT, rivals_of, standardized
+from depool_ray.analysis.verdict.term_search import TermSearch, intercept
+from depool_ray.analysis.verdict.terms import plain_columns, terms_of
+from depool_ray.tasks import SEVERITY, Task
+
+ALWAYS_POSITIVE = "always positive"
+TRAINING_MEAN = "training mean"
+RIDGE_PENALTY = 2.0
+# A term joins a baseline when luck would give its evidence less often than this.
+ENTRY_LEVEL = 0.2
+MOST_TERMS = 4
+TRANSFER_PARTS = 5
+
+
+def trivial_name(task: Task) -> str:
+    """Return the name of the baseline that knows nothing of the speaker."""
+    return TRAINING_MEAN if task is SEVERITY else ALWAYS_POSITIVE
+
+
+class Baselines:
+    """A dataset's rivals, and a baseline for each and for all together.
+
+    A baseline is a ridge regression on the rival's plain columns, and on any other shape that the
+    fold's training examples show. Each is fitted when it is first asked for.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.rivals = rivals_of(dataset)
+        self.terms = terms_of(self.rivals, dataset.people)
+        self._plain = {rival.name: plain_columns(rival, dataset.people) for rival in self.rivals}
+        if self.rivals:
+            self._plain[JOINT] = np.hstack(list(self._plain.values())) / np.sqrt(len(self.rivals))
+        self._predictions: dict[str, np.ndarray] = {}
+
+    @property
+    def names(self) -> list[str]:
+        """The trivial baseline, each rival, and the joint baseline if there are several rivals."""
+        names = [trivial_name(self.dataset.task), *[rival.name for rival in self.rivals]]
+        return [*names, JOINT] if len(self.rivals) > 1 else names
+
+    def predictions(self, name: str) -> np.ndarray:
+        """Return a baseline's answers, `[folds, examples]`, with NaN outside each test set."""
+        if name not in self._predictions:
+            dataset = self.dataset
+            predictions = np.full((len(dataset.folds), len(dataset.targets)), np.nan)
+            for folds, search, test in self._splits:
+                predictions[np.ix_(folds, test)] = self._fitted(name, search)[test]
+            self._predictions[name] = predictions
+        return self._predictions[name]
+
+    def answers(self, names: list[str]) -> pd.DataFrame:
+        """Return these baselines' scored answers, named in `baseline`. They have no seed."""
+        examples = self.dataset.examples
+        arrays = {
+            "examples": examples.index.to_numpy(str),
+            "speakers": examples["speaker"].to_numpy(str),
+            "targets": self.dataset.targets,
+        }
+        rows = []
+        for name in names:
+            for fold, predictions in zip(self.dataset.folds, self.predictions(name), strict=True):
+                test = ~np.isnan(predictions)
+                if test.any():
+                    row = {"baseline": name, "fold": fold, "seed": np.nan}
+                    row |= {column: values[test] for column, values in arrays.items()}
+                    rows.append(row | {"predictions": predictions[test]})
+        return scored(pd.DataFrame(rows), self.dataset.task) if rows else pd.DataFrame()
+
+    def score(self, name: str, metric: str) -> float:
+        """Return a baseline's mean score over the folds."""
+        answers = self.answers([name])
+        return float(answers[metric].mean()) if len(answers) else np.nan
+
+    @cached_property
+    def _splits(self) -> list[tuple[list[int], TermSearch, np.ndarray]]:
+        """For each fit: the folds that it answers for, its training examples and its test mask."""
+        splits = []
+        for folds, train, test in _train_and_test(self.dataset):
+            if train.any():
+                splits.append(
+                    (folds, TermSearch(self.terms, train, self.dataset.effective_share), test)
+                )
+        return splits
+
+    def _fitted(self, name: str, search: TermSearch) -> np.ndarray:
+        """Fit on the search's examples, and predict for all."""
+        dataset, train = self.dataset, search.rows
+        targets = dataset.targets[train]
+        if name == ALWAYS_POSITIVE:
+            return np.ones(len(train))
+        if name == TRAINING_MEAN:
+            if dataset.trained_on is not None:
+                targets = dataset.trained_on["target"].to_numpy(float)
+            return np.full(len(train), dataset.task.trivial_prediction(targets))
+
+        among = np.array([name == JOINT or term.rivals == (name,) for term in self.terms], bool)
+        weight = sum(term.weight for term, is_own in zip(self.terms, among, strict=True) if is_own)
+        level = ENTRY_LEVEL / (weight or 1)
+        picks = search.select(targets[:, None], intercept(len(targets)), level, MOST_TERMS, among)
+        features = [self._plain[name]]
+        for _, columns in picks:
+            features.append(standardized(columns) / np.sqrt(columns.shape[1]))
+        if dataset.task is SEVERITY:
+            return _ridge(np.hstack(features), train, targets, np.ones(len(targets)))
+        # Both classes weigh the same, as they do for the models.
+        weights = 0.5 / np.where(targets == 1, targets.mean(), 1 - targets.mean())
+        return expit(4 * (_ridge(np.hstack(features), train, targets, weights) - 0.5))
+
+
+def _train_and_test(dataset: Dataset) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
+    if dataset.trained_on is None:
+        for number, fold in enumerate(dataset.folds):
+            yield [number], dataset.roles[fold] == "train", dataset.roles[fold] == "test"
+        return
+    # A transfer tests everyone, so the test corpus's own baselines are cross-validated within it.
+    means = np.bincount(dataset.people, dataset.targets) / np.bincount(dataset.people)
+    parts = (np.argsort(np.argsort(means, kind="stable")) % TRANSFER_PARTS)[dataset.people]
+    for part in range(TRANSFER_PARTS):
+        yield list(range(len(dataset.folds))), parts != part, parts == part
+
+
+def _ridge(
+    features: np.ndarray, train: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    centred = features - weights @ features[train] / weights.sum()
+    mean = weights @ targets / weights.sum()
+    weighted = centred[train].T * weights
+    gram = weighted @ centred[train] + RIDGE_PENALTY * np.eye(features.shape[1])
+    # Rounded, so that speakers with the same values tie exactly.
+    return (mean + centred @ np.linalg.solve(gram, weighted @ (targets - mean))).round(10)

@@ -1,0 +1,188 @@
+"""The tables behind the findings: scores with intervals, and paired tests."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from depool_ray.analysis.bootstrap import Bootstrap
+from depool_ray.analysis.budget import adjusted
+from depool_ray.analysis.summaries import MODEL
+from depool_ray.analysis.verdict.baselines import trivial_name
+from depool_ray.analysis.verdict.differences import Row, family_of_pairs
+from depool_ray.analysis.verdict.findings import FindingKind
+from depool_ray.analysis.verdict.judgement import Judgement
+from depool_ray.analysis.winner import COLLAPSED_SHARE
+
+# These get a mean but no interval, where the task has them.
+PLAIN_METRICS = ["sensitivity", "specificity", "utility"]
+
+
+class _Setting:
+    """One condition's trials and the baselines on its folds, as parts of one bootstrap."""
+
+    def __init__(
+        self,
+        judgement: Judgement,
+        bootstrap: Bootstrap,
+        models: pd.DataFrame,
+        baselines: pd.DataFrame,
+    ) -> None:
+        self.judgement = judgement
+        self.bootstrap = bootstrap
+        self.models = models
+        on_its_folds = baselines[baselines["fold"].isin(models["fold"])]
+        self.baselines = dict(iter(on_its_folds.groupby("baseline", sort=False)))
+        self.condition = models["condition"].iloc[0]
+        dataset = judgement.dataset
+        self.names = {"corpus": dataset.corpus, "condition": self.condition, "kind": dataset.kind}
+
+
+class Evidence:
+    """Each table names its corpus, condition and kind, and is made when it is first asked for."""
+
+    def __init__(self, judgements: list[Judgement]) -> None:
+        self._judgements = judgements
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """`by` (all, head, backbone or baseline), `name`, and each metric with its interval."""
+        return self._table(_scores)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """Each cell's metrics with their intervals."""
+        return self._table(_cells)
+
+    @cached_property
+    def wins(self) -> pd.DataFrame:
+        """All models together (`average`), and each, against each baseline."""
+        return self._table(_wins)
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """Pairs of heads, backbones or conditions (`by`), the better one first."""
+        rows = []
+        for judgement in self._judgements:
+            rows += judgement.main_pairs + judgement.pairs(judgement.bootstrap.metrics[1])
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def cell_pairs(self) -> pd.DataFrame:
+        """Pairs of one condition's cells, by the main metric. None of them is a claim."""
+        return self._table(_cell_pairs)
+
+    def _table(self, rows_of: Callable[[_Setting], Iterable[Row]]) -> pd.DataFrame:
+        rows = []
+        for setting in self._settings:
+            rows += [setting.names | row for row in rows_of(setting)]
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def _settings(self) -> list[_Setting]:
+        settings = []
+        for judgement in self._judgements:
+            dataset = judgement.dataset
+            fitted = judgement.baselines.answers(judgement.baselines.names)
+            bootstrap = Bootstrap(
+                pd.concat([dataset.answers, fitted]), dataset.size, task=dataset.task
+            )
+            trials = len(dataset.answers)
+            for _, models in bootstrap.rows[:trials].groupby("condition", sort=False):
+                settings.append(_Setting(judgement, bootstrap, models, bootstrap.rows[trials:]))
+        return settings
+
+
+def intervals(bootstrap: Bootstrap, rows: pd.DataFrame) -> Row:
+    """Return the mean of `rows` in each resampled metric, with METRIC_low and METRIC_high."""
+    columns = {}
+    for metric in bootstrap.metrics:
+        value, low, high = bootstrap.estimate(metric, rows)
+        columns |= {metric: value, f"{metric}_low": low, f"{metric}_high": high}
+    return columns
+
+
+def first_shares(merits: np.ndarray, collapsed: np.ndarray) -> np.ndarray:
+    """Return how often each row of `[rows, resamples]` is highest. A collapsed one never is."""
+    scores = np.nan_to_num(merits.round(9), nan=-1e9)
+    scores[collapsed] = -np.inf
+    firsts = (scores == scores.max(axis=0)) & ~collapsed[:, None]
+    return (firsts / np.maximum(firsts.sum(axis=0), 1)).mean(axis=1)
+
+
+def _scores(setting: _Setting) -> Iterator[Row]:
+    bootstrap, task = setting.bootstrap, setting.judgement.dataset.task
+    parts = {"all": {"all models": setting.models}}
+    for axis in ("head", "backbone"):
+        parts[axis] = dict(iter(setting.models.groupby(axis, sort=False)))
+    parts["baseline"] = setting.baselines
+    plain = [metric for metric in PLAIN_METRICS if metric in task.metrics]
+    for by, groups in parts.items():
+        collapsed = np.array([_is_collapsed(rows) for rows in groups.values()])
+        firsts = {}
+        for metric in bootstrap.metrics:
+            firsts[metric] = np.full(len(groups), np.nan)
+            if by in MODEL and len(groups) > 1:
+                draws = np.array([bootstrap.draws(metric, rows)[1:] for rows in groups.values()])
+                firsts[metric] = first_shares(task.merit(metric, 1.0) * draws, collapsed)
+        for number, (name, rows) in enumerate(groups.items()):
+            row = {"by": by, "name": name, "speakers": bootstrap.tested}
+            row |= intervals(bootstrap, rows)
+            row |= {metric: rows[metric].mean() for metric in plain}
+            yield row | {f"{metric}_first": shares[number] for metric, shares in firsts.items()}
+
+
+def _cells(setting: _Setting) -> Iterator[Row]:
+    for (backbone, head), rows in setting.models.groupby(MODEL, sort=False):
+        row = {"backbone": backbone, "head": head, **intervals(setting.bootstrap, rows)}
+        yield row | {"trials": len(rows), "collapsed": int(rows["collapsed"].sum())}
+
+
+def _wins(setting: _Setting) -> Iterator[Row]:
+    """`beats` repeats the report's claim: a signal against the trivial baseline, else a win."""
+    judgement, task = setting.judgement, setting.judgement.dataset.task
+    tests = {}
+    for test in judgement.model_tests:
+        if test.condition == setting.condition:
+            tests[test.backbone, test.head] = test
+    if len(tests) == 1:  # the only cell is its own average
+        tests[None, None] = next(iter(tests.values()))
+    outcomes = {outcome.condition: outcome.kind for outcome in judgement.outcomes}
+    is_win = outcomes[setting.condition] is FindingKind.WIN
+
+    cells = dict(iter(setting.models.groupby(MODEL, sort=False)))
+    for family in ({(None, None): setting.models}, cells):
+        positions = {
+            model: (rows.index.to_numpy(), rows["fold"].tolist()) for model, rows in family.items()
+        }
+        for baseline, rival in setting.baselines.items():
+            on_fold = dict(zip(rival["fold"], rival.index, strict=True))
+            rows = []
+            for (backbone, head), (own, folds) in positions.items():
+                theirs = np.array([on_fold[fold] for fold in folds])
+                gap = setting.bootstrap.matched_difference(task.main_metric, own, theirs)
+                test = tests.get((backbone, head))
+                beats = test is not None and test.has_signal
+                if baseline != trivial_name(task):
+                    beats = test is not None and test.adds and is_win
+                row = {"average": backbone is None, "backbone": backbone, "head": head}
+                rows.append(row | {"baseline": baseline, **gap._asdict(), "beats": beats})
+            for row in adjusted(rows):
+                row["beats"] = row.pop("beats")  # it is the last column
+                yield row
+
+
+def _cell_pairs(setting: _Setting) -> Iterator[Row]:
+    dataset = setting.judgement.dataset
+    trials = setting.models.assign(
+        model=setting.models["backbone"] + " + " + setting.models["head"]
+    )
+    metric = dataset.task.main_metric
+    for row in family_of_pairs(dataset, setting.judgement.bootstrap, metric, trials, "model"):
+        del row["may_claim"]
+        yield row
+
+
+def _is_collapsed(rows: pd.DataFrame) -> bool:
+    return bool(rows["collapsed"].mean() >= COLLAPSED_SHARE)

@@ -54,7 +54,7 @@ def readings(
             yield "", _tidy_rows(location, sheet, limits)
         return
     text = read_text(location, encoding, problems, limits.bytes)
-    if name.endswith(JSON_SUFFIXES) and re.match(r"\s*[\[{]", text):
+    if name.endswith(JSON_SUFFIXES):
         # JSON writes its numbers as a comma-separated file does.
         yield ",", _tidy_rows(location, json_rows(location, text, limits.columns), limits)
         return

@@ -79,9 +79,11 @@ def _rows_by_example(
             unmatched[f"{speaker}@{visit}" if visit else speaker or "(empty)"] = None
         else:
             rows_of[example_id].append(position)
+    if not cells.ids:
+        raise BadInput(f"{cells.name} has no rows. Add at least one for each speaker.")
     if not rows_of:
         raise BadInput(
-            f"{cells.name}: none of its ids ({some(unmatched, 3) or 'it has no rows'}) is in the "
+            f"{cells.name}: none of its ids ({some(unmatched, 3)}) is in the "
             f"corpus ({some(id_of.values(), 3)}). Spell them alike."
         )
     respelled = [f"{typed} as {meant}" for typed, meant in speaker_of.items() if typed != meant]
@@ -118,7 +120,7 @@ def _loose_id(name: str) -> str:
 def _why_no_feature(cells: FeatureCells, column: int) -> str | None:
     title = cells.titles[column]
     if cells.is_text[column]:
-        return "no numbers"
+        return "text"
     if not title or BOOKKEEPING.fullmatch(fold_title(title)):
         return "ids, positions or times"
     if names_an_outcome(title):

@@ -64,8 +64,13 @@ def uses_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
     return clear_comma or (delimiter == ";" and not any_point)
 
 
+def without_zero_decimals(cell: str) -> str:
+    """A spreadsheet's 8.0 as the 8 that was typed. Any other text stays as it is."""
+    whole = WHOLE_NUMBER.fullmatch(cell)
+    return whole[1] if whole else cell
+
+
 def fold_value(cell: str) -> str:
     """One spelling of a category. Spreadsheets save 1 as 1.0 or 1,00, and change letter case."""
-    cell = unicodedata.normalize("NFC", cell).strip().replace("\u2212", "-")
-    whole = WHOLE_NUMBER.fullmatch(cell)
-    return whole[1] if whole else cell.casefold()
+    cell = unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-")
+    return without_zero_decimals(cell).casefold()

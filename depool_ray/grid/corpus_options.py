@@ -98,7 +98,7 @@ class Manifest(CorpusOptions):
     keep: dict[str, CellValues] = {}
     """Use only the rows whose column has this value, or one of these."""
     ignore: Annotated[list[Text], Listed] = []
-    """Columns that are no attributes, such as the questionnaire that the label was cut from."""
+    """Columns to leave unread, such as the questionnaire that the label was cut from."""
     missing: CellValues | None = None
     """Values that mean "no value" in labels and attributes. `[]` says that every number is real."""
     time_unit: Annotated[TimeUnit, BeforeValidator(_lower_case)] = "s"

@@ -138,7 +138,7 @@ def test_ids_match_despite_lost_zeros_and_the_rest_are_listed(load):
         (features().assign(speaker="x"), r"none of its ids \(x\) is in the corpus"),
         (features().assign(f0=[*range(23), "1.2.3"]), "row 25: f0 '1.2.3' is not a number"),
         (features(0), "no column of numbers"),
-        ("speaker,f\n", "it has no rows"),
+        ("speaker,f\n", "has no rows"),
         ("speaker" + ",f" * 20_000, "over the limit"),
     ],
     ids=range(5),

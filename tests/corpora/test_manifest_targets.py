@@ -17,7 +17,7 @@ def targets(corpus):
 
 def test_each_visit_is_an_example_with_its_own_target(shelf):
     corpus = shelf.read(VISITS, [], columns={"visit": "Week"}, threshold=10)
-    assert targets(corpus) == {"a@0": (1, 14), "a@8.0": (0, 4), "b@0": (0, 7)}
+    assert targets(corpus) == {"a@0": (1, 14), "a@8": (0, 4), "b@0": (0, 7)}
     assert corpus.examples[1].attributes == {"age": 30, "site": "x"}
     assert corpus.excluded == {"c": Exclusion.NO_LABEL}
 
@@ -116,6 +116,11 @@ def test_keep_counts_the_rows_and_speakers_that_it_leaves_out(shelf):
     corpus = shelf.read(TASKS, ["text"], keep={"task": ["reading", "talk"], "take": 1})
     assert [example.text for example in corpus.examples] == ["one two"]
     assert (corpus.rows_filtered, corpus.excluded) == (2, {"b": Exclusion.FILTERED})
+
+
+def test_keep_lists_a_value_that_it_nearly_names(shelf):
+    corpus = shelf.read(TASKS.replace("count", "talk."), ["text"], keep={"task": "talk"})
+    assert listed(corpus)[0] == ("table.csv, column Task", "skipped")
 
 
 @pytest.mark.parametrize(

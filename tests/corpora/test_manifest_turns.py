@@ -159,3 +159,12 @@ def test_attributes_titled_like_our_columns_stay_attributes(shelf):
         "turns": 12,
         "visit": 2,
     }
+
+
+def test_a_channel_column_is_an_attribute_too_and_can_be_ignored(shelf):
+    shelf.touch("a.wav")
+    text = "speaker,label,audio,channel,start,duration\na,1,a.wav,1,0,36"
+    (example,) = shelf.read(text).examples
+    assert (example.turns[0].channel, example.attributes) == (1, {"channel": 1})
+    (example,) = shelf.read(text, ignore=["channel", "duration"]).examples
+    assert (example.turns[0].channel, example.turns[0].end, example.attributes) == (None, None, {})

@@ -38,7 +38,8 @@ def read_columns(
 ) -> Columns:
     """Read the table, and settle the use of each column. Raises BadInput if one is lacking."""
     table = _read_table(location, spec, problems)
-    turns = None if spec.turns else _turns_column(table, spec)
+    in_use = _without_ignored(table, spec, problems)
+    turns = None if spec.turns else _turns_column(in_use, spec)
     has_turn_files = bool(spec.turns or turns)
     if kinds and not (spec.audio or has_turn_files or {"audio", "text"} & table.titles.keys()):
         raise BadInput(
@@ -52,14 +53,14 @@ def read_columns(
             "`voice` picks the participant in turn files, and this corpus has none. Name them with "
             "`turns`. If the table has rows of both voices, write `keep: {COLUMN: NAME}` instead."
         )
-    voice = table.column_named("voice") if has_turn_files else None
-    times = find_time_columns(table, spec)
+    voice = in_use.column_named("voice") if has_turn_files else None
+    times = find_time_columns(in_use, spec)
     if "speech" in kinds and not has_turn_files:
-        times.note_unread_columns(table, problems)
-    ignored = _ignored_columns(table, spec, problems)
-    ours = {*ALWAYS_OURS, *spec.columns, *times.keys, turns, voice, *ignored}
-    others = [column for column in table.titles if column not in ours]
-    channel = _channel_column(table, spec)
+        times.note_unread_columns(in_use, problems)
+    # The channel may be an attribute too, since a side of the call can go with the label.
+    ours = {*ALWAYS_OURS, *spec.columns, *times.keys, turns, voice} - {"channel"}
+    others = [column for column in in_use.titles if column not in ours]
+    channel = _channel_column(in_use, spec)
     has_visits = "visit" in spec.columns
     return Columns(table, times, channel, turns, voice, has_visits, has_turn_files, others)
 
@@ -88,13 +89,19 @@ def _read_table(location: Location, spec: Manifest, problems: list[Problem]) -> 
     return table
 
 
-def _ignored_columns(table: Table, spec: Manifest, problems: list[Problem]) -> list[str]:
-    """They are listed, since a confound in one of them would go unseen."""
-    ignored = [column_in_option(table, "ignore", name) for name in spec.ignore]
+def _without_ignored(table: Table, spec: Manifest, problems: list[Problem]) -> Table:
+    """The table without the columns in `ignore`. They are listed, since they may be confounds."""
+    ignored = {column_in_option(table, "ignore", name) for name in spec.ignore}
+    needed = ignored & {"speaker", "label", "audio", "text", "theme", *spec.columns}
+    if needed:
+        raise BadInput(f"`ignore` names the column that holds the {min(needed)}. Take it out.")
     if ignored:
         what = f"`ignore` names the columns {some(spec.ignore, 50)}"
-        problems.append(Problem(table.name, what, "not used as attributes", ProblemKind.NOTE))
-    return ignored
+        problems.append(Problem(table.name, what, "did not use them", ProblemKind.NOTE))
+    titles = {column: title for column, title in table.titles.items() if column not in ignored}
+    rest = Table(table.name, table.delimiter, titles)
+    rest.rows = table.rows
+    return rest
 
 
 def column_in_option(table: Table, option: str, name: str) -> str:

@@ -9,6 +9,7 @@ from depool_ray.corpora.table import Row, Table, fold_title
 from depool_ray.corpora.turn_files.names import INTERVIEWER, is_short
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import Manifest
+from depool_ray.problems import Problem, ProblemKind
 
 VOICE_TITLE = re.compile(
     r"voice|role|tier|who|party|side|personid|participant|"
@@ -16,7 +17,9 @@ VOICE_TITLE = re.compile(
 )
 
 
-def kept_rows(table: Table, keep: Mapping[str, Sequence[str]]) -> list[Row]:
+def kept_rows(
+    table: Table, keep: Mapping[str, Sequence[str]], problems: list[Problem]
+) -> list[Row]:
     """The rows that pass every filter. Raises BadInput for a column or value that is not there."""
     rows = table.rows
     for name, values in keep.items():
@@ -31,6 +34,7 @@ def kept_rows(table: Table, keep: Mapping[str, Sequence[str]]) -> list[Row]:
                     + _advice(column, value, list(present.values()))
                 )
         wanted = {fold_value(value) for value in values}
+        _note_near_misses(table, column, present, wanted, problems)
         rows = [row for row in rows if fold_value(row[column]) in wanted]
     if not rows:
         raise BadInput(f"`keep`: no row passes the filters on {some(keep)} together. Loosen one.")
@@ -58,8 +62,24 @@ def refuse_interviewer_rows(table: Table, rows: Sequence[Row], spec: Manifest) -
             )
 
 
+def _note_near_misses(
+    table: Table, column: str, present: Mapping[str, str], wanted: set[str], problems: list[Problem]
+) -> None:
+    """List values such as `reading.`, which differ from a wanted word in punctuation alone."""
+    words = {fold_title(value) for value in wanted if re.search(r"[^\W\d_]", value)}
+    near = [
+        present[value] for value in present if value not in wanted and fold_title(value) in words
+    ]
+    if near:
+        where = f"{table.name}, column {table.titles[column]}"
+        what = f"some rows have nearly a value that `keep` names: {some(near)}"
+        problems.append(Problem(where, what, "skipped those rows", ProblemKind.SKIPPED))
+
+
 def _advice(column: str, value: str, present: Sequence[str]) -> str:
     """Offer the column's values, unless they may be what someone said."""
+    if not any(present):
+        return "The column is empty."
     if column == "text" or not all(map(is_short, present)):
         return "Check its spelling."
     return suggest(value, filter(None, present))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from depool_ray.corpora.file_names import fold_path
-from depool_ray.corpora.numbers import WHOLE_NUMBER
+from depool_ray.corpora.numbers import without_zero_decimals
 from depool_ray.corpora.table import Row, Table
 from depool_ray.errors import BadInput, suggest
 
@@ -25,6 +25,10 @@ class Placeholder:
 
     column: str
     width: int = 0
+
+    def padded(self, value: str) -> str:
+        """A cell's value as it stands in a file's name."""
+        return value.zfill(self.width) if value.isdecimal() else value
 
 
 @dataclass(frozen=True)
@@ -85,9 +89,8 @@ class Pattern:
             if not cell:
                 return []
             value = fold_path(posixpath.normpath(cell.replace("\\", "/")))
-            number = WHOLE_NUMBER.fullmatch(value)
-            typed.append(value.zfill(placeholder.width) if value.isdecimal() else value)
-            whole.append(number[1].zfill(placeholder.width) if number else typed[-1])
+            typed.append(placeholder.padded(value))
+            whole.append(placeholder.padded(without_zero_decimals(value)))
         return list(dict.fromkeys([tuple(typed), tuple(whole)]))
 
     def match(self, path: str) -> dict[Values, str]:
@@ -133,7 +136,7 @@ class Pattern:
             cell = row[placeholder.column]
             if placeholder.column == "text" or not cell:
                 return special[0]
-            return cell.zfill(placeholder.width) if cell.isdecimal() else cell
+            return placeholder.padded(cell)
 
         return SPECIAL.sub(value, self.written)
 

@@ -11,7 +11,7 @@ from depool_ray.corpora.manifest.columns import Columns, read_columns
 from depool_ray.corpora.manifest.contents import Contents
 from depool_ray.corpora.manifest.filters import kept_rows, refuse_interviewer_rows
 from depool_ray.corpora.manifest.targets import Targets
-from depool_ray.corpora.numbers import fold_value
+from depool_ray.corpora.numbers import fold_value, without_zero_decimals
 from depool_ray.corpora.records import Corpus, Example, Reading
 from depool_ray.corpora.table import Row
 from depool_ray.errors import BadInput, Complaints
@@ -32,7 +32,7 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
         raise BadInput(f"{location} is a folder, and a manifest is a table. {fix}")
     problems: list[Problem] = []
     columns = read_columns(location, spec, reading.kinds, problems)
-    rows = kept_rows(columns.table, spec.keep)
+    rows = kept_rows(columns.table, spec.keep, problems)
     if reading.kinds and not columns.has_turn_files:
         refuse_interviewer_rows(columns.table, rows, spec)
 
@@ -98,7 +98,7 @@ def _rows_by_example(
         elif "@" in row["visit"]:
             complaints.add(f"{row.where}: a visit's name cannot hold '@'. Rename it.")
         else:
-            visit = visits.setdefault(fold_value(row["visit"]), row["visit"])
+            visit = visits.setdefault(fold_value(row["visit"]), without_zero_decimals(row["visit"]))
             rows_of[speaker, visit].append(row)
     return dict(rows_of)
 

@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 .PHONY: install demo test test-cluster test-lowest lint bench bench-gpu
-.PHONY: bench-check bench-voices fuzz-audio fuzz-corpora fuzz-turns
+.PHONY: bench-check bench-voices fuzz-audio fuzz-corpora fuzz-turns simulation
 
 install: .venv/installed
 
@@ -57,3 +57,6 @@ fuzz-corpora: install
 
 fuzz-turns: install
 	$(BIN)/python -m tests.corpora.turn_files.fuzz
+
+simulation: install
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.analysis.simulation

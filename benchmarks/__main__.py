@@ -1,41 +1,52 @@
+"""`python -m benchmarks [STAGE ...]`. docs/performance.md explains the figures."""
+
 import argparse
 import platform
 
 import torch
 
-from benchmarks import extraction, scheduling, training
+from benchmarks import card, extraction, linear, scheduling, training
 
-parser = argparse.ArgumentParser(
-    prog="python -m benchmarks", description="Time depool-ray against plain PyTorch."
-)
 # Extraction goes first: `training` changes the allocator's settings, for both of its sides.
 STAGES = {
     "model": lambda: extraction.model_alone(options.device, options.precision, options.rounds),
     "extraction": lambda: extraction.through_ray(options.device, options.precision),
     "training": lambda: training.compare(options.device, options.epochs, options.rounds),
+    "stacks": lambda: training.stacks(options.epochs),
     "scaling": lambda: training.scaling(options.device, options.rounds),
-    "scheduling": lambda: scheduling.overhead(options.trials),
+    "scheduling": lambda: scheduling.overhead(options.trials or 5000),
+    "linear": lambda: linear.compare(options.trials or 1000),
     "memory": scheduling.memory,
+    "card": lambda: card.table(options.device, options.rounds),
 }
+USUAL_STAGES = [stage for stage in STAGES if stage != "card"]
+
+parser = argparse.ArgumentParser(
+    prog="python -m benchmarks", description="Time depool-ray against plain PyTorch."
+)
 parser.add_argument(
     "stages",
     nargs="*",
     metavar="STAGE",
-    help=f"of {', '.join(STAGES)}; extraction, scheduling and memory use Ray",
+    help=f"any of {', '.join(STAGES)}; by default all but card",
 )
 parser.add_argument("--device", default="cpu")
 parser.add_argument("--precision", default="fp32", choices=["fp32", "tf32", "bf16"])
 parser.add_argument("--epochs", type=int, default=8)
 parser.add_argument("--rounds", type=int, default=2)
-parser.add_argument("--trials", type=int, default=5000)
+parser.add_argument("--trials", type=int, help="for scheduling (5,000) and linear (1,000)")
 options = parser.parse_args()
-if unknown := set(options.stages) - set(STAGES):
+unknown = set(options.stages) - set(STAGES)
+if unknown:
     parser.error(f"unknown stage: {', '.join(unknown)}")
+if options.device == "cpu":
+    hardware = platform.machine()
+elif torch.cuda.is_available():
+    hardware = torch.cuda.get_device_name(options.device)
+else:
+    parser.error("torch finds no GPU on this machine. Use --device cpu.")
 
-hardware = (
-    platform.machine() if options.device == "cpu" else torch.cuda.get_device_name(options.device)
-)
 print(f"{hardware}, {extraction.CORES} cores, torch {torch.__version__}")
-for stage in options.stages or STAGES:
+for stage in options.stages or USUAL_STAGES:
     print(f"\n== {stage}", flush=True)
     STAGES[stage]()

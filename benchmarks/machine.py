@@ -1,5 +1,6 @@
 """Timing, and this machine's own limits."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,11 +9,15 @@ import torch
 
 
 class Limits(NamedTuple):
+    """The most that this machine can do in a second."""
+
     flops: float
     bytes_per_second: float
 
 
 def seconds(action: Callable[[], object]) -> float:
+    """Return how long an action takes, including the work that it leaves on the GPU."""
+
     def now() -> float:
         if torch.cuda.is_available():
             torch.cuda.synchronize()
@@ -24,13 +29,16 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 def alternately(*actions: Callable[[], object], rounds: int) -> list[float]:
-    """Each action's best time. Taking turns spreads the machine's moods evenly over them."""
-    times = [[seconds(action) for action in actions] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
+    """Return each action's best time. They take turns, so a busy spell slows them all alike."""
+    best = [math.inf] * len(actions)
+    for _ in range(rounds):
+        for number, action in enumerate(actions):
+            best[number] = min(best[number], seconds(action))
+    return best
 
 
 def measure_limits(device: str, dtype: torch.dtype = torch.float32) -> Limits:
-    """Of a large matrix product and of one pass over 1 GB, at the present number of threads."""
+    """Time a large matrix product and one pass over 1 GB, at the present number of threads."""
     size = 2048 if device == "cpu" else 8192
     matrix = torch.randn(size, size, device=device, dtype=dtype)
     memory = torch.ones(25, 10_000_000, device=device)

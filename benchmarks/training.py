@@ -1,6 +1,10 @@
 """Training the six heads, against the reference. Needs neither Ray nor a download."""
 
+import os
+import time
+from collections.abc import Sequence
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -11,7 +15,8 @@ from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.cluster.worker import keep_freed_memory
 from depool_ray.heads.registry import Head
 from depool_ray.training.recipe import Recipe
-from depool_ray.training.run import run_trial
+from depool_ray.training.run import run_trials
+from depool_ray.training.stacked.estimator import MOST_ON_CPU, SWITCH
 from depool_ray.training.trial import Inputs, Split, Trial
 
 LAYERS, DIM = 25, 1024
@@ -27,33 +32,53 @@ PRODUCTS = {
 
 
 class Interviews:
-    def __init__(self, lengths: list[int], layers: int = LAYERS) -> None:
-        torch.manual_seed(0)
-        pool = torch.randn(layers, max(lengths), DIM)
-        self.features = [(pool[:, :length] + torch.randn(DIM)).numpy() for length in lengths]
-        self.labels = np.arange(len(lengths)) // 5 % 2
-        self.split = Split(
-            tuple(self.labels.tolist()), tuple(ROLES[i % 5] for i in range(len(lengths)))
-        )
+    """Random features for speakers with these numbers of clips, and trials on them."""
 
-    def run(self, head: str, device: str, epochs: int, standardize: bool = False) -> None:
-        names = tuple(map(str, range(len(self.features))))
-        inputs = Inputs(Backbone("random", (Encoder("random", "user"),)), names)
-        trial = Trial(
-            inputs, self.split, Head(head, head), Recipe(epochs=epochs, standardize=standardize), 0
-        )
-        run_trial(trial, [[(array, {}) for array in self.features]], device)
+    def __init__(self, lengths: list[int], layers: int = LAYERS, dim: int = DIM) -> None:
+        torch.manual_seed(0)
+        pool = torch.randn(layers, max(lengths), dim)
+        self.features = [(pool[:, :length] + torch.randn(dim)).numpy() for length in lengths]
+        self.labels = np.arange(len(lengths)) // 5 % 2
+        names = tuple(map(str, range(len(lengths))))
+        self.inputs = Inputs(Backbone("random", (Encoder("random", "user"),)), names)
+
+    def split(self, fold: int = 0) -> Split:
+        """Return one of the five rotations of a 60/20/20 split."""
+        roles = [ROLES[(number + fold) % 5] for number in range(len(self.labels))]
+        return Split(tuple(self.labels.tolist()), tuple(roles))
+
+    def trials(self, head: str, count: int, recipe: Recipe) -> list[Trial]:
+        """Return trials that run through the five folds, with one seed after another."""
+        return [
+            Trial(self.inputs, self.split(number % 5), Head(head, head), recipe, number // 5)
+            for number in range(count)
+        ]
+
+    def run(self, trials: Sequence[Trial], device: str) -> None:
+        """Train the trials as a worker does."""
+        stored = [[(array, {}) for array in self.features]]
+        for _, result, _ in run_trials(trials, stored, device):
+            if result.cause:
+                raise SystemExit(f"a trial failed: {result.cause}")
+
+    def run_reference(self, head: str, device: str, epochs: int) -> float:
+        """Train one trial in plain PyTorch, and return its seconds. Set-up is not counted."""
+        layers, _, dim = self.features[0].shape
+        model = reference.Model(head, layers, dim).to(device)
+        clips_first = [torch.from_numpy(x).transpose(0, 1).contiguous() for x in self.features]
+        parts = [self.split().having(role) for role in ("train", "validation", "test")]
+        return seconds(partial(reference.train, model, clips_first, self.labels, *parts, epochs))
 
     def floor(self, head: str, flops: float, bytes_per_second: float) -> float:
-        """An epoch's seconds if it were only reading features and multiplying matrices."""
-        trained = sum(self.features[i].shape[1] for i in self.split.having("train"))
+        """Return an epoch's seconds if it only read features and multiplied matrices."""
+        trained = sum(self.features[i].shape[1] for i in self.split().having("train"))
         scored = sum(array.shape[1] for array in self.features) - trained
         reading = (2 * trained + scored) * LAYERS * DIM * 4 / bytes_per_second
         return reading + (3 * trained + scored) * 2 * PRODUCTS[head] / flops
 
 
 def interview_lengths(speakers: int) -> list[int]:
-    """From 30 to 900 clips, with a median of 200."""
+    """Return numbers of clips from 30 to 900, with a median of 200."""
     quantiles = (np.arange(speakers) + 0.5) / speakers
     spread = torch.special.ndtri(torch.from_numpy(quantiles)).numpy()
     lengths = np.exp(np.interp(spread, [spread[0], 0, spread[-1]], np.log([30, 200, 900])))
@@ -61,38 +86,41 @@ def interview_lengths(speakers: int) -> list[int]:
 
 
 def compare(device: str, epochs: int, rounds: int) -> None:
-    """Ours runs trials of `epochs` epochs, set-up included. The reference has no set-up to spread,
-    and is slow, so it runs one epoch at a time."""
+    """Print each head's seconds an epoch, ours and the reference's.
+
+    Ours runs a trial of `epochs` epochs, set-up included. The reference is slow, and runs one.
+    """
     torch.set_num_threads(1)
     keep_freed_memory()
     limits = measure_limits(device)
     print(f"One thread: {limits.flops / 1e9:.0f} GFLOP/s, {limits.bytes_per_second / 1e9:.1f} GB/s")
-    data = Interviews(interview_lengths(40))
-    clip_major = [torch.from_numpy(array).transpose(0, 1).contiguous() for array in data.features]
-    parts = [data.split.having(role) for role in ("train", "validation", "test")]
-    print(f"Seconds an epoch, 40 speakers, {sum(map(len, clip_major))} clips")
+    lengths = interview_lengths(40)
+    data = Interviews(lengths)
+    print(f"Seconds an epoch, 40 speakers, {sum(lengths)} clips")
     print(
         f"{'head':16} {'reference':>9} {'ours':>7} {'ratio':>7} {'of limit':>8} "
         f"{'standardized':>12}"
     )
-    data.run("bigru-attention", device, 1)  # warms up
+    data.run(data.trials("bigru-attention", 1, Recipe(epochs=1)), device)  # warms up
     totals = np.zeros(3)
     for head in reference.HEADS:
-        model = reference.Model(head, LAYERS, DIM).to(device)
-        times = alternately(
-            partial(reference.train, model, clip_major, data.labels, *parts, 1),
-            partial(data.run, head, device, epochs),
-            partial(data.run, head, device, epochs, standardize=True),
-            rounds=rounds,
-        )
-        times[1:] = [time / epochs for time in times[1:]]
+        raw = data.trials(head, 1, Recipe(epochs=epochs))
+        standardized = data.trials(head, 1, Recipe(epochs=epochs, standardize=True))
+        times = np.full(3, np.inf)
+        for _ in range(rounds):  # taking turns, and keeping the best of each
+            this_round = [
+                data.run_reference(head, device, epochs=1),
+                seconds(partial(data.run, raw, device)) / epochs,
+                seconds(partial(data.run, standardized, device)) / epochs,
+            ]
+            times = np.minimum(times, this_round)
         totals += times
         share = f"{data.floor(head, *limits) / times[1]:.0%}" if head in PRODUCTS else ""
-        _row(head, times, share)
-    _row("all six", totals.tolist(), "")
+        _print_row(head, times, share)
+    _print_row("all six", totals, "")
 
 
-def _row(name: str, times: list[float], share: str) -> None:
+def _print_row(name: str, times: np.ndarray, share: str) -> None:
     plain, ours, standardized = times
     print(
         f"{name:16} {plain:9.2f} {ours:7.3f} {plain / ours:6.1f}x {share:>8} "
@@ -101,17 +129,37 @@ def _row(name: str, times: list[float], share: str) -> None:
     )
 
 
-def scaling(device: str, rounds: int) -> None:
+def stacks(epochs: int) -> None:
+    """Print the CPU time of a small trial of the mean head, alone and in a full stack."""
     torch.set_num_threads(1)
     keep_freed_memory()
-    sizes = {"base": [60] * 40, "speakers": [60] * 400, "clips": [600] * 40}
-    data = {name: Interviews(lengths) for name, lengths in sizes.items()}
-    seconds(partial(data["base"].run, "mean", device, 1))
-    print(
-        f"Time against 40 speakers of 60 clips\n{'head':16} {'10x speakers':>12} {'10x clips':>10}"
-    )
+    print(f"Milliseconds of CPU a trial: 50 speakers of 8 clips, {epochs} epochs")
+    print(f"{'features':10} {'alone':>7} {'stacked':>8} {'ratio':>6}")
+    for layers, dim in ((1, 40), (13, 768)):
+        data = Interviews([8] * 50, layers, dim)
+        data.run(data.trials("mean", 1, Recipe(epochs=1)), "cpu")  # warms up
+        times = []
+        for switch in ("0", "1"):
+            with patch.dict(os.environ, {SWITCH: switch}):
+                started = time.process_time()
+                data.run(data.trials("mean", MOST_ON_CPU, Recipe(epochs=epochs)), "cpu")
+                times.append(1000 * (time.process_time() - started) / MOST_ON_CPU)
+        alone, stacked = times
+        shape = f"{layers} x {dim}"
+        print(f"{shape:10} {alone:7.0f} {stacked:8.0f} {alone / stacked:5.1f}x", flush=True)
+
+
+def scaling(device: str, rounds: int) -> None:
+    """Print how each head's time grows with ten times the speakers, and ten times the clips."""
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    corpora = [Interviews([60] * 40), Interviews([60] * 400), Interviews([600] * 40)]
+    corpora[0].run(corpora[0].trials("mean", 1, Recipe(epochs=1)), device)  # warms up
+    print("Time against 40 speakers of 60 clips")
+    print(f"{'head':16} {'10x speakers':>12} {'10x clips':>10}")
     for head in reference.HEADS:
-        base, speakers, clips = alternately(
-            *(partial(each.run, head, device, 2) for each in data.values()), rounds=rounds
-        )
+        runs = []
+        for data in corpora:
+            runs.append(partial(data.run, data.trials(head, 1, Recipe(epochs=2)), device))
+        base, speakers, clips = alternately(*runs, rounds=rounds)
         print(f"{head:16} {speakers / base:11.1f}x {clips / base:9.1f}x", flush=True)

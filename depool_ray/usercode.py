@@ -147,8 +147,12 @@ def seeded(seed: int) -> Iterator[None]:
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(devices=[]):
-            for set_seed in (torch.manual_seed, np.random.seed, random.seed):
-                set_seed(seed)
+            # torch.manual_seed also visits every absent accelerator, which takes milliseconds.
+            torch.default_generator.manual_seed(seed)
+            if torch.cuda.is_available():
+                torch.cuda.manual_seed_all(seed)
+            np.random.seed(seed)
+            random.seed(seed)
             yield
     finally:
         random.setstate(python_state)

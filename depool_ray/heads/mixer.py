@@ -42,19 +42,11 @@ class LayerMixer(nn.Module):
         weights[self.used] = self.logits[self.used].softmax(0)
         return weights
 
-    def fit(self, examples: Sequence[Tensor], means: Tensor, drop_constant: bool = False) -> None:
-        """Take each dimension's mean and deviation over all the clips of these examples.
+    def standardize_by(self, mean: Tensor, deviation: Tensor, drop_constant: bool = False) -> None:
+        """Set the statistics, each `[layers, dim]`.
 
-        Each example is `[layers, clips, dim]`, and `means` holds their own `[layers, dim]` means.
         A constant dimension keeps its scale, or with `drop_constant` is multiplied by zero.
         """
-        clips = torch.tensor([example.shape[1] for example in examples], dtype=torch.float64)
-        mean = torch.tensordot(clips / clips.sum(), means.double(), 1).float()
-        squares = torch.zeros_like(mean, dtype=torch.float64)
-        for example in examples:
-            for layer, centre, total in zip(example, mean, squares, strict=True):
-                total += (layer - centre).square_().sum(0)
-        deviation = (squares / clips.sum()).sqrt().float()
         self.mean.copy_(mean)
         varies = deviation > CONSTANT * mean.abs()
         self.scale.copy_(torch.where(varies, 1 / deviation, 0 if drop_constant else 1))

@@ -24,6 +24,14 @@ class BalancedCrossEntropy:
             self.weights_by_device[outputs.device] = on_cpu.to(outputs.device)
         return F.cross_entropy(outputs, encoded, self.weights_by_device[outputs.device])
 
+    def example_losses(self, outputs: Tensor, encoded: Tensor) -> Tensor:
+        """Return each example's cross-entropy."""
+        return F.cross_entropy(outputs, encoded, reduction="none")
+
+    def example_weights(self, encoded: Tensor) -> Tensor:
+        """Return the weight of each example's class."""
+        return self.weights_by_device[encoded.device][encoded]
+
     def predictions(self, outputs: Tensor) -> np.ndarray:
         """Return the probability of the positive class."""
         return positive_probability(outputs)
@@ -47,6 +55,14 @@ class ScaledSquaredError:
     def loss(self, outputs: Tensor, encoded: Tensor) -> Tensor:
         """Return the mean loss of outputs `[examples, 1]`."""
         return F.mse_loss(outputs[:, 0], encoded)
+
+    def example_losses(self, outputs: Tensor, encoded: Tensor) -> Tensor:
+        """Return each example's squared error."""
+        return (outputs[:, 0] - encoded).square()
+
+    def example_weights(self, encoded: Tensor) -> Tensor:
+        """Return ones: every example weighs the same."""
+        return torch.ones_like(encoded)
 
     def predictions(self, outputs: Tensor) -> np.ndarray:
         """Return the outputs on the score's own scale."""

@@ -22,6 +22,12 @@ class Objective(Protocol):
     def loss(self, outputs: "Tensor", encoded: "Tensor") -> "Tensor":
         """Return the mean loss of outputs `[examples, output width]`."""
 
+    def example_losses(self, outputs: "Tensor", encoded: "Tensor") -> "Tensor":
+        """Return each example's loss, unweighted. It does not depend on the training targets."""
+
+    def example_weights(self, encoded: "Tensor") -> "Tensor":
+        """Return the weights with which `loss` averages the examples' losses."""
+
     def predictions(self, outputs: "Tensor") -> np.ndarray:
         """Turn outputs on the CPU into probabilities, or into estimates on the score's scale."""
 

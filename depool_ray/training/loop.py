@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from depool_ray.tasks.objectives import positive_probability  # noqa: F401
 from depool_ray.training.estimator import history_row
 from depool_ray.training.stepper import Schedule, Stepper
 from depool_ray.training.trial import Trial
@@ -55,9 +54,13 @@ class Progress:
         loss: float,
         gradient_norm: float,
         outputs: Mapping[str, Tensor],
-        embedding_variance: float,
+        test_pooled: Tensor,
     ) -> bool:
-        """Score an epoch from its outputs for each role. Return whether it is the new best."""
+        """Score an epoch, and return whether it is the new best.
+
+        Takes its training loss and gradient norm, the outputs for each role, and the head's pooled
+        vectors for the test examples. Raises FloatingPointError if training has diverged.
+        """
         self.epoch += 1
         task = self.trial.task
         row = {"loss": loss, "gradient_norm": gradient_norm}
@@ -73,7 +76,7 @@ class Progress:
             row |= history_row(task, role, task.score(targets, predictions[role]))
             role_loss = self.objective.loss(outputs[role], self.objective.encode(targets))
             row[f"{role}_loss"] = role_loss.item()
-        row["embedding_variance"] = embedding_variance
+        row["embedding_variance"] = (test_pooled - test_pooled.mean(0)).square().mean().item()
         for name, value in row.items():
             self.history[name].append(value)
         merit = self._merit(row)
@@ -107,8 +110,7 @@ def fit(learner: Learner, trial: Trial) -> Progress:
         outputs, pooled = {}, {}
         for role, positions in progress.scored_examples.items():
             outputs[role], pooled[role] = evaluate(learner, positions, trial.recipe.batch_size)
-        variance = (pooled["test"] - pooled["test"].mean(0)).square().mean().item()
-        if progress.add_epoch(loss, gradient_norm, outputs, variance):
+        if progress.add_epoch(loss, gradient_norm, outputs, pooled["test"]):
             best_state = {name: value.clone() for name, value in learner.state().items()}
     learner.model.load_state_dict(best_state, strict=False)
     return progress

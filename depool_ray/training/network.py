@@ -16,9 +16,11 @@ from depool_ray.store.records import TrialResult
 from depool_ray.tasks import Task
 from depool_ray.training.estimator import Features, Finished, failing_alone, scored
 from depool_ray.training.loop import Learner, Progress, evaluate, fit
-from depool_ray.training.trial import RESIDENT_SHARE, Trial
+from depool_ray.training.trial import Trial
 from depool_ray.usercode import seeded
 
+# The part of a worker's share of the card that features may fill.
+RESIDENT_SHARE = 0.7
 # A stored model keeps its objective's state, such as the scale of the scores, under this prefix.
 TARGET_PREFIX = "target."
 
@@ -82,11 +84,15 @@ class NetworkEstimator(ABC):
         """Say whether the features may stay on the device."""
         if self.device == "cpu":
             return True
-        free, total = torch.cuda.mem_get_info()
         size = 0
         for of_encoder in features:
             size += sum(array.nbytes for array, _ in of_encoder)
-        return size <= RESIDENT_SHARE * min(free, total * self.gpu_share)
+        return size <= RESIDENT_SHARE * self.free_bytes()
+
+    def free_bytes(self) -> float:
+        """Return how much of the card's memory this worker may still take."""
+        free, total = torch.cuda.mem_get_info()
+        return min(free, total * self.gpu_share)
 
     def _train(self, trial: Trial, features: Features, resident: bool) -> Finished:
         with seeded(trial.seed), computing_in("fp32", torch.device(self.device)):

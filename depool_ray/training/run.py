@@ -51,7 +51,7 @@ def run_trials(
         else:
             groups[trial.head.is_linear, trial.recipe.task].append(trial)
     for (_, task), jobs in groups.items():
-        estimator = estimator_for(jobs[0], device, gpu_share)
+        estimator = estimator_for(jobs[0], device, gpu_share, notify)
         yield from estimator.fit_many(features, task_named(task), jobs)
 
 
@@ -63,7 +63,9 @@ def predict_with(trial: Trial, model: bytes, features: Features, device: str = "
     return estimator_for(trial, device).predict(model, features, trial)
 
 
-def estimator_for(trial: Trial, device: str = "cpu", gpu_share: float = 1) -> Estimator:
+def estimator_for(
+    trial: Trial, device: str = "cpu", gpu_share: float = 1, notify: Callable[[str], None] = warn
+) -> Estimator:
     """Return the estimator of a trial's head, importing no other."""
     if trial.head.is_linear:
         from depool_ray.training.linear import LinearEstimator
@@ -73,9 +75,9 @@ def estimator_for(trial: Trial, device: str = "cpu", gpu_share: float = 1) -> Es
         from depool_ray.training.text import TextEstimator
 
         return TextEstimator(device, gpu_share)
-    from depool_ray.training.speech import SpeechEstimator
+    from depool_ray.training.stacked.estimator import StackingEstimator
 
-    return SpeechEstimator(device, gpu_share)
+    return StackingEstimator(device, gpu_share, notify)
 
 
 def trials_per_task(trial: Trial, on_gpu: bool = False) -> int:
@@ -108,14 +110,3 @@ def _transfer(
         raise FloatingPointError("the model's predictions for this corpus are not finite")
     test = scored(trial, positions, predictions)
     return Finished(trial, TrialResult(seconds=time.perf_counter() - started, test=test))
-
-
-def run_trial(trial, features, device="cpu", gpu_share=1):  # type: ignore
-    """Replaced by run_trials."""
-    ((_, result, model),) = run_trials([trial], features, device, gpu_share)
-    return result.model_dump(mode="python", exclude_none=True), model
-
-
-def make_learner(trial, features, device="cpu"):  # type: ignore
-    """Replaced by predict_with."""
-    return estimator_for(trial, device).make_learner(trial, features)  # type: ignore

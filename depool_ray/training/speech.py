@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,35 @@ class SpeechModel(nn.Module):
         return self.classifier(pooled), pooled
 
 
+class SpeechFeatures:
+    """Every example's features, and what trials can share of the work on them."""
+
+    def __init__(self, arrays: Sequence[np.ndarray]) -> None:
+        self.examples = [torch.from_numpy(array) for array in arrays]
+        self.layers, _, self.dim = self.examples[0].shape
+        self._moments: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
+
+    @cached_property
+    def means(self) -> Tensor:
+        """Each example's mean over its clips: `[examples, layers, dim]`."""
+        return torch.stack([x.new_ones(x.shape[1]) @ x / x.shape[1] for x in self.examples])
+
+    def moments(self, train: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Return the mean and the deviation, `[layers, dim]`, of all these examples' clips."""
+        positions = tuple(train)
+        if positions not in self._moments:
+            examples = [self.examples[position] for position in positions]
+            clips = torch.tensor([example.shape[1] for example in examples], dtype=torch.float64)
+            example_means = self.means[list(positions)].double()
+            mean = torch.tensordot(clips / clips.sum(), example_means, 1).float()
+            squares = torch.zeros_like(mean, dtype=torch.float64)
+            for example in examples:
+                for layer in range(self.layers):  # one by one, so that the temporary stays small
+                    squares[layer] += (example[layer] - mean[layer]).square_().sum(0)
+            self._moments[positions] = mean, (squares / clips.sum()).sqrt().float()
+        return self._moments[positions]
+
+
 class SpeechLearner:
     """A model with its examples' features: on the device, or streamed there batch by batch."""
 
@@ -63,7 +93,7 @@ class SpeechLearner:
 
     def __init__(
         self,
-        features: Sequence[np.ndarray],
+        features: SpeechFeatures,
         names: Sequence[str],
         head: Head,
         recipe: Recipe,
@@ -71,13 +101,12 @@ class SpeechLearner:
         device: str = "cpu",
         resident: bool = True,
     ) -> None:
-        self.raw = [torch.from_numpy(array) for array in features]
-        layers, _, dim = self.raw[0].shape
-        self.model = SpeechModel(layers, dim, head, recipe, device)
+        self.features = features
+        self.model = SpeechModel(features.layers, features.dim, head, recipe, device)
         self.device = device
-        self.means = torch.stack([x.new_ones(x.shape[1]) @ x / x.shape[1] for x in self.raw])
-        # The mean commutes with mixing and projection, so it is taken once, here.
-        inputs = self.means[:, :, None] if type(self.model.head) is MeanPooling else self.raw
+        # The mean commutes with mixing and projection, so that head needs only one row an example.
+        is_mean = type(self.model.head) is MeanPooling
+        inputs = features.means[:, :, None] if is_mean else features.examples
         self.inputs = [example[self.model.mixer.used] for example in inputs]
         if resident:
             self.inputs = [example.to(device) for example in self.inputs]
@@ -86,11 +115,6 @@ class SpeechLearner:
             for name, example in zip(names, self.inputs, strict=True):
                 generator = np.random.default_rng([seed, int(key_of(name), 16)])
                 self.clip_orders.append(generator.permutation(example.shape[1]))
-
-    def standardize_by(self, train: Sequence[int], drop_constant: bool = False) -> None:
-        """Take the mixer's means and deviations from the examples at these positions."""
-        examples = [self.raw[position] for position in train]
-        self.model.mixer.fit(examples, self.means[list(train)], drop_constant)
 
     def __call__(self, batch: Sequence[int]) -> tuple[Tensor, Tensor]:
         examples = [self.inputs[position].to(self.device, non_blocking=True) for position in batch]
@@ -112,12 +136,14 @@ class SpeechLearner:
         return {
             "head_parameters": sum(weight.numel() for weight in self.model.head.parameters()),
             "layer_weights": self.model.mixer.weights().tolist(),
-            "layer_scales": self.means[list(train)].square().mean((0, 2)).sqrt().tolist(),
+            "layer_scales": self.features.means[list(train)].square().mean((0, 2)).sqrt().tolist(),
         }
 
 
 class SpeechEstimator(NetworkEstimator):
     """Trains DEPOOL's model with any head that is a network, built in or a user's."""
+
+    _shared: tuple[Features, SpeechFeatures] | None = None
 
     def make_learner(
         self,
@@ -137,12 +163,17 @@ class SpeechEstimator(NetworkEstimator):
                 values = fill_values([arrays[position] for position in trial.train_examples])
             else:
                 values = state["mixer.mean"].numpy()
-            arrays = filled(arrays, values)
+            speech = SpeechFeatures(filled(arrays, values))
+        else:
+            if self._shared is None or self._shared[0] is not features:
+                self._shared = features, SpeechFeatures(arrays)
+            speech = self._shared[1]
         learner = SpeechLearner(
-            arrays, trial.inputs.speakers, trial.head, recipe, trial.seed, self.device, resident
+            speech, trial.inputs.speakers, trial.head, recipe, trial.seed, self.device, resident
         )
         if state is not None:
             learner.model.load_state_dict(state)
         elif recipe.standardize:
-            learner.standardize_by(trial.train_examples, drop_constant=is_tabular)
+            mean, deviation = speech.moments(trial.train_examples)
+            learner.model.mixer.standardize_by(mean, deviation, drop_constant=is_tabular)
         return learner

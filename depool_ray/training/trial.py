@@ -11,9 +11,6 @@ from depool_ray.store.features import FeatureRef
 from depool_ray.tasks import Task, task_named
 from depool_ray.training.recipe import Recipe
 
-# The part of a trial's share of the card that its features may fill.
-RESIDENT_SHARE = 0.7
-
 # An option is left out of a key when it has the value given here. Never change an entry: if a
 # default in Recipe changes, its new value then enters the key and old results are not reused.
 # A new option is entered with the value that gives the behaviour from before it existed.

@@ -9,7 +9,7 @@ from benchmarks import reference
 from depool_ray import make_head
 from depool_ray.heads.registry import Head
 from depool_ray.training.recipe import Recipe
-from depool_ray.training.speech import SpeechLearner
+from depool_ray.training.speech import SpeechFeatures, SpeechLearner
 
 SPEECH_HEADS = list(reference.HEADS)
 
@@ -29,10 +29,14 @@ def random_features(seed, lengths, layers=4, dim=300):
 def learner_for(head, features, **options):
     torch.manual_seed(0)
     learner = SpeechLearner(
-        features, list(map(str, range(len(features)))), Head(head, head), Recipe(**options), 0
+        SpeechFeatures(features),
+        list(map(str, range(len(features)))),
+        Head(head, head),
+        Recipe(**options),
+        0,
     )
     if options.get("standardize"):
-        learner.standardize_by([0, 1, 2])
+        learner.model.mixer.standardize_by(*learner.features.moments([0, 1, 2]))
     learner.model.eval()
     return learner
 

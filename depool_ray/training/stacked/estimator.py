@@ -1,0 +1,162 @@
+"""Which speech trials train as a stack, how large the stacks are, and what is done if one fails."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from depool_ray.backbones.embedder import is_out_of_memory
+from depool_ray.backbones.precision import computing_in
+from depool_ray.errors import describe
+from depool_ray.heads.clips import WIDTH
+from depool_ray.screen import warn
+from depool_ray.tasks import Task
+from depool_ray.training.estimator import Features, Finished
+from depool_ray.training.speech import SpeechEstimator
+from depool_ray.training.stacked.batch import FeatureBank
+from depool_ray.training.stacked.dropout import GeneratorMasks, HashedMasks, Masks
+from depool_ray.training.stacked.launch import graph_rows
+from depool_ray.training.stacked.model import POOLINGS
+from depool_ray.training.stacked.selfcheck import why_stacks_fail
+from depool_ray.training.stacked.trainer import StackTrainer, build_members
+from depool_ray.training.trial import Trial
+
+# Set this variable to 0 to train every trial alone.
+SWITCH = "DEPOOL_RAY_STACK"
+# On a CPU the other heads spend their time on arithmetic, which a stack does not save.
+CPU_HEADS = ("mean",)
+MOST_ON_CPU = 16
+MOST_ON_GPU = 64
+# The sizes of GRU whose weights fit the scan kernel's registers.
+GRU_SIZES = (16, 32, 64, 128)
+
+# Whether stacks passed their check in this process, by device, head and shape.
+_checked: dict[Hashable, bool] = {}
+
+
+class StackingEstimator(SpeechEstimator):
+    """Trains speech trials in stacks where that is faster, and otherwise one at a time."""
+
+    def __init__(
+        self, device: str = "cpu", gpu_share: float = 1, notify: Callable[[str], None] = warn
+    ) -> None:
+        super().__init__(device, gpu_share)
+        self.notify = notify
+        self.on_gpu = device != "cpu"
+        self.builder = SpeechEstimator("cpu")
+
+    def fit_many(self, features: Features, task: Task, jobs: Sequence[Trial]) -> Iterator[Finished]:
+        """Yield the trials of each stack as it ends, and then those that train alone."""
+        alone = []
+        groups: dict[Hashable, list[Trial]] = defaultdict(list)
+        # Gaps are filled from a trial's own training examples, so trials cannot share features.
+        has_gaps = _has_gaps(jobs[0], features)
+        for trial in jobs:
+            if not has_gaps and self._can_stack(trial):
+                groups[_stack_key(trial)].append(trial)
+            else:
+                alone.append(trial)
+        for waiting in groups.values():
+            if not self.on_gpu or self._gpu_is_ready(waiting[0], features):
+                yield from self._fit_stacks(waiting, features)
+            alone += waiting
+        yield from super().fit_many(features, task, alone)
+
+    def _can_stack(self, trial: Trial) -> bool:
+        head = trial.head
+        if os.environ.get(SWITCH) == "0":
+            return False
+        if not self.on_gpu:
+            return head.builtin in CPU_HEADS
+        if head.builtin == "bigru-attention":
+            return head.args.get("hidden", 128) in GRU_SIZES
+        return head.builtin in POOLINGS
+
+    def _gpu_is_ready(self, trial: Trial, features: Features) -> bool:
+        """Say whether the features fit the card, and stacks like this one pass their check."""
+        torch.cuda.empty_cache()
+        if trial.head.builtin != "mean" and not self.features_fit(features):
+            return False
+        layers, _, dim = features[0][0][0].shape
+        recipe = trial.recipe
+        options = (recipe.task, recipe.standardize, recipe.shuffle_clips, type(recipe.layers))
+        key = (self.device, trial.head.key, layers, dim, options)
+        if key not in _checked:
+            cause = why_stacks_fail(trial, layers, dim, self.device)
+            _checked[key] = cause is None
+            if cause:
+                self._say_why_alone(trial, f"a check of the faster way failed ({cause})")
+        return _checked[key]
+
+    def _fit_stacks(self, waiting: list[Trial], features: Features) -> Iterator[Finished]:
+        """Train trials from `waiting`, removing each. Those that stay there must train alone."""
+        bank = None
+        size = MOST_ON_GPU
+        while waiting:
+            try:
+                if bank is None:
+                    (member,) = build_members(waiting[:1], features, self.builder)
+                    bank = FeatureBank(member.learner.inputs, self.device)
+                    size = self._stack_size(bank, waiting[0])
+                stacks_left = math.ceil(len(waiting) / size)
+                size = math.ceil(len(waiting) / stacks_left)  # no small stack at the end
+                finished = self._fit_stack(waiting[:size], features, bank)
+            except Exception as error:
+                is_full = isinstance(error, RuntimeError) and is_out_of_memory(error)
+                if is_full and bank is not None and size > 1:
+                    size //= 2
+                    continue
+                # Training alone shows whose fault it was, and streams features that do not fit.
+                if self.on_gpu:
+                    self._say_why_alone(waiting[0], describe(error))
+                return
+            del waiting[:size]
+            yield from finished
+
+    def _fit_stack(
+        self, trials: Sequence[Trial], features: Features, bank: FeatureBank
+    ) -> list[Finished]:
+        members = build_members(trials, features, self.builder)
+        if len(members) == 1 and not self.on_gpu:
+            # For a stack of one, torch picks other matrix routines, which round differently.
+            members *= 2
+        masks: Masks
+        if self.on_gpu:
+            masks = HashedMasks([member.trial.seed for member in members], self.device)
+        else:
+            masks = GeneratorMasks([member.generator_state for member in members])
+        with computing_in("fp32", torch.device(self.device)):
+            return StackTrainer(members, bank, masks).run()[: len(trials)]
+
+    def _stack_size(self, bank: FeatureBank, trial: Trial) -> int:
+        """Return how many trials fill half of the card's free memory, by a generous estimate."""
+        if not self.on_gpu:
+            return MOST_ON_CPU
+        slots = bank.slots(trial.recipe.batch_size)
+        dim = bank.values.shape[2]
+        rows = graph_rows(int(np.sort(bank.host_lengths)[-slots:].sum()) + 1)
+        # Kept for the backward pass: a few copies of the mixed row, the GRU's gates, and the
+        # statistical head's copy of the row for each slot.
+        values_per_row = 6 * dim + 60 * WIDTH + 4 * WIDTH * slots
+        weights = dim * WIDTH + 10**6
+        bytes_per_trial = 4 * (rows * values_per_row + 6 * weights)
+        return max(1, min(MOST_ON_GPU, int(self.free_bytes() / 2 / bytes_per_trial)))
+
+    def _say_why_alone(self, trial: Trial, cause: str) -> None:
+        self.notify(f"trials of '{trial.head.name}' train one at a time on this GPU: {cause}.")
+
+
+def _stack_key(trial: Trial) -> Hashable:
+    """Return what the trials of one stack must have in common. Each picks its own epoch."""
+    batches = math.ceil(len(trial.train_examples) / trial.recipe.batch_size)
+    return trial.head.key, replace(trial.recipe, select="loss"), batches
+
+
+def _has_gaps(trial: Trial, features: Features) -> bool:
+    if not trial.inputs.backbone.encoders[0].needs_standardizing:
+        return False
+    return any(np.isnan(array).any() for array, _ in features[0])

@@ -1,0 +1,44 @@
+"""The two steps of a stack that have kernels of their own on a GPU, and their CPU references."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from depool_ray.heads.gru_scan import Packing, Scan
+from depool_ray.training.stacked.batch import EMPTY, Batch
+
+
+def mix_layers(weights: Tensor, values: Tensor, clips: Tensor) -> Tensor:
+    """Return `[trials, rows, dim]`: the weighted sum of each row's layers, and zero on padding.
+
+    Takes `weights[trials, layers, dim]`, the bank's `values[clips, layers, dim]` and the batch's
+    `clips[trials, rows]`.
+    """
+    if not weights.is_cpu:
+        # Imported late, since Triton comes only with GPU builds of torch.
+        from depool_ray.training.stacked.mix_kernels import FusedMix
+
+        return FusedMix.apply(weights, values, clips)
+    gathered = values.index_select(0, clips.clamp_min(0).flatten()).unflatten(0, clips.shape)
+    gathered.masked_fill_((clips == EMPTY)[..., None, None], 0)
+    return (gathered * weights[:, None]).sum(2)
+
+
+def scan_gru(from_input: Tensor, w_h: Tensor, b_h: Tensor, batch: Batch) -> Tensor:
+    """Return one GRU layer's states `[trials, rows, direction, hidden]`, zero on padding.
+
+    Takes W_i x + b_i as `from_input[trials, rows, direction, gate, hidden]`, and the recurrent
+    weights `w_h[trials, direction, 3 hidden, hidden]` and `b_h[trials, direction, 3 hidden]`.
+    """
+    if not from_input.is_cpu:
+        from depool_ray.training.stacked.scan_kernels import FusedScan
+
+        return FusedScan.apply(from_input, w_h, b_h, batch.starts, batch.lengths)
+    rows = from_input.shape[1]
+    states = []
+    for trial, slots in enumerate(batch.lengths.tolist()):
+        lengths = [length for length in slots if length] or [1]  # an empty batch scans padding
+        real = from_input[trial, : sum(lengths)]
+        scanned = Scan.apply(Packing.of(lengths), real, w_h[trial], b_h[trial])
+        states.append(F.pad(scanned, (0, 0, 0, 0, 0, rows - len(real))))
+    return torch.stack(states)

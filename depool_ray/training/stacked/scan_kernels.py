@@ -1,0 +1,176 @@
+"""A GRU layer's recurrence in Triton. heads/gru_kernels.py gives the equations.
+
+One program runs one example of one trial in one direction, from its first clip to its last, with
+the recurrent weights loaded once. operations.scan_gru is the reference.
+"""
+
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+# Three 128 x 128 matrices fill most of the registers of eight warps.
+WARPS = 8
+
+
+@triton.jit
+def _tanh(x: tl.tensor) -> tl.tensor:
+    return 2 * tl.sigmoid(2 * x) - 1
+
+
+@triton.jit
+def _square(matrix: tl.tensor, HIDDEN: tl.constexpr) -> tl.tensor:
+    unit = tl.arange(0, HIDDEN)
+    return tl.load(matrix + unit[:, None] * HIDDEN + unit[None, :])
+
+
+@triton.jit
+def scan_forward(
+    from_input: tl.tensor,
+    w_h_transposed: tl.tensor,
+    b_h: tl.tensor,
+    starts: tl.tensor,
+    lengths: tl.tensor,
+    gates: tl.tensor,
+    before: tl.tensor,
+    states: tl.tensor,
+    rows: tl.int32,
+    HIDDEN: tl.constexpr,
+) -> None:
+    """Fill `states`, each clip's state `before` it, and `gates`: r, z, n and W_hn h + b_hn."""
+    way = tl.program_id(1)
+    trial = tl.program_id(2).to(tl.int64)
+    slot = trial * tl.num_programs(0) + tl.program_id(0)
+    length = tl.load(lengths + slot)
+    unit = tl.arange(0, HIDDEN)
+    first_gate = (trial * 2 + way) * 3
+    w_r = _square(w_h_transposed + first_gate * HIDDEN * HIDDEN, HIDDEN)
+    w_z = _square(w_h_transposed + (first_gate + 1) * HIDDEN * HIDDEN, HIDDEN)
+    w_n = _square(w_h_transposed + (first_gate + 2) * HIDDEN * HIDDEN, HIDDEN)
+    b_r = tl.load(b_h + first_gate * HIDDEN + unit)
+    b_z = tl.load(b_h + (first_gate + 1) * HIDDEN + unit)
+    b_n = tl.load(b_h + (first_gate + 2) * HIDDEN + unit)
+    # Direction 0 runs from the example's first row to its last, and direction 1 the other way.
+    row = trial * rows + tl.load(starts + slot) + way * (length - 1)
+    end = row + (1 - 2 * way) * length
+    h = tl.zeros((HIDDEN,), tl.float32)
+    while row != end:
+        at = row * 2 + way
+        x = from_input + at * 3 * HIDDEN + unit
+        r = tl.sigmoid(tl.load(x) + tl.sum(h[:, None] * w_r, 0) + b_r)
+        z = tl.sigmoid(tl.load(x + HIDDEN) + tl.sum(h[:, None] * w_z, 0) + b_z)
+        hn = tl.sum(h[:, None] * w_n, 0) + b_n
+        n = _tanh(tl.load(x + 2 * HIDDEN) + r * hn)
+        gate = gates + at * 4 * HIDDEN + unit
+        tl.store(gate, r)
+        tl.store(gate + HIDDEN, z)
+        tl.store(gate + 2 * HIDDEN, n)
+        tl.store(gate + 3 * HIDDEN, hn)
+        tl.store(before + at * HIDDEN + unit, h)
+        h = n + z * (h - n)
+        tl.store(states + at * HIDDEN + unit, h)
+        row += 1 - 2 * way
+
+
+@triton.jit
+def scan_backward(
+    d_states: tl.tensor,
+    w_h: tl.tensor,
+    starts: tl.tensor,
+    lengths: tl.tensor,
+    gates: tl.tensor,
+    before: tl.tensor,
+    d_from_input: tl.tensor,
+    d_from_state: tl.tensor,
+    rows: tl.int32,
+    HIDDEN: tl.constexpr,
+) -> None:
+    """Fill the last two arrays with the gradients of W_i x + b_i and of W_h h + b_h."""
+    way = tl.program_id(1)
+    trial = tl.program_id(2).to(tl.int64)
+    slot = trial * tl.num_programs(0) + tl.program_id(0)
+    length = tl.load(lengths + slot)
+    unit = tl.arange(0, HIDDEN)
+    first_gate = (trial * 2 + way) * 3
+    w_r = _square(w_h + first_gate * HIDDEN * HIDDEN, HIDDEN)
+    w_z = _square(w_h + (first_gate + 1) * HIDDEN * HIDDEN, HIDDEN)
+    w_n = _square(w_h + (first_gate + 2) * HIDDEN * HIDDEN, HIDDEN)
+    row = trial * rows + tl.load(starts + slot) + (1 - way) * (length - 1)
+    end = row - (1 - 2 * way) * length
+    d_h = tl.zeros((HIDDEN,), tl.float32)
+    while row != end:
+        at = row * 2 + way
+        gate = gates + at * 4 * HIDDEN + unit
+        r = tl.load(gate)
+        z = tl.load(gate + HIDDEN)
+        n = tl.load(gate + 2 * HIDDEN)
+        d_h += tl.load(d_states + at * HIDDEN + unit)
+        d_n = d_h * (1 - z) * (1 - n * n)
+        d_r = d_n * tl.load(gate + 3 * HIDDEN) * r * (1 - r)
+        d_z = d_h * (tl.load(before + at * HIDDEN + unit) - n) * z * (1 - z)
+        d_hn = d_n * r
+        out = at * 3 * HIDDEN + unit
+        tl.store(d_from_input + out, d_r)
+        tl.store(d_from_input + out + HIDDEN, d_z)
+        tl.store(d_from_input + out + 2 * HIDDEN, d_n)
+        tl.store(d_from_state + out, d_r)
+        tl.store(d_from_state + out + HIDDEN, d_z)
+        tl.store(d_from_state + out + 2 * HIDDEN, d_hn)
+        d_h = d_h * z + tl.sum(d_r[:, None] * w_r + d_z[:, None] * w_z + d_hn[:, None] * w_n, 0)
+        row -= 1 - 2 * way
+
+
+class FusedScan(torch.autograd.Function):
+    """operations.scan_gru on a GPU, for a hidden size that is a power of two up to 128."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, from_input: Tensor, w_h: Tensor, b_h: Tensor, starts: Tensor, lengths: Tensor
+    ) -> Tensor:
+        """Return the states `[trials, rows, direction, hidden]`."""
+        trials, rows, _, _, hidden = from_input.shape
+        starts, lengths = starts.contiguous(), lengths.contiguous()
+        gates = w_h.new_empty(trials, rows, 2, 4, hidden)
+        # Zeros, since no program writes to the rows of padding.
+        before = w_h.new_zeros(trials, rows, 2, hidden)
+        states = w_h.new_zeros(trials, rows, 2, hidden)
+        scan_forward[starts.shape[1], 2, trials](
+            from_input.contiguous(),
+            w_h.unflatten(2, (3, hidden)).mT.contiguous(),
+            b_h.contiguous(),
+            starts,
+            lengths,
+            gates,
+            before,
+            states,
+            rows,
+            hidden,
+            num_warps=WARPS,
+        )
+        ctx.save_for_backward(w_h, starts, lengths, gates, before)
+        return states
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradients of `from_input`, `w_h` and `b_h`."""
+        w_h, starts, lengths, gates, before = ctx.saved_tensors
+        trials, rows, _, hidden = before.shape
+        d_from_input = w_h.new_zeros(trials, rows, 2, 3, hidden)
+        d_from_state = w_h.new_zeros(trials, rows, 2, 3 * hidden)
+        scan_backward[starts.shape[1], 2, trials](
+            grads[0].contiguous(),
+            w_h.contiguous(),
+            starts,
+            lengths,
+            gates,
+            before,
+            d_from_input,
+            d_from_state,
+            rows,
+            hidden,
+            num_warps=WARPS,
+        )
+        d_w_h = torch.einsum("trdg,trdh->tdgh", d_from_state, before)
+        return d_from_input, d_w_h, d_from_state.sum(1), None, None

@@ -1,0 +1,187 @@
+"""The training loop of a stack. Each trial keeps its own batches, loss and choice of epoch."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from depool_ray.errors import describe
+from depool_ray.store.records import TrialResult
+from depool_ray.training.estimator import Features, Finished
+from depool_ray.training.loop import Progress
+from depool_ray.training.network import conclude
+from depool_ray.training.speech import SpeechEstimator, SpeechLearner
+from depool_ray.training.stacked.batch import EMPTY, FeatureBank, into_batches
+from depool_ray.training.stacked.dropout import Masks
+from depool_ray.training.stacked.launch import launcher_for
+from depool_ray.training.stacked.model import StackedModel
+from depool_ray.training.stacked.optimizer import StackAdamW
+from depool_ray.training.trial import Trial
+from depool_ray.usercode import seeded
+
+
+class Member(NamedTuple):
+    """A trial of a stack, with its model as it was built on the CPU."""
+
+    trial: Trial
+    learner: SpeechLearner
+    generator_state: Tensor
+    """torch's generator once the model was built, which is where dropout starts to draw."""
+
+
+def build_members(
+    trials: Sequence[Trial], features: Features, on_cpu: SpeechEstimator
+) -> list[Member]:
+    """Build each trial's model from its own seed, just as if it were to train alone."""
+    members = []
+    for trial in trials:
+        with seeded(trial.seed):
+            learner = on_cpu.make_learner(trial, features)
+            members.append(Member(trial, learner, torch.get_rng_state()))
+    return members
+
+
+class StackTrainer:
+    """Trains members that have the same head and recipe, and as many batches in an epoch."""
+
+    def __init__(
+        self,
+        members: Sequence[Member],
+        bank: FeatureBank,
+        masks: Masks,
+    ) -> None:
+        self.members = members
+        self.bank = bank
+        self.launch = launcher_for(bank.values.device)
+        first = members[0]
+        self.recipe = first.trial.recipe
+        self.device = device = str(bank.values.device)
+        models = [member.learner.model for member in members]
+        self.model = StackedModel(models, str(first.trial.head.builtin), masks, device)
+        self.optimizer = StackAdamW(
+            list(self.model.trained.values()),
+            self.recipe.weight_decay,
+            first.learner.schedule.adam_epsilon,
+        )
+        self.progress = [Progress(member.trial) for member in members]
+        self.failures: dict[int, str] = {}
+        self.best = {name: weight.detach().clone() for name, weight in self.model.trained.items()}
+        self.clip_orders = self._clip_orders() if self.recipe.shuffle_clips else None
+        encoded, weights = [], []
+        for progress in self.progress:
+            encoded.append(progress.objective.encode(progress.targets))
+            weights.append(progress.objective.example_weights(encoded[-1]))
+        self.encoded = torch.stack(encoded).to(device)  # [trials, examples]
+        self.example_weights = torch.stack(weights).to(device)
+        # What the steps read and write. A CUDA graph holds on to these very tensors.
+        trials = len(members)
+        self.slots = slots = bank.slots(self.recipe.batch_size)
+        classifier = self.model.template.classifier
+        self.positions = torch.zeros(trials, slots, dtype=torch.int64, device=device)
+        self.totals = torch.zeros(trials, 2, device=device)  # of the loss and the gradient norm
+        self.outputs = torch.zeros(trials, slots, classifier[3].out_features, device=device)
+        self.pooled = torch.zeros(trials, slots, classifier[1].in_features, device=device)
+
+    def run(self) -> list[Finished]:
+        """Train for all the epochs, and return every member's result."""
+        started = time.perf_counter()
+        generators = [np.random.default_rng(member.trial.seed) for member in self.members]
+        examples = [np.array(member.trial.train_examples) for member in self.members]
+        for _ in range(self.recipe.epochs):
+            orders = []
+            for generator, train in zip(generators, examples, strict=True):
+                orders.append(generator.permutation(train).tolist())
+            self._judge_epoch(self._train_epoch(orders))
+            if len(self.failures) == len(self.members):
+                break
+        seconds = (time.perf_counter() - started) / len(self.members)
+        return [self._finish(number, seconds) for number in range(len(self.members))]
+
+    def train_step(self, rows: int) -> None:
+        """Take one AdamW step in every trial, on the examples in `self.positions`."""
+        self.model.training = True
+        batch = self.bank.batch(self.positions, rows, self.clip_orders)
+        outputs, _ = self.model(self.bank, batch)
+        positions = self.positions.clamp_min(0)
+        weights = self.example_weights.gather(1, positions) * (self.positions != EMPTY)
+        example_losses = self.progress[0].objective.example_losses(
+            outputs.flatten(0, 1), self.encoded.gather(1, positions).flatten()
+        )
+        losses = (example_losses.view_as(weights) * weights).sum(1) / weights.sum(1)
+        # Trials share no weights, so the sum gives each the gradient of its own loss.
+        gradients = torch.autograd.grad(losses.sum(), self.optimizer.weights)
+        norms = [gradient.flatten(1).norm(dim=1) for gradient in gradients]
+        self.totals += torch.stack([losses.detach(), torch.stack(norms, 1).norm(dim=1)], 1)
+        self.optimizer.step(gradients, self.recipe.learning_rate)
+
+    @torch.no_grad()
+    def score_step(self, rows: int) -> None:
+        """Fill `self.outputs` and `self.pooled` for the examples in `self.positions`."""
+        self.model.training = False
+        batch = self.bank.batch(self.positions, rows, self.clip_orders)
+        outputs, pooled = self.model(self.bank, batch)
+        self.outputs.copy_(outputs)
+        self.pooled.copy_(pooled)
+
+    def _train_epoch(self, orders: Sequence[Sequence[int]]) -> Tensor:
+        """Return each trial's mean loss and gradient norm."""
+        plan = into_batches(orders, self.slots)
+        self.totals.zero_()
+        for on_host, on_device in zip(plan, torch.from_numpy(plan).to(self.device), strict=True):
+            self.positions.copy_(on_device)
+            self.launch(self.train_step, self.bank.rows_needed(on_host))
+        return self.totals / len(plan)
+
+    def _score(self, role: str) -> tuple[Tensor, Tensor]:
+        """Return the outputs and pooled vectors of each trial's examples of a role, on the CPU."""
+        orders = [progress.scored_examples[role] for progress in self.progress]
+        plan = into_batches(orders, self.slots)
+        outputs, pooled = [], []
+        for on_host, on_device in zip(plan, torch.from_numpy(plan).to(self.device), strict=True):
+            self.positions.copy_(on_device)
+            self.launch(self.score_step, self.bank.rows_needed(on_host))
+            outputs.append(self.outputs.clone())
+            pooled.append(self.pooled.clone())
+        return torch.cat(outputs, 1).cpu(), torch.cat(pooled, 1).cpu()
+
+    @torch.no_grad()
+    def _judge_epoch(self, measured: Tensor) -> None:
+        """Score the epoch in every trial, and keep the weights of those where it is the best."""
+        outputs, pooled = {}, {}
+        for role in self.progress[0].scored_examples:
+            outputs[role], pooled[role] = self._score(role)
+        for number, (loss, gradient_norm) in enumerate(measured.tolist()):
+            if number in self.failures:
+                continue
+            progress = self.progress[number]
+            own_outputs = {}
+            for role, positions in progress.scored_examples.items():
+                own_outputs[role] = outputs[role][number, : len(positions)]
+            test_pooled = pooled["test"][number, : len(own_outputs["test"])]
+            try:
+                is_best = progress.add_epoch(loss, gradient_norm, own_outputs, test_pooled)
+            except FloatingPointError as error:
+                self.failures[number] = describe(error)
+                continue
+            if is_best:
+                for name, weight in self.model.trained.items():
+                    self.best[name][number] = weight[number]
+
+    def _finish(self, number: int, seconds: float) -> Finished:
+        trial, learner, _ = self.members[number]
+        if number in self.failures:
+            return Finished(trial, TrialResult.failure(self.failures[number]))
+        chosen = {name: weight[number] for name, weight in self.best.items()}
+        learner.model.load_state_dict(chosen, strict=False)
+        return conclude(trial, learner, self.progress[number], seconds)
+
+    def _clip_orders(self) -> Tensor:
+        """Return `[trials, clips]`: for each clip of the bank, the one that takes its place."""
+        orders = []
+        for member in self.members:
+            within_examples = np.concatenate(member.learner.clip_orders)
+            orders.append(within_examples + self.bank.host_starts.repeat(self.bank.host_lengths))
+        return torch.from_numpy(np.stack(orders)).to(self.device)

@@ -1,0 +1,64 @@
+"""Checks of the Triton kernels that need no card. test_gpu_code.py runs them."""
+
+import sys
+from types import SimpleNamespace
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from depool_ray.training.stacked.batch import FeatureBank
+from depool_ray.training.stacked.mix_kernels import FusedMix
+from depool_ray.training.stacked.operations import mix_layers, scan_gru
+from depool_ray.training.stacked.scan_kernels import FusedScan
+
+
+def kernels_and_references(layers, dim, hidden):
+    """Yields each kernel's result, a function for the reference's, and what has a gradient."""
+    torch.manual_seed(0)
+    bank = FeatureBank([torch.randn(layers, clips, dim) for clips in (3, 1, 5, 2)], "cpu")
+    batch = bank.batch(torch.tensor([[2, 0, 1], [3, 2, -1]]), rows=40)
+    weights = torch.randn(2, layers, dim, requires_grad=True)
+    mix = (weights, bank.values, batch.clips)
+    yield FusedMix.apply(*mix), lambda: mix_layers(*mix), [weights]
+    shapes = [(2, 40, 2, 3, hidden), (2, 2, 3 * hidden, hidden), (2, 2, 3 * hidden)]
+    scan = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    yield FusedScan.apply(*scan, batch.starts, batch.lengths), lambda: scan_gru(*scan, batch), scan
+
+
+def interpret():
+    for ours, reference, inputs in kernels_and_references(layers=3, dim=150, hidden=16):
+        expected = reference()
+        torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
+        direction = torch.randn_like(ours)
+        torch.testing.assert_close(
+            torch.autograd.grad(ours, inputs, direction),
+            torch.autograd.grad(expected, inputs, direction),
+            atol=1e-3,
+            rtol=1e-3,
+        )
+
+
+def compile_only():
+    """Makes the product's own launches, for an A100 and an H100, stopping short of the card."""
+    compiled, run = [], triton.JITFunction.run
+
+    def without_launching(kernel, *args, **options):
+        compiled.append(run(kernel, *args, **options | {"warmup": True}))
+
+    triton.JITFunction.run = without_launching
+    for capability in (80, 90):
+        driver = SimpleNamespace(
+            get_current_target=lambda capability=capability: GPUTarget("cuda", capability, 32),
+            get_current_device=lambda capability=capability: capability,
+            get_current_stream=lambda device: 0,
+        )
+        triton.runtime.driver.set_active(driver)
+        for ours, _, inputs in kernels_and_references(layers=25, dim=1024, hidden=128):
+            torch.autograd.grad(ours.sum(), inputs)
+    assert [kernel.metadata.target.arch for kernel in compiled] == [80] * 4 + [90] * 4
+    assert all(kernel.asm["cubin"] for kernel in compiled)
+
+
+if __name__ == "__main__":
+    {"interpret": interpret, "compile": compile_only}[sys.argv[1]]()

@@ -98,8 +98,9 @@ def _gap(
 ) -> dict[str, Any]:
     """One side minus the other, over the trials that agree on every other axis. Empty if none."""
     others = [name for name in AXES if name != axis]
-    sides = [bootstrap.rows[bootstrap.rows[axis].isin(values)] for values in (first, second)]
-    scores = [side.groupby(others)[metric].mean() for side in sides]
+    left = bootstrap.rows[bootstrap.rows[axis].isin(first)]
+    right = bootstrap.rows[bootstrap.rows[axis].isin(second)]
+    scores = [side.groupby(others)[metric].mean() for side in (left, right)]
     paired = pd.concat(scores, axis=1, keys=["first", "second"]).dropna()
     if paired.empty:
         return {}
@@ -108,7 +109,7 @@ def _gap(
         "metric": metric,
         "first_mean": paired["first"].mean(),
         "second_mean": paired["second"].mean(),
-        **bootstrap.difference(metric, *sides, others)._asdict(),
+        **bootstrap.difference(metric, left, right, others)._asdict(),
         "themes_higher": int((by_theme["first"] > by_theme["second"]).sum()),
         "themes": len(by_theme),
     }

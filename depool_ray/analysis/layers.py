@@ -35,7 +35,7 @@ def conditions_left_to_the_curve(plan: StoredPlan, done: pd.DataFrame) -> set[st
 
     The middle one is taken, and not the best, so that no figure shows a score chosen on test.
     """
-    others = set()
+    others: set[str] = set()
     speech = done.loc[done["kind"] == "speech", "condition"]
     for layers in layer_sweeps(plan).values():
         swept = speech[speech.isin(list(layers))]

@@ -97,7 +97,7 @@ def _exclusions(corpus: StoredCorpus) -> list[tuple[str, str, int]]:
 
 
 def _tested_speakers(corpus: StoredCorpus) -> set[str]:
-    tested = set()
+    tested: set[str] = set()
     for roles in corpus.roles:
         tested.update(speaker for speaker, role in roles.items() if role == "test")
     return tested & {example.speaker for example in corpus.examples}

@@ -16,6 +16,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure as Drawing
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+Look = dict[str, Any]
+"""Options of a line or a mark, such as its colour."""
+
 WIDTH_INCHES = 7.2
 LINE_CHARACTERS = 120
 LINE_INCHES = 0.14
@@ -102,7 +105,7 @@ def label(text: object, width: int = 30) -> str:
     return textwrap.fill("".join(characters), width)
 
 
-def looks(names: Iterable[str]) -> dict[str, dict[str, str]]:
+def looks(names: Iterable[str]) -> dict[str, Look]:
     """Return a colour and a marker for each distinct name."""
     styles = zip(dict.fromkeys(names), cycle(COLOURS), cycle(MARKERS))
     return {name: {"color": colour, "marker": marker} for name, colour, marker in styles}

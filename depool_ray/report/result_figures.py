@@ -8,13 +8,13 @@ from matplotlib.ticker import MaxNLocator
 
 from depool_ray.analysis.operating import binned, mean_roc
 from depool_ray.report import canvas
-from depool_ray.report.canvas import BLUE, GREY, label
+from depool_ray.report.canvas import BLUE, GREY, Look, label
 from depool_ray.report.score_figures import shades
 from depool_ray.report.study import Panels
 from depool_ray.report.wording import decimal, metric_name, percent
 from depool_ray.tasks import Task
 
-DOTTED = {"color": GREY, "linestyle": ":", "linewidth": 0.8}
+DOTTED: Look = {"color": GREY, "linestyle": ":", "linewidth": 0.8}
 UNIT = (-0.02, 1.02)
 LABELS = ["positive", "negative"]
 

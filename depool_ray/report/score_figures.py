@@ -11,7 +11,7 @@ from depool_ray.analysis.rivals import JOINT
 from depool_ray.analysis.summaries import lead_metrics
 from depool_ray.analysis.variance import SOURCES
 from depool_ray.report import canvas
-from depool_ray.report.canvas import BLUE, COLOURS, GREY, VERMILION, label
+from depool_ray.report.canvas import BLUE, COLOURS, GREY, VERMILION, Look, label
 from depool_ray.report.study import Panels
 from depool_ray.report.wording import decimal, metric_name
 from depool_ray.tasks import BINARY, Task
@@ -21,7 +21,7 @@ SOURCE_NAMES = {source: source for source in SOURCES} | {
     "model_by_fold": "model x fold",
 }
 # By the kind of row: its name in the legend, and its look.
-ROW_KINDS = {
+ROW_KINDS: dict[str, tuple[str, Look]] = {
     "winner": ("best model", {"color": VERMILION, "marker": "*", "markersize": 7}),
     "all": ("all models", {"color": "black", "marker": "D"}),
     "head": ("heads", {"color": BLUE, "marker": "o"}),
@@ -29,7 +29,7 @@ ROW_KINDS = {
     "baseline": ("baselines", {"color": GREY, "marker": "^"}),
 }
 MOST_RIVALS = 4
-HOLLOW = {"fillstyle": "none", "linestyle": ""}
+HOLLOW: Look = {"fillstyle": "none", "linestyle": ""}
 
 
 def intervals(task: Task, panels: Panels) -> Drawing:

@@ -133,7 +133,7 @@ def _transfer_scores(study: Study) -> pd.DataFrame:
     """The mean of all models for each transfer, and for each of its corpora by itself."""
     pairs = {}
     for name, corpus in study.plan.corpora.items():
-        if corpus.trained_on:
+        if corpus.trained_on and corpus.tested_on:
             pairs[name] = (corpus.trained_on, corpus.tested_on)
             pairs |= {one: (one, one) for one in pairs[name]}
     scores = study.evidence.scores

@@ -68,7 +68,7 @@ def describe_models(study: Study) -> Iterator[str]:
 
 def _conditions(plan: StoredPlan, kind: Kind, names: list[str]) -> dict[str, Options]:
     """Each condition's options, with a sweep over layers as one condition."""
-    sweep_of = {}
+    sweep_of: dict[str, str] = {}
     if kind == "speech":
         for sweep, layers in layer_sweeps(plan).items():
             sweep_of |= dict.fromkeys(layers, sweep or "the sweep over layers")

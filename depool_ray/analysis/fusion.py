@@ -9,10 +9,10 @@ import pandas as pd
 from depool_ray.analysis.answers import averaged, restricted
 from depool_ray.analysis.bootstrap import Bootstrap
 from depool_ray.analysis.budget import adjusted
-from depool_ray.analysis.evidence import intervals
 from depool_ray.analysis.privacy import SMALLEST_GROUP
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import lead_metrics
+from depool_ray.analysis.verdict.evidence import intervals
 from depool_ray.plan.stored import StoredCorpus, StoredExample
 from depool_ray.tasks import Task
 

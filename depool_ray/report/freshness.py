@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache, lru_cache
-from importlib import resources
+from pathlib import Path
 
 import xxhash
 
@@ -11,7 +11,7 @@ from depool_ray.store.sealed import file_digest
 from depool_ray.store.summary import SummaryFolder
 
 # The packages whose code decides what the tables and the report say.
-PACKAGES = ("analysis", "report", "report.sections", "tasks")
+PACKAGES = ("analysis", "report", "tasks")
 
 
 @lru_cache(maxsize=1)
@@ -44,8 +44,7 @@ def write_output(summary: SummaryFolder, name: str, text: str) -> None:
 def _code_digest() -> bytes:
     digest = xxhash.xxh3_128()
     for package in PACKAGES:
-        files = resources.files(f"depool_ray.{package}").iterdir()
-        for file in sorted(files, key=lambda file: file.name):
-            if file.is_file():
+        for file in sorted((Path(__file__).parents[1] / package).rglob("*")):
+            if file.suffix in (".py", ".jinja"):
                 digest.update(file.read_bytes())
     return digest.digest()

@@ -6,10 +6,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import PercentFormatter
 
-from depool_ray.analysis.baselines import trivial_name
-from depool_ray.analysis.rivals import JOINT
 from depool_ray.analysis.summaries import lead_metrics
 from depool_ray.analysis.variance import SOURCES
+from depool_ray.analysis.verdict.baselines import trivial_name
+from depool_ray.analysis.verdict.rivals import JOINT
 from depool_ray.report import canvas
 from depool_ray.report.canvas import BLUE, COLOURS, GREY, VERMILION, Look, label
 from depool_ray.report.study import Panels

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.evidence import Evidence
 from depool_ray.analysis.layers import conditions_left_to_the_curve
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import collapse, lead_metrics, over_seeds
 from depool_ray.analysis.verdict import Verdict, judge
+from depool_ray.analysis.verdict.evidence import Evidence
 from depool_ray.report.blocks import Figure
 from depool_ray.report.findings import Sentence, findings_table, opening, sentences
 from depool_ray.report.wording import setting_namer

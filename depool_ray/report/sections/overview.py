@@ -4,8 +4,8 @@ from functools import partial
 
 import pandas as pd
 
-from depool_ray.analysis.baselines import trivial_name
 from depool_ray.analysis.layers import layer_curve
+from depool_ray.analysis.verdict.baselines import trivial_name
 from depool_ray.report import result_figures, score_figures
 from depool_ray.report.blocks import (
     COLLAPSED,

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from depool_ray.audio import filters
 from depool_ray.audio.excerpts import Excerpt, band, decibels, percentile
 from depool_ray.audio.noise import hum_statistics, noise_floors, quiet_spectrum
 from depool_ray.audio.statistics import NOISE_BANDS, STATISTICS, noise_band_name
@@ -18,8 +19,6 @@ from depool_ray.audio.windows import RATE
 
 # A noise floor further than this below the speech is only the rounding of the voice itself.
 DEEPEST_FLOOR_DB = 80
-CLIFF_DB = 20
-EMPTY_DB = -90
 HOLE_DB = 25
 # Speech starts faster than it stops even in a dry room, by about this much.
 DRY_SPEECH = 0.6
@@ -53,33 +52,23 @@ def _of_recording(excerpts: list[Excerpt]) -> dict[str, float]:
     frame_levels = decibels(spectra.mean(axis=1))
     level = percentile(frame_levels, 95)
     quiet = quiet_spectrum(spectra)
-    floors = np.maximum(noise_floors(excerpts, quiet, level), level - DEEPEST_FLOOR_DB)
+    floors, voice_fills_pauses = noise_floors(excerpts, quiet, level)
+    floors = np.maximum(floors, level - DEEPEST_FLOOR_DB)
     noise = float(floors[2:5].mean())
     statistics = {"level": level, "noise": noise}
     for (low, high), floor in zip(NOISE_BANDS, floors, strict=True):
         statistics[noise_band_name(low, high)] = floor - noise
-    statistics["cutoff"] = _cutoff(spectra, quiet)
+    overall = spectra.mean(axis=0)
+    statistics["cutoff"] = filters.cutoff(overall, quiet)
+    if not voice_fills_pauses:
+        statistics["notch"] = filters.notch(overall, quiet)
+        statistics["ripple"] = filters.ripple(overall, quiet)
     statistics |= hum_statistics(excerpts, quiet)
     statistics |= _of_samples(excerpts, level)
     statistics["spectral_holes"] = _spectral_holes(spectra, frame_levels)
     statistics["clicks"] = _clicks(excerpts)
     statistics["reverberation"] = _reverberation(excerpts)
     return statistics
-
-
-def _cutoff(spectra: np.ndarray, quiet: np.ndarray) -> float:
-    """The frequency of a cliff that cuts the noise too. A slope, or a cliff in the voice alone,
-    may be the speaker's."""
-    # The median of each 250 Hz, which a single tone or harmonic cannot move.
-    overall = decibels(np.median(spectra.mean(axis=0)[1:].reshape(-1, 8), axis=1))
-    in_pauses = decibels(np.median(quiet[1:].reshape(-1, 8), axis=1))
-    for edge in range(10, len(overall) - 1):
-        above = overall[edge:].max()
-        is_cliff = overall[edge - 3 : edge - 1].min() - above > CLIFF_DB
-        cuts_noise = above < EMPTY_DB or in_pauses[edge - 3] - in_pauses[edge:].max() > CLIFF_DB / 2
-        if is_cliff and cuts_noise:
-            return edge * 250
-    return RATE / 2
 
 
 def _of_samples(excerpts: list[Excerpt], level: float) -> dict[str, float]:
@@ -106,11 +95,7 @@ def _spectral_holes(spectra: np.ndarray, frame_levels: np.ndarray) -> float:
     loud = spectra[frame_levels >= np.median(frame_levels)]
     treble = band(loud, 2000, 7000)[:, :160]
     levels = decibels(treble.reshape(len(loud), -1, 8).mean(axis=2))
-    lower_neighbour = np.minimum(
-        np.maximum.accumulate(levels, axis=1),
-        np.maximum.accumulate(levels[:, ::-1], axis=1)[:, ::-1],
-    )
-    return math.log10(max(np.mean(levels < lower_neighbour - HOLE_DB), 0.01))
+    return math.log10(max(np.mean(filters.dip_depths(levels) > HOLE_DB), 0.01))
 
 
 def _clicks(excerpts: list[Excerpt]) -> float:

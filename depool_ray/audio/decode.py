@@ -134,7 +134,8 @@ def _read(reader: Reader, span: Span, offset: int, length: int) -> Piece:
 
 def _mono(frames: np.ndarray, channel: int | None) -> np.ndarray:
     if channel is None:
-        return frames.mean(axis=1)
+        with np.errstate(invalid="ignore", over="ignore"):  # the caller reports those
+            return frames.mean(axis=1)
     if channel >= frames.shape[1]:
         raise NotAudio(f"it has no channel {channel}")
     return np.ascontiguousarray(frames[:, channel])

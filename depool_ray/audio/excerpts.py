@@ -49,8 +49,9 @@ class Excerpt:
             return np.empty((0, frame // 2 + 1), np.float32)
         # Clipped so that the wildest float file gives finite powers.
         samples = np.clip(self.samples, -1e10, 1e10)
-        frames = np.lib.stride_tricks.sliding_window_view(samples - samples.mean(), frame)[::hop]
-        return np.square(np.abs(fft.rfft(frames * _window(frame))))
+        frames = np.lib.stride_tricks.sliding_window_view(samples, frame)[::hop]
+        frames = (frames - frames.mean(axis=1, keepdims=True)) * _window(frame)
+        return np.square(np.abs(fft.rfft(frames)))
 
     def touches_silence(self, frame: int, hop: int) -> np.ndarray:
         """For each frame of `spectra_of`, whether it holds any digital silence."""

@@ -38,8 +38,8 @@ def why_unfamiliar(profile: Profile, measurement: Measurement) -> str | None:
         TRAITS.items(), np.median(measurement.traits, axis=0), strict=True
     ):
         low, high = profile.get(name, (value, value))
-        if value < low:
+        if trait.if_low and value < low:
             return f"{trait.if_low} than any recording that the model was trained on"
-        if value > high:
+        if trait.if_high and value > high:
             return f"{trait.if_high} than any recording that the model was trained on"
     return None

@@ -22,7 +22,7 @@ from depool_ray.store.location import Location
 from depool_ray.store.sealed import Damaged, read_record, write_record
 
 # A change to what is measured needs a new number, or stored measurements would be mixed with new.
-MEASUREMENT_FORMAT = 1
+MEASUREMENT_FORMAT = 3
 EXCERPT_SECONDS = 6
 MOST_EXCERPTS = 20
 

@@ -32,26 +32,30 @@ def quiet_spectrum(spectra: np.ndarray) -> np.ndarray:
     return quiet[in_total <= percentile(in_total, 10) + QUIET_WITHIN_DB].mean(axis=0)
 
 
-def noise_floors(excerpts: list[Excerpt], quiet: np.ndarray, level: float) -> np.ndarray:
-    """One recording's noise floor in dB in each of NOISE_BANDS.
+def noise_floors(
+    excerpts: list[Excerpt], quiet: np.ndarray, level: float
+) -> tuple[np.ndarray, bool]:
+    """One recording's noise floor in dB in each of NOISE_BANDS, and whether even its `quiet`
+    spectrum is full of harmonics.
 
-    It is read from the `quiet` spectrum where the voice pauses, and otherwise between harmonics.
+    The floor is read from that spectrum where the voice pauses, and otherwise between harmonics.
     """
     floors, _ = _floors(quiet)
     if level - decibels(quiet.mean()) > PAUSE_DEPTH_DB:
-        return floors
+        return floors, False
     long_spectra = []
     for excerpt in excerpts:
         is_sounding = ~excerpt.touches_silence(LONG_FRAME, LONG_FRAME // 2)
         long_spectra.append(excerpt.spectra_of(LONG_FRAME, LONG_FRAME // 2)[is_sounding])
     if not any(map(len, long_spectra)):
-        return floors
+        return floors, False
     between_harmonics, is_crowded = _floors(quiet_spectrum(np.concatenate(long_spectra)))
     # Where harmonics hide the floor, that of the next band up is the best guess.
     for number in reversed(range(1, len(floors) - 1)):
         if is_crowded[number] and floors[number] > between_harmonics[number] + 3:
             between_harmonics[number] = between_harmonics[number : number + 2].min()
-    return np.minimum(floors + 1, between_harmonics)
+    has_harmonics = any(is_crowded[2:]) or bool((floors[2:5] > between_harmonics[2:5] + 4).any())
+    return np.minimum(floors + 1, between_harmonics), has_harmonics
 
 
 def _floors(spectrum: np.ndarray) -> tuple[np.ndarray, list[bool]]:

@@ -10,34 +10,37 @@ from depool_ray.audio.excerpts import FRAME, TINY, Excerpt, band, decibels, perc
 from depool_ray.audio.windows import RATE
 
 MEL_BANDS = 40
-PRINT_SIZE = 24
+PRINT_SIZE = 39
 # Below what MP3 and its kin cut off, so that a re-encoded copy keeps its print.
-PRINT_HZ = (60, 7000)
+PRINT_HZ = (0, 7000)
 SPEECH_WITHIN_DB = 25
 
 
 class Trait(NamedTuple):
     """A property of a sound, with the words for having less or more of it."""
 
-    if_low: str
-    if_high: str
+    if_low: str | None
+    if_high: str | None
+    """None where that direction is no reason for doubt."""
     least_margin: float
     """How far past a corpus's own range a recording may always lie."""
 
 
 TRAITS = {
-    "flatness": Trait("it is more like a pure tone", "it is more like noise", 5),
+    "structure": Trait("it is more like white noise", None, 2.5),
     "purity": Trait("it is less like a single tone", "it is more like a single tone", 6),
-    "loudness_range": Trait("its loudness changes less", "its loudness changes more", 1.2),
-    "timbre_change": Trait("its timbre changes less", "its timbre changes more", 0.7),
-    "held_notes": Trait("its pitch moves more", "it holds notes, as music does, more", 0.08),
+    "loudness_range": Trait("its loudness changes less", None, 2),
+    "timbre_change": Trait("its timbre changes less", "its timbre changes more", 1),
+    "held_notes": Trait(None, "it is more like music", 0.08),
 }
+# What white noise measures, by chance alone.
+NOISE_FLATNESS_DB = -2.2
+NOISE_TIMBRE_CHANGE = 3.5
 
 
 def voice_print(spectra: np.ndarray) -> list[float]:
-    """The mean MFCCs of the frames that hold speech. It does not depend on the gain."""
-    cepstra = _cepstra(_speech(spectra))
-    return np.round(cepstra.mean(axis=0, dtype=np.float64), 4).tolist()
+    """The mean MFCCs of some frames' spectra. It does not depend on the gain."""
+    return np.round(_cepstra(spectra).mean(axis=0, dtype=np.float64), 3).tolist()
 
 
 def traits_of(excerpt: Excerpt) -> list[float]:
@@ -52,11 +55,11 @@ def traits_of(excerpt: Excerpt) -> list[float]:
     in_one_tone = np.convolve(average, np.ones(5)).max() / average.sum()
     timbre_change = _cepstra(speech)[:, :8].std(axis=0).mean()
     values = {
-        "flatness": flatness,
-        "purity": -decibels(max(1 - in_one_tone, 1e-3)),
+        "structure": np.log2(max(NOISE_FLATNESS_DB - flatness, 0.1)),
+        "purity": -decibels(max(1 - in_one_tone, 0.03)),
         "loudness_range": np.log2(loudness_range + 1),
-        "timbre_change": np.log2(timbre_change + 1),
-        "held_notes": _held_notes(excerpt),
+        "timbre_change": np.log2(max(timbre_change, NOISE_TIMBRE_CHANGE) + 1),
+        "held_notes": max(_held_notes(excerpt), in_one_tone),
     }
     return [round(float(values[name]), 3) for name in TRAITS]
 

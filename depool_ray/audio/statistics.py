@@ -43,6 +43,8 @@ STATISTICS = {
         for low, high in NOISE_BANDS
     },
     "cutoff": Statistic("bandwidth", "the frequency above which a filter leaves nothing", 250),
+    "notch": Statistic("microphone or room", "the deepest dip in the spectrum, in dB", 1),
+    "ripple": Statistic("microphone or room", "the ripple that a short echo leaves, in dB", 0.25),
     "sample_rate": Statistic("sample rate", "the file's rate, in octaves above 16 kHz", 0.01),
     "lossy_codec": Statistic("encoding", "1 for a codec such as MP3, and otherwise 0", 0.01),
     "bit_depth": Statistic("encoding", "the bits that the samples use, up to 16", 0.5),

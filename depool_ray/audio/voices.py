@@ -3,7 +3,8 @@
 Distances are between mean MFCCs, in units of how much one voice varies. No fixed threshold suits
 both real and generated voices, so a pair is judged against the speakers around it. If ten others
 lie within a distance R, and voices differ in D ways, about 9 (r / R)^D of them lie within r by
-chance. Pairs for which that number is very small are reported.
+chance. Pairs for which that number is very small are reported. So are all close couples, when there
+are many more of them than chance would form.
 """
 
 from collections import defaultdict
@@ -22,11 +23,20 @@ MEASURED_ON = ""
 NEIGHBOURS = 10
 FEWEST_SPEAKERS = 6
 # The share of reported pairs that may be expected to be chance.
-FALSE_DISCOVERIES = 0.02
+FALSE_DISCOVERIES = 0.05
+# From a few dozen speakers, the estimate of D runs low, and the more so the higher D is.
+DIMENSION_CORRECTION = 1.22
+# Closer pairs count as no closer than this. Among real voices it is enough. Generated ones may
+# differ in pitch alone, and then two can be as close as chance puts them.
+CLOSEST_RATIO = 0.3
+COUPLE_FACTORS = (1.2, 1.5, 2, 3, 6, 12)
+COUPLES_P_VALUE = 0.01
 # Every voice is taken to vary by at least this many dB, as a steady tone hardly varies at all.
-LEAST_VARIATION_DB = 1.0
-# Mean prints this close, against the spread of their own excerpts, come from the same utterances.
-COPY_DISTANCE = 0.05
+LEAST_VARIATION_DB = 0.3
+# Mean prints this close, against their standard error, come from the same utterances.
+COPY_DISTANCE = 0.15
+
+Pair = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -71,26 +81,71 @@ def _close_pairs(prints_of: dict[str, np.ndarray]) -> list[VoicePair]:
     prints = list(prints_of.values())
     distances, neighbours = _nearest_neighbours(_whitened_means(prints))
     radius = distances[:, -1]
-    ratios = {}
+    ratios: dict[Pair, float] = {}
     for one in range(len(speakers)):
         for distance, other in zip(distances[one, :-1], neighbours[one, :-1], strict=True):
             ratios[min(one, other), max(one, other)] = distance / min(radius[one], radius[other])
-    ranked = sorted(ratios, key=ratios.__getitem__)
+    copies = set()
+    for (one, other), ratio in ratios.items():
+        if ratio < CLOSEST_RATIO and _is_copy(prints[one], prints[other]):
+            copies.add((one, other))
+    dimension = min(_dimension(distances), _dimension(distances[:, :5]))
+    found = (
+        copies
+        | _unlikely_pairs(ratios, dimension)
+        | _surplus_of_couples(distances, neighbours, dimension)
+    )
+    pairs = []
+    for one, other in found:
+        score = round(float(1 - ratios[one, other]), 3)
+        pairs.append(VoicePair(speakers[one], speakers[other], score, (one, other) in copies))
+    return pairs
 
-    # Benjamini and Hochberg's rule: the more close pairs there are, the less each has to prove.
-    dimension = _dimension(distances)
-    pairs_within_radius = len(ratios)
+
+def _unlikely_pairs(ratios: dict[Pair, float], dimension: float) -> set[Pair]:
+    """The pairs that are too close for chance, by Benjamini and Hochberg's rule.
+
+    `ratios` holds each near pair's distance as a share of that to their tenth neighbour.
+    """
+    ranked = sorted(ratios, key=ratios.__getitem__)
     found = 0
     for rank, pair in enumerate(ranked, start=1):
-        by_chance = pairs_within_radius * min(ratios[pair], 1) ** dimension
+        ratio = min(max(ratios[pair], CLOSEST_RATIO), 1)
+        by_chance = len(ratios) * ratio ** (dimension**DIMENSION_CORRECTION)
         if by_chance <= FALSE_DISCOVERIES * rank:
             found = rank
-    pairs = []
-    for one, other in ranked[:found]:
-        score = round(float(1 - ratios[one, other]), 3)
-        identical = _is_copy(prints[one], prints[other])
-        pairs.append(VoicePair(speakers[one], speakers[other], score, identical))
-    return pairs
+    return set(ranked[:found])
+
+
+def _surplus_of_couples(
+    distances: np.ndarray, neighbours: np.ndarray, dimension: float
+) -> set[Pair]:
+    """The couples, if there are more of them than distinct voices would form.
+
+    A couple is two ids whose other neighbours are all some factor further away. Chance forms the
+    more couples, the fewer the ways in which voices differ. To be safe, under half the estimate
+    is taken.
+    """
+    from scipy.stats import binom
+
+    # At most every second gap between ids is a couple's, so there are half as many draws as ids.
+    draws = len(distances) // 2
+    ways = min(max(1, (dimension - 1) / 2), 10)
+    best: set[Pair] = set()
+    best_p = COUPLES_P_VALUE
+    for factor in COUPLE_FACTORS:
+        is_set_apart = distances[:, 1] > factor * distances[:, 0]
+        couples = set()
+        for one, other in enumerate(neighbours[:, 0]):
+            if one < other and neighbours[other, 0] == one and is_set_apart[[one, other]].all():
+                couples.add((one, other))
+        # About the volume that must be empty around a couple, against that between the two.
+        empty_volume = (factor + 0.5) * factor ** (ways - 1)
+        p_value = binom.sf(len(couples) - 1, draws, 1 / empty_volume)
+        if p_value < best_p:
+            best = couples
+            best_p = p_value
+    return best
 
 
 def _whitened_means(prints: list[np.ndarray]) -> np.ndarray:
@@ -103,11 +158,18 @@ def _whitened_means(prints: list[np.ndarray]) -> np.ndarray:
         scatter += deviations.T @ deviations
         degrees += len(rows) - 1
     covariance = scatter / max(degrees, 1)
-    # Few prints give a poor estimate, so it is drawn towards equal variation in all directions.
-    shrinkage = size / (size + degrees) * np.trace(covariance) / size
-    covariance += (shrinkage + LEAST_VARIATION_DB**2) * np.eye(size)
+    # Few prints estimate correlations poorly, so those are drawn towards zero.
+    shrinkage = size / (size + degrees)
+    covariance = (1 - shrinkage) * covariance + shrinkage * np.diag(np.diag(covariance))
+    covariance += LEAST_VARIATION_DB**2 * np.eye(size)
     means = np.array([rows.mean(axis=0) for rows in prints])
-    return np.linalg.solve(np.linalg.cholesky(covariance), (means - means.mean(axis=0)).T).T
+    whitened = np.linalg.solve(np.linalg.cholesky(covariance), (means - means.mean(axis=0)).T).T
+
+    # A direction counts as far as speakers differ in it by more than the error of their means.
+    variances, directions = np.linalg.eigh(whitened.T @ whitened / len(whitened))
+    error = np.mean([1 / len(rows) for rows in prints])
+    weights = 1 - error / np.maximum(variances, error)
+    return whitened @ directions * np.sqrt(weights)
 
 
 def _nearest_neighbours(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -136,5 +198,5 @@ def _dimension(distances: np.ndarray) -> float:
 
 
 def _is_copy(one: np.ndarray, other: np.ndarray) -> bool:
-    spread = min(np.linalg.norm(one.std(axis=0)), np.linalg.norm(other.std(axis=0)))
-    return bool(np.linalg.norm(one.mean(axis=0) - other.mean(axis=0)) <= COPY_DISTANCE * spread)
+    error = np.sqrt(2 * min(one.var(axis=0).sum() / len(one), other.var(axis=0).sum() / len(other)))
+    return bool(np.linalg.norm(one.mean(axis=0) - other.mean(axis=0)) <= COPY_DISTANCE * error)

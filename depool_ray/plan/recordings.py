@@ -87,7 +87,8 @@ class Recordings:
             causes.append(
                 f"{short_name(turn.audio)} has only channels 0 to {channels - 1}, but channel "
                 f"{turn.channel} is asked for. Channels count from 0: left or A is 0, and right or "
-                "B is 1. Correct `channel`, or remove that option or column to mix the channels."
+                "B is 1. If a column `channel` means something else, write `ignore: [channel]` to "
+                "mix the channels."
             )
         if causes:
             raise BadInput(*dict.fromkeys(causes))

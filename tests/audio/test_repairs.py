@@ -9,6 +9,7 @@ from depool_ray.errors import BadInput
 from depool_ray.keys import key_of
 from depool_ray.problems import ProblemKind
 from tests.audio.files import encoded, encoded_by_ffmpeg, planned, samples_of, sweep
+from tests.audio.fuzz import check_case
 
 SOUND = sweep(8)
 LIST = b"LIST" + (2004).to_bytes(4, "little") + b"INFO" + b"about this take " * 125
@@ -202,3 +203,8 @@ def test_a_recording_past_a_limit_is_refused(tmp_path):
         file.truncate(17 * 10**9)
     with pytest.raises(BadInput, match="16 GB"):
         planned(tmp_path / "large.wav")
+
+
+def test_a_file_damaged_at_random_is_unreadable_or_decodes_to_its_examined_length(tmp_path):
+    decoded = [check_case(seed, tmp_path) for seed in range(60)]
+    assert 0 < sum(decoded) < 60

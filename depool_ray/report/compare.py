@@ -35,7 +35,7 @@ def show_comparison(first: Results, second: Results) -> None:
         show_sentences(describe(comparison))
     notes = [
         "Each interval and p is for its row alone. A difference is claimed only for the best "
-        f"configuration or the mean of all models, at one error rate of {ALPHA:.0%} for the whole "
+        f"model or the mean of all models, at one error rate of {ALPHA:.0%} for the whole "
         "comparison. Whether either run beats its baselines is in its own report."
     ]
     for letter, results in runs.items():

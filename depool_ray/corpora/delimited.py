@@ -57,6 +57,8 @@ def split_transcript_rows(location: Location, text: str, delimiter: str) -> Line
     rows: list[tuple[int, list[str]]] = []
     quotes = 0
     for number, line in enumerate(LINE.findall(text), 1):
+        if quotes % 2 == 0 and not line.strip():
+            continue
         times = [cell for cell in line.split(delimiter) if TIME.fullmatch(cell)]
         if quotes % 2 == 0 or len(times) >= 2:
             rows.append((number, []))

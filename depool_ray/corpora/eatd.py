@@ -30,7 +30,7 @@ def read(spec: Eatd, reading: Reading) -> Corpus:
     tree = Tree(ORIGIN, spec, reading)
     index_files = tree.find(rf"([tv]_\d+/{re.escape(INDEX_FILE)})")
     sought = {f"labels (t_<n>/{INDEX_FILE})": index_files}
-    answer_files = {}
+    answer_files: dict[str, Location] = {}
     for kind, suffix in SUFFIX_OF_KIND.items():
         if kind in reading.kinds:
             found = tree.find(rf"([tv]_\d+/(?:{'|'.join(ANSWERS)})\.{suffix})")

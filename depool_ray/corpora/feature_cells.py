@@ -73,7 +73,7 @@ def _read_rows(
     first_cells = chain.from_iterable(cells for _, cells in first_rows)
     decimal_commas = uses_decimal_commas(first_cells, delimiter)
 
-    row_ids = []
+    row_ids: list[tuple[str, str]] = []
     row_values = []
     text_counts = np.zeros(len(positions), dtype=int)
     first_texts: dict[int, str] = {}

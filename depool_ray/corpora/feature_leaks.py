@@ -12,6 +12,8 @@ from depool_ray.errors import Complaints, some
 from depool_ray.problems import Problem, ProblemKind
 
 COPY_CORRELATION = 0.9999
+# Most of thousands of columns are far from the targets' order, and need no sorting to show it.
+WORTH_SORTING = 0.2
 FEWEST_EXAMPLES = 5
 BY_CHANCE = 1e-3
 """An order is no accident if any of a table's columns would have it this rarely."""
@@ -76,10 +78,17 @@ def _both_present(values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, 
     return values, targets
 
 
+def _correlation(values: np.ndarray, targets: np.ndarray) -> float:
+    """The size of Pearson's r, whatever its sign."""
+    values = values - values.mean()
+    targets = targets - targets.mean()
+    return float(abs(values @ targets) / math.sqrt((values @ values) * (targets @ targets)))
+
+
 def _is_rescaled(values: np.ndarray, targets: np.ndarray) -> bool:
     """Whether the values are the targets times a number, which may be negative, plus another."""
     pair = _both_present(values, targets)
-    return pair is not None and abs(np.corrcoef(*pair)[0, 1]) > COPY_CORRELATION
+    return pair is not None and _correlation(*pair) > COPY_CORRELATION
 
 
 def _has_same_order(values: np.ndarray, targets: np.ndarray, columns: int) -> bool:
@@ -88,7 +97,7 @@ def _has_same_order(values: np.ndarray, targets: np.ndarray, columns: int) -> bo
     That holds for a score's logarithm or bands, and for the score that a label was cut from.
     """
     pair = _both_present(values, targets)
-    if pair is None:
+    if pair is None or _correlation(*pair) < WORTH_SORTING:
         return False
     # Cut at each step of the side with fewer steps: the other side must not overlap across it.
     coarse, fine = sorted(pair, key=lambda side: len(np.unique(side)))

@@ -72,7 +72,7 @@ def _rows_by_example(
     id_of = {(example.speaker, fold_value(example.visit or "")): example.id for example in examples}
     speaker_of = _speakers_meant({speaker for speaker, _ in cells.ids}, examples)
     rows_of = defaultdict(list)
-    unmatched = {}
+    unmatched: dict[str, None] = {}
     for position, (speaker, visit) in enumerate(cells.ids):
         example_id = id_of.get((speaker_of.get(speaker, ""), fold_value(visit)))
         if example_id is None:

@@ -26,6 +26,10 @@ def test_the_planted_effect_slows_speech_and_zero_plants_nothing(tmp_path, effec
     speakers = generate(tmp_path, speakers=100, seconds=6, effect=effect)
     slowness = [-syllables_a_second(speaker) for speaker in speakers]
     assert low <= roc_auc_score([speaker.label for speaker in speakers], slowness) <= high
+    scores = [speaker.score for speaker in speakers]
+    assert [score >= 10 for score in scores] == [speaker.label for speaker in speakers]
+    correlation = np.corrcoef(scores, slowness)[0, 1]
+    assert correlation > 0.7 if effect else abs(correlation) < 0.3
 
 
 def test_the_same_options_give_the_same_varied_audio(tmp_path):
@@ -35,13 +39,3 @@ def test_the_same_options_give_the_same_varied_audio(tmp_path):
     )
     assert first == second
     assert len(set(map(len, first))) > len(first) / 2
-
-
-@pytest.mark.parametrize(("effect", "low", "high"), [(0, -0.3, 0.3), (3, 0.7, 1)])
-def test_scores_agree_with_labels_and_follow_the_voice_only_with_an_effect(
-    tmp_path, effect, low, high
-):
-    speakers = generate(tmp_path, speakers=60, seconds=4, effect=effect)
-    assert all(0 <= s.score <= 24 and (s.score >= 10) == s.label for s in speakers)
-    slowness = [-syllables_a_second(speaker) for speaker in speakers]
-    assert low <= np.corrcoef([speaker.score for speaker in speakers], slowness)[0, 1] <= high

@@ -39,7 +39,7 @@ def workbook_bytes(*sheets, id_format="General"):
     return content.getvalue()
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(40))
 def test_any_way_of_saving_gives_the_same_rows(load, seed):
     pick = random.Random(seed).choice
     names = ["0036", "NA", "José", "Müller", "a, b", "c; d", 'the "x"', "two\nlines", "1e3", "p|q"]

@@ -96,7 +96,7 @@ def _repeats_the_score(values: Mapping[Key, Value], examples: Sequence[Example])
     if len({value for value, _ in pairs}) < 4 or len({score for _, score in pairs}) < 4:
         return False
     with np.errstate(all="ignore"):
-        return bool(abs(np.corrcoef(pairs, rowvar=False)[0, 1]) > 0.9999)
+        return bool(abs(np.corrcoef(np.transpose(pairs)).flat[1]) > 0.9999)
 
 
 def _without_codes(

@@ -69,7 +69,7 @@ def _read_table(location: Location, spec: Manifest, problems: list[Problem]) -> 
     titles = {column: [column] for column in ALWAYS_OURS} | TIME_TITLES
     for column, title in spec.columns.items():
         titles[column] = [title]
-    required = {}
+    required: dict[str, list[str]] = {}
     twins = {}  # one of the table's columns may be two of ours, as when files are named by id
     column_of: dict[str, str] = {}
     for column in dict.fromkeys(["speaker", "label", *spec.columns]):

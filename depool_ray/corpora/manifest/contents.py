@@ -68,7 +68,7 @@ class Contents:
         if not self.kinds:
             return example
         recordings_of = [self._recordings_of(row) for row in rows]
-        stems = set()
+        stems: set[str] = set()
         for recordings in recordings_of:
             stems.update(stem_of(file.location) for file in recordings)
         turns: dict[Turn, Turn] = {}

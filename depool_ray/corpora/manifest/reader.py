@@ -80,7 +80,7 @@ def _rows_by_example(
     """The rows of each speaker and visit. The visit is None unless `columns` names one."""
     speakers = _first_spellings(rows, "speaker")
     visits: dict[str, str] = {}
-    rows_of = defaultdict(list)
+    rows_of: dict[tuple[str, str | None], list[Row]] = defaultdict(list)
     for row in rows:
         speaker = row["speaker"]
         if not speaker:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from depool_ray.corpora.decoding import MAX_FILE_BYTES, read_bytes, read_text
 from depool_ray.corpora.delimited import DELIMITERS, Lines, split_rows, split_transcript_rows
-from depool_ray.corpora.delimited import UnbalancedQuote as UnbalancedQuote
 from depool_ray.corpora.json_rows import json_rows
 from depool_ray.corpora.workbooks import workbook_sheets
 from depool_ray.errors import BadInput

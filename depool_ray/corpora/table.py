@@ -8,11 +8,9 @@ from functools import cached_property
 from itertools import chain, islice
 
 from depool_ray.corpora.cells import TABLE_LIMITS, Limits, readings
-from depool_ray.corpora.decoding import read_text
 from depool_ray.corpora.delimited import Lines, UnbalancedQuote
 from depool_ray.corpora.numbers import (
     MISSING,
-    NUMBER,
     AmbiguousNumber,
     parse_number,
     uses_decimal_commas,
@@ -20,8 +18,6 @@ from depool_ray.corpora.numbers import (
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location
-
-__all__ = ["NUMBER", "Row", "Table", "fold_title", "read_cells", "read_table", "read_text"]
 
 HEADER_WITHIN_ROWS = 50
 

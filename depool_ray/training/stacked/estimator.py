@@ -83,7 +83,8 @@ class StackingEstimator(SpeechEstimator):
             return False
         layers, _, dim = features[0][0][0].shape
         recipe = trial.recipe
-        options = (recipe.task, recipe.standardize, recipe.shuffle_clips, type(recipe.layers))
+        mixing = "one layer" if isinstance(recipe.layers, int) else recipe.layers
+        options = (recipe.task, recipe.standardize, recipe.shuffle_clips, mixing)
         key = (self.device, trial.head.key, layers, dim, options)
         if key not in _checked:
             cause = why_stacks_fail(trial, layers, dim, self.device)

@@ -23,7 +23,6 @@ from depool_ray.plan.plan_file import write_plan
 from depool_ray.plan.precision import settled_precision
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
 from depool_ray.report.build import write_report
-from depool_ray.report.overview import overview
 from depool_ray.report.tables import write_tables
 from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
@@ -98,6 +97,9 @@ def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, An
         check_disk(work, store, run.location)
     except BadInput as error:
         warn(str(error))  # `grid` may yet be given another --out or --store
+    # Imported late: it loads scipy.stats, which a finished grid does not need.
+    from depool_ray.report.overview import overview
+
     return overview(plan, work, store, done)
 
 

@@ -12,7 +12,7 @@ class ProblemKind(StrEnum):
     REPAIRED = "repaired"
     """It is used, in a corrected or shortened form."""
     NOTE = "note"
-    """It is used as it is, but the user should know."""
+    """No speaker or speech is lost or changed, but the user should know."""
     SHARED_AUDIO = "shared-audio"
     """The same stretch of audio is under two speaker ids."""
     SHARED_TEXT = "shared-text"
@@ -49,7 +49,7 @@ class Problem:
 
 
 class Exclusion(StrEnum):
-    """Why a speaker in the label table was not analysed, in the order of the report's flow."""
+    """Why a speaker in the label table was not analysed, in the participant flow's order."""
 
     FILTERED = "filtered"
     """The option `keep` left none of their rows."""

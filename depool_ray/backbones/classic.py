@@ -44,7 +44,7 @@ class EGeMaps(nn.Module):
         except (ImportError, OSError) as error:
             raise BadInput(
                 f"openSMILE does not load ({describe(error)}). Install it on every node with: "
-                "pip install 'depool-ray[egemaps]'"
+                "pip install opensmile"
             ) from error
         self.smile = opensmile.Smile(
             opensmile.FeatureSet.eGeMAPSv02, opensmile.FeatureLevel.Functionals

@@ -137,7 +137,7 @@ def _egemaps(name: str) -> Encoder:
     if find_spec("opensmile") is None:
         raise BadInput(
             f"'{name}' needs openSMILE, whose licence allows research use only. Install it with: "
-            "pip install 'depool-ray[egemaps]'"
+            "pip install opensmile"
         )
     # Loudness is among the features, so clips keep their recorded level.
     return Encoder(

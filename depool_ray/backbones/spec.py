@@ -13,7 +13,7 @@ from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Precision
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureRef
-from depool_ray.store.sealed import Note
+from depool_ray.store.sealed import FileNote
 
 if TYPE_CHECKING:
     from depool_ray.audio.decode import Undecodable
@@ -137,7 +137,7 @@ class Extracted:
     source: Source
     features: np.ndarray | None
     """`[layers, clips, dim]`, or None if there are failures."""
-    note: Note = field(default_factory=Note)
+    note: FileNote = field(default_factory=FileNote)
     measurement: "Measurement | None" = None
     failures: "tuple[Undecodable | FileChanged, ...]" = ()
     """Its recordings that did not decode, or that are no longer the files that were planned."""

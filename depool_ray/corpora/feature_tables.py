@@ -34,8 +34,9 @@ def read_feature_table(
     """Each example's rows of a feature table, as float32 [rows, columns], by example id.
 
     `spec` is that of the examples' corpus. An example without a row is absent from the result.
-    The columns depend on the table alone, and no cell is NaN. What is left out or filled in joins
-    `problems`. A column that repeats the label or score raises BadInput.
+    The columns depend on the table alone. A cell is NaN where the example has no value in that
+    column at all. What is left out or missing joins `problems`.
+    A column that repeats the label or score raises BadInput.
     """
     names = spec.columns if isinstance(spec, Manifest) else {}
     speaker_titles = [names.get("speaker", "speaker"), "speaker"]
@@ -62,7 +63,7 @@ def read_feature_table(
     columns = [column for column, reason in enumerate(reasons) if reason is None]
     if not columns:
         raise BadInput(f"{location} has no column of numbers that could be a feature. Add one.")
-    return _filled(cells, rows_of, columns, means[:, columns], problems)
+    return _filled(cells, rows_of, columns, problems)
 
 
 def _rows_by_example(
@@ -146,11 +147,12 @@ def _filled(
     cells: FeatureCells,
     rows_of: dict[str, list[int]],
     columns: list[int],
-    means: np.ndarray,
     problems: list[Problem],
 ) -> dict[str, np.ndarray]:
-    """A missing cell gets the mean of its example's other rows, or else the examples' median."""
-    medians = np.ma.median(np.ma.masked_invalid(means), axis=0).filled(0)
+    """Give a missing cell the mean of its example's other rows.
+
+    Where there is none it stays NaN, and each trial fills it from its own training speakers.
+    """
     features = {}
     empty_rows = 0
     gaps_by_column = np.zeros(len(columns), dtype=int)
@@ -162,16 +164,14 @@ def _filled(
         if len(rows):
             gaps = np.isnan(rows)
             gaps_by_column += gaps.sum(axis=0)
-            own = _mean_of_present(rows)
-            fill = np.where(np.isnan(own), medians, own)
-            features[example_id] = np.where(gaps, fill, rows).astype(np.float32)
+            features[example_id] = np.where(gaps, _mean_of_present(rows), rows).astype(np.float32)
     if empty_rows:
         what = f"{empty_rows} of its rows have no values"
         problems.append(Problem(cells.name, what, "skipped them", ProblemKind.SKIPPED))
     if gaps_by_column.any():
         titles = [cells.titles[columns[at]] for at in np.flatnonzero(gaps_by_column)]
         what = f"{gaps_by_column.sum()} of its cells have no value, in: {some(titles)}"
-        action = "gave each the mean of its example's other rows, or else the column's median"
+        action = "gave each the mean of its example's other rows, or else of the training speakers"
         problems.append(Problem(cells.name, what, action, ProblemKind.REPAIRED))
     return features
 

@@ -3,8 +3,10 @@
     r, z = sigmoid(W_i x + b_i + W_h h + b_h)    n = tanh(W_in x + b_in + r (W_hn h + b_hn))
     h' = n + z (h - n)
 
-Arrays are `[clips, direction, hidden]` or `[clips, direction, gate, hidden]`; `sizes` and `order`
-are a Packing's. Each innermost loop runs along one row and writes one row, and so is vectorized.
+Here z is the update gate, not the clip embeddings. Arrays are `[clips, direction, hidden]` or
+`[clips, direction, gate, hidden]`. `sizes` counts the examples still running at each step, and
+`order` gives the clip of each row: see `Packing` in gru_scan.py. Each innermost loop runs along
+one row and writes one row, and so is vectorized.
 """
 
 from collections.abc import Callable
@@ -25,7 +27,7 @@ EVEN, ODD = TERMS[-1::-2], TERMS[-2::-2]
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a function on first use, and keep the result on disk where there is a place."""
-    # Fused multiply-adds, but no reordering: a speaker's sums are the same in any batch.
+    # Fused multiply-adds, but no reordering: an example's sums are the same in any batch.
     kernel = numba.njit(fastmath={"contract"}, error_model="numpy")(function)
     # If the installation and the home folder are both read-only, each process compiles anew.
     with suppress(RuntimeError):
@@ -46,12 +48,12 @@ def tanh(x: np.float32) -> np.float32:
 
 
 @compiled
-def _add_product(out: np.ndarray, x: np.ndarray, w: np.ndarray, speakers: int) -> None:
-    """out += x @ w for the first speakers, who share eight rows of w while those are in cache."""
+def _add_product(out: np.ndarray, x: np.ndarray, w: np.ndarray, examples: int) -> None:
+    """out += x @ w for the first examples, who share eight rows of w while those are in cache."""
     blocks = len(w) // 8
     for block in range(blocks):
         k = 8 * block
-        for s in range(speakers):
+        for s in range(examples):
             a, b, c, d = x[s, k], x[s, k + 1], x[s, k + 2], x[s, k + 3]
             e, f, g, h = x[s, k + 4], x[s, k + 5], x[s, k + 6], x[s, k + 7]
             for j in range(w.shape[1]):
@@ -59,7 +61,7 @@ def _add_product(out: np.ndarray, x: np.ndarray, w: np.ndarray, speakers: int) -
                     out[s, j] + a * w[k, j] + b * w[k + 1, j] + c * w[k + 2, j] + d * w[k + 3, j]
                 ) + (e * w[k + 4, j] + f * w[k + 5, j] + g * w[k + 6, j] + h * w[k + 7, j])
     for k in range(8 * blocks, len(w)):
-        for s in range(speakers):
+        for s in range(examples):
             for j in range(w.shape[1]):
                 out[s, j] += x[s, k] * w[k, j]
 
@@ -77,7 +79,7 @@ def forward(
 ) -> None:
     """Fill `states`, each clip's state `before` it, and `gates`: r, z, n and W_hn h + b_hn."""
     hidden = states.shape[2]
-    for way in range(2):
+    for direction in range(2):
         h = np.zeros((sizes[0], hidden), np.float32)
         from_state = np.zeros((sizes[0], 3 * hidden), np.float32)
         u = from_state.reshape(sizes[0], 3, hidden)
@@ -85,20 +87,20 @@ def forward(
         for running in sizes:
             for s in range(running):
                 for j in range(3 * hidden):
-                    from_state[s, j] = b_h[way, j]
-            _add_product(from_state, h, w_h_transposed[way], running)
+                    from_state[s, j] = b_h[direction, j]
+            _add_product(from_state, h, w_h_transposed[direction], running)
             for s in range(running):
-                clip = order[way, row + s]
-                x, gate = from_input[clip, way], gates[clip, way]
+                clip = order[direction, row + s]
+                x, gate = from_input[clip, direction], gates[clip, direction]
                 for g in (R, Z):
                     for j in range(hidden):
                         gate[g, j] = HALF + HALF * tanh(HALF * (x[g, j] + u[s, g, j]))
                 for j in range(hidden):
                     gate[N, j] = tanh(x[N, j] + gate[R, j] * u[s, N, j])
                 for j in range(hidden):
-                    gate[HN, j], before[clip, way, j] = u[s, N, j], h[s, j]
+                    gate[HN, j], before[clip, direction, j] = u[s, N, j], h[s, j]
                 for j in range(hidden):
-                    states[clip, way, j] = h[s, j] = gate[N, j] + gate[Z, j] * (
+                    states[clip, direction, j] = h[s, j] = gate[N, j] + gate[Z, j] * (
                         h[s, j] - gate[N, j]
                     )
             row += running
@@ -117,7 +119,7 @@ def backward(
 ) -> None:
     """Fill the last two arguments with the gradients of W_i x + b_i and of W_h h + b_h."""
     hidden = d_states.shape[2]
-    for way in range(2):
+    for direction in range(2):
         d_h = np.zeros((sizes[0], hidden), np.float32)
         d_step = np.zeros((sizes[0], 3 * hidden), np.float32)
         d = d_step.reshape(sizes[0], 3, hidden)
@@ -125,10 +127,14 @@ def backward(
         for running in sizes[::-1]:
             row -= running
             for s in range(running):
-                clip = order[way, row + s]
-                gate, h, d_x = gates[clip, way], before[clip, way], d_from_input[clip, way]
+                clip = order[direction, row + s]
+                gate, h, d_x = (
+                    gates[clip, direction],
+                    before[clip, direction],
+                    d_from_input[clip, direction],
+                )
                 for j in range(hidden):
-                    d_h[s, j] += d_states[clip, way, j]
+                    d_h[s, j] += d_states[clip, direction, j]
                 for j in range(hidden):
                     d_x[N, j] = d_h[s, j] * (ONE - gate[Z, j]) * (ONE - gate[N, j] * gate[N, j])
                 for j in range(hidden):
@@ -142,5 +148,5 @@ def backward(
                 for j in range(hidden):
                     d_x[Z, j] = d[s, Z, j] = d_h[s, j] * (h[j] - gate[N, j]) * (ONE - gate[Z, j])
                 for j in range(3 * hidden):
-                    d_from_state[way, clip, j] = d_step[s, j]
-            _add_product(d_h, d_step, w_h[way], running)
+                    d_from_state[direction, clip, j] = d_step[s, j]
+            _add_product(d_h, d_step, w_h[direction], running)

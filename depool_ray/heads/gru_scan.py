@@ -15,10 +15,10 @@ from torch.nn.utils.rnn import PackedSequence
 
 
 class Packing(NamedTuple):
-    """Time-major order, longest speaker first, so that each step is one slice of rows."""
+    """Time-major order, longest example first, so that each step is one slice of rows."""
 
     sizes: np.ndarray
-    """How many speakers are still running at each step."""
+    """How many examples are still running at each step."""
     order: np.ndarray
     """[2, clips]: the clip that each row holds, going forwards and going backwards."""
 
@@ -29,13 +29,13 @@ class Packing(NamedTuple):
         longest_first = np.argsort(-counts, kind="stable")
         starts = (counts.cumsum() - counts)[longest_first]
         counts = counts[longest_first]
-        step, speaker = np.nonzero(np.arange(counts[0])[:, None] < counts)
-        order = np.stack([starts[speaker] + step, starts[speaker] + counts[speaker] - 1 - step])
+        step, example = np.nonzero(np.arange(counts[0])[:, None] < counts)
+        order = np.stack([starts[example] + step, starts[example] + counts[example] - 1 - step])
         return cls(np.bincount(step), order)
 
 
 def run_bidirectional(gru: nn.GRU, rows: Tensor, lengths: list[int]) -> Tensor:
-    """Run the GRU over `[clips, width]`, speakers end to end. Return `[clips, 2 x hidden]`."""
+    """Run the GRU over `[clips, width]`, examples end to end. Return `[clips, 2 x hidden]`."""
     packing = Packing.of(lengths)
     if rows.is_cpu and rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu"):
         return run_scanned(gru, rows, packing)

@@ -49,8 +49,8 @@ def list_files(
         folder = Location.parse(path)
         found[path] = None
         if folder.is_folder():
-            inside = (file.relative_to(folder) for file in folder.files(recursive=True))
-            found[path] = sorted(name for name in inside if "/." not in f"/{name}")
+            below = (file.relative_to(folder) for file in folder.files(recursive=True))
+            found[path] = sorted(name for name in below if "/." not in f"/{name}")
 
     named = [path for path, inside in found.items() if inside is None]
     is_text = has_texts or "speech" not in kinds

@@ -13,7 +13,7 @@ from depool_ray.errors import BadInput
 from depool_ray.store import inventory
 from depool_ray.store.facts import READERS, examine_once
 from depool_ray.store.location import AccessRefused, Location
-from depool_ray.store.sealed import Damaged, Note, read_record, write_array, write_record
+from depool_ray.store.sealed import Damaged, FileNote, read_record, write_array, write_record
 
 __all__ = ["READERS", "FeatureRef", "FeatureStore"]
 
@@ -52,9 +52,9 @@ class FeatureStore:
         """Where these features lie, or will."""
         return self.root / f"features/{ref.model}/{ref.source}.npy"
 
-    def write(self, ref: FeatureRef, features: np.ndarray, **note: Unpack[Note]) -> None:
+    def write(self, ref: FeatureRef, features: np.ndarray, **note: Unpack[FileNote]) -> None:
         """Store one example's features, with anything that is to be noted about them."""
-        own_name = Note(format=STORE_FORMAT, model=ref.model, source=ref.source)
+        own_name = FileNote(format=STORE_FORMAT, model=ref.model, source=ref.source)
         write_array(self.file(ref), features, own_name | note)
 
     def stored(self, model: str) -> set[FeatureRef]:

@@ -23,12 +23,12 @@ from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureRef, FeatureStore
 from depool_ray.store.inventory import KEY
 from depool_ray.store.location import Location
-from depool_ray.store.sealed import Damaged, Note, map_array, read_note, verify_array
+from depool_ray.store.sealed import Damaged, FileNote, map_array, read_note, verify_array
 
 LOCKS = 16
 OPEN_FILES = 65_536
 KEEP_MARKS_SECONDS = 7 * 86_400
-Mapped = tuple[np.ndarray, Note]
+Mapped = tuple[np.ndarray, FileNote]
 
 
 class DamagedFeatures(Exception):
@@ -112,6 +112,7 @@ class NodeCache:
             if self._mark(path).exists():
                 return self._map(path)
         # The lock makes the node's other trials wait for this one, and not do the same work.
+        # `source` is a hexadecimal key, so its first digits spread the files over the locks.
         with FileLock(self.node / f"{int(ref.source[:2], 16) % LOCKS}.lock"):
             try:
                 self._verify_once(path)
@@ -149,7 +150,10 @@ class NodeCache:
                 return self._map(path)
 
     def _make_room(self, needed: int) -> None:
-        """Drop the copies used longest ago. Trials that have one mapped keep it until they end."""
+        """Drop the copies used longest ago, until the cache fits in half of the available disk.
+
+        Trials that have a copy mapped keep it until they end.
+        """
         copies = sorted(self._copies())
         used = sum(copy.size for copy in copies)
         limit = (used + shutil.disk_usage(self.root).free) / 2

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
 
 import xxhash
 from pydantic import ValidationError
@@ -15,7 +14,6 @@ from depool_ray.store.location import Location, Stamp
 from depool_ray.store.records import ModelSeal, RunInfo, Status, TrialResult
 from depool_ray.store.sealed import Damaged, file_digest, read_record, write_record
 
-Record = dict[str, Any]
 BUCKET_READERS = 16
 
 
@@ -50,7 +48,6 @@ class RunFolder:
 
     def save(self, key: str, result: TrialResult, model: bytes | None = None) -> None:
         """Store a trial. Its result goes last, so it counts as done only once all is stored."""
-        result = TrialResult.model_validate(result)
         seal = result.model
         if model is not None:
             self.model_file(key).write(model)

@@ -21,7 +21,7 @@ DIGEST_BYTES = 16
 MAX_NOTE_BYTES = 4096
 
 
-class Note(TypedDict, total=False):
+class FileNote(TypedDict, total=False):
     """What a feature file says of itself. `model` and `source` are the keys that name it."""
 
     format: int
@@ -35,7 +35,7 @@ class Damaged(Exception):
     """A stored file is missing, truncated or altered."""
 
 
-def write_array(location: Location, array: np.ndarray, note: Note) -> None:
+def write_array(location: Location, array: np.ndarray, note: FileNote) -> None:
     """Write the array as a .npy file, followed by the note and the checksum."""
     array = np.ascontiguousarray(array)
     header = io.BytesIO()
@@ -64,14 +64,14 @@ def verify_array(file: BinaryIO) -> None:
         raise Damaged("the checksum does not match")
 
 
-def read_note(file: BinaryIO) -> Note:
+def read_note(file: BinaryIO) -> FileNote:
     """The note at the end of a sealed array. Raises Damaged if the file has none."""
     size = file.seek(0, os.SEEK_END)
     file.seek(max(0, size - MAX_NOTE_BYTES))
     tail = file.read()[:-DIGEST_BYTES]
     length = int.from_bytes(tail[-LENGTH_BYTES:], "little")
     try:
-        note: Note = json.loads(tail[-LENGTH_BYTES - length : -LENGTH_BYTES])
+        note: FileNote = json.loads(tail[-LENGTH_BYTES - length : -LENGTH_BYTES])
     except ValueError as error:
         raise Damaged("it has no note") from error
     if not isinstance(note, dict):
@@ -79,7 +79,7 @@ def read_note(file: BinaryIO) -> Note:
     return note
 
 
-def map_array(path: str) -> tuple[np.ndarray, Note]:
+def map_array(path: str) -> tuple[np.ndarray, FileNote]:
     """A verified file's array and note. Processes that map one file share its memory."""
     with open(path, "rb") as file:
         note = read_note(file)

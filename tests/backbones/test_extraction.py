@@ -119,7 +119,7 @@ def test_egemaps_equals_opensmile_on_the_file_itself(tmp_path):
 
 def test_egemaps_without_opensmile_says_what_to_install(monkeypatch):
     monkeypatch.setattr(registry, "find_spec", lambda name: None)
-    with pytest.raises(BadInput, match=r"pip install 'depool-ray\[egemaps\]'"):
+    with pytest.raises(BadInput, match="pip install opensmile"):
         spec_of("egemaps")
 
 

@@ -110,15 +110,15 @@ def test_a_strong_feature_is_used_and_one_without_error_is_pointed_out(load):
     assert [problem.what.split(": ")[-1] for problem in problems] == ["perfect"]
 
 
-def test_missing_cells_are_filled_from_the_speaker_or_else_the_median(load):
+def test_missing_cells_are_filled_from_the_same_speaker_and_never_from_others(load):
     examples = [Example(name, 0) for name in "abcde"]
     text = "speaker,f,g\na,1,1\na,--undefined--,1\nb,3,1\nc,20,1\nd,999,1\ne,inf,\n"
     rows, problems = load(text + "z,500,1\n" * 3, examples, {"missing": [999]})
+    assert np.isnan(rows.pop("d")[0, 0])
     assert {name: value[:, 0].tolist() for name, value in rows.items()} == {
         "a": [1, 1],
         "b": [3],
         "c": [20],
-        "d": [3],
     }
     assert [problem.kind for problem in problems] == ["skipped", "skipped", "repaired"]
 

@@ -11,6 +11,7 @@ from depool_ray.store import node_cache
 from depool_ray.store.features import FeatureRef, FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
+from depool_ray.store.records import TrialResult
 from depool_ray.store.runs import RunFolder
 from depool_ray.store.sealed import write_record
 from tests.tiny import invoke, probabilities
@@ -43,7 +44,7 @@ def test_any_truncation_or_flipped_bit_in_features_is_noticed(tmp_path):
 
 def test_any_truncation_or_flipped_bit_in_a_result_makes_it_missing(tmp_path):
     run = RunFolder.at(tmp_path)
-    run.save("key", {"status": "done", "f1": 0.25}, b"weights")
+    run.save("key", TrialResult.model_validate({"status": "done", "f1": 0.25}), b"weights")
     for file in (run.location / "trials/key.json", run.model_file("key")):
         sound = file.read()
         for content in damaged_copies(sound):

@@ -20,19 +20,19 @@ MAX_NUMBERED_GROUPS = 4
 CODE_RATIO = 4
 
 Value = str | float
-Key = tuple[str, str | None]
+Who = tuple[str, str | None]
 """A speaker, and a visit or None."""
 
 
 def read_attributes(
     columns: Columns,
     spec: Manifest,
-    rows_of: Mapping[Key, Sequence[Row]],
+    rows_of: Mapping[Who, Sequence[Row]],
     examples: Sequence[Example],
     problems: list[Problem],
-) -> dict[Key, dict[str, Value]]:
+) -> dict[Who, dict[str, Value]]:
     """The attributes of each speaker and visit. A column that is left out joins `problems`."""
-    attributes: dict[Key, dict[str, Value]] = {key: {} for key in rows_of}
+    attributes: dict[Who, dict[str, Value]] = {key: {} for key in rows_of}
     missing = MissingValues(spec.missing)
     speakers = {speaker for speaker, _ in rows_of}
     for column in columns.others:
@@ -40,8 +40,9 @@ def read_attributes(
         where = f"{columns.table.name}, column {title}"
         pairs = _values(column, rows_of, missing)
         values = dict(pairs)
+        has_conflicting_values = len(pairs) > len(values)
         cause = None
-        if len(pairs) > len(values):
+        if has_conflicting_values:
             cause = "varies within a visit" if columns.has_visits else "varies within a speaker"
         elif _is_free_text(values, len(speakers)):
             cause = "holds free text, not groups"
@@ -59,8 +60,8 @@ def read_attributes(
 
 
 def _values(
-    column: str, rows_of: Mapping[Key, Sequence[Row]], missing: MissingValues
-) -> set[tuple[Key, Value]]:
+    column: str, rows_of: Mapping[Who, Sequence[Row]], missing: MissingValues
+) -> set[tuple[Who, Value]]:
     """Each example's values: numbers if all are, otherwise text in its first spelling."""
     given = []
     for key, rows in rows_of.items():
@@ -69,24 +70,24 @@ def _values(
         return {(key, row.number(column) or 0.0) for key, row in given}
     except BadInput:
         spellings: dict[str, str] = {}
-        texts: set[tuple[Key, Value]] = set()
+        texts: set[tuple[Who, Value]] = set()
         for key, row in given:
             texts.add((key, spellings.setdefault(row[column].casefold(), row[column])))
         return texts
 
 
-def _is_free_text(values: Mapping[Key, Value], speakers: int) -> bool:
+def _is_free_text(values: Mapping[Who, Value], speakers: int) -> bool:
     """Attributes are stored in the run, which must hold no transcript under another title."""
     texts = {value for value in values.values() if isinstance(value, str)}
     words = [text for text in texts if not NUMBER.fullmatch(text)]
     return len(words) > speakers / 2 or any(len(text) > MAX_GROUP_NAME for text in words)
 
 
-def _repeats_the_score(values: Mapping[Key, Value], examples: Sequence[Example]) -> bool:
+def _repeats_the_score(values: Mapping[Who, Value], examples: Sequence[Example]) -> bool:
     """Whether the column is the score, perhaps rescaled.
 
-    A column of two groups is never taken for one, even if they match the labels: a site that does
-    is the very confound that the baselines must find.
+    A column with fewer than four values never is, even if they match the labels: a site that
+    does is the very confound that the baselines must find.
     """
     pairs = []
     for example in examples:
@@ -100,8 +101,8 @@ def _repeats_the_score(values: Mapping[Key, Value], examples: Sequence[Example])
 
 
 def _without_codes(
-    where: str, values: dict[Key, Value], missing: MissingValues, problems: list[Problem]
-) -> dict[Key, Value]:
+    where: str, values: dict[Who, Value], missing: MissingValues, problems: list[Problem]
+) -> dict[Who, Value]:
     """An age of 999 would weaken the baseline that the models must beat, so it is left blank.
 
     Among a few group numbers, 99 does no harm as one more group.
@@ -121,7 +122,7 @@ def _without_codes(
 def _note_missing(
     where: str,
     column: str,
-    rows_of: Mapping[Key, Sequence[Row]],
+    rows_of: Mapping[Who, Sequence[Row]],
     missing: MissingValues,
     problems: list[Problem],
 ) -> None:
@@ -135,14 +136,16 @@ def _note_missing(
 
 def _spread_over_visits(
     where: str,
-    values: Mapping[Key, Value],
-    rows_of: Mapping[Key, Sequence[Row]],
+    values: Mapping[Who, Value],
+    rows_of: Mapping[Who, Sequence[Row]],
     problems: list[Problem],
-) -> Mapping[Key, Value]:
+) -> Mapping[Who, Value]:
     """A column that nobody has at more than one visit, as age often is, holds for all of them."""
     of_speaker = {speaker: value for (speaker, _), value in values.items()}
     spread = {key: of_speaker[key[0]] for key in rows_of if key[0] in of_speaker}
-    if len(of_speaker) < len(values) or len(spread) == len(values):
+    given_at_several_visits = len(of_speaker) < len(values)
+    has_gaps = len(spread) > len(values)
+    if given_at_several_visits or not has_gaps:
         return values
     what = "is given at one visit of each speaker"
     problems.append(Problem(where, what, "used it for all their visits", ProblemKind.REPAIRED))

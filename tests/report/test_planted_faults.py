@@ -151,7 +151,7 @@ def test_each_person_under_two_ids_is_the_first_finding(tmp_path, is_copy):
     ids=["25 folds", "many models on one fold"],
 )
 def test_voices_unrelated_to_the_label_give_no_claim(tmp_path, keys):
-    found = findings(planted(tmp_path, lambda person, label: speech(person)).set(**keys))
+    found = findings(planted(tmp_path, lambda person, label: speech(100 + person)).set(**keys))
     assert "nothing" in found
     assert not found.keys() & {*CLAIMS, "confound", "leak"}
 

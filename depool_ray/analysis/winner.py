@@ -83,7 +83,7 @@ class _Contest:
     """The cells of some finished trials, in the grid's order, and their validation scores."""
 
     def __init__(self, trials: pd.DataFrame, task: Task) -> None:
-        numbers: dict[tuple, int] = {}
+        numbers: dict[tuple[str, str, str, str, str], int] = {}
         keys = zip(*[trials[axis].tolist() for axis in CELL], strict=True)
         self.cells = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
         self.names = list(numbers)

@@ -152,7 +152,9 @@ def outcome_words(outcome: Outcome, where: str, winner: Winner | None, task: Tas
     else:
         headline = f"no model does clearly better than chance ({figure}; chance is {task.chance:g})"
         advice = "That allows for every model tried, and does not show that there is no signal."
-    return f"In {where}, {headline}.", f"{_winner_words(outcome, winner)} {advice}".strip()
+    if outcome.unmeasured and outcome.obstacle is not Obstacle.UNMEASURED:
+        advice += f" This run has not measured the recording conditions. {MEASURE_AGAIN}"
+    return f"In {where}, {headline}.", f"{_winner_words(outcome, winner)} {advice.strip()}".strip()
 
 
 def difference_words(found: DifferenceFinding, where: str, task: Task) -> Words:

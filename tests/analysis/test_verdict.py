@@ -58,6 +58,7 @@ def test_a_run_with_no_finished_trial_still_has_its_other_findings(tmp_path):
         ("shared-audio", 1, ("signal", Obstacle.LEAK)),
         ("same-voice", 1, ("win", None)),
         ("look-alike-ids", 1, ("win", None)),
+        ("shared-text", 40, ("win", None)),
         ("same-voice", 12, ("signal", Obstacle.LEAK)),
         ("same-voice", 40, ("nothing", Obstacle.LEAK)),
     ],

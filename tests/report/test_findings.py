@@ -44,6 +44,8 @@ def test_a_run_without_measurements_says_what_is_missing_and_how_to_add_it(tmp_p
     text = opening(tmp_path, recording=None)["signal"]
     assert "has not measured the recording conditions" in text
     assert "nothing is retrained" in text
+    text = opening(tmp_path / "null", recording=None, effect=lambda trial: 0)["nothing"]
+    assert "has not measured the recording conditions" in text
 
 
 def test_speakers_whom_only_some_models_use_are_counted(tmp_path):

@@ -56,7 +56,7 @@ class Baselines:
             dataset = self.dataset
             predictions = np.full((len(dataset.folds), len(dataset.targets)), np.nan)
             for folds, search, test in self._splits:
-                predictions[np.ix_(folds, test)] = self._fitted(name, search)[test]
+                predictions[np.ix_(np.array(folds), test)] = self._fitted(name, search)[test]
             self._predictions[name] = predictions
         return self._predictions[name]
 

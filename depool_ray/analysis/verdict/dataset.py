@@ -109,10 +109,12 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
             models=len(planned.drop_duplicates(["condition", "backbone", "head"])),
             recording=recording,
             recording_unmeasured=hears_audio and not measured.mean() >= ENOUGH_MEASURED,
-            leaks=_leaks(results, name),
+            leaks=_leaks(results, name, kind),
         )
         if corpus.trained_on is not None:
             dataset.trained_on = _usable_examples(results, corpus.trained_on, kind)
+            # Whatever picked the epoch, it was none of this corpus's speakers.
+            dataset.answers = dataset.answers.assign(selection="transfer")
         datasets.append(dataset)
     return datasets
 
@@ -145,8 +147,10 @@ def _hears_audio(results: Results, backbones: set[str]) -> bool:
     return False
 
 
-def _leaks(results: Results, corpus: str) -> dict[ProblemKind, set[str]]:
+def _leaks(results: Results, corpus: str, kind: str) -> dict[ProblemKind, set[str]]:
     found: dict[ProblemKind, set[str]] = {}
     for leak in results.leaks[results.leaks["corpus"] == corpus].itertuples():
         found.setdefault(ProblemKind(leak.kind), set()).update(leak.speakers)
+    if kind == "speech":  # different people may read the same passage aloud
+        found.pop(ProblemKind.SHARED_TEXT, None)
     return found

@@ -17,6 +17,8 @@ from depool_ray.analysis.winner import COLLAPSED_SHARE
 
 # These get a mean but no interval, where the task has them.
 PLAIN_METRICS = ["sensitivity", "specificity", "utility"]
+# The backbone and head of all of a condition's models together.
+AVERAGE = (None, None)
 
 
 class _Setting:
@@ -57,7 +59,10 @@ class Evidence:
 
     @cached_property
     def wins(self) -> pd.DataFrame:
-        """All models together (`average`), and each, against each baseline."""
+        """All models together (`average`), and each, against each baseline.
+
+        `beats` repeats the report's claim: a signal against the trivial baseline, and else a win.
+        """
         return self._table(_wins)
 
     @cached_property
@@ -96,7 +101,7 @@ class Evidence:
 
 def intervals(bootstrap: Bootstrap, rows: pd.DataFrame) -> Row:
     """Return the mean of `rows` in each resampled metric, with METRIC_low and METRIC_high."""
-    columns = {}
+    columns: Row = {}
     for metric in bootstrap.metrics:
         value, low, high = bootstrap.estimate(metric, rows)
         columns |= {metric: value, f"{metric}_low": low, f"{metric}_high": high}
@@ -140,37 +145,39 @@ def _cells(setting: _Setting) -> Iterator[Row]:
 
 
 def _wins(setting: _Setting) -> Iterator[Row]:
-    """`beats` repeats the report's claim: a signal against the trivial baseline, else a win."""
-    judgement, task = setting.judgement, setting.judgement.dataset.task
-    tests = {}
-    for test in judgement.model_tests:
-        if test.condition == setting.condition:
-            tests[test.backbone, test.head] = test
-    if len(tests) == 1:  # the only cell is its own average
-        tests[None, None] = next(iter(tests.values()))
-    outcomes = {outcome.condition: outcome.kind for outcome in judgement.outcomes}
-    is_win = outcomes[setting.condition] is FindingKind.WIN
-
+    task = setting.judgement.dataset.task
+    with_signal, winning = _claimed_models(setting)
     cells = dict(iter(setting.models.groupby(MODEL, sort=False)))
-    for family in ({(None, None): setting.models}, cells):
-        positions = {
-            model: (rows.index.to_numpy(), rows["fold"].tolist()) for model, rows in family.items()
-        }
+    for family in ({AVERAGE: setting.models}, cells):
         for baseline, rival in setting.baselines.items():
             on_fold = dict(zip(rival["fold"], rival.index, strict=True))
             rows = []
-            for (backbone, head), (own, folds) in positions.items():
-                theirs = np.array([on_fold[fold] for fold in folds])
+            for (backbone, head), trials in family.items():
+                own = trials.index.to_numpy()
+                theirs = np.array([on_fold[fold] for fold in trials["fold"].tolist()])
                 gap = setting.bootstrap.matched_difference(task.main_metric, own, theirs)
-                test = tests.get((backbone, head))
-                beats = test is not None and test.has_signal
-                if baseline != trivial_name(task):
-                    beats = test is not None and test.adds and is_win
                 row = {"average": backbone is None, "backbone": backbone, "head": head}
-                rows.append(row | {"baseline": baseline, **gap._asdict(), "beats": beats})
+                rows.append(row | {"baseline": baseline, **gap._asdict()})
+            claimed = with_signal if baseline == trivial_name(task) else winning
             for row in adjusted(rows):
-                row["beats"] = row.pop("beats")  # it is the last column
-                yield row
+                yield row | {"beats": (row["backbone"], row["head"]) in claimed}
+
+
+def _claimed_models(setting: _Setting) -> tuple[set[tuple], set[tuple]]:
+    """The backbones and heads for which the report claims a signal, and a win."""
+    judgement = setting.judgement
+    outcomes = {outcome.condition: outcome.kind for outcome in judgement.outcomes}
+    is_only_cell = len(setting.models.drop_duplicates(MODEL)) == 1
+    with_signal, winning = set(), set()
+    for test in judgement.model_tests:
+        models = {(test.backbone, test.head)}
+        if is_only_cell:
+            models.add(AVERAGE)
+        if test.condition == setting.condition and test.has_signal:
+            with_signal |= models
+            if test.adds and outcomes[setting.condition] is FindingKind.WIN:
+                winning |= models
+    return with_signal, winning
 
 
 def _cell_pairs(setting: _Setting) -> Iterator[Row]:

@@ -102,6 +102,8 @@ class Outcome:
     """How many were tested."""
     rivals: tuple[str, ...] = ()
     """For a win, those that were held fixed. Otherwise, those that could explain the signal."""
+    unmeasured: bool = False
+    """Whether the models hear audio whose channel the run has not measured."""
 
 
 @dataclass(frozen=True)

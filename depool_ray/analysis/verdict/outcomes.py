@@ -67,7 +67,8 @@ def run_model_tests(association: Association, level: float) -> list[ModelTest]:
         best_of = BestOfMany(np.nan_to_num(scores))
         for (condition, backbone, head), own in zip(names, scores.T, strict=True):
             signal_p = min(best_of.p(association.signal(own)) * len(families), 1)
-            added_p, rivals = np.nan, tuple[str, ...]()
+            added_p = np.nan
+            rivals: tuple[str, ...] = ()
             if signal_p <= level:
                 z, rivals = association.added_value(own)
                 added_p = min(best_of.p(z) * len(families), 1)
@@ -105,7 +106,8 @@ def decide(
             kind, obstacle, rivals = FindingKind.NOTHING, _obstacle_to_signal(dataset, trials), ()
         speakers = len(np.unique(np.concatenate(trials["speakers"].to_numpy())))
         score = float(trials[dataset.task.main_metric].mean())
-        outcomes.append(Outcome(kind, *names, obstacle, score, speakers, rivals))
+        unmeasured = dataset.recording_unmeasured
+        outcomes.append(Outcome(kind, *names, obstacle, score, speakers, rivals, unmeasured))
     return outcomes
 
 

@@ -78,7 +78,10 @@ def rivals_of(dataset: Dataset) -> list[Rival]:
     rivals = [Rival(RECORDING, [variable for variable in channel if variable.groups.any()])]
     for name, column in columns.items():
         variable = _variable(name, column)
-        rivals.append(Rival(name, [variable] if variable.groups.any() else []))
+        # Text that no two speakers share, such as a name, can predict nothing.
+        is_shared = level_columns(variable.groups, dataset.people).shape[1] > 0
+        if variable.groups.any() and (variable.numbers is not None or is_shared):
+            rivals.append(Rival(name, [variable]))
     return [rival for rival in rivals if rival.variables]
 
 
@@ -88,6 +91,13 @@ def outcome_columns(dataset: Dataset) -> list[str]:
     for attributes in dataset.examples["attributes"]:
         names |= dict.fromkeys(attributes)
     return [name for name in names if names_an_outcome(name)]
+
+
+def level_columns(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """Return a column for each group of two speakers or more. A group of one explains anything."""
+    pairs = np.unique(groups * len(people) + people)
+    shared = np.flatnonzero(np.bincount(pairs // len(people)) > 1)
+    return (groups[:, None] == shared).astype(float)
 
 
 def standardized(columns: np.ndarray) -> np.ndarray:

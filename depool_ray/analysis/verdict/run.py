@@ -80,11 +80,13 @@ def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
     """Join the findings of a corpus's speech and text."""
     largest = max(judgements, key=lambda one: one.dataset.speakers)
     findings: list[Finding] = [PowerFinding(corpus, largest.power)]
-    if largest.dataset.leaks:
-        leaks = tuple(kind for kind in ProblemKind if kind in largest.dataset.leaks)
-        speakers = largest.dataset.examples.loc[largest.dataset.is_leaked, "speaker"].nunique()
-        bars_win = leak_bars_win(largest.dataset)
-        findings.append(LeakFinding(corpus, leaks, speakers, largest.dataset.speakers, bars_win))
+    dataset = max([one.dataset for one in judgements], key=lambda one: len(one.leaks))
+    if dataset.leaks:
+        leaks = tuple(kind for kind in ProblemKind if kind in dataset.leaks)
+        leaked = dataset.examples.loc[dataset.is_leaked, "speaker"].nunique()
+        findings.append(
+            LeakFinding(corpus, leaks, leaked, dataset.speakers, leak_bars_win(dataset))
+        )
 
     confounds: dict[tuple[str, ...], ConfoundFinding] = {}
     outcomes: dict[str, list[Outcome]] = {}

@@ -54,15 +54,9 @@ class TermSearch:
         `values` is `[examples, k]`, and the result is `[terms, k]`.
         """
         shares = self._column_shares(values, basis)
-        explained = np.empty((len(self.terms), values.shape[1]))
-        if values.shape[1] < 10:  # quicker than a loop only when there are few columns
-            best = np.maximum.reduceat(shares, self._starts)
-            summed = np.add.reduceat(shares, self._starts)
-            explained = np.where(self._is_block[:, None], summed, best)
-        else:
-            for number, term in enumerate(self.terms):
-                own = shares[self._starts[number] : self._ends[number]]
-                explained[number] = own.sum(axis=0) if term.is_block else own.max(axis=0)
+        best = np.maximum.reduceat(shares, self._starts)
+        summed = np.add.reduceat(shares, self._starts)
+        explained = np.where(self._is_block[:, None], summed, best)
         return explained.clip(0, 1 - 1e-9)
 
     def evidence(self, values: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -9,7 +9,13 @@ from itertools import combinations
 
 import numpy as np
 
-from depool_ray.analysis.verdict.rivals import RECORDING, Rival, Variable, standardized
+from depool_ray.analysis.verdict.rivals import (
+    RECORDING,
+    Rival,
+    Variable,
+    level_columns,
+    standardized,
+)
 
 # The share of all weight that goes to shapes of several rivals together.
 TOGETHER_WEIGHT = 0.2
@@ -51,7 +57,7 @@ def plain_columns(rival: Rival, people: np.ndarray) -> np.ndarray:
     parts = []
     for variable in rival.variables:
         if variable.numbers is None:
-            parts.append(_level_columns(variable.groups, people))
+            parts.append(level_columns(variable.groups, people))
         else:
             parts.append(variable.clipped[:, None])
     columns = np.hstack(parts)
@@ -85,7 +91,7 @@ def _variable_terms(rival: str, variable: Variable, people: np.ndarray) -> list[
     if variable.numbers is None or 2 < levels <= (people.max() + 1) / 4:
         # Numbers with few values may be codes, such as those of sites.
         weight = 1.0 if variable.numbers is None else 0.1
-        columns = _level_columns(variable.groups, people)
+        columns = level_columns(variable.groups, people)
         shapes.append((columns, 0.7 * weight, True))
         if columns.shape[1] > 2:
             shapes.append((columns, 0.3 * weight, False))
@@ -126,7 +132,7 @@ def _joint_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
         for other, their_groups in [*halves, *grouped[:number]]:
             crossed = np.unique(groups * len(people) + their_groups, return_inverse=True)[1]
             if crossed.max() < (people.max() + 1) / 3:
-                pairs.append(Term((name, other), _level_columns(crossed, people), 1, True))
+                pairs.append(Term((name, other), level_columns(crossed, people), 1, True))
     triples = []
     for triple in combinations(lines[:MOST_IN_TRIPLES], 3):
         names = tuple(dict.fromkeys(name for name, _ in triple))
@@ -163,13 +169,6 @@ def _components(columns: np.ndarray, people: np.ndarray) -> np.ndarray:
     """The leading principal components: at most one for every three speakers."""
     left, lengths, _ = np.linalg.svd(columns, full_matrices=False)
     return left[:, lengths > 1e-6][:, : max((people.max() + 1) // 3, 1)]
-
-
-def _level_columns(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """A column for each group of two speakers or more. A group of one could explain anything."""
-    pairs = np.unique(np.column_stack([groups, people]), axis=0)
-    shared = np.flatnonzero(np.bincount(pairs[:, 0]) > 1)
-    return (groups[:, None] == shared).astype(float)
 
 
 def _quantiles(numbers: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -113,7 +113,10 @@ def power(study: Study) -> Blocks:
     rows = []
     for judgement in study.verdict.judgements:
         found = judgement.power
-        row = {"corpus": judgement.dataset.corpus, "kind": judgement.dataset.kind}
+        row: dict[str, object] = {
+            "corpus": judgement.dataset.corpus,
+            "kind": judgement.dataset.kind,
+        }
         row |= {"tested": found.tested, "detectable_score": found.detectable_score}
         row["detectable_gap"] = found.detectable_gap
         rows.append(row | {f"speakers_for_{gap:.2f}": found.speakers_for[gap] for gap in GAPS})

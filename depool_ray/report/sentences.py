@@ -16,6 +16,7 @@ from depool_ray.analysis.verdict.findings import (
 from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT
 from depool_ray.analysis.winner import Winner
 from depool_ray.audio.statistics import STATISTICS
+from depool_ray.audio.voices import HIT_RATE
 from depool_ray.problems import Exclusion, ProblemKind
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
@@ -64,6 +65,8 @@ def leak_words(leak: LeakFinding) -> Words:
     advice = "problems.csv lists them: give each person one id, and run the grid again."
     if ProblemKind.SHARED_SPEAKERS in leak.leaks:
         advice = "problems.csv has the details: keep each person in one corpus only."
+    if ProblemKind.SAME_VOICE in leak.leaks:
+        advice += f" There may be more: in trials, voices gave away {percent(HIT_RATE)} of doubles."
     return headline, f"{effect} {advice}"
 
 
@@ -188,16 +191,14 @@ def power_words(power: Power, subject: str = "This corpus") -> Words:
     metric = metric_name(power.task.main_metric)
     tested = count(power.tested, "tested speaker")
     if power.detectable_score is None:
-        headline = f"{subject}, with {tested}, is too small to tell even a good model from chance."
+        headline = f"{subject}, with {tested}, is too small to find even a good model reliably."
     else:
         score = f"{metric} {decimal(power.detectable_score, 2)}"
-        gap = "cannot reliably tell two models apart"
-        if power.detectable_gap is not None:
-            gap = f"a gap of {decimal(power.detectable_gap, 2)} between two models"
-        joint = "and" if power.detectable_gap is not None else "but"
-        headline = (
-            f"{subject}, with {tested}, can detect a model of {score} or more, {joint} {gap}."
-        )
+        headline = f"{subject}, with {tested}, can reliably detect a model of {score} or more, "
+        if power.detectable_gap is None:
+            headline += "but cannot tell two models apart."
+        else:
+            headline += f"and a gap of {decimal(power.detectable_gap, 2)} between two models."
     needs = [f"{gap:.2f} needs about {speakers:,}" for gap, speakers in power.speakers_for.items()]
     detail = f"A gap of {' speakers, and one of '.join(needs)}, to be found four times in five."
     if power.tested < power.speakers:

@@ -80,10 +80,10 @@ DESIGNS = {"No signal": NULL, "Only a confound": CONFOUNDED, "A real signal": PL
 REPORTS = {"No signal": 100, "Only a confound": 50, "A real signal": 50}
 SHOWN = {
     "No signal": ["any claim", "confound", "blame", "highest", "winner", "covered"],
-    "Only a confound": ["win", "confound", "difference", "score"],
-    "A real signal": ["score", "win", "any claim", "difference", "winner", "covered"],
+    "Only a confound": ["win", "confound", "difference", "mean"],
+    "A real signal": ["mean", "gap", "win", "any claim", "difference", "winner", "covered"],
 }
-SCORES = ("score", "highest", "winner")
+SCORES = ("mean", "gap", "highest", "winner")
 
 
 def simulate(design, reports, seed):
@@ -100,7 +100,10 @@ def simulate(design, reports, seed):
         row["blame"] = any(judgement.culprits for judgement in verdict.judgements)
         last = verdict.judgements[-1]
         answers = last.dataset.answers
-        row["score"] = answers.loc[answers["backbone"] == "b0", metric].mean()
+        row["mean"] = answers.loc[answers["backbone"] == "b0", metric].mean()
+        row["gap"] = np.nan
+        if design.other_distance is not None:
+            row["gap"] = row["mean"] - answers.loc[answers["backbone"] != "b0", metric].mean()
         row["highest"] = answers.groupby(["condition", "backbone", "head"])[metric].mean().max()
         estimate = last.winner.estimate if last.winner else [np.nan] * 3
         rows.append(row | dict(zip(("winner", "low", "high"), estimate, strict=True)))

@@ -15,7 +15,7 @@ from depool_ray.problems import ProblemKind
 from depool_ray.tasks import SEVERITY
 
 # No screen finds every double, so where it finds this share of the speakers, it has missed some.
-MOST_LEAKED_SHARE = 0.25
+MOST_LEAKED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def leak_bars_win(dataset: Dataset) -> bool:
     if ProblemKind.SHARED_AUDIO in dataset.leaks:
         return True
     # A leak that names nobody cannot be set aside.
-    return dataset.is_leaked.mean() > MOST_LEAKED_SHARE or not all(dataset.leaks.values())
+    return _is_widely_leaked(dataset) or not all(dataset.leaks.values())
 
 
 def run_model_tests(association: Association, level: float) -> list[ModelTest]:
@@ -111,8 +111,14 @@ def decide(
     return outcomes
 
 
+def _is_widely_leaked(dataset: Dataset) -> bool:
+    """Whether more than one pair of ids is leaked, and more than MOST_LEAKED_SHARE of all."""
+    leaked = len(np.unique(dataset.people[dataset.is_leaked]))
+    return leaked > max(2, MOST_LEAKED_SHARE * dataset.speakers)
+
+
 def _obstacle_to_signal(dataset: Dataset, trials: pd.DataFrame) -> Obstacle:
-    if dataset.leaks and dataset.is_leaked.mean() > MOST_LEAKED_SHARE:
+    if _is_widely_leaked(dataset):
         return Obstacle.LEAK
     if (trials["selection"] == "test-selected").any():
         return Obstacle.LEAK if dataset.leaks else Obstacle.TEST_SELECTED

@@ -8,6 +8,7 @@ from depool_ray.analysis.power import GAPS
 from depool_ray.analysis.resampling import resampled_metrics
 from depool_ray.analysis.verdict.association import RELIABILITY
 from depool_ray.analysis.verdict.rivals import RECORDING, outcome_columns
+from depool_ray.audio import voices
 from depool_ray.report.blocks import (
     GAP,
     MODEL_COLUMNS,
@@ -24,7 +25,7 @@ from depool_ray.report.blocks import (
 )
 from depool_ray.report.sentences import MEASURE_AGAIN
 from depool_ray.report.study import Study
-from depool_ray.report.wording import listed, metric_name
+from depool_ray.report.wording import listed, metric_name, percent
 from depool_ray.screen import count
 from depool_ray.tasks import BINARY
 
@@ -49,7 +50,7 @@ def baselines(study: Study) -> Blocks:
         columns,
         study.where,
     )
-    yield from _rivals_left_out(study)
+    yield from _notes(study)
 
     wins = evidence.wins
     test: dict[str, Cell] = {"Baseline": words("baseline")}
@@ -162,7 +163,8 @@ def statistics_paragraph(study: Study) -> str:
     return text
 
 
-def _rivals_left_out(study: Study) -> Blocks:
+def _notes(study: Study) -> Blocks:
+    """What the baselines and the screen for doubles did not cover."""
     unmeasured, transfers = [], []
     outcomes: dict[str, None] = {}
     for judgement in study.verdict.judgements:
@@ -182,6 +184,12 @@ def _rivals_left_out(study: Study) -> Blocks:
             f"Not used as a baseline: {listed(outcomes, 20)}. Each title names a diagnosis or a "
             "symptom scale, which is the label's own source and no rival to it. To use such a "
             "column as a baseline, rename it."
+        )
+    if study.results.measured:
+        yield (
+            "Voices were screened for one person under two ids. The screen found "
+            f"{percent(voices.HIT_RATE)} of such doubles, and raised a false alarm in "
+            f"{percent(voices.FALSE_ALARM_RATE)} of corpora without any, on {voices.MEASURED_ON}."
         )
     if transfers:
         yield (

@@ -71,7 +71,7 @@ PLANTED = {
     "strong in 1 backbone of 6": replace(SIGNAL, backbones=6, heads=1, other_distance=0),
     # What `power` says that these studies can detect.
     "at the detectable score, 1 cell": Design(backbones=1, heads=1, distance=DETECTABLE),
-    "at the detectable gap, 2 cells": replace(SIGNAL, heads=1, other_distance=0.5),
+    "at the detectable gap, 2 cells": replace(SIGNAL, heads=1, other_distance=0.42),
     "a gap of 0.10, with the speakers it needs": Design(
         620, heads=1, distance=1.22, other_distance=0.79
     ),

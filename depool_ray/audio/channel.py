@@ -14,7 +14,7 @@ import numpy as np
 from depool_ray.audio import filters
 from depool_ray.audio.excerpts import Excerpt, band, decibels, percentile
 from depool_ray.audio.noise import hum_statistics, noise_floors, quiet_spectrum
-from depool_ray.audio.statistics import NOISE_BANDS, STATISTICS, noise_band_name
+from depool_ray.audio.statistics import NOISE_BANDS, STATISTICS, TELEPHONE_BANDS, noise_band_name
 from depool_ray.audio.windows import RATE
 
 # A noise floor further than this below the speech is only the rounding of the voice itself.
@@ -54,7 +54,7 @@ def _of_recording(excerpts: list[Excerpt]) -> dict[str, float]:
     quiet = quiet_spectrum(spectra)
     floors, voice_fills_pauses = noise_floors(excerpts, quiet, level)
     floors = np.maximum(floors, level - DEEPEST_FLOOR_DB)
-    noise = float(floors[2:5].mean())
+    noise = float(floors[TELEPHONE_BANDS].mean())
     statistics = {"level": level, "noise": noise}
     for (low, high), floor in zip(NOISE_BANDS, floors, strict=True):
         statistics[noise_band_name(low, high)] = floor - noise
@@ -75,6 +75,7 @@ def _of_samples(excerpts: list[Excerpt], level: float) -> dict[str, float]:
     """What shows in the samples as they are stored."""
     original = np.concatenate([excerpt.original for excerpt in excerpts])
     magnitudes = np.abs(original)
+    # A few samples lie near the peak in any recording.
     at_peak = np.count_nonzero(magnitudes >= 0.98 * magnitudes.max()) - 8
     steps = np.diff(np.unique(original[: 4 * RATE]).astype(np.float64))
     step = percentile(steps, 10) if len(steps) else 0.0
@@ -95,7 +96,7 @@ def _spectral_holes(spectra: np.ndarray, frame_levels: np.ndarray) -> float:
     loud = spectra[frame_levels >= np.median(frame_levels)]
     treble = band(loud, 2000, 7000)[:, :160]
     levels = decibels(treble.reshape(len(loud), -1, 8).mean(axis=2))
-    return math.log10(max(np.mean(filters.dip_depths(levels) > HOLE_DB), 0.01))
+    return math.log10(max(float(np.mean(filters.dip_depths(levels) > HOLE_DB)), 0.01))
 
 
 def _clicks(excerpts: list[Excerpt]) -> float:
@@ -107,9 +108,10 @@ def _clicks(excerpts: list[Excerpt]) -> float:
         peaks = treble[: len(treble) // CLICK_CELL * CLICK_CELL].reshape(-1, CLICK_CELL).max(axis=1)
         if len(peaks) < 23:
             continue
+        # Ten cells before, the click with a cell to spare on each side, and ten cells after.
         around = np.lib.stride_tricks.sliding_window_view(peaks, 23)
         beside = np.maximum(around[:, :10].max(axis=1), around[:, 13:].max(axis=1))
-        clicks += np.count_nonzero(around[:, 11] > beside * 10 ** (CLICK_DB / 20))
+        clicks += int(np.count_nonzero(around[:, 11] > beside * 10 ** (CLICK_DB / 20)))
         seconds += len(excerpt.samples) / RATE
     return math.log10(max(clicks / max(seconds, 1), 0.5))
 

@@ -9,7 +9,7 @@ from depool_ray.audio.decode import open_reader
 from depool_ray.audio.headers import find_samples
 from depool_ray.audio.readers import RATES, UNKNOWN_LENGTH, Reader, SndfileReader
 from depool_ray.audio.recording import Flaw, NotAudio, Recording, Unreadable
-from depool_ray.audio.scan import Scan
+from depool_ray.audio.scan import Scan, cell_frames
 from depool_ray.audio.streams import ASF_START, parts_of, stops_early
 from depool_ray.audio.windows import Decoder
 from depool_ray.errors import BadInput
@@ -127,7 +127,7 @@ def _decode(content: Content, decoder: Decoder) -> _Decoded:
         scan = Scan(reader.rate, reader.channels)
         flaws = set()
         try:
-            for block in reader.blocks():
+            for block in reader.blocks_to_scan(cell_frames(reader.rate)):
                 scan.add(block)
                 _check_length(reader, scan.frames)
         except NotAudio:

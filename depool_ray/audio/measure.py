@@ -22,9 +22,9 @@ from depool_ray.store.location import Location
 from depool_ray.store.sealed import Damaged, read_record, write_record
 
 # A change to what is measured needs a new number, or stored measurements would be mixed with new.
-MEASUREMENT_FORMAT = 3
+MEASUREMENT_FORMAT = 4
 EXCERPT_SECONDS = 6
-MOST_EXCERPTS = 20
+MOST_EXCERPTS = 12
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Measurement:
 class Meter:
     """Takes one example's audio from `read_clips`, in any order and from any thread.
 
-    It keeps up to two minutes of excerpts, so that a long interview costs no more than that.
+    It keeps about a minute of excerpts, so that a long interview costs no more than that.
     They are chosen by a hash of their place, which spreads them over all the turns.
     """
 

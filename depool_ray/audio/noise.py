@@ -3,7 +3,7 @@
 import numpy as np
 
 from depool_ray.audio.excerpts import FRAME, Excerpt, band, decibels, percentile
-from depool_ray.audio.statistics import NOISE_BANDS
+from depool_ray.audio.statistics import NOISE_BANDS, TELEPHONE_BANDS
 from depool_ray.audio.windows import RATE
 
 # A quarter of a second, which tells harmonics apart.
@@ -54,7 +54,9 @@ def noise_floors(
     for number in reversed(range(1, len(floors) - 1)):
         if is_crowded[number] and floors[number] > between_harmonics[number] + 3:
             between_harmonics[number] = between_harmonics[number : number + 2].min()
-    has_harmonics = any(is_crowded[2:]) or bool((floors[2:5] > between_harmonics[2:5] + 4).any())
+    excess = (floors - between_harmonics)[TELEPHONE_BANDS].max()
+    has_harmonics = any(is_crowded[TELEPHONE_BANDS.start :]) or bool(excess > 4)
+    # Long frames are the more exact, so short ones count only where they read clearly lower.
     return np.minimum(floors + 1, between_harmonics), has_harmonics
 
 

@@ -1,5 +1,6 @@
 """Readers: a recording's samples as float32 `[frames, channels]`, whichever library decodes it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from typing import Any
@@ -11,7 +12,7 @@ from depool_ray.audio.content import Content
 from depool_ray.audio.headers import find_samples
 from depool_ray.audio.recording import Flaw, NotAudio
 
-BLOCK_SAMPLES = 1 << 18
+BLOCK_SAMPLES = 1 << 19
 RATES = range(1_000, 384_001)
 UNKNOWN_LENGTH = 2**63 - 1
 # libsndfile's code for a fault of the disk or of permissions, which says nothing of the content.
@@ -41,6 +42,10 @@ class Reader(ABC):
     @abstractmethod
     def blocks(self) -> Blocks:
         """All the samples from the start, a block at a time."""
+
+    def blocks_to_scan(self, multiple: int) -> Blocks:
+        """As `blocks`, but quicker: at any scale, and if possible in lengths of a `multiple`."""
+        return self.blocks()
 
     def read(self, first: int, frames: int) -> np.ndarray:
         """Up to `frames` frames from `first`, for codecs that decode exactly only from the start.
@@ -109,10 +114,18 @@ class SndfileReader(Reader):
         )
 
     def blocks(self) -> Blocks:
+        return self._blocks_of(BLOCK_SAMPLES // self.channels, "float32")
+
+    def blocks_to_scan(self, multiple: int) -> Blocks:
+        frames = math.ceil(BLOCK_SAMPLES / self.channels / multiple) * multiple
+        # Converting 16-bit samples takes several times as long as reading them.
+        return self._blocks_of(frames, "int16" if self.file.subtype == "PCM_16" else "float32")
+
+    def _blocks_of(self, frames: int, dtype: str) -> Blocks:
         with self._open(_ForwardOnly) as file:
             while True:
                 try:
-                    block = file.read(BLOCK_SAMPLES // self.channels, "float32", always_2d=True)
+                    block = file.read(frames, dtype, always_2d=True)
                 except soundfile.LibsndfileError as error:
                     raise _translated(error) from error
                 if not len(block):

@@ -25,7 +25,7 @@ def cell_frames(rate: int) -> int:
 
 
 class Scan:
-    """Takes a recording's blocks of `[frames, channels]` in order."""
+    """Takes a recording's blocks of `[frames, channels]` in order, as floats or whole numbers."""
 
     def __init__(self, rate: int, channels: int) -> None:
         self.frames = 0
@@ -60,7 +60,7 @@ class Scan:
         stretches = []
         for start, end in edges.reshape(-1, 2).tolist():
             if end - start >= SHORTEST_SILENCE_CELLS:
-                last = self.frames if end == len(is_flat) else end * self._cell
+                last = self.frames if end == len(by_channel) else end * self._cell
                 stretches.append((start * self._cell, last))
         return tuple(stretches)
 
@@ -91,7 +91,7 @@ class Scan:
 def _flat_cells(cells: np.ndarray) -> np.ndarray:
     """For `[cells, frames, channels]`, whether each cell is constant in each channel."""
     # Two samples rule out nearly every cell, so that few are read in full.
-    is_flat = np.abs(cells[:, 0] - cells[:, 3]) <= SILENCE
+    is_flat = np.abs(np.subtract(cells[:, 0], cells[:, 3], dtype=np.float32)) <= SILENCE
     cell, channel = np.nonzero(is_flat)
-    is_flat[cell, channel] = np.ptp(cells[cell, :, channel], axis=1) <= SILENCE
+    is_flat[cell, channel] = np.ptp(cells[cell, :, channel].astype(np.float32), axis=1) <= SILENCE
     return is_flat

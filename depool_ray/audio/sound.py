@@ -27,8 +27,8 @@ class Trait(NamedTuple):
 
 
 TRAITS = {
-    "structure": Trait("it is more like white noise", None, 2.5),
-    "purity": Trait("it is less like a single tone", "it is more like a single tone", 6),
+    "structure": Trait("it is more like white noise", None, 3.2),
+    "purity": Trait("it is less like a single tone", "it is more like a single tone", 7),
     "loudness_range": Trait("its loudness changes less", None, 2),
     "timbre_change": Trait("its timbre changes less", "its timbre changes more", 1),
     "held_notes": Trait(None, "it is more like music", 0.08),

@@ -24,6 +24,7 @@ NOISE_BANDS = (
     (6000, 7400),
     (7400, 8000),
 )
+TELEPHONE_BANDS = slice(2, 5)
 
 
 def noise_band_name(low: int, high: int) -> str:

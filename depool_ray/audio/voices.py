@@ -16,9 +16,12 @@ import numpy as np
 
 from depool_ray.audio.measure import Measurement
 
-HIT_RATE = 0.0
+# From benchmarks/same_voice.py; see docs/audio.md.
+HIT_RATE = 0.60
+"""How often a single person under two ids is found."""
 FALSE_ALARM_RATE = 0.0
-MEASURED_ON = ""
+"""How often a corpus of distinct people gets any pair."""
+MEASURED_ON = "200 draws from 49 speakers of speechocean762, with about 12 s of speech for each id"
 
 NEIGHBOURS = 10
 FEWEST_SPEAKERS = 6

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ray._private import auto_init_hook, ray_constants
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
 
 @contextmanager

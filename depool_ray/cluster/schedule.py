@@ -21,6 +21,7 @@ from depool_ray.cluster.trial_worker import Wave
 from depool_ray.cluster.tune import run_wave
 from depool_ray.cluster.worker import WorkerContext
 from depool_ray.grid.schema import Resources
+from depool_ray.plan.expand import Axes
 from depool_ray.plan.work import MissingWork, WorkSummary
 from depool_ray.screen import Bar, progress_bars
 from depool_ray.store.features import FeatureStore
@@ -113,13 +114,14 @@ class _Trainer:
 
     def _train(self, groups: list[Group]) -> None:
         queue = self.queue
-        bar = self.bar = self.bar or Bar(self.bars, "trials", len(queue.waiting))
+        bar = self.bar or Bar(self.bars, "trials", len(queue.waiting))
+        self.bar = bar
 
         def on_ending(key: str, ending: Ending) -> None:
             queue.ended(key, ending)
             bar.advance()
 
-        axes = {}
+        axes: dict[str, Axes] = {}
         for group in groups:
             axes |= {trial.key: queue.axes[trial.key] for trial in group}
         request = queue.requests[groups[0][0].key]

@@ -13,7 +13,8 @@ from depool_ray.store.runs import RunFolder
 from depool_ray.training.run import trials_per_task
 from depool_ray.training.trial import Inputs, Trial
 
-# Tune keeps all of a wave in memory, and each wave starts its workers afresh.
+# A wave is the list of groups that one call to Tune runs. Tune keeps all of it in memory, and
+# starts its workers afresh for each.
 WAVE_GROUPS = 400
 WAVE_TRIALS = 20_000
 # A group whose worker died is tried again in this many parts, which soon isolates the culprit.
@@ -124,7 +125,8 @@ class TrialQueue:
         axes = self.axes[trial.key]
         shared = (trial.inputs.key, axes.corpus, axes.backbone, axes.head, self._group_limit(trial))
         if self.by_condition:
-            return (*shared, axes.condition, axes.candidate, axes.permutation > 0)
+            is_shuffled = axes.permutation > 0
+            return (*shared, axes.condition, axes.candidate, is_shuffled)
         return shared
 
 

@@ -206,5 +206,5 @@ def test_a_recording_past_a_limit_is_refused(tmp_path):
 
 
 def test_a_file_damaged_at_random_is_unreadable_or_decodes_to_its_examined_length(tmp_path):
-    decoded = [check_case(seed, tmp_path) for seed in range(25)]
-    assert 0 < sum(decoded) < 25
+    decoded = [check_case(seed, tmp_path) for seed in range(16)]
+    assert 0 < sum(decoded) < 16

@@ -77,7 +77,6 @@ PLANTED = {
     ),
 }
 DESIGNS = {"No signal": NULL, "Only a confound": CONFOUNDED, "A real signal": PLANTED}
-REPORTS = {"No signal": 100, "Only a confound": 50, "A real signal": 50}
 SHOWN = {
     "No signal": ["any claim", "confound", "blame", "highest", "winner", "covered"],
     "Only a confound": ["win", "confound", "difference", "mean"],
@@ -131,13 +130,13 @@ def markdown(title, reports, rates):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--reports", type=int, help="a row; by default 100 or 50")
+    parser.add_argument("--reports", type=int, default=40, help="for each row")
     parser.add_argument("--seed", type=int, default=2025)
     parser.add_argument("words", nargs="*", help="run only the rows or tables named with these")
     options = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         for title, designs in DESIGNS.items():
-            reports, running = options.reports or REPORTS[title], {}
+            reports, running = options.reports, {}
             for name, design in designs.items():
                 if not options.words or any(word in f"{title} {name}" for word in options.words):
                     seed = [options.seed, int(key_of(title, name)[:8], 16)]

@@ -16,6 +16,9 @@ from depool_ray.cluster.worker import WorkerContext
 CPU_BLOCK_UNITS = 32
 GPU_BLOCK_UNITS = 16_384
 BLOCKS_PER_WORKER = 8
+# Ray Data's default policy asks for one worker more than it has, whatever its limits. This one
+# keeps to them.
+BOUNDED_AUTOSCALING = {"RAY_DATA_CLUSTER_AUTOSCALER": "V2"}
 
 
 class Pool:

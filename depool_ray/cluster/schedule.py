@@ -11,6 +11,8 @@ from typing import Any
 from rich.progress import Progress
 
 from depool_ray.backbones.checkpoints import local_folder
+from depool_ray.cluster.connect import environment
+from depool_ray.cluster.extract import BOUNDED_AUTOSCALING
 from depool_ray.cluster.extraction_thread import ExtractionThread
 from depool_ray.cluster.monitor import ClusterMonitor
 from depool_ray.cluster.node_types import alive_nodes
@@ -47,6 +49,7 @@ def execute(
     """
     with ExitStack() as stack:
         stack.enter_context(_without_ray_noise())
+        stack.enter_context(environment(BOUNDED_AUTOSCALING))
         requests = size_workers(work, resources)
         job_id = uuid.uuid4().hex
         landmarks = _fetch_checkpoints(work)

@@ -16,6 +16,7 @@ from depool_ray.cluster.sizing import Capacity, Growth, NoSuchNode, Request
 from depool_ray.screen import say, warn
 
 SHOWN_NOTICES = 3
+CLOSING_SECONDS = 5
 
 
 class ClusterMonitor:
@@ -31,6 +32,7 @@ class ClusterMonitor:
             .options(num_cpus=0, label_selector=beside_driver, max_restarts=-1, max_task_retries=-1)
             .remote()
         )
+        self._question: Any = None
         self._wanted: list[Request] = []
         self._unmet_since: dict[Request, float] = {}
         self._closed = threading.Event()
@@ -50,6 +52,11 @@ class ClusterMonitor:
         """Stop watching, and end the ledger."""
         self._closed.set()
         self._thread.join(5)
+        # Ray complains on the terminal of any call that is open when the ledger is killed. The
+        # ledger answers in order, so once a fresh question is answered, no call is open.
+        if self._question is not None:
+            self._show_notices(CLOSING_SECONDS)
+        self._show_notices(CLOSING_SECONDS)
         ray.kill(self.ledger)
 
     @contextmanager
@@ -62,16 +69,22 @@ class ClusterMonitor:
             self._wanted.remove(request)
 
     def _watch(self) -> None:
-        asked = self.ledger.take_notices.remote()
         while not self._closed.wait(1):
-            with suppress(ray.exceptions.RayError):
-                answered, _ = ray.wait([asked], timeout=0)
-                if answered:
-                    asked = self.ledger.take_notices.remote()
-                    for notice in ray.get(answered[0])[:SHOWN_NOTICES]:
-                        warn(notice)
-                if not self.capacity.private:
+            self._show_notices(wait_seconds=0.5)
+            if not self.capacity.private:
+                with suppress(ray.exceptions.RayError):
                     self._look_for_missing_nodes()
+
+    def _show_notices(self, wait_seconds: float) -> None:
+        """Print workers' warnings if the ledger answers in time. Else the question stays open."""
+        if self._question is None:
+            self._question = self.ledger.take_notices.remote()
+        answered, _ = ray.wait([self._question], timeout=wait_seconds)
+        if answered:
+            self._question = None
+            with suppress(ray.exceptions.RayError):
+                for notice in ray.get(answered[0])[:SHOWN_NOTICES]:
+                    warn(notice)
 
     def _look_for_missing_nodes(self) -> None:
         nodes = alive_nodes()

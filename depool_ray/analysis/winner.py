@@ -37,7 +37,7 @@ class Winner:
     own_score: float
     """The cell's own mean test score, which is optimistic where there were several candidates."""
     answers: pd.DataFrame = field(compare=False, repr=False)
-    """In each fold, the test answers of the cell that the fold's validation speakers chose."""
+    """The test answers of each fold's own pick, or of the named cell if those are worse."""
 
 
 def is_collapsed_cell(trials: pd.DataFrame) -> pd.Series:
@@ -61,6 +61,7 @@ def choose_winner(answers: pd.DataFrame, task: Task, corpus_size: int) -> Winner
 
     One fold's validation speakers are another's test speakers, so the named cell's own score is
     optimistic. The estimate repeats the choice inside each fold, which never sees its test set.
+    A correction never raises a score: if the named cell did worse than that, its own score stands.
     """
     if answers.empty:
         return None
@@ -68,13 +69,17 @@ def choose_winner(answers: pd.DataFrame, task: Task, corpus_size: int) -> Winner
     cell = contest.best()
     if cell is None or cell.collapsed:
         return None
-    bootstrap = Bootstrap(answers[contest.picked_in_its_fold()], corpus_size, task=task)
     named = contest.names.index((cell.corpus, cell.condition, cell.kind, cell.backbone, cell.head))
+    own, picked = answers[contest.cells == named], answers[contest.picked_in_its_fold()]
+    own_score = float(own[task.main_metric].mean())
+    if own_score < picked[task.main_metric].mean():
+        picked = own
+    bootstrap = Bootstrap(picked, corpus_size, task=task)
     return Winner(
         cell,
         candidates=int(contest.eligible.sum()),
         estimate=bootstrap.estimate(task.main_metric, bootstrap.rows),
-        own_score=float(answers[task.main_metric][contest.cells == named].mean()),
+        own_score=own_score,
         answers=bootstrap.rows,
     )
 

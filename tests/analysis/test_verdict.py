@@ -115,18 +115,22 @@ def test_severity_wins_only_with_smaller_errors_than_the_training_mean(tmp_path)
     assert scores.loc["all models", "rmse_high"] < scores.loc["training mean", "rmse"]
 
 
-def test_each_fold_picks_on_its_own_validation_speakers(tmp_path):
-    results = fake_run(tmp_path, heads=SPEECH_HEADS, effect=lambda trial: 0)
-    [winner] = judge(results).winners
-    means = results.trials.groupby(["fold", "backbone", "head"])[["validation_auc", "auc"]].mean()
-    picked = zip(
-        winner.answers["fold"], winner.answers["backbone"], winner.answers["head"], strict=True
-    )
-    picks = means.loc[sorted(set(picked))]
-    assert list(picks["validation_auc"]) == list(means["validation_auc"].groupby("fold").max())
-    assert winner.estimate.value == pytest.approx(picks["auc"].mean())
-    named = means["validation_auc"].groupby(["backbone", "head"]).mean().idxmax()
-    assert (winner.cell.backbone, winner.cell.head, winner.candidates) == (*named, 12)
+def test_each_fold_picks_on_its_own_validation_speakers_and_never_raises_the_score(tmp_path):
+    corrected_was_lower = set()
+    for seed in range(6):
+        results = fake_run(
+            tmp_path / str(seed), heads=SPEECH_HEADS, seeds=[seed], effect=lambda trial: 0
+        )
+        [winner] = judge(results).winners
+        trials = results.trials
+        means = trials.groupby(["backbone", "head"])[["validation_auc", "auc"]].mean()
+        named = means["validation_auc"].idxmax()
+        assert (winner.cell.backbone, winner.cell.head, winner.candidates) == (*named, 12)
+        picks = trials.loc[trials["validation_auc"].round(9).groupby(trials["fold"]).idxmax()]
+        own, corrected = means.loc[named, "auc"], picks["auc"].mean()
+        assert winner.estimate.value == pytest.approx(min(own, corrected))
+        corrected_was_lower.add(corrected < own)
+    assert corrected_was_lower == {True, False}
 
 
 def test_a_cell_that_has_met_only_some_folds_is_not_named(tmp_path):

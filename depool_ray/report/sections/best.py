@@ -11,7 +11,7 @@ from depool_ray.report.study import Study, paged
 from depool_ray.report.wording import metric_name
 from depool_ray.tasks import BINARY
 
-PICKS = "From the test answers of the cell that each fold's own validation speakers picked."
+PICKS = "From the test answers behind the best model's corrected score."
 GROUPS = (
     f"Each point is a group of at least {SPEAKERS_A_BIN} speakers, or of {SMALLEST_GROUP} in a "
     "very small test."

@@ -58,7 +58,8 @@ def winner(study: Study) -> Blocks:
             "The best model",
             "It is the cell with the best validation score, among those that did not collapse. "
             "Its own score is flattered by that choice. Report the corrected one, for which each "
-            "fold chose afresh without its test speakers. Best does not mean better than the rest.",
+            "fold chose afresh without its test speakers, and which is never put above its own. "
+            "Best does not mean better than the rest.",
             pd.DataFrame(rows),
             columns,
         )

@@ -10,7 +10,7 @@ from depool_ray.cluster.worker import TRIES
 from depool_ray.plan.work import MissingWork, WorkSummary
 from depool_ray.store.records import TrialResult
 from depool_ray.store.runs import RunFolder
-from depool_ray.training.run import trials_per_task
+from depool_ray.training.run import trials_per_group
 from depool_ray.training.trial import Inputs, Trial
 
 # A wave is the list of groups that one call to Tune runs. Tune keeps all of it in memory, and
@@ -119,7 +119,7 @@ class TrialQueue:
 
     def _group_limit(self, trial: Trial) -> int:
         on_gpu = self.requests[trial.key].gpus > 0
-        return self._largest_group.get(trial.key) or trials_per_task(trial, on_gpu)
+        return self._largest_group.get(trial.key) or trials_per_group(trial, on_gpu)
 
     def _what_a_group_shares(self, trial: Trial) -> tuple[object, ...]:
         axes = self.axes[trial.key]

@@ -80,7 +80,7 @@ def estimator_for(
     return StackingEstimator(device, gpu_share, notify)
 
 
-def trials_per_task(trial: Trial, on_gpu: bool = False) -> int:
+def trials_per_group(trial: Trial, on_gpu: bool = False) -> int:
     """Return how many trials like this one should go to a worker together."""
     if trial.recipe.finetune:
         return 1

@@ -7,7 +7,7 @@ import pytest
 
 from depool_ray.heads.registry import BUILTIN, Head
 from depool_ray.tasks import SEVERITY
-from depool_ray.training.run import predict_with, run_trials, trials_per_task
+from depool_ray.training.run import predict_with, run_trials, trials_per_group
 from depool_ray.training.trial import Split
 from depool_ray.usercode import UserClass
 from tests.training.small_trials import features, run, trial_of, with_other_test_targets
@@ -109,6 +109,6 @@ def test_a_tables_units_do_not_matter_and_its_gaps_are_filled_from_training_exam
 def test_small_trials_travel_together_and_large_ones_do_not():
     small = trial_of(epochs=40)
     large = replace(small, inputs=replace(small.inputs, size=7 * 10**9))
-    assert trials_per_task(small) > 10
-    assert trials_per_task(large) == trials_per_task(trial_of("b", finetune=True)) == 1
-    assert trials_per_task(replace(large, head=Head("linear", "linear"))) > 100
+    assert trials_per_group(small) > 10
+    assert trials_per_group(large) == trials_per_group(trial_of("b", finetune=True)) == 1
+    assert trials_per_group(replace(large, head=Head("linear", "linear"))) > 100

@@ -73,7 +73,7 @@ def test_the_command_stays_on_loopback_is_quiet_and_computes_nothing_twice(tmp_p
     assert addresses <= LOOPBACK
     assert not re.search(r"INFO|WARNING|\.cc:|pid=|Traceback|[Tt]une", log), log
     assert "netvlad" in log
-    assert "baseline" in log
+    assert "The study of clinic" in log
     assert "1 problem (1 skipped" in log
     assert "not numbers" in pd.read_csv(study.out / "problems.csv").what.item()
     assert pd.read_csv(study.out / "trials.csv").status.tolist() == ["done"] * 4

@@ -17,7 +17,7 @@ demo: install
 
 # A file's tests stay in one process, so that the fixtures they share are made once.
 test: install
-	$(PYTEST) --dist loadfile -m 'not slow'
+	$(PYTEST) --dist loadfile --no-loadscope-reorder -m 'not slow'
 
 test-cluster: install
 	$(PYTEST) --dist worksteal -m slow

@@ -19,8 +19,12 @@ demo: install
 test: install
 	$(PYTEST) --dist loadfile --no-loadscope-reorder -m 'not slow'
 
-test-cluster: install
-	$(PYTEST) --dist worksteal -m slow
+test-cluster: install .tools/bin/weed
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(PYTEST) --dist worksteal -m slow tests/cluster
+
+# SeaweedFS is the real S3 server of the bucket test, which skips if this fails.
+.tools/bin/weed:
+	-micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs
 
 # The demo, on the lowest version of each dependency that pyproject.toml allows.
 LOWEST := build/lowest

@@ -129,7 +129,7 @@ def _stored_example(member: Member) -> StoredExample:
 
 def run_info(plan: Plan, nodes: list[dict[str, Any]]) -> RunInfo:
     """run.json for this plan, on this machine and a cluster of these nodes."""
-    revisions: dict[str, str] = {}
+    revisions: dict[str, str | None] = {}
     for backbone in plan.models.backbones:
         revisions |= {encoder.name: encoder.revision for encoder in backbone.encoders}
     versions = {"python": platform.python_version()}

@@ -29,7 +29,7 @@ def test_the_baseline_alone_would_let_a_confound_win(monkeypatch):
 
 def test_a_true_auc_of_085_on_80_speakers_wins():
     rates = simulate(PLANTED["strong"], reports=10, seed=7)
-    assert rates["score"] == pytest.approx(0.85, abs=0.04)
+    assert rates["mean"] == pytest.approx(0.85, abs=0.04)
     assert rates["win"] >= 0.8
 
 

@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from benchmarks import card, extraction, linear, scheduling, training
+from benchmarks import card, extraction, full_grid, linear, scheduling, training, waiting
 
 # Extraction goes first: `training` changes the allocator's settings, for both of its sides.
 STAGES = {
@@ -16,10 +16,12 @@ STAGES = {
     "scaling": lambda: training.scaling(options.device, options.rounds),
     "scheduling": lambda: scheduling.overhead(options.trials or 5000),
     "linear": lambda: linear.compare(options.trials or 1000),
+    "waiting": waiting.cold_run,
     "memory": scheduling.memory,
     "card": lambda: card.table(options.device, options.rounds),
+    "full-grid": lambda: full_grid.measure(options.device),
 }
-USUAL_STAGES = [stage for stage in STAGES if stage != "card"]
+USUAL_STAGES = [stage for stage in STAGES if stage not in ("card", "full-grid")]
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks", description="Time depool-ray against plain PyTorch."
@@ -28,7 +30,7 @@ parser.add_argument(
     "stages",
     nargs="*",
     metavar="STAGE",
-    help=f"any of {', '.join(STAGES)}; by default all but card",
+    help=f"any of {', '.join(STAGES)}; by default all but card and full-grid",
 )
 parser.add_argument("--device", default="cpu")
 parser.add_argument("--precision", default="fp32", choices=["fp32", "tf32", "bf16"])

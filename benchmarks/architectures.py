@@ -27,13 +27,13 @@ ARCHITECTURES = {
 }
 
 
-def save_random(name: str, folder: Path) -> torch.nn.Module:
+def save_random(name: str, folder: Path, device: str = "cpu") -> torch.nn.Module:
     """Save a checkpoint of this architecture in `folder`, and give its model."""
     transformers.logging.disable_progress_bar()
     family, settings = ARCHITECTURES[name]
     torch.manual_seed(0)
-    model = transformers.AutoModel.from_config(
-        transformers.AutoConfig.for_model(family, **settings)
-    )
+    config = transformers.AutoConfig.for_model(family, **settings)
+    with torch.device(device):
+        model = transformers.AutoModel.from_config(config).to(device)
     model.save_pretrained(folder)
     return model.eval()

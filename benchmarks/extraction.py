@@ -1,5 +1,6 @@
 """Extraction against stock transformers: the model alone, and the whole stage through Ray."""
 
+import copy
 import os
 import tempfile
 from collections.abc import Iterator
@@ -8,14 +9,16 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import torch
+import yaml
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.architectures import save_random
+from benchmarks.command import run_command, times_written
 from benchmarks.machine import alternately, measure_limits, seconds
+from benchmarks.noise_corpora import like_edaic, write_corpus
 from benchmarks.reference import stock_features
-from depool_ray.audio.windows import RATE, STRIDE, WINDOW
+from depool_ray.audio.windows import WINDOW
 from depool_ray.backbones.embedder import SpeechEmbedder
 from depool_ray.backbones.precision import computing_in, layer_errors
 from depool_ray.backbones.registry import Resolver
@@ -31,6 +34,9 @@ class Stock:
 
     def __init__(self, model: torch.nn.Module, device: str, precision: Precision) -> None:
         self.model = model.to(device)
+        # Wholly in bf16 it is faster than under autocast, which keeps its layer norms in fp32.
+        self.dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+        self.timed = copy.deepcopy(self.model).to(self.dtype) if precision == "bf16" else self.model
         self.device = device
         self.precision = precision
         sizes = (1, 2, 4, 8) if device == "cpu" else (32, 64, 128, 256)
@@ -44,9 +50,10 @@ class Stock:
 
     def embed(self, batch: int | None = None) -> None:
         """Pass all the clips through the model once."""
-        with computing_in(self.precision, torch.device(self.device)):
+        products = "fp32" if self.precision == "fp32" else "tf32"
+        with computing_in(products, torch.device(self.device)):
             for clips in self.clips.split(batch or self.batch):
-                stock_features(self.model, clips.to(self.device)).cpu()
+                stock_features(self.timed, clips.to(self.device).to(self.dtype)).cpu()
 
     def error_of(self, embedder: SpeechEmbedder) -> float:
         """The embedder's relative error against this model in fp32, in its worst layer."""
@@ -65,7 +72,7 @@ def _checkpoint(name: str, device: str, precision: Precision) -> Iterator[tuple[
     torch.set_num_threads(CORES)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "checkpoint")
-        yield folder, Stock(save_random(name, folder), device, precision)
+        yield folder, Stock(save_random(name, folder, device), device, precision)
 
 
 def _print_row(name: str, stock: Stock, stock_rate: float, rate: float) -> None:
@@ -98,42 +105,36 @@ def through_ray(device: str, precision: Precision) -> None:
 
     Stock is timed before and after, and keeps its better rate.
     """
-    from depool_ray.grid.load import load_grid
-    from depool_ray.pipeline import extract
-    from depool_ray.store.features import FeatureStore
-
-    clips = 8 if device == "cpu" else 512
-    for name, speakers in zip(MODELS, (12 * CORES, 8 * CORES), strict=True):
-        with _checkpoint(name, device, precision) as (folder, stock):
-            manifest = _write_corpus(folder.parent, max(10, speakers), clips)
+    if device == "cpu":
+        corpora = {"wav2vec2-base": [[8]] * 12 * CORES, "wavlm-large": [[8]] * 8 * CORES}
+    else:
+        corpora = {"wavlm-large": like_edaic()}
+    for name, clips in corpora.items():
+        with _checkpoint(name, device, precision) as (checkpoint, stock):
+            folder = checkpoint.parent
             grid = {
-                "corpora": {"noise": {"format": "manifest", "path": str(manifest)}},
-                "backbones": [str(folder)],
+                "corpora": {"noise": write_corpus(folder / "noise", clips)},
+                "backbones": [str(checkpoint)],
                 "heads": ["mean"],
                 "precision": precision,
             }
+            (folder / "grid.yaml").write_text(yaml.safe_dump(grid))
             before = stock.rate()
-            extract(load_grid(grid), FeatureStore.at(folder.parent / "store"))
-            rate = clips * _speakers_per_second(folder.parent / "store")
+            torch.cuda.empty_cache()
+            whole = run_command(folder, "extract")
+            written = times_written(folder / "store", "*.npy")
+            total = sum(map(sum, clips))
+            if device == "cpu":
+                rate = total / len(clips) * _steady_speakers_per_second(written)
+            else:  # one worker, which starts with the longest interview
+                rate = (total - max(map(sum, clips))) / (written[-1] - written[0])
             _print_row(name, stock, max(before, stock.rate()), rate)
+            print(f"{'':14} {total} clips; the whole command took {whole:.0f} s")
 
 
-def _write_corpus(folder: Path, speakers: int, clips: int) -> Path:
-    """Write a recording of noise for each speaker, and give the path of their manifest."""
-    rows = ["speaker,label,audio"]
-    for speaker in range(speakers):
-        noise = np.random.default_rng(speaker).normal(0, 0.1, WINDOW + (clips - 1) * STRIDE)
-        soundfile.write(folder / f"{speaker}.wav", noise, RATE)
-        rows.append(f"{speaker},{speaker % 2},{speaker}.wav")
-    manifest = folder / "manifest.csv"
-    manifest.write_text("\n".join(rows))
-    return manifest
-
-
-def _speakers_per_second(store: Path) -> float:
-    """Read off the feature files' times, with the pool's start and end left out."""
-    written = np.sort([path.stat().st_mtime for path in store.rglob("*.npy")])
+def _steady_speakers_per_second(written: list[float]) -> float:
+    """Read off the feature files' times, with the start and end of a pool of CPUs left out."""
     # From the pool's second round of speakers to its last full one, averaged over a round.
-    first = written[CORES : 2 * CORES].mean()
-    last = written[-2 * CORES : -CORES].mean()
+    first = np.mean(written[CORES : 2 * CORES])
+    last = np.mean(written[-2 * CORES : -CORES])
     return (len(written) - 3 * CORES) / (last - first)

@@ -1,7 +1,5 @@
 """Linear trials on stored features through the real command, against a scikit-learn loop."""
 
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.command import run_command
 from depool_ray.grid.load import load_grid
 from depool_ray.heads.linear import PENALTIES
 from depool_ray.plan.expand import make_plan
@@ -45,8 +44,8 @@ def compare(trials: int) -> None:
             "training": {"layers": "each"},
         }
         (folder / "grid.yaml").write_text(yaml.safe_dump(grid))
-        _command(folder, "extract")
-        ours = _command(folder, "grid", "--out", "run", "--no-report")
+        run_command(folder, "extract")
+        ours = run_command(folder, "grid", "--out", "run", "--no-report")
         store = FeatureStore.at(folder / "store")
         plan = make_plan(load_grid(folder / "grid.yaml"), store, online=True)
         planned = list(plan.trials.values())
@@ -61,16 +60,6 @@ def compare(trials: int) -> None:
         f"scikit-learn's loop: {plain:.1f} s. The target is {plain + ALLOWANCE_SECONDS:.1f} s.\n"
         f"Median difference in a probability: {np.median(np.abs(found - expected)):.1e}"
     )
-
-
-def _command(folder: Path, name: str, *options: str) -> float:
-    """Run a command on the folder's grid, and return its seconds."""
-    line = [sys.executable, "-m", "depool_ray", name, "grid.yaml", "--store", "store", *options]
-    started = time.perf_counter()
-    done = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise SystemExit(done.stdout + done.stderr)
-    return time.perf_counter() - started
 
 
 def _scikit_learn(trial: Trial, pooled: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ def run_grid(folder: Path, **keys: object) -> Measured:
             with suppress(psutil.Error):
                 driver = max(driver, process.memory_info().rss)
                 for child in process.children(recursive=True):
-                    if "Trainable" in child.name() + "".join(child.cmdline()[:1]):
+                    if "TrialWorker" in child.name() + "".join(child.cmdline()[:1]):
                         memory = child.memory_info()
                         trial = max(trial, memory.rss - getattr(memory, "shared", 0))
             time.sleep(0.5)

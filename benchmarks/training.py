@@ -11,6 +11,7 @@ import torch
 
 from benchmarks import reference
 from benchmarks.machine import alternately, measure_limits, seconds
+from benchmarks.noise_corpora import interview_lengths
 from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.cluster.worker import keep_freed_memory
 from depool_ray.heads.registry import Head
@@ -61,13 +62,15 @@ class Interviews:
             if result.cause:
                 raise SystemExit(f"a trial failed: {result.cause}")
 
-    def run_reference(self, head: str, device: str, epochs: int) -> float:
-        """Train one trial in plain PyTorch, and return its seconds. Set-up is not counted."""
-        layers, _, dim = self.features[0].shape
-        model = reference.Model(head, layers, dim).to(device)
-        clips_first = [torch.from_numpy(x).transpose(0, 1).contiguous() for x in self.features]
+    def clips_first(self, device: str = "cpu") -> list[torch.Tensor]:
+        """Return the features as the reference reads them: `[clips, layers, dim]`."""
+        return [torch.from_numpy(x).to(device).transpose(0, 1).contiguous() for x in self.features]
+
+    def run_reference(self, head: str, device: str, features: list[torch.Tensor]) -> float:
+        """Train one epoch in plain PyTorch, and return its seconds. Set-up is not counted."""
+        model = reference.Model(head, *features[0].shape[1:]).to(device)
         parts = [self.split().having(role) for role in ("train", "validation", "test")]
-        return seconds(partial(reference.train, model, clips_first, self.labels, *parts, epochs))
+        return seconds(partial(reference.train, model, features, self.labels, *parts, 1))
 
     def floor(self, head: str, flops: float, bytes_per_second: float) -> float:
         """Return an epoch's seconds if it only read features and multiplied matrices."""
@@ -75,14 +78,6 @@ class Interviews:
         scored = sum(array.shape[1] for array in self.features) - trained
         reading = (2 * trained + scored) * LAYERS * DIM * 4 / bytes_per_second
         return reading + (3 * trained + scored) * 2 * PRODUCTS[head] / flops
-
-
-def interview_lengths(speakers: int) -> list[int]:
-    """Return numbers of clips from 30 to 900, with a median of 200."""
-    quantiles = (np.arange(speakers) + 0.5) / speakers
-    spread = torch.special.ndtri(torch.from_numpy(quantiles)).numpy()
-    lengths = np.exp(np.interp(spread, [spread[0], 0, spread[-1]], np.log([30, 200, 900])))
-    return np.random.default_rng(0).permutation(lengths.round().astype(int)).tolist()
 
 
 def compare(device: str, epochs: int, rounds: int) -> None:
@@ -109,7 +104,7 @@ def compare(device: str, epochs: int, rounds: int) -> None:
         times = np.full(3, np.inf)
         for _ in range(rounds):  # taking turns, and keeping the best of each
             this_round = [
-                data.run_reference(head, device, epochs=1),
+                data.run_reference(head, device, data.clips_first()),
                 seconds(partial(data.run, raw, device)) / epochs,
                 seconds(partial(data.run, standardized, device)) / epochs,
             ]

@@ -1,5 +1,6 @@
 """A frozen model on a device: its precision, its batch size, and recovery from a full card."""
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -47,12 +48,13 @@ class Embedder:
         if not self.precision_is_checked:
             with computing_in("fp32", self.device):
                 self._check_precision(features, forward().float())
+        on_host = features.to("cpu", non_blocking=True)  # the check below waits for this copy
         if not features.isfinite().all():
             problem = f"'{self.name}' gives features that are not finite in {self.precision}."
             if self.precision == "fp32":
                 raise BadInput(f"{problem} Check the checkpoint.")
             raise TooImprecise(f"{problem} Set precision: fp32.")
-        return features.cpu()
+        return on_host
 
     def _check_precision(self, reduced: Tensor, exact: Tensor) -> None:
         errors = layer_errors(reduced, exact)
@@ -79,6 +81,8 @@ class SpeechEmbedder(Embedder):
         super().__init__(encoder, precision, device)
         self.model = load_speech_model(encoder).to(self.device)
         self.batch = CPU_BATCH
+        # An abandoned extraction's thread may still be at work, and precision is set process-wide.
+        self._one_batch_at_a_time = threading.Lock()
         self.upload_stream = None
         if self.device.type == "cuda":
             if isinstance(self.model, PooledWav2Vec):
@@ -91,11 +95,11 @@ class SpeechEmbedder(Embedder):
         """How many clips of this length make a batch."""
         return max(1, self.batch * WINDOW // max(samples, WINDOW))
 
-    def prepare(self, clips: np.ndarray) -> Tensor:
-        """Bring clips to the device. Another thread may do this while the model is at work."""
+    def prepare(self, blocks: list[np.ndarray]) -> Tensor:
+        """Join blocks of clips on the device. Another thread may do this while the model works."""
         if self.upload_stream is None:
-            return torch.from_numpy(clips)
-        return upload(clips, self.upload_stream)
+            return torch.from_numpy(np.concatenate(blocks))
+        return upload(blocks, self.upload_stream)
 
     def __call__(self, clips: np.ndarray | Tensor) -> np.ndarray:
         """`[clips, samples]` to `[clips, layers, dim]`. A full card halves the batch for good."""
@@ -115,7 +119,8 @@ class SpeechEmbedder(Embedder):
 
     def _embed(self, batch: Tensor) -> Tensor:
         batch = batch.to(self.device)
-        return self._compute(lambda: self.model(batch))
+        with self._one_batch_at_a_time:
+            return self._compute(lambda: self.model(batch))
 
 
 class TextEmbedder(Embedder):

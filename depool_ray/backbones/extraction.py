@@ -81,7 +81,8 @@ def works_in_bf16(spec: FeatureSpec, sources: Sequence[Source], device: str) -> 
         return True
     extractor = load_extractor(replace(spec, precision="bf16"), device)
     try:
-        for result in extractor.extract(sources):
+        for source in sources:
+            (result,) = extractor.extract([source])
             if result.features is not None:
                 return True
     except TooImprecise:

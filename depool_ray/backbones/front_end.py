@@ -15,19 +15,24 @@ def activate(values: Tensor, name: str, stock: Any) -> Tensor:
     return torch.ops.aten.gelu_(values) if name == "gelu" else stock(values)
 
 
+def convolve_channels_last(conv: nn.Conv1d, frames: Tensor, bias: Tensor | None) -> Tensor:
+    """Convolve `[clips, frames, channels]` in the layout that tensor cores need."""
+    taps, stride = conv.kernel_size[0], conv.stride[0]
+    if conv.in_channels == 1:  # which convolution kernels handle badly
+        padding = (0, -taps % 8)  # tensor cores read eight values at a time
+        windows = F.pad(frames[..., 0].unfold(1, taps, stride), padding)
+        return F.linear(windows, F.pad(conv.weight[:, 0], padding), bias)
+    # cuDNN has a channels-last layout for images only, so time is an image one row high.
+    image = frames[:, None].permute(0, 3, 1, 2)
+    weight = conv.weight[:, :, None].contiguous(memory_format=torch.channels_last)
+    return F.conv2d(image, weight, bias, (1, stride))[:, :, 0].mT
+
+
 def batched_front_end(layers: Any, clips: Tensor) -> Tensor:
-    """`[clips, samples]` to `[clips, frames, channels]`, in the layout that tensor cores need."""
-    frames = clips
+    """`[clips, samples]` to `[clips, frames, channels]`, for a GPU."""
+    frames = clips[..., None]
     for layer in layers:
-        conv = layer.conv
-        if frames is clips:  # one input channel, which convolution kernels handle badly
-            windows = clips.unfold(1, conv.kernel_size[0], conv.stride[0])
-            frames = F.linear(windows, conv.weight[:, 0], conv.bias)
-        else:
-            # cuDNN has a channels-last layout for images only, so time is an image one row high.
-            image = frames.mT[:, :, None]
-            weight = conv.weight[:, :, None].contiguous(memory_format=torch.channels_last)
-            frames = F.conv2d(image, weight, conv.bias, (1, conv.stride[0]))[:, :, 0].mT
+        frames = convolve_channels_last(layer.conv, frames, layer.conv.bias)
         norm = getattr(layer, "layer_norm", None)
         if isinstance(norm, nn.GroupNorm):  # each channel by itself, over time
             variance, mean = torch.var_mean(frames.float(), 1, correction=0, keepdim=True)

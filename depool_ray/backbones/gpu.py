@@ -1,6 +1,5 @@
 """Faster ways to extract on a GPU. Each proves itself on the card at hand, or is dropped."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,17 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from depool_ray.backbones.precision import computing_in, layer_errors
-from depool_ray.backbones.wav2vec import PooledWav2Vec, RunBlock
+from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import describe
 
 Notify = Callable[[str], object]
 CHECKED_CLIPS = 2
 FP32_TOLERANCE = 1e-3
-# The compiled and the plain pass are compared in the run's precision, which may be bf16.
-COMPILED_TOLERANCE = 0.02
-# Compiling is taken to cost about a minute. A worker that has been busy this long is likely to go
-# on for as long again, and to win that back.
-COMPILE_AFTER_SECONDS = 240
+# The fused pass may stray from fp32 this many times as far as transformers' own does in bf16.
+FUSED_ERROR_RATIO = 2
 
 
 class Disagreement(Exception):
@@ -32,53 +28,46 @@ def is_out_of_memory(error: Exception) -> bool:
 
 
 class SelfChecking(nn.Module):
-    """Runs the fastest of a model's passes that works: compiled, batched, or transformers' own."""
+    """Runs the fastest of a model's passes that works: fused, batched, or transformers' own."""
 
     def __init__(self, model: PooledWav2Vec, notify: Notify) -> None:
         super().__init__()
         self.model = model
         self.notify = notify
         self.dropped: set[str] = set()
-        self.first_used: float | None = None
-        self.compiled_block: RunBlock | None = None
-        self.usual_shape: tuple[int, ...] = (0, 0)
-        """That of the largest batch so far. Only it is compiled, as each shape costs again."""
+        self.batched_is_checked = False
+        self.fused: Callable[[Tensor], Tensor] | None = None
 
     def forward(self, clips: Tensor) -> Tensor:
         """`[clips, samples]` to `[clips, layers, dim]`."""
-        if self._suits_compiled(clips):
-            with self._dropping_on_error("compiled"):
-                return self._compiled(clips)
+        is_bf16 = torch.is_autocast_enabled(clips.device.type)
+        if is_bf16 and self.model.can_fuse and "fused" not in self.dropped:
+            with self._dropping_on_error("fused"):
+                return self._fused(clips)
         if "batched" not in self.dropped:
             with self._dropping_on_error("batched"):
                 return self._batched(clips)
         return self.model.forward_stock(clips)
 
-    def _suits_compiled(self, clips: Tensor) -> bool:
-        if self.compiled_block is None:
-            self.usual_shape = max(self.usual_shape, tuple(clips.shape))
-        if self.dropped or self.first_used is None or clips.shape != self.usual_shape:
-            return False
-        return time.monotonic() - self.first_used >= COMPILE_AFTER_SECONDS
-
     def _batched(self, clips: Tensor) -> Tensor:
-        if self.first_used is None:
+        if not self.batched_is_checked:
             few = clips[:CHECKED_CLIPS]
             with computing_in("fp32", clips.device):
-                ours = self.model.forward_batched(few)
-                _compare(ours, self.model.forward_stock(few), FP32_TOLERANCE)
-            self.first_used = time.monotonic()
+                error = _error(self.model.forward_batched(few), self.model.forward_stock(few))
+            _require_within(error, FP32_TOLERANCE)
+            self.batched_is_checked = True
         return self.model.forward_batched(clips)
 
-    def _compiled(self, clips: Tensor) -> Tensor:
-        if self.compiled_block is not None:
-            return self.model.forward_batched(clips, self.compiled_block)
-        # One block is compiled, and serves for all.
-        block = torch.compile(self.model.run_block, dynamic=False)
-        features = self.model.forward_batched(clips, block)
-        _compare(features, self.model.forward_batched(clips), COMPILED_TOLERANCE)
-        self.compiled_block = block
-        return features
+    def _fused(self, clips: Tensor) -> Tensor:
+        if self.fused is None:
+            few = clips[:CHECKED_CLIPS]
+            fused = fuse(self.model)
+            with computing_in("fp32", clips.device):
+                exact = self.model.forward_stock(few)
+            usual_error = _error(self.model.forward_stock(few), exact)
+            _require_within(_error(fused(few), exact), FUSED_ERROR_RATIO * usual_error)
+            self.fused = fused
+        return self.fused(clips)
 
     @contextmanager
     def _dropping_on_error(self, path: str) -> Iterator[None]:
@@ -95,9 +84,18 @@ class SelfChecking(nn.Module):
             )
 
 
-def upload(clips: np.ndarray, stream: torch.cuda.Stream) -> Tensor:
-    """Copy clips to the card on a stream of their own, while the model works on earlier ones."""
-    pinned = torch.from_numpy(clips).pin_memory()
+def fuse(model: PooledWav2Vec) -> Callable[[Tensor], Tensor]:
+    """Return the model's fused bf16 pass."""
+    # Imported late, since Triton comes only with GPU builds of torch.
+    from depool_ray.backbones.fused import FusedWav2Vec
+
+    return FusedWav2Vec(model, torch.bfloat16)
+
+
+def upload(blocks: list[np.ndarray], stream: torch.cuda.Stream) -> Tensor:
+    """Join blocks of clips on the card, while the model works on earlier ones in its own stream."""
+    pinned = torch.empty(sum(map(len, blocks)), blocks[0].shape[1], pin_memory=True)
+    np.concatenate(blocks, out=pinned.numpy())
     try:
         with torch.cuda.stream(stream):
             uploaded = pinned.to(stream.device, non_blocking=True)
@@ -108,7 +106,10 @@ def upload(clips: np.ndarray, stream: torch.cuda.Stream) -> Tensor:
     return uploaded
 
 
-def _compare(features: Tensor, reference: Tensor, tolerance: float) -> None:
-    worst = float(layer_errors(features, reference).max())
-    if not worst <= tolerance:  # NaN fails too
-        raise Disagreement(f"features are off by {worst:.2%}")
+def _error(features: Tensor, exact: Tensor) -> float:
+    return float(layer_errors(features, exact).max())
+
+
+def _require_within(error: float, tolerance: float) -> None:
+    if not error <= tolerance:  # NaN fails too
+        raise Disagreement(f"features are off by {error:.2%}")

@@ -57,6 +57,14 @@ class _Batch(NamedTuple):
     decoded: list[_Progress]
 
 
+class _Result(NamedTuple):
+    """A batch after the model, with `rows[clips, layers, dim]` in place of its samples."""
+
+    parts: list[_Clips]
+    rows: np.ndarray | None
+    decoded: list[_Progress]
+
+
 class SpeechExtractor:
     """Extracts features from audio, with `decoders` examples being decoded at once."""
 
@@ -74,14 +82,24 @@ class SpeechExtractor:
         """Yield each source's result as it is finished, and measure those in `to_measure`."""
         streams = (self._decode(source, source.ref in to_measure) for source in sources)
         batches = self._batches(prefetched(streams, self.decoders, BLOCKS_AHEAD))
+        embedded = self._embedded(prefetched([batches], threads=1, depth=BATCHES_AHEAD))
+        if self.embedder.device.type == "cuda":  # the card goes on while its results are shared out
+            embedded = prefetched([embedded], threads=1, depth=BATCHES_AHEAD)
         decoded: list[_Progress] = []
-        with closing(prefetched([batches], threads=1, depth=BATCHES_AHEAD)) as ready:
-            for batch in ready:
-                decoded += batch.decoded
+        with closing(embedded):
+            for result in embedded:
+                decoded += result.decoded
+                if result.rows is not None:
+                    _share_out(result.rows, result.parts)
                 yield from _take_finished(decoded)
+
+    def _embedded(self, batches: Generator[_Batch, None, None]) -> Generator[_Result, None, None]:
+        """Pass each batch through the model. Examples that are complete do not wait for that."""
+        with closing(batches):
+            for batch in batches:
+                yield _Result([], None, batch.decoded)
                 if batch.samples is not None:
-                    _share_out(self.embedder(batch.samples), batch.parts)
-                    yield from _take_finished(decoded)
+                    yield _Result(batch.parts, self.embedder(batch.samples), [])
 
     def _decode(self, source: Source, measured: bool) -> Generator[_Clips | _Progress, None, None]:
         """Yield the example's clips, and then the example itself, to say that there are no more."""
@@ -139,8 +157,7 @@ class SpeechExtractor:
             yield waiting.pop(min(waiting))
 
     def _joined(self, parts: list[_Clips], decoded: list[_Progress]) -> _Batch:
-        samples = np.concatenate([part.samples for part in parts])
-        return _Batch(parts, self.embedder.prepare(samples), decoded)
+        return _Batch(parts, self.embedder.prepare([part.samples for part in parts]), decoded)
 
 
 def _take_finished(decoded: list[_Progress]) -> Iterator[Extracted]:

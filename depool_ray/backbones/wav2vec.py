@@ -4,7 +4,6 @@ It gives the stock hidden states, averaged over time as each is produced. Attent
 WavLM too.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,8 +12,6 @@ from torch.nn import functional as F
 from torch.nn.utils import parametrize
 
 from depool_ray.backbones.front_end import ConvAsMatrixProduct, activate, batched_front_end
-
-RunBlock = Callable[[Any, Tensor, Tensor | None], Tensor]
 
 
 class PooledWav2Vec(nn.Module):
@@ -38,13 +35,13 @@ class PooledWav2Vec(nn.Module):
         """The pass for a CPU, whose front end takes one clip at a time."""
         with torch.autocast("cpu", enabled=False):
             frames = torch.stack([self.front_end(clip[:, None]) for clip in clips])
-        return self._encode(self._project(frames), self.run_block)
+        return self._encode(self.project(frames))
 
-    def forward_batched(self, clips: Tensor, run_block: RunBlock | None = None) -> Tensor:
-        """The pass for a GPU. `run_block` may be a compiled version of the method of that name."""
+    def forward_batched(self, clips: Tensor) -> Tensor:
+        """The pass for a GPU, in any precision."""
         frames = batched_front_end(self.model.feature_extractor.conv_layers, clips)
         # In fp32, so that rounding does not add up along the residual stream.
-        return self._encode(self._project(frames).float(), run_block or self.run_block)
+        return self._encode(self.project(frames).float())
 
     def forward_stock(self, clips: Tensor) -> Tensor:
         """transformers' own pass, which the others must agree with."""
@@ -53,7 +50,23 @@ class PooledWav2Vec(nn.Module):
         states = [*output.hidden_states[:-1], output.last_hidden_state]
         return torch.stack([state.mean(1, dtype=torch.float32) for state in states], 1)
 
-    def run_block(self, block: Any, state: Tensor, bias: Tensor | None) -> Tensor:
+    @property
+    def can_fuse(self) -> bool:
+        """Whether fused.py can run this model: all its activations are GELU, with no adapters."""
+        config = self.model.config
+        has_adapters = getattr(self.model.encoder.layers[0], "adapter_layer", None) is not None
+        return config.hidden_act == config.feat_extract_activation == "gelu" and not has_adapters
+
+    def project(self, frames: Tensor) -> Tensor:
+        """Bring the front end's frames to the transformer's width."""
+        projected = self.model.feature_projection(frames)
+        return projected[0] if isinstance(projected, tuple) else projected
+
+    def position_bias(self, frames: int) -> Tensor:
+        """Return WavLM's bias for each pair of frames: `[heads, frames, frames]`."""
+        return self.model.encoder.layers[0].attention.compute_bias(frames, frames).contiguous()
+
+    def _run_block(self, block: Any, state: Tensor, bias: Tensor | None) -> Tensor:
         """Pass `[clips, frames, dim]` through one transformer block. `bias` is WavLM's."""
         if not self.norm_first:
             state = block.layer_norm(state + _attend(block.attention, state, bias))
@@ -63,24 +76,17 @@ class PooledWav2Vec(nn.Module):
         adapter = getattr(block, "adapter_layer", None)
         return state if adapter is None else state + adapter(state)
 
-    def _project(self, frames: Tensor) -> Tensor:
-        projected = self.model.feature_projection(frames)
-        return projected[0] if isinstance(projected, tuple) else projected
-
-    def _encode(self, state: Tensor, run_block: RunBlock) -> Tensor:
+    def _encode(self, state: Tensor) -> Tensor:
         encoder = self.model.encoder
         state = state + encoder.pos_conv_embed(state)  # [clips, frames, dim]
         if not self.norm_first:
             state = encoder.layer_norm(state)
-        bias = None
-        if self.is_wavlm:
-            frames = state.shape[1]
-            bias = encoder.layers[0].attention.compute_bias(frames, frames).contiguous()
+        bias = self.position_bias(state.shape[1]) if self.is_wavlm else None
 
         pooled = []
         for block in encoder.layers:
             pooled.append(state.mean(1, dtype=torch.float32))
-            state = run_block(block, state, bias)
+            state = self._run_block(block, state, bias)
         if self.norm_first:
             state = encoder.layer_norm(state)
         pooled.append(state.mean(1, dtype=torch.float32))

@@ -26,31 +26,36 @@ def choose_precision(extractions: Iterable[Extraction], resources: Resources) ->
         say("Precision: fp32, since extraction uses no GPU.")
         return "fp32"
     say("Precision: trying bf16 on a GPU.")
-    for extraction in neural:
-        if not _works_on_cluster(extraction, requests[extraction.key]):
-            name = extraction.encoder.name
-            say(f"Precision: fp32, since '{name}' was not shown to work in bf16 on this GPU.")
-            return "fp32"
+    failed = _first_to_fail(neural, max(requests.values(), key=lambda request: request.memory))
+    if failed:
+        say(f"Precision: fp32, since {failed} was not shown to work in bf16 on this GPU.")
+        return "fp32"
     say("Precision: bf16, which agrees with fp32 on each model's first examples.")
     return "bf16"
 
 
-def _works_on_cluster(extraction: Extraction, request: Request) -> bool:
-    encoder = extraction.encoder
-    if encoder.location:
-        local_folder(encoder.location, encoder.revision)  # a refused download is the user's to see
-    sources = list(extraction.sources.values())[:TRIED_EXAMPLES]
+def _first_to_fail(extractions: list[Extraction], request: Request) -> str | None:
+    """Name the first model that does not work in bf16. One task tries all, to start only once."""
+    samples = []
+    for extraction in extractions:
+        encoder = extraction.encoder
+        if encoder.location:
+            local_folder(encoder.location, encoder.revision)  # a refusal is the user's to see
+        samples.append((extraction.spec, list(extraction.sources.values())[:TRIED_EXAMPLES]))
     task = ray.remote(num_cpus=request.cpus, num_gpus=request.gpus, max_retries=TRIES - 1)
-    answer = task(_works_on_this_node).remote(extraction.spec, sources)
+    answer = task(_try_on_this_node).remote(samples)
     try:
         return ray.get(answer, timeout=patience())
     except ray.exceptions.RayError:
-        return False  # whatever else is wrong, extraction in fp32 will meet it and explain it
+        return "a model"  # whatever else is wrong, extraction in fp32 will meet it and explain it
     finally:
         ray.cancel(answer)
 
 
-def _works_on_this_node(spec: FeatureSpec, sources: list[Source]) -> bool:
+def _try_on_this_node(samples: list[tuple[FeatureSpec, list[Source]]]) -> str | None:
     import torch
 
-    return torch.cuda.is_available() and works_in_bf16(spec, sources, "cuda")
+    for spec, sources in samples:
+        if not (torch.cuda.is_available() and works_in_bf16(spec, sources, "cuda")):
+            return f"'{spec.encoder.name}'"
+    return None

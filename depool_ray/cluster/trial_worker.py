@@ -18,8 +18,9 @@ from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.plan.expand import Axes
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
 from depool_ray.store.records import Status, TrialResult, Worker
-from depool_ray.training.run import run_trials
-from depool_ray.training.trial import Trial
+from depool_ray.training.estimator import Features, Finished
+from depool_ray.training.run import TrialRunner
+from depool_ray.training.trial import Inputs, Trial
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class TrialWorker(tune.Trainable):
         self.context = context
         self.wave = wave
         self.node = ray.get_runtime_context().get_node_id()[-12:]
-        self.device: str | None = None
+        self.runner: TrialRunner | None = None
+        self.opened: dict[str, Features] = {}
+        """The last group's features, by the key of its inputs."""
         context.ledger.enlist.remote(ray.get_runtime_context().current_actor)
         self.reset_config(config)
 
@@ -99,44 +102,47 @@ class TrialWorker(tune.Trainable):
         """Yield each trial once its result is stored, or with None if its features are damaged."""
         context = self.context
         assert context.run
-        if self.device is None:
+        if self.runner is None:
             self.cache = NodeCache(context.store, context.id, self.node)
-            self.device = context.enter(self.wave.request)
+            self.runner = TrialRunner(
+                context.enter(self.wave.request),
+                gpu_share=self.wave.request.gpus,
+                load_model=context.run.load_model,
+                notify=context.ledger.notify.remote,
+            )
         threads = math.ceil(self.wave.request.cpus)
         use_threads(threads)  # an earlier trial's head may have changed them
-        worker = Worker(node=self.node, device=card_name(self.device), threads=threads)
+        worker = Worker(node=self.node, device=card_name(self.runner.device), threads=threads)
         try:
-            features = [self.cache.open(refs) for refs in group[0].inputs.features]
+            features = self._open(group[0].inputs)
         except DamagedFeatures:
             for trial in group:
                 yield trial, None
             return
-        for trial, result, model in self._train(group, features):
+        for trial, result, model in _train(self.runner, group, features):
             context.run.save(trial.key, result.model_copy(update={"worker": worker}), model)
             yield trial, result
 
-    def _train(
-        self, group: Group, features: list[Any]
-    ) -> Iterator[tuple[Trial, TrialResult, bytes | None]]:
-        """Yield what `run_trials` does. An error that it blames on no one trial ends the group,
-        whose other trials then come back in smaller groups."""
-        assert self.context.run
-        assert self.device
-        try:
-            yield from run_trials(
-                group,
-                features,
-                self.device,
-                gpu_share=self.wave.request.gpus,
-                load_model=self.context.run.load_model,
-                notify=self.context.ledger.notify.remote,
-            )
-        except (BadInput, StorageUnavailable):
-            raise
-        except Exception as error:
-            end_if_device_is_lost(error)
-            if len(group) == 1:
-                yield group[0], TrialResult.failure(describe(error)), None
+    def _open(self, inputs: Inputs) -> Features:
+        """Return the very features of the last group if they are the same, with their caches."""
+        if inputs.key not in self.opened:
+            self.opened = {inputs.key: [self.cache.open(refs) for refs in inputs.features]}
+        return self.opened[inputs.key]
+
+
+def _train(runner: TrialRunner, group: Group, features: Features) -> Iterator[Finished]:
+    """Yield the group's trials as they end.
+
+    An error that is no one trial's fault ends the group, which then comes back in smaller groups.
+    """
+    try:
+        yield from runner.run(group, features)
+    except (BadInput, StorageUnavailable):
+        raise
+    except Exception as error:
+        end_if_device_is_lost(error)
+        if len(group) == 1:
+            yield Finished(group[0], TrialResult.failure(describe(error)))
 
 
 def _ending(result: TrialResult | None) -> Ending:

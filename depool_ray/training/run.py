@@ -29,6 +29,51 @@ BYTES_PER_TASK = 20 * 10**9
 BYTES_PER_EXAMPLE = 200_000
 
 
+class TrialRunner:
+    """Runs one group of trials after another, and keeps its work on features for the next group.
+
+    `load_model` takes a trial's key and returns its stored model, which transfers need. `notify`
+    shows a line to the user.
+    """
+
+    def __init__(
+        self,
+        device: str = "cpu",
+        gpu_share: float = 1,
+        load_model: Callable[[str], bytes] | None = None,
+        notify: Callable[[str], None] = warn,
+    ) -> None:
+        self.device = device
+        self.gpu_share = gpu_share
+        self.load_model = load_model
+        self.notify = notify
+        self._features: Features | None = None
+        self._estimators: dict[bool, Estimator] = {}
+
+    def run(self, trials: Sequence[Trial], features: Features) -> Iterator[Finished]:
+        """Run trials that share their inputs, and yield (trial, result, model) as each ends.
+
+        A trial that raises gets a failed result, and the others go on. Only BadInput,
+        StorageUnavailable and torch.AcceleratorError are raised.
+        """
+        if features is not self._features:
+            self._features = features
+            self._estimators.clear()
+        groups: dict[tuple[bool, str], list[Trial]] = defaultdict(list)
+        for trial in trials:
+            if trial.trained_by:
+                assert self.load_model is not None
+                transfer = partial(_transfer, trial, self.load_model, features, self.device)
+                yield failing_alone(trial, transfer)
+            else:
+                groups[trial.head.is_linear, trial.recipe.task].append(trial)
+        for (is_linear, task), jobs in groups.items():
+            if is_linear not in self._estimators:
+                estimator = estimator_for(jobs[0], self.device, self.gpu_share, self.notify)
+                self._estimators[is_linear] = estimator
+            yield from self._estimators[is_linear].fit_many(features, task_named(task), jobs)
+
+
 def run_trials(
     trials: Sequence[Trial],
     features: Features,
@@ -37,22 +82,8 @@ def run_trials(
     load_model: Callable[[str], bytes] | None = None,
     notify: Callable[[str], None] = warn,
 ) -> Iterator[Finished]:
-    """Run trials that share their inputs, and yield (trial, result, model) as each ends.
-
-    A trial that raises gets a failed result, and the others go on. Only BadInput,
-    StorageUnavailable and torch.AcceleratorError are raised. `load_model` takes a trial's key
-    and returns its stored model, which transfers need. `notify` shows a line to the user.
-    """
-    groups: dict[tuple[bool, str], list[Trial]] = defaultdict(list)
-    for trial in trials:
-        if trial.trained_by:
-            assert load_model is not None
-            yield failing_alone(trial, partial(_transfer, trial, load_model, features, device))
-        else:
-            groups[trial.head.is_linear, trial.recipe.task].append(trial)
-    for (_, task), jobs in groups.items():
-        estimator = estimator_for(jobs[0], device, gpu_share, notify)
-        yield from estimator.fit_many(features, task_named(task), jobs)
+    """Run one group of trials that share their inputs. TrialRunner explains the arguments."""
+    return TrialRunner(device, gpu_share, load_model, notify).run(trials, features)
 
 
 def predict_with(trial: Trial, model: bytes, features: Features, device: str = "cpu") -> np.ndarray:

@@ -7,6 +7,7 @@ import transformers
 
 from benchmarks.reference import stock_features
 from depool_ray.backbones import gpu, precision, wav2vec
+from depool_ray.backbones.embedder import SpeechEmbedder
 from depool_ray.backbones.extraction import works_in_bf16
 from depool_ray.backbones.gpu import SelfChecking
 from depool_ray.backbones.registry import Resolver
@@ -14,6 +15,7 @@ from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.store.location import Location
 
+FAMILIES = ["wav2vec2", "wavlm", "wavlm-stable", "hubert-stable", "data2vec"]
 CLIPS = torch.randn(3, 9000, generator=torch.Generator().manual_seed(0))
 
 
@@ -37,12 +39,12 @@ def fail(*_):
     raise RuntimeError("no kernel for this card")
 
 
-@pytest.mark.parametrize("name", ["wav2vec2", "wavlm", "wavlm-stable", "hubert-stable", "data2vec"])
+@pytest.mark.parametrize("name", FAMILIES)
 def test_the_batched_pass_matches_stock_transformers(checkpoints, name):
     model, expected, lines = load(checkpoints(name))
     assert_close(model(CLIPS), expected)
     with precision.computing_in("bf16", CLIPS.device):
-        assert precision.layer_errors(model(CLIPS), expected).max() < 0.05
+        assert precision.layer_errors(model.model.forward_batched(CLIPS), expected).max() < 0.05
     assert not lines
 
 
@@ -66,26 +68,35 @@ def test_a_full_card_is_no_reason_to_drop_a_pass(checkpoints, monkeypatch):
     assert not lines
 
 
-@pytest.mark.parametrize("error", [0, 1])
-def test_only_a_long_job_compiles_and_only_its_full_batches(checkpoints, monkeypatch, error):
+@pytest.mark.parametrize("error", [0, 0.2, None])
+def test_the_fused_pass_serves_only_bf16_and_only_if_it_agrees(checkpoints, monkeypatch, error):
     model, expected, lines = load(checkpoints("wavlm-stable"))
     batches = []
 
-    def compile_block(run_block, **_):
-        def compiled(block, state, bias):
-            batches.append(len(state))
-            return run_block(block, state, bias) + error
+    def fused(clips):
+        batches.append(len(clips))
+        return fail() if error is None else expected[: len(clips)] * (1 + error)
 
-        return compiled
-
-    monkeypatch.setattr(torch, "compile", compile_block)
-    for _ in range(2):
-        model(CLIPS)
+    monkeypatch.setattr(gpu, "fuse", lambda _: fused)
+    assert_close(model(CLIPS), expected)
     assert not batches
-    monkeypatch.setattr(gpu, "COMPILE_AFTER_SECONDS", 0)
-    for size in (3, 2, 3):
-        assert_close(model(CLIPS[:size]), expected[:size])
-    assert (batches, len(lines)) == (([3, 3], 1) if error else ([3, 3, 3, 3], 0))
+    with precision.computing_in("bf16", CLIPS.device):
+        for _ in range(2):
+            assert precision.layer_errors(model(CLIPS), expected).max() < 0.05
+    assert (batches, len(lines)) == (([2, 3, 3], 0) if error == 0 else ([2], 1))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(("arithmetic", "tolerance"), [("fp32", 1e-4), ("bf16", 0.03)])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_real_card_matches_stock_transformers(checkpoints, name, arithmetic, tolerance):
+    _, expected, lines = load(checkpoints(name))
+    encoder = Resolver(Location.parse("."), None, online=False).encoder(checkpoints(name), {})
+    embedder = SpeechEmbedder(encoder, arithmetic, "cuda", notify=lines.append)
+    features = embedder(embedder.prepare([CLIPS[:1].numpy(), CLIPS[1:].numpy()]))
+    assert precision.layer_errors(torch.from_numpy(features), expected).max() < tolerance
+    assert not lines
+    assert (embedder.model.fused is not None) == (arithmetic == "bf16")
 
 
 def test_bf16_is_chosen_only_where_the_device_has_it_and_features_agree(checkpoints, monkeypatch):

@@ -1,16 +1,23 @@
 """Checks of the Triton kernels that need no card. test_gpu_code.py runs them."""
 
 import sys
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import torch
+import transformers
 import triton
 from triton.backends.compiler import GPUTarget
 
+from benchmarks.reference import stock_features
+from depool_ray.backbones.fused import FusedWav2Vec
+from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.training.stacked.batch import FeatureBank
 from depool_ray.training.stacked.mix_kernels import FusedMix
 from depool_ray.training.stacked.operations import mix_layers, scan_gru
 from depool_ray.training.stacked.scan_kernels import FusedScan
+from tests import tiny
 
 
 def kernels_and_references(layers, dim, hidden):
@@ -26,7 +33,19 @@ def kernels_and_references(layers, dim, hidden):
     yield FusedScan.apply(*scan, batch.starts, batch.lengths), lambda: scan_gru(*scan, batch), scan
 
 
+def miniature(name):
+    with tempfile.TemporaryDirectory() as folder:
+        tiny.save_checkpoint(name, Path(folder))
+        return transformers.AutoModel.from_pretrained(folder).eval().requires_grad_(False)
+
+
 def interpret():
+    for name in ("wav2vec2", "wavlm", "wavlm-stable", "hubert-stable", "data2vec"):
+        model = miniature(name)
+        clips = torch.randn(2, 22_000 if name == "wavlm" else 2000)  # past one tile of queries
+        expected = stock_features(model, clips)
+        ours = FusedWav2Vec(PooledWav2Vec(model), torch.float32)(clips)
+        torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
     for ours, reference, inputs in kernels_and_references(layers=3, dim=150, hidden=16):
         expected = reference()
         torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
@@ -47,6 +66,7 @@ def compile_only():
         compiled.append(run(kernel, *args, **options | {"warmup": True}))
 
     triton.JITFunction.run = without_launching
+    backbone = PooledWav2Vec(miniature("wavlm-stable"))
     for capability in (80, 90):
         driver = SimpleNamespace(
             get_current_target=lambda capability=capability: GPUTarget("cuda", capability, 32),
@@ -56,7 +76,10 @@ def compile_only():
         triton.runtime.driver.set_active(driver)
         for ours, _, inputs in kernels_and_references(layers=25, dim=1024, hidden=128):
             torch.autograd.grad(ours.sum(), inputs)
-    assert [kernel.metadata.target.arch for kernel in compiled] == [80] * 4 + [90] * 4
+        with torch.autocast("cpu"):
+            FusedWav2Vec(backbone, torch.bfloat16)(torch.randn(1, 4000))
+    built = {(kernel.name, kernel.metadata.target.arch) for kernel in compiled}
+    assert len(built) == 2 * 7  # two cards, four kernels of training and three of extraction
     assert all(kernel.asm["cubin"] for kernel in compiled)
 
 

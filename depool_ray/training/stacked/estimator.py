@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -38,6 +39,14 @@ GRU_SIZES = (16, 32, 64, 128)
 _checked: dict[Hashable, bool] = {}
 
 
+class _Resident(NamedTuple):
+    """The bank that is on the device, and what it was made from."""
+
+    features: Features
+    part: Hashable
+    bank: FeatureBank
+
+
 class StackingEstimator(SpeechEstimator):
     """Trains speech trials in stacks where that is faster, and otherwise one at a time."""
 
@@ -48,6 +57,7 @@ class StackingEstimator(SpeechEstimator):
         self.notify = notify
         self.on_gpu = device != "cpu"
         self.builder = SpeechEstimator("cpu")
+        self._resident: _Resident | None = None
 
     def fit_many(self, features: Features, task: Task, jobs: Sequence[Trial]) -> Iterator[Finished]:
         """Yield the trials of each stack as it ends, and then those that train alone."""
@@ -61,9 +71,12 @@ class StackingEstimator(SpeechEstimator):
             else:
                 alone.append(trial)
         for waiting in groups.values():
+            self._free_other_bank(waiting[0], features)
             if not self.on_gpu or self._gpu_is_ready(waiting[0], features):
                 yield from self._fit_stacks(waiting, features)
             alone += waiting
+        if alone:
+            self._resident = None  # they bring their own copy of the features
         yield from super().fit_many(features, task, alone)
 
     def _can_stack(self, trial: Trial) -> bool:
@@ -76,10 +89,24 @@ class StackingEstimator(SpeechEstimator):
             return head.args.get("hidden", 128) in GRU_SIZES
         return head.builtin in POOLINGS
 
+    def _free_other_bank(self, trial: Trial, features: Features) -> None:
+        """Keep the last stack's bank only if it holds just what this trial reads."""
+        kept = self._resident
+        if kept and (kept.features is not features or kept.part != _part_read(trial)):
+            self._resident = None
+
+    def _bank(self, trial: Trial, features: Features) -> FeatureBank:
+        if self._resident is None:
+            (member,) = build_members([trial], features, self.builder)
+            bank = FeatureBank(member.learner.inputs, self.device)
+            self._resident = _Resident(features, _part_read(trial), bank)
+        return self._resident.bank
+
     def _gpu_is_ready(self, trial: Trial, features: Features) -> bool:
         """Say whether the features fit the card, and stacks like this one pass their check."""
         torch.cuda.empty_cache()
-        if trial.head.builtin != "mean" and not self.features_fit(features):
+        needs_room = self._resident is None and trial.head.builtin != "mean"
+        if needs_room and not self.features_fit(features):
             return False
         layers, _, dim = features[0][0][0].shape
         recipe = trial.recipe
@@ -100,8 +127,7 @@ class StackingEstimator(SpeechEstimator):
         while waiting:
             try:
                 if bank is None:
-                    (member,) = build_members(waiting[:1], features, self.builder)
-                    bank = FeatureBank(member.learner.inputs, self.device)
+                    bank = self._bank(waiting[0], features)
                     size = self._stack_size(bank, waiting[0])
                 stacks_left = math.ceil(len(waiting) / size)
                 size = math.ceil(len(waiting) / stacks_left)  # no small stack at the end
@@ -155,6 +181,12 @@ def _stack_key(trial: Trial) -> Hashable:
     """Return what the trials of one stack must have in common. Each picks its own epoch."""
     batches = math.ceil(len(trial.train_examples) / trial.recipe.batch_size)
     return trial.head.key, replace(trial.recipe, select="loss"), batches
+
+
+def _part_read(trial: Trial) -> Hashable:
+    """Return whether the trial reads only the examples' means, and its one layer if it has one."""
+    layers = trial.recipe.layers
+    return trial.head.builtin == "mean", layers if isinstance(layers, int) else None
 
 
 def _has_gaps(trial: Trial, features: Features) -> bool:

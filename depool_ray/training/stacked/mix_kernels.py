@@ -26,9 +26,9 @@ def mix_forward(
     TILE_DIM: tl.constexpr,
 ) -> None:
     """mixed[trial, row] = the sum over layers of weights[trial, layer] * values[clip, layer]."""
-    row = tl.program_id(0) * TILE_ROWS + tl.arange(0, TILE_ROWS)
+    trial = tl.program_id(0).to(tl.int64)
     column = tl.program_id(1) * TILE_DIM + tl.arange(0, TILE_DIM)
-    trial = tl.program_id(2).to(tl.int64)
+    row = tl.program_id(2) * TILE_ROWS + tl.arange(0, TILE_ROWS)
     clip = tl.load(clips + trial * rows + row, row < rows, -1)
     in_dim = column < DIM
     is_real = (clip >= 0)[:, None] & in_dim[None, :]
@@ -54,16 +54,16 @@ def mix_backward(
     TILE_DIM: tl.constexpr,
 ) -> None:
     """d_weights[trial, tile, layer] = the sum over the tile's rows of d_mixed * values."""
-    row = tl.program_id(0) * TILE_ROWS + tl.arange(0, TILE_ROWS)
+    trial = tl.program_id(0).to(tl.int64)
     column = tl.program_id(1) * TILE_DIM + tl.arange(0, TILE_DIM)
-    trial = tl.program_id(2).to(tl.int64)
+    row = tl.program_id(2) * TILE_ROWS + tl.arange(0, TILE_ROWS)
     clip = tl.load(clips + trial * rows + row, row < rows, -1)
     in_dim = column < DIM
     is_real = (clip >= 0)[:, None] & in_dim[None, :]
     first_layer = values + clip[:, None] * (LAYERS * DIM) + column[None, :]
     source = d_mixed + (trial * rows + row)[:, None] * DIM + column[None, :]
     gradient = tl.load(source, is_real, 0.0)
-    tile = trial * tl.num_programs(0) + tl.program_id(0)
+    tile = trial * tl.num_programs(2) + tl.program_id(2)
     for layer in range(LAYERS):
         products = tl.load(first_layer + layer * DIM, is_real, 0.0) * gradient
         tl.store(d_weights + (tile * LAYERS + layer) * DIM + column, tl.sum(products, 0), in_dim)
@@ -92,11 +92,12 @@ class FusedMix(torch.autograd.Function):
         _, layers, dim = values.shape
         tiles = _tiles(trials, rows, dim)
         # Summed afterwards rather than by atomic additions, whose order changes from run to run.
-        by_tile = values.new_empty(trials, tiles[0], layers, dim)
+        by_tile = values.new_empty(trials, tiles[2], layers, dim)
         launch = mix_backward[tiles]
         launch(values, clips, grads[0].contiguous(), by_tile, rows, layers, dim, **TILE)
         return by_tile.sum(1), None, None
 
 
 def _tiles(trials: int, rows: int, dim: int) -> tuple[int, int, int]:
-    return triton.cdiv(rows, TILE["TILE_ROWS"]), triton.cdiv(dim, TILE["TILE_DIM"]), trials
+    # Trials come first, so those that read the same clips run together and share the card's cache.
+    return trials, triton.cdiv(dim, TILE["TILE_DIM"]), triton.cdiv(rows, TILE["TILE_ROWS"])

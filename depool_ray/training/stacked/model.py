@@ -105,8 +105,10 @@ def _statistical(model: StackedModel, rows: Tensor, batch: Batch) -> Tensor:
     clips = owned.sum(2, keepdim=True)
     mean = owned @ z / clips
     variance = owned @ (z - owned.mT @ mean).square() / clips
-    largest = torch.where(batch.owned[..., None], z[:, None], -torch.inf).amax(2)
-    smallest = torch.where(batch.owned[..., None], z[:, None], torch.inf).amin(2)
+    with torch.no_grad():  # the backward pass then needs no copy of the rows for each slot
+        highest = torch.where(batch.owned[..., None], z[:, None], -torch.inf).argmax(2)
+        lowest = torch.where(batch.owned[..., None], z[:, None], torch.inf).argmin(2)
+    largest, smallest = z.gather(1, highest), z.gather(1, lowest)
     return torch.cat([mean, (variance + VARIANCE_FLOOR).sqrt(), largest, smallest], 2)
 
 

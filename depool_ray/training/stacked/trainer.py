@@ -153,6 +153,7 @@ class StackTrainer:
         outputs, pooled = {}, {}
         for role in self.progress[0].scored_examples:
             outputs[role], pooled[role] = self._score(role)
+        improved = []
         for number, (loss, gradient_norm) in enumerate(measured.tolist()):
             if number in self.failures:
                 continue
@@ -167,8 +168,11 @@ class StackTrainer:
                 self.failures[number] = describe(error)
                 continue
             if is_best:
-                for name, weight in self.model.trained.items():
-                    self.best[name][number] = weight[number]
+                improved.append(number)
+        if improved:
+            index = torch.tensor(improved, device=self.device)
+            for name, weight in self.model.trained.items():
+                self.best[name][index] = weight[index]
 
     def _finish(self, number: int, seconds: float) -> Finished:
         trial, learner, _ = self.members[number]

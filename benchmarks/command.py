@@ -14,7 +14,7 @@ def run_command(folder: Path, name: str, *options: str) -> float:
     if done.returncode:
         raise SystemExit(done.stdout + done.stderr)
     for printed in done.stderr.splitlines():
-        if "GPU" in printed:  # such as a fast path that was dropped
+        if printed.startswith(("Warning", "Precision")):  # such as a fast path that was dropped
             print(f"  {printed}")
     return time.perf_counter() - started
 

@@ -4,7 +4,7 @@ Running, resuming and extending a grid are all this one operation.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from os import PathLike
@@ -22,7 +22,7 @@ from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.plan_file import write_plan
 from depool_ray.plan.precision import settled_precision
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
-from depool_ray.report.build import write_report
+from depool_ray.report.build import preload, write_report
 from depool_ray.report.tables import write_tables
 from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
@@ -49,7 +49,7 @@ def run_grid(
 ) -> tuple[Results, WorkSummary]:
     """Compute what the run lacks, then write its tables and, if asked, its report."""
     _check_can_write_run(source, run)
-    with _Job(source, store, run, address, callbacks) as job:
+    with _Job(source, store, run, address, callbacks, preload if report else None) as job:
         job.complete()
         results = Results.open(str(run.location))
         write_outputs(results, report)
@@ -130,6 +130,8 @@ class _Job:
     run: RunFolder | None
     address: str | None
     callbacks: Sequence[Any] = ()
+    when_idle: Callable[[], None] | None = None
+    """Work for the driver while it waits for features."""
     summary: WorkSummary = field(default_factory=WorkSummary)
     _precision: Precision | None = None
     """What `precision: auto` was decided to mean."""
@@ -229,6 +231,7 @@ class _Job:
 
         for extraction in plan.extractions.values():
             self.store.mark_used(extraction.key, extraction.encoder.name)
-        execute(work, plan.grid.resources, self.store, self.run, self.summary, self.callbacks)
+        resources = plan.grid.resources
+        execute(work, resources, self.store, self.run, self.summary, self.callbacks, self.when_idle)
         if self.run:
             self.run.write_info(run_info(plan, self.summary.nodes))

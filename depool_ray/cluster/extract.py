@@ -2,12 +2,11 @@
 
 import pickle
 from collections.abc import Generator
-from dataclasses import replace
 
 import ray.data
 
 from depool_ray.backbones.spec import Extraction, Source
-from depool_ray.cluster.extractor import BlockReport, Extractor
+from depool_ray.cluster.extractor import Block, BlockReport, Extractor
 from depool_ray.cluster.ray_internals import stop_dataset
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.worker import WorkerContext
@@ -22,16 +21,23 @@ BOUNDED_AUTOSCALING = {"RAY_DATA_CLUSTER_AUTOSCALER": "V2"}
 
 
 class Pool:
-    """The actors that extract one model's features.
+    """The actors that extract these models' features, one model after another.
 
     Only descriptions of work pass through Ray. Actors read audio and write features themselves.
     The pool starts with `start_with` actors, and grows to `request.workers`.
     """
 
     def __init__(
-        self, context: WorkerContext, extraction: Extraction, request: Request, start_with: int
+        self,
+        context: WorkerContext,
+        extractions: list[Extraction],
+        request: Request,
+        start_with: int,
     ) -> None:
-        blocks = into_blocks(list(extraction.sources.values()), request)
+        blocks = []
+        for extraction in extractions:
+            for sources in into_blocks(list(extraction.sources.values()), request):
+                blocks.append(Block(extraction.spec, sources))
         workers = min(request.workers, len(blocks))
         rows = [{"block": pickle.dumps(block)} for block in blocks]
         source = ray.data.from_items(rows, override_num_blocks=len(rows))
@@ -57,7 +63,7 @@ class Pool:
                 initial_size=max(1, min(workers, start_with)),
                 max_tasks_in_flight_per_actor=2,
             ),
-            fn_constructor_args=(context, replace(extraction, sources={}), request),
+            fn_constructor_args=(context, request),
             num_cpus=request.cpus,
             num_gpus=request.gpus,
             memory=request.memory or None,

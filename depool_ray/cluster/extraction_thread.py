@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from rich.progress import Progress
 
 from depool_ray.backbones.spec import Extraction
 from depool_ray.cluster.extract import Pool
+from depool_ray.cluster.extractor import BlockReport
 from depool_ray.cluster.monitor import ClusterMonitor
 from depool_ray.cluster.requests import Requests
 from depool_ray.cluster.worker import WorkerContext
@@ -50,6 +52,7 @@ class ExtractionThread(threading.Thread):
             self._missing.update(extraction.sources)
         self._lock = threading.Lock()
         self._pool: Pool | None = None
+        self._bars: dict[str, Bar] = {}
         self._cancelled = False
 
     def has_stored(self, inputs: Inputs) -> bool:
@@ -80,42 +83,89 @@ class ExtractionThread(threading.Thread):
     def run(self) -> None:
         """Extract each model's features. An error ends the job."""
         try:
-            for extraction in self.extractions:
-                if not self._cancelled:
-                    self._extract(extraction)
+            waiting = self.extractions
+            while waiting and not self._cancelled:
+                together = self._sharing_a_pool(waiting)
+                unfinished = self._extract(together)
+                waiting = unfinished + waiting[len(together) :]
         except BaseException as error:
             if not self._cancelled:
                 self.monitor.fail(error)
 
-    def _extract(self, extraction: Extraction) -> None:
-        request = self.requests.extractions[extraction.key]
-        units = sum(source.units for source in extraction.sources.values())
-        bar = Bar(self.bars, f"{extraction.encoder.name} {extraction.unit}", units)
-        recordings = _recordings(extraction)
+    def _sharing_a_pool(self, waiting: list[Extraction]) -> list[Extraction]:
+        """Return the first extraction, and those after it that need the same workers.
+
+        A worker takes many seconds to start. Users' classes still get their own, since they may
+        change torch's settings.
+        """
+        first = waiting[0]
+        together = [first]
+        for extraction in waiting[1:]:
+            if first.encoder.code or extraction.encoder.code:
+                break
+            if self.requests.extractions[extraction.key] != self.requests.extractions[first.key]:
+                break
+            together.append(extraction)
+        return together
+
+    def _extract(self, extractions: list[Extraction]) -> list[Extraction]:
+        """Run one pool. If a model fails, end it and return what is left of the other models."""
+        request = self.requests.extractions[extractions[0].key]
+        recordings = _recordings(extractions)
         landmarks = self.context.landmarks | _audio_landmarks(list(recordings.values()))
         context = replace(self.context, landmarks=landmarks)
-        self._pool = Pool(context, extraction, request, self.requests.capacity.room_for(request))
+        self._pool = Pool(context, extractions, request, self.requests.capacity.room_for(request))
 
-        given_up: dict[str, str] = {}
+        by_key = {extraction.key: extraction for extraction in extractions}
+        given_up: dict[str, dict[str, str]] = {key: {} for key in by_key}
+        self._bar(extractions[0])  # shown while the workers start
+        unfinished = []
         with self.monitor.wanting(request), closing(self._pool.reports()) as reports:
             for report in reports:
                 if report.fatal:
                     raise report.fatal
-                given_up |= report.given_up
-                if report.failure or len(given_up) > MAX_GIVEN_UP:
-                    self._fail(extraction, report.failure or next(iter(given_up.values())))
-                    return
+                causes = given_up[report.model]
+                causes |= report.given_up
+                if report.failure or len(causes) > MAX_GIVEN_UP:
+                    del given_up[report.model]
+                    failed = by_key.pop(report.model)
+                    self._fail(failed, report.failure or next(iter(causes.values())))
+                    unfinished = self._left_of(by_key.values())
+                    break
                 if self._cancelled:
-                    return
-                for recording in report.changed:
-                    warn(f"{recording} changed while the job ran, and will be read again.")
-                bar.advance(report.units)
-                self.summary.extracted += len(report.stored)
-                with self._lock:
-                    self._missing.difference_update(report.stored)
-        self.summary.given_up |= given_up
-        for digest, cause in given_up.items():
-            warn(f"{recordings[digest]} was {cause}")
+                    return []
+                self._count(report, by_key[report.model])
+        for causes in given_up.values():
+            self.summary.given_up |= causes
+            for digest, cause in causes.items():
+                warn(f"{recordings[digest]} was {cause}")
+        return unfinished
+
+    def _count(self, report: BlockReport, extraction: Extraction) -> None:
+        for recording in report.changed:
+            warn(f"{recording} changed while the job ran, and will be read again.")
+        self._bar(extraction).advance(report.units)
+        self.summary.extracted += len(report.stored)
+        with self._lock:
+            self._missing.difference_update(report.stored)
+
+    def _bar(self, extraction: Extraction) -> Bar:
+        if extraction.key not in self._bars:
+            units = sum(source.units for source in extraction.sources.values())
+            title = f"{extraction.encoder.name} {extraction.unit}"
+            self._bars[extraction.key] = Bar(self.bars, title, units)
+        return self._bars[extraction.key]
+
+    def _left_of(self, extractions: Iterable[Extraction]) -> list[Extraction]:
+        """Return the extractions with only their missing examples, and none that is complete."""
+        left = []
+        for extraction in extractions:
+            missing = {
+                ref: each for ref, each in extraction.sources.items() if ref in self._missing
+            }
+            if missing:
+                left.append(replace(extraction, sources=missing))
+        return left
 
     def _fail(self, extraction: Extraction, cause: str) -> None:
         self.failures[extraction.key] = f"extraction failed: {cause}"
@@ -123,12 +173,13 @@ class ExtractionThread(threading.Thread):
         warn(f"{extraction.encoder.name}: extraction failed: {cause}")
 
 
-def _recordings(extraction: Extraction) -> dict[str, Location]:
-    """Return the recordings that an extraction reads, by digest."""
+def _recordings(extractions: list[Extraction]) -> dict[str, Location]:
+    """Return the recordings that these extractions read, by digest."""
     recordings = {}
-    for source in extraction.sources.values():
-        for span in source.spans:
-            recordings[span.digest] = span.audio
+    for extraction in extractions:
+        for source in extraction.sources.values():
+            for span in source.spans:
+                recordings[span.digest] = span.audio
     return recordings
 
 

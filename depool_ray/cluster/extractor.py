@@ -1,4 +1,4 @@
-"""The actor that holds one frozen model, and turns blocks of examples into stored features."""
+"""The actor that turns blocks of examples into stored features, with one model at a time."""
 
 import math
 import pickle
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import ray
@@ -18,9 +19,9 @@ from depool_ray.backbones.extraction import (
     measure_into,
     store_result,
 )
-from depool_ray.backbones.spec import Extracted, Extraction, Source
+from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
 from depool_ray.cluster.sizing import Request
-from depool_ray.cluster.worker import TRIES, WorkerContext, end_if_device_is_lost
+from depool_ray.cluster.worker import TRIES, WorkerContext, end_if_device_is_lost, free_memory
 from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.store.changes import FileChanged
 from depool_ray.store.features import FeatureRef
@@ -29,10 +30,19 @@ from depool_ray.store.location import Location
 FATAL_ERRORS = (BadInput, StorageUnavailable)
 
 
+class Block(NamedTuple):
+    """Some examples, and the model to pass them through."""
+
+    spec: FeatureSpec
+    sources: list[Source]
+
+
 @dataclass
 class BlockReport:
     """What a worker tells the driver about one block of examples."""
 
+    model: str
+    """The key of the block's spec."""
     units: int
     stored: set[FeatureRef] = field(default_factory=set)
     changed: set[Location] = field(default_factory=set)
@@ -64,23 +74,22 @@ class Extractor:
     the ledger of each, and leaves out any recording that has killed three workers.
     """
 
-    def __init__(self, context: WorkerContext, extraction: Extraction, request: Request) -> None:
+    def __init__(self, context: WorkerContext, request: Request) -> None:
         self.context = context
-        self.spec = extraction.spec
         self.request = request
         # The model loads with the first block: an error here would end the job without a cause.
         self.model: FeatureExtractor | None = None
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list[bytes]]:
-        """Turn pickled lists of sources into a pickled report on each."""
-        reports = [self._run(pickle.loads(block)) for block in batch["block"]]
+        """Turn pickled blocks into a pickled report on each."""
+        reports = [self._run(*pickle.loads(block)) for block in batch["block"]]
         return {"report": [pickle.dumps(report) for report in reports]}
 
-    def _run(self, sources: list[Source]) -> BlockReport:
-        report = BlockReport(sum(source.units for source in sources))
+    def _run(self, spec: FeatureSpec, sources: list[Source]) -> BlockReport:
+        report = BlockReport(spec.key, sum(source.units for source in sources))
         block = "/".join(sources[0].ref)
         try:
-            model = self._loaded_model(block)
+            model = self._loaded_model(spec, block)
             attempt = self._begin(f"{self.context.id}/{block}")
             if attempt > (TRIES + 1) * (1 + _count_recordings(sources)):
                 raise GaveUp("it killed its worker every time")  # and not in any one recording
@@ -94,8 +103,12 @@ class Extractor:
             report.failure = _cause(error)
         return report
 
-    def _loaded_model(self, block: str) -> FeatureExtractor:
+    def _loaded_model(self, spec: FeatureSpec, block: str) -> FeatureExtractor:
+        if self.model is not None and self.spec.key != spec.key:
+            self.model = None
+            free_memory()
         if self.model is None:
+            self.spec: FeatureSpec = spec
             with self._counting_crashes(f"load/{block}"):
                 device = self.context.enter(self.request)
                 decoders = math.ceil(self.request.cpus)

@@ -1,9 +1,6 @@
 """The one actor through which workers reach the driver. It imports little, to start fast."""
 
 from collections import Counter
-from typing import Any
-
-import ray
 
 
 class Ledger:
@@ -12,7 +9,7 @@ class Ledger:
     def __init__(self) -> None:
         self.attempts: Counter[str] = Counter()
         self.notices: list[str] = []
-        self.trial_workers: list[Any] = []
+        self.trial_workers: list[bytes] = []
         self.fatal: Exception | None = None
 
     def attempt(self, name: str) -> int:
@@ -43,11 +40,12 @@ class Ledger:
         """Return the error that ends the job, if a worker has met one."""
         return self.fatal
 
-    def enlist(self, worker: Any) -> None:
-        """Note a trial worker, for `kill_trial_workers`."""
-        self.trial_workers.append(worker)
+    def enlist(self, handle: bytes) -> None:
+        """Note a trial worker. Its handle stays pickled, since opening it would import Tune."""
+        self.trial_workers.append(handle)
 
-    def kill_trial_workers(self) -> None:
-        """End the trial workers now. Tune would wait for the trials that they are running."""
-        while self.trial_workers:
-            ray.kill(self.trial_workers.pop())
+    def take_trial_workers(self) -> list[bytes]:
+        """Return the handles that were enlisted since the last call."""
+        handles = self.trial_workers
+        self.trial_workers = []
+        return handles

@@ -1,6 +1,7 @@
 """The driver's watch over a running job: word from workers, missing nodes, and when to stop."""
 
 import os
+import pickle
 import threading
 import time
 from collections.abc import Iterator
@@ -47,6 +48,13 @@ class ClusterMonitor:
     def fail(self, error: BaseException) -> None:
         """End the job with this error, unless another came first. Any thread may call it."""
         self.error = self.error or error
+
+    def kill_trial_workers(self) -> None:
+        """End the trial workers now. Tune would wait for the trials that they are running."""
+        with suppress(ray.exceptions.RayError):
+            for handle in ray.get(self.ledger.take_trial_workers.remote(), timeout=CLOSING_SECONDS):
+                with suppress(ValueError):  # Ray has already forgotten this worker
+                    ray.kill(pickle.loads(handle))
 
     def close(self) -> None:
         """Stop watching, and end the ledger."""

@@ -10,7 +10,7 @@ from depool_ray.backbones.spec import Extraction, FeatureSpec, Source
 from depool_ray.cluster.monitor import patience
 from depool_ray.cluster.requests import size_workers
 from depool_ray.cluster.sizing import Request
-from depool_ray.cluster.worker import TRIES
+from depool_ray.cluster.worker import TRIES, free_memory
 from depool_ray.grid.schema import Precision, Resources
 from depool_ray.plan.work import MissingWork
 from depool_ray.screen import say
@@ -58,4 +58,5 @@ def _try_on_this_node(samples: list[tuple[FeatureSpec, list[Source]]]) -> str | 
     for spec, sources in samples:
         if not (torch.cuda.is_available() and works_in_bf16(spec, sources, "cuda")):
             return f"'{spec.encoder.name}'"
+        free_memory()
     return None

@@ -1,7 +1,7 @@
 """Sizing every worker before the job starts, so that an impossible request stops it at once."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ray
 
@@ -60,7 +60,15 @@ def _size_for(capacity: Capacity, work: MissingWork, resources: Resources) -> Re
     for extraction in work.extractions:
         extractions[extraction.key] = capacity.for_extraction(extraction.encoder, resources.extract)
     trials = {trial.key: capacity.for_trial(trial, resources.trial) for trial in work.trials}
-    return Requests(capacity, extractions, trials)
+    return Requests(capacity, _with_common_memory(extractions), trials)
+
+
+def _with_common_memory(requests: dict[str, Request]) -> dict[str, Request]:
+    """Give requests that differ only in memory the largest, so that one pool can serve them all."""
+    largest: dict[Request, Request] = {}
+    for request in sorted(requests.values(), key=lambda request: request.memory):
+        largest[replace(request, memory=0)] = request
+    return {key: largest[replace(request, memory=0)] for key, request in requests.items()}
 
 
 def _start_one_worker() -> None:

@@ -3,7 +3,7 @@
 import logging
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -41,11 +41,12 @@ def execute(
     run: RunFolder | None,
     summary: WorkSummary,
     callbacks: Sequence[Any] = (),
+    while_waiting: Callable[[], None] | None = None,
 ) -> None:
     """Compute `work` on the connected Ray, and count in `summary` what came of it.
 
     `callbacks` are Ray Tune's. With any, each trial is reported to them by itself, and Tune's logs
-    are kept in the run's tune/ folder.
+    are kept in the run's tune/ folder. `while_waiting` is called once, if the driver is idle.
     """
     with ExitStack() as stack:
         stack.enter_context(_without_ray_noise())
@@ -65,6 +66,10 @@ def execute(
         stack.callback(extraction.stop)
 
         if not requests.can_overlap():
+            # Only after the first features, so that it does not hold up the workers' start.
+            _wait_for(extraction, monitor, or_until=lambda: summary.extracted > 0)
+            if while_waiting and extraction.is_alive() and not monitor.stopping:
+                while_waiting()
             _wait_for(extraction, monitor)
         if run and work.trials:
             queue = TrialQueue(work, requests.trials, run, summary, by_condition=bool(callbacks))
@@ -78,8 +83,12 @@ def execute(
             summary.plan_again |= extraction.lost_a_recording()
 
 
-def _wait_for(extraction: ExtractionThread, monitor: ClusterMonitor) -> None:
-    while extraction.is_alive() and not monitor.stopping:
+def _wait_for(
+    extraction: ExtractionThread,
+    monitor: ClusterMonitor,
+    or_until: Callable[[], bool] = lambda: False,
+) -> None:
+    while extraction.is_alive() and not monitor.stopping and not or_until():
         extraction.join(POLL_SECONDS)
 
 

@@ -1,6 +1,7 @@
 """The Tune actor that runs groups of trials, and stores each result as the trial ends."""
 
 import math
+import pickle
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -50,7 +51,7 @@ class TrialWorker(tune.Trainable):
         self.runner: TrialRunner | None = None
         self.opened: dict[str, Features] = {}
         """The last group's features, by the key of its inputs."""
-        context.ledger.enlist.remote(ray.get_runtime_context().current_actor)
+        context.ledger.enlist.remote(pickle.dumps(ray.get_runtime_context().current_actor))
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

@@ -148,5 +148,5 @@ class _StopWithMonitor(tune.Stopper):
 
     def stop_all(self) -> bool:
         if self.monitor.stopping:
-            self.monitor.ledger.kill_trial_workers.remote()
+            self.monitor.kill_trial_workers()
         return self.monitor.stopping

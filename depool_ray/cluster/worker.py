@@ -1,6 +1,7 @@
 """What every worker does before it works: look for the files, and settle on device and threads."""
 
 import ctypes
+import gc
 import math
 import os
 import platform
@@ -91,6 +92,13 @@ def end_if_device_is_lost(error: Exception) -> None:
     torch = sys.modules.get("torch")
     if torch and isinstance(error, torch.AcceleratorError):
         os._exit(1)
+
+
+def free_memory() -> None:
+    """Give back what a model that is no longer needed still holds, on the card too."""
+    gc.collect()
+    if "torch" in sys.modules:
+        sys.modules["torch"].cuda.empty_cache()
 
 
 def keep_freed_memory() -> None:

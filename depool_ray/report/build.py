@@ -1,11 +1,18 @@
 """Writes report.html and summary/, from stored results alone."""
 
+from importlib import import_module
+
 from depool_ray.analysis.results import Results
 from depool_ray.report.freshness import are_intact, inputs_key, write_output
 from depool_ray.report.tables import write_tables
 from depool_ray.store.summary import SummaryFolder
 
 PAGE = "report.html"
+
+
+def preload() -> None:
+    """Import the statistics and the figures ahead of time, which takes seconds."""
+    import_module("depool_ray.report.contents")
 
 
 def write_report(results: Results) -> list[tuple[str, str]]:

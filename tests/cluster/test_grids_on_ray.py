@@ -12,12 +12,13 @@ import pandas as pd
 import psutil
 import pytest
 import soundfile
+import transformers
 
 import depool_ray
 from depool_ray.cluster.connect import connect
 from depool_ray.scaffold import shipped_grid
 from depool_ray.store.records import RUN_FORMAT
-from tests import miniatures
+from tests import miniatures, tiny
 from tests.cluster.harness import marked
 from tests.tiny import SPEECH_HEADS, Study, probabilities
 
@@ -152,6 +153,27 @@ class TestOnARayThatTheCallerStarted:
             pd.read_csv(study.out / "summary/collapse.csv").query("by == 'all'").trials.item() == 2
         )
         assert first.stat().st_mtime_ns == written
+
+    def test_backbones_share_their_workers_and_a_broken_one_fails_alone(
+        self, study, checkpoints, monkeypatch
+    ):
+        from depool_ray.cluster import extraction_thread
+
+        def recording_pool(context, extractions, *sizes):
+            pools.append([extraction.encoder.family for extraction in extractions])
+            return make_pool(context, extractions, *sizes)
+
+        pools, make_pool = [], extraction_thread.Pool
+        monkeypatch.setattr(extraction_thread, "Pool", recording_pool)
+        # It loads, but its first kernel is longer than a clip.
+        settings = tiny.SPEECH | {"conv_kernel": [50_000, 3, 3, 3, 3, 2, 2]}
+        config = transformers.AutoConfig.for_model("hubert", **settings)
+        transformers.AutoModel.from_config(config).save_pretrained(study.folder / "broken")
+        study.set(backbones=[checkpoints("wavlm"), "./broken", "mfcc"])
+        study.set(resources={"extract": {"cpus": 1, "max_workers": 1}})
+        results = depool_ray.run_grid(study.path, study.out, study.store, report=False)
+        assert results.trials.status.tolist() == ["done", "failed", "done"]
+        assert pools == [["wavlm", "hubert", "mfcc"], ["mfcc"]]
 
     def test_what_can_never_work_stops_the_grid_as_bad_input(self, study, checkpoints):
         for keys, message in (

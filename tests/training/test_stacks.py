@@ -1,13 +1,14 @@
 """Trials in a stack against the same trials alone, and what happens when a stack cannot run."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
 from depool_ray.heads.registry import Head
-from depool_ray.training.run import predict_with, run_trials
+from depool_ray.training.run import TrialRunner, predict_with, run_trials
 from depool_ray.training.speech import SpeechEstimator
 from depool_ray.training.stacked import estimator, selfcheck
 from depool_ray.training.stacked.dropout import HashedMasks
@@ -127,6 +128,28 @@ def test_trials_that_cannot_share_a_stack_all_finish(stacks):
     results = by_key(trials, features())
     assert [results[trial.key].result.status for trial in trials] == ["done"] * 5
     assert stacks == [2, 2]
+
+
+def test_a_runner_copies_features_once_for_all_the_groups_that_read_them(card, monkeypatch):
+    monkeypatch.setattr(estimator, "why_stacks_fail", lambda *_: None)
+    make_bank = Mock(wraps=estimator.FeatureBank)
+    monkeypatch.setattr(estimator, "FeatureBank", make_bank)
+    first = features()
+    second = [[(-array, note) for array, note in first[0]]]
+    runner = TrialRunner(PRETEND_CARD)
+    for trial, stored, new_banks in [
+        (trial_of("mean", epochs=1), first, 1),
+        (trial_of("netvlad", epochs=1), first, 1),
+        (trial_of("statistical", epochs=1, standardize=True), first, 0),
+        (trial_of("statistical", epochs=1), second, 1),
+        (trial_of("statistical", epochs=1, layers=0), second, 1),
+        (trial_of("statistical", epochs=1, layers=1), second, 1),
+    ]:
+        make_bank.reset_mock()
+        (kept,) = runner.run([trial], stored)
+        assert make_bank.call_count == new_banks
+        (fresh,) = run_trials([trial], stored, PRETEND_CARD)
+        assert kept.result.test.values == fresh.result.test.values
 
 
 def test_stacks_can_be_switched_off(stacks, monkeypatch):

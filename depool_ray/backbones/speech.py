@@ -25,7 +25,8 @@ from depool_ray.store.features import FeatureRef
 
 # Each decoder runs this many blocks ahead. A block is at most 32 clips, or 6 MB at 3 s.
 BLOCKS_AHEAD = 16
-BATCHES_AHEAD = 2
+# Half a second of work for a fast card, which covers the measuring of one example.
+BATCHES_AHEAD = 8
 # Clips wait for others of their length until this many batches' worth are waiting in all.
 WAITING_BATCHES = 4
 

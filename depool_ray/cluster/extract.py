@@ -13,8 +13,10 @@ from depool_ray.cluster.worker import WorkerContext
 
 # A block is a few batches' worth of clips, unless that leaves too few to keep every actor busy.
 CPU_BLOCK_UNITS = 32
-GPU_BLOCK_UNITS = 16_384
-BLOCKS_PER_WORKER = 8
+CPU_BLOCKS_PER_WORKER = 8
+# A card stands idle at the start of each block, until its first clips are decoded.
+GPU_BLOCK_UNITS = 32_768
+GPU_BLOCKS_PER_WORKER = 2
 # Ray Data's default policy asks for one worker more than it has, whatever its limits. This one
 # keeps to them.
 BOUNDED_AUTOSCALING = {"RAY_DATA_CLUSTER_AUTOSCALER": "V2"}
@@ -82,8 +84,11 @@ class Pool:
 
 def into_blocks(sources: list[Source], request: Request) -> list[list[Source]]:
     """Divide examples into blocks of similar work. The longest go first, so actors end together."""
-    share = sum(source.units for source in sources) / (BLOCKS_PER_WORKER * request.workers)
-    block_units = min(GPU_BLOCK_UNITS if request.gpus else CPU_BLOCK_UNITS, share)
+    units_per_worker = sum(source.units for source in sources) / request.workers
+    if request.gpus:
+        block_units = min(GPU_BLOCK_UNITS, units_per_worker / GPU_BLOCKS_PER_WORKER)
+    else:
+        block_units = min(CPU_BLOCK_UNITS, units_per_worker / CPU_BLOCKS_PER_WORKER)
     blocks: list[list[Source]] = []
     filled = 0
     for source in sorted(sources, key=lambda source: source.units, reverse=True):

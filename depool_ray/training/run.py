@@ -123,7 +123,9 @@ def trials_per_group(trial: Trial, on_gpu: bool = False) -> int:
         return 1  # attention over every token costs far more than reading the states
     if on_gpu:
         return MOST_NETWORKS_PER_GPU_TASK
-    epoch_bytes = trial.inputs.size + BYTES_PER_EXAMPLE * len(trial.inputs.speakers)
+    epoch_bytes = BYTES_PER_EXAMPLE * len(trial.inputs.speakers)
+    if trial.head.builtin != "mean":  # which reads the clips once, and not in every epoch
+        epoch_bytes += trial.inputs.size
     fitting = BYTES_PER_TASK // max(1, epoch_bytes * trial.recipe.epochs)
     return max(1, min(fitting, MOST_NETWORKS_PER_TASK))
 

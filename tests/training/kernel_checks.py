@@ -14,8 +14,9 @@ from benchmarks.reference import stock_features
 from depool_ray.backbones.fused import FusedWav2Vec
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.training.stacked.batch import FeatureBank
+from depool_ray.training.stacked.extreme_kernel import find_extremes
 from depool_ray.training.stacked.mix_kernels import FusedMix
-from depool_ray.training.stacked.operations import mix_layers, scan_gru
+from depool_ray.training.stacked.operations import extreme_rows, mix_layers, scan_gru
 from depool_ray.training.stacked.scan_kernels import FusedScan
 from tests import tiny
 
@@ -31,6 +32,12 @@ def kernels_and_references(layers, dim, hidden):
     shapes = [(2, 40, 2, 3, hidden), (2, 2, 3 * hidden, hidden), (2, 2, 3 * hidden)]
     scan = [torch.randn(shape, requires_grad=True) for shape in shapes]
     yield FusedScan.apply(*scan, batch.starts, batch.lengths), lambda: scan_gru(*scan, batch), scan
+
+    bank = FeatureBank([torch.randn(1, clips, 1) for clips in (70, 1, 32)], "cpu")
+    ragged = bank.batch(torch.tensor([[2, 0, 1], [0, 2, -1]]), rows=128)
+    z = torch.randn(2, 128, 64, requires_grad=True)
+    found = torch.cat(find_extremes(z, ragged.starts, ragged.lengths), 1).clamp(0, 127)
+    yield z.gather(1, found), lambda: z.gather(1, torch.cat(extreme_rows(z, ragged), 1)), [z]
 
 
 def miniature(name):
@@ -79,7 +86,7 @@ def compile_only():
         with torch.autocast("cpu"):
             FusedWav2Vec(backbone, torch.bfloat16)(torch.randn(1, 4000))
     built = {(kernel.name, kernel.metadata.target.arch) for kernel in compiled}
-    assert len(built) == 2 * 7  # two cards, four kernels of training and three of extraction
+    assert len(built) == 2 * 8  # two cards, five kernels of training and three of extraction
     assert all(kernel.asm["cubin"] for kernel in compiled)
 
 

@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-TILE = {"TILE_ROWS": 32, "TILE_DIM": 128}
+TILE = {"TILE_ROWS": 16, "TILE_DIM": 256}
 
 
 @triton.jit

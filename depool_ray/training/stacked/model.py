@@ -15,7 +15,7 @@ from depool_ray.heads.statistical import VARIANCE_FLOOR
 from depool_ray.training.speech import SpeechModel
 from depool_ray.training.stacked.batch import Batch, FeatureBank
 from depool_ray.training.stacked.dropout import Axis, Masks
-from depool_ray.training.stacked.operations import mix_layers, scan_gru
+from depool_ray.training.stacked.operations import extreme_rows, mix_layers, scan_gru
 
 
 class StackedModel:
@@ -84,7 +84,9 @@ class StackedModel:
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    # Transposed, so that the weight's gradient comes out in the weight's own layout.
+    # Either the output or the weight's gradient comes out transposed. The smaller one should.
+    if x.shape[1] > x.shape[2]:
+        return torch.baddbmm(bias[:, None], x, weight.mT)
     return torch.baddbmm(bias[..., None], weight, x.mT).mT
 
 
@@ -105,9 +107,7 @@ def _statistical(model: StackedModel, rows: Tensor, batch: Batch) -> Tensor:
     clips = owned.sum(2, keepdim=True)
     mean = owned @ z / clips
     variance = owned @ (z - owned.mT @ mean).square() / clips
-    with torch.no_grad():  # the backward pass then needs no copy of the rows for each slot
-        highest = torch.where(batch.owned[..., None], z[:, None], -torch.inf).argmax(2)
-        lowest = torch.where(batch.owned[..., None], z[:, None], torch.inf).argmin(2)
+    highest, lowest = extreme_rows(z.detach(), batch)
     largest, smallest = z.gather(1, highest), z.gather(1, lowest)
     return torch.cat([mean, (variance + VARIANCE_FLOOR).sqrt(), largest, smallest], 2)
 

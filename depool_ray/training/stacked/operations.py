@@ -1,4 +1,4 @@
-"""The two steps of a stack that have kernels of their own on a GPU, and their CPU references."""
+"""The steps of a stack that have kernels of their own on a GPU, and their CPU references."""
 
 import torch
 from torch import Tensor
@@ -19,9 +19,26 @@ def mix_layers(weights: Tensor, values: Tensor, clips: Tensor) -> Tensor:
         from depool_ray.training.stacked.mix_kernels import FusedMix
 
         return FusedMix.apply(weights, values, clips)
-    gathered = values.index_select(0, clips.clamp_min(0).flatten()).unflatten(0, clips.shape)
-    gathered.masked_fill_((clips == EMPTY)[..., None, None], 0)
-    return (gathered * weights[:, None]).sum(2)
+    is_padding = clips == EMPTY
+    # Padding reads the trial's own first clip, as another clip's NaN would reach its gradient.
+    read = torch.where(is_padding, clips[:, :1].clamp_min(0), clips)
+    gathered = values.index_select(0, read.flatten()).unflatten(0, clips.shape)
+    return (gathered * weights[:, None]).sum(2).masked_fill(is_padding[..., None], 0)
+
+
+def extreme_rows(z: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+    """Return the rows of `z[trials, rows, width]` with each example's largest and smallest values.
+
+    Both are `[trials, slots, width]`.
+    """
+    if not z.is_cpu:
+        from depool_ray.training.stacked.extreme_kernel import find_extremes
+
+        return find_extremes(z, batch.starts, batch.lengths)
+    owned = batch.owned[..., None]
+    highest = torch.where(owned, z[:, None], -torch.inf).argmax(2)
+    lowest = torch.where(owned, z[:, None], torch.inf).argmin(2)
+    return highest, lowest
 
 
 def scan_gru(from_input: Tensor, w_h: Tensor, b_h: Tensor, batch: Batch) -> Tensor:

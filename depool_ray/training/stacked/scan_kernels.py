@@ -13,6 +13,9 @@ from torch import Tensor
 
 # Three 128 x 128 matrices fill most of the registers of eight warps.
 WARPS = 8
+# Stored in strips of this many inputs, a matrix is dealt out so that two neighbouring threads hold
+# all of one output's weights. No sum then has to cross between warps, which would be far slower.
+STRIP = tl.constexpr(8)
 
 
 @triton.jit
@@ -21,15 +24,30 @@ def _tanh(x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _square(matrix: tl.tensor, HIDDEN: tl.constexpr) -> tl.tensor:
-    unit = tl.arange(0, HIDDEN)
-    return tl.load(matrix + unit[:, None] * HIDDEN + unit[None, :])
+def _load_matrix(matrix: tl.tensor, HIDDEN: tl.constexpr) -> tl.tensor:
+    """Load what `_in_strips` stored: `[inputs / STRIP, outputs, STRIP]`."""
+    strip = tl.arange(0, HIDDEN // STRIP)[:, None]
+    values = tl.load(matrix + strip * HIDDEN * STRIP + tl.arange(0, HIDDEN * STRIP)[None, :])
+    return tl.reshape(values, (HIDDEN // STRIP, HIDDEN, STRIP))
+
+
+@triton.jit
+def _product(matrix: tl.tensor, vector: tl.tensor, HIDDEN: tl.constexpr) -> tl.tensor:
+    strips = tl.reshape(vector, (HIDDEN // STRIP, STRIP))[:, None, :]
+    return tl.sum(tl.sum(matrix * strips, 0), 1)
+
+
+@triton.jit
+def _three(first: tl.tensor, exists: tl.tensor, HIDDEN: tl.constexpr) -> tuple:
+    """Load three vectors that lie one after another."""
+    at = first + tl.arange(0, HIDDEN)
+    return tl.load(at, exists), tl.load(at + HIDDEN, exists), tl.load(at + 2 * HIDDEN, exists)
 
 
 @triton.jit
 def scan_forward(
     from_input: tl.tensor,
-    w_h_transposed: tl.tensor,
+    w_h: tl.tensor,
     b_h: tl.tensor,
     starts: tl.tensor,
     lengths: tl.tensor,
@@ -46,9 +64,9 @@ def scan_forward(
     length = tl.load(lengths + slot)
     unit = tl.arange(0, HIDDEN)
     first_gate = (trial * 2 + way) * 3
-    w_r = _square(w_h_transposed + first_gate * HIDDEN * HIDDEN, HIDDEN)
-    w_z = _square(w_h_transposed + (first_gate + 1) * HIDDEN * HIDDEN, HIDDEN)
-    w_n = _square(w_h_transposed + (first_gate + 2) * HIDDEN * HIDDEN, HIDDEN)
+    w_r = _load_matrix(w_h + first_gate * HIDDEN * HIDDEN, HIDDEN)
+    w_z = _load_matrix(w_h + (first_gate + 1) * HIDDEN * HIDDEN, HIDDEN)
+    w_n = _load_matrix(w_h + (first_gate + 2) * HIDDEN * HIDDEN, HIDDEN)
     b_r = tl.load(b_h + first_gate * HIDDEN + unit)
     b_z = tl.load(b_h + (first_gate + 1) * HIDDEN + unit)
     b_n = tl.load(b_h + (first_gate + 2) * HIDDEN + unit)
@@ -56,13 +74,18 @@ def scan_forward(
     row = trial * rows + tl.load(starts + slot) + way * (length - 1)
     end = row + (1 - 2 * way) * length
     h = tl.zeros((HIDDEN,), tl.float32)
+    next_r, next_z, next_n = _three(from_input + (row * 2 + way) * 3 * HIDDEN, row != end, HIDDEN)
     while row != end:
         at = row * 2 + way
-        x = from_input + at * 3 * HIDDEN + unit
-        r = tl.sigmoid(tl.load(x) + tl.sum(h[:, None] * w_r, 0) + b_r)
-        z = tl.sigmoid(tl.load(x + HIDDEN) + tl.sum(h[:, None] * w_z, 0) + b_z)
-        hn = tl.sum(h[:, None] * w_n, 0) + b_n
-        n = _tanh(tl.load(x + 2 * HIDDEN) + r * hn)
+        x_r, x_z, x_n = next_r, next_z, next_n
+        # The next clip's input is fetched while this one is worked on.
+        row += 1 - 2 * way
+        following = from_input + (row * 2 + way) * 3 * HIDDEN
+        next_r, next_z, next_n = _three(following, row != end, HIDDEN)
+        r = tl.sigmoid(x_r + _product(w_r, h, HIDDEN) + b_r)
+        z = tl.sigmoid(x_z + _product(w_z, h, HIDDEN) + b_z)
+        hn = _product(w_n, h, HIDDEN) + b_n
+        n = _tanh(x_n + r * hn)
         gate = gates + at * 4 * HIDDEN + unit
         tl.store(gate, r)
         tl.store(gate + HIDDEN, z)
@@ -71,7 +94,23 @@ def scan_forward(
         tl.store(before + at * HIDDEN + unit, h)
         h = n + z * (h - n)
         tl.store(states + at * HIDDEN + unit, h)
-        row += 1 - 2 * way
+
+
+@triton.jit
+def _saved(
+    gates: tl.tensor,
+    before: tl.tensor,
+    d_states: tl.tensor,
+    at: tl.tensor,
+    exists: tl.tensor,
+    HIDDEN: tl.constexpr,
+) -> tuple:
+    """Load one clip's four gates, the state before it, and the gradient of its state."""
+    unit = tl.arange(0, HIDDEN)
+    r, z, n = _three(gates + at * 4 * HIDDEN, exists, HIDDEN)
+    hn = tl.load(gates + (at * 4 + 3) * HIDDEN + unit, exists)
+    h = tl.load(before + at * HIDDEN + unit, exists)
+    return r, z, n, hn, h, tl.load(d_states + at * HIDDEN + unit, exists)
 
 
 @triton.jit
@@ -94,22 +133,22 @@ def scan_backward(
     length = tl.load(lengths + slot)
     unit = tl.arange(0, HIDDEN)
     first_gate = (trial * 2 + way) * 3
-    w_r = _square(w_h + first_gate * HIDDEN * HIDDEN, HIDDEN)
-    w_z = _square(w_h + (first_gate + 1) * HIDDEN * HIDDEN, HIDDEN)
-    w_n = _square(w_h + (first_gate + 2) * HIDDEN * HIDDEN, HIDDEN)
+    w_r = _load_matrix(w_h + first_gate * HIDDEN * HIDDEN, HIDDEN)
+    w_z = _load_matrix(w_h + (first_gate + 1) * HIDDEN * HIDDEN, HIDDEN)
+    w_n = _load_matrix(w_h + (first_gate + 2) * HIDDEN * HIDDEN, HIDDEN)
     row = trial * rows + tl.load(starts + slot) + (1 - way) * (length - 1)
     end = row - (1 - 2 * way) * length
     d_h = tl.zeros((HIDDEN,), tl.float32)
+    saved = _saved(gates, before, d_states, row * 2 + way, row != end, HIDDEN)
     while row != end:
         at = row * 2 + way
-        gate = gates + at * 4 * HIDDEN + unit
-        r = tl.load(gate)
-        z = tl.load(gate + HIDDEN)
-        n = tl.load(gate + 2 * HIDDEN)
-        d_h += tl.load(d_states + at * HIDDEN + unit)
+        r, z, n, hn, h, d_state = saved
+        row -= 1 - 2 * way
+        saved = _saved(gates, before, d_states, row * 2 + way, row != end, HIDDEN)
+        d_h += d_state
         d_n = d_h * (1 - z) * (1 - n * n)
-        d_r = d_n * tl.load(gate + 3 * HIDDEN) * r * (1 - r)
-        d_z = d_h * (tl.load(before + at * HIDDEN + unit) - n) * z * (1 - z)
+        d_r = d_n * hn * r * (1 - r)
+        d_z = d_h * (h - n) * z * (1 - z)
         d_hn = d_n * r
         out = at * 3 * HIDDEN + unit
         tl.store(d_from_input + out, d_r)
@@ -118,8 +157,13 @@ def scan_backward(
         tl.store(d_from_state + out, d_r)
         tl.store(d_from_state + out + HIDDEN, d_z)
         tl.store(d_from_state + out + 2 * HIDDEN, d_hn)
-        d_h = d_h * z + tl.sum(d_r[:, None] * w_r + d_z[:, None] * w_z + d_hn[:, None] * w_n, 0)
-        row -= 1 - 2 * way
+        d_h = d_h * z + _product(w_r, d_r, HIDDEN)
+        d_h += _product(w_z, d_z, HIDDEN) + _product(w_n, d_hn, HIDDEN)
+
+
+def _in_strips(matrices: Tensor) -> Tensor:
+    """`[..., outputs, inputs]` to `[..., inputs / STRIP, outputs, STRIP]`."""
+    return matrices.unflatten(-1, (-1, STRIP.value)).transpose(-3, -2).contiguous()
 
 
 class FusedScan(torch.autograd.Function):
@@ -138,7 +182,7 @@ class FusedScan(torch.autograd.Function):
         states = w_h.new_zeros(trials, rows, 2, hidden)
         scan_forward[starts.shape[1], 2, trials](
             from_input.contiguous(),
-            w_h.unflatten(2, (3, hidden)).mT.contiguous(),
+            _in_strips(w_h.unflatten(2, (3, hidden))),
             b_h.contiguous(),
             starts,
             lengths,
@@ -161,7 +205,7 @@ class FusedScan(torch.autograd.Function):
         d_from_state = w_h.new_zeros(trials, rows, 2, 3 * hidden)
         scan_backward[starts.shape[1], 2, trials](
             grads[0].contiguous(),
-            w_h.contiguous(),
+            _in_strips(w_h.unflatten(2, (3, hidden)).mT),
             starts,
             lengths,
             gates,
@@ -172,5 +216,6 @@ class FusedScan(torch.autograd.Function):
             hidden,
             num_warps=WARPS,
         )
-        d_w_h = torch.einsum("trdg,trdh->tdgh", d_from_state, before)
+        # One direction at a time, since torch would copy both arrays to put that axis first.
+        d_w_h = torch.stack([d_from_state[:, :, way].mT @ before[:, :, way] for way in (0, 1)], 1)
         return d_from_input, d_w_h, d_from_state.sum(1), None, None

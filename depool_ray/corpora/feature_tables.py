@@ -8,6 +8,7 @@ import numpy as np
 
 from depool_ray.corpora.feature_cells import FeatureCells, read_feature_cells
 from depool_ray.corpora.feature_leaks import check_for_targets
+from depool_ray.corpora.gaps import mean_of_known
 from depool_ray.corpora.missing import MissingValues
 from depool_ray.corpora.numbers import fold_value
 from depool_ray.corpora.outcomes import names_an_outcome
@@ -55,7 +56,7 @@ def read_feature_table(
     )
     rows_of = _rows_by_example(cells, examples, problems)
     used = [example for example in examples if example.id in rows_of]
-    means = np.stack([_mean_of_present(cells.values[rows_of[example.id]]) for example in used])
+    means = np.stack([mean_of_known(cells.values[rows_of[example.id]]) for example in used])
 
     reasons = [_why_no_feature(cells, column) for column in range(len(cells.titles))]
     check_for_targets(cells, means, used, reasons, names.get("label", "label"), problems)
@@ -164,7 +165,7 @@ def _filled(
         if len(rows):
             gaps = np.isnan(rows)
             gaps_by_column += gaps.sum(axis=0)
-            features[example_id] = np.where(gaps, _mean_of_present(rows), rows).astype(np.float32)
+            features[example_id] = np.where(gaps, mean_of_known(rows), rows).astype(np.float32)
     if empty_rows:
         what = f"{empty_rows} of its rows have no values"
         problems.append(Problem(cells.name, what, "skipped them", ProblemKind.SKIPPED))
@@ -174,9 +175,3 @@ def _filled(
         action = "gave each the mean of its example's other rows, or else of the training speakers"
         problems.append(Problem(cells.name, what, action, ProblemKind.REPAIRED))
     return features
-
-
-def _mean_of_present(rows: np.ndarray) -> np.ndarray:
-    """The mean of each column of [rows, columns]. NaN where the column has no value."""
-    with np.errstate(invalid="ignore"):
-        return np.nansum(rows, axis=0, dtype=np.float64) / (~np.isnan(rows)).sum(axis=0)

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 import safetensors.numpy
 
+from depool_ray.corpora.gaps import mean_of_known
 from depool_ray.heads.linear import REGRESSIONS, fit_penalties
 from depool_ray.store.records import TrialResult
 from depool_ray.tasks import Task
 from depool_ray.training.estimator import Features, Finished, failing_alone, history_row, scored
-from depool_ray.training.gaps import mean_of_known
 from depool_ray.training.trial import Trial
 
 # A column that varies less than this, relative to its size, is constant but for rounding.

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from depool_ray.corpora.gaps import fill_values, filled
 from depool_ray.heads.clips import WIDTH, Clips, SpeechHead
 from depool_ray.heads.mean import MeanPooling
 from depool_ray.heads.mixer import LayerMixer
@@ -16,7 +17,6 @@ from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
 from depool_ray.tasks import task_named
 from depool_ray.training.estimator import Features
-from depool_ray.training.gaps import fill_values, filled
 from depool_ray.training.network import NetworkEstimator
 from depool_ray.training.recipe import Recipe
 from depool_ray.training.stepper import Schedule

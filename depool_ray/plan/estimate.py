@@ -30,14 +30,15 @@ class Device:
 
 
 CPU_CORE = Device(flop_per_second=75e9, bytes_per_second=15e9, seconds_per_step=2e-3)
-# An H100 at under a third of its stated peaks. None of these has been measured.
-GPU = Device(flop_per_second=20e12, bytes_per_second=1e12, seconds_per_step=2e-4)
+# Fitted to stacks of 25 trials on one H100. Of the rates of extraction, only bf16's was measured.
+GPU = Device(flop_per_second=20e12, bytes_per_second=2.4e12, seconds_per_step=5e-5)
 GPU_EXTRACTION_FLOP = {"fp32": 20e12, "tf32": 140e12, "bf16": 275e12}
 BASIS = (
     "These count the arithmetic in each model. They assume "
     f"{CPU_CORE.flop_per_second / 1e9:.0f} GFLOP/s a core, as measured on one server, and an H100 "
-    "at rates that have never been measured. Start-up, downloads and your own classes are left "
-    "out. Expect them to be off by a factor of two."
+    "as measured in training and in bf16; its fp32 and tf32 extraction have never been measured. "
+    "Start-up, downloads and your own classes are left out. Expect them to be off by a factor of "
+    "two."
 )
 
 

@@ -107,8 +107,10 @@ def test_a_tables_units_do_not_matter_and_its_gaps_are_filled_from_training_exam
 
 
 def test_small_trials_travel_together_and_large_ones_do_not():
-    small = trial_of(epochs=40)
+    small = trial_of("statistical", epochs=40)
     large = replace(small, inputs=replace(small.inputs, size=7 * 10**9))
     assert trials_per_group(small) > 10
     assert trials_per_group(large) == trials_per_group(trial_of("b", finetune=True)) == 1
+    # These two read the clips once, so the size of the features does not matter.
+    assert trials_per_group(replace(large, head=Head("mean", "mean"))) > 10
     assert trials_per_group(replace(large, head=Head("linear", "linear"))) > 100

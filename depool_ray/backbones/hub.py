@@ -1,5 +1,6 @@
 """Files of the Hugging Face Hub: those that this machine has, and downloading the others."""
 
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -96,6 +97,11 @@ def _cause(hub_id: str, error: BaseException) -> str:
         error = error.__cause__
     status = _status(error)
     log_in = "log in with `hf auth login`, or set HF_TOKEN"
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return (
+            "it is not on this machine, and HF_HUB_OFFLINE forbids a download. Unset that, or "
+            "see `depool-ray fetch --help`."
+        )
     if isinstance(error, errors.GatedRepoError):
         return f"it is gated. Accept its terms at huggingface.co/{hub_id}, then {log_in}."
     if isinstance(error, errors.RepositoryNotFoundError):
@@ -113,9 +119,10 @@ def _cause(hub_id: str, error: BaseException) -> str:
         return f"the hub's rate limit was hit (429 Too Many Requests). Wait a while, or {log_in}."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}. Set HF_HOME to a folder that you can write."
+    detail = textwrap.shorten(describe(error), 160).rstrip(".")
     return (
-        f"{describe(error)[:160].rstrip('.')}. Check the name and the network. For a site with "
-        "no internet, see `depool-ray fetch --help`."
+        f"{detail}. Check the name and the network. For a site with no internet, see "
+        "`depool-ray fetch --help`."
     )
 
 

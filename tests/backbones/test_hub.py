@@ -17,13 +17,13 @@ CONFIG = {"model_type": "wavlm", "num_hidden_layers": 2, "hidden_size": 8}
 
 @pytest.fixture
 def resolve(monkeypatch, tmp_path):
-    def resolve(name, answer):
+    def resolve(name, answer, offline=False):
         with serving(answer) as host:
             template = f"http://{host}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
             monkeypatch.setattr(constants, "ENDPOINT", f"http://{host}")
             monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
             monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-            monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+            monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
             monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
             monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
             return Resolver(Location.parse(tmp_path), None, online=True).encoder(name, {})
@@ -56,6 +56,11 @@ def repository(files):
 def test_a_refusal_names_its_cause(resolve, status, headers, cause):
     with pytest.raises(BadInput, match=cause):
         resolve("lab/model", lambda method, path: (status, headers, b""))
+
+
+def test_offline_mode_is_named_as_the_cause(resolve):
+    with pytest.raises(BadInput, match="HF_HUB_OFFLINE forbids a download"):
+        resolve("lab/model", repository({"config.json": CONFIG}), offline=True)
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,19 @@ class TestOnARayThatTheCallerStarted:
         serial, parallel = (Study(tmp_path / name).set(**keys) for name in ("serial", "ray"))
         results = depool_ray.run_grid(parallel.path, parallel.out, parallel.store)
         assert len(results.trials) == 28
-        assert probabilities(results) == probabilities(serial.run_serially())
+        expected = probabilities(results)
+
+        # Ray puts other clips in a batch together, which can move a feature's last bit.
+        assert probabilities(serial.run_serially()) == pytest.approx(expected, abs=1e-6)
+        files = [path.relative_to(serial.store) for path in serial.store.rglob("*.npy")]
+        assert len(files) >= 24
+        for name in files:
+            ours, theirs = np.load(serial.store / name), np.load(parallel.store / name)
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-6)
+
+        # From the same features, training gives the same bits.
+        serial.store, serial.out = parallel.store, serial.folder / "again"
+        assert probabilities(serial.run_serially()) == expected
 
     def test_a_failed_trial_is_recorded_and_stops_nothing_else(self, study):
         study.run_serially()

@@ -46,6 +46,10 @@ REASONS = {
 INPUTS = {"audio": "usable audio", "text": "a transcript", "features": "a row of features"}
 RIVAL_NAMES = {RECORDING: "the recording conditions", AMOUNT: "the amount of speech"}
 MEASURE_AGAIN = "Run the grid again to measure them: nothing is retrained."
+MAY_NOT_REPEAT = (
+    "The interval reaches chance: the test is of the models as trained here, and one trained "
+    "again may do no better than chance."
+)
 
 
 def rival_names(rivals: tuple[str, ...], most: int = 6) -> str:
@@ -155,6 +159,9 @@ def outcome_words(outcome: Outcome, where: str, winner: Winner | None, task: Tas
     else:
         headline = f"no model does clearly better than chance ({figure}; chance is {task.chance:g})"
         advice = "That allows for every model tried, and does not show that there is no signal."
+    is_claim = outcome.kind in (FindingKind.WIN, FindingKind.SIGNAL)
+    if is_claim and winner is not None and winner.estimate.low <= task.chance:
+        advice = f"{MAY_NOT_REPEAT} {advice}"
     if outcome.unmeasured and outcome.obstacle is not Obstacle.UNMEASURED:
         advice += f" This run has not measured the recording conditions. {MEASURE_AGAIN}"
     return f"In {where}, {headline}.", f"{_winner_words(outcome, winner)} {advice.strip()}".strip()

@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from depool_ray.analysis.power import power_from_counts
 from depool_ray.report.findings import power_text
 from depool_ray.report.study import Study
@@ -18,6 +20,25 @@ def test_a_win_names_what_was_held_fixed_and_the_corrected_winner(tmp_path):
     assert re.search(
         r"AUC 0\.\d\d on 49 speakers, 95% interval .* best of 4 is .* that choice", text
     )
+
+
+@pytest.mark.parametrize(("task", "chance"), [("binary", 0.5), ("severity", 0)])
+@pytest.mark.parametrize("seeds_that_learn", [(), (0,), (0, 1)])
+def test_a_claim_whose_interval_reaches_chance_says_that_it_may_not_repeat(
+    tmp_path, task, chance, seeds_that_learn
+):
+    texts = opening(
+        tmp_path, task=task, effect=lambda trial: 3 * (trial["seed"] in seeds_that_learn)
+    )
+    claim = texts.get("win") or texts.get("signal")
+    if not seeds_that_learn:
+        assert claim is None
+        assert "may do no better" not in texts["nothing"]
+        return
+    low = float(re.search(r"95% interval (-?\d\.\d\d)", claim)[1])
+    is_unsteady = len(seeds_that_learn) == 1
+    assert (low <= chance) == is_unsteady
+    assert ("may do no better" in claim) == is_unsteady
 
 
 def test_without_a_signal_the_report_says_so_and_gives_its_power(tmp_path):

@@ -4,6 +4,7 @@ import math
 
 from depool_ray.analysis.power import Power
 from depool_ray.analysis.verdict.findings import (
+    CLAIMS,
     CollapseFinding,
     ConfoundFinding,
     DifferenceFinding,
@@ -159,8 +160,7 @@ def outcome_words(outcome: Outcome, where: str, winner: Winner | None, task: Tas
     else:
         headline = f"no model does clearly better than chance ({figure}; chance is {task.chance:g})"
         advice = "That allows for every model tried, and does not show that there is no signal."
-    is_claim = outcome.kind in (FindingKind.WIN, FindingKind.SIGNAL)
-    if is_claim and winner is not None and winner.estimate.low <= task.chance:
+    if outcome.kind in CLAIMS and winner is not None and winner.estimate.low <= task.chance:
         advice = f"{MAY_NOT_REPEAT} {advice}"
     if outcome.unmeasured and outcome.obstacle is not Obstacle.UNMEASURED:
         advice += f" This run has not measured the recording conditions. {MEASURE_AGAIN}"

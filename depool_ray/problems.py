@@ -19,6 +19,8 @@ class ProblemKind(StrEnum):
     """The same transcript is under two speaker ids."""
     LOOK_ALIKE_IDS = "look-alike-ids"
     """Two ids differ only as `0036` and `36` do, and are probably one person."""
+    NUMBERED_IDS = "numbered-ids"
+    """Ids such as `S01_1` and `S01_2` are probably one person's recordings."""
     SAME_VOICE = "same-voice"
     """Two ids sound like one person."""
     SHARED_SPEAKERS = "shared-speakers"
@@ -30,6 +32,7 @@ LEAK_KINDS = frozenset(
         ProblemKind.SHARED_AUDIO,
         ProblemKind.SHARED_TEXT,
         ProblemKind.LOOK_ALIKE_IDS,
+        ProblemKind.NUMBERED_IDS,
         ProblemKind.SAME_VOICE,
     }
 )

@@ -1,4 +1,4 @@
-"""Tell, by its title, a column that holds a diagnosis or a symptom questionnaire."""
+"""What a column's title says that it holds: the outcome, a group, or a fact about the person."""
 
 import re
 
@@ -12,9 +12,32 @@ OUTCOME_TITLE = re.compile(
     rf"(?:(?:{QUALIFIERS})_)?"
     rf"(?:(?:{INSTRUMENTS})(?:_.*)?|(?:{OUTCOMES})(?:_(?:{OUTCOMES}|{QUALIFIERS}))*)"
 )
+GROUPS = frozenset(
+    "site centre center clinic hospital ward school cohort study batch room device microphone mic "
+    "recorder phone interviewer examiner rater assessor clinician doctor therapist operator family "
+    "household postcode zip zipcode region city country language dialect accent race ethnicity "
+    "id code".split()
+)
+PERSONAL_FACTS = frozenset(
+    "age sex gender male female education schooling income bmi height weight smoker smoking "
+    "medication birth date year".split()
+)
 
 
 def names_an_outcome(title: str) -> bool:
     """Whether a title is such as `PHQ8_Score`, `HAM-D` or `diagnosis`."""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", title[:200])
-    return bool(OUTCOME_TITLE.fullmatch("_".join(words).lower()))
+    return bool(OUTCOME_TITLE.fullmatch("_".join(_words(title))))
+
+
+def names_a_group(title: str) -> bool:
+    """Whether a title is such as `site` or `InterviewerID`, whose numbers are only names."""
+    return not GROUPS.isdisjoint(_words(title))
+
+
+def names_a_circumstance(title: str) -> bool:
+    """Whether a title is such as `age` or `site`: neither the outcome nor a measure of speech."""
+    return names_a_group(title) or not PERSONAL_FACTS.isdisjoint(_words(title))
+
+
+def _words(title: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", title[:200])]

@@ -33,12 +33,31 @@ class StoredExample(StoredRecord):
     rows: int = 0
     """Its rows in the grid's tables of features."""
     attributes: dict[str, str | float] = Field(default_factory=dict)
+    visit_order: int = 0
+    """0 for the speaker's first visit, 1 for the next."""
 
     def has(self, kind: Kind) -> bool:
         """Whether trials of this kind can use the example."""
         if kind == "text":
             return self.words > 0
         return self.clips > 0 or self.rows > 0
+
+
+class Assumptions(StoredRecord):
+    """What the grid declares of a corpus, which the verdict takes on trust."""
+
+    ignored: tuple[str, ...] = ()
+    """Columns that were left unread."""
+    symptoms: tuple[str, ...] = ()
+    """Rivals that follow from the illness: attributes, `amount of speech` or `loudness`."""
+    categorical: tuple[str, ...] = ()
+    """Attributes that name groups, whatever their cells look like."""
+    features: tuple[str, ...] = ()
+    """Columns of the label table that a table backbone reads, and that are no attributes."""
+    same: int = 0
+    """How many people were under several ids, which were joined."""
+    distinct: int = 0
+    """How many sets of ids were declared to be different people."""
 
 
 class StoredCorpus(StoredRecord):
@@ -59,6 +78,7 @@ class StoredCorpus(StoredRecord):
     excluded: dict[Exclusion, int] = Field(default_factory=dict)
     """How many speakers of the label table have no example here, by reason."""
     rows_filtered: int = 0
+    assumptions: Assumptions = Assumptions()
     trained_on: str | None = None
     """For a transfer, the corpus whose models are used."""
     tested_on: str | None = None

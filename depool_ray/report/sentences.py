@@ -30,6 +30,7 @@ LEAKS = {
     ProblemKind.SHARED_AUDIO: "the same audio is under two ids",
     ProblemKind.SHARED_TEXT: "the same transcript is under two ids",
     ProblemKind.LOOK_ALIKE_IDS: "some ids look like two spellings of one",
+    ProblemKind.NUMBERED_IDS: "the ids seem to number each person's recordings",
     ProblemKind.SAME_VOICE: "what sounds like the same voice is under two ids",
     ProblemKind.SHARED_SPEAKERS: "the same people seem to be in both corpora",
 }

@@ -1,6 +1,7 @@
 """What every reader gives. A corpus's quirks end at its reader."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from depool_ray.grid.schema import Kind, TaskName
@@ -66,6 +67,27 @@ class Corpus:
     """The speakers who are in the label table but have no example, and why."""
     rows_filtered: int = 0
     """How many rows the option `keep` left out."""
+    ignored: tuple[str, ...] = ()
+    """The columns that the option `ignore` left unread."""
+
+    @property
+    def attribute_names(self) -> list[str]:
+        """The attributes that any of its examples has."""
+        return list(dict.fromkeys(name for example in self.examples for name in example.attributes))
+
+    def with_each(self, change: Callable[[Example], Example]) -> "Corpus":
+        """The corpus with each example changed, in its themes too."""
+        themes = {theme: list(map(change, examples)) for theme, examples in self.themes.items()}
+        return replace(self, examples=list(map(change, self.examples)), themes=themes)
+
+    def without_attributes(self, names: Collection[str], why: Problem) -> "Corpus":
+        """The corpus without these attributes, and with the problem that says why."""
+
+        def without(example: Example) -> Example:
+            kept = {name: value for name, value in example.attributes.items() if name not in names}
+            return replace(example, attributes=kept)
+
+        return replace(self.with_each(without), problems=[*self.problems, why])
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ import soundfile
 from depool_ray.audio.windows import RATE
 from depool_ray.corpora.records import Corpus, Example, Reading, Turn
 from depool_ray.errors import BadInput
-from depool_ray.grid.corpus_options import Synthetic
+from depool_ray.grid.corpus_options import Declarations, Synthetic
 from depool_ray.keys import key_of
 
 MAX_HOURS = 100
@@ -39,7 +39,8 @@ def read(spec: Synthetic, reading: Reading) -> Corpus:
         raise BadInput(f"speakers x seconds is over the limit of {MAX_HOURS} hours. Lower one.")
     positives = round(spec.speakers * spec.positive_share)
     labels = np.random.default_rng(spec.seed).permutation(np.arange(spec.speakers) < positives)
-    folder = reading.store.root / f"synthetic/{key_of(spec.model_dump(exclude={'splits'}))}"
+    recipe = spec.model_dump(exclude={"splits", *Declarations.model_fields})
+    folder = reading.store.root / f"synthetic/{key_of(recipe)}"
     made = folder.files()
     examples = []
     for number, label in enumerate(labels.astype(int).tolist()):

@@ -24,6 +24,7 @@ Column = Literal[
 TimeUnit = Literal["s", "ms", "samples"]
 
 MAX_PATTERN_LENGTH = 1000
+PERSON = "{person}"
 MAX_CHANNELS = 64
 CHANNEL_NAMES = {"left": 0, "right": 1, "l": 0, "r": 1, "a": 0, "b": 1}
 
@@ -63,11 +64,52 @@ def _fraction_as_list(value: Any) -> Any:
     return [value] if isinstance(value, float) else value
 
 
+def _as_sets(value: Any) -> Any:
+    """One set of ids may be typed without the outer brackets."""
+    if isinstance(value, list) and (not value or any(isinstance(one, list) for one in value)):
+        return value
+    return [value]
+
+
+def _check_set(ids: list[str]) -> list[str]:
+    if len(set(ids)) < 2:
+        raise ValueError("a set needs two ids or more, as in [[p07, p31], [p10, p48]]")
+    return ids
+
+
+def _check_person(written: Any) -> Any:
+    if not isinstance(written, str) or re.findall(r"\{[^{}]*\}?|\}", written) != [PERSON]:
+        raise ValueError(f'write {PERSON} once, in quotes, as in "{PERSON}_*" for S01_1 and S01_2')
+    return written.strip()
+
+
+Names = Annotated[list[Text], Listed]
+IdSets = Annotated[
+    list[Annotated[Names, AfterValidator(_check_set)]],
+    BeforeValidator(_as_sets, json_schema_input_type=list[Any] | str),
+]
 CellValues = Annotated[list[Text], BeforeValidator(_fraction_as_list), Listed]
 Pattern = Annotated[str, Field(min_length=1, max_length=MAX_PATTERN_LENGTH)]
 
 
-class CorpusOptions(Section):
+class Declarations(Section):
+    """What only the user can say of a corpus, in any format."""
+
+    ignore: Names = []
+    """Columns to leave unread, such as the questionnaire that the label was cut from."""
+    categorical: Names = []
+    """Columns that name groups, whatever their cells look like: interviewers 1 to 32."""
+    symptoms: Names = []
+    """What follows from the illness: a column, `amount of speech` or `loudness`."""
+    same: IdSets = []
+    """Sets of ids that are one person, who is named by the first: `[[p07, p31]]`."""
+    distinct: IdSets = []
+    """Sets of ids that are different people, though they sound or look alike."""
+    person: Annotated[Pattern, BeforeValidator(_check_person)] | None = None
+    """Cuts the person out of each id: `{person}_*` makes one speaker of S01_1 and S01_2."""
+
+
+class CorpusOptions(Declarations):
     """What every corpus that is read from files accepts."""
 
     speakers: Annotated[list[Text], Listed] | None = None
@@ -97,8 +139,6 @@ class Manifest(CorpusOptions):
     """The participant's name in the turn files, or a list of names."""
     keep: dict[str, CellValues] = {}
     """Use only the rows whose column has this value, or one of these."""
-    ignore: Annotated[list[Text], Listed] = []
-    """Columns to leave unread, such as the questionnaire that the label was cut from."""
     missing: CellValues | None = None
     """Values that mean "no value" in labels and attributes. `[]` says that every number is real."""
     time_unit: Annotated[TimeUnit, BeforeValidator(_lower_case)] = "s"
@@ -113,7 +153,7 @@ class Manifest(CorpusOptions):
         return self
 
 
-class Synthetic(Section):
+class Synthetic(Declarations):
     """Generated voices and sentences with a planted effect. Not clinical data."""
 
     format: Literal["synthetic"]

@@ -19,7 +19,7 @@ MAX_GRID_BYTES = 1_000_000
 MAX_GRID_VALUES = 200_000
 MAX_DEPTH = 20
 PATH_KEYS = ("path", "splits", "prompts")
-PATTERN_KEYS = ("audio", "turns")
+PATTERN_KEYS = ("audio", "turns", "person")
 # The value is one of our own words, so its letter case does not matter.
 CHOICE_KEYS = (
     *("format", "protocol", "precision", "task", "short"),

@@ -9,6 +9,7 @@ from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Grid
 from depool_ray.plan.folds import Folds
 from depool_ray.plan.members import Material, Member
+from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.tasks import BINARY
 
@@ -33,6 +34,7 @@ class Cohort:
     excluded: dict[str, Exclusion] = field(default_factory=dict)
     """The speakers of the label table who have no member, and why."""
     rows_filtered: int = 0
+    assumptions: Assumptions = field(default_factory=Assumptions)
     shorter_clips_would_keep: int = 0
     """How many speakers have no clip, but would have one with `clips: {short: keep}`."""
     trained_on: "Cohort | None" = None

@@ -105,6 +105,7 @@ def _stored_corpus(cohort: Cohort) -> StoredCorpus:
         problems=cohort.problems,
         excluded=Counter(cohort.excluded.values()),
         rows_filtered=cohort.rows_filtered,
+        assumptions=cohort.assumptions,
         trained_on=cohort.trained_on.name if cohort.trained_on else None,
         tested_on=cohort.tested_on.name if cohort.tested_on else None,
         audio_key=audio_key(cohort),

@@ -13,6 +13,7 @@ from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import CorpusOptions, CorpusSpec
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Clips
+from depool_ray.plan.assumptions import declared_columns, without_ignored
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.folds import make_folds
 from depool_ray.plan.leaks import find_leaks
@@ -48,6 +49,8 @@ class CohortReader:
         spec = grid.corpora[name]
         kinds = frozenset(m for m in self.materials if not isinstance(m, FeatureTable))
         corpus = read_corpus(spec, Reading(folder, kinds, self.store, name, grid.task))
+        corpus = without_ignored(corpus, spec)
+        assumptions = declared_columns(corpus, spec)
         problems = list(corpus.problems)
         chosen = _chosen_examples(corpus, spec)
         folds = make_folds(name, spec, grid, corpus, chosen, folder, problems)
@@ -78,6 +81,7 @@ class CohortReader:
                 problems,
                 excluded,
                 corpus.rows_filtered,
+                assumptions,
             )
             cohorts.append(self._without_unusable(whole))
             problems = []  # those of the whole corpus are listed once, with its first theme

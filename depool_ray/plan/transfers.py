@@ -50,6 +50,7 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
     folds = replace(
         test.folds, roles=[everyone_is_tested] * len(train.folds.roles), origin="transfer"
     )
+    ignored = tuple(dict.fromkeys([*test.assumptions.ignored, *train.assumptions.ignored]))
     return replace(
         test,
         source=transfer.name,
@@ -58,6 +59,7 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
         materials=materials,
         folds=folds,
         problems=_leaks(transfer, train, test),
+        assumptions=test.assumptions.model_copy(update={"ignored": ignored}),
         trained_on=train,
         tested_on=test,
     )

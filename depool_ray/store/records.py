@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-RUN_FORMAT = 2
+RUN_FORMAT = 3
 
 
 class StoredRecord(BaseModel):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from depool_ray.corpora.manifest.columns import Columns
+from depool_ray.corpora.manifest.columns import Columns, column_in_option
 from depool_ray.corpora.missing import MissingValues, likely_codes
 from depool_ray.corpora.numbers import NUMBER
 from depool_ray.corpora.records import Example
@@ -35,6 +35,7 @@ def read_attributes(
     attributes: dict[Who, dict[str, Value]] = {key: {} for key in rows_of}
     missing = MissingValues(spec.missing)
     speakers = {speaker for speaker, _ in rows_of}
+    categorical = {column_in_option(columns.table, "categorical", c) for c in spec.categorical}
     for column in columns.others:
         title = columns.table.titles[column]
         where = f"{columns.table.name}, column {title}"
@@ -44,6 +45,8 @@ def read_attributes(
         cause = None
         if has_conflicting_values:
             cause = "varies within a visit" if columns.has_visits else "varies within a speaker"
+        elif column in categorical:
+            _check_group_names(where, values)
         elif _is_free_text(values, len(speakers)):
             cause = "holds free text, not groups"
         elif fold_title(title) == "label" or _repeats_the_score(values, examples):
@@ -52,7 +55,8 @@ def read_attributes(
             if column != columns.channel:
                 problems.append(Problem(where, cause, "not used as an attribute", ProblemKind.NOTE))
             continue
-        values = _without_codes(where, values, missing, problems)
+        if column not in categorical:
+            values = _without_codes(where, values, missing, problems)
         _note_missing(where, column, rows_of, missing, problems)
         for key, value in _spread_over_visits(where, values, rows_of, problems).items():
             attributes[key][column] = value
@@ -81,6 +85,14 @@ def _is_free_text(values: Mapping[Who, Value], speakers: int) -> bool:
     texts = {value for value in values.values() if isinstance(value, str)}
     words = [text for text in texts if not NUMBER.fullmatch(text)]
     return len(words) > speakers / 2 or any(len(text) > MAX_GROUP_NAME for text in words)
+
+
+def _check_group_names(where: str, values: Mapping[Who, Value]) -> None:
+    if any(len(str(value)) > MAX_GROUP_NAME for value in values.values()):
+        raise BadInput(
+            f"{where} is `categorical`, and a group's name may have {MAX_GROUP_NAME} characters. "
+            "Shorten the names, or take the column out of `categorical`."
+        )
 
 
 def _repeats_the_score(values: Mapping[Who, Value], examples: Sequence[Example]) -> bool:

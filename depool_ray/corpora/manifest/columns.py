@@ -31,6 +31,7 @@ class Columns:
     has_turn_files: bool
     others: list[str]
     """The columns that may be attributes."""
+    ignored: tuple[str, ...]
 
 
 def read_columns(
@@ -62,7 +63,8 @@ def read_columns(
     others = [column for column in in_use.titles if column not in ours]
     channel = _channel_column(in_use, spec)
     has_visits = "visit" in spec.columns
-    return Columns(table, times, channel, turns, voice, has_visits, has_turn_files, others)
+    ignored = tuple(column for column in table.titles if column not in in_use.titles)
+    return Columns(table, times, channel, turns, voice, has_visits, has_turn_files, others, ignored)
 
 
 def _read_table(location: Location, spec: Manifest, problems: list[Problem]) -> Table:

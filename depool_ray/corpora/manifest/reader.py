@@ -71,6 +71,7 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
         dict(themes),
         excluded=_excluded(columns.table.rows, rows, examples),
         rows_filtered=len(columns.table.rows) - len(rows),
+        ignored=columns.ignored,
     )
 
 

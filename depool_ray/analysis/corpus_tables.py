@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from depool_ray.plan.distinct import judged_voices
 from depool_ray.plan.recordings_file import MeasuredCorpus
 from depool_ray.plan.stored import StoredPlan
 from depool_ray.problems import LEAK_KINDS, Exclusion, Problem, ProblemKind
@@ -86,7 +87,8 @@ def recording_statistics(measured: Measured) -> pd.DataFrame:
 
 def _problems_of(name: str, plan: StoredPlan, measured: Measured) -> list[Problem]:
     """Those found while planning, and those that measuring the audio added."""
-    found = list(plan.corpora[name].problems)
+    corpus = plan.corpora[name]
+    found = list(corpus.problems)
     if name in measured:
-        found += measured[name].same_voices
+        found += [judged_voices(pair, corpus, plan) for pair in measured[name].same_voices]
     return found

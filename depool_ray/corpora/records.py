@@ -43,6 +43,8 @@ class Example:
     score: float | None = None
     """The severity score, such as PHQ-8. Every example of a severity task has one."""
     visit: str | None = None
+    own_ids: tuple[str, ...] = ()
+    """Where `same` or `person` named its speaker, the ids that it has in the label table."""
 
     @property
     def id(self) -> str:
@@ -69,6 +71,12 @@ class Corpus:
     """How many rows the option `keep` left out."""
     ignored: tuple[str, ...] = ()
     """The columns that the option `ignore` left unread."""
+    person_of: dict[str, str] = field(default_factory=dict)
+    """The speaker of every id in the label table, and of every speaker's own name."""
+    unused_ids: frozenset[str] = frozenset()
+    """Where ids were joined, those that gave no example."""
+    people_joined: int = 0
+    """How many speakers have several ids."""
 
     @property
     def attribute_names(self) -> list[str]:

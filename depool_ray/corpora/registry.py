@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from depool_ray.corpora.people import with_people_joined
 from depool_ray.corpora.records import Corpus, Reading
 from depool_ray.grid.corpus_options import CorpusSpec
 
@@ -18,6 +19,7 @@ READERS = {
 
 
 def read_corpus(spec: CorpusSpec, reading: Reading) -> Corpus:
-    """Read a corpus with the reader of its format."""
+    """Read a corpus with the reader of its format, and make one speaker of each person."""
     module, _description = READERS[spec.format]
-    return import_module(f"depool_ray.corpora.{module}").read(spec, reading)
+    corpus = import_module(f"depool_ray.corpora.{module}").read(spec, reading)
+    return with_people_joined(corpus, spec, reading)

@@ -25,6 +25,7 @@ TimeUnit = Literal["s", "ms", "samples"]
 
 MAX_PATTERN_LENGTH = 1000
 PERSON = "{person}"
+MAX_PERSON_WILDCARDS = 4
 MAX_CHANNELS = 64
 CHANNEL_NAMES = {"left": 0, "right": 1, "l": 0, "r": 1, "a": 0, "b": 1}
 
@@ -80,6 +81,8 @@ def _check_set(ids: list[str]) -> list[str]:
 def _check_person(written: Any) -> Any:
     if not isinstance(written, str) or re.findall(r"\{[^{}]*\}?|\}", written) != [PERSON]:
         raise ValueError(f'write {PERSON} once, in quotes, as in "{PERSON}_*" for S01_1 and S01_2')
+    if written.count("*") > MAX_PERSON_WILDCARDS:
+        raise ValueError(f"over the limit of {MAX_PERSON_WILDCARDS} wildcards")
     return written.strip()
 
 

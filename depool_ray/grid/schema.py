@@ -177,6 +177,12 @@ class Grid(Section):
         """The heads, each in its long form."""
         return [_long_form(HeadSpec, entry) for entry in self.heads]
 
+    def transfer_partners(self, corpus: str) -> list[str]:
+        """The corpora that test this one's models, or whose models this one tests."""
+        partners = [one.test for one in self.transfer if one.train == corpus]
+        partners += [one.train for one in self.transfer if one.test == corpus]
+        return [name for name in dict.fromkeys(partners) if name in self.corpora]
+
     @field_validator("backbones", "heads", "seeds", "transfer")
     @classmethod
     def _no_repeats(cls, entries: list[Any]) -> list[Any]:

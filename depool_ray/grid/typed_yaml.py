@@ -1,6 +1,8 @@
 """YAML as people mean it: `0036` and `no` stay text, and a repeated key is an error."""
 
+import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
@@ -26,6 +28,15 @@ def parse_yaml(text: str | bytes, where: object) -> Any:
         raise BadInput(f"{where}{line}: not valid YAML: {error.problem}. {fix}") from error
     except (yaml.YAMLError, RecursionError) as error:
         raise BadInput(f"{where}: not readable as YAML. Save it as UTF-8 text.") from error
+
+
+def as_typed(value: str | Sequence[Any]) -> str:
+    """A text or a list as a user must type it in a grid, with quotes only where they are needed."""
+    if not isinstance(value, str):
+        return f"[{', '.join(map(as_typed, value))}]"
+    if re.fullmatch(r"\w[\w.-]{0,99}", value) and str(parse_yaml(value, "")) == value:
+        return value
+    return json.dumps(value, ensure_ascii=not value.isprintable())
 
 
 def our_spelling(key: str) -> str:

@@ -35,6 +35,12 @@ class Cohort:
     """The speakers of the label table who have no member, and why."""
     rows_filtered: int = 0
     assumptions: Assumptions = field(default_factory=Assumptions)
+    person_of: dict[str, str] = field(default_factory=dict)
+    """The speaker of every id in the label table."""
+    distinct: list[tuple[str, ...]] = field(default_factory=list)
+    """Sets of speakers who are different people. For a transfer, a tested and a trained one."""
+    visit_order: dict[tuple[str, str], int] = field(default_factory=dict)
+    """By speaker and visit, among all their visits that have a target."""
     shorter_clips_would_keep: int = 0
     """How many speakers have no clip, but would have one with `clips: {short: keep}`."""
     trained_on: "Cohort | None" = None

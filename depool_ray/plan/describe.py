@@ -8,6 +8,7 @@ from typing import Any
 
 import psutil
 
+from depool_ray.corpora.visits import Visit, ranks
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.expand import Axes, Plan
 from depool_ray.plan.measuring import audio_key
@@ -94,6 +95,8 @@ def _stored_corpus(cohort: Cohort) -> StoredCorpus:
     roles = []
     for fold in cohort.folds.roles:
         roles.append({speaker: fold[speaker] for speaker in speakers if speaker in fold})
+    visits = [(member.example.speaker, member.example.visit or "") for member in cohort.members]
+    visit_order = ranks(sorted(visits, key=lambda visit: cohort.visit_order.get(visit, 0)))
     return StoredCorpus(
         format=cohort.format,
         source=cohort.source,
@@ -101,18 +104,19 @@ def _stored_corpus(cohort: Cohort) -> StoredCorpus:
         synthetic=cohort.is_synthetic,
         splits=cohort.folds.origin,
         roles=roles,
-        examples=[_stored_example(member) for member in cohort.members],
+        examples=[_stored_example(member, visit_order) for member in cohort.members],
         problems=cohort.problems,
         excluded=Counter(cohort.excluded.values()),
         rows_filtered=cohort.rows_filtered,
         assumptions=cohort.assumptions,
+        distinct=cohort.distinct,
         trained_on=cohort.trained_on.name if cohort.trained_on else None,
         tested_on=cohort.tested_on.name if cohort.tested_on else None,
         audio_key=audio_key(cohort),
     )
 
 
-def _stored_example(member: Member) -> StoredExample:
+def _stored_example(member: Member, visit_order: dict[Visit, int]) -> StoredExample:
     example = member.example
     return StoredExample(
         id=example.id,
@@ -125,6 +129,7 @@ def _stored_example(member: Member) -> StoredExample:
         words=member.words,
         rows=sum(len(rows) for rows in member.rows.values()),
         attributes=example.attributes,
+        visit_order=visit_order[example.speaker, example.visit or ""],
     )
 
 

@@ -11,6 +11,7 @@ from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
 from depool_ray.plan.cohorts import Cohort, permuted_folds, why_unusable
+from depool_ray.plan.distinct import check_ids_of_partners
 from depool_ray.plan.folds import Folds
 from depool_ray.plan.members import Material, Member, material_of
 from depool_ray.plan.models import Models, resolve_models
@@ -91,6 +92,10 @@ def make_plan(
             cohorts += reader.read(name)
     for cohort in cohorts:
         complaints.causes += why_unusable(cohort, grid)
+    complaints.raise_any()
+    for cohort in cohorts:
+        with complaints.gather(f"corpus '{cohort.source}': "):
+            check_ids_of_partners(cohort, cohorts, grid)
     complaints.raise_any()
     if not any(cohort.materials for cohort in cohorts):
         raise BadInput(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from depool_ray.corpora.people import roles_by_person
 from depool_ray.corpora.records import Corpus, Example, Role, Roles
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import CorpusSpec
@@ -82,7 +83,7 @@ def make_folds(
 
     origin: SplitOrigin
     if spec.splits == "official":
-        origin, roles = "official", corpus.official
+        origin, roles = "official", [roles_by_person(fold, corpus) for fold in corpus.official]
         if not roles:
             raise BadInput(
                 f"the {spec.format} format has no official splits. Name a table, or remove "
@@ -133,9 +134,10 @@ def _roles_from_table(
         what = f"numbers its folds {some(f'{fold:g}' for fold in numbered)}"
         action = "numbered them in that order, from 0"
         problems.append(Problem("splits", what, action, ProblemKind.REPAIRED))
-    named: set[str] = set().union(*numbered.values())
+    roles = [roles_by_person(fold, corpus) for fold in numbered.values()]
+    named: set[str] = set().union(*roles)
     unknown = sorted(named - {example.speaker for example in corpus.examples})
     if unknown:
         what = f"names speakers without a label: {some(unknown)}"
         problems.append(Problem("splits", what, "skipped them", ProblemKind.SKIPPED))
-    return list(numbered.values())
+    return roles

@@ -1,14 +1,19 @@
-"""One person under two ids: found from shared audio, shared text and ids that look alike."""
+"""One person under two ids: found from shared audio, shared text and the ids themselves."""
 
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from depool_ray.audio.windows import Span
+from depool_ray.corpora.numbered_ids import NumberedIds, find_numbered_ids
 from depool_ray.errors import some
+from depool_ray.grid.corpus_options import PERSON
+from depool_ray.grid.typed_yaml import as_typed
+from depool_ray.plan.distinct import MAY_LEAK, Sets, are_distinct, how_to_answer
 from depool_ray.plan.members import Member
 from depool_ray.plan.recordings import short_name
 from depool_ray.problems import Problem, ProblemKind
@@ -20,14 +25,13 @@ FEWEST_SHARED_WORDS = 12
 MOST_IDS_OF_ONE_PERSON = 3
 # Two people may have the same few counts or ratings, but not this many measurements.
 FEWEST_SHARED_VALUES = 5
-MAY_LEAK = "kept, but it may leak between folds"
 
 
-def find_leaks(members: Sequence[Member]) -> list[Problem]:
+def find_leaks(members: Sequence[Member], distinct: Sets) -> list[Problem]:
     """The problems that put one person, or one stretch of audio, into a cohort twice."""
     return [
         *_overlapping_turns(members),
-        *_look_alike_ids(members),
+        *_look_alike_ids(members, distinct),
         *_shared_texts(members),
         *_shared_rows(members),
     ]
@@ -99,13 +103,45 @@ def id_as_meant(speaker: str) -> tuple[str, ...]:
     return tuple(part.lstrip("0") for part in parts) or (speaker,)
 
 
-def _look_alike_ids(members: Sequence[Member]) -> Iterator[Problem]:
+def _look_alike_ids(members: Sequence[Member], distinct: Sets) -> Iterator[Problem]:
     marks = [(id_as_meant(member.example.speaker), member) for member in members]
     for speakers in _speakers_sharing(marks):
+        if are_distinct(speakers, distinct):
+            continue
         # repr shows a character that the eye cannot see.
         what = f"the ids {some(map(repr, speakers))} look like one speaker's"
-        action = f"{MAY_LEAK}; spell them alike if they are one person, or else rename one"
+        action = f"{MAY_LEAK}; {how_to_answer(speakers)}"
         yield Problem(f"speaker {speakers[0]}", what, action, ProblemKind.LOOK_ALIKE_IDS, speakers)
+
+
+def numbered_ids(members: Sequence[Member], distinct: Sets) -> NumberedIds | None:
+    """The sets of ids such as `S01_1` and `S01_2` that `distinct` leaves unanswered."""
+    targets = defaultdict(set)
+    for member in members:
+        example = member.example
+        targets[example.speaker].add(example.score if example.label is None else example.label)
+    numbered = find_numbered_ids({speaker: frozenset(own) for speaker, own in targets.items()})
+    if numbered is None:
+        return None
+    sets = [ids for ids in numbered.sets if not are_distinct(ids, distinct)]
+    return replace(numbered, sets=sets) if sets else None
+
+
+def numbered_leak(numbered: NumberedIds, person: str | None) -> Problem:
+    """The leak that such ids are. `person` is the option that has cut them already, if any."""
+    speakers = tuple(speaker for ids in numbered.sets for speaker in ids)
+    what = (
+        f"{len(speakers)} ids such as {some(numbered.sets[0][:2])} seem to number the recordings "
+        f"of {len(numbered.sets)} people"
+    )
+    joining = f"same: {as_typed(numbered.sets)}"
+    if numbered.pattern:
+        joining = f"person: {as_typed((person or PERSON).replace(PERSON, numbered.pattern))}"
+    parting = f"distinct: {as_typed(numbered.sets)}" if person else f"person: {as_typed(PERSON)}"
+    action = (
+        f"{MAY_LEAK}; if so, add `{joining}` to the corpus; if each is another person, `{parting}`"
+    )
+    return Problem(f"speaker {speakers[0]}", what, action, ProblemKind.NUMBERED_IDS, speakers)
 
 
 def _shared_texts(members: Sequence[Member]) -> Iterator[Problem]:

@@ -18,14 +18,13 @@ from depool_ray.audio.windows import spans_key
 from depool_ray.backbones.extraction import measure_into
 from depool_ray.keys import key_of
 from depool_ray.plan.cohorts import Cohort
+from depool_ray.plan.distinct import MAY_LEAK
 from depool_ray.plan.members import Member
 from depool_ray.plan.recordings_file import MeasuredCorpus, read_recordings, write_recordings
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.screen import count, say, warn
 from depool_ray.store.features import READERS, FeatureStore
 from depool_ray.store.runs import RunFolder
-
-MAY_LEAK = "kept, but it may leak between folds; listen to both, and give one person one id"
 
 
 def audio_key(cohort: Cohort) -> str | None:
@@ -47,7 +46,7 @@ def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) 
     measured = dict(known)
     for cohort in cohorts:
         key = audio_key(cohort)
-        if key is None or key in measured:
+        if key is None or (key in measured and _names_both(measured[key])):
             continue
         try:
             measured[key] = _measure_cohort(cohort, store)
@@ -55,9 +54,15 @@ def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) 
             return False
         except PermissionError as error:
             warn(f"the recordings of {cohort.name} were not measured. {error}")
-    if len(measured) > len(known):
+    if measured != known:
         write_recordings(run, measured)
     return True
+
+
+def _names_both(measured: MeasuredCorpus) -> bool:
+    """Format 2 kept only the test speaker of a transfer's pair, which `distinct` cannot answer."""
+    pairs = [one for one in measured.same_voices if one.kind is ProblemKind.SAME_VOICE]
+    return all(len(pair.speakers) == 2 for pair in pairs)
 
 
 class _AudioFailed(Exception):
@@ -130,7 +135,8 @@ def _same_voices_across(
         by_side = dict(name.split(":", 1) for name in (pair.first, pair.second))
         if len(by_side) == 2 and by_side["test"] not in listed:
             who = f"speaker {by_side['test']} and speaker {by_side['train']} of {train.name}"
-            problems.append(_problem(pair, (by_side["test"],), who))
+            both = (by_side["test"], by_side["train"])
+            problems.append(_problem(pair, both[:1] if pair.identical else both, who))
     return problems
 
 
@@ -138,7 +144,8 @@ def _problem(pair: VoicePair, speakers: tuple[str, ...], who: str) -> Problem:
     what, kind = f"{who} sound like one person", ProblemKind.SAME_VOICE
     if pair.identical:
         what, kind = f"{who} have identical audio, in two files", ProblemKind.SHARED_AUDIO
-    return Problem(f"speaker {speakers[0]}", what, MAY_LEAK, kind, speakers)
+    action = f"{MAY_LEAK}; listen to both, and give one person one id"
+    return Problem(f"speaker {speakers[0]}", what, action, kind, speakers)
 
 
 def _speaker_of(members: list[Member]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from depool_ray.errors import BadInput
 from depool_ray.keys import key_of
 from depool_ray.plan.format_1 import upgrade_plan
-from depool_ray.plan.format_2 import with_ignored_columns
+from depool_ray.plan.format_2 import upgrade_to_3
 from depool_ray.plan.stored import StoredPlan
 from depool_ray.store.ownership import output_files
 from depool_ray.store.records import RUN_FORMAT, RunInfo
@@ -52,7 +52,7 @@ def _read(run: RunFolder) -> StoredPlan:
     if content["format"] == 1:
         content = upgrade_plan(content)
     if content["format"] <= 2:
-        content = with_ignored_columns(content, (run.read_info() or RunInfo()).grid)
+        content = upgrade_to_3(content, (run.read_info() or RunInfo()).grid)
     return StoredPlan.model_validate(content)
 
 

@@ -9,14 +9,16 @@ from depool_ray.audio.windows import Clipping
 from depool_ray.corpora.feature_tables import read_feature_table
 from depool_ray.corpora.records import Corpus, Example, Reading
 from depool_ray.corpora.registry import read_corpus
+from depool_ray.corpora.visits import visit_orders
 from depool_ray.errors import BadInput, some, suggest
-from depool_ray.grid.corpus_options import CorpusOptions, CorpusSpec
+from depool_ray.grid.corpus_options import PERSON, CorpusOptions, CorpusSpec
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Clips
 from depool_ray.plan.assumptions import declared_columns, without_ignored
 from depool_ray.plan.cohorts import Cohort
+from depool_ray.plan.distinct import distinct_sets
 from depool_ray.plan.folds import make_folds
-from depool_ray.plan.leaks import find_leaks
+from depool_ray.plan.leaks import find_leaks, numbered_ids, numbered_leak
 from depool_ray.plan.members import FeatureTable, Material, Member
 from depool_ray.plan.recordings import Recordings
 from depool_ray.problems import Exclusion, Problem, ProblemKind
@@ -50,7 +52,11 @@ class CohortReader:
         kinds = frozenset(m for m in self.materials if not isinstance(m, FeatureTable))
         corpus = read_corpus(spec, Reading(folder, kinds, self.store, name, grid.task))
         corpus = without_ignored(corpus, spec)
-        assumptions = declared_columns(corpus, spec)
+        distinct = distinct_sets(name, grid, corpus.person_of)
+        own_sets = [ids for ids in distinct if len(corpus.person_of.keys() & ids) > 1]
+        counts = {"same": corpus.people_joined, "distinct": len(own_sets)}
+        assumptions = declared_columns(corpus, spec).model_copy(update=counts)
+        visits = [(one.speaker, one.visit) for one in corpus.examples if one.visit is not None]
         problems = list(corpus.problems)
         chosen = _chosen_examples(corpus, spec)
         folds = make_folds(name, spec, grid, corpus, chosen, folder, problems)
@@ -82,8 +88,11 @@ class CohortReader:
                 excluded,
                 corpus.rows_filtered,
                 assumptions,
+                corpus.person_of,
+                distinct,
+                visit_orders(visits),
             )
-            cohorts.append(self._without_unusable(whole))
+            cohorts.append(_with_leaks(self._without_unusable(whole), spec.person))
             problems = []  # those of the whole corpus are listed once, with its first theme
         return cohorts
 
@@ -110,7 +119,7 @@ class CohortReader:
         return offered
 
     def _without_unusable(self, cohort: Cohort) -> Cohort:
-        """Drop the members that no backbone can use, list them, and look for leaks in the rest."""
+        """Drop the members that no backbone can use, and list them."""
         usable, problems, reasons = [], list(cohort.problems), {}
         for member in cohort.members:
             lacking = [material for material in cohort.materials if not member.has(material)]
@@ -119,7 +128,6 @@ class CohortReader:
                 usable.append(member)
             elif lacking:
                 reasons[member.example.speaker] = _reason(member, lacking[0])
-        problems += find_leaks(usable)
 
         # Someone who gave no answer to a theme's question is no member of that theme at all.
         absent = Exclusion.NO_RECORDING if "speech" in cohort.materials else Exclusion.NO_TEXT
@@ -152,18 +160,39 @@ class CohortReader:
         return Problem(where, what, action, ProblemKind.SKIPPED)
 
 
+def _with_leaks(cohort: Cohort, person: str | None) -> Cohort:
+    """The cohort with its leaks listed. `person: "{person}"` overrules that of numbered ids."""
+    problems = [*cohort.problems, *find_leaks(cohort.members, cohort.distinct)]
+    assumptions = cohort.assumptions
+    numbered = numbered_ids(cohort.members, cohort.distinct)
+    if numbered and person == PERSON:
+        overruled = assumptions.distinct + len(numbered.sets)
+        assumptions = assumptions.model_copy(update={"distinct": overruled})
+    elif numbered:
+        problems.append(numbered_leak(numbered, person))
+    return replace(cohort, problems=problems, assumptions=assumptions)
+
+
 def _chosen_examples(corpus: Corpus, spec: CorpusSpec) -> list[Example]:
     """The examples of the speakers that the option `speakers` names, or else all."""
     if not isinstance(spec, CorpusOptions) or spec.speakers is None:
         return corpus.examples
     known = dict.fromkeys(example.speaker for example in corpus.examples)
-    unknown = [speaker for speaker in spec.speakers if speaker not in known]
+    unknown = [name for name in spec.speakers if corpus.person_of.get(name) not in known]
     if unknown:
         raise BadInput(
             f"`speakers` names {some(unknown)}, without a label in it. {suggest(unknown[0], known)}"
         )
-    wanted = set(spec.speakers)
-    return [example for example in corpus.examples if example.speaker in wanted]
+    named = set(spec.speakers)
+    wanted = {corpus.person_of[name] for name in named}
+    chosen = [example for example in corpus.examples if example.speaker in wanted]
+    for example in chosen:
+        if example.speaker not in named and not named.issuperset(example.own_ids):
+            raise BadInput(
+                f"`speakers` names only some of the ids of {example.speaker}. Write "
+                f"{example.speaker} to use them all, or choose rows with `keep`."
+            )
+    return chosen
 
 
 def _excluded_before_reading(

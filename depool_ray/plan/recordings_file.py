@@ -16,6 +16,7 @@ class MeasuredCorpus(StoredRecord):
     statistics: dict[str, dict[str, float]]
     """By example: the recording channel's noise floor, level, bandwidth and so on."""
     same_voices: list[Problem] = Field(default_factory=list)
+    """As the screen found them. A transfer's pair is a tested speaker and a trained one."""
     profile: dict[str, Any] | None = None
     """What the corpus sounds like as a whole, for `predict` to compare new audio with."""
 

@@ -79,6 +79,8 @@ class StoredCorpus(StoredRecord):
     """How many speakers of the label table have no example here, by reason."""
     rows_filtered: int = 0
     assumptions: Assumptions = Assumptions()
+    distinct: list[tuple[str, ...]] = Field(default_factory=list)
+    """Sets of speakers who are different people. For a transfer, a tested and a trained one."""
     trained_on: str | None = None
     """For a transfer, the corpus whose models are used."""
     tested_on: str | None = None

@@ -7,6 +7,7 @@ from depool_ray.corpora.records import Roles
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.schema import Grid, Transfer
 from depool_ray.plan.cohorts import Cohort
+from depool_ray.plan.distinct import distinct_across
 from depool_ray.plan.shared_people import probably_shared, sharing_content
 from depool_ray.problems import Problem, ProblemKind
 
@@ -51,6 +52,9 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
         test.folds, roles=[everyone_is_tested] * len(train.folds.roles), origin="transfer"
     )
     ignored = tuple(dict.fromkeys([*test.assumptions.ignored, *train.assumptions.ignored]))
+    distinct = distinct_across(train, test)
+    overruled = test.assumptions.distinct + len(distinct)
+    assumptions = test.assumptions.model_copy(update={"ignored": ignored, "distinct": overruled})
     return replace(
         test,
         source=transfer.name,
@@ -59,7 +63,8 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
         materials=materials,
         folds=folds,
         problems=_leaks(transfer, train, test),
-        assumptions=test.assumptions.model_copy(update={"ignored": ignored}),
+        assumptions=assumptions,
+        distinct=distinct,
         trained_on=train,
         tested_on=test,
     )

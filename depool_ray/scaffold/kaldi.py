@@ -10,7 +10,7 @@ from depool_ray.scaffold.draft import Draft, Sheet
 from depool_ray.scaffold.folder import Folder, suffix_of
 from depool_ray.scaffold.labels import label_columns, set_label, with_labels_from
 from depool_ray.scaffold.sheets import read_sheets
-from depool_ray.scaffold.speakers import ask_who_is_who, groupings
+from depool_ray.scaffold.speakers import ask_about_numbered_ids, ask_who_is_who, groupings
 
 OUR_TITLES = ["speaker", "audio", "start", "end", "channel"]
 BOOKKEEPING = re.compile(r"utt|spk|dur|num_frames|num_samples|uniq|warp")
@@ -47,7 +47,7 @@ def draft_kaldi(folder: Folder) -> Draft:
         if labelled:
             sheet, file = labelled
             draft.assumptions.append(f"{file} holds the labels of utt2spk's speakers.")
-    set_label(draft, sheet, OUR_TITLES)
+    label = set_label(draft, sheet, OUR_TITLES)
 
     speakers = sheet.distinct("speaker")
     if not has_speakers:
@@ -55,7 +55,8 @@ def draft_kaldi(folder: Folder) -> Draft:
         ask_who_is_who(draft, folder, sheet, ways)
         return draft
     draft.use_table(folder.free_name("recordings"), sheet)
-    draft.assumptions.append(f"the {len(speakers)} speakers of utt2spk are different people.")
+    if not ask_about_numbered_ids(draft, sheet, "speaker", label):
+        draft.assumptions.append(f"the {len(speakers)} speakers of utt2spk are different people.")
     return draft
 
 

@@ -14,7 +14,7 @@ from depool_ray.scaffold.labels import label_columns, set_label
 from depool_ray.scaffold.links import FILE_TITLE, Link, speaker_columns
 from depool_ray.scaffold.matching import id_key
 from depool_ray.scaffold.sources import set_sources
-from depool_ray.scaffold.speakers import groupings
+from depool_ray.scaffold.speakers import ask_about_numbered_ids, groupings
 
 VISIT_TITLE = re.compile(
     r"(?:visit|session|ses|week|month|day|wave|timepoint|time|phase|assessment)(?:id|no|number)?|date"
@@ -35,9 +35,10 @@ def draft_label_table(folder: Folder, link: Link) -> Draft:
         speaker = None
     else:
         draft.name_column("speaker", speaker)
-        count = len(link.sheet.distinct(speaker))
-        draft.assumptions.append(f"the {count} values of {speaker} are different people.")
     label = set_label(draft, link.sheet, [*link.columns[:1], speaker or ""])
+    if speaker and not ask_about_numbered_ids(draft, link.sheet, speaker, label):
+        count = len(link.sheet.distinct(speaker))
+        draft.assumptions.insert(0, f"the {count} values of {speaker} are different people.")
     if speaker and label:
         _set_visit(draft, link, speaker, label)
     _ask_for_role(draft, link.sheet)

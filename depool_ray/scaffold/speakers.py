@@ -4,7 +4,10 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from depool_ray.corpora.numbered_ids import find_numbered_ids
+from depool_ray.corpora.numbers import fold_value
 from depool_ray.errors import some
+from depool_ray.grid.corpus_options import PERSON
 from depool_ray.scaffold.draft import Draft, Sheet
 from depool_ray.scaffold.folder import Folder
 
@@ -38,6 +41,25 @@ def groupings(files: Sequence[str]) -> dict[str, list[str]]:
 
 def _groups_files(speakers: Sequence[str], files: Sequence[str]) -> bool:
     return FEWEST_SPEAKERS <= len(set(speakers)) < len(set(files))
+
+
+def ask_about_numbered_ids(draft: Draft, sheet: Sheet, speaker: str, label: str | None) -> bool:
+    """Ask whether ids such as S01_1 and S01_2 are one person. Returns whether there are such."""
+    rows = [row for row in sheet.rows if row.get(speaker) and label and row.get(label)]
+    numbered = find_numbered_ids({row[speaker]: fold_value(row[label or ""]) for row in rows})
+    if numbered is None:
+        return False
+    ids = " and ".join(numbered.sets[0][:2])
+    if numbered.pattern is None:
+        draft.assumptions.append(f"ids such as {ids} may be one person: `check` says what to add.")
+    else:
+        draft.ask(
+            "person",
+            f"are ids such as {ids} one person? One person under two ids makes every score too "
+            f'good. Write "{numbered.pattern}" if they are, or "{PERSON}" if each id is another '
+            "person, with the quotes.",
+        )
+    return True
 
 
 def ask_who_is_who(draft: Draft, folder: Folder, sheet: Sheet, ways: dict[str, list[str]]) -> None:

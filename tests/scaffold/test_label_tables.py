@@ -281,3 +281,12 @@ def test_a_manifest_whose_audio_is_elsewhere_is_named_as_it_is(folder):
     folder.table("m.csv", "speaker,label,wav", [(n, n % 2, f"/unmounted/{n}.wav") for n in PEOPLE])
     options = folder.init().options
     assert (options["path"], options["columns"]) == ("m.csv", {"audio": "wav"})
+
+
+def test_ids_that_number_recordings_are_asked_about(folder):
+    rows = [(f"S{person:02}_{take}", person % 2) for person in range(12) for take in (1, 2)]
+    folder.table("labels.csv", "speaker,label", rows)
+    for name, _ in rows:
+        folder.put(f"wav/{name}.wav")
+    assert '"{person}_*"' in folder.init().questions["person"]
+    assert folder.examples('"{person}_*"')["S03"] == (1, ["wav/S03_1.wav", "wav/S03_2.wav"])

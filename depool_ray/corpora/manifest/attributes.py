@@ -1,7 +1,7 @@
 """A manifest's other columns, where they hold one number or group per example."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def read_attributes(
             cause = "varies within a visit" if columns.has_visits else "varies within a speaker"
         elif column in categorical:
             _check_group_names(where, values)
-        elif _is_free_text(values, len(speakers)):
+        elif is_free_text(values.values(), len(speakers)):
             cause = "holds free text, not groups"
         elif fold_title(title) == "label" or _repeats_the_score(values, examples):
             cause = "holds the label or score in another form"
@@ -80,9 +80,9 @@ def _values(
         return texts
 
 
-def _is_free_text(values: Mapping[Who, Value], speakers: int) -> bool:
+def is_free_text(values: Iterable[Value], speakers: int) -> bool:
     """Attributes are stored in the run, which must hold no transcript under another title."""
-    texts = {value for value in values.values() if isinstance(value, str)}
+    texts = {value for value in values if isinstance(value, str)}
     words = [text for text in texts if not NUMBER.fullmatch(text)]
     return len(words) > speakers / 2 or any(len(text) > MAX_GROUP_NAME for text in words)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, groupby
+from typing import Any
 
 import av
 import numpy as np
@@ -12,12 +13,15 @@ from depool_ray.audio.readers import RATES, Blocks, Reader
 from depool_ray.audio.recording import Flaw, NotAudio
 from depool_ray.audio.streams import parts_of
 
+PYAV_VERSION = int(av.__version__.split(".")[0])
 # Only containers that hold their own audio, and no protocol: a playlist or a concat script that is
 # named like a recording can open neither a file nor an address.
 LOCAL_ONLY = {
     "format_whitelist": "mov,matroska,aac,amr,asf,mp3,ogg,flac,wav,w64,aiff,caf,au,nistsphere",
     "protocol_whitelist": "none",
 }
+# Before version 19, PyAV refuses a title that is not UTF-8 unless it is told otherwise.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV_VERSION < 19 else {}
 # In the others FFmpeg only guesses the length, from the bit rate.
 STATES_ITS_LENGTH = {"mov", "matroska", "flac"}
 LENGTH_SLACK_SECONDS = 0.25
@@ -60,7 +64,7 @@ class FfmpegReader(Reader):
                     part.part(0, part.size),
                     "r",
                     container_options=options,
-                    metadata_errors="ignore",
+                    **ANY_TAGS,
                 ) as container:
                     yield from self._frames_in(container)
             except av.FFmpegError:

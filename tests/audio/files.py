@@ -36,9 +36,11 @@ def encoded(samples, format="WAV", subtype=None, rate=16_000, **options):
     return stream.getvalue()
 
 
-def encoded_by_ffmpeg(samples, container, codec, rate, tracks=1, **options):
+def encoded_by_ffmpeg(samples, container, codec, rate, tracks=1, title="", **options):
     stream = io.BytesIO()
     with av.open(stream, "w", format=container, options=options) as writer:
+        if title:
+            writer.metadata["title"] = title
         outputs = [writer.add_stream(codec, rate=rate, layout="mono") for _ in range(tracks)]
         for output in outputs:
             output.bit_rate = 48_000

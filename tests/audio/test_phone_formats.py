@@ -32,6 +32,14 @@ def test_phone_and_browser_audio_decodes_to_what_was_recorded(tmp_path, suffix, 
     assert likeness > 0.7
 
 
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    content = encoded_by_ffmpeg(SOUND, *PHONE_FORMATS["m4a"], title="Jos# talks")
+    assert b"Jos#" in content
+    spans, problems = planned(tmp_path / "a.m4a", content.replace(b"Jos#", b"Jos\xe9"))
+    assert problems == []
+    assert len(samples_of(spans)) / 16_000 == pytest.approx(6, abs=0.15)
+
+
 def test_amr_keeps_its_length_when_frames_were_not_sent(tmp_path):
     spans, problems = planned(tmp_path / "a.amr", amr(200))
     assert (len(samples_of(spans)), problems) == (64_000, [])

@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 .PHONY: install demo test test-cluster test-lowest lint bench bench-gpu
-.PHONY: bench-check bench-voices fuzz-audio fuzz-corpora fuzz-turns simulation
+.PHONY: install-newest test-newest bench-check bench-voices fuzz-audio fuzz-corpora fuzz-turns simulation
 
 install: .venv/installed
 
@@ -34,6 +34,23 @@ test-lowest:
 	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/floors.txt .
 	$(LOWEST)/bin/depool-ray --help > /dev/null
 	$(LOWEST)/bin/depool-ray demo --out $(LOWEST)/demo --store $(LOWEST)/store
+
+# The tests, on the newest Python and dependencies that pyproject.toml allows. uv downloads that
+# Python if it is missing; NEWEST_PYTHON may also be the path of an interpreter.
+NEWEST_PYTHON ?= 3.14
+NEWEST ?= build/newest
+UV := build/uv/bin/uv
+
+$(UV):
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/pip install --quiet uv
+
+install-newest: $(UV)
+	$(UV) venv --quiet --allow-existing --python $(NEWEST_PYTHON) $(NEWEST)
+	$(UV) pip install --python $(NEWEST)/bin/python --upgrade --exact --reinstall-package depool-ray '.[dev]'
+
+test-newest: install-newest
+	$(MAKE) test BIN=$(NEWEST)/bin --old-file install
 
 lint: install
 	$(BIN)/ruff check .

@@ -3,11 +3,10 @@
 from importlib import import_module
 
 from depool_ray.analysis.results import Results
-from depool_ray.report.freshness import are_intact, inputs_key, write_output
+from depool_ray.report.freshness import PAGE, are_intact, inputs_key, write_output
 from depool_ray.report.tables import write_tables
+from depool_ray.screen import say, warn
 from depool_ray.store.summary import SummaryFolder
-
-PAGE = "report.html"
 
 
 def preload() -> None:
@@ -34,3 +33,17 @@ def write_report(results: Results) -> list[tuple[str, str]]:
     summary.ledger.report_key = inputs_key(results)
     summary.save_ledger()
     return opening
+
+
+def write_without_report(results: Results) -> None:
+    """Write the run's tables alone, and say what became of a report that they outdate."""
+    run = results.folder.location
+    page = run / PAGE
+    had_page = page.stamp() is not None
+    write_tables(results)
+    if not had_page or SummaryFolder(run).ledger.report_key == inputs_key(results):
+        return
+    if page.stamp():
+        warn(f"{page} is out of date. It was edited, so it is kept.")
+    else:
+        say(f"{page} was out of date, and is removed. `depool-ray report` writes a new one.")

@@ -7,11 +7,13 @@ from pathlib import Path
 import xxhash
 
 from depool_ray.analysis.results import Results
+from depool_ray.store.ownership import has_our_mark
 from depool_ray.store.sealed import file_digest
 from depool_ray.store.summary import SummaryFolder
 
 # The packages whose code decides what the tables and the report say.
 PACKAGES = ("analysis", "report", "tasks")
+PAGE = "report.html"
 
 
 @lru_cache(maxsize=1)
@@ -31,6 +33,18 @@ def are_intact(summary: SummaryFolder, outputs: Iterable[str]) -> bool:
         if not file.stamp() or file_digest(file) != summary.ledger.outputs.get(name):
             return False
     return summary.is_intact()
+
+
+def remove_page(summary: SummaryFolder) -> None:
+    """Delete report.html, unless it is someone else's or was edited after we wrote it."""
+    page = summary.location.parent / PAGE
+    if not page.stamp():
+        return
+    written = summary.ledger.outputs.get(PAGE)
+    # The first release kept no ledger, so its page is known by its title.
+    is_ours = file_digest(page) == written if written else has_our_mark(page)
+    if is_ours:
+        page.delete()
 
 
 def write_output(summary: SummaryFolder, name: str, text: str) -> None:

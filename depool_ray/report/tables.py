@@ -7,7 +7,7 @@ import pandas as pd
 
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import marked, robustness
-from depool_ray.report.freshness import are_intact, inputs_key, write_output
+from depool_ray.report.freshness import are_intact, inputs_key, remove_page, write_output
 from depool_ray.store.ownership import TABLES
 from depool_ray.store.summary import SummaryFolder
 
@@ -20,11 +20,16 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")
 def write_tables(results: Results) -> list[tuple[str, str]]:
     """Write the run's tables and findings, unless they are up to date.
 
-    Returns the findings that the report opens with, each as a headline and its detail.
+    A report of other results is removed, with its files in summary/, since it would contradict
+    them. Returns the findings that the report opens with, each as a headline and its detail.
     """
     summary = SummaryFolder(results.folder.location)
     ledger = summary.ledger
     if ledger.tables_key != inputs_key(results) or not are_intact(summary, TABLES):
+        report_is_stale = ledger.report_key != inputs_key(results)
+        if report_is_stale:
+            ledger.report_key = ""
+            remove_page(summary)
         tables = {
             "trials.csv": results.trials[results.trials["status"] != "missing"],
             "predictions.csv": results.predictions,
@@ -38,7 +43,7 @@ def write_tables(results: Results) -> list[tuple[str, str]]:
 
         study = study_of(results)
         ledger.tables_key = ""
-        summary.write(summary_files(study))
+        summary.write(summary_files(study), remove_others=report_is_stale)
         ledger.opening = [(sentence.headline, sentence.detail) for sentence in study.opening]
         ledger.tables_key = inputs_key(results)
         summary.save_ledger()

@@ -17,7 +17,7 @@ def check_ours(run: RunFolder) -> None:
     """Raise BadInput if writing a run here would overwrite a file that we did not write."""
     files = [run.location / name for name in RESERVED]
     foreign = [file for file in files if file.is_folder()]
-    marks = {file: _has_our_mark(file) for file in files if file.stamp()}
+    marks = {file: has_our_mark(file) for file in files if file.stamp()}
     # Either of these shows that we began a run here. The other may be damaged.
     is_our_run = marks.get(run.location / "plan.json") or marks.get(run.location / "run.json")
     for file, is_marked in marks.items():
@@ -36,7 +36,7 @@ def output_files(run: RunFolder) -> list[Location]:
     return SummaryFolder(run.location).our_files() + files
 
 
-def _has_our_mark(file: Location) -> bool | None:
+def has_our_mark(file: Location) -> bool | None:
     """Whether the file is laid out as ours of that name are. None if it is too damaged to tell."""
     if file.name.endswith(".json"):
         return _is_our_json(file)

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from depool_ray.analysis.results import Results
+from depool_ray.pipeline import write_outputs
 from depool_ray.report.build import write_report
 from depool_ray.report.tables import write_tables
 from depool_ray.store.location import Location
@@ -130,3 +131,38 @@ def test_new_results_or_measurements_give_new_findings_even_without_a_report(tmp
     assert "signal" in findings(effect=lambda trial: 4, recording=None)
     assert "win" in findings(effect=lambda trial: 4)
     assert "nothing" in findings(effect=lambda trial: 0)
+
+
+WITHOUT_A_REPORT = {"findings.csv", "collapse.csv", "robustness.csv"}
+
+
+def test_without_a_report_a_current_one_stays_and_a_stale_one_goes(tmp_path):
+    write_report(small_run(tmp_path, effect=lambda trial: 4))
+    (tmp_path / "summary/notes.csv").write_bytes(b"mine")
+    (tmp_path / "summary/by-head.tex").write_bytes(b"edited for my paper")
+    before = contents(tmp_path)
+    write_outputs(Results.open(tmp_path), report=False)
+    assert contents(tmp_path) == before
+    assert (tmp_path / "report.html").exists()
+
+    write_outputs(small_run(tmp_path, effect=lambda trial: 0), report=False)
+    assert contents(tmp_path).keys() == WITHOUT_A_REPORT | {"notes.csv", "by-head.tex"}
+    assert not (tmp_path / "report.html").exists()
+
+
+def test_a_stale_page_that_was_edited_is_kept_with_a_warning(tmp_path, capsys):
+    write_report(small_run(tmp_path, effect=lambda trial: 4))
+    page = tmp_path / "report.html"
+    edited = page.read_text() + "<p>My remarks</p>"
+    page.write_text(edited)
+    write_outputs(small_run(tmp_path, effect=lambda trial: 0), report=False)
+    assert page.read_text() == edited
+    assert "Warning" in capsys.readouterr().err
+
+
+def test_the_first_releases_report_goes_too_though_it_has_no_ledger(tmp_path):
+    run = shutil.copytree(RELEASED_RUN, tmp_path / "run")
+    (run / "report.html").write_text("<title>grid: depool-ray report</title>")
+    write_outputs(Results.open(run), report=False)
+    assert contents(run).keys() == WITHOUT_A_REPORT
+    assert not (run / "report.html").exists()

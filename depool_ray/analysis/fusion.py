@@ -13,7 +13,7 @@ from depool_ray.analysis.privacy import SMALLEST_GROUP
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import lead_metrics
 from depool_ray.analysis.verdict.evidence import intervals
-from depool_ray.plan.stored import StoredCorpus, StoredExample
+from depool_ray.plan.stored import StoredCorpus, StoredExample, StoredPlan
 from depool_ray.tasks import Task
 
 ROTATION = ["seed", "fold"]
@@ -23,7 +23,8 @@ def late_fusion(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
     """Score speech alone, text alone and their fusion, on the examples that have both."""
     corpora = results.stored_plan.corpora
     rows = []
-    for condition, trials in answers.groupby("condition", sort=False):
+    conditions = answers["condition"].replace(text_conditions_of_layers(results.stored_plan))
+    for condition, trials in answers.groupby(conditions, sort=False):
         speech_trials = trials[trials["kind"] == "speech"].groupby("corpus", sort=False)
         text_trials = trials[trials["kind"] == "text"].groupby("corpus", sort=False)
         for (spoken, speech), (written, text) in product(speech_trials, text_trials):
@@ -32,6 +33,23 @@ def late_fusion(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
                 names = {"speech_corpus": spoken, "text_corpus": written, "condition": condition}
                 rows += [names | row for row in _fuse(speech, text, shared, results.task)]
     return pd.DataFrame(rows)
+
+
+def text_conditions_of_layers(plan: StoredPlan) -> dict[str, str]:
+    """Return, for each condition that `layers: each` made, the one that holds its text trials.
+
+    Only `layers: each` parts the kinds: text keeps the condition's name, and speech goes under
+    `layer-N`, or `CONDITION/layer-N` where several conditions are swept.
+    """
+    conditions: dict[str, set[str]] = {"speech": set(), "text": set()}
+    for trial in plan.trials:
+        conditions[plan.backbones[trial.backbone].kind].add(trial.condition)
+    text_only = conditions["text"] - conditions["speech"]
+    partners = {}
+    for layer, text in product(conditions["speech"] - conditions["text"], text_only):
+        if layer.rpartition("/")[0] in ("", text):
+            partners[layer] = text
+    return partners
 
 
 def shared_examples(spoken: StoredCorpus, written: StoredCorpus) -> list[StoredExample]:

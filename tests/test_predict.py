@@ -173,6 +173,18 @@ def test_a_folder_is_scored_and_each_unusable_file_gets_a_note_and_no_score(stud
     assert "short.wav: not scored" in together.note[0]
 
 
+def test_audio_recorded_unlike_the_corpus_is_scored_with_a_note_of_both_values(study):
+    for number, row in enumerate(study.rows):
+        soundfile.write(study.folder / row["audio"], voice(number, 4, row["label"], 8000), 8000)
+    study.set(heads=["linear"]).run_serially()
+    for rate in (8000, 16_000):
+        soundfile.write(study.folder / f"{rate}.wav", voice(40, 4, rate=rate), rate)
+    scores = predicted(study, study.folder / "8000.wav", study.folder / "16000.wav")
+    assert scores.probability.notna().all()
+    assert scores.note.notna().tolist() == [False, True]
+    assert "16 kHz (training: 8 kHz)" in scores.note[1]
+
+
 def test_a_searched_severity_run_with_short_clips_reproduces_its_estimate(study):
     for number, row in enumerate(study.rows):
         row["label"] = 2 * number

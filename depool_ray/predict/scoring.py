@@ -8,7 +8,7 @@ import pandas as pd
 
 from depool_ray.analysis.results import Results
 from depool_ray.audio.decode import Undecodable
-from depool_ray.audio.familiar import why_unfamiliar
+from depool_ray.audio.familiar import differences, readings, why_unfamiliar
 from depool_ray.audio.measure import measure
 from depool_ray.backbones.extraction import FeatureExtractor, load_extractor
 from depool_ray.backbones.spec import FeatureSpec
@@ -80,7 +80,10 @@ def predict(
 
 
 def _note_unfamiliar(items: Sequence[Item], results: Results, corpus: str, score: bool) -> None:
-    """A model answers confidently for noise or music too, so those get no score unless asked."""
+    """A model answers confidently for noise or music too, so those get no score unless asked.
+
+    Speech that was recorded unlike the corpus gets a score, and a note that says how.
+    """
     measured = results.measured.get(corpus)
     if measured is None or measured.profile is None:
         warn(
@@ -88,14 +91,23 @@ def _note_unfamiliar(items: Sequence[Item], results: Results, corpus: str, score
             "Run its grid again to add them; nothing is retrained."
         )
         return
+    examples = []
+    for example in results.stored_plan.corpora[corpus].examples:
+        if example.id in measured.statistics:
+            examples.append(readings(measured.statistics[example.id], example.seconds))
     for item in items:
         if not item.is_usable:
             continue
         try:
-            why = why_unfamiliar(measured.profile, measure(item.spans))
+            measurement = measure(item.spans)
         except Undecodable as error:
             item.give_up(error.cause)
             continue
+        seconds = sum(span.seconds for span in item.spans)
+        unlike = differences(examples, measured.profile, measurement, seconds)
+        if unlike:
+            item.notes.append(f"unlike the training recordings in {', '.join(unlike)}")
+        why = why_unfamiliar(measured.profile, measurement)
         if why and score:
             item.notes.append(f"not to be trusted: {why}")
         elif why:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.signal import resample_poly
 
-from depool_ray.audio.familiar import profile_of, why_unfamiliar
-from tests.audio.sounds import measured, noise, sine, speech
+from depool_ray.audio.familiar import differences, profile_of, readings, why_unfamiliar
+from tests.audio.sounds import measured, noise, sine, speech, tone_voice
 
 
 def tone(seed):
@@ -61,3 +61,33 @@ def test_the_same_kind_of_sound_is_familiar_however_it_was_recorded(profiles, vo
 )
 def test_another_kind_of_sound_is_named_as_unfamiliar(profiles, voice, samples, words):
     assert words in why_unfamiliar(profiles[voice], measured(samples))
+
+
+def narrowband(samples):
+    return resample_poly(resample_poly(samples, 1, 2), 2, 1)
+
+
+def differences_from(corpus, samples):
+    rows = [readings(one.statistics, 4) for one in corpus]
+    return "; ".join(differences(rows, profile_of(corpus), measured(samples), len(samples) / 16e3))
+
+
+def test_each_way_of_being_recorded_otherwise_is_named_and_a_new_speaker_is_not():
+    corpus, new = [measured(talk(seed)) for seed in range(10)], talk(11)
+    assert differences_from(corpus, new) == ""
+    for samples, name in [
+        (narrowband(new), "bandwidth"),
+        (new / 10, "level -"),
+        (new + noise(99) * new.std() / 2, "above the noise"),
+        (np.clip(new, -0.05, 0.05), "clipped"),
+        (np.tile(new, 10), "length 40 s (training: 4 s)"),
+    ]:
+        assert name in differences_from(corpus, samples)
+
+
+def test_a_wideband_sentence_differs_from_narrowband_vowels_despite_one_odd_recording():
+    vowels = [tone_voice(seed, 110 + 10 * seed, 1 / np.arange(1, 12)) for seed in range(14)]
+    corpus = [measured(vowels[0]), *(measured(narrowband(vowel)) for vowel in vowels[1:])]
+    found = differences_from(corpus, talk(15))
+    assert "bandwidth 8000 Hz" in found
+    assert "steadiness" in found

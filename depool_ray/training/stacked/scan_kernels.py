@@ -38,10 +38,17 @@ def _product(matrix: tl.tensor, vector: tl.tensor, HIDDEN: tl.constexpr) -> tl.t
 
 
 @triton.jit
+def _for_each_unit(exists: tl.tensor, HIDDEN: tl.constexpr) -> tl.tensor:
+    """A scalar as a vector's mask. Triton 3.9's interpreter cannot broadcast a mask itself."""
+    return tl.zeros((HIDDEN,), tl.int32) + exists.to(tl.int32) != 0
+
+
+@triton.jit
 def _three(first: tl.tensor, exists: tl.tensor, HIDDEN: tl.constexpr) -> tuple:
     """Load three vectors that lie one after another."""
     at = first + tl.arange(0, HIDDEN)
-    return tl.load(at, exists), tl.load(at + HIDDEN, exists), tl.load(at + 2 * HIDDEN, exists)
+    mask = _for_each_unit(exists, HIDDEN)
+    return tl.load(at, mask), tl.load(at + HIDDEN, mask), tl.load(at + 2 * HIDDEN, mask)
 
 
 @triton.jit
@@ -108,9 +115,10 @@ def _saved(
     """Load one clip's four gates, the state before it, and the gradient of its state."""
     unit = tl.arange(0, HIDDEN)
     r, z, n = _three(gates + at * 4 * HIDDEN, exists, HIDDEN)
-    hn = tl.load(gates + (at * 4 + 3) * HIDDEN + unit, exists)
-    h = tl.load(before + at * HIDDEN + unit, exists)
-    return r, z, n, hn, h, tl.load(d_states + at * HIDDEN + unit, exists)
+    mask = _for_each_unit(exists, HIDDEN)
+    hn = tl.load(gates + (at * 4 + 3) * HIDDEN + unit, mask)
+    h = tl.load(before + at * HIDDEN + unit, mask)
+    return r, z, n, hn, h, tl.load(d_states + at * HIDDEN + unit, mask)
 
 
 @triton.jit

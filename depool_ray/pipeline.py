@@ -17,13 +17,13 @@ from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
 from depool_ray.plan.announce import announce_corpora, announce_warnings, announce_work
 from depool_ray.plan.describe import run_info, stored_plan
+from depool_ray.plan.doubts import note_doubtful_settings
 from depool_ray.plan.expand import Plan, in_precision, make_plan
 from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.plan_file import write_plan
 from depool_ray.plan.precision import settled_precision
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
-from depool_ray.report.build import preload, write_report
-from depool_ray.report.tables import write_tables
+from depool_ray.report.build import preload, write_report, write_without_report
 from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -68,7 +68,7 @@ def write_outputs(results: Results, report: bool = True) -> None:
     if report:
         write_report(results)
     else:
-        write_tables(results)
+        write_without_report(results)
 
 
 def plan_offline(source: GridFile, store: FeatureStore, run: RunFolder | None = None) -> Plan:
@@ -82,6 +82,7 @@ def plan_offline(source: GridFile, store: FeatureStore, run: RunFolder | None = 
 def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, Any]:
     """Make the checks that `run_grid` starts with, and return the figures of what it would do."""
     plan = plan_offline(source, store, run)
+    note_doubtful_settings(plan, store, online=False)
     announce_warnings(plan)
     own_heads = [head for head in plan.models.heads if head.code]
     own_backbones = [backbone for backbone in plan.models.backbones if backbone.encoders[0].code]
@@ -169,6 +170,7 @@ class _Job:
 
     def _plan(self) -> Plan:
         plan = make_plan(self.source, self.store, online=True, given_up=self.summary.given_up)
+        note_doubtful_settings(plan, self.store, online=True)
         announce_corpora(plan)
         if plan.grid.precision != "auto":
             return plan

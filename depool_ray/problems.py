@@ -13,6 +13,8 @@ class ProblemKind(StrEnum):
     """It is used, in a corrected or shortened form."""
     NOTE = "note"
     """No speaker or speech is lost or changed, but the user should know."""
+    SETTING = "setting"
+    """An option of the grid does nothing, or a model cannot read what it is given."""
     SHARED_AUDIO = "shared-audio"
     """The same stretch of audio is under two speaker ids."""
     SHARED_TEXT = "shared-text"

@@ -15,6 +15,7 @@ from depool_ray.store.location import Location
 from depool_ray.store.sealed import file_digest
 
 SMALL_FILES = ("*.json", "*.txt", "*.model")
+VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
 # In order of preference. Several speech checkpoints ship only the second.
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 Config = dict[str, Any]
@@ -50,14 +51,33 @@ def local_folder(location: str, revision: str | None) -> str:
     if os.path.isabs(location):
         return location
     revision = revision or "main"
-    config = hub.cached_file(location, hub.CONFIG, revision)
-    if config and _has_weights(config.parent):
-        return str(config.parent)
+    folder = folder_at_hand(location, revision)
+    if folder and _has_weights(folder):
+        return str(folder)
     folder = hub.download_config(location, revision).parent
     hub.download(location, revision, _needed(hub.file_names(location, revision)))
     if not _has_weights(folder):
         raise BadInput(f"the model '{location}' has no PyTorch weights. Choose another.")
     return str(folder)
+
+
+def folder_at_hand(location: str, revision: str | None) -> Path | None:
+    """The folder with as much of the checkpoint as this machine has, if it has config.json."""
+    if os.path.isabs(location):
+        return Path(location)
+    config = hub.cached_file(location, hub.CONFIG, revision or "main")
+    return config.parent if config else None
+
+
+def tokenizer_folder(location: str, revision: str | None, online: bool) -> Path:
+    """The folder with the checkpoint's tokenizer. `online` allows fetching it, without weights."""
+    folder = folder_at_hand(location, revision)
+    if folder and online and not _has_weights(folder):
+        names = hub.file_names(location, folder.name)
+        hub.download(location, folder.name, [name for name in names if _matches(name, SMALL_FILES)])
+    if folder is None or not any(_matches(file.name, VOCABULARIES) for file in folder.iterdir()):
+        raise BadInput(f"the tokenizer of '{location}' is not on this machine.")
+    return folder
 
 
 def read_config(path: Path) -> Config:

@@ -1,6 +1,7 @@
 """From an Encoder to the module that computes it."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -52,9 +53,12 @@ def load_pretrained(encoder: Encoder) -> Any:
     return model.eval()
 
 
-def load_tokenizer(encoder: Encoder) -> Any:
-    """The checkpoint's own tokenizer. Refuses one that has no vocabulary."""
-    folder = local_folder(encoder.location, encoder.revision)
+def load_tokenizer(encoder: Encoder, folder: Path | None = None) -> Any:
+    """The checkpoint's own tokenizer. Refuses one that has no vocabulary.
+
+    Without a `folder` to read it from, the whole checkpoint is fetched.
+    """
+    folder = folder or Path(local_folder(encoder.location, encoder.revision))
     try:
         tokenizer = _transformers().AutoTokenizer.from_pretrained(folder)
     except Exception as error:

@@ -20,6 +20,8 @@ class Builtin(NamedTuple):
     name: str
     """Its class."""
     summary: str
+    ignores_order: bool = False
+    """Whether it gives the same for the clips in any order."""
 
     def load(self) -> Any:
         """Import and return the head's class."""
@@ -28,20 +30,34 @@ class Builtin(NamedTuple):
 
 # To add a speech head, write a subclass of clips.SpeechHead in a new file, and list it here.
 BUILTIN = {
-    "mean": Builtin("speech", "mean", "MeanPooling", "mean over clips"),
+    "mean": Builtin("speech", "mean", "MeanPooling", "mean over clips", ignores_order=True),
     "statistical": Builtin(
-        "speech", "statistical", "StatisticalPooling", "mean, deviation, max and min"
+        "speech",
+        "statistical",
+        "StatisticalPooling",
+        "mean, deviation, max and min",
+        ignores_order=True,
     ),
     "self-attention": Builtin(
-        "speech", "self_attention", "SelfAttentionPooling", "a learned weight per clip"
+        "speech",
+        "self_attention",
+        "SelfAttentionPooling",
+        "a learned weight per clip",
+        ignores_order=True,
     ),
     "transformer": Builtin(
-        "speech", "transformer", "TransformerPooling", "CLS token of one Transformer layer"
+        "speech",
+        "transformer",
+        "TransformerPooling",
+        "CLS token of one Transformer layer",
+        ignores_order=True,
     ),
     "bigru-attention": Builtin(
         "speech", "bigru_attention", "BiGRUAttention", "bidirectional GRU, then attention"
     ),
-    "netvlad": Builtin("speech", "netvlad", "NetVLAD", "residuals from two learned centroids"),
+    "netvlad": Builtin(
+        "speech", "netvlad", "NetVLAD", "residuals from two learned centroids", ignores_order=True
+    ),
     "linear": Builtin("speech", "linear", "LinearHead", "logistic or ridge regression on the mean"),
     "b": Builtin("text", "text", "FirstToken", "first token's state"),
     "ba": Builtin("text", "text", "TokenAttention", "self-attention over all tokens"),
@@ -79,6 +95,11 @@ class Head:
     def is_linear(self) -> bool:
         """Whether this is the linear head, the only one that is not a network."""
         return self.builtin == "linear"
+
+    @property
+    def ignores_order(self) -> bool:
+        """Whether the order of the clips is known to make no difference to it."""
+        return self.builtin is not None and BUILTIN[self.builtin].ignores_order
 
     @property
     def key(self) -> str:

@@ -22,13 +22,18 @@ def announce_corpora(plan: Plan) -> None:
 
 
 def announce_warnings(plan: Plan) -> None:
-    """Warn of leaks, of speakers lost to the clip length, and of names that no trial uses."""
+    """Warn of leaks, of speakers lost to the clip length, and of what no trial can use."""
     for cohort in plan.cohorts:
         doubts = [f"{p.what}: {p.action}" for p in cohort.problems if p.kind in WARNING_KINDS]
         if doubts:
             warn(f"{cohort.name}: {some(doubts, 3)}.")
         if cohort.shorter_clips_would_keep and cohort.trained_on is None:
             warn(f"{cohort.name}: {advice_on_short_turns(cohort)}")
+    settings = []
+    for cohort in plan.cohorts:
+        settings += [problem for problem in cohort.problems if problem.kind is ProblemKind.SETTING]
+    for problem in dict.fromkeys(settings):
+        warn(f"{problem.what}: {problem.action}.")
     unpaired = plan.unpaired()
     if unpaired:
         warn(f"no trial uses {some(unpaired)}: speech pairs with speech, and text with text.")

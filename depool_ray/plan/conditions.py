@@ -21,6 +21,8 @@ class Condition:
     """One value of the `condition` axis."""
 
     name: str
+    source: str
+    """Its name in the grid, which the conditions of one `layers: each` share."""
     candidates: Mapping[Kind, Mapping[str, Recipe]]
     """By kind, the recipes to pick from, under their searched values. Without a search there is
     one, named by the empty string."""
@@ -46,7 +48,7 @@ def expand_conditions(grid: Grid, backbones: list[Backbone]) -> list[Condition]:
             prefix = f"{name}/" if len(by_layer) > 1 else ""
             conditions += _one_per_layer(grid, name, prefix, options, backbones)
         else:
-            conditions.append(_condition(grid, name, options, backbones))
+            conditions.append(_condition(grid, name, name, options, backbones))
     names = [condition.name for condition in conditions]
     for name in grid.conditions:
         if names.count(name) > 1:
@@ -66,9 +68,10 @@ def _one_per_layer(
     for layer in range(max(map(_depth, speech), default=0)):
         deep_enough = [backbone for backbone in speech if layer < _depth(backbone)]
         layer_name = f"{prefix}layer-{layer}"
-        conditions.append(_condition(grid, layer_name, options | {"layers": layer}, deep_enough))
+        of_layer = options | {"layers": layer}
+        conditions.append(_condition(grid, layer_name, name, of_layer, deep_enough))
     if text:
-        conditions.append(_condition(grid, name, options | {"layers": None}, text))
+        conditions.append(_condition(grid, name, name, options | {"layers": None}, text))
     return conditions
 
 
@@ -78,7 +81,7 @@ def _depth(backbone: Backbone) -> int:
 
 
 def _condition(
-    grid: Grid, name: str, options: dict[str, Any], backbones: list[Backbone]
+    grid: Grid, name: str, source: str, options: dict[str, Any], backbones: list[Backbone]
 ) -> Condition:
     candidates = {kind: _candidates(grid, kind, options) for kind in KINDS}
     for backbone in backbones:
@@ -90,7 +93,7 @@ def _condition(
             )
         for recipe in recipes.values():
             _check_layer(name, recipe, backbone)
-    return Condition(name, candidates, frozenset(backbone.name for backbone in backbones))
+    return Condition(name, source, candidates, frozenset(backbone.name for backbone in backbones))
 
 
 def _candidates(grid: Grid, kind: Kind, options: dict[str, Any]) -> dict[str, Recipe]:

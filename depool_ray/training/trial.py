@@ -9,7 +9,7 @@ from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureRef
 from depool_ray.tasks import Task, task_named
-from depool_ray.training.recipe import Recipe
+from depool_ray.training.recipe import OTHER_KINDS_OPTIONS, Recipe
 
 # An option is left out of a key when it has the value given here. Never change an entry: if a
 # default in Recipe changes, its new value then enters the key and old results are not reused.
@@ -109,6 +109,25 @@ class Trial:
         if self.recipe.protocol == "paper":
             return {"test": self.split.having("test")}
         return {"validation": self.split.having("validation"), "test": self.split.having("test")}
+
+    def why_unused(self, option: str) -> str | None:
+        """Why this training option makes no difference to the trial, or None if it makes one."""
+        recipe, encoder = self.recipe, self.inputs.backbone.encoders[0]
+        if option in OTHER_KINDS_OPTIONS[recipe.kind]:
+            return f"it is not an option of {recipe.kind} models"
+        if option == "standardize" and (self.head.is_linear or encoder.needs_standardizing):
+            return "tables, eGeMAPS and the `linear` head's input are always standardized"
+        if self.head.is_linear and option not in LINEAR_HEAD_OPTIONS:
+            return "the `linear` head does not use it"
+        if option == "layers" and encoder.layers == 1:
+            return f"'{self.inputs.backbone.name}' has only one layer"
+        if option == "shuffle_clips" and self.head.ignores_order:
+            return f"the head '{self.head.name}' ignores the order of clips"
+        if option == "keep_encoders" and not recipe.finetune:
+            return "frozen encoders need not be kept"
+        if option == "select" and recipe.selection == "last-epoch":
+            return "`protocol: paper` takes a text model's last epoch"
+        return None
 
     @cached_property
     def key(self) -> str:

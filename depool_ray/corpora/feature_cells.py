@@ -1,7 +1,7 @@
 """A feature table's cells as numbers, read row by row so that no table of text is ever held."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -12,7 +12,7 @@ from depool_ray.corpora.decoding import merge_encoding_notes
 from depool_ray.corpora.delimited import Lines
 from depool_ray.corpora.missing import MissingValues
 from depool_ray.corpora.numbers import AmbiguousNumber, parse_number, uses_decimal_commas
-from depool_ray.corpora.table import Titles, find_headers, fold_title, two_sheets
+from depool_ray.corpora.table import find_headers, fold_title, two_sheets
 from depool_ray.errors import BadInput, Complaints
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location
@@ -23,35 +23,55 @@ CELLS_FOR_DECIMAL_MARK = 100_000
 
 
 @dataclass(frozen=True)
+class Layout:
+    """The columns of a feature table that say whose a row is."""
+
+    speaker_titles: Sequence[str]
+    """Best first."""
+    is_tag: Callable[[str], bool]
+    """Whether rows may be chosen by the column with this title, so that its text is needed."""
+    never_features: Collection[str]
+    """Folded titles."""
+
+
+@dataclass(frozen=True)
 class FeatureCells:
-    """A feature table. Its id columns are in `ids`, and all the others in `values`."""
+    """A feature table. `values` has all the columns that may be features."""
 
     name: str
-    ids: list[tuple[str, str]]
-    """Each row's speaker and visit. The visit is empty where the corpus has none."""
+    speaker_title: str
+    speakers: list[str]
+    tags: dict[str, list[str]]
+    """By title, the text of the columns by which rows may be chosen."""
     titles: list[str]
     values: np.ndarray
     """float32 [rows, columns], with NaN for a cell that is missing or holds text."""
     is_text: np.ndarray
     """bool [columns]"""
 
+    def tag_titled(self, titles: Sequence[str]) -> str | None:
+        """The first of these titles that a tag has, as the table spells it."""
+        spellings = {fold_title(title): title for title in reversed(self.tags)}
+        return next(filter(None, (spellings.get(fold_title(title)) for title in titles)), None)
+
 
 def read_feature_cells(
     location: Location,
-    ids: Titles,
+    layout: Layout,
     missing: MissingValues,
     encoding: str | None,
     problems: list[Problem],
 ) -> FeatureCells:
-    """Read a table. `ids` gives the possible titles of `speaker` and any `visit`, best first."""
+    """Read a table. Raises BadInput for a few words in a column of numbers."""
+    ids = {"speaker": layout.speaker_titles}
     notes: list[Problem] = []
     found = None
     headers = find_headers(location, ids, encoding=encoding, problems=notes, limits=FEATURE_LIMITS)
     for delimiter, header, rows in headers:
-        cells = _read_rows(location, ids, missing, delimiter, header, rows)
-        if found and found.ids and cells.ids:
+        cells = _read_rows(location, layout, missing, delimiter, header, rows)
+        if found and found.speakers and cells.speakers:
             raise two_sheets(location)
-        if found is None or cells.ids:
+        if found is None or cells.speakers:
             found = cells
     assert found is not None  # find_headers raises where it finds none
     problems += merge_encoding_notes(notes)
@@ -60,25 +80,30 @@ def read_feature_cells(
 
 def _read_rows(
     location: Location,
-    ids: Titles,
+    layout: Layout,
     missing: MissingValues,
     delimiter: str,
     header: list[str],
     rows: Lines,
 ) -> FeatureCells:
-    id_positions = [_position(header, titles) for titles in ids.values()]
-    positions = [at for at in range(len(header)) if at not in id_positions]
+    speaker_at = _position(header, layout.speaker_titles)
+    tag_at = {title: header.index(title) for title in header if layout.is_tag(title)}
+    positions = []
+    for at, title in enumerate(header):
+        if at != speaker_at and fold_title(title) not in layout.never_features:
+            positions.append(at)
     titles = [header[at] for at in positions]
     first_rows = list(islice(rows, 1 + CELLS_FOR_DECIMAL_MARK // len(header)))
     first_cells = chain.from_iterable(cells for _, cells in first_rows)
     decimal_commas = uses_decimal_commas(first_cells, delimiter)
 
-    row_ids: list[tuple[str, str]] = []
+    speakers: list[str] = []
+    tags: dict[str, list[str]] = {title: [] for title in tag_at}
     row_values = []
     text_counts = np.zeros(len(positions), dtype=int)
     first_texts: dict[int, str] = {}
     for line, cells in chain(first_rows, rows):
-        if (len(row_ids) + 1) * len(header) > FEATURE_LIMITS.cells:
+        if (len(speakers) + 1) * len(header) > FEATURE_LIMITS.cells:
             raise BadInput(f"{location} is over the limit of {FEATURE_LIMITS.cells:,} cells.")
         cells += [""] * (len(header) - len(cells))
         numbers = [math.nan] * len(positions)
@@ -90,11 +115,12 @@ def _read_rows(
                 if column not in first_texts:
                     fault = str(error) if isinstance(error, AmbiguousNumber) else "is not a number"
                     first_texts[column] = f"row {line}: {titles[column]} '{cells[at][:20]}' {fault}"
-        visit = cells[id_positions[1]] if "visit" in ids else ""
-        row_ids.append((cells[id_positions[0]], visit))
+        speakers.append(cells[speaker_at])
+        for title, at in tag_at.items():
+            tags[title].append(cells[at])
         with np.errstate(over="ignore"):
             row_values.append(np.array(numbers, dtype=np.float32))
-    values = np.array(row_values, dtype=np.float32).reshape(len(row_ids), len(positions))
+    values = np.array(row_values, dtype=np.float32).reshape(len(speakers), len(positions))
     values[np.isinf(values)] = np.nan
 
     # A column of numbers with a few words in it has a slip, or a code that we do not know.
@@ -110,7 +136,8 @@ def _read_rows(
         np.array([bool(title) for title in titles], dtype=bool) | is_text | (number_counts > 0)
     )
     titles = [title for title, present in zip(titles, is_present, strict=True) if present]
-    return FeatureCells(location.name, row_ids, titles, values[:, is_present], is_text[is_present])
+    values, is_text = values[:, is_present], is_text[is_present]
+    return FeatureCells(location.name, header[speaker_at], speakers, tags, titles, values, is_text)
 
 
 def _position(header: Sequence[str], titles: Sequence[str]) -> int:

@@ -3,16 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from depool_ray.corpora.feature_cells import FeatureCells, read_feature_cells
+from depool_ray.corpora.feature_cells import FeatureCells, Layout, read_feature_cells
 from depool_ray.corpora.feature_leaks import check_for_targets
+from depool_ray.corpora.feature_rows import filters_of, rows_by_theme, titles_of
 from depool_ray.corpora.gaps import mean_of_known
+from depool_ray.corpora.manifest.filters import VOICE_TITLE
 from depool_ray.corpora.missing import MissingValues
-from depool_ray.corpora.numbers import fold_value
 from depool_ray.corpora.outcomes import names_an_outcome
-from depool_ray.corpora.records import Example
+from depool_ray.corpora.records import Corpus, Example
 from depool_ray.corpora.table import fold_title
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import CorpusOptions, CorpusSpec, Manifest
@@ -25,98 +28,76 @@ BOOKKEEPING = re.compile(
     r"unnamed\d*|index|level\d|x|row(id|number)?|no|number|"
     r"(record|subject|participant|patient|speaker)?id|speaker|subject|participant|file(name)?|name|"
     r"(visit|session|fold|split|segment|clip|turn|frame|chunk)(id|index|number)?|frametime|"
-    r"(start|end|stop)(time)?|timestamp"
+    r"(start|end|stop)(time)?|timestamp|theme|corpus"
 )
 
 
-def read_feature_table(
-    location: Location, examples: Sequence[Example], spec: CorpusSpec, problems: list[Problem]
-) -> dict[str, np.ndarray]:
-    """Each example's rows of a feature table, as float32 [rows, columns], by example id.
+@dataclass(frozen=True)
+class TableFeatures:
+    """What one table gives one corpus."""
 
-    `spec` is that of the examples' corpus. An example without a row is absent from the result.
-    The columns depend on the table alone. A cell is NaN where the example has no value in that
-    column at all. What is left out or missing joins `problems`.
-    A column that repeats the label or score raises BadInput.
+    titles: list[str]
+    """Of the columns that are features. They depend on the table alone."""
+    rows: dict[str | None, dict[str, np.ndarray]]
+    """By theme or under None, and by example id: float32 [rows, columns]. A cell is NaN where the
+    example has no value in that column at all."""
+
+    def of(self, example: Example, theme: str | None) -> np.ndarray | None:
+        """The example's rows in this theme, if it has any."""
+        return self.rows[theme if theme in self.rows else None].get(example.id)
+
+
+def read_feature_table(
+    location: Location, spec: CorpusSpec, partners: Sequence[CorpusSpec], problems: list[Problem]
+) -> FeatureCells:
+    """Read a table for the corpus of `spec`.
+
+    `partners` are the corpora that share its models. What names their speakers, visits or themes
+    is no feature here either.
     """
-    names = spec.columns if isinstance(spec, Manifest) else {}
-    speaker_titles = [names.get("speaker", "speaker"), "speaker"]
+    speaker_titles = titles_of("speaker", spec)
     if not isinstance(spec, Manifest):
         speaker_titles += CLINICAL_SPEAKER_TITLES
-    ids = {"speaker": speaker_titles}
-    if any(example.visit is not None for example in examples):
-        ids["visit"] = [names.get("visit", "visit"), "visit"]
+    naming = set()
+    for one, column in product([spec, *partners], ("speaker", "visit", "theme")):
+        if isinstance(one, Manifest) and column in one.columns:
+            naming.update([column, fold_title(one.columns[column])])
+    choosing = {"visit", "theme", "corpus", *naming}
+    for column in filters_of(spec):
+        choosing.update(map(fold_title, titles_of(column, spec)))
+
+    def is_tag(title: str) -> bool:
+        return fold_title(title) in choosing or bool(VOICE_TITLE.fullmatch(fold_title(title)))
+
     location.check_reachable()
-    cells = read_feature_cells(
+    return read_feature_cells(
         location,
-        ids,
+        Layout(speaker_titles, is_tag, naming),
         MissingValues(spec.missing if isinstance(spec, Manifest) else None),
         spec.encoding if isinstance(spec, CorpusOptions) else None,
         problems,
     )
-    rows_of = _rows_by_example(cells, examples, problems)
-    used = [example for example in examples if example.id in rows_of]
-    means = np.stack([mean_of_known(cells.values[rows_of[example.id]]) for example in used])
 
+
+def table_features(
+    cells: FeatureCells, corpus: Corpus, spec: CorpusSpec, name: str, problems: list[Problem]
+) -> TableFeatures:
+    """The features of the corpus with this name. What is left out or missing joins `problems`.
+
+    A column that repeats the label or score raises BadInput.
+    """
+    by_theme = rows_by_theme(cells, corpus, spec, name, problems)
     reasons = [_why_no_feature(cells, column) for column in range(len(cells.titles))]
-    check_for_targets(cells, means, used, reasons, names.get("label", "label"), problems)
+    for rows_of in filter(None, by_theme.values()):
+        used = [example for example in corpus.examples if example.id in rows_of]
+        means = np.stack([mean_of_known(cells.values[rows_of[example.id]]) for example in used])
+        check_for_targets(cells, means, used, reasons, titles_of("label", spec)[0], problems)
     _note_left_out(cells, reasons, problems)
     columns = [column for column, reason in enumerate(reasons) if reason is None]
     if not columns:
-        raise BadInput(f"{location} has no column of numbers that could be a feature. Add one.")
-    return _filled(cells, rows_of, columns, problems)
-
-
-def _rows_by_example(
-    cells: FeatureCells, examples: Sequence[Example], problems: list[Problem]
-) -> dict[str, list[int]]:
-    """The positions of each example's rows. Ids that match no example are listed."""
-    id_of = {(example.speaker, fold_value(example.visit or "")): example.id for example in examples}
-    speaker_of = _speakers_meant({speaker for speaker, _ in cells.ids}, examples)
-    rows_of = defaultdict(list)
-    unmatched: dict[str, None] = {}
-    for position, (speaker, visit) in enumerate(cells.ids):
-        example_id = id_of.get((speaker_of.get(speaker, ""), fold_value(visit)))
-        if example_id is None:
-            unmatched[f"{speaker}@{visit}" if visit else speaker or "(empty)"] = None
-        else:
-            rows_of[example_id].append(position)
-    if not cells.ids:
-        raise BadInput(f"{cells.name} has no rows. Add at least one for each speaker.")
-    if not rows_of:
-        raise BadInput(
-            f"{cells.name}: none of its ids ({some(unmatched, 3)}) is in the "
-            f"corpus ({some(id_of.values(), 3)}). Spell them alike."
-        )
-    respelled = [f"{typed} as {meant}" for typed, meant in speaker_of.items() if typed != meant]
-    if respelled:
-        what = f"{len(respelled)} of its ids differ from the corpus's in letter case or zeros"
-        problems.append(
-            Problem(cells.name, what, f"read {some(respelled, 3)}", ProblemKind.REPAIRED)
-        )
-    if unmatched:
-        what = f"{len(unmatched)} of its ids have no label in the corpus: {some(unmatched, 20)}"
-        problems.append(Problem(cells.name, what, "skipped their rows", ProblemKind.SKIPPED))
-    return rows_of
-
-
-def _speakers_meant(typed_ids: set[str], examples: Sequence[Example]) -> dict[str, str]:
-    """The corpus's speaker for each id of the table. 36 is 0036 only if nothing else could be."""
-    speakers = {example.speaker for example in examples}
-    meant = {typed: typed for typed in typed_ids & speakers}
-    alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for side, ids in enumerate([typed_ids, speakers]):
-        for name in sorted(ids):
-            alike[_loose_id(name)][side].append(name)
-    for in_table, in_corpus in alike.values():
-        if len(in_table) == len(in_corpus) == 1:
-            meant[in_table[0]] = in_corpus[0]
-    return meant
-
-
-def _loose_id(name: str) -> str:
-    folded = fold_value(name)
-    return folded.lstrip("0").zfill(1) if folded.isdecimal() else folded
+        raise BadInput(f"{cells.name} has no column of numbers that could be a feature. Add one.")
+    rows = {theme: _filled(cells, own, columns, problems) for theme, own in by_theme.items()}
+    return TableFeatures([cells.titles[column] for column in columns], rows)
 
 
 def _why_no_feature(cells: FeatureCells, column: int) -> str | None:

@@ -69,6 +69,10 @@ class Corpus:
     """The speakers who are in the label table but have no example, and why."""
     rows_filtered: int = 0
     """How many rows the option `keep` left out."""
+    filters: dict[str, bool] = field(default_factory=dict)
+    """For each column of `keep` in the label table, whether it chose among one speaker's rows."""
+    rows_before: dict[str, int] = field(default_factory=dict)
+    """By id, how many rows those had who lost some to `keep`, but not all."""
     ignored: tuple[str, ...] = ()
     """The columns that the option `ignore` left unread."""
     person_of: dict[str, str] = field(default_factory=dict)
@@ -110,3 +114,5 @@ class Reading:
     name: str = "NAME"
     """The corpus's name in the grid."""
     task: TaskName = "binary"
+    feature_tags: frozenset[str] = frozenset()
+    """Folded titles in the grid's tables of features, which `keep` may name too."""

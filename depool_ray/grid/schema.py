@@ -178,10 +178,13 @@ class Grid(Section):
         return [_long_form(HeadSpec, entry) for entry in self.heads]
 
     def transfer_partners(self, corpus: str) -> list[str]:
-        """The corpora that test this one's models, or whose models this one tests."""
-        partners = [one.test for one in self.transfer if one.train == corpus]
-        partners += [one.train for one in self.transfer if one.test == corpus]
-        return [name for name in dict.fromkeys(partners) if name in self.corpora]
+        """The other corpora that transfers link this one to, directly or through a third."""
+        linked = {corpus}
+        for _ in self.corpora:
+            for transfer in self.transfer:
+                if transfer.train in linked or transfer.test in linked:
+                    linked |= {transfer.train, transfer.test}
+        return [name for name in self.corpora if name in linked and name != corpus]
 
     @field_validator("backbones", "heads", "seeds", "transfer")
     @classmethod

@@ -8,7 +8,7 @@ from depool_ray.corpora.records import Role
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Grid
 from depool_ray.plan.folds import Folds
-from depool_ray.plan.members import Material, Member
+from depool_ray.plan.members import FeatureTable, Material, Member
 from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.tasks import BINARY
@@ -41,6 +41,7 @@ class Cohort:
     """Sets of speakers who are different people. For a transfer, a tested and a trained one."""
     visit_order: dict[tuple[str, str], int] = field(default_factory=dict)
     """By speaker and visit, among all their visits that have a target."""
+    feature_titles: dict[FeatureTable, list[str]] = field(default_factory=dict)
     shorter_clips_would_keep: int = 0
     """How many speakers have no clip, but would have one with `clips: {short: keep}`."""
     trained_on: "Cohort | None" = None

@@ -6,15 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from depool_ray.audio.windows import Clipping
-from depool_ray.corpora.feature_tables import read_feature_table
+from depool_ray.corpora.feature_cells import FeatureCells
+from depool_ray.corpora.feature_tables import TableFeatures, read_feature_table, table_features
 from depool_ray.corpora.records import Corpus, Example, Reading
 from depool_ray.corpora.registry import read_corpus
+from depool_ray.corpora.table import fold_title
 from depool_ray.corpora.visits import visit_orders
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import PERSON, CorpusOptions, CorpusSpec
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Clips
-from depool_ray.plan.assumptions import declared_columns, without_ignored
+from depool_ray.plan.assumptions import (
+    declared_columns,
+    own_features,
+    without_features,
+    without_ignored,
+)
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.distinct import distinct_sets
 from depool_ray.plan.folds import make_folds
@@ -25,8 +32,7 @@ from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 
-RowsByTable = dict[FeatureTable, dict[str, np.ndarray]]
-"""For each table of features, each example's `[rows, columns]`."""
+Tables = dict[FeatureTable, TableFeatures]
 
 
 def clipping_of(clips: Clips) -> Clipping:
@@ -49,19 +55,20 @@ class CohortReader:
         """The cohorts of the corpus with this name: one per theme, or else one."""
         grid, folder = self.source.grid, self.source.folder
         spec = grid.corpora[name]
-        kinds = frozenset(m for m in self.materials if not isinstance(m, FeatureTable))
-        corpus = read_corpus(spec, Reading(folder, kinds, self.store, name, grid.task))
-        corpus = without_ignored(corpus, spec)
+        corpus, tables = self._read_files(name)
         distinct = distinct_sets(name, grid, corpus.person_of)
         own_sets = [ids for ids in distinct if len(corpus.person_of.keys() & ids) > 1]
-        counts = {"same": corpus.people_joined, "distinct": len(own_sets)}
-        assumptions = declared_columns(corpus, spec).model_copy(update=counts)
+        assumptions = declared_columns(corpus, spec)
+        features = own_features(corpus, list(tables.values()), assumptions)
+        corpus = without_features(corpus, features)
+        assumptions = assumptions.model_copy(
+            update={"features": features, "same": corpus.people_joined, "distinct": len(own_sets)}
+        )
         visits = [(one.speaker, one.visit) for one in corpus.examples if one.visit is not None]
         problems = list(corpus.problems)
         chosen = _chosen_examples(corpus, spec)
         folds = make_folds(name, spec, grid, corpus, chosen, folder, problems)
         excluded = _excluded_before_reading(corpus, chosen, folds.targets)
-        rows_by_table = self._read_tables(corpus, spec, problems)
 
         parts: dict[str | None, list[Example]] = {}
         for theme, examples in corpus.themes.items() or [(None, corpus.examples)]:
@@ -75,7 +82,7 @@ class CohortReader:
             members = []
             for example in examples:
                 spans = recordings.spans(example, problems)
-                members.append(Member(example, spans, _rows_of(example, rows_by_table)))
+                members.append(Member(example, spans, _rows_of(example, theme, tables)))
             materials = self._offered(members)
             whole = Cohort(
                 name,
@@ -87,24 +94,36 @@ class CohortReader:
                 problems,
                 excluded,
                 corpus.rows_filtered,
-                assumptions,
-                corpus.person_of,
-                distinct,
-                visit_orders(visits),
+                assumptions=assumptions,
+                person_of=corpus.person_of,
+                distinct=distinct,
+                visit_order=visit_orders(visits),
+                feature_titles={table: one.titles for table, one in tables.items()},
             )
             cohorts.append(_with_leaks(self._without_unusable(whole), spec.person))
             problems = []  # those of the whole corpus are listed once, with its first theme
         return cohorts
 
-    def _read_tables(
-        self, corpus: Corpus, spec: CorpusSpec, problems: list[Problem]
-    ) -> RowsByTable:
-        rows_by_table = {}
+    def _read_files(self, name: str) -> tuple[Corpus, Tables]:
+        """The corpus, with the problems of its feature tables too, and what those tables give."""
+        grid = self.source.grid
+        spec = grid.corpora[name]
+        partners = [grid.corpora[other] for other in grid.transfer_partners(name)]
+        problems: list[Problem] = []
+        # The tables come first, since `keep` may name a column that only they have.
+        cells_of: dict[FeatureTable, FeatureCells] = {}
         for table in self.materials:
             if isinstance(table, FeatureTable):
                 location = Location.parse(table.path)
-                rows_by_table[table] = read_feature_table(location, corpus.examples, spec, problems)
-        return rows_by_table
+                cells_of[table] = read_feature_table(location, spec, partners, problems)
+        tags = frozenset(fold_title(title) for cells in cells_of.values() for title in cells.tags)
+        kinds = frozenset(m for m in self.materials if not isinstance(m, FeatureTable))
+        reading = Reading(self.source.folder, kinds, self.store, name, grid.task, tags)
+        corpus = without_ignored(read_corpus(spec, reading), spec)
+        tables = {}
+        for table, cells in cells_of.items():
+            tables[table] = table_features(cells, corpus, spec, name, problems)
+        return replace(corpus, problems=[*corpus.problems, *dict.fromkeys(problems)]), tables
 
     def _offered(self, members: Sequence[Member]) -> list[Material]:
         """The materials that the corpus means to offer, even if none of it proved usable."""
@@ -209,8 +228,9 @@ def _excluded_before_reading(
     return excluded
 
 
-def _rows_of(example: Example, rows_by_table: RowsByTable) -> dict[Material, np.ndarray]:
-    return {table: rows[example.id] for table, rows in rows_by_table.items() if example.id in rows}
+def _rows_of(example: Example, theme: str | None, tables: Tables) -> dict[Material, np.ndarray]:
+    found = {table: features.of(example, theme) for table, features in tables.items()}
+    return {table: rows for table, rows in found.items() if rows is not None}
 
 
 def _reason(member: Member, lacking: Material) -> Exclusion:

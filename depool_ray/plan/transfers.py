@@ -46,6 +46,7 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
             f"'{test.name}' {some(test.materials) or 'nothing'}, so no model fits both. A model "
             "of speech cannot score text: transfer between two corpora of one kind."
         )
+    _check_same_columns(train, test)
     members = [member for member in test.members if any(map(member.has, materials))]
     everyone_is_tested: Roles = {member.example.speaker: "test" for member in members}
     folds = replace(
@@ -68,6 +69,17 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
         trained_on=train,
         tested_on=test,
     )
+
+
+def _check_same_columns(train: Cohort, test: Cohort) -> None:
+    """A table's columns are the same for both, unless their `missing` options empty one."""
+    for table, titles in train.feature_titles.items():
+        differing = set(titles) ^ set(test.feature_titles[table])
+        if differing:
+            raise BadInput(
+                f"the columns {some(sorted(differing))} of the table '{table.name}' are features "
+                "for only one of the corpora. Give both the same `missing`, or remove the columns."
+            )
 
 
 def _leaks(transfer: Transfer, train: Cohort, test: Cohort) -> list[Problem]:

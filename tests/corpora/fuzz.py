@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from depool_ray.corpora.feature_tables import read_feature_table
-from depool_ray.corpora.records import Example
+from depool_ray.corpora.feature_tables import read_feature_table, table_features
+from depool_ray.corpora.records import Corpus, Example
 from depool_ray.corpora.times import parse_time
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
@@ -121,7 +121,8 @@ def feature_case(generator, shelf):
     content, name = saved(generator, rows)
     examples = [Example(str(n), n % 2, score=float(n)) for n in range(8)]
     spec = Manifest(format="manifest", path="")
-    for values in read_feature_table(shelf.write(name, content), examples, spec, []).values():
+    cells = read_feature_table(shelf.write(name, content), spec, [], [])
+    for values in table_features(cells, Corpus(examples), spec, "c", []).rows[None].values():
         assert values.size
         assert not np.isinf(values).any()
 

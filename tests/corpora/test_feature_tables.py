@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from depool_ray.corpora.feature_tables import read_feature_table
-from depool_ray.corpora.records import Example
+from depool_ray.corpora.feature_tables import read_feature_table, table_features
+from depool_ray.corpora.records import Corpus, Example
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.store.location import Location
@@ -29,7 +29,8 @@ def load(tmp_path):
             table.to_csv(path, **{"index": False} | saving)
         spec = Manifest(format="manifest", path="", **options or {})
         problems = []
-        return read_feature_table(Location.parse(path), examples, spec, problems), problems
+        cells = read_feature_table(Location.parse(path), spec, [], problems)
+        return table_features(cells, Corpus(examples), spec, "c", problems).rows[None], problems
 
     return load
 

@@ -1,6 +1,7 @@
 """The option `keep`, and the refusal of a table whose interviewer's rows need it."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from depool_ray.corpora.manifest.columns import column_in_option
@@ -39,6 +40,21 @@ def kept_rows(
     if not rows:
         raise BadInput(f"`keep`: no row passes the filters on {some(keep)} together. Loosen one.")
     return rows
+
+
+def chooses_within_speakers(table: Table, name: str, values: Sequence[str]) -> bool:
+    """Whether a filter keeps some of a speaker's rows and not others, as one on the voice does."""
+    column = column_in_option(table, "keep", name)
+    wanted = set(map(fold_value, values))
+    outcomes = {(row["speaker"], fold_value(row[column]) in wanted) for row in table}
+    return len(outcomes) > len({speaker for speaker, _ in outcomes})
+
+
+def rows_before(table: Table, kept: Sequence[Row]) -> dict[str, int]:
+    """For each speaker who lost some rows but not all, how many they had."""
+    before = Counter(row["speaker"] for row in table)
+    after = Counter(row["speaker"] for row in kept)
+    return {speaker: before[speaker] for speaker in after if after[speaker] < before[speaker]}
 
 
 def refuse_interviewer_rows(table: Table, rows: Sequence[Row], spec: Manifest) -> None:

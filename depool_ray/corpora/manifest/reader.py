@@ -9,11 +9,16 @@ from depool_ray.corpora.layouts import clinical_format, format_advice
 from depool_ray.corpora.manifest.attributes import read_attributes
 from depool_ray.corpora.manifest.columns import Columns, read_columns
 from depool_ray.corpora.manifest.contents import Contents
-from depool_ray.corpora.manifest.filters import kept_rows, refuse_interviewer_rows
+from depool_ray.corpora.manifest.filters import (
+    chooses_within_speakers,
+    kept_rows,
+    refuse_interviewer_rows,
+    rows_before,
+)
 from depool_ray.corpora.manifest.targets import Targets
 from depool_ray.corpora.numbers import fold_value, without_zero_decimals
 from depool_ray.corpora.records import Corpus, Example, Reading
-from depool_ray.corpora.table import Row
+from depool_ray.corpora.table import Row, fold_title
 from depool_ray.errors import BadInput, Complaints
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Exclusion, Problem
@@ -32,6 +37,11 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
         raise BadInput(f"{location} is a folder, and a manifest is a table. {fix}")
     problems: list[Problem] = []
     columns = read_columns(location, spec, reading.kinds, problems)
+    keep = {}
+    for name, values in spec.keep.items():  # the rest choose only the rows of feature tables
+        if columns.table.column_named(name) or fold_title(name) not in reading.feature_tags:
+            keep[name] = values
+    spec = spec.model_copy(update={"keep": keep})
     rows = kept_rows(columns.table, spec.keep, problems)
     if reading.kinds and not columns.has_turn_files:
         refuse_interviewer_rows(columns.table, rows, spec)
@@ -71,6 +81,8 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
         dict(themes),
         excluded=_excluded(columns.table.rows, rows, examples),
         rows_filtered=len(columns.table.rows) - len(rows),
+        filters={name: chooses_within_speakers(columns.table, name, keep[name]) for name in keep},
+        rows_before=rows_before(columns.table, rows),
         ignored=columns.ignored,
     )
 

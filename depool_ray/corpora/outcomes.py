@@ -12,15 +12,15 @@ OUTCOME_TITLE = re.compile(
     rf"(?:(?:{QUALIFIERS})_)?"
     rf"(?:(?:{INSTRUMENTS})(?:_.*)?|(?:{OUTCOMES})(?:_(?:{OUTCOMES}|{QUALIFIERS}))*)"
 )
-GROUPS = frozenset(
-    "site centre center clinic hospital ward school cohort study batch room device microphone mic "
-    "recorder phone interviewer examiner rater assessor clinician doctor therapist operator family "
-    "household postcode zip zipcode region city country language dialect accent race ethnicity "
-    "id code".split()
+GROUPS = re.compile(
+    "site|centre|center|clinic|hospital|ward|school|cohort|study|batch|room|device|"
+    "microphone|mic|recorder|phone|interviewer|examiner|rater|assessor|clinician|"
+    "doctor|therapist|operator|family|household|postcode|zip|zipcode|region|city|"
+    "country|language|dialect|accent|race|ethnicity|id|code"
 )
-PERSONAL_FACTS = frozenset(
-    "age sex gender male female education schooling income bmi height weight smoker smoking "
-    "medication birth date year".split()
+PERSONAL_FACTS = re.compile(
+    "age|sex|gender|male|female|education|schooling|income|bmi|height|weight|smoker|"
+    "smoking|medication|birth|date|year"
 )
 
 
@@ -31,12 +31,12 @@ def names_an_outcome(title: str) -> bool:
 
 def names_a_group(title: str) -> bool:
     """Whether a title is such as `site` or `InterviewerID`, whose numbers are only names."""
-    return not GROUPS.isdisjoint(_words(title))
+    return any(map(GROUPS.fullmatch, _words(title)))
 
 
 def names_a_circumstance(title: str) -> bool:
     """Whether a title is such as `age` or `site`: neither the outcome nor a measure of speech."""
-    return names_a_group(title) or not PERSONAL_FACTS.isdisjoint(_words(title))
+    return names_a_group(title) or any(map(PERSONAL_FACTS.fullmatch, _words(title)))
 
 
 def _words(title: str) -> list[str]:

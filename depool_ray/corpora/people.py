@@ -169,7 +169,8 @@ def _with_attributes_settled(corpus: Corpus, parts: Parts, spec: CorpusSpec) -> 
     declared = {fold_title(name) for name in [*spec.categorical, *spec.symptoms]}
     speakers = len({person for person, _ in parts})
     for name in corpus.attribute_names:
-        differing, values = [], []
+        differing = []
+        values: list[str | float] = []
         for (person, _), examples in parts.items():
             own = {example.attributes[name] for example in examples if name in example.attributes}
             values += own

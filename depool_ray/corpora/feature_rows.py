@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from depool_ray.corpora.feature_cells import FeatureCells
-from depool_ray.corpora.manifest.filters import VOICE_TITLE
+from depool_ray.corpora.manifest.filters import VOICE_TITLE, note_near_misses
 from depool_ray.corpora.numbered_ids import cut_people
 from depool_ray.corpora.numbers import NUMBER, fold_value
 from depool_ray.corpora.records import Corpus
@@ -92,11 +92,14 @@ class _Chooser:
         # The label table has checked the spelling of its own filters.
         if len(absent) == len(values) or (absent and within_speakers is None):
             value = some(absent, 1) or "a value"
-            known = suggest(value, filter(is_short, present.values()))
+            names = [name for name in present.values() if name and is_short(name)]
+            known = suggest(value, names) if names else "Fill the column in, or remove it."
             raise BadInput(
                 f"`keep`: no row of {self.cells.name} has '{value}' in '{title}'. {known}"
             )
-        self._narrow(title, set(map(fold_value, values)))
+        wanted = set(map(fold_value, values))
+        note_near_misses(f"{self.cells.name}, column {title}", present, wanted, self.problems)
+        self._narrow(title, wanted)
 
     def by_example(self) -> RowsOf:
         """The remaining rows of each example. Ids that match no example are listed."""

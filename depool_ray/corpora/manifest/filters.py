@@ -35,7 +35,7 @@ def kept_rows(
                     + _advice(column, value, list(present.values()))
                 )
         wanted = {fold_value(value) for value in values}
-        _note_near_misses(table, column, present, wanted, problems)
+        note_near_misses(f"{table.name}, column {table.titles[column]}", present, wanted, problems)
         rows = [row for row in rows if fold_value(row[column]) in wanted]
     if not rows:
         raise BadInput(f"`keep`: no row passes the filters on {some(keep)} together. Loosen one.")
@@ -78,8 +78,8 @@ def refuse_interviewer_rows(table: Table, rows: Sequence[Row], spec: Manifest) -
             )
 
 
-def _note_near_misses(
-    table: Table, column: str, present: Mapping[str, str], wanted: set[str], problems: list[Problem]
+def note_near_misses(
+    where: str, present: Mapping[str, str], wanted: set[str], problems: list[Problem]
 ) -> None:
     """List values such as `reading.`, which differ from a wanted word in punctuation alone."""
     words = {fold_title(value) for value in wanted if re.search(r"[^\W\d_]", value)}
@@ -87,7 +87,6 @@ def _note_near_misses(
         present[value] for value in present if value not in wanted and fold_title(value) in words
     ]
     if near:
-        where = f"{table.name}, column {table.titles[column]}"
         what = f"some rows have nearly a value that `keep` names: {some(near)}"
         problems.append(Problem(where, what, "skipped those rows", ProblemKind.SKIPPED))
 

@@ -1,9 +1,10 @@
-"""The studies whose runs and stores, as the first release wrote them, are kept beside this file.
+"""The studies whose runs and stores, as releases wrote them, are kept beside this file.
 
 Their audio is integer arithmetic, and so the same bytes everywhere.
 """
 
 import numpy as np
+import pandas as pd
 import soundfile
 
 from tests.tiny import Study
@@ -35,3 +36,46 @@ def reported_study(folder):
     study.rows[23]["audio"] = study.rows[21]["audio"]
     study.save_manifest()
     return study.set(folds=5, permutations=1, training={"epochs": 4, "standardize": True})
+
+
+def visits_study(folder):
+    """Kept in format-2-visits: repeated visits, a table of features, `linear` and `ignore`."""
+    study = Study(folder, speakers=16)
+    rows, features = [], []
+    for number, row in enumerate(study.rows):
+        for visit in ("pre", "post")[: 1 + (number % 4 < 3)]:
+            step = 200 + 23 * number + 203 * row["label"] + 7 * len(visit)
+            audio = f"audio/{row['speaker']}-{visit}.wav"
+            soundfile.write(folder / audio, sawtooth(step, 24_000 * (1 + number % 3)), 16_000)
+            example = {"speaker": row["speaker"], "visit": visit}
+            attributes = {"age": 20 + number * 7 % 40, "ward": "AB"[row["label"]]}
+            rows.append(example | {"label": row["label"], "audio": audio} | attributes)
+            features.append(example | {"f0": step * 0.8, "jitter": step % 11})
+    study.rows = rows
+    study.save_manifest()
+    pd.DataFrame(features).to_csv(folder / "features.csv", index=False)
+    study.set_corpus(columns={"visit": "visit"}, ignore=["ward"])
+    backbones = ["mfcc", {"name": "praat", "table": "features.csv"}]
+    return study.set(
+        backbones=backbones, heads=["linear"], training={}, clips={"short": "keep"}, folds=5
+    )
+
+
+def severity_study(folder):
+    """Kept in format-2-severity: scores, a search, and a transfer."""
+    study = Study(folder, speakers=24)
+    for number, row in enumerate(study.rows):
+        row["label"] = number * 7 % 24
+        soundfile.write(folder / row["audio"], sawtooth(200 + 29 * row["label"]), 16_000)
+    study.save_manifest()
+    speakers = [row["speaker"] for row in study.rows]
+    corpus = {"format": "manifest", "path": "manifest.csv"}
+    return study.set(
+        task="severity",
+        corpora={
+            "clinic": corpus | {"speakers": speakers[:14]},
+            "other": corpus | {"speakers": speakers[14:]},
+        },
+        training={"epochs": 2, "standardize": [False, True]},
+        transfer=[{"train": "clinic", "test": "other"}],
+    )

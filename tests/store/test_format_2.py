@@ -1,0 +1,77 @@
+"""Runs and stores as release f2618de wrote them. They are never written again.
+
+The page, the figures and the LaTeX tables are left out, and a table's path is made relative.
+"""
+
+import io
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import soundfile
+
+import depool_ray
+from tests.store.released_study import sawtooth, severity_study, visits_study
+from tests.tiny import invoke
+
+STUDIES = {"visits": visits_study, "severity": severity_study}
+# The verdict's own tables may change with its method. These hold only what the trials scored.
+TABLES = ["trials", "predictions", "splits", "summary/collapse"]
+REPORTED_TABLES = ["summary/by-head", "summary/by-backbone", "summary/by-model"]
+
+
+@pytest.fixture(params=STUDIES)
+def released(request, tmp_path):
+    study = STUDIES[request.param](tmp_path)
+    study.kept = Path(__file__).with_name(f"format-2-{request.param}")
+    shutil.copytree(study.kept, tmp_path, dirs_exist_ok=True)
+    return study
+
+
+def assert_same_tables(study, names):
+    for name in names:
+        before = pd.read_csv(study.kept / f"run/{name}.csv")
+        after = pd.read_csv(study.out / f"{name}.csv")
+        pd.testing.assert_frame_equal(after[before.columns], before, obj=name)
+
+
+def test_the_run_opens_whole_and_its_report_keeps_every_table_and_column(released):
+    run = depool_ray.open_run(released.out)
+    assert set(run.trials.status) == {"done"}
+    assert len(run.recording_statistics) == len(run.speakers)
+    for table in released.out.glob("*.csv"):
+        table.unlink()
+    assert invoke("report", released.out).exit_code == 0
+    assert_same_tables(released, TABLES + REPORTED_TABLES)
+    for table in (released.kept / "run").rglob("*.csv"):
+        after = pd.read_csv(released.out / table.relative_to(released.kept / "run"))
+        assert set(after.columns) >= set(pd.read_csv(table).columns), table.name
+    assert not list(released.out.glob("summary/*.depool-ray.*"))
+
+
+def test_grid_extracts_and_trains_nothing(released):
+    def computed():
+        files = [*released.out.glob("[tm]*s/*"), *released.store.rglob("*.npy")]
+        return {path: path.read_bytes() for path in files}
+
+    before = computed()
+    assert not released.work()
+    result = invoke(*released.arguments(), "--no-report")
+    assert "Computed 0 feature files and 0 trials" in result.stderr
+    assert computed() == before
+    assert not (released.out / "earlier").exists()
+    assert_same_tables(released, TABLES)
+    assert not released.set(heads=["netvlad"]).work().extractions
+
+
+def test_predict_gives_the_released_numbers_and_notes_another_sample_rate(released, monkeypatch):
+    monkeypatch.chdir(released.folder)
+    before = pd.read_csv(released.kept / "scores.csv")
+    after = pd.read_csv(io.StringIO(invoke("predict", released.out, *before.audio).stdout))
+    # Another CPU may round MFCCs differently.
+    pd.testing.assert_frame_equal(after[before.columns], before, atol=1e-3)
+
+    soundfile.write("telephone.wav", sawtooth(800), 8000)
+    scored = invoke("predict", released.out, "telephone.wav", "--score-unfamiliar").stdout
+    assert "8 kHz (training: 16 kHz)" in pd.read_csv(io.StringIO(scored)).note[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.suitability import is_decoder, unknown_share
 from depool_ray.errors import some
 from depool_ray.grid.schema import Clips
@@ -72,10 +73,7 @@ def _idle(option: str, why: str) -> Problem:
 
 
 def _decoders_read_at_first_token(trials: list[Trial], store: FeatureStore) -> Iterator[Problem]:
-    encoders = {}
-    for trial in trials:
-        if trial.head.builtin == "b":
-            encoders |= {encoder.name: encoder for encoder in trial.inputs.backbone.encoders}
+    encoders = _text_encoders([trial for trial in trials if trial.head.builtin == "b"])
     for name, encoder in encoders.items():
         if is_decoder(encoder, store):
             yield Problem(
@@ -89,12 +87,8 @@ def _decoders_read_at_first_token(trials: list[Trial], store: FeatureStore) -> I
 def _unknown_text(
     cohort: Cohort, trials: list[Trial], store: FeatureStore, online: bool
 ) -> Iterator[Problem]:
-    encoders = {}
-    for trial in trials:
-        if trial.recipe.kind == "text":
-            encoders |= {encoder.name: encoder for encoder in trial.inputs.backbone.encoders}
     texts = [member.example.text for member in cohort.members if member.example.text]
-    for name, encoder in encoders.items():
+    for name, encoder in _text_encoders(trials).items():
         share = unknown_share(encoder, texts, store, online)
         if share is not None and share > MOST_UNKNOWN_TOKENS:
             yield Problem(
@@ -103,3 +97,11 @@ def _unknown_text(
                 "it runs all the same; choose a model of the text's language",
                 ProblemKind.SETTING,
             )
+
+
+def _text_encoders(trials: list[Trial]) -> dict[str, Encoder]:
+    encoders: dict[str, Encoder] = {}
+    for trial in trials:
+        if trial.recipe.kind == "text":
+            encoders |= {encoder.name: encoder for encoder in trial.inputs.backbone.encoders}
+    return encoders

@@ -46,12 +46,13 @@ def side_claims(p_values: Sequence[float] | np.ndarray) -> np.ndarray:
 class BestOfMany:
     """How often luck gives the best of several models a z-score this high.
 
-    This is Hunter's bound. It equals Bonferroni's for unrelated models, and costs much less where
-    they are alike, as a backbone's neighbouring layers are.
+    This is Hunter's (1976) bound. It equals Bonferroni's for unrelated models, and costs much less
+    where they are alike, as a backbone's neighbouring layers are.
     """
 
-    def __init__(self, scores: np.ndarray) -> None:
-        """Take the models' centred scores, `[examples, models]`."""
+    def __init__(self, scores: np.ndarray, families: int = 1) -> None:
+        """Take the models' centred scores, `[examples, models]`, as one of so many `families`."""
+        self._families = families
         lengths = np.linalg.norm(scores, axis=0)
         unit = scores / np.where(lengths > 0, lengths, 1)
         # The tree joins each model to one that is most like it. Its distances must be positive.
@@ -63,4 +64,4 @@ class BestOfMany:
         """Return the one-sided p-value of `z`, corrected for all the models."""
         if not z > 0:
             return 1.0
-        return min(float(ndtr(-z) + 2 * owens_t(z, self._slopes).sum()), 1.0)
+        return min(self._families * float(ndtr(-z) + 2 * owens_t(z, self._slopes).sum()), 1.0)

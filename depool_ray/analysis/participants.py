@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from depool_ray.analysis.attributes import attribute_table, first_visits
+from depool_ray.analysis.attributes import first_attributes, first_visits
 from depool_ray.analysis.privacy import (
     SMALLEST_GROUP,
     groups_of,
@@ -71,7 +71,7 @@ def cohort_table(results: Results) -> pd.DataFrame:
             columns["positive"] = speakers.index[speakers["target"] == 1]
 
         described = _counts("speakers", {EVERYONE: speakers.index}, columns)
-        for name, values in _characteristics(speakers, results).items():
+        for name, values in _characteristics(results, source).items():
             if is_measurement(values):
                 described += _means(name, values, columns)
             else:
@@ -103,11 +103,12 @@ def _tested_speakers(corpus: StoredCorpus) -> set[str]:
     return tested & {example.speaker for example in corpus.examples}
 
 
-def _characteristics(speakers: pd.DataFrame, results: Results) -> dict[str, pd.Series]:
+def _characteristics(results: Results, source: str) -> dict[str, pd.Series]:
+    speakers = first_visits(results, source)
     found = {}
     if results.task is not BINARY:
         found["severity score"] = speakers["target"].astype(float)
-    for name, values in attribute_table(speakers).items():
+    for name, values in first_attributes(results, source).items():
         found[name] = values
     for amount, title in (("seconds", "seconds of speech"), ("words", "words")):
         if is_measurement(speakers[amount]):

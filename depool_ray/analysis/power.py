@@ -84,7 +84,7 @@ def _detectable_score(
     if freedom < 1:
         return None
     inflation = 1 + (SIGNAL_INFLATION - 1) * (folds - 1) / 4
-    z = ndtri(1 - level) * math.sqrt(inflation) + ndtri(POWER)
+    z = (ndtri(1 - level) + ndtri(POWER)) * math.sqrt(inflation)
     correlation = math.sqrt(1 - math.exp(-(z**2) / freedom))
     if task is SEVERITY:
         return correlation

@@ -50,9 +50,13 @@ def _auc(labels: np.ndarray, probabilities: np.ndarray, counts: np.ndarray) -> n
         return scores
     ill, well = _shares(counts[positive]), _shares(counts[~positive])
     for number, trial in enumerate(probabilities):
-        # [positives, negatives]: 1 where the positive scores higher, and a half for a tie.
-        wins = (np.sign(trial[positive, None] - trial[~positive]) + 1) / 2
-        scores[number] = np.einsum("ij,ij->j", ill, wins @ well)
+        order = np.argsort(trial[~positive])
+        negatives = trial[~positive][order]
+        # Row k: the share of the negatives, in each resample, that the k lowest make up.
+        lowest = np.vstack([np.zeros(counts.shape[1]), np.cumsum(well[order], axis=0)])
+        below = lowest[negatives.searchsorted(trial[positive], "left")]
+        below_or_tied = lowest[negatives.searchsorted(trial[positive], "right")]
+        scores[number] = np.einsum("ij,ij->j", ill, below + below_or_tied) / 2
     return scores
 
 

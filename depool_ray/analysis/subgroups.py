@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.attributes import attribute_table, first_visits
+from depool_ray.analysis.attributes import first_attributes
 from depool_ray.analysis.privacy import SMALLEST_GROUP, groups_of, withheld
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import SETTING
@@ -24,7 +24,7 @@ def subgroups(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
     """
     groups_by_corpus = {}
     for name, corpus in results.stored_plan.corpora.items():
-        groups_by_corpus[name] = _groups(first_visits(results, corpus.source))
+        groups_by_corpus[name] = _groups(first_attributes(results, corpus.source))
     rows = []
     for setting, trials in answers.groupby(SETTING, sort=False):
         names = dict(zip(SETTING, setting, strict=True))
@@ -35,9 +35,9 @@ def subgroups(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns).astype({"speakers": "Int64"})
 
 
-def _groups(speakers: pd.DataFrame) -> dict[str, Groups]:
+def _groups(attributes: pd.DataFrame) -> dict[str, Groups]:
     found = {}
-    for attribute, column in attribute_table(speakers).items():
+    for attribute, column in attributes.items():
         groups = groups_of(column)
         if groups:
             found[attribute] = {name: set(members) for name, members in groups.items()}

@@ -1,5 +1,6 @@
 """The best cell, chosen on validation speakers, and a score that the choice has not inflated."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +12,9 @@ from depool_ray.tasks import Task
 CELL = ["corpus", "condition", "kind", "backbone", "head"]
 # A cell, head or backbone counts as collapsed when at least this share of its trials did.
 COLLAPSED_SHARE = 0.5
+
+CellName = tuple[str | None, ...]
+"""A cell's value on each axis of CELL."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,12 @@ def is_collapsed_cell(trials: pd.DataFrame) -> pd.Series:
     return trials["collapsed"].astype(float).groupby(cells).transform("mean") >= COLLAPSED_SHARE
 
 
+def in_cells(trials: pd.DataFrame, cells: Collection[CellName]) -> np.ndarray:
+    """Say for each trial whether it belongs to one of these cells."""
+    names = zip(*[trials[axis].tolist() for axis in CELL], strict=True)
+    return np.array([name in cells for name in names], bool)
+
+
 def best_cell(trials: pd.DataFrame, task: Task) -> Cell | None:
     """Return the cell with the best mean validation score, among any rows of `Results.trials`.
 
@@ -56,17 +66,22 @@ def best_cell(trials: pd.DataFrame, task: Task) -> Cell | None:
     return _Contest(done, task).best() if len(done) else None
 
 
-def choose_winner(answers: pd.DataFrame, task: Task, corpus_size: int) -> Winner | None:
+def choose_winner(
+    answers: pd.DataFrame, task: Task, corpus_size: int, among: Collection[CellName] = ()
+) -> Winner | None:
     """Return the winner among one corpus's answers of one kind, or None if none can be named.
 
     One fold's validation speakers are another's test speakers, so the named cell's own score is
     optimistic. The estimate repeats the choice inside each fold, which never sees its test set.
     A correction never raises a score: if the named cell did worse than that, its own score stands.
+    Only a cell `among` those given is named, though the estimate allows for a choice among all.
     """
     if answers.empty:
         return None
     contest = _Contest(answers, task)
     cell = contest.best()
+    if cell and among:
+        cell = _Contest(answers[in_cells(answers, among)], task).best()
     if cell is None or cell.collapsed:
         return None
     named = contest.names.index((cell.corpus, cell.condition, cell.kind, cell.backbone, cell.head))

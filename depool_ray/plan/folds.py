@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 from depool_ray.corpora.people import roles_by_person
 from depool_ray.corpora.records import Corpus, Example, Role, Roles
@@ -36,8 +37,9 @@ class Folds:
     def permuted(self, materials_of: Mapping[str, Hashable], seed: Sequence[int]) -> "Folds":
         """Shuffle the targets of the examples in `materials_of`, and make the folds again.
 
-        A speaker's visits move together, to a speaker who has as many visits and the same
-        materials. Folds that the user or the corpus gave stay, and targets move within each role.
+        A speaker's visits move together, to a speaker with the same materials, and are repeated
+        if that one has more. Folds that the user or the corpus gave stay, and targets move within
+        each role.
         """
         examples_of: dict[str, list[str]] = defaultdict(list)
         for example in materials_of:
@@ -45,14 +47,14 @@ class Folds:
         given_roles = [] if self.origin == "ours" else self.roles
         alike = defaultdict(list)
         for speaker, examples in examples_of.items():
-            materials = tuple(materials_of[example] for example in examples)
+            materials = frozenset(materials_of[example] for example in examples)
             roles = tuple(fold.get(speaker) for fold in given_roles)
             alike[materials, roles].append(speaker)
 
         donors = shuffled(examples_of, list(alike.values()), [self.split_seed, *seed])
         targets = dict(self.targets)
         for speaker, examples in examples_of.items():
-            for example, donor in zip(examples, donors[speaker], strict=True):
+            for example, donor in zip(examples, cycle(donors[speaker])):
                 targets[example] = self.targets[donor]
         new_roles = given_roles or rotations(
             targets, len(self.roles), self.split_seed, self.speaker_of, self.task

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from depool_ray.analysis.results import Results
-from depool_ray.analysis.winner import best_cell
+from depool_ray.analysis.verdict import judge
+from depool_ray.analysis.winner import best_cell, in_cells
 from depool_ray.backbones.checkpoints import examine_folder
 from depool_ray.backbones.encoder import Backbone
 from depool_ray.errors import BadInput, suggest
@@ -52,11 +53,13 @@ def choose_models(
     trials = _without_tables(trials, results)
 
     # The cell is chosen on all its seeds and folds, as the report chooses it.
-    cells = len(trials[CELL].drop_duplicates())
     how = ""
+    if len(results.trials[CELL].drop_duplicates()) > 1:
+        trials, how = _preferring_those_that_add(trials, results)
+    cells = len(trials[CELL].drop_duplicates())
     if cells > 1:
         trials = _best(trials, results)
-        how = f", the best of {cells} on validation speakers"
+        how = f", the best of {cells} on validation speakers{how}"
     for axis in ("seed", "fold"):
         if axis in choice:
             trials = _having(trials, axis, choice[axis])
@@ -98,6 +101,17 @@ def _without_tables(trials: pd.DataFrame, results: Results) -> pd.DataFrame:
     if tables:
         say(f"Models of the table '{tables[0]}' cannot score a recording, and are passed over.")
     return others
+
+
+def _preferring_those_that_add(trials: pd.DataFrame, results: Results) -> tuple[pd.DataFrame, str]:
+    """The trials of the cells that add to the baselines, if any do, and words that say so."""
+    adding = set().union(*(one.adding_cells for one in judge(results).judgements))
+    adds = in_cells(trials, adding)
+    if adding and not adds.any():
+        warn("the report finds that other models add to the baselines, but not this one.")
+    if adds.any() and not adds.all():
+        return trials[adds], ", which adds to the baselines"
+    return trials, ""
 
 
 def _best(trials: pd.DataFrame, results: Results) -> pd.DataFrame:

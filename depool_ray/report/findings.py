@@ -7,6 +7,7 @@ import pandas as pd
 from depool_ray.analysis.power import Power
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.findings import (
+    AssumedFinding,
     CollapseFinding,
     ConfoundFinding,
     DifferenceFinding,
@@ -108,10 +109,14 @@ def _choose_opening(
     for numbers in by_kind.values():
         numbers.sort(key=lambda number: findings[number] not in lead_outcomes)
     best, *lesser = [kind for kind in OUTCOMES if kind in by_kind] or OUTCOMES
-    urgency = [FindingKind.LEAK, FindingKind.CONFOUND, best, FindingKind.EXCLUDED, *lesser]
+    urgency = [FindingKind.LEAK, FindingKind.CONFOUND, best, FindingKind.ASSUMED]
+    urgency += [FindingKind.EXCLUDED, *lesser]
     urgency += [FindingKind.COLLAPSE, FindingKind.DIFFERENCE, FindingKind.POWER]
+    # What was assumed of a corpus with a win matters most.
+    winning = [outcome.corpus for outcome in lead_outcomes if outcome.kind is FindingKind.WIN]
+    by_kind.get(FindingKind.ASSUMED, []).sort(key=lambda n: findings[n].corpus not in winning)
     chosen = [by_kind[kind][0] for kind in urgency if kind in by_kind][:MOST_OPENING]
-    for kind in (FindingKind.CONFOUND, *OUTCOMES):
+    for kind in (FindingKind.ASSUMED, FindingKind.CONFOUND, *OUTCOMES):
         more = [number for number in by_kind.get(kind, []) if number not in chosen]
         if kind in OUTCOMES:
             more = [number for number in more if findings[number] in lead_outcomes]
@@ -130,6 +135,8 @@ def _words(
             return words.confound_words(finding, verdict.task)
         case ExcludedFinding():
             return words.excluded_words(finding)
+        case AssumedFinding():
+            return words.assumed_words(finding)
         case Outcome():
             lead, winner = leads[finding.corpus]
             where = _where(verdict, finding.corpus, finding.condition, finding.input_kind)

@@ -5,6 +5,7 @@ import math
 from depool_ray.analysis.power import Power
 from depool_ray.analysis.verdict.findings import (
     CLAIMS,
+    AssumedFinding,
     CollapseFinding,
     ConfoundFinding,
     DifferenceFinding,
@@ -14,10 +15,12 @@ from depool_ray.analysis.verdict.findings import (
     Obstacle,
     Outcome,
 )
+from depool_ray.analysis.verdict.judgement import FAINT
 from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT
 from depool_ray.analysis.winner import Winner
 from depool_ray.audio.statistics import STATISTICS
 from depool_ray.audio.voices import HIT_RATE
+from depool_ray.corpora.outcomes import names_a_circumstance
 from depool_ray.problems import Exclusion, ProblemKind
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
@@ -69,6 +72,8 @@ def leak_words(leak: LeakFinding) -> Words:
     if leak.bars_win:
         effect = "No model can be said to work until this is mended."
     advice = "problems.csv lists them: give each person one id, and run the grid again."
+    if ProblemKind.SHARED_AUDIO not in leak.leaks:
+        advice = "problems.csv lists them, with the line for the grid that joins or parts the ids."
     if ProblemKind.SHARED_SPEAKERS in leak.leaks:
         advice = "problems.csv has the details: keep each person in one corpus only."
     if ProblemKind.SAME_VOICE in leak.leaks:
@@ -79,42 +84,84 @@ def leak_words(leak: LeakFinding) -> Words:
 def confound_words(confound: ConfoundFinding, task: Task) -> Words:
     """Word a confound."""
     target = "the score" if task is SEVERITY else "the label"
-    names, metric = rival_names(confound.rivals), metric_name(task.main_metric)
-    if len(confound.rivals) > 1:
-        headline = f"In {confound.corpus}, {names} together predict {target}"
-    else:
-        verb = "predict" if confound.rivals == (RECORDING,) else "predicts"
-        headline = f"In {confound.corpus}, {names} alone {verb} {target}"
+    names = [RIVAL_NAMES.get(name, name) for name in confound.rivals]
+    measured = [STATISTICS[name].family for name in confound.variables if name in STATISTICS]
+    if measured and RECORDING in confound.rivals:
+        names[confound.rivals.index(RECORDING)] += f" ({listed(dict.fromkeys(measured), 4)})"
+    verb = "alone predicts"
+    if len(names) > 1:
+        verb = "together predict"
+    elif confound.rivals == (RECORDING,):
+        verb = "alone predict"
+    headline = f"In {confound.corpus}, {listed(names)} {verb} {target}{_how_well(confound, task)}."
+    return headline, _advice_on_confound(confound, target)
+
+
+def _how_well(confound: ConfoundFinding, task: Task) -> str:
+    metric = metric_name(task.main_metric)
     score, best = decimal(confound.score, 2), decimal(confound.best_model, 2)
     if confound.separates:
-        headline += f" perfectly ({metric} {score}), which leaves a model nothing to add."
-    elif not confound.score > task.chance:
-        headline += ", though the test speakers are too few to show how well."
-    elif math.isnan(confound.best_model):
-        headline += f" ({metric} {score})."
-    elif score == best:
-        headline += f" as well as the highest-scoring model ({metric} {score})."
-    elif confound.score > confound.best_model:
-        headline += f" better than every model ({metric} {score} against {best} at most)."
-    else:
-        headline += f" ({metric} {score}, where the models reach {best} at most)."
+        return f" perfectly ({metric} {score}), which leaves a model nothing to add"
+    if confound.overall_score >= task.chance + FAINT:
+        overall = decimal(confound.overall_score, 2)
+        return f" over all speakers ({metric} {overall}), though hardly within each test set"
+    if not confound.score >= task.chance + FAINT / 2:
+        return ", though weakly"
+    if math.isnan(confound.best_model):
+        return f" ({metric} {score})"
+    if score == best:
+        return f" as well as the highest-scoring model ({metric} {score})"
+    if confound.score > confound.best_model:
+        return f" better than every model ({metric} {score} against {best} at most)"
+    return f" ({metric} {score}, where the models reach {best} at most)"
 
-    if confound.rivals == (RECORDING,):
-        statistic = STATISTICS.get(confound.variable)
-        aspect = f", most clearly in {statistic.family}," if statistic else ""
-        return headline, (
-            f"The recordings differ with {target}{aspect} in a way that could explain a model's "
-            "result. Record everyone with the same equipment and rooms, or keep only speakers "
-            "who were."
+
+def _advice_on_confound(confound: ConfoundFinding, target: str) -> str:
+    [name, *others] = confound.rivals
+    if others:
+        return "A model may hear those instead: use speakers who share them."
+    if name == RECORDING:
+        advice = (
+            "That could explain a model's result. Record everyone with the same equipment and "
+            "rooms, or keep only speakers who were."
         )
-    if confound.rivals == (AMOUNT,):
-        return headline, "It may be a symptom, but check that everyone had the same task."
-    if confound.rivals == (VISIT,):
-        return headline, "A model may hear the visit instead, so keep all visits' set-up the same."
-    detail = f"A model may hear that instead: use speakers who share it but differ in {target}."
-    if len(confound.rivals) == 1:
-        detail += f" If the column only restates {target}, give the corpus ignore: [{names}]."
-    return headline, detail
+        if "level" in confound.variables:
+            advice += " If they were, quiet speech may be a symptom: symptoms: [loudness]."
+        return advice
+    if name == AMOUNT:
+        return f"If everyone had the same task, it may be a symptom: symptoms: [{AMOUNT}]."
+    if name == VISIT:
+        return "A model may hear the visit instead, so keep all visits' set-up the same."
+    advice = f"A model may hear that instead: use speakers who share it but differ in {target}."
+    # Ignoring a true confound would make a false win.
+    if confound.separates and not names_a_circumstance(name):
+        advice += f" If the column only restates {target}, give the corpus ignore: [{name}]."
+    return advice
+
+
+def assumed_words(assumed: AssumedFinding) -> Words:
+    """Word what the user declared, which the verdict takes on trust."""
+    assumptions = assumed.assumptions
+    declared, risks = [], []
+    if assumptions.ignored:
+        declared.append(f"ignores {listed(assumptions.ignored, 30)}")
+        risks.append("An ignored column is not checked, and a model may be hearing it.")
+    if assumptions.symptoms:
+        declared.append(f"takes {listed(assumptions.symptoms, 30)} to follow from the illness")
+        if assumed.with_symptoms is FindingKind.WIN:
+            risks.append("With the symptoms counted as rivals, there is still a win.")
+        elif assumed.with_symptoms is FindingKind.SIGNAL:
+            risks.append("With the symptoms counted as rivals, there is a signal but no win.")
+        else:
+            risks.append("With the symptoms counted as rivals or not, there is no signal.")
+    if assumptions.distinct:
+        sets = count(assumptions.distinct, "set")
+        declared.append(f"declares {sets} of ids to be distinct people")
+        risks.append("If such ids are one person, a model may score well by recognising them.")
+    if assumptions.same:
+        declared.append(f"joins the ids of {count(assumptions.same, 'speaker')}")
+    headline = f"In {assumed.corpus}, the verdict rests on the grid, which {'; '.join(declared)}."
+    return headline, " ".join(risks)
 
 
 def excluded_words(excluded: ExcludedFinding) -> Words:
@@ -150,6 +197,7 @@ def outcome_words(outcome: Outcome, where: str, winner: Winner | None, task: Tas
         advice = "A cause that nobody measured could still explain it."
         if outcome.input_kind == "speech" and RECORDING not in outcome.rivals:
             advice = "A cause that was not measured, such as the equipment, could still explain it."
+        advice = f"{_needed_reliability(outcome)} {advice}"
     elif outcome.kind is FindingKind.SIGNAL:
         doubt, advice = _doubt(outcome)
         headline = f"a model {finds} better than chance ({figure}), but {doubt}"
@@ -230,9 +278,22 @@ def _doubt(outcome: Outcome) -> tuple[str, str]:
             return "its errors are no smaller than those of guessing the training mean", ""
         case Obstacle.SEPARATED:
             return f"that cannot be told from the effect of {rival_names(outcome.rivals)}", ""
+        case Obstacle.EXPLAINED:
+            return f"{rival_names(outcome.rivals, 4)} could explain that", ""
+    advice = "More speakers could settle it."
     if outcome.rivals:
-        return f"{rival_names(outcome.rivals, 4)} could explain that", ""
-    return "it does not clearly add to the baselines", "More speakers could settle it."
+        advice = f"It does not seem to rest on any confound. {advice}"
+    return "it does not clearly add to the baselines", advice
+
+
+def _needed_reliability(outcome: Outcome) -> str:
+    """How badly a win's rivals would have to be measured for it to vanish."""
+    if outcome.needed_reliability is None:
+        return ""
+    return (
+        f"It would vanish if those were measured with a reliability under "
+        f"{outcome.needed_reliability:.2f}, where 1 is exact and 0 is noise."
+    )
 
 
 def _figure(outcome: Outcome, winner: Winner | None, task: Task) -> str:

@@ -4,7 +4,7 @@ Each function takes a random generator and a number of speakers. Those highest i
 the positive label or the highest scores.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,7 +16,10 @@ class Population:
     """What the features carry."""
     attributes: dict[str, np.ndarray] = field(default_factory=dict)
     channel: np.ndarray | None = None
-    """What moves two of the recording's statistics, in their standard deviations."""
+    """What moves the first `moved` of the recording's statistics, in their standard deviations."""
+    moved: int = 2
+    quietness: np.ndarray | None = None
+    """What lowers the level and the amount of speech, in their standard deviations."""
 
 
 def _people(random, size):
@@ -115,3 +118,56 @@ def age_partly_missing(random, size):
     attributes, _, old = _people(random, size)
     attributes["age"] = np.where(random.random(size) < 0.2, np.nan, attributes["age"])
     return Population(old + 0.7 * random.normal(size=size), [old], attributes)
+
+
+def interviewers(random, size):
+    """Each of 24, coded 1 to 24, sees their own share of patients and has their own sound."""
+    interviewer = random.permutation(size) % 24
+    rate, sound = random.normal(size=24), random.normal(size=(3, 24))
+    attributes = _people(random, size)[0] | {"seen by": interviewer + 1.0}
+    liability = rate[interviewer] + 0.6 * random.normal(size=size)
+    return Population(liability, [rate[interviewer], *sound[:, interviewer]], attributes)
+
+
+def unreliable_measure(random, size):
+    """The column shares 60% of its variance with the cause."""
+    cause = random.normal(size=size)
+    measure = np.sqrt(0.6) * cause + np.sqrt(0.4) * random.normal(size=size)
+    attributes = _people(random, size)[0] | {"fatigue": measure}
+    return Population(cause + 0.8 * random.normal(size=size), [cause], attributes)
+
+
+def faint_room(random, size):
+    """The room moves twelve statistics, each by two thirds of a standard deviation."""
+    liability, room = _two_groups(random, size, 0.8)
+    return Population(liability, [room], _people(random, size)[0], channel=room / 3, moved=12)
+
+
+def unrecorded_sites(random, size):
+    site = random.permutation(size) % 8
+    rate, sound = random.normal(size=8), random.normal(size=(3, 8))
+    liability = rate[site] + 0.6 * random.normal(size=size)
+    return Population(liability, [rate[site], *sound[:, site]], _people(random, size)[0])
+
+
+def heard_site(random, size):
+    liability, site = _two_groups(random, size, 0.85)
+    return Population(liability, [site], _people(random, size)[0] | {"site": site})
+
+
+def unheard_site(random, size):
+    return replace(heard_site(random, size), heard=[])
+
+
+def medication(random, size):
+    """Seven patients in ten take it, and one control in twenty. It cannot be heard."""
+    population = unrelated(random, size)
+    is_ill = population.liability > np.median(population.liability)
+    population.attributes["medication"] = 1.0 * (random.random(size) < np.where(is_ill, 0.7, 0.05))
+    return population
+
+
+def quiet_patients(random, size):
+    population = unrelated(random, size)
+    is_ill = population.liability > np.median(population.liability)
+    return replace(population, quietness=1.5 * is_ill)

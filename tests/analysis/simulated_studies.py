@@ -1,4 +1,4 @@
-"""Whole studies on made-up speakers, with a cheap model retrained through the real rotations."""
+"""Whole studies on made-up speakers, with ridge regressions trained through the real rotations."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,13 +11,16 @@ from scipy.special import expit
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.judgement import Judgement
+from depool_ray.plan.stored import Assumptions
 from depool_ray.tasks import BINARY, SEVERITY, Task
 from depool_ray.training.splits import rotations
 from tests.analysis.simulated_confounds import unrelated
 
-FEATURES = 8
 STATISTICS = 25
-EPOCHS = 4
+# Ridge penalties, for each training example. Validation speakers pick one.
+PENALTIES = (0.5, 0.1, 2.0)
+# Each seed trains on this share of the training examples.
+SEED_SHARE = 0.9
 # How strongly the features carry what a confound makes audible.
 LOUDNESS = 2.0
 # Of a feature's noise, these shares of variance are the speaker's, backbone's and head's.
@@ -36,16 +39,21 @@ class Design:
     layers: int = 1
     seeds: int = 2
     folds: int = 5
-    visits: bool = False
+    features: int = 8
+    visits: str = ""
+    """`random`: one to three, and 15% have the other label. `uneven`: patients have more."""
     transfer: bool = False
     candidates: int = 1
-    """How many trainings the validation speakers choose among, each with its epochs."""
+    """How many trainings the validation speakers choose among, each with its penalties."""
     last_epoch: bool = False
     distance: float = 0.0
     """Between the classes' centres, in the first backbone's features."""
     other_distance: float | None = None
     """The same for the other backbones, if it differs."""
     population: Callable = unrelated
+    first_is_deaf: bool = False
+    """Whether the first backbone hears nothing of the population but the illness."""
+    symptoms: tuple[str, ...] = ()
     collapse: float = 0.0
     """How often a seed's first weights push a model to one answer in every fold."""
 
@@ -64,11 +72,16 @@ def simulated_verdict(design, random):
 def _layout(speakers, prevalence, task, folds, visits):
     """People, targets and roles. Speakers are drawn afresh, so one layout serves every study."""
     random = np.random.default_rng(0)
-    people = np.repeat(np.arange(speakers), random.integers(1, 4, speakers) if visits else 1)
+    counts = np.ones(speakers, int)
+    if visits == "random":
+        counts = random.integers(1, 4, speakers)
+    elif visits == "uneven":
+        counts = random.integers(1, 3, speakers) + 2 * (np.arange(speakers) < prevalence * speakers)
+    people = np.repeat(np.arange(speakers), counts)
     targets = (people < prevalence * speakers).astype(int)
     if task is SEVERITY:
         targets = np.sort(random.gamma(2, 4, speakers).round().clip(0, 24))[::-1][people]
-    elif visits:
+    elif visits == "random":
         targets = targets ^ (random.random(len(people)) < 0.15)
     ids = np.array([f"e{number:03}" for number in range(len(people))])
     names = np.array([f"p{person:03}" for person in people])
@@ -91,30 +104,33 @@ class _Corpus:
         size = len(person)
 
         attributes = pd.DataFrame(population.attributes).iloc[person].to_dict("records")
+        quietness = 0 if population.quietness is None else population.quietness[person]
+        amount = np.exp(4.5 + 0.4 * (random.normal(size=size) - quietness))
         self.examples = pd.DataFrame(
             {"speaker": self.names, "visit": None, "target": self.targets}
-            | {"amount": random.uniform(20, 200, size), "attributes": attributes},
+            | {"amount": amount, "attributes": attributes},
             index=self.ids,
         )
         factors = random.normal(size=(design.speakers, 4)) @ random.normal(size=(4, STATISTICS))
         statistics = (factors / 2 + random.normal(size=factors.shape)) / np.sqrt(2)
         if population.channel is not None:
-            statistics[:, :2] += population.channel[:, None]
+            statistics[:, : population.moved] += population.channel[:, None]
         statistics = statistics[person] + 0.2 * random.normal(size=(size, STATISTICS))
         self.recording = pd.DataFrame(statistics, self.ids).add_prefix("statistic")
+        self.recording["level"] = random.normal(size=size) - quietness
 
         noise = 0
         shapes = [(1, 1), (design.backbones, 1), (design.backbones, design.heads)]
         for share, shape in zip(SHARED_NOISE, shapes, strict=True):
-            drawn = random.normal(size=(design.layers, *shape, design.speakers, FEATURES))
+            drawn = random.normal(size=(design.layers, *shape, design.speakers, design.features))
             for layer in range(1, design.layers):
                 drawn[layer] *= np.sqrt(1 - LAYER_LIKENESS**2)
                 drawn[layer] += LAYER_LIKENESS * drawn[layer - 1]
             noise = noise + np.sqrt(share) * drawn[..., person, :]
         if design.visits:
-            noise = 0.9 * noise + 0.44 * random.normal(size=(size, FEATURES))
+            noise = 0.9 * noise + 0.44 * random.normal(size=(size, design.features))
         for column, heard in enumerate(population.heard, start=1):
-            noise[..., column] += LOUDNESS * heard[person]
+            noise[:, int(design.first_is_deaf) :, ..., column] += LOUDNESS * heard[person]
         distances = np.full(design.backbones, design.distance)
         if design.other_distance is not None:
             distances[1:] = design.other_distance
@@ -164,11 +180,12 @@ def _dataset(name, source, target, random):
         models=int(np.prod(shape[:3])),
         recording=target.recording,
         trained_on=None if target is source else source.examples,
+        assumptions=Assumptions(symptoms=design.symptoms),
     )
 
 
 def _trained(corpus, fold, test_features, pushes, random):
-    """Ridge regression. Each seed and epoch jitters its weights, and validation picks among them.
+    """Ridge regressions on each seed's share of the examples. Validation speakers pick among them.
 
     Returns the validation and test predictions, each `[layers, backbones, heads, seeds, examples]`.
     """
@@ -177,11 +194,17 @@ def _trained(corpus, fold, test_features, pushes, random):
     train = (roles == "train") | (held & design.last_epoch)
     mean = corpus.features[..., train, :].mean(axis=-2, keepdims=True)
     inputs, targets = corpus.features[..., train, :] - mean, corpus.targets[train]
-    gram = inputs.mT @ inputs + 0.5 * len(targets) * np.eye(FEATURES)
-    weights = np.linalg.solve(gram, inputs.mT @ (targets - targets.mean())[:, None]).mT
-    options = 1 if design.last_epoch else EPOCHS * design.candidates
-    jitter = random.normal(size=(*pushes.shape, options, FEATURES))
-    weights = 1.3 * weights[..., None, :] + 0.04 * targets.std() * jitter
+    penalties = np.array(PENALTIES[: 1 if design.last_epoch else None])[:, None] * len(targets)
+    by_seed = []
+    for _ in range(design.seeds):
+        candidates = []
+        for _ in range(design.candidates):
+            used = random.random(len(targets)) < (SEED_SHARE if design.seeds > 1 else 1)
+            left, lengths, right = np.linalg.svd(inputs[..., used, :], full_matrices=False)
+            along = ((targets[used] - targets.mean()) @ left * lengths)[..., None, :]
+            candidates.append(along / (lengths[..., None, :] ** 2 + penalties) @ right)
+        by_seed.append(np.concatenate(candidates, axis=-2))
+    weights = np.stack(by_seed, axis=-3)  # [layers, backbones, heads, seeds, options, features]
     on_held = weights @ (corpus.features[..., held, :] - mean).mT[..., None, :, :]
     errors = ((on_held - (corpus.targets[held] - targets.mean())) ** 2).sum(axis=-1)
     best = errors.argmin(axis=-1)[..., None, None]

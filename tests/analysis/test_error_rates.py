@@ -1,10 +1,20 @@
-"""A few reports from each table of the simulation. `make simulation` runs them all."""
+"""The levels at which claims are made, and a few reports from each table of `make simulation`."""
 
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
 import pytest
+from scipy.stats import norm
 
+from depool_ray.analysis import budget
 from depool_ray.analysis.power import power_from_counts
-from depool_ray.tasks import BINARY, SEVERITY
+from depool_ray.analysis.verdict import judge
+from depool_ray.analysis.verdict.association import Association, example_scores
+from depool_ray.tasks import BINARY
+from tests.analysis.simulated_studies import simulated_verdict
 from tests.analysis.simulation import CONFOUNDED, NULL, PLANTED, simulate
+from tests.fake_runs import fake_corpus, fake_run
 
 
 @pytest.mark.parametrize("name", ["52 speakers, 36 cells, 1 fold", "25 folds"])
@@ -22,8 +32,8 @@ def test_the_baseline_alone_would_let_a_confound_win(monkeypatch):
     design = CONFOUNDED["gender XOR age"]
     assert simulate(design, reports=8, seed=7)["win"] == 0
     monkeypatch.setattr("depool_ray.analysis.verdict.association.MOST_TERMS", 0)
-    monkeypatch.setattr("depool_ray.analysis.verdict.judgement.RELIABILITY", 1)
-    monkeypatch.setattr("depool_ray.analysis.verdict.judgement.STRICT_RELIABILITY", 1)
+    monkeypatch.setattr("depool_ray.analysis.verdict.outcomes.RELIABILITY", 1)
+    monkeypatch.setattr("depool_ray.analysis.verdict.outcomes.STRICT_RELIABILITY", 1)
     assert simulate(design, reports=8, seed=7)["win"] > 0
 
 
@@ -33,11 +43,71 @@ def test_a_true_auc_of_085_on_80_speakers_wins():
     assert rates["win"] >= 0.8
 
 
-@pytest.mark.parametrize("task", [BINARY, SEVERITY])
-def test_the_speakers_that_a_gap_needs_can_detect_it(task):
-    for gap, speakers in power_from_counts(task, 80, 24, models=6).speakers_for.items():
-        enough = power_from_counts(task, speakers, round(0.3 * speakers), models=6)
-        assert enough.detectable_gap == pytest.approx(gap, rel=0.01)
+@pytest.mark.parametrize(
+    "name", ["at the detectable score, 1 cell", "the same, 10 positives of 100"]
+)
+def test_a_model_of_the_auc_that_power_promises_is_mostly_found(name):
+    rates = simulate(PLANTED[name], reports=20, seed=7)
+    assert rates["mean"] == pytest.approx(rates["promised"], abs=0.03)
+    assert rates["any claim"] >= 0.7
+
+
+@pytest.mark.parametrize("name", ["8 positives of 80", "patients have more visits"])
+def test_under_noise_the_z_score_of_a_signal_is_no_wider_than_a_standard_normal(name):
+    random, scores = np.random.default_rng(3), []
+    for _ in range(60):
+        design = replace(NULL[name], backbones=1, heads=1, seeds=1)
+        [judgement] = simulated_verdict(design, random).judgements
+        dataset = judgement.dataset
+        ranks = example_scores(dataset, dataset.answers, np.zeros(5, int))[:, 0]
+        scores.append(Association(judgement.baselines, []).signal(ranks))
+    assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.15
+
+
+def test_the_shares_of_the_error_rate_are_the_documented_ones():
+    shares = budget.SIGNAL_SHARE, budget.DIFFERENCE_SHARE, budget.COLLAPSE_SHARE, budget.SIDE_SHARE
+    assert shares == (0.025, 0.015, 0.005, 0.005)
+    assert sum(shares) == pytest.approx(budget.ALPHA) == budget.CONFOUND_ALARMS == 0.05
+    assert list(budget.side_claims([0.0006, 0.0013])) == [True, False]
+
+
+def assert_claims_stop_at(level, p_values, claims):
+    """Some p-values must lie just either side of the level, or a wrong one would pass."""
+    p_values = np.array(p_values)
+    assert ((p_values > level) & (p_values < 3 * level)).any()
+    assert ((p_values > level / 3) & (p_values <= level)).any()
+    assert list(claims) == list(p_values <= level)
+
+
+def test_four_corpora_share_the_rate_of_false_signals_and_differences(tmp_path):
+    corpora = {name: fake_corpus(name, 60, seed=ord(name)) for name in "abcd"}
+    heads = [f"head{number}" for number in range(10)]
+    results = fake_run(
+        tmp_path, corpora, ["mfcc"], heads, effect=lambda trial: 0.25 * int(trial["head"][4:])
+    )
+    judgements = judge(results).judgements
+    tests = [test for one in judgements for test in one.model_tests]
+    assert_claims_stop_at(0.025 / 4, [t.signal_p for t in tests], [t.has_signal for t in tests])
+    pairs = pd.DataFrame([pair for one in judgements for pair in one.main_pairs])
+    assert_claims_stop_at(0.015 / 4, pairs["p_holm"], pairs["separated"])
+
+
+def test_corpora_share_the_rates_of_false_blame_and_of_false_confounds(tmp_path, monkeypatch):
+    levels = {}
+    for test in ("find_confounds", "find_culprits"):
+        monkeypatch.setattr(
+            f"depool_ray.analysis.verdict.judgement.{test}",
+            lambda _, level, test=test: levels.update({test: level}) or [],
+        )
+    corpora = {name: fake_corpus(name) for name in "ab"}
+    assert judge(fake_run(tmp_path, corpora, bias=lambda trial: 20)).findings
+    assert levels == {"find_confounds": 0.05 / 2, "find_culprits": 0.005 / 2}
+
+
+def test_the_best_of_unrelated_models_pays_as_bonferroni_would_charge_it():
+    scores = np.eye(7)
+    assert budget.BestOfMany(scores, families=2).p(3.2) == pytest.approx(14 * norm.sf(3.2), 0.01)
+    assert budget.BestOfMany(np.ones((5, 7))).p(3.2) == pytest.approx(norm.sf(3.2), 0.01)
 
 
 def test_power_falls_with_fewer_folds_more_tests_and_a_rarer_class():

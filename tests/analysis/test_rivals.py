@@ -1,5 +1,7 @@
 """Baselines, confounds and added value, on stored runs with known answers."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,13 @@ from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.association import reuse_inflation
 from depool_ray.analysis.verdict.confounds import shuffled_examples
 from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
-from tests.fake_runs import fake_corpus, fake_run
+from depool_ray.analysis.verdict.term_search import TermSearch, orthonormal, residuals
+from depool_ray.analysis.verdict.terms import Term
+from depool_ray.analysis.winner import best_cell
+from depool_ray.plan.folds import Folds
+from depool_ray.predict.choice import choose_models
+from depool_ray.tasks import BINARY
+from tests.fake_runs import fake_corpus, fake_run, unrelated_statistics
 
 NOISE = np.random.default_rng(5).normal(size=(400, 2))
 
@@ -148,12 +156,196 @@ def test_a_transfer_is_held_to_the_test_corpuss_confounds(tmp_path):
     assert {("a", "win"), ("a->b", "confound"), ("a->b", "signal")} <= found
 
 
-def test_shuffles_keep_a_speakers_visits_together():
-    people = np.array([0, 1, 0, 2, 3, 1, 4, 4])
-    donors = people[shuffled_examples(people, 50)]
+def test_shuffles_keep_a_speakers_visits_together_whatever_their_number():
+    people = np.array([0, 1, 0, 2, 3, 1, 4, 4, 4])
+    donors = people[shuffled_examples(people, 50, np.random.default_rng(0))]
     assert (donors[0] == donors[2]).all()
-    assert set(donors[0]) == {0, 1, 4}
-    assert set(donors[3]) == {2, 3}
+    assert set(donors[0]) == set(donors[3]) == {0, 1, 2, 3, 4}
+    assert (np.sort(donors[[0, 1, 3, 4, 6]], axis=0).T == np.arange(5)).all()
+
+
+def test_a_confound_is_found_where_patients_have_more_visits(tmp_path):
+    corpus = fake_corpus(
+        "clinic", 60, visits=3, attributes=lambda n, y: {"mic": "ab"[mostly(n, y)]}
+    )
+    corpus["speakers"] = [e for e in corpus["speakers"] if e["label"] or e["visit"] == "week0"]
+    assert ("mic",) in confounds(judge(fake_run(tmp_path, {"clinic": corpus}, seeds=[0])))
+
+
+def test_reruns_on_shuffled_labels_break_their_link_with_the_number_of_visits():
+    speaker_of = {f"p{n}@{v}": f"p{n}" for n in range(40) for v in range(3 if n < 20 else 1)}
+    targets = {example: int(int(speaker[1:]) < 20) for example, speaker in speaker_of.items()}
+    folds = Folds(BINARY, targets, speaker_of, [{}] * 5, "ours", 0)
+    kept = []
+    for seed in range(10):
+        dealt = folds.permuted(dict.fromkeys(targets, "speech"), [seed]).targets
+        assert all(dealt[f"p{n}@0"] == dealt[f"p{n}@2"] for n in range(20))
+        assert sum(dealt[f"p{n}@0"] for n in range(40)) == 20
+        kept += [dealt[f"p{n}@0"] for n in range(20)]
+    assert np.mean(kept) == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("title", "code", "declared"),
+    [("seen_by", 1, ()), ("interviewer", 101, ()), ("seen_by", 37, ("seen_by",))],
+)
+def test_numbers_that_name_groups_bar_a_win_as_text_does(tmp_path, title, code, declared):
+    names = np.random.default_rng(1).permutation(32) * code + 1.0
+    corpus = fake_corpus("clinic", 96, prevalence=0.5, assumptions={"categorical": declared})
+    for number, example in enumerate(corpus["speakers"]):
+        example["attributes"] = {title: names[(number + 48 * (number % 8 == 0)) % 96 // 3]}
+
+    def hears(trial, example):
+        return 4.0 * (example.attributes[title] in names[:16]) - 2
+
+    verdict = judge(fake_run(tmp_path, {"clinic": corpus}, effect=lambda t: 0, hears=hears))
+    assert confounds(verdict) == [(title,)]
+    assert outcome(verdict).kind is FindingKind.SIGNAL
+
+
+def test_hundreds_of_groups_are_held_fixed_as_a_column_for_each_would_hold_them():
+    random = np.random.default_rng(0)
+    groups = random.integers(1, 200, 900)
+    values = random.normal(size=(900, 2)) + random.normal(size=(200, 1))[groups]
+    basis = orthonormal(
+        np.column_stack([np.ones(900), random.normal(size=200)[groups] + values[:, 0]])
+    )
+    term = Term(("postcode",), np.empty((900, 0)), 1.0, True, groups=groups)
+    held = TermSearch([term], np.ones(900, bool), np.arange(900)).held(0, values, basis)
+    design = np.column_stack([basis, groups[:, None] == np.unique(groups)])
+    expected = values - design @ np.linalg.lstsq(design, values)[0]
+    assert held.columns.shape[1] == 4
+    np.testing.assert_allclose(
+        residuals(values, orthonormal(np.hstack([basis, held.columns]))), expected, atol=1e-8
+    )
+
+
+def test_the_verdicts_memory_grows_with_the_speakers_not_with_their_square(tmp_path):
+    def peak(speakers):
+        random = np.random.default_rng(0)
+
+        def attributes(number, label):
+            day = np.datetime64("2020-01-01") + random.integers(speakers // 3)
+            places = {"postcode": speakers // 3, "phone": speakers // 10}
+            return {"date": str(day)} | {k: f"x{random.integers(n)}" for k, n in places.items()}
+
+        corpora = {"clinic": fake_corpus("clinic", speakers, attributes=attributes)}
+        results = fake_run(tmp_path / str(speakers), corpora, ["mfcc"], ["mean"], seeds=[0])
+        tracemalloc.start()
+        assert outcome(judge(results)).kind is FindingKind.WIN
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(2100) < 3.5 * peak(700)
+
+
+def test_a_drift_over_the_dates_of_recording_is_a_confound(tmp_path):
+    def attributes(number, label):
+        return {
+            "recorded": str(np.datetime64("2021-01-01") + 3 * number + 400 * mostly(number, label))
+        }
+
+    assert confounds(verdict_with(tmp_path, attributes)) == [("recorded",)]
+
+
+def test_a_rare_class_that_is_told_apart_perfectly_wins(tmp_path):
+    corpus = fake_corpus("clinic", 80, prevalence=0.1)
+    verdict = judge(fake_run(tmp_path, {"clinic": corpus}, effect=lambda trial: 9))
+    assert outcome(verdict).kind is FindingKind.WIN
+
+
+def unbalanced_site(number, label):
+    return {"site": "ab"[mostly(number, label)]}
+
+
+def test_a_model_that_is_deaf_to_an_unbalanced_site_wins(tmp_path):
+    verdict = verdict_with(tmp_path, unbalanced_site, 189, effect=lambda trial: 1.1)
+    assert confounds(verdict) == [("site",)]
+    assert outcome(verdict).kind is FindingKind.WIN
+
+
+def test_a_confound_that_the_model_does_not_hear_is_not_blamed(tmp_path):
+    verdict = verdict_with(tmp_path, unbalanced_site, 49, effect=lambda trial: 1.0)
+    assert (outcome(verdict).kind, outcome(verdict).obstacle) == ("signal", Obstacle.UNCLEAR)
+
+
+def test_the_named_model_is_the_one_that_adds_and_predict_takes_it(tmp_path):
+    def hears(trial, example):
+        return (trial["backbone"] == "mfcc") * (8.0 * (example.attributes["site"] == "b") - 4)
+
+    corpora = {"clinic": fake_corpus("clinic", 275, attributes=unbalanced_site)}
+    results = fake_run(
+        tmp_path,
+        corpora,
+        ["mfcc", "egemaps"],
+        ["linear"],
+        seeds=[0],
+        effect=lambda trial: 1.2 * (trial["backbone"] == "egemaps"),
+        hears=hears,
+    )
+    assert best_cell(results.trials, BINARY).backbone == "mfcc"
+    [winner] = judge(results).winners
+    assert winner.cell.backbone == "egemaps"
+    assert set(winner.answers["backbone"]) == {"egemaps"}
+    assert choose_models(results, {}, "speech", False).backbone.name == "egemaps"
+
+
+def test_a_win_needs_better_measured_rivals_the_more_they_predict(tmp_path):
+    unrelated = outcome(verdict_with(tmp_path / "unrelated", None, 189))
+    unbalanced = outcome(verdict_with(tmp_path / "unbalanced", unbalanced_site, 189))
+    assert unrelated.needed_reliability <= 0.2
+    # A site that agrees with the label for six in seven shares half of its variance with it.
+    assert unbalanced.needed_reliability == pytest.approx(0.55, abs=0.1)
+
+
+def quiet_patients(noise):
+    def recording(corpus, example):
+        level = unrelated_statistics(corpus, example)["level"] - 9 * example.label
+        return {"level": level, "noise": noise(level, example) + NOISE[int(example.id[6:]), 0]}
+
+    return recording
+
+
+@pytest.mark.parametrize(
+    ("noise", "kind"),
+    [
+        (lambda level, example: 0, "win"),
+        (lambda level, example: level, "win"),
+        (lambda level, example: 9 * example.label, "signal"),
+    ],
+    ids=["quiet voices", "quiet throughout", "quiet in noisy rooms"],
+)
+def test_loudness_as_a_symptom_excuses_the_level_but_not_the_room(tmp_path, noise, kind):
+    corpus = fake_corpus("clinic", 80, assumptions={"symptoms": ["loudness"]})
+    verdict = judge(fake_run(tmp_path, {"clinic": corpus}, recording=quiet_patients(noise)))
+    [assumed] = [one for one in verdict.findings if one.kind is FindingKind.ASSUMED]
+    assert (outcome(verdict).kind, assumed.with_symptoms) == (kind, "signal")
+
+
+def test_a_declared_symptom_is_no_rival(tmp_path):
+    corpus = fake_corpus(
+        "clinic",
+        attributes=lambda number, label: {"medication": label},
+        assumptions={"symptoms": ["medication", "amount of speech"]},
+    )
+    for example in corpus["speakers"]:
+        example["seconds"] /= 1 + 20 * example["label"]
+    verdict = judge(fake_run(tmp_path, {"clinic": corpus}))
+    assert (confounds(verdict), outcome(verdict).kind) == ([], "win")
+
+
+def test_folds_that_each_test_one_site_do_not_hide_its_strength(tmp_path):
+    corpus = fake_corpus("clinic", 125, splits="table")
+    for number, example in enumerate(corpus["speakers"]):
+        example["attributes"] = {"site": "abcde"[(number + 60 * (number % 6 == 0)) % 125 // 25]}
+    for fold, roles in enumerate(corpus["roles"]):
+        role_of = {"abcde"[fold]: "test", "bcdea"[fold]: "validation"}
+        for example in corpus["speakers"]:
+            roles[example["speaker"]] = role_of.get(example["attributes"]["site"], "train")
+    [found] = judge(fake_run(tmp_path, {"clinic": corpus})).judgements[0].confounds
+    assert found.score == 0.5
+    assert found.overall_score > 0.75
 
 
 def test_reuse_of_speakers_doubles_the_variance_at_most():

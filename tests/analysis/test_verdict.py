@@ -150,7 +150,7 @@ def test_a_collapsed_head_is_never_first_however_well_it_ranks(tmp_path):
         bias=lambda trial: 20 if trial["head"] == "mean" else 0,
     )
     verdict = judge(results)
-    assert verdict.winners[0].cell.head == "statistical"
+    assert verdict.winners == []  # the one head that is not collapsed adds nothing
     scores = verdict.evidence.scores.set_index("name")
     assert list(scores.loc["mean", ["auc_first", "f1_first"]]) == [0, 0]
     assert "mean" not in set(verdict.evidence.pairs["first"])

@@ -2,11 +2,13 @@ import re
 
 import pytest
 
+from depool_ray.analysis.attributes import first_visits
 from depool_ray.analysis.power import power_from_counts
 from depool_ray.report.findings import power_text
+from depool_ray.report.sections.methods import methods
 from depool_ray.report.study import Study
 from depool_ray.tasks import BINARY
-from tests.fake_runs import fake_corpus, fake_run, leak
+from tests.fake_runs import fake_corpus, fake_run, leak, unrelated_statistics
 
 
 def opening(where, corpus=None, **options):
@@ -106,3 +108,56 @@ def test_five_rows_of_findings_open_the_report_worst_news_first(tmp_path):
 def test_power_is_worded_for_corpora_too_small_to_show_anything():
     assert "too small" in power_text(power_from_counts(BINARY, 20, 10, tested_share=0.2))
     assert "Five folds would test all 200" in power_text(power_from_counts(BINARY, 200, 90, 0.2))
+
+
+@pytest.mark.parametrize(("title", "flipped"), [("gender", 0), ("Site", 0), ("arm", 7)])
+def test_ignoring_a_true_confound_is_never_advised(tmp_path, title, flipped):
+    def attributes(number, label):
+        return {title: "ab"[label ^ (flipped > 0 and number % flipped == 0)]}
+
+    assert (
+        "ignore" not in opening(tmp_path, fake_corpus("clinic", attributes=attributes))["confound"]
+    )
+
+
+def test_what_was_assumed_opens_the_report_beside_a_win_however_much_else_there_is(tmp_path):
+    corpus = fake_corpus(
+        "clinic",
+        150,
+        attributes=lambda n, label: {"site": "ab"[label ^ (n % 4 == 0)]},
+        assumptions={"ignored": ["gender"], "distinct": 1},
+        problems=[leak("same-voice")],
+        excluded={"too-short": 9},
+    )
+    texts = opening(tmp_path, corpus, bias=lambda trial: 20 * (trial["fold"] == 0))
+    assert list(texts) == ["leak", "confound", "excluded", "assumed", "win"]
+    assert "gender" in texts["assumed"]
+    assert re.search(r"reliability under 0\.\d\d", texts["win"])
+
+
+def test_a_recording_confound_names_its_measurement(tmp_path):
+    def recording(corpus, example):
+        statistics = unrelated_statistics(corpus, example)
+        return statistics | {"cutoff": 4000 + 4000 * (example.label ^ example.id.endswith("3"))}
+
+    text = opening(tmp_path, recording=recording)["confound"]
+    assert "(bandwidth)" in text
+
+
+def test_the_methods_give_each_corpus_its_own_rivals_and_reliability(tmp_path):
+    corpora = {
+        "north": fake_corpus("north", attributes=lambda n, label: {"site": "ab"[label]}),
+        "south": fake_corpus("south", attributes=lambda n, label: {"shoes": n % 3}),
+    }
+    text = " ".join(methods(Study(fake_run(tmp_path, corpora))))
+    found = re.findall(r"For (\w+), .*? and (\w+), .*? reliability of (0\.\d+)", text)
+    assert found == [("north", "site", "0.5"), ("south", "shoes", "0.75")]
+    assert "A study of pre-validation" in text
+
+
+def test_the_first_visit_is_the_earliest_and_not_the_first_in_the_alphabet(tmp_path):
+    corpus = fake_corpus("clinic", visits=2)
+    for example in corpus["speakers"]:
+        example["visit_order"] = int(example["visit"] == "week0")
+    firsts = first_visits(fake_run(tmp_path, {"clinic": corpus}), "clinic")
+    assert list(firsts["visit"]) == ["week1"] * 49

@@ -1,39 +1,183 @@
-"""Whether a model's scores go with the target, by themselves and with the rivals held fixed.
+"""The tests behind `signal` and `win`: do a model's scores go with the target?
 
-Both are tests of a partial rank correlation over the tested examples. docs/verdict.md gives the
-reasons for each step.
+Both test a partial rank correlation between the target and predictions that were made without it,
+which is known as pre-validation (Hoefling and Tibshirani 2008).
+
+    signal   the correlation, with nothing but the folds held fixed
+    win      the same with the rivals held fixed too, less an allowance for rivals that are
+             measured with error (Spearman 1904)
+
+outcomes.py turns the z-scores into claims, and docs/verdict.md has the simulation that checks them.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from depool_ray.analysis.answers import rows_by_test_set
 from depool_ray.analysis.verdict.baselines import Baselines
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.rivals import JOINT, standardized
-from depool_ray.analysis.verdict.term_search import TermSearch, orthonormal, residuals
+from depool_ray.analysis.verdict.term_search import (
+    Held,
+    TermSearch,
+    orthonormal,
+    repetition,
+    residuals,
+)
 
 # A validation speaker shapes a model about this much, beside a training speaker.
 VALIDATION_WEIGHT = 0.25
-# A rival is an imperfect measure of what a model may hear. It is taken to catch only this share.
-RELIABILITY = 0.75
-# The same, where a confound alone scores about as well as the best model.
-STRICT_RELIABILITY = 0.5
 # A term is held fixed when luck would give its evidence less often than this.
 ENTRY_LEVEL = 0.3
 MOST_TERMS = 8
+# A model that is deaf to a rival is taken to hear it this often.
+HEARING_LEVEL = 0.05
 # Without these, the normal tail would overrate a perfect ranking of ten speakers.
 SPARE_FREEDOM = 4
 
 
-class AddedValue(NamedTuple):
-    """The z-score of a model with the rivals held fixed, and the rivals that mattered."""
+@dataclass(frozen=True)
+class Correlation:
+    """How two columns go together, once something is held fixed."""
 
-    z: float
-    rivals: tuple[str, ...]
+    covariance: float
+    """Per degree of freedom, so that holding noise fixed leaves it as it was."""
+    spread: float
+    """The product of their standard deviations."""
+    sample_size: float
+    """How many independent speakers the evidence is worth."""
+
+    def z(self, allowance: float = 0.0) -> float:
+        """Return the z-score of the likelihood ratio, with `allowance` taken off the covariance."""
+        if not self.spread or self.sample_size <= SPARE_FREEDOM:
+            return 0.0
+        r = np.clip((self.covariance - allowance) / self.spread, -1 + 1e-9, 1 - 1e-9)
+        return float(np.sign(r) * np.sqrt(-(self.sample_size - SPARE_FREEDOM) * np.log1p(-(r**2))))
+
+
+@dataclass(frozen=True)
+class AddedValue:
+    """What a model's scores say of the target beyond the rivals."""
+
+    remaining: Correlation
+    """Of scores and target, with every rival held fixed."""
+    explained: float
+    """The covariance that the rivals took away."""
+    explained_by_heard: float
+    """The same, for those alone that the model hears."""
+    heard: frozenset[str]
+    """The rivals that move the scores among examples with the same target."""
+    reuse: float
+    """The folds' `reuse_inflation`."""
+
+    def z(self, reliability: float, hears_all: bool = False) -> float:
+        """Return the z-score, if the rivals are measured with this reliability.
+
+        A rival that catches only half of its true cause takes away only half of what that cause
+        explains, so as much again must be allowed for. A model cannot gain from a cause that it
+        does not hear, so only the heard rivals count, unless `hears_all`.
+        """
+        explained = self.explained_by_heard
+        if hears_all:
+            explained = max(explained, self.explained)
+        return self.remaining.z(explained * (1 / reliability - 1)) / np.sqrt(self.reuse)
+
+
+class Association:
+    """The tests of one dataset. Speakers who are part of a leak count in neither."""
+
+    def __init__(self, baselines: Baselines, confounded: list[str]) -> None:
+        """`confounded` names the baselines that are known to predict the target."""
+        self.baselines = baselines
+        self.dataset = baselines.dataset
+        self._held_baselines = list(dict.fromkeys([JOINT, *confounded])) if baselines.rivals else []
+        roles = self.dataset.roles[self.dataset.folds]
+        self._reuse = reuse_inflation(roles)
+        self._first_fold = (roles == "test").argmax(axis=0)
+        self._searches: dict[bytes, TermSearch] = {}
+
+    def signal(self, scores: np.ndarray) -> float:
+        """Return the z-score of one model's `example_scores` against chance."""
+        rows = self._usable(scores)
+        if not rows.any():
+            return 0.0
+        targets = _centred_ranks(self.dataset.targets[rows])
+        return self._correlation(scores[rows], targets, rows, []).z() / np.sqrt(self._reuse)
+
+    def added_value(self, scores: np.ndarray) -> AddedValue:
+        """Return what one model's `example_scores` add to the rivals."""
+        rows = self._usable(scores)
+        scores, targets = scores[rows], _centred_ranks(self.dataset.targets[rows])
+        held = self._held_fixed(scores, targets, rows)
+        heard = [one for one in held if self._hears(scores, targets, rows, one)]
+
+        at_first = self._correlation(scores, targets, rows, [])
+        remaining = self._correlation(scores, targets, rows, held)
+        beyond_heard = self._correlation(scores, targets, rows, heard)
+        return AddedValue(
+            remaining,
+            explained=max(at_first.covariance - remaining.covariance, 0),
+            explained_by_heard=max(at_first.covariance - beyond_heard.covariance, 0),
+            heard=frozenset(name for one in heard for name in one.rivals),
+            reuse=self._reuse,
+        )
+
+    def _usable(self, scores: np.ndarray) -> np.ndarray:
+        return ~np.isnan(scores) & ~self.dataset.is_leaked
+
+    def _held_fixed(self, scores: np.ndarray, targets: np.ndarray, rows: np.ndarray) -> list[Held]:
+        """The baselines' predictions, and each term that goes with the scores or the target.
+
+        The baselines alone are too noisy: a model that heard the confound better than they
+        predict it would seem to add something.
+        """
+        held = []
+        for name in self._held_baselines:
+            predictions = standardized(self.baselines.mean_prediction(name)[rows, None])
+            held.append(Held(() if name == JOINT else (name,), predictions))
+        if rows.tobytes() not in self._searches:
+            search = TermSearch(self.baselines.terms, rows, self.dataset.people)
+            self._searches[rows.tobytes()] = search
+        both, folds = np.column_stack([scores, targets]), self._basis(rows, [])
+        for pick in self._searches[rows.tobytes()].select(both, folds, ENTRY_LEVEL, MOST_TERMS):
+            held.append(pick._replace(columns=pick.columns[rows]))
+        return held
+
+    def _hears(
+        self, scores: np.ndarray, targets: np.ndarray, rows: np.ndarray, rival: Held
+    ) -> bool:
+        """Whether, among examples with one target, scores are higher where a rival expects it.
+
+        This is Spisak's (2022) partial confounder test, in a linear form.
+        """
+        expected = targets - residuals(targets, self._basis(rows, [rival]))
+        given_target = [Held((), targets[:, None])]
+        return self._correlation(scores, expected, rows, given_target).z() > -ndtri(HEARING_LEVEL)
+
+    def _basis(self, rows: np.ndarray, held: list[Held]) -> np.ndarray:
+        """The span of `held` and of the folds, within which scores were ranked."""
+        fold = self._first_fold[rows]
+        in_fold = (fold[:, None] == np.unique(fold)).astype(float)
+        return orthonormal(np.hstack([in_fold, *[one.columns for one in held]]))
+
+    def _correlation(
+        self, scores: np.ndarray, targets: np.ndarray, rows: np.ndarray, held: list[Held]
+    ) -> Correlation:
+        """The partial correlation of scores and targets, given `held`."""
+        basis = self._basis(rows, held)
+        freedom = len(scores) - basis.shape[1] - sum(one.hidden_width for one in held)
+        scores, targets = residuals(scores, basis), residuals(targets, basis)
+        if freedom < 1 or min(scores @ scores, targets @ targets) < 1e-9:
+            return Correlation(0.0, 0.0, 0.0)
+        people = self.dataset.people[rows]
+        # What is held fixed may be the same at all of a speaker's visits, and then costs a speaker.
+        sample_size = len(scores) / _design_effect(scores, targets, people) - len(scores) + freedom
+        spread = np.sqrt((scores @ scores) * (targets @ targets))
+        return Correlation(scores @ targets / freedom, spread / freedom, sample_size)
 
 
 def example_scores(dataset: Dataset, answers: pd.DataFrame, models: np.ndarray) -> np.ndarray:
@@ -66,95 +210,18 @@ def reuse_inflation(roles: np.ndarray) -> float:
     return 1 + float((crossed * crossed.T).sum() / one_way) if one_way else 1.0
 
 
-class Association:
-    """The tests of one dataset. Speakers who are part of a leak count in neither."""
+def _design_effect(scores: np.ndarray, targets: np.ndarray, people: np.ndarray) -> float:
+    """How many of these examples are worth one independent one. It is the larger of two measures.
 
-    def __init__(self, baselines: Baselines, confounded: list[str], reliability: float) -> None:
-        """`confounded` names the baselines that are known to predict the label."""
-        self.reliability = reliability
-        self.baselines = baselines
-        self.dataset = baselines.dataset
-        self._held_baselines = list(dict.fromkeys([JOINT, *confounded])) if baselines.rivals else []
-        roles = self.dataset.roles[self.dataset.folds]
-        self._inflation = reuse_inflation(roles)
-        self._first_fold = (roles == "test").argmax(axis=0)
-        self._subsets: dict[bytes, tuple[np.ndarray, np.ndarray]] = {}
-        self._searches: dict[bytes, tuple[TermSearch, np.ndarray]] = {}
-
-    def signal(self, scores: np.ndarray) -> float:
-        """Return the z-score of one model's `example_scores` against chance."""
-        rows = self._usable(scores)
-        if not rows.any():
-            return 0.0
-        targets, folds = self._subset(rows)
-        return self._z(np.column_stack([scores[rows], targets]), rows, folds, folds)
-
-    def added_value(self, scores: np.ndarray) -> AddedValue:
-        """Return the z-score of what one model's scores add to the rivals.
-
-        Held fixed are the baselines' own predictions, and each term that goes with the model's
-        scores or with the target. A baseline alone is too noisy: a model that heard the confound
-        better than it would seem to add something.
-        """
-        rows = self._usable(scores)
-        targets, folds = self._subset(rows)
-        search, baseline_scores = self._search(rows)
-        both = np.column_stack([scores[rows], targets])
-        picks = search.select(both, folds, ENTRY_LEVEL, MOST_TERMS)
-        held = [folds, baseline_scores, *[columns[rows] for _, columns in picks]]
-        z = self._z(both, rows, folds, orthonormal(np.hstack(held)))
-        rivals: dict[str, None] = {}
-        for term, _ in picks:
-            if len(term.rivals) <= 3:  # a sum of them all names none
-                rivals |= dict.fromkeys(term.rivals)
-        return AddedValue(z, tuple(rivals))
-
-    def _usable(self, scores: np.ndarray) -> np.ndarray:
-        return ~np.isnan(scores) & ~self.dataset.is_leaked
-
-    def _subset(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The targets' ranks, and a basis of the folds, within which scores were ranked."""
-        if rows.tobytes() not in self._subsets:
-            first_fold = self._first_fold[rows]
-            folds = (first_fold[:, None] == np.unique(first_fold)).astype(float)
-            targets = _centred_ranks(self.dataset.targets[rows])
-            self._subsets[rows.tobytes()] = targets, folds / np.sqrt(folds.sum(axis=0))
-        return self._subsets[rows.tobytes()]
-
-    def _search(self, rows: np.ndarray) -> tuple[TermSearch, np.ndarray]:
-        """The terms, and the held baselines' mean predictions, for these examples."""
-        if rows.tobytes() not in self._searches:
-            columns = np.zeros((rows.sum(), len(self._held_baselines)))
-            for number, name in enumerate(self._held_baselines):
-                predictions = self.baselines.predictions(name)[:, rows]
-                folds = np.maximum(np.isfinite(predictions).sum(axis=0), 1)
-                columns[:, number] = np.nansum(predictions, axis=0) / folds
-            search = TermSearch(self.baselines.terms, rows, self.dataset.effective_share)
-            self._searches[rows.tobytes()] = search, standardized(columns)
-        return self._searches[rows.tobytes()]
-
-    def _z(self, both: np.ndarray, rows: np.ndarray, folds: np.ndarray, held: np.ndarray) -> float:
-        """The partial correlation of the two columns of `both` given `held`, as a z-score."""
-        people = self.dataset.people[rows]
-        freedom = len(both) - held.shape[1]
-        scores, targets = residuals(both, held).T
-        if freedom <= SPARE_FREEDOM or min(scores @ scores, targets @ targets) < 1e-9:
-            return 0.0
-        products = scores * targets
-        at_first = residuals(both, folds).prod(axis=1).sum() / (len(both) - folds.shape[1])
-        explained = max(at_first * freedom - products.sum(), 0)
-        added = products.sum() - explained * (1 / self.reliability - 1)
-
-        # The second variance keeps a speaker's visits together, and allows for uneven errors.
-        by_person = np.bincount(people, products)
-        variance = max(
-            (scores @ scores) * (targets @ targets) / freedom,
-            (by_person @ by_person) * len(both) / freedom,
-        )
-        witnesses = freedom * len(np.unique(people)) / len(both)
-        share = min(added**2 / variance / max(witnesses, 1), 1 - 1e-9)
-        deviance = -max(witnesses - SPARE_FREEDOM, 0) * np.log1p(-share)
-        return float(np.sign(added) * np.sqrt(deviance / self._inflation))
+    Visits that repeat one target add little. And the sandwich estimate of the variance (Liang and
+    Zeger 1986) shows errors that are alike within a speaker, or larger where the target is unsure.
+    It uses what the target leaves of the scores, or a good model would count against itself.
+    """
+    errors = scores - targets * (scores @ targets) / (targets @ targets)
+    by_person = np.bincount(people, errors * targets)
+    if_independent = (errors @ errors) * (targets @ targets) / len(targets)
+    sandwich = by_person @ by_person / max(if_independent, 1e-12)
+    return max(float(repetition(targets[:, None], people)[0]), sandwich)
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:

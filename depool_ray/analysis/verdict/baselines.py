@@ -20,12 +20,17 @@ RIDGE_PENALTY = 2.0
 # A term joins a baseline when luck would give its evidence less often than this.
 ENTRY_LEVEL = 0.2
 MOST_TERMS = 4
-TRANSFER_PARTS = 5
+OWN_PARTS = 5
 
 
 def trivial_name(task: Task) -> str:
     """Return the name of the baseline that knows nothing of the speaker."""
     return TRAINING_MEAN if task is SEVERITY else ALWAYS_POSITIVE
+
+
+def baseline_of(rivals: tuple[str, ...]) -> str:
+    """Return the name of the baseline that shows what these rivals predict."""
+    return rivals[0] if len(rivals) == 1 else JOINT
 
 
 class Baselines:
@@ -60,6 +65,11 @@ class Baselines:
             self._predictions[name] = predictions
         return self._predictions[name]
 
+    def mean_prediction(self, name: str) -> np.ndarray:
+        """Return a baseline's answer for each example, over the folds that test it, or else 0."""
+        predictions = self.predictions(name)
+        return np.nansum(predictions, axis=0) / np.maximum(np.isfinite(predictions).sum(axis=0), 1)
+
     def answers(self, names: list[str]) -> pd.DataFrame:
         """Return these baselines' scored answers, named in `baseline`. They have no seed."""
         examples = self.dataset.examples
@@ -83,15 +93,24 @@ class Baselines:
         answers = self.answers([name])
         return float(answers[metric].mean()) if len(answers) else np.nan
 
+    def overall_score(self, name: str) -> float:
+        """Return a baseline's main metric over all speakers, cross-validated in parts of its own.
+
+        The run's own folds may hide it: where each tests one site, the site predicts nothing.
+        """
+        dataset, scores = self.dataset, []
+        for test in _own_parts(dataset):
+            predictions = self._fitted(name, TermSearch(self.terms, ~test, dataset.people))[test]
+            scores.append(dataset.task.score(dataset.targets[test], predictions))
+        return float(pd.DataFrame(scores)[dataset.task.main_metric].mean())
+
     @cached_property
     def _splits(self) -> list[tuple[list[int], TermSearch, np.ndarray]]:
         """For each fit: the folds that it answers for, its training examples and its test mask."""
         splits = []
         for folds, train, test in _train_and_test(self.dataset):
             if train.any():
-                splits.append(
-                    (folds, TermSearch(self.terms, train, self.dataset.effective_share), test)
-                )
+                splits.append((folds, TermSearch(self.terms, train, self.dataset.people), test))
         return splits
 
     def _fitted(self, name: str, search: TermSearch) -> np.ndarray:
@@ -110,8 +129,8 @@ class Baselines:
         level = ENTRY_LEVEL / (weight or 1)
         picks = search.select(targets[:, None], intercept(len(targets)), level, MOST_TERMS, among)
         features = [self._plain[name]]
-        for _, columns in picks:
-            features.append(standardized(columns) / np.sqrt(columns.shape[1]))
+        for pick in picks:
+            features.append(standardized(pick.columns) / np.sqrt(pick.columns.shape[1]))
         if dataset.task is SEVERITY:
             return _ridge(np.hstack(features), train, targets, np.ones(len(targets)))
         # Both classes weigh the same, as they do for the models.
@@ -125,10 +144,15 @@ def _train_and_test(dataset: Dataset) -> Iterator[tuple[list[int], np.ndarray, n
             yield [number], dataset.roles[fold] == "train", dataset.roles[fold] == "test"
         return
     # A transfer tests everyone, so the test corpus's own baselines are cross-validated within it.
+    for test in _own_parts(dataset):
+        yield list(range(len(dataset.folds))), ~test, test
+
+
+def _own_parts(dataset: Dataset) -> list[np.ndarray]:
+    """Masks that deal the speakers into parts, in order of their targets."""
     means = np.bincount(dataset.people, dataset.targets) / np.bincount(dataset.people)
-    parts = (np.argsort(np.argsort(means, kind="stable")) % TRANSFER_PARTS)[dataset.people]
-    for part in range(TRANSFER_PARTS):
-        yield list(range(len(dataset.folds))), parts != part, parts == part
+    parts = (np.argsort(np.argsort(means, kind="stable")) % OWN_PARTS)[dataset.people]
+    return [parts == part for part in np.unique(parts)]
 
 
 def _ridge(

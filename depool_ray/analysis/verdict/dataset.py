@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.results import Results
+from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import ProblemKind
 from depool_ray.tasks import Task
 
@@ -39,6 +40,7 @@ class Dataset:
     """The speakers that each kind of leak involves."""
     trained_on: pd.DataFrame | None = None
     """For a transfer, the training corpus's `examples`."""
+    assumptions: Assumptions = field(default_factory=Assumptions)
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -77,14 +79,6 @@ class Dataset:
         """For each example, whether its speaker is part of a leak."""
         return self.examples["speaker"].isin(set().union(*self.leaks.values())).to_numpy()
 
-    @cached_property
-    def effective_share(self) -> float:
-        """What an example is worth beside an independent one: less if visits repeat a target."""
-        centred = self.targets - self.targets.mean()
-        by_person = np.bincount(self.people, centred)
-        together = float(by_person @ by_person)
-        return min(float(centred @ centred) / together, 1.0) if together > 1e-9 else 1.0
-
 
 def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
     """Return a dataset for each corpus and kind that has a planned trial."""
@@ -110,6 +104,7 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
             recording=recording,
             recording_unmeasured=hears_audio and not measured.mean() >= ENOUGH_MEASURED,
             leaks=_leaks(results, name, kind),
+            assumptions=corpus.assumptions,
         )
         if corpus.trained_on is not None:
             dataset.trained_on = _usable_examples(results, corpus.trained_on, kind)

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from depool_ray.analysis.bootstrap import Difference
 from depool_ray.analysis.power import Power
+from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import Exclusion, ProblemKind
 
 
@@ -15,6 +16,7 @@ class FindingKind(StrEnum):
     LEAK = "leak"
     CONFOUND = "confound"
     EXCLUDED = "excluded"
+    ASSUMED = "assumed"
     WIN = "win"
     SIGNAL = "signal"
     NOTHING = "nothing"
@@ -37,7 +39,9 @@ class Obstacle(Enum):
     SEPARATED = auto()
     """A baseline tells the classes apart perfectly, which leaves nothing to add."""
     EXPLAINED = auto()
-    """The signal does not hold with the rivals held fixed."""
+    """The models hear a confound, and the signal does not hold with the rivals held fixed."""
+    UNCLEAR = auto()
+    """The signal does not hold with the rivals held fixed, though no confound is heard."""
     UNMEASURED = auto()
     """The run has no measurements of its recordings."""
     LARGE_ERRORS = auto()
@@ -63,10 +67,12 @@ class ConfoundFinding:
     kind: ClassVar = FindingKind.CONFOUND
     corpus: str
     rivals: tuple[str, ...]
-    variable: str
-    """For the recording, the statistic that shows it best, if one does."""
+    variables: tuple[str, ...]
+    """Those of their variables that show it best, such as statistics of the recording."""
     score: float
     """The baseline's main metric on the test speakers."""
+    overall_score: float
+    """The same over all speakers, where it is faint on the run's folds. Otherwise NaN."""
     best_model: float
     """The highest mean score of any cell. NaN while no trial has finished."""
     separates: bool
@@ -87,6 +93,17 @@ class ExcludedFinding:
 
 
 @dataclass(frozen=True)
+class AssumedFinding:
+    """The user ignored a column, declared a symptom or overruled a leak."""
+
+    kind: ClassVar = FindingKind.ASSUMED
+    corpus: str
+    assumptions: Assumptions
+    with_symptoms: FindingKind | None
+    """The best outcome if the symptoms count as rivals. None where there are none."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     """The one `win`, `signal` or `nothing` of a corpus and condition."""
 
@@ -101,9 +118,11 @@ class Outcome:
     speakers: int
     """How many were tested."""
     rivals: tuple[str, ...] = ()
-    """For a win, those that were held fixed. Otherwise, those that could explain the signal."""
+    """For a win, those that were held fixed. Otherwise, the confounds in its way."""
     unmeasured: bool = False
     """Whether the models hear audio whose channel the run has not measured."""
+    needed_reliability: float | None = None
+    """For a win over any rivals: it would vanish if they were measured less reliably than this."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +175,7 @@ Finding = (
     LeakFinding
     | ConfoundFinding
     | ExcludedFinding
+    | AssumedFinding
     | Outcome
     | DifferenceFinding
     | CollapseFinding

@@ -1,6 +1,7 @@
 """All the tests of one dataset, each at its share of the report's error rate."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -8,20 +9,19 @@ import numpy as np
 from depool_ray.analysis import budget
 from depool_ray.analysis.bootstrap import Bootstrap
 from depool_ray.analysis.power import Power, power_from_counts
-from depool_ray.analysis.verdict.association import RELIABILITY, STRICT_RELIABILITY, Association
-from depool_ray.analysis.verdict.baselines import Baselines
-from depool_ray.analysis.verdict.confounds import Confound, find_confounds
+from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
+from depool_ray.analysis.verdict.confounds import find_confounds
 from depool_ray.analysis.verdict.culprits import find_culprits
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.differences import Row, compare_pairs
 from depool_ray.analysis.verdict.findings import ConfoundFinding, Culprit, FindingKind, Outcome
-from depool_ray.analysis.verdict.outcomes import ModelTest, decide, run_model_tests
-from depool_ray.analysis.winner import Winner, choose_winner
+from depool_ray.analysis.verdict.outcomes import ModelTest, adding_cells, decide, run_model_tests
+from depool_ray.analysis.winner import CellName, Winner, choose_winner, in_cells
 
 # A baseline that scores this much leaves a model nothing to add.
 PERFECT = 0.99
-# A confound that comes this close to the highest cell, whose score is flattered, matches it.
-CLOSE = 0.05
+# A baseline that scores less than this above chance on the folds may be hidden by them.
+FAINT = 0.1
 
 
 class Judgement:
@@ -47,24 +47,22 @@ class Judgement:
     def confounds(self) -> list[ConfoundFinding]:
         """The rivals that predict the label, strongest first."""
         dataset, metric = self.dataset, self.dataset.task.main_metric
+        cells = dataset.answers.groupby(["condition", "backbone", "head"])[metric].mean()
         findings = []
-        for confound in self._confounds:
-            cells = dataset.answers.groupby(["condition", "backbone", "head"])[metric].mean()
-            score = self.baselines.score(confound.baseline, metric)
-            best_model = float(cells.max())
-            findings.append(
-                ConfoundFinding(dataset.corpus, *confound, score, best_model, score >= PERFECT)
-            )
+        for confound in find_confounds(self.baselines, budget.CONFOUND_ALARMS / self.datasets):
+            baseline = baseline_of(confound.rivals)
+            score = self.baselines.score(baseline, metric)
+            overall = np.nan
+            if not score >= dataset.task.chance + FAINT:
+                overall = self.baselines.overall_score(baseline)
+            scores = score, overall, float(cells.max())
+            findings.append(ConfoundFinding(dataset.corpus, *confound, *scores, score >= PERFECT))
         return findings
 
     @cached_property
     def model_tests(self) -> list[ModelTest]:
         """The tests of each cell, and of each condition's average."""
-        confounded = [confound.baseline for confound in self._confounds]
-        is_matched = any(one.score >= one.best_model - CLOSE for one in self.confounds)
-        reliability = STRICT_RELIABILITY if is_matched else RELIABILITY
-        association = Association(self.baselines, confounded, reliability)
-        return run_model_tests(association, self.signal_level)
+        return run_model_tests(self.baselines, self.confounds, self.signal_level)
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
@@ -101,9 +99,28 @@ class Judgement:
         return find_culprits(self.dataset.answers, budget.COLLAPSE_SHARE / self.datasets)
 
     @cached_property
+    def adding_cells(self) -> set[CellName]:
+        """The cells that add to the rivals."""
+        return {self._cell(test) for test in adding_cells(self.model_tests)}
+
+    @cached_property
     def winner(self) -> Winner | None:
-        """The best cell, where one can be named without test speakers."""
-        return choose_winner(self.dataset.fair_answers, self.dataset.task, self.dataset.size)
+        """The best cell on validation speakers, and one that adds to the rivals if any does."""
+        dataset = self.dataset
+        explained = set()
+        if self.adding_cells:
+            confounded = {name for confound in self.confounds for name in confound.rivals}
+            explained = {self._cell(test) for test in self.model_tests if test.heard & confounded}
+        answers = dataset.fair_answers
+        answers = answers[~in_cells(answers, explained - self.adding_cells)]
+        return choose_winner(answers, dataset.task, dataset.size, among=self.adding_cells)
+
+    @cached_property
+    def counting_symptoms(self) -> "Judgement":
+        """The same tests, with the declared symptoms counted as rivals."""
+        assumptions = self.dataset.assumptions.model_copy(update={"symptoms": ()})
+        dataset = replace(self.dataset, assumptions=assumptions)
+        return Judgement(dataset, self.datasets, self._shuffle_p)
 
     @cached_property
     def power(self) -> Power:
@@ -116,6 +133,5 @@ class Judgement:
             dataset.task, dataset.speakers, positives, share, dataset.models, self.datasets
         )
 
-    @cached_property
-    def _confounds(self) -> list[Confound]:
-        return find_confounds(self.baselines, budget.CONFOUND_ALARMS / self.datasets)
+    def _cell(self, test: ModelTest) -> CellName:
+        return self.dataset.corpus, test.condition, self.dataset.kind, test.backbone, test.head

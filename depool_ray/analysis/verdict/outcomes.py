@@ -1,14 +1,14 @@
 """Win, signal or nothing: the tests of each model, and what they add up to for each condition."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.budget import BestOfMany
-from depool_ray.analysis.verdict.association import Association, example_scores
-from depool_ray.analysis.verdict.baselines import TRAINING_MEAN, Baselines
+from depool_ray.analysis.verdict.association import AddedValue, Association, example_scores
+from depool_ray.analysis.verdict.baselines import TRAINING_MEAN, Baselines, baseline_of
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
 from depool_ray.problems import ProblemKind
@@ -16,24 +16,40 @@ from depool_ray.tasks import SEVERITY
 
 # No screen finds every double, so where it finds this share of the speakers, it has missed some.
 MOST_LEAKED_SHARE = 0.1
+# A rival is an imperfect measure of what a model may hear. It is taken to catch only this share.
+RELIABILITY = 0.75
+# The same, where a confound is known only by its traces, or scores within CLOSE of the model.
+STRICT_RELIABILITY = 0.5
+CLOSE = 0.05
+RELIABILITIES = np.arange(1, 21) / 20
+
+ModelName = tuple[str, str | None, str | None]
+"""A condition, a backbone and a head."""
 
 
 @dataclass(frozen=True)
 class ModelTest:
-    """The tests of one cell, or of the average of a condition's cells, which has no names.
-
-    Each p-value is corrected for all the models of the dataset.
-    """
+    """The tests of one cell, or of the average of a condition's cells, which has no names."""
 
     condition: str
     backbone: str | None
     head: str | None
+    reliability: float
+    """What the rivals were taken to have."""
     signal_p: float
-    added_p: float
-    """NaN where there was no signal to explain."""
-    rivals: tuple[str, ...]
+    """Corrected for all the models of the dataset."""
     has_signal: bool
-    adds: bool
+    added_z: float = -np.inf
+    adds: bool = False
+    heard: frozenset[str] = frozenset()
+    """The rivals that move its scores among examples with the same target."""
+    needed_reliability: float = 1.0
+    """The lowest at which it would add, if it heard every rival."""
+
+    @property
+    def is_average(self) -> bool:
+        """Whether it is of all a condition's cells together."""
+        return self.backbone is None
 
 
 def leak_bars_win(dataset: Dataset) -> bool:
@@ -44,37 +60,83 @@ def leak_bars_win(dataset: Dataset) -> bool:
     return _is_widely_leaked(dataset) or not all(dataset.leaks.values())
 
 
-def run_model_tests(association: Association, level: float) -> list[ModelTest]:
+def run_model_tests(
+    baselines: Baselines, confounds: list[ConfoundFinding], level: float
+) -> list[ModelTest]:
     """Test each cell and each condition's average, for a signal and then for added value.
 
     The chance of any false claim among them is at most `level`. The averages get half of it: one
     such test is far more sensitive than many where the models are alike.
     """
-    answers = association.dataset.fair_answers
+    dataset = baselines.dataset
+    answers = dataset.fair_answers
     if answers.empty:
         return []
-    keys = zip(answers["condition"], answers["backbone"], answers["head"], strict=True)
-    cells: dict[tuple, int] = {}
-    numbers = np.array([cells.setdefault(key, len(cells)) for key in keys])
-    families = [(list(cells), numbers)]
-    numbers, conditions = pd.factorize(answers["condition"])
-    if len(cells) > len(conditions):
-        families.insert(0, ([(condition, None, None) for condition in conditions], numbers))
-
-    tests = []
-    for names, numbers in families:
-        scores = example_scores(association.dataset, answers, numbers)
-        best_of = BestOfMany(np.nan_to_num(scores))
-        for (condition, backbone, head), own in zip(names, scores.T, strict=True):
-            signal_p = min(best_of.p(association.signal(own)) * len(families), 1)
-            added_p = np.nan
-            rivals: tuple[str, ...] = ()
-            if signal_p <= level:
-                z, rivals = association.added_value(own)
-                added_p = min(best_of.p(z) * len(families), 1)
-            passes = signal_p <= level, added_p <= level
-            tests.append(ModelTest(condition, backbone, head, signal_p, added_p, rivals, *passes))
+    association = Association(baselines, [baseline_of(one.rivals) for one in confounds])
+    families = _families(answers)
+    tests: list[ModelTest] = []
+    for names, model_of_trial in families:
+        scores = example_scores(dataset, answers, model_of_trial)
+        best_of = BestOfMany(np.nan_to_num(scores), families=len(families))
+        merits = answers[dataset.task.main_metric].groupby(model_of_trial).mean()
+        for name, own, merit in zip(names, scores.T, merits, strict=True):
+            reliability = _reliability(baselines, confounds, merit)
+            signal_p = best_of.p(association.signal(own))
+            test = ModelTest(*name, reliability, signal_p, has_signal=signal_p <= level)
+            # Where an average has a signal, every cell is tried, to find one that can be named.
+            if test.has_signal or any(one.has_signal and one.is_average for one in tests):
+                test = _with_added_value(test, association.added_value(own), best_of, level)
+            tests.append(test)
     return tests
+
+
+def adding_cells(tests: list[ModelTest]) -> list[ModelTest]:
+    """Return the cells that add to the rivals.
+
+    Where only a condition's average does, that is its cell which comes closest.
+    """
+    cells = [test for test in tests if not test.is_average]
+    adding = [cell for cell in cells if cell.adds]
+    for average in tests:
+        own = [cell for cell in cells if cell.condition == average.condition]
+        if average.adds and not any(cell.adds for cell in own):
+            adding.append(max(own, key=lambda cell: cell.added_z))
+    return adding
+
+
+def _families(answers: pd.DataFrame) -> list[tuple[list[ModelName], np.ndarray]]:
+    """The averages, if any has several cells, and the cells. Each with every trial's model."""
+    keys = zip(answers["condition"], answers["backbone"], answers["head"], strict=True)
+    cells: dict[ModelName, int] = {}
+    cell_of_trial = np.array([cells.setdefault(key, len(cells)) for key in keys])
+    condition_of_trial, conditions = pd.factorize(answers["condition"])
+    if len(cells) == len(conditions):
+        return [(list(cells), cell_of_trial)]
+    averages: list[ModelName] = [(condition, None, None) for condition in conditions]
+    return [(averages, condition_of_trial), (list(cells), cell_of_trial)]
+
+
+def _reliability(baselines: Baselines, confounds: list[ConfoundFinding], merit: float) -> float:
+    """How well to take the rivals to be measured, for a model with this main metric."""
+    indirect = {rival.name for rival in baselines.rivals if rival.is_indirect}
+    for confound in confounds:
+        if confound.score >= merit - CLOSE or indirect & set(confound.rivals):
+            return STRICT_RELIABILITY
+    return RELIABILITY
+
+
+def _with_added_value(
+    test: ModelTest, added: AddedValue, best_of: BestOfMany, level: float
+) -> ModelTest:
+    z = added.z(test.reliability)
+    enough = [r for r in RELIABILITIES if best_of.p(added.z(r, hears_all=True)) <= level]
+    return replace(
+        test,
+        added_z=z,
+        adds=test.has_signal and best_of.p(z) <= level,
+        heard=added.heard,
+        needed_reliability=float(min(enough, default=1)),
+    )
 
 
 def decide(
@@ -107,7 +169,11 @@ def decide(
         speakers = len(np.unique(np.concatenate(trials["speakers"].to_numpy())))
         score = float(trials[dataset.task.main_metric].mean())
         unmeasured = dataset.recording_unmeasured
-        outcomes.append(Outcome(kind, *names, obstacle, score, speakers, rivals, unmeasured))
+        outcome = Outcome(kind, *names, obstacle, score, speakers, rivals, unmeasured)
+        if kind is FindingKind.WIN and rivals:
+            needed = min(test.needed_reliability for test in own if test.adds)
+            outcome = replace(outcome, needed_reliability=needed)
+        outcomes.append(outcome)
     return outcomes
 
 
@@ -142,12 +208,15 @@ def _obstacle_to_win(
         suspects: dict[str, None] = {}
         for confound in confounds:
             suspects |= dict.fromkeys(confound.rivals)
-        strongest = min(tests, key=lambda test: test.signal_p)
-        return Obstacle.EXPLAINED, tuple(suspects) or strongest.rivals
+        heard = set().union(*(test.heard for test in tests if test.has_signal))
+        if heard & suspects.keys():
+            return Obstacle.EXPLAINED, tuple(name for name in suspects if name in heard)
+        return Obstacle.UNCLEAR, tuple(suspects)
     if dataset.recording_unmeasured:
         return Obstacle.UNMEASURED, ()
     if dataset.task is SEVERITY:
-        least_error = trials.groupby(["backbone", "head"])["rmse"].mean().min()
+        errors = trials.groupby(["backbone", "head"])["rmse"].mean()
+        least_error = min(errors[cell.backbone, cell.head] for cell in adding_cells(tests))
         if least_error >= baselines.score(TRAINING_MEAN, "rmse"):
             return Obstacle.LARGE_ERRORS, ()
     return None, tuple(rival.name for rival in baselines.rivals)

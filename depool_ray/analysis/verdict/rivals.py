@@ -1,20 +1,25 @@
-"""Rival explanations: what is known of an example without hearing or reading what was said."""
+"""Rival explanations: what is known of an example without hearing or reading what was said.
 
+A rival is anything that gives each example a value. To add one, write a function from a `Dataset`
+to its rivals, and list it in SOURCES.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from depool_ray.analysis.attributes import MOSTLY, attribute_table, typed_column
 from depool_ray.analysis.verdict.dataset import Dataset
-from depool_ray.corpora.outcomes import names_an_outcome
+from depool_ray.corpora.outcomes import names_a_group, names_an_outcome
 
 RECORDING = "recording"
 AMOUNT = "amount of speech"
 VISIT = "visit"
 JOINT = "all together"
-# A column is numeric when at least this share of its values are numbers. The rest are missing.
-MOSTLY_NUMBERS = 0.8
+LOUDNESS = "loudness"
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,30 @@ class Variable:
     """NaN where the value is missing. None for a column of text."""
     groups: np.ndarray
     """Each distinct value as a number from 0. Missing values are a group too."""
+
+    @classmethod
+    def of(cls, name: str, values: pd.Series | np.ndarray) -> "Variable":
+        """Make a variable from numbers, dates or names of groups."""
+        column = pd.Series(values)
+        groups = pd.factorize(column.to_numpy(), use_na_sentinel=False)[0]
+        if pd.api.types.is_numeric_dtype(column):
+            return cls(name, column.to_numpy(float) if column.count() else None, groups)
+        written = column.where(column.astype(str).str.match(r"\d{4}[-/]\d"))
+        dates = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True)
+        if dates.count() >= max(MOSTLY * column.count(), 1):
+            return cls(name, (dates - dates.min()).dt.days.to_numpy(float), groups)
+        return cls(name, None, groups)
+
+    @cached_property
+    def names_groups(self) -> bool:
+        """Whether it is text, or numbers that are probably names, as of interviewers 1 to 32."""
+        if self.numbers is None:
+            return True
+        values = np.unique(self.numbers[~np.isnan(self.numbers)])
+        if len(values) < 3 or (values != values.round()).any():
+            return False
+        counts_from_one = values[0] in (0, 1) and values[-1] <= 1.25 * len(values)
+        return counts_from_one or names_a_group(self.name)
 
     @cached_property
     def ranks(self) -> np.ndarray:
@@ -52,52 +81,82 @@ class Variable:
 
 @dataclass(frozen=True)
 class Rival:
-    """One rival explanation. Only `recording` has more than one variable."""
+    """One rival explanation, with a variable for each thing that measures it."""
 
     name: str
     variables: list[Variable]
+    weight: float = 1.0
+    """How likely a confound it is beforehand, beside an attribute."""
+    is_indirect: bool = False
+    """Whether its variables are only traces of the cause, as noise levels are of a room."""
+
+
+def recording(dataset: Dataset) -> Iterator[Rival]:
+    """The microphone, room and line, as the statistics of the audio show them."""
+    statistics = dataset.recording
+    if LOUDNESS in dataset.assumptions.symptoms and "level" in statistics:
+        statistics = _without_loudness(statistics)
+    variables = [Variable.of(name, column) for name, column in statistics.items()]
+    yield Rival(RECORDING, variables, weight=2, is_indirect=True)
+
+
+def amount_of_speech(dataset: Dataset) -> Iterator[Rival]:
+    """How much each example says, in seconds or in words."""
+    yield Rival(AMOUNT, [Variable.of(AMOUNT, np.log1p(dataset.examples["amount"].astype(float)))])
+
+
+def visit(dataset: Dataset) -> Iterator[Rival]:
+    """Which visit each example is."""
+    yield Rival(VISIT, [Variable.of(VISIT, typed_column(dataset.examples["visit"]))])
+
+
+def attributes(dataset: Dataset) -> Iterator[Rival]:
+    """Each column of the label table, but for those that `outcome_columns` names."""
+    taken = {RECORDING, AMOUNT, JOINT}
+    if dataset.examples["visit"].notna().any():
+        taken.add(VISIT)
+    for title, column in attribute_table(dataset.examples, dataset.assumptions.categorical).items():
+        if not names_an_outcome(title):
+            name = f"{title} (column)" if title in taken else title
+            yield Rival(name, [Variable.of(name, column)])
+
+
+SOURCES: list[Callable[[Dataset], Iterable[Rival]]] = [
+    recording,
+    amount_of_speech,
+    visit,
+    attributes,
+]
 
 
 def rivals_of(dataset: Dataset) -> list[Rival]:
-    """Return the recording channel, the amount of speech, the visit and every attribute.
-
-    Those that do not vary are left out, and so are the attributes that `outcome_columns` names.
-    """
-    channel = []
-    for name, values in zip(dataset.recording, dataset.recording.to_numpy(float).T, strict=True):
-        channel.append(Variable(name, values, np.unique(values, return_inverse=True)[1]))
-    columns = {AMOUNT: np.log1p(dataset.examples["amount"]), VISIT: dataset.examples["visit"]}
-    attributes = pd.DataFrame(list(dataset.examples["attributes"]), dtype=object)
-    for name, column in attributes.items():
-        if not names_an_outcome(name):
-            is_taken = name in (RECORDING, AMOUNT, JOINT) or (
-                name == VISIT and columns[VISIT].notna().any()
-            )
-            columns[f"{name} (column)" if is_taken else name] = column
-
-    rivals = [Rival(RECORDING, [variable for variable in channel if variable.groups.any()])]
-    for name, column in columns.items():
-        variable = _variable(name, column)
-        # Text that no two speakers share, such as a name, can predict nothing.
-        is_shared = level_columns(variable.groups, dataset.people).shape[1] > 0
-        if variable.groups.any() and (variable.numbers is not None or is_shared):
-            rivals.append(Rival(name, [variable]))
-    return [rival for rival in rivals if rival.variables]
+    """Return the rivals that could predict anything, less those declared to be symptoms."""
+    rivals = []
+    for source in SOURCES:
+        for rival in source(dataset):
+            telling = [one for one in rival.variables if _can_predict(one, dataset.people)]
+            if telling and rival.name not in dataset.assumptions.symptoms:
+                rivals.append(Rival(rival.name, telling, rival.weight, rival.is_indirect))
+    return rivals
 
 
 def outcome_columns(dataset: Dataset) -> list[str]:
     """Return the attributes whose title says that they measure the label itself."""
     names: dict[str, None] = {}
-    for attributes in dataset.examples["attributes"]:
-        names |= dict.fromkeys(attributes)
+    for of_example in dataset.examples["attributes"]:
+        names |= dict.fromkeys(of_example)
     return [name for name in names if names_an_outcome(name)]
 
 
-def level_columns(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """Return a column for each group of two speakers or more. A group of one explains anything."""
+def shared_groups(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """Number the groups of two speakers or more from 1, largest first. The rest are 0 together.
+
+    A group of one would explain anything.
+    """
     pairs = np.unique(groups * len(people) + people)
-    shared = np.flatnonzero(np.bincount(pairs // len(people)) > 1)
-    return (groups[:, None] == shared).astype(float)
+    speakers = np.bincount(pairs // len(people))
+    by_size = np.argsort(np.argsort(-speakers, kind="stable")) + 1
+    return np.where(speakers > 1, by_size, 0)[groups]
 
 
 def standardized(columns: np.ndarray) -> np.ndarray:
@@ -107,9 +166,20 @@ def standardized(columns: np.ndarray) -> np.ndarray:
     return centred / np.where(spread > 1e-9, spread, np.inf)
 
 
-def _variable(name: str, column: pd.Series) -> Variable:
-    groups = pd.factorize(column.to_numpy(), use_na_sentinel=False)[0]
-    numbers = np.array(pd.to_numeric(column.to_numpy(), errors="coerce"), float)
-    numbers[~np.isfinite(numbers)] = np.nan
-    is_numeric = np.isfinite(numbers).sum() >= max(MOSTLY_NUMBERS * column.count(), 1)
-    return Variable(name, numbers if is_numeric else None, groups)
+def _can_predict(variable: Variable, people: np.ndarray) -> bool:
+    """A constant cannot, and nor can text that no two speakers share, such as a name."""
+    if not variable.groups.any():
+        return False
+    return variable.numbers is not None or bool(shared_groups(variable.groups, people).any())
+
+
+def _without_loudness(statistics: pd.DataFrame) -> pd.DataFrame:
+    """Drop the level, and the part of the noise floor that rises and falls with it.
+
+    Noise that is higher where the speech is quieter is no effect of loudness, and stays.
+    """
+    level, others = statistics["level"], statistics.drop(columns="level")
+    if "noise" in others and level.var() > 0:
+        slope = np.clip(others["noise"].cov(level) / level.var(), 0, 1)
+        others["noise"] = others["noise"] - slope * level
+    return others

@@ -12,6 +12,7 @@ from depool_ray.analysis.verdict.dataset import datasets_of
 from depool_ray.analysis.verdict.differences import difference_findings
 from depool_ray.analysis.verdict.evidence import Evidence
 from depool_ray.analysis.verdict.findings import (
+    AssumedFinding,
     CollapseFinding,
     ConfoundFinding,
     ExcludedFinding,
@@ -88,6 +89,10 @@ def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
             LeakFinding(corpus, leaks, leaked, dataset.speakers, leak_bars_win(dataset))
         )
 
+    assumptions = dataset.assumptions
+    if assumptions.ignored or assumptions.symptoms or assumptions.distinct:
+        findings.append(AssumedFinding(corpus, assumptions, _best_with_symptoms(judgements)))
+
     confounds: dict[tuple[str, ...], ConfoundFinding] = {}
     outcomes: dict[str, list[Outcome]] = {}
     for judgement in judgements:
@@ -109,6 +114,14 @@ def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
             culprits += judgement.culprits
         findings.append(CollapseFinding(corpus, collapsed, trials, tuple(culprits)))
     return findings
+
+
+def _best_with_symptoms(judgements: list[Judgement]) -> FindingKind | None:
+    kinds = []
+    for judgement in judgements:
+        if judgement.dataset.assumptions.symptoms:
+            kinds += [outcome.kind for outcome in judgement.counting_symptoms.outcomes]
+    return min(kinds, key=ORDER.index, default=None)
 
 
 def _exclusions(results: Results) -> list[ExcludedFinding]:

@@ -1,13 +1,25 @@
 """Finds which terms go with a label or a model's score, among many that do not."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import sparse
 from scipy.special import log_ndtr
 
 from depool_ray.analysis.verdict.rivals import standardized
-from depool_ray.analysis.verdict.terms import Term
+from depool_ray.analysis.verdict.terms import MOST_LEVELS, Term, level_columns
 
 # A column that keeps less than this share of its variance is already accounted for.
 LEAST_LEFT = 1e-6
+
+
+class Held(NamedTuple):
+    """Columns, `[examples, width]`, that stand for some rivals in a regression."""
+
+    rivals: tuple[str, ...]
+    columns: np.ndarray
+    hidden_width: int = 0
+    """The degrees of freedom that they use beyond their width, as means of many groups do."""
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:
@@ -21,18 +33,44 @@ def residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return values - basis @ (basis.T @ values)
 
 
+def intercept(examples: int) -> np.ndarray:
+    """Return the orthonormal basis that takes out the mean alone."""
+    return np.full((examples, 1), 1 / np.sqrt(examples))
+
+
+def group_sums(groups: np.ndarray, values: np.ndarray, size: int | None = None) -> np.ndarray:
+    """Return the sums of `[examples, k]` within each group, `[groups, k]`."""
+    places = groups, np.arange(len(groups))
+    shape = size or groups.max() + 1, len(groups)
+    return sparse.coo_array((np.ones(len(groups)), places), shape) @ values
+
+
+def repetition(values: np.ndarray, people: np.ndarray) -> np.ndarray:
+    """Return how many examples are worth one independent one, for each centred column.
+
+    It is 1 without visits, and 3 where everyone has three visits with one value.
+    """
+    if len(np.unique(people)) == len(people):
+        return np.ones(values.shape[1])
+    together = (group_sums(people, values) ** 2).sum(axis=0)
+    return np.maximum(together / np.maximum((values**2).sum(axis=0), 1e-12), 1)
+
+
 class TermSearch:
     """All terms, made ready for one subset of the examples."""
 
-    def __init__(self, terms: list[Term], rows: np.ndarray, effective_share: float = 1.0) -> None:
-        """`rows` is a mask of the examples. `effective_share` is the dataset's."""
+    def __init__(self, terms: list[Term], rows: np.ndarray, people: np.ndarray) -> None:
+        """`rows` is a mask of the examples, and `people` numbers every example's speaker."""
         self.terms = terms
         self.rows = rows
-        self.effective_share = effective_share
+        self._people = people[rows]
+        self._is_grouping = np.array([term.groups is not None for term in terms], bool)
+        self._is_block = np.array([term.is_block for term in terms], bool)
+
         parts = []
         for term in terms:
             columns = term.columns[rows]
-            if term.is_block:
+            if term.is_block and term.groups is None:
                 basis = orthonormal(columns - columns.mean(axis=0))
                 columns = basis if basis.shape[1] else columns[:, :1]
             parts.append(columns)
@@ -42,33 +80,30 @@ class TermSearch:
         stacked = np.hstack([np.empty((rows.sum(), 0)), *parts])
         # [examples, columns], each centred and of length 1.
         self._columns = standardized(stacked) / np.sqrt(len(stacked))
-        self._is_block = np.array([term.is_block for term in terms], bool)
         self._in_block = np.repeat(self._is_block, sizes)
-        self.widths = np.where(self._is_block, sizes, 1)
+
+        # A block's test has a degree of freedom for each column. Alternatives share their weight.
+        self._widths = np.where(self._is_block, sizes, 1)
         weights = np.array([term.weight for term in terms])
         self._log_weights = np.log(weights / np.where(self._is_block, 1, sizes))
-
-    def explained(self, values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        """Return the share of each column of `values` that each term explains beyond `basis`.
-
-        `values` is `[examples, k]`, and the result is `[terms, k]`.
-        """
-        shares = self._column_shares(values, basis)
-        best = np.maximum.reduceat(shares, self._starts)
-        summed = np.add.reduceat(shares, self._starts)
-        explained = np.where(self._is_block[:, None], summed, best)
-        return explained.clip(0, 1 - 1e-9)
+        self._memberships = {}
+        for number, term in enumerate(terms):
+            if term.groups is not None:
+                self._memberships[number] = _membership(term.groups[rows])
+                self._widths[number] = max(self._memberships[number].shape[0] - 1, 1)
 
     def evidence(self, values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        """Return log(weight / p) of each term's F test, `[terms, k]`.
+        """Return log(weight / p) of each term's F test beyond `basis`, `[terms, k]`.
 
-        Where nothing is related, the chance that any term exceeds log(1 / a) is about a at most.
+        `values` is `[examples, k]`. Where nothing is related, the chance that any term exceeds
+        log(1 / a) is about a at most.
         """
         if not self.terms:
             return np.empty((0, values.shape[1]))
-        explained = self.explained(values, basis)
-        widths = self.widths[:, None]
-        freedom = len(values) * self.effective_share - basis.shape[1] - widths
+        left = _unit_residuals(values, basis)
+        explained = self._explained(left, basis)
+        widths = self._widths[:, None]
+        freedom = len(values) / repetition(left, self._people) - basis.shape[1] - widths
         usable = np.maximum(freedom, 1)
         # Paulson's normal approximation to F, which is a hundred times quicker than the exact tail.
         root = np.cbrt(explained / (1 - explained) * usable / widths)
@@ -83,13 +118,13 @@ class TermSearch:
         level: float,
         most: int,
         among: np.ndarray | None = None,
-    ) -> list[tuple[Term, np.ndarray]]:
+    ) -> list[Held]:
         """Pick terms one by one while any passes `level`, for any column of `values`.
 
         With two columns, a term may also pass for what they have in common. `among` is a mask of
-        the terms. Returns each pick with the columns that stand for it, over all examples.
+        the terms. The picks' columns cover all examples, not only the search's.
         """
-        picks: list[tuple[Term, np.ndarray]] = []
+        picks: list[Held] = []
         allowed = np.ones(len(self.terms), bool) if among is None else among.copy()
         while len(picks) < most and allowed.any():
             left = standardized(residuals(values, basis))
@@ -99,28 +134,55 @@ class TermSearch:
             number, column = np.unravel_index(evidence.argmax(), evidence.shape)
             if evidence[number, column] < -np.log(level):
                 break
-            term = self.terms[number]
-            allowed[number] = not term.is_block
-            picks.append((term, self.columns_of(int(number), left[:, column], basis)))
-            basis = orthonormal(np.column_stack([basis, picks[-1][1][self.rows]]))
+            allowed[number] = not self.terms[number].is_block
+            picks.append(self.held(int(number), np.roll(left, -column, axis=1), basis))
+            basis = orthonormal(np.column_stack([basis, picks[-1].columns[self.rows]]))
         return picks
 
-    def columns_of(self, number: int, values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        """Return a block whole, or else the column that best explains `values`, and its trend."""
-        term = self.terms[number]
-        if term.is_block:
-            return term.columns
-        shares = self._column_shares(values[:, None], basis)
-        best = term.columns[:, [shares[self._starts[number] : self._ends[number]].argmax()]]
-        return best if term.trend is None else np.hstack([best, term.trend])
+    def held(self, number: int, values: np.ndarray, basis: np.ndarray) -> Held:
+        """Return what holds a term fixed for `values`, beside `basis`.
 
-    def _column_shares(self, values: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        left = standardized(residuals(values, basis)) / np.sqrt(len(values))
+        That is a block whole, or else the alternative that best explains their first column.
+        """
+        term = self.terms[number]
+        if term.groups is not None and term.groups.max() > MOST_LEVELS:
+            # Each column's mean within the groups takes out just what a column per group would.
+            size = term.groups.max() + 1
+            sums = group_sums(term.groups[self.rows], np.hstack([values, basis]), size)
+            counts = np.bincount(term.groups[self.rows], minlength=size)
+            means = sums / np.maximum(counts, 1)[:, None]
+            return Held(term.rivals, means[term.groups], int(self._widths[number]))
+        if term.groups is not None:
+            return Held(term.rivals, level_columns(term.groups))
+        if term.is_block:
+            return Held(term.rivals, term.columns)
+        shares = self._column_shares(_unit_residuals(values[:, :1], basis), basis)
+        best = term.columns[:, [shares[self._starts[number] : self._ends[number]].argmax()]]
+        return Held(term.rivals, best if term.trend is None else np.hstack([best, term.trend]))
+
+    def _explained(self, left: np.ndarray, basis: np.ndarray) -> np.ndarray:
+        """The share of each column of `left` that each term explains, `[terms, k]`."""
+        explained = np.zeros((len(self.terms), left.shape[1]))
+        has_columns = ~self._is_grouping
+        if has_columns.any():
+            shares, starts = self._column_shares(left, basis), self._starts[has_columns]
+            summed, best = np.add.reduceat(shares, starts), np.maximum.reduceat(shares, starts)
+            explained[has_columns] = np.where(self._is_block[has_columns, None], summed, best)
+        for number, membership in self._memberships.items():
+            explained[number] = ((membership @ left) ** 2).sum(axis=0)
+        return explained.clip(0, 1 - 1e-9)
+
+    def _column_shares(self, left: np.ndarray, basis: np.ndarray) -> np.ndarray:
         kept = 1 - ((basis.T @ self._columns) ** 2).sum(axis=0)
         kept = np.where(self._in_block, 1, np.where(kept > LEAST_LEFT, kept, np.inf))
-        return ((self._columns / np.sqrt(kept)).T @ left) ** 2
+        return (self._columns.T @ left) ** 2 / kept[:, None]
 
 
-def intercept(examples: int) -> np.ndarray:
-    """Return the orthonormal basis that takes out the mean alone."""
-    return np.full((examples, 1), 1 / np.sqrt(examples))
+def _unit_residuals(values: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    return standardized(residuals(values, basis)) / np.sqrt(len(values))
+
+
+def _membership(groups: np.ndarray) -> sparse.csr_array:
+    """`[groups, examples]`, with rows of length 1. It is sparse, as groups may be thousands."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return sparse.csr_array((1 / np.sqrt(sizes[group]), (group, np.arange(len(groups)))))

@@ -9,17 +9,14 @@ from itertools import combinations
 
 import numpy as np
 
-from depool_ray.analysis.verdict.rivals import (
-    RECORDING,
-    Rival,
-    Variable,
-    level_columns,
-    standardized,
-)
+from depool_ray.analysis.verdict.rivals import Rival, Variable, shared_groups, standardized
 
 # The share of all weight that goes to shapes of several rivals together.
 TOGETHER_WEIGHT = 0.2
-RECORDING_WEIGHT = 2
+# This many groups get a column each. All groups, however many, count in a term of groups.
+MOST_LEVELS = 64
+# Numbers may be codes for groups while there are at most this many distinct ones a speaker.
+MOST_CODES = 0.6
 STEP_QUANTILES = np.linspace(0.1, 0.9, 9)
 BAND_QUANTILES = np.linspace(0.125, 0.875, 7)
 WIDEST_GAPS = 3
@@ -36,16 +33,18 @@ class Term:
     columns: np.ndarray
     weight: float
     is_block: bool = False
-    """Whether the columns only make sense together, as those of a site's levels do."""
+    """Whether the columns only make sense together, as principal components do."""
     variable: str = ""
     """The one variable that it is made from, if there is just one."""
     trend: np.ndarray | None = None
     """The plain columns of its variables, which are held fixed along with it."""
+    groups: np.ndarray | None = None
+    """For a term of groups, which has no columns: each example's `shared_groups` number."""
 
 
 def terms_of(rivals: list[Rival], people: np.ndarray) -> list[Term]:
     """Return the terms of each rival, then of several together. Their weights add up to 1."""
-    shares = np.array([RECORDING_WEIGHT if one.name == RECORDING else 1 for one in rivals])
+    shares = np.array([rival.weight for rival in rivals])
     terms = []
     for rival, share in zip(rivals, shares / max(shares.sum(), 1), strict=True):
         terms += _weighted(_rival_terms(rival, people), share * (1 - TOGETHER_WEIGHT))
@@ -56,17 +55,28 @@ def plain_columns(rival: Rival, people: np.ndarray) -> np.ndarray:
     """Return a rival's variables as centred columns whose variances add up to 1."""
     parts = []
     for variable in rival.variables:
-        if variable.numbers is None:
-            parts.append(level_columns(variable.groups, people))
-        else:
+        if variable.names_groups:
+            parts.append(level_columns(shared_groups(variable.groups, people)))
+        if variable.numbers is not None:
             parts.append(variable.clipped[:, None])
     columns = np.hstack(parts)
     columns = columns - columns.mean(axis=0)
     return columns / (np.sqrt(columns.var(axis=0).sum()) or 1)
 
 
+def level_columns(groups: np.ndarray) -> np.ndarray:
+    """Return a column for each of the largest `shared_groups`."""
+    return (groups[:, None] == np.arange(1, min(groups.max(), MOST_LEVELS) + 1)).astype(float)
+
+
+def _term_of_groups(
+    rivals: tuple[str, ...], groups: np.ndarray, weight: float, variable: str = ""
+) -> Term:
+    return Term(rivals, np.empty((len(groups), 0)), weight, True, variable, groups=groups)
+
+
 def _weighted(terms: list[Term], total: float) -> list[Term]:
-    terms = [term for term in terms if term.columns.shape[1]]
+    terms = [term for term in terms if term.columns.shape[1] or term.groups is not None]
     scale = total / sum(term.weight for term in terms) if terms else 0
     return [replace(term, weight=term.weight * scale) for term in terms]
 
@@ -85,28 +95,28 @@ def _rival_terms(rival: Rival, people: np.ndarray) -> list[Term]:
 
 
 def _variable_terms(rival: str, variable: Variable, people: np.ndarray) -> list[Term]:
-    shapes = []
-    trend = None
+    terms = []
+    groups = shared_groups(variable.groups, people)
     levels = variable.groups.max() + 1
-    if variable.numbers is None or 2 < levels <= (people.max() + 1) / 4:
-        # Numbers with few values may be codes, such as those of sites.
-        weight = 1.0 if variable.numbers is None else 0.1
-        columns = level_columns(variable.groups, people)
-        shapes.append((columns, 0.7 * weight, True))
-        if columns.shape[1] > 2:
-            shapes.append((columns, 0.3 * weight, False))
-    if variable.numbers is not None:
-        numbers = variable.numbers
-        trend = variable.ranks[:, None]
-        if levels <= 2:
-            shapes.append((variable.groups[:, None].astype(float), 1.0, False))
-        else:
-            plain = np.column_stack([trend, variable.clipped])
-            shapes += [(plain, 0.55, False), (plain**2, 0.15, False)]
-            shapes += [(_steps(numbers), 0.15, False), (_bands(numbers), 0.05, False)]
-            if np.isnan(numbers).any():
-                shapes.append((np.isnan(numbers)[:, None].astype(float), 0.1, False))
-    return [Term((rival,), *shape, variable.name, trend) for shape in shapes]
+    may_be_codes = 2 < levels <= MOST_CODES * (people.max() + 1)
+    if groups.any() and (variable.names_groups or may_be_codes):
+        weight = 1.0 if variable.names_groups else 0.1
+        terms.append(_term_of_groups((rival,), groups, 0.7 * weight, variable.name))
+        if groups.max() > 2:  # one group against the rest
+            terms.append(Term((rival,), level_columns(groups), 0.3 * weight, False, variable.name))
+    if variable.numbers is None:
+        return terms
+
+    numbers, trend = variable.numbers, variable.ranks[:, None]
+    shapes = [(variable.groups[:, None].astype(float), 1.0)]
+    if levels > 2:
+        plain = np.column_stack([trend, variable.clipped])
+        shapes = [(plain, 0.55), (plain**2, 0.15), (_steps(numbers), 0.15), (_bands(numbers), 0.05)]
+        if np.isnan(numbers).any():
+            shapes.append((np.isnan(numbers)[:, None].astype(float), 0.1))
+    for columns, weight in shapes:
+        terms.append(Term((rival,), columns, weight, False, variable.name, trend))
+    return terms
 
 
 def _joint_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
@@ -120,10 +130,11 @@ def _joint_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
             lines += [(rival.name, standardized(column)) for column in components.T]
         elif variable.groups.max() == 1:
             lines.append((rival.name, standardized(variable.groups)))
-        elif variable.numbers is not None:
-            lines.append((rival.name, variable.ranks))
         else:
-            grouped.append((rival.name, variable.groups))
+            if variable.numbers is not None:
+                lines.append((rival.name, variable.ranks))
+            if variable.names_groups:
+                grouped.append((rival.name, variable.groups))
     lines = lines[:MOST_IN_PAIRS]
 
     pairs = [_pair_term(*pair) for pair in combinations(lines, 2) if pair[0][0] != pair[1][0]]
@@ -131,8 +142,8 @@ def _joint_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
     for number, (name, groups) in enumerate(grouped[:MOST_IN_TRIPLES]):
         for other, their_groups in [*halves, *grouped[:number]]:
             crossed = np.unique(groups * len(people) + their_groups, return_inverse=True)[1]
-            if crossed.max() < (people.max() + 1) / 3:
-                pairs.append(Term((name, other), level_columns(crossed, people), 1, True))
+            if other != name and crossed.max() < (people.max() + 1) / 3:
+                pairs.append(_term_of_groups((name, other), shared_groups(crossed, people), 1))
     triples = []
     for triple in combinations(lines[:MOST_IN_TRIPLES], 3):
         names = tuple(dict.fromkeys(name for name, _ in triple))
@@ -155,8 +166,9 @@ def _pair_term(first: tuple[str, np.ndarray], second: tuple[str, np.ndarray]) ->
 def _sum_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
     """Many rivals may each say a little. The attributes are tried without the recording too."""
     sets = [rivals]
-    if rivals[0].name == RECORDING and len(rivals) > 2:
-        sets.append(rivals[1:])
+    direct = [rival for rival in rivals if not rival.is_indirect]
+    if 1 < len(direct) < len(rivals):
+        sets.append(direct)
     terms = []
     for members in sets:
         columns = np.hstack([plain_columns(rival, people) for rival in members])

@@ -2,12 +2,9 @@
 
 import pandas as pd
 
-from depool_ray.analysis import budget
-from depool_ray.analysis.bootstrap import RESAMPLES
 from depool_ray.analysis.power import GAPS
 from depool_ray.analysis.resampling import resampled_metrics
-from depool_ray.analysis.verdict.association import RELIABILITY
-from depool_ray.analysis.verdict.rivals import RECORDING, outcome_columns
+from depool_ray.analysis.verdict.rivals import outcome_columns
 from depool_ray.audio import voices
 from depool_ray.report.blocks import (
     GAP,
@@ -137,39 +134,15 @@ def power(study: Study) -> Blocks:
     )
 
 
-def statistics_paragraph(study: Study) -> str:
-    """Describe the tests, for a paper's methods section."""
-    rivals: dict[str, None] = {}
-    for judgement in study.verdict.judgements:
-        rivals |= dict.fromkeys(rival.name for rival in judgement.baselines.rivals)
-    names = ["the recording channel" if name == RECORDING else name for name in rivals]
-    text = (
-        f"Intervals and paired tests come from {RESAMPLES:,} bootstrap resamples of the speakers, "
-        "widened for the overlap between folds and for variation between training runs. A signal "
-        "was tested by the rank correlation of out-of-fold predictions with the target, allowing "
-        "for the same overlap."
-    )
-    if names:
-        text += (
-            f" Added value was tested by their partial correlation given {listed(names, 20)}, "
-            f"taking these to measure a confound with a reliability of {RELIABILITY:g}."
-        )
-    text += f" All claims in the report share one family-wise error rate of {budget.ALPHA:.0%}."
-    if any(winner.candidates > 1 for winner in study.verdict.winners):
-        text += (
-            " The best model's score was estimated by repeating its choice on the validation "
-            "speakers of each fold."
-        )
-    return text
-
-
 def _notes(study: Study) -> Blocks:
     """What the baselines and the screen for doubles did not cover."""
     unmeasured, transfers = [], []
     outcomes: dict[str, None] = {}
+    features: dict[str, None] = {}
     for judgement in study.verdict.judgements:
         dataset = judgement.dataset
         outcomes |= dict.fromkeys(outcome_columns(dataset))
+        features |= dict.fromkeys(dataset.assumptions.features)
         if dataset.recording_unmeasured:
             unmeasured.append(dataset.corpus)
         if dataset.trained_on is not None:
@@ -184,6 +157,11 @@ def _notes(study: Study) -> Blocks:
             f"Not used as a baseline: {listed(outcomes, 20)}. Each title names a diagnosis or a "
             "symptom scale, which is the label's own source and no rival to it. To use such a "
             "column as a baseline, rename it."
+        )
+    if features:
+        yield (
+            f"Not used as a baseline: {listed(features, 20)}. They are columns of a table of "
+            "features, which the models read."
         )
     if study.results.measured:
         yield (

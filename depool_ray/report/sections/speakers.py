@@ -59,7 +59,7 @@ def who_was_analysed(study: Study) -> Blocks:
         f"group of fewer than {SMALLEST_GROUP}, by subtraction too."
     )
     if any(corpus.has_visits for corpus in study.plan.corpora.values()):
-        note += " Each speaker is described at their first listed visit."
+        note += " Each speaker is described at their first visit."
     cohort = participants.cohort_table(study.results)
     yield Table("cohort", "The cohort", note, cohort, columns, words("source"))
     yield _corpora(study)

@@ -1,0 +1,87 @@
+"""The sources that the methods paragraphs cite."""
+
+from typing import NamedTuple
+
+
+class Reference(NamedTuple):
+    """An article, or a book if it has no volume."""
+
+    authors: tuple[str, ...]
+    """Each as `Surname, Initials`."""
+    year: int
+    title: str
+    venue: str
+    volume: str = ""
+    pages: str = ""
+
+    @property
+    def citation(self) -> str:
+        """How a sentence cites it, such as `Holm 1979`."""
+        surnames = [author.partition(",")[0] for author in self.authors]
+        return f"{' and '.join(surnames)} {self.year}"
+
+    @property
+    def entry(self) -> str:
+        """Its line in a list of references."""
+        place = ", ".join(filter(None, [f"{self.venue} {self.volume}".strip(), self.pages]))
+        return f"{' and '.join(self.authors)} ({self.year}). {self.title}. {place}."
+
+
+REFERENCES = (
+    Reference(
+        ("Hoefling, H.", "Tibshirani, R."),
+        2008,
+        "A study of pre-validation",
+        "Annals of Applied Statistics",
+        "2",
+        "643-664",
+    ),
+    Reference(
+        ("Holm, S.",),
+        1979,
+        "A simple sequentially rejective multiple test procedure",
+        "Scandinavian Journal of Statistics",
+        "6",
+        "65-70",
+    ),
+    Reference(
+        ("Hunter, D.",),
+        1976,
+        "An upper bound for the probability of a union",
+        "Journal of Applied Probability",
+        "13",
+        "597-603",
+    ),
+    Reference(
+        ("Nadeau, C.", "Bengio, Y."),
+        2003,
+        "Inference for the generalization error",
+        "Machine Learning",
+        "52",
+        "239-281",
+    ),
+    Reference(
+        ("Spearman, C.",),
+        1904,
+        "The proof and measurement of association between two things",
+        "American Journal of Psychology",
+        "15",
+        "72-101",
+    ),
+    Reference(
+        ("Spisak, T.",),
+        2022,
+        "Statistical quantification of confounding bias in machine learning models",
+        "GigaScience",
+        "11",
+        "giac082",
+    ),
+    Reference(
+        ("Westfall, P. H.", "Young, S. S."), 1993, "Resampling-based multiple testing", "Wiley"
+    ),
+)
+
+
+def cited_in(text: str) -> list[Reference]:
+    """Return the references that a text cites."""
+    return [reference for reference in REFERENCES if reference.citation in text]

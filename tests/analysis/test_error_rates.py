@@ -81,14 +81,14 @@ def assert_claims_stop_at(level, p_values, claims):
 
 def test_four_corpora_share_the_rate_of_false_signals_and_differences(tmp_path):
     corpora = {name: fake_corpus(name, 60, seed=ord(name)) for name in "abcd"}
-    heads = [f"head{number}" for number in range(10)]
+    heads = [f"head{number}" for number in range(12)]
     results = fake_run(
-        tmp_path, corpora, ["mfcc"], heads, effect=lambda trial: 0.25 * int(trial["head"][4:])
+        tmp_path, corpora, ["mfcc"], heads, effect=lambda trial: 0.17 * int(trial["head"][4:])
     )
     judgements = judge(results).judgements
     tests = [test for one in judgements for test in one.model_tests]
     assert_claims_stop_at(0.025 / 4, [t.signal_p for t in tests], [t.has_signal for t in tests])
-    pairs = pd.DataFrame([pair for one in judgements for pair in one.main_pairs])
+    pairs = pd.DataFrame([pair for one in judgements if one.with_signal for pair in one.main_pairs])
     assert_claims_stop_at(0.015 / 4, pairs["p_holm"], pairs["separated"])
 
 

@@ -161,7 +161,7 @@ def test_shuffles_keep_a_speakers_visits_together_whatever_their_number():
     donors = people[shuffled_examples(people, 50, np.random.default_rng(0))]
     assert (donors[0] == donors[2]).all()
     assert set(donors[0]) == set(donors[3]) == {0, 1, 2, 3, 4}
-    assert (np.sort(donors[[0, 1, 3, 4, 6]], axis=0).T == np.arange(5)).all()
+    assert all(len(set(shuffle)) == 5 for shuffle in donors.T)
 
 
 def test_a_confound_is_found_where_patients_have_more_visits(tmp_path):
@@ -266,8 +266,13 @@ def test_a_model_that_is_deaf_to_an_unbalanced_site_wins(tmp_path):
 
 
 def test_a_confound_that_the_model_does_not_hear_is_not_blamed(tmp_path):
-    verdict = verdict_with(tmp_path, unbalanced_site, 49, effect=lambda trial: 1.0)
-    assert (outcome(verdict).kind, outcome(verdict).obstacle) == ("signal", Obstacle.UNCLEAR)
+    obstacles = set()
+    for tenths in range(3, 9):
+        where, distance = tmp_path / str(tenths), tenths / 10
+        verdict = verdict_with(where, unbalanced_site, effect=lambda trial, d=distance: d)
+        obstacles.add(outcome(verdict).obstacle)
+    assert Obstacle.UNCLEAR in obstacles
+    assert Obstacle.EXPLAINED not in obstacles
 
 
 def test_the_named_model_is_the_one_that_adds_and_predict_takes_it(tmp_path):

@@ -221,7 +221,7 @@ def _design_effect(scores: np.ndarray, targets: np.ndarray, people: np.ndarray) 
     by_person = np.bincount(people, errors * targets)
     if_independent = (errors @ errors) * (targets @ targets) / len(targets)
     sandwich = by_person @ by_person / max(if_independent, 1e-12)
-    return max(float(repetition(targets[:, None], people)[0]), sandwich)
+    return max(float(repetition(targets[:, None], people)[0]), float(sandwich))
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:

@@ -56,7 +56,8 @@ def winner(study: Study) -> Blocks:
         yield Table(
             "winner",
             "The best model",
-            "It is the cell with the best validation score, among those that did not collapse. "
+            "It is the cell with the best validation score, among those that did not collapse "
+            "and, beside a win, that add to the baselines. "
             "Its own score is flattered by that choice. Report the corrected one, for which each "
             "fold chose afresh without its test speakers, and which is never put above its own. "
             "Best does not mean better than the rest.",
@@ -198,7 +199,7 @@ def _why_no_winner(study: Study) -> Blocks:
         elif dataset.fair_answers[f"validation_{dataset.task.main_metric}"].isna().all():
             reason = "it has no validation speakers to choose on"
         else:
-            reason = "every cell collapsed in half its trials or more"
+            reason = "every candidate collapsed in half its trials or more"
         name = study.where({"corpus": dataset.corpus, "kind": dataset.kind})
         by_reason.setdefault(reason, []).append(name)
     for reason, names in by_reason.items():

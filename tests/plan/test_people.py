@@ -2,18 +2,21 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from depool_ray import BadInput
+from depool_ray.analysis.results import Results
 from depool_ray.audio.voices import VoicePair
 from depool_ray.corpora.numbered_ids import find_numbered_ids
 from depool_ray.corpora.visits import visit_orders
 from depool_ray.grid.typed_yaml import as_typed, parse_yaml
 from depool_ray.plan import measuring
 from depool_ray.plan.describe import stored_plan
+from depool_ray.plan.recordings_file import read_recordings, write_recordings
 from depool_ray.problems import LEAK_KINDS, ProblemKind
 from tests.plan.test_designs import add_second_site
 from tests.tiny import Study, invoke
@@ -160,6 +163,25 @@ def test_a_voice_is_a_leak_only_across_roles_and_until_it_is_answered(study, mon
     assert not study.work()
     assert study.run_serially().leaks.empty
     assert len(study.set_corpus().run_serially().leaks) == 1
+
+
+def test_distinct_does_not_answer_the_same_samples(study, monkeypatch):
+    copies = [VoicePair("0002", "0005", 1.0, identical=True)]
+    monkeypatch.setattr(measuring, "same_voice_pairs", lambda *_: copies)
+    study.set(heads=["linear"]).set_corpus(distinct=["0002", "0005"])
+    assert study.run_serially().leaks.kind.tolist() == ["shared-audio"]
+
+
+def test_a_transfers_pair_of_format_2_gets_its_other_speaker(study, monkeypatch):
+    hear_alike(monkeypatch, ("test:b1", "train:0003"))
+    run = add_second_site(study.set(heads=["linear"])).run_serially().folder
+    measured = read_recordings(run)
+    for corpus in measured.values():
+        corpus.same_voices[:] = [replace(pair, speakers=("b1",)) for pair in corpus.same_voices]
+    write_recordings(run, measured)
+    assert Results.open(study.out).leaks.speakers.tolist() == [("b1",)]
+    study.keys["corpora"]["b"]["distinct"] = ["b1", "clinic:0003"]
+    assert study.set().run_serially().leaks.empty
 
 
 def test_a_voice_in_both_corpora_of_a_transfer_is_answered_in_either(study, monkeypatch):

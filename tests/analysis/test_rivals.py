@@ -266,13 +266,12 @@ def test_a_model_that_is_deaf_to_an_unbalanced_site_wins(tmp_path):
 
 
 def test_a_confound_that_the_model_does_not_hear_is_not_blamed(tmp_path):
-    obstacles = set()
-    for tenths in range(3, 9):
-        where, distance = tmp_path / str(tenths), tenths / 10
-        verdict = verdict_with(where, unbalanced_site, effect=lambda trial, d=distance: d)
-        obstacles.add(outcome(verdict).obstacle)
-    assert Obstacle.UNCLEAR in obstacles
-    assert Obstacle.EXPLAINED not in obstacles
+    def attributes(number, label):
+        return {"site": "ab"[label ^ (number % 16 == 0)]}
+
+    verdict = verdict_with(tmp_path, attributes, effect=lambda trial: 1.0)
+    assert confounds(verdict) == [("site",)]
+    assert (outcome(verdict).kind, outcome(verdict).obstacle) == ("signal", Obstacle.UNCLEAR)
 
 
 def test_the_named_model_is_the_one_that_adds_and_predict_takes_it(tmp_path):

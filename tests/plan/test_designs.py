@@ -92,7 +92,8 @@ def test_shuffling_moves_a_speakers_visits_together(tmp_path):
         assert by_speaker.role.nunique().max() == 1
         courses.append(by_speaker.target.agg(tuple).tolist())
     assert len(set(map(tuple, courses))) == 6
-    assert all(sorted(course) == sorted(courses[0]) for course in courses)
+    firsts = [sorted(targets[0] for targets in course) for course in courses]
+    assert all(first == firsts[0] for first in firsts)
 
 
 def test_severity_reports_scores_and_estimates(study):

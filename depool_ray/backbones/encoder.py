@@ -7,6 +7,8 @@ from depool_ray.grid.schema import Kind
 from depool_ray.usercode import UserClass
 
 Strategy = Literal["classifier", "average"]
+Material = Literal["audio", "text", "table"]
+"""What a backbone reads of an example."""
 WAV2VEC_FAMILIES = ("wav2vec2", "wavlm", "hubert", "data2vec-audio")
 
 
@@ -40,7 +42,7 @@ class Encoder:
         return "text" if self.family == "text" else "speech"
 
     @property
-    def reads(self) -> Literal["audio", "text", "table"]:
+    def reads(self) -> Material:
         """What its features are made from."""
         if self.family == "text":
             return "text"
@@ -83,3 +85,8 @@ class Backbone:
     def kind(self) -> Kind:
         """Which heads fit its features."""
         return self.encoders[0].kind
+
+    @property
+    def reads(self) -> frozenset[Material]:
+        """All that an example must have for this backbone to use it."""
+        return frozenset(encoder.reads for encoder in self.encoders)

@@ -14,6 +14,7 @@ from depool_ray.grid.schema import Clips, Kind, Precision, Protocol, TaskName
 from depool_ray.heads.registry import Head
 from depool_ray.problems import Exclusion, Problem
 from depool_ray.store.records import RUN_FORMAT, StoredRecord
+from depool_ray.tasks import task_named
 from depool_ray.training.recipe import Recipe
 
 SplitOrigin = Literal["ours", "official", "table", "transfer"]
@@ -35,6 +36,8 @@ class StoredExample(StoredRecord):
     attributes: dict[str, str | float] = Field(default_factory=dict)
     visit_order: int = 0
     """0 for the speaker's first visit, 1 for the next."""
+    group: str | None = None
+    """Names the speakers that folds and resampling keep together, if more than its own."""
 
     def has(self, kind: Kind) -> bool:
         """Whether trials of this kind can use the example."""
@@ -150,6 +153,17 @@ class StoredPlan(StoredRecord):
     @field_serializer("backbones", "heads")
     def _with_kinds(self, models: dict[str, Backbone | Head]) -> dict[str, Any]:
         return {name: {"kind": model.kind, **asdict(model)} for name, model in models.items()}
+
+    def describe_splits(self, corpus: str) -> str:
+        """How a corpus's speakers got their roles, as in "5 folds, from *this*"."""
+        strata = task_named(self.task).words.strata
+        phrases = {
+            "ours": "speaker-independent rotations of 60% training, 20% validation and 20% test "
+            f"speakers, stratified by {strata} (split seed {self.split_seed})",
+            "official": "the corpus's official partition",
+            "table": "a table of splits given with the grid",
+        }
+        return phrases[self.corpora[corpus].splits]
 
     def trial_keys(self) -> list[str]:
         """The key of every training that the plan asks for."""

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from statistics import NormalDist
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from depool_ray.tasks.task import Objective, Scores, Task
+from depool_ray.tasks.task import Objective, Scores, Task, Wording
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -15,6 +17,10 @@ if TYPE_CHECKING:
 THRESHOLD = 0.5
 # A model is near collapse when at least this share of examples get one label.
 NEAR_COLLAPSE = 0.9
+# A collapsed trial with this AUC still ranked the speakers well.
+GOOD_RANKING = 0.7
+# Power is worked out for models that score about this.
+TYPICAL_AUC = 0.75
 # To add a metric, name it here and compute it in `Binary.score`.
 METRIC_TITLES = {
     "accuracy": "Accuracy",
@@ -33,12 +39,37 @@ class Binary(Task):
     """Tell the positive class from the negative, with class-weighted cross-entropy."""
 
     name = "binary"
+    words = Wording(
+        target="the label",
+        success="tells the groups apart",
+        collapsed_answer="the same answer",
+        strata="label",
+        loss="class-weighted cross-entropy",
+        text_loss="cross-entropy, upsampling the minority class among the training speakers",
+        regression="a class-weighted logistic regression with an L2 penalty",
+        about_target="The target was a yes/no label, and a probability above 0.5 counted as "
+        "positive.",
+        about_collapse="A trial has collapsed when it gives every test speaker the same label, and "
+        f"nearly collapsed when at least {NEAR_COLLAPSE:.0%} get one label. Both are likelier on a "
+        "small test set.",
+        about_metrics="F1 is of the positive class, utility is (2 sensitivity + specificity) / 3, "
+        "and UAR is the mean of sensitivity and specificity.",
+    )
+    target_column = "label"
+    classes = ("negative", "positive")
+    regression = "logistic"
     prediction_column = "probability"
     output_width = 2
     metric_titles = METRIC_TITLES
     lower_is_better = frozenset[str]()
     main_metric = "auc"
     chance = 0.5
+    interval_metrics = ("auc", "f1")
+    lowest = MappingProxyType({"auc": 0.0, "f1": 0.0})
+    class_metrics = ("specificity", "sensitivity")
+    baseline_metrics = ("sensitivity", "specificity", "utility")
+    trivial_baseline = "always positive"
+    figures = ("roc", "confusion", "calibration")
     collapse_score = "positive_share"
     history_scores = ("f1", "auc", "balanced_accuracy", "positive_share")
     selections = ("f1", "balanced-accuracy", "auc", "loss")
@@ -92,8 +123,8 @@ class Binary(Task):
         return np.concatenate([train, generator.choice(smaller, len(larger) - len(smaller))])
 
     def trivial_prediction(self, train_targets: np.ndarray) -> float:
-        """Return the share of training examples that are positive."""
-        return float(np.mean(train_targets))
+        """Return 1: calling everyone positive gives the F1 that a model must beat."""
+        return 1.0
 
     def objective(self, train_targets: np.ndarray) -> Objective:
         """Return cross-entropy in which both classes weigh the same."""
@@ -112,6 +143,52 @@ class Binary(Task):
         brier = float(np.mean((predictions - targets) ** 2))
         return self.score(targets, predictions)["auc"], -brier
 
+    def weighted_scores(
+        self, metric: str, targets: np.ndarray, predictions: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        """Return AUC or F1 on all resamples at once."""
+        faster = {"auc": _weighted_auc, "f1": _weighted_f1}
+        if metric not in faster:
+            return super().weighted_scores(metric, targets, predictions, counts)
+        positive = targets == 1
+        ill, well = counts[positive], counts[~positive]
+        return faster[metric](predictions, positive, ill / ill.sum(axis=0), well / well.sum(axis=0))
+
+    def from_estimates(self, estimates: np.ndarray) -> np.ndarray:
+        """Return a sigmoid that has the estimates' value and slope at one half."""
+        return (1 + np.tanh(2 * (estimates - 0.5))) / 2
+
+    def unit_variance(self, targets: np.ndarray) -> float:
+        """Return Hanley and McNeil's (1982) variance of an AUC, times the number of speakers."""
+        auc, prevalence = TYPICAL_AUC, _prevalence(targets)
+        of_positives = 2 * auc**2 / (1 + auc) - auc**2
+        of_negatives = auc / (2 - auc) - auc**2
+        return of_positives / prevalence + of_negatives / (1 - prevalence)
+
+    def score_of_correlation(self, correlation: float, targets: np.ndarray) -> float:
+        """Return the AUC, which is linear in the correlation of the labels with ranks."""
+        prevalence = _prevalence(targets)
+        return 0.5 + correlation / math.sqrt(12 * prevalence * (1 - prevalence))
+
+    def collapse_causes(self, targets: np.ndarray, scores: Scores) -> dict[str, float]:
+        """Return which way the trial fell, and whether it still ranked the speakers well."""
+        return {
+            "all_positive": scores["positive_share"] == 1,
+            "all_negative": scores["positive_share"] == 0,
+            "threshold_failures": scores["auc"] >= GOOD_RANKING,
+            "no_signal": scores["auc"] < GOOD_RANKING,
+            "good_by_chance": chance_of_good_ranking(targets),
+        }
+
+
+def chance_of_good_ranking(labels: np.ndarray) -> float:
+    """Return P(AUC >= GOOD_RANKING) for random answers, from the normal form of the U test."""
+    pairs = int(labels.sum()) * int((1 - labels).sum())
+    if not pairs:
+        return 0.0
+    wins = NormalDist(pairs / 2, math.sqrt(pairs * (len(labels) + 1) / 12))
+    return 1 - wins.cdf(math.ceil(GOOD_RANKING * pairs - 1e-9) - 0.5)
+
 
 def class_weights(labels: np.ndarray) -> np.ndarray:
     """Return n / (2 n_class) for the negative and the positive class."""
@@ -125,6 +202,40 @@ def _auc(positives: np.ndarray, negatives: np.ndarray) -> float:
     below_or_tied = negatives.searchsorted(positives, "right")
     wins = int((below + below_or_tied).sum()) / 2
     return _ratio(wins, len(positives) * len(negatives), math.nan)
+
+
+def _weighted_auc(
+    probabilities: np.ndarray, positive: np.ndarray, ill: np.ndarray, well: np.ndarray
+) -> np.ndarray:
+    """`ill` and `well` are each example's share of its class, `[examples, resamples]`."""
+    scores = np.full((len(probabilities), ill.shape[1]), np.nan)
+    if positive.all() or not positive.any():
+        return scores
+    for number, trial in enumerate(probabilities):
+        order = np.argsort(trial[~positive])
+        negatives = trial[~positive][order]
+        # Row k: the share of the negatives, in each resample, that the k lowest make up.
+        lowest = np.vstack([np.zeros(well.shape[1]), np.cumsum(well[order], axis=0)])
+        below = lowest[negatives.searchsorted(trial[positive], "left")]
+        below_or_tied = lowest[negatives.searchsorted(trial[positive], "right")]
+        scores[number] = np.einsum("ij,ij->j", ill, below + below_or_tied) / 2
+    return scores
+
+
+def _weighted_f1(
+    probabilities: np.ndarray, positive: np.ndarray, ill: np.ndarray, well: np.ndarray
+) -> np.ndarray:
+    """F1 at the trial's own class sizes."""
+    if not positive.any():
+        return np.zeros((len(probabilities), ill.shape[1]))
+    called = probabilities > THRESHOLD
+    tp = positive.sum() * (called[:, positive] @ ill)
+    fp = (~positive).sum() * (called[:, ~positive] @ well)
+    return 2 * tp / (tp + fp + positive.sum())
+
+
+def _prevalence(labels: np.ndarray) -> float:
+    return float(np.clip(np.mean(labels), 0.01, 0.99))
 
 
 def _ratio(numerator: float, denominator: float, otherwise: float) -> float:

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from depool_ray.tasks.task import Objective, Scores, Task
+from depool_ray.tasks.task import Objective, Scores, Task, Wording
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,12 +24,33 @@ class Severity(Task):
     """Estimate a score, with squared error on scores scaled by the training examples."""
 
     name = "severity"
+    words = Wording(
+        target="the score",
+        success="follows the score",
+        collapsed_answer="nearly the same estimate",
+        strata="quantiles of the score",
+        loss="squared error on scores scaled by the training speakers",
+        text_loss="squared error on scores scaled by the training speakers",
+        regression="a ridge regression",
+        about_target="The target was a severity score. We report RMSE, MAE and Lin's concordance "
+        "correlation coefficient (CCC).",
+        about_collapse="A trial has collapsed when its predictions are nearly constant: their "
+        f"standard deviation is under {COLLAPSE:.0%} of the true scores'. Under "
+        f"{NEAR_COLLAPSE:.0%}, it has nearly collapsed.",
+    )
+    target_column = "score"
+    regression = "ridge"
     prediction_column = "prediction"
     output_width = 1
     metric_titles = METRIC_TITLES
     lower_is_better = frozenset({"rmse", "mae"})
     main_metric = "ccc"
     chance = 0.0
+    interval_metrics = ("ccc", "rmse", "mae")
+    lowest = MappingProxyType({"ccc": -1.0})
+    trivial_baseline = "training mean"
+    error_metric = "rmse"
+    figures = ("predicted-against-true",)
     collapse_score = "spread_ratio"
     history_scores = ("rmse", "mae", "ccc", "spread_ratio")
     selections = ("rmse", "mae", "ccc", "loss")
@@ -83,6 +105,22 @@ class Severity(Task):
     def candidate_merit(self, targets: np.ndarray, predictions: np.ndarray) -> tuple[float, ...]:
         """Rate by RMSE, which is steadier than CCC on a few speakers."""
         return (-self.score(targets, predictions)["rmse"],)
+
+    def weighted_scores(
+        self, metric: str, targets: np.ndarray, predictions: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        """Return RMSE, MAE or CCC on all resamples at once."""
+        shares = counts / counts.sum(axis=0)
+        squared_error = (predictions - targets) ** 2 @ shares
+        if metric == "rmse":
+            return np.sqrt(squared_error)
+        if metric == "mae":
+            return np.abs(predictions - targets) @ shares
+        if metric == "ccc":
+            means = (predictions @ shares) * (targets @ shares)
+            covariance = (predictions * targets) @ shares - means
+            return 2 * covariance / (squared_error + 2 * covariance)
+        return super().weighted_scores(metric, targets, predictions, counts)
 
 
 def _concordance(targets: np.ndarray, predictions: np.ndarray) -> float:

@@ -1,9 +1,13 @@
-"""The interface of a task, and of the loss that models minimise for it."""
+"""The interface of a task, and of the loss that models minimise for it.
+
+All that depends on the kind of target is here, so nothing else asks which task it has.
+"""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
 
@@ -11,6 +15,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Scores = Mapping[str, float]
+# Power is worked out for models whose predictions correlate about this much with the target.
+TYPICAL_CORRELATION = 0.5
 
 
 class Objective(Protocol):
@@ -35,10 +41,42 @@ class Objective(Protocol):
         """Return the numbers that `Task.predictions` needs to read a stored model's outputs."""
 
 
+@dataclass(frozen=True)
+class Wording:
+    """How reports speak of a task."""
+
+    target: str
+    """As in "age predicts *the label*"."""
+    success: str
+    """As in "a model *tells the groups apart*"."""
+    collapsed_answer: str
+    """As in "giving every speaker *the same answer*"."""
+    strata: str
+    """As in "stratified by *label*"."""
+    loss: str
+    text_loss: str
+    regression: str
+    """What the linear head is."""
+    about_target: str
+    """A sentence for the methods paragraph."""
+    about_collapse: str
+    about_metrics: str = ""
+
+
 class Task(ABC):
-    """Everything that depends on the kind of target: metrics, loss, folds and collapse."""
+    """What a target means: its column, metrics, loss, baseline, figures and words.
+
+    To add one, write a subclass and pass it to `register`. Tasks of one name are equal.
+    """
 
     name: str
+    words: Wording
+    target_column: Literal["label", "score"]
+    """The field of an example that is predicted."""
+    classes: tuple[str, ...] = ()
+    """The names of the targets 0, 1 and so on. Empty where the target is a quantity."""
+    regression: Literal["logistic", "ridge"]
+    """What the linear head fits."""
     prediction_column: str
     """What a prediction is called in tables: `probability` or `prediction`."""
     output_width: int
@@ -51,6 +89,20 @@ class Task(ABC):
     """The metric that models are ranked by. Higher is better."""
     chance: float
     """The main metric of predictions that are unrelated to the targets."""
+    interval_metrics: tuple[str, ...]
+    """Those that get intervals. The main one is first."""
+    lowest: Mapping[str, float]
+    """The lowest value of each of those whose highest is 1. The others are errors."""
+    class_metrics: tuple[str, ...] = ()
+    """For each of `classes`, the metric that rests on its examples alone."""
+    baseline_metrics: tuple[str, ...] = ()
+    """Those that tables of baselines show too, without an interval."""
+    trivial_baseline: str
+    """The name of the baseline that knows nothing of the speaker."""
+    error_metric: str | None = None
+    """One in which a win must also beat the trivial baseline."""
+    figures: tuple[str, ...]
+    """The figures that are drawn of the best model, by their names in summary/."""
     collapse_score: str
     """The entry of `score` that collapse is read from. It is not a metric."""
     history_scores: tuple[str, ...]
@@ -59,6 +111,17 @@ class Task(ABC):
     selections: tuple[str, ...]
     """The values that `training.select` may take."""
     default_selection: str
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Task) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def lead_metrics(self) -> tuple[str, str]:
+        """The two metrics that figures show: AUC and F1, or CCC and RMSE."""
+        return self.main_metric, self.default_selection
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -83,7 +146,7 @@ class Task(ABC):
 
     @abstractmethod
     def trivial_prediction(self, train_targets: np.ndarray) -> float:
-        """Return the best prediction for someone of whom nothing is known."""
+        """Return the trivial baseline's prediction."""
 
     @abstractmethod
     def objective(self, train_targets: np.ndarray) -> Objective:
@@ -96,6 +159,50 @@ class Task(ABC):
     @abstractmethod
     def candidate_merit(self, targets: np.ndarray, predictions: np.ndarray) -> tuple[float, ...]:
         """Rate one candidate of a search. Higher is better, and later entries break ties."""
+
+    def weighted_scores(
+        self, metric: str, targets: np.ndarray, predictions: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        """Return a metric for each trial and resample, or NaN where it is undefined.
+
+        `predictions` is `[trials, examples]`, and `counts`, `[examples, resamples]`, says how often
+        each example is drawn. This is the plain way, which a task may replace by a faster one.
+        """
+        scores = np.full((len(predictions), counts.shape[1]), math.nan)
+        for trial, resample in np.ndindex(scores.shape):
+            drawn = np.repeat(np.arange(len(targets)), counts[:, resample].astype(int))
+            if len(drawn):
+                scores[trial, resample] = self.score(targets[drawn], predictions[trial, drawn])[
+                    metric
+                ]
+        return scores
+
+    def class_numbers(self, targets: np.ndarray) -> np.ndarray:
+        """Return the class of each target, or of each mean of targets. Without classes, all 0."""
+        return np.floor(targets + 0.5).astype(int) * bool(self.classes)
+
+    def example_weights(self, targets: np.ndarray) -> np.ndarray:
+        """Return weights with a mean of 1, under which all classes weigh the same."""
+        _, own, sizes = np.unique(
+            self.class_numbers(targets), return_inverse=True, return_counts=True
+        )
+        return len(targets) / len(sizes) / sizes[own]
+
+    def from_estimates(self, estimates: np.ndarray) -> np.ndarray:
+        """Turn least-squares estimates of the targets, such as a baseline's, into predictions."""
+        return estimates
+
+    def unit_variance(self, targets: np.ndarray) -> float:
+        """Return a typical model's variance in the main metric, times the number of speakers."""
+        return (1 - TYPICAL_CORRELATION**2) ** 2
+
+    def score_of_correlation(self, correlation: float, targets: np.ndarray) -> float:
+        """Return the main metric of predictions with this rank correlation with such targets."""
+        return correlation
+
+    def collapse_causes(self, targets: np.ndarray, scores: Scores) -> dict[str, float]:
+        """Return what a collapsed trial counts towards, in a table of the ways to collapse."""
+        return {}
 
     def upsample(
         self, train: np.ndarray, targets: np.ndarray, generator: np.random.Generator

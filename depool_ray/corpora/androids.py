@@ -35,7 +35,7 @@ FIRST_FOLD_COLUMN = {"reading": 0, "interview": 7}
 
 def read(spec: Androids, reading: Reading) -> Corpus:
     """Read Androids: an example per speaker, labelled patient or control."""
-    if reading.task == "severity":
+    if reading.task.target_column == "score":
         raise BadInput(
             "`task: severity` needs scores, and Androids has only diagnoses. Remove `task`, or run "
             "this corpus in a grid of its own."

@@ -53,7 +53,7 @@ def read_interviews(
 
     `label_tables` are the tables' names without a suffix. `parse` reads one speaker's transcript.
     """
-    needs_scores = reading.task == "severity"
+    needs_scores = reading.task.target_column == "score"
     if spec.labels == "shipped" and spec.threshold is not None:
         raise BadInput("`threshold` has no effect with `labels: shipped`. Remove one of them.")
     if spec.labels == "shipped" and needs_scores:

@@ -57,7 +57,7 @@ def read(spec: Modma, reading: Reading) -> Corpus:
             "recordings (<8 digits>/01.wav to 29.wav)": recordings or not with_audio,
         }
     )
-    needs_scores = reading.task == "severity"
+    needs_scores = reading.task.target_column == "score"
     needed = ["speaker", "type", "score"] if needs_scores else ["speaker", "type"]
     rows = []
     for workbook in workbooks:

@@ -131,7 +131,7 @@ def _parts(examples: Iterable[Example], person_of: Mapping[str, str]) -> Parts:
 
 def _refuse_conflicting_targets(parts: Parts, reading: Reading) -> None:
     complaints = Complaints()
-    target = "score" if reading.task == "severity" else "label"
+    target = reading.task.target_column
     for (person, _), (first, *others) in parts.items():
         differing = [one for one in others if getattr(one, target) != getattr(first, target)]
         if differing:

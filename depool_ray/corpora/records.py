@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from depool_ray.grid.schema import Kind, TaskName
+from depool_ray.grid.schema import Kind
 from depool_ray.problems import Exclusion, Problem
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
+from depool_ray.tasks import BINARY, Task
 
 Role = Literal["train", "validation", "test"]
 Roles = dict[str, Role]
@@ -45,6 +46,8 @@ class Example:
     visit: str | None = None
     own_ids: tuple[str, ...] = ()
     """Where `same` or `person` named its speaker, the ids that it has in the label table."""
+    group: str | None = None
+    """Names the speakers that folds and resampling keep together, if more than its own."""
 
     @property
     def id(self) -> str:
@@ -113,6 +116,6 @@ class Reading:
     store: FeatureStore
     name: str = "NAME"
     """The corpus's name in the grid."""
-    task: TaskName = "binary"
+    task: Task = BINARY
     feature_tags: frozenset[str] = frozenset()
     """Folded titles in the grid's tables of features, which `keep` may name too."""

@@ -31,6 +31,7 @@ from depool_ray.plan.recordings import Recordings
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
+from depool_ray.tasks import task_named
 
 Tables = dict[FeatureTable, TableFeatures]
 
@@ -118,7 +119,7 @@ class CohortReader:
                 cells_of[table] = read_feature_table(location, spec, partners, problems)
         tags = frozenset(fold_title(title) for cells in cells_of.values() for title in cells.tags)
         kinds = frozenset(m for m in self.materials if not isinstance(m, FeatureTable))
-        reading = Reading(self.source.folder, kinds, self.store, name, grid.task, tags)
+        reading = Reading(self.source.folder, kinds, self.store, name, task_named(grid.task), tags)
         corpus = without_ignored(read_corpus(spec, reading), spec)
         tables = {}
         for table, cells in cells_of.items():

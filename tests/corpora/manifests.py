@@ -5,6 +5,7 @@ from depool_ray.corpora.registry import read_corpus
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
+from depool_ray.tasks import task_named
 
 
 class Shelf:
@@ -24,7 +25,9 @@ class Shelf:
     def read(self, table, kinds=("speech",), task="binary", path="table.csv", **options):
         self.write(path, table)
         folder = Location.parse(self.folder)
-        reading = Reading(folder, frozenset(kinds), FeatureStore(folder / "store"), task=task)
+        reading = Reading(
+            folder, frozenset(kinds), FeatureStore(folder / "store"), task=task_named(task)
+        )
         return read_corpus(Manifest(format="manifest", path=path, **options), reading)
 
     def files(self, corpus):

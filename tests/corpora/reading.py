@@ -12,6 +12,7 @@ from depool_ray.corpora.records import Reading
 from depool_ray.grid import corpus_options
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
+from depool_ray.tasks import task_named
 from tests import miniatures
 
 FORMATS = {
@@ -25,7 +26,9 @@ FORMATS = {
 
 def reading_in(folder, kinds=("speech", "text"), task="binary"):
     location = Location.parse(folder)
-    return Reading(location, frozenset(kinds), FeatureStore(location / "store"), task=task)
+    return Reading(
+        location, frozenset(kinds), FeatureStore(location / "store"), task=task_named(task)
+    )
 
 
 def read(format, folder, kinds=("speech", "text"), task="binary", **options):

@@ -10,8 +10,8 @@ from depool_ray.corpora.records import Example
 from depool_ray.corpora.table import Row, Table
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import Manifest
-from depool_ray.grid.schema import TaskName
 from depool_ray.problems import Problem, ProblemKind
+from depool_ray.tasks import Task
 
 PLAIN_LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 # 99 is a code on the BDI, which ends at 63, and a real score on a scale whose others reach 80.
@@ -21,12 +21,12 @@ CODE_RATIO = 1.5
 class Targets:
     """Reads each example's label and score from its rows."""
 
-    def __init__(self, spec: Manifest, task: TaskName, table: Table) -> None:
+    def __init__(self, spec: Manifest, task: Task, table: Table) -> None:
         self.spec = spec
         self.table = table
         self.missing = MissingValues(spec.missing)
-        self.is_severity = task == "severity"
-        self.holds_scores = self.is_severity or spec.threshold is not None
+        self.needs_scores = task.target_column == "score"
+        self.holds_scores = self.needs_scores or spec.threshold is not None
 
     def check(self, rows: Sequence[Row], problems: list[Problem]) -> None:
         """Raise BadInput for what is wrong with the column as a whole."""
@@ -37,7 +37,7 @@ class Targets:
                 with suppress(BadInput):  # `example` names each cell that is no number
                     first_row_of.setdefault(self._score(row), row)
             self._check_codes(first_row_of, problems)
-            if self.is_severity and (self.spec.positive is not None or len(first_row_of) <= 2):
+            if self.needs_scores and (self.spec.positive is not None or len(first_row_of) <= 2):
                 raise self._no_scores(labelled)
         elif self.spec.positive is not None:
             self._check_two_labels(labelled, self.spec.positive)
@@ -57,7 +57,7 @@ class Targets:
             )
             return None
         first = labelled[0]
-        target = self._score if self.is_severity else self._label
+        target = self._score if self.needs_scores else self._label
         for row in labelled:
             if target(row) != target(first):
                 raise self._conflict(who, first, row)
@@ -94,7 +94,7 @@ class Targets:
     def _label(self, row: Row) -> int | None:
         if self.spec.threshold is not None:
             return int(self._score(row) >= self.spec.threshold)
-        if self.is_severity:
+        if self.needs_scores:
             return None
         value = fold_value(row["label"])
         if self.spec.positive is not None:

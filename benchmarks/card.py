@@ -9,8 +9,8 @@ from benchmarks import reference
 from benchmarks.machine import seconds
 from benchmarks.noise_corpora import like_edaic
 from benchmarks.training import Interviews
+from depool_ray.fast.stacks.estimator import why_stacks_fail
 from depool_ray.training.recipe import Recipe
-from depool_ray.training.stacked.selfcheck import why_stacks_fail
 
 
 class Size(NamedTuple):

@@ -28,8 +28,7 @@ from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.ownership import RESERVED, check_ours
-from depool_ray.store.run_lock import locked
-from depool_ray.store.runs import RunFolder
+from depool_ray.store.runs import RunFolder, locked
 
 MAX_ROUNDS = 6
 

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.registry import ENSEMBLES, KNOWN
-from depool_ray.cluster.machine import usable_cpus
+from depool_ray.cluster.process import usable_cpus
 from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN

@@ -1,22 +1,17 @@
 """From recordings to clips at 16 kHz, a minute or so at a time."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from depool_ray.audio.content import Content, open_content
+from depool_ray.audio.containers import Content, open_content
 from depool_ray.audio.readers import Reader, SndfileReader
-from depool_ray.audio.recording import NotAudio
-from depool_ray.audio.scan import SILENCE
+from depool_ray.audio.recording import SILENCE, NotAudio
 from depool_ray.audio.windows import RATE, Decoder, Span
-
-if TYPE_CHECKING:
-    from depool_ray.audio.measure import Meter
 
 SAMPLES_PER_READ = 48 * RATE
 SAMPLES_PER_BLOCK = 96 * RATE
@@ -49,17 +44,17 @@ class Piece:
 
 
 def read_clips(
-    spans: Iterable[Span], normalize: bool = True, meter: "Meter | None" = None
+    spans: Iterable[Span], normalize: bool = True, on_piece: Callable[[Piece], None] | None = None
 ) -> Iterator[np.ndarray]:
     """The spans' clips in order, as float32 blocks of `[clips, samples]`.
 
     A block's clips come from one turn, so they have one length. With `normalize`, each has zero
-    mean and unit variance. A `meter` is given the audio at its recorded level either way.
+    mean and unit variance. `on_piece` is given the audio at its recorded level either way.
     Raises Undecodable for damage, and OSError for a file that cannot be read just now.
     """
     for piece in read_pieces(spans):
-        if meter is not None:
-            meter.add(piece)
+        if on_piece:
+            on_piece(piece)
         length = piece.span.clip_samples
         windows = np.lib.stride_tricks.sliding_window_view(piece.samples, length)
         clips = windows[:: piece.span.clipping.stride_samples]

@@ -1,21 +1,38 @@
-"""Examining a recording: which decoder reads all of it, how long it is, and what is wrong."""
+"""Examining a recording in one pass: which decoder reads all of it, its true length, its silences
+and what is wrong with it."""
 
+import math
 import re
 from contextlib import closing, suppress
 from dataclasses import dataclass
 
-from depool_ray.audio.content import Content, open_content
+import numpy as np
+
+from depool_ray.audio.containers import (
+    ASF_START,
+    Content,
+    find_samples,
+    open_content,
+    parts_of,
+    stops_early,
+)
 from depool_ray.audio.decode import open_reader
-from depool_ray.audio.headers import find_samples
 from depool_ray.audio.readers import RATES, UNKNOWN_LENGTH, Reader, SndfileReader
-from depool_ray.audio.recording import Flaw, NotAudio, Recording, Unreadable
-from depool_ray.audio.scan import Scan, cell_frames
-from depool_ray.audio.streams import ASF_START, parts_of, stops_early
+from depool_ray.audio.recording import SILENCE, Flaw, NotAudio, Recording, Stretch, Unreadable
 from depool_ray.audio.windows import Decoder
 from depool_ray.errors import BadInput
 from depool_ray.store.location import Location
 from depool_ray.store.sealed import file_digest
 
+CELL_SECONDS = 0.01
+SHORTEST_SILENCE_CELLS = 25
+# The phase is judged on this many samples of each cell.
+PHASE_SAMPLES = 16
+CELLS_PER_SECOND = 100
+# The mix's power, as a share of what unrelated channels would give, below which it has cancelled:
+# over the whole recording, and in any one second.
+CANCELLED_OVERALL = 0.4
+CANCELLED_IN_A_SECOND = 0.01
 MAX_HOURS = 12
 MAX_FILE_BYTES = 16 * 10**9
 # As many as the largest 16-bit WAV holds. A small compressed file can unpack to far more.
@@ -28,6 +45,84 @@ MP3_SLACK_SECONDS = 1.0
 PHONE_FORMAT = re.compile(
     rb"....ftyp|\x1a\x45\xdf\xa3|\xff[\xf0\xf1\xf8\xf9]|#!AMR|" + re.escape(ASF_START), re.DOTALL
 )
+
+
+def cell_frames(rate: int) -> int:
+    """The length of a cell, which is how exactly the ends of a silence are known."""
+    return max(PHASE_SAMPLES, round(rate * CELL_SECONDS))
+
+
+class Scan:
+    """Takes a recording's blocks of `[frames, channels]` in order, as floats or whole numbers."""
+
+    def __init__(self, rate: int, channels: int) -> None:
+        self.frames = 0
+        self._cell = cell_frames(rate)
+        self._channels = channels
+        self._left_over = np.empty((0, channels), np.float32)
+        self._is_flat = [np.empty((0, channels), bool)]
+        self._channel_power = np.zeros(channels)
+        self._mix_power = 0.0
+        self._has_cancelled_second = False
+
+    def add(self, block: np.ndarray) -> None:
+        """Take the next block."""
+        self.frames += len(block)
+        if len(self._left_over):
+            block = np.concatenate([self._left_over, block])
+        whole = len(block) - len(block) % self._cell
+        self._left_over = block[whole:]
+        cells = block[:whole].reshape(-1, self._cell, self._channels)
+        with np.errstate(invalid="ignore", over="ignore"):  # samples may be NaN or infinite
+            self._is_flat.append(_flat_cells(cells))
+            if self._channels > 1:
+                self._add_phase(cells[:, :PHASE_SAMPLES])
+
+    def silences(self, channel: int | None) -> tuple[Stretch, ...]:
+        """The stretches in which a channel is constant, or with None, all channels."""
+        if len(self._is_flat) > 1:
+            self._is_flat = [np.concatenate(self._is_flat)]
+        by_channel = self._is_flat[0]
+        is_flat = by_channel.all(axis=1) if channel is None else by_channel[:, channel]
+        edges = np.flatnonzero(np.diff(is_flat, prepend=False, append=False))
+        stretches = []
+        for start, end in edges.reshape(-1, 2).tolist():
+            if end - start >= SHORTEST_SILENCE_CELLS:
+                last = self.frames if end == len(by_channel) else end * self._cell
+                stretches.append((start * self._cell, last))
+        return tuple(stretches)
+
+    def channel_in_place_of_mix(self) -> int | None:
+        """The loudest channel if mixing the channels cancels their sound, or else None."""
+        cancels = self._mix_power < CANCELLED_OVERALL * self._channel_power.sum()
+        if cancels or self._has_cancelled_second:
+            return int(self._channel_power.argmax())
+        return None
+
+    def _add_phase(self, cells: np.ndarray) -> None:
+        seconds = math.ceil(len(cells) / CELLS_PER_SECOND)
+        for second in np.array_split(cells, seconds) if seconds else ():
+            # [channels, samples], without any DC offset.
+            samples = np.array(second.reshape(-1, self._channels).T, np.float64, order="C")
+            samples -= samples.mean(axis=1, keepdims=True)
+            channel_power = np.square(samples).sum(axis=1)
+            mix_power = np.square(samples.sum(axis=0)).sum()
+            if not np.isfinite(channel_power).all():
+                continue
+            self._channel_power += channel_power
+            self._mix_power += mix_power
+            is_long_enough = len(second) >= CELLS_PER_SECOND // 2
+            if is_long_enough and mix_power < CANCELLED_IN_A_SECOND * channel_power.sum():
+                self._has_cancelled_second = True
+
+
+def _flat_cells(cells: np.ndarray) -> np.ndarray:
+    """For `[cells, frames, channels]`, whether each cell is constant in each channel."""
+    # Two samples rule out nearly every cell, so that few are read in full.
+    is_flat = np.abs(np.subtract(cells[:, 0], cells[:, 3], dtype=np.float32)) <= SILENCE
+    cell, channel = np.nonzero(is_flat)
+    is_flat[cell, channel] = np.ptp(cells[cell, :, channel].astype(np.float32), axis=1) <= SILENCE
+    return is_flat
 
 
 class _TooLong(Exception):

@@ -7,11 +7,9 @@ from typing import Any
 import av
 import numpy as np
 
-from depool_ray.audio.content import Content
-from depool_ray.audio.headers import find_samples
+from depool_ray.audio.containers import Content, find_samples, parts_of
 from depool_ray.audio.readers import RATES, Blocks, Reader
 from depool_ray.audio.recording import Flaw, NotAudio
-from depool_ray.audio.streams import parts_of
 
 PYAV_VERSION = int(av.__version__.split(".")[0])
 # Only containers that hold their own audio, and no protocol: a playlist or a concat script that is

@@ -9,14 +9,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import xxhash
 
-from depool_ray.audio.channel import channel_statistics
 from depool_ray.audio.decode import Piece, read_pieces
-from depool_ray.audio.excerpts import Excerpt
-from depool_ray.audio.scan import SILENCE
-from depool_ray.audio.sound import traits_of, voice_print
+from depool_ray.audio.recording import SILENCE
+from depool_ray.audio.recording_conditions import recording_statistics
+from depool_ray.audio.sound import Excerpt, traits_of, voice_print
 from depool_ray.audio.windows import RATE, Span
 from depool_ray.keys import key_of
-from depool_ray.store.facts import READERS
+from depool_ray.store.changes import READERS
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.sealed import Damaged, read_record, write_record
@@ -86,7 +85,7 @@ class Meter:
             # The same-voice screen needs two prints to learn how much one voice varies.
             spectra = np.array_split(spectra[0], 2)
         return Measurement(
-            statistics=channel_statistics(excerpts),
+            statistics=recording_statistics(excerpts),
             voice_prints=[voice_print(each) for each in spectra],
             traits=[traits_of(excerpt) for excerpt in sounding],
             sample_digests=sorted(self._sample_digests),

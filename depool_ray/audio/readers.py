@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from depool_ray.audio.content import Content
-from depool_ray.audio.headers import find_samples
+from depool_ray.audio.containers import Content, find_samples
 from depool_ray.audio.recording import Flaw, NotAudio
 
 BLOCK_SAMPLES = 1 << 19

@@ -7,6 +7,8 @@ from enum import StrEnum
 from depool_ray.audio.windows import Clipping, Decoder, Span
 from depool_ray.store.location import Location
 
+SILENCE = 1e-12
+"""Samples that vary by less than this are constant. The quietest real recording is far above it."""
 Stretch = tuple[int, int]
 """A first frame, and the frame after the last."""
 

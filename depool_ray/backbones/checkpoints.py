@@ -1,14 +1,16 @@
-"""Checkpoint folders: what they must hold, which revision they are, and where they lie."""
+"""Checkpoints: what a folder must hold, which revision it is, and fetching one from the hub."""
 
 import json
 import os
+import textwrap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from depool_ray.backbones import hub
-from depool_ray.errors import BadInput
+from depool_ray.errors import BadInput, describe
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -19,6 +21,9 @@ VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
 # In order of preference. Several speech checkpoints ship only the second.
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 Config = dict[str, Any]
+CONFIG = "config.json"
+PREPROCESSOR = "preprocessor_config.json"
+REFUSALS = (401, 403, 429)
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ def examine_folder(folder: Location, store: FeatureStore | None = None) -> tuple
     if folder.bucket:
         raise BadInput(f"{folder}: a checkpoint must be a hub id or a folder, not in a bucket.")
     files = [file for file in folder.files() if _matches(file.name, SMALL_FILES + WEIGHT_FILES)]
-    if folder / hub.CONFIG not in files or not _has_weights(Path(folder.path)):
+    if folder / CONFIG not in files or not _has_weights(Path(folder.path)):
         raise BadInput(
             f"{folder} is no checkpoint: it needs config.json, and model.safetensors or "
             "pytorch_model.bin, as `save_pretrained` writes them."
@@ -43,7 +48,7 @@ def examine_folder(folder: Location, store: FeatureStore | None = None) -> tuple
     else:
         examined = {file: _examine_model_file(file) for file in files}
     revision = key_of({file.name: record.digest for file, record in examined.items()})
-    return revision, read_config(Path(folder.path) / hub.CONFIG)
+    return revision, read_config(Path(folder.path) / CONFIG)
 
 
 def local_folder(location: str, revision: str | None) -> str:
@@ -54,8 +59,8 @@ def local_folder(location: str, revision: str | None) -> str:
     folder = folder_at_hand(location, revision)
     if folder and _has_weights(folder):
         return str(folder)
-    folder = hub.download_config(location, revision).parent
-    hub.download(location, revision, _needed(hub.file_names(location, revision)))
+    folder = download_config(location, revision).parent
+    download(location, revision, _needed(file_names(location, revision)))
     if not _has_weights(folder):
         raise BadInput(f"the model '{location}' has no PyTorch weights. Choose another.")
     return str(folder)
@@ -65,7 +70,7 @@ def folder_at_hand(location: str, revision: str | None) -> Path | None:
     """The folder with as much of the checkpoint as this machine has, if it has config.json."""
     if os.path.isabs(location):
         return Path(location)
-    config = hub.cached_file(location, hub.CONFIG, revision or "main")
+    config = cached_file(location, CONFIG, revision or "main")
     return config.parent if config else None
 
 
@@ -73,8 +78,8 @@ def tokenizer_folder(location: str, revision: str | None, online: bool) -> Path:
     """The folder with the checkpoint's tokenizer. `online` allows fetching it, without weights."""
     folder = folder_at_hand(location, revision)
     if folder and online and not _has_weights(folder):
-        names = hub.file_names(location, folder.name)
-        hub.download(location, folder.name, [name for name in names if _matches(name, SMALL_FILES)])
+        names = file_names(location, folder.name)
+        download(location, folder.name, [name for name in names if _matches(name, SMALL_FILES)])
     if folder is None or not any(_matches(file.name, VOCABULARIES) for file in folder.iterdir()):
         raise BadInput(f"the tokenizer of '{location}' is not on this machine.")
     return folder
@@ -116,3 +121,123 @@ def _has_weights(folder: Path) -> bool:
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+def cached_file(hub_id: str, name: str, revision: str) -> Path | None:
+    """The path of a file that was downloaded before, in a folder named for its commit."""
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        path = try_to_load_from_cache(hub_id, name, revision=revision)
+    except ValueError as error:
+        raise BadInput(f"'{hub_id}' is neither a folder nor a valid hub id.") from error
+    except PermissionError as error:
+        raise BadInput(f"'{hub_id}' cannot be looked up: {_cause(hub_id, error)}") from error
+    return Path(path) if isinstance(path, str) else None
+
+
+def download_config(hub_id: str, revision: str) -> Path:
+    """Download config.json and give its path. Raises BadInput with the hub's reason."""
+    from huggingface_hub import hf_hub_download
+
+    with _explained(hub_id):
+        _raise_if_refused(hub_id, CONFIG, revision)
+        return Path(hf_hub_download(hub_id, CONFIG, revision=revision))
+
+
+def download_preprocessor(hub_id: str, commit: str) -> None:
+    """Download the preprocessor's settings, if the checkpoint has any and the hub is in reach."""
+    import huggingface_hub
+
+    if huggingface_hub.try_to_load_from_cache(hub_id, PREPROCESSOR, revision=commit):
+        return
+    with suppress(Exception):  # a checkpoint that is here must also work with no network
+        with suppress(huggingface_hub.errors.RemoteEntryNotFoundError):  # the download notes that
+            _ask_once(hub_id, PREPROCESSOR, commit)
+        huggingface_hub.hf_hub_download(hub_id, PREPROCESSOR, revision=commit)
+
+
+def file_names(hub_id: str, revision: str) -> list[str]:
+    """The names of the files at the top of the repository."""
+    from huggingface_hub import list_repo_files
+
+    with _explained(hub_id):
+        return [name for name in list_repo_files(hub_id, revision=revision) if "/" not in name]
+
+
+def download(hub_id: str, revision: str, names: Iterable[str]) -> None:
+    """Download these files, in order. Raises BadInput with the hub's reason."""
+    from huggingface_hub import hf_hub_download
+
+    with _explained(hub_id):
+        for name in names:
+            _raise_if_refused(hub_id, name, revision)
+            hf_hub_download(hub_id, name, revision=revision)
+
+
+def _ask_once(hub_id: str, name: str, revision: str) -> None:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    get_hf_file_metadata(hf_hub_url(hub_id, name, revision=revision))
+
+
+def _raise_if_refused(hub_id: str, name: str, revision: str) -> None:
+    """A download would sit out a rate limit for many minutes, and say nothing."""
+    try:
+        _ask_once(hub_id, name, revision)
+    except Exception as error:
+        if _status(error) in REFUSALS:
+            raise
+
+
+@contextmanager
+def _explained(hub_id: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the hub's client raises its HTTP library's errors too
+        cause = _cause(hub_id, error)
+        raise BadInput(f"the model '{hub_id}' cannot be fetched: {cause}") from error
+
+
+def _cause(hub_id: str, error: BaseException) -> str:
+    """Why the download failed, and what to do about it."""
+    from huggingface_hub import errors
+
+    # The client wraps most answers in "check your connection".
+    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
+        error = error.__cause__
+    status = _status(error)
+    log_in = "log in with `hf auth login`, or set HF_TOKEN"
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return (
+            "it is not on this machine, and HF_HUB_OFFLINE forbids a download. Unset that, or "
+            "see `depool-ray fetch --help`."
+        )
+    if isinstance(error, errors.GatedRepoError):
+        return f"it is gated. Accept its terms at huggingface.co/{hub_id}, then {log_in}."
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return f"the hub has no such model, or it is private. Check the name, or {log_in}."
+    if isinstance(error, errors.RevisionNotFoundError):
+        return "the hub has no such revision of it. Check what follows the @."
+    if status == 401:
+        return f"the hub did not accept your token (401). Make a new one, then {log_in}."
+    if status == 403:
+        return (
+            "the hub, or a proxy on the way, denied access (403 Forbidden). Check that your "
+            "token may read this model, and that your network allows the hub."
+        )
+    if status == 429:
+        return f"the hub's rate limit was hit (429 Too Many Requests). Wait a while, or {log_in}."
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Set HF_HOME to a folder that you can write."
+    detail = textwrap.shorten(describe(error), 160).rstrip(".")
+    return (
+        f"{detail}. Check the name and the network. For a site with no internet, see "
+        "`depool-ray fetch --help`."
+    )
+
+
+def _status(error: BaseException) -> int | None:
+    from huggingface_hub.errors import HfHubHTTPError
+
+    return error.response.status_code if isinstance(error, HfHubHTTPError) else None

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from depool_ray.audio.windows import WINDOW
 from depool_ray.backbones.encoder import Encoder
-from depool_ray.backbones.gpu import Notify, SelfChecking, is_out_of_memory, upload
 from depool_ray.backbones.loading import load_speech_model
 from depool_ray.backbones.precision import TOLERANCE, TooImprecise, computing_in, layer_errors
-from depool_ray.backbones.text import TextEncoder
+from depool_ray.backbones.text_encoder import TextEncoder
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import BadInput
+from depool_ray.fast.extraction import Notify, SelfChecking, is_out_of_memory, upload
 from depool_ray.grid.schema import Precision
 from depool_ray.screen import warn
 

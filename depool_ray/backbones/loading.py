@@ -1,5 +1,6 @@
 """From an Encoder to the module that computes it."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,13 @@ from depool_ray.backbones.checkpoints import local_folder
 from depool_ray.backbones.classic import EGeMaps, Mfcc
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.wav2vec import PooledWav2Vec
-from depool_ray.backbones.whisper import PooledWhisper
 from depool_ray.errors import BadInput, describe, some
 from depool_ray.usercode import seeded
 
 # Weights that no forward pass of ours reads.
 UNUSED_WEIGHTS = ("masked_spec_embed", "pooler.")
 DEFAULT_CLIPPING = Clipping()
+SAMPLES_PER_FRAME = 320
 
 
 def load_speech_model(encoder: Encoder) -> nn.Module:
@@ -118,3 +119,27 @@ def _transformers() -> Any:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers
+
+
+class PooledWhisper(nn.Module):
+    """Whisper takes exactly 30 s, so its own preprocessor pads every clip with silence."""
+
+    def __init__(self, encoder: Any, spectrogram: Any) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.spectrogram = spectrogram
+
+    def forward(self, clips: Tensor) -> Tensor:
+        """`[clips, samples]` to `[clips, layers, dim]`."""
+        padded_samples = self.encoder.config.max_source_positions * SAMPLES_PER_FRAME
+        with torch.autocast(clips.device.type, enabled=False):
+            mels = self.spectrogram(
+                clips.cpu().numpy(),
+                sampling_rate=RATE,
+                max_length=padded_samples,
+                return_tensors="pt",
+            )
+        output = self.encoder(mels.input_features.to(clips.device), output_hidden_states=True)
+        states = [*output.hidden_states[:-1], output.last_hidden_state]
+        frames = math.ceil(clips.shape[1] / SAMPLES_PER_FRAME)
+        return torch.stack([state[:, :frames].float().mean(1) for state in states], 1)

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from depool_ray.backbones import checkpoints, hub
+from depool_ray.backbones import checkpoints
 from depool_ray.backbones.encoder import WAV2VEC_FAMILIES, Backbone, Encoder
 from depool_ray.backbones.known import (
     DEPOOL_CHECKPOINTS,
@@ -105,15 +105,15 @@ class Resolver:
         revision, config = checkpoints.examine_folder(folder, self.store)
         encoder = _configured(Encoder(name, "", folder.path, revision), config)
         if encoder.family in WAV2VEC_FAMILIES:
-            return _following(encoder, Path(folder.path) / hub.PREPROCESSOR)
+            return _following(encoder, Path(folder.path) / checkpoints.PREPROCESSOR)
         return encoder
 
     def _from_hub(self, unseen: Encoder, wanted: str) -> Encoder:
         """What this machine already has wins over the hub's newest, so that keys stay put."""
         hub_id = unseen.location
-        path = hub.cached_file(hub_id, hub.CONFIG, wanted)
+        path = checkpoints.cached_file(hub_id, checkpoints.CONFIG, wanted)
         if path is None and self.online:
-            path = hub.download_config(hub_id, wanted)
+            path = checkpoints.download_config(hub_id, wanted)
         if path is None:
             return unseen
         commit = path.parent.name
@@ -121,8 +121,8 @@ class Resolver:
         if encoder.family not in WAV2VEC_FAMILIES or hub_id in DEPOOL_CHECKPOINTS:
             return encoder
         if self.online:
-            hub.download_preprocessor(hub_id, commit)
-        return _following(encoder, path.with_name(hub.PREPROCESSOR))
+            checkpoints.download_preprocessor(hub_id, commit)
+        return _following(encoder, path.with_name(checkpoints.PREPROCESSOR))
 
     def _table(self, name: str, path: str) -> Encoder:
         """Its `dim` is left open, since that depends on the corpus's speaker columns."""

@@ -17,9 +17,8 @@ from depool_ray.audio.decode import Undecodable, read_clips
 from depool_ray.audio.measure import Measurement, Meter
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.embedder import SpeechEmbedder
-from depool_ray.backbones.gpu import Notify
-from depool_ray.backbones.prefetch import prefetched
 from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
+from depool_ray.fast.extraction import Notify, prefetched
 from depool_ray.store.changes import ChangeGuard, FileChanged
 from depool_ray.store.features import FeatureRef
 
@@ -122,7 +121,7 @@ class SpeechExtractor:
 
     def _read_recording(self, spans: list[Span], meter: Meter | None) -> Iterator[np.ndarray]:
         with self.guard.unchanged(spans[0].audio, spans[0].digest):
-            yield from read_clips(spans, self.normalize, meter)
+            yield from read_clips(spans, self.normalize, meter.add if meter else None)
 
     def _batches(
         self, items: Generator[_Clips | _Progress, None, None]

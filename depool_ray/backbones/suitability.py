@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from depool_ray.backbones import checkpoints, hub
+from depool_ray.backbones import checkpoints
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.errors import BadInput
 from depool_ray.keys import key_of
@@ -30,7 +30,7 @@ def is_decoder(encoder: Encoder, store: FeatureStore) -> bool:
     folder = checkpoints.folder_at_hand(encoder.location, encoder.revision)
     if folder is None:
         return False
-    config = checkpoints.read_config(folder / hub.CONFIG)
+    config = checkpoints.read_config(folder / checkpoints.CONFIG)
     return _remembered(store, key_of("decoder", config), lambda: _is_causal(config))
 
 

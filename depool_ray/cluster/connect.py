@@ -15,8 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from depool_ray.cluster.machine import usable_cpus, usable_memory
-from depool_ray.cluster.signals import signals_held
+from depool_ray.cluster.process import environment, signals_held, usable_cpus, usable_memory
 from depool_ray.errors import BadInput, describe
 from depool_ray.screen import say
 
@@ -67,21 +66,6 @@ def connect(address: str | None = None) -> Iterator[None]:
         finally:
             with signals_held():
                 stack.close()
-
-
-@contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables for the length of the block."""
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 def _unless_set(defaults: Mapping[str, str]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """The driver's watch over a running job: word from workers, missing nodes, and when to stop."""
 
-import os
 import pickle
 import threading
 import time
@@ -11,9 +10,9 @@ from typing import Any
 import ray
 
 from depool_ray.cluster.ledger import Ledger
-from depool_ray.cluster.node_types import alive_nodes
-from depool_ray.cluster.signals import HeldSignal
-from depool_ray.cluster.sizing import Capacity, Growth, NoSuchNode, Request
+from depool_ray.cluster.nodes import alive_nodes, never_came, patience
+from depool_ray.cluster.process import HeldSignal
+from depool_ray.cluster.sizing import Capacity, Growth, Request
 from depool_ray.screen import say, warn
 
 SHOWN_NOTICES = 3
@@ -109,16 +108,3 @@ class ClusterMonitor:
             if not may_come and now - unmet_since[request] > patience():
                 self.fail(never_came(request))
         self._unmet_since = unmet_since
-
-
-def patience() -> float:
-    """Return the seconds to wait for a node that no autoscaler is known to start."""
-    return float(os.getenv("DEPOOL_RAY_PATIENCE", "600"))
-
-
-def never_came(request: Request) -> NoSuchNode:
-    """Return the error for a node that was awaited in vain."""
-    return NoSuchNode(
-        f"no node with {request} has joined the cluster in {patience():g} s. Add one, lower the "
-        "grid's `resources`, or set DEPOOL_RAY_PATIENCE to wait longer."
-    )

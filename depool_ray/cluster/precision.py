@@ -7,8 +7,7 @@ import ray
 from depool_ray.backbones.checkpoints import local_folder
 from depool_ray.backbones.extraction import works_in_bf16
 from depool_ray.backbones.spec import Extraction, FeatureSpec, Source
-from depool_ray.cluster.monitor import patience
-from depool_ray.cluster.requests import size_workers
+from depool_ray.cluster.nodes import patience, size_workers
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.worker import TRIES, free_memory
 from depool_ray.grid.schema import Precision, Resources
@@ -35,15 +34,15 @@ def choose_precision(extractions: Iterable[Extraction], resources: Resources) ->
 
 
 def _first_to_fail(extractions: list[Extraction], request: Request) -> str | None:
-    """Name the first model that does not work in bf16. One task tries all, to start only once."""
+    """Name the first model that does not work in bf16. One call tries all, to start only once."""
     samples = []
     for extraction in extractions:
         encoder = extraction.encoder
         if encoder.location:
             local_folder(encoder.location, encoder.revision)  # a refusal is the user's to see
         samples.append((extraction.spec, list(extraction.sources.values())[:TRIED_EXAMPLES]))
-    task = ray.remote(num_cpus=request.cpus, num_gpus=request.gpus, max_retries=TRIES - 1)
-    answer = task(_try_on_this_node).remote(samples)
+    on_gpu = ray.remote(num_cpus=request.cpus, num_gpus=request.gpus, max_retries=TRIES - 1)
+    answer = on_gpu(_try_on_this_node).remote(samples)
     try:
         return ray.get(answer, timeout=patience())
     except ray.exceptions.RayError:

@@ -11,16 +11,12 @@ from typing import Any
 from rich.progress import Progress
 
 from depool_ray.backbones.checkpoints import local_folder
-from depool_ray.cluster.connect import environment
-from depool_ray.cluster.extract import BOUNDED_AUTOSCALING
-from depool_ray.cluster.extraction_thread import ExtractionThread
+from depool_ray.cluster.extraction import BOUNDED_AUTOSCALING, ExtractionThread
 from depool_ray.cluster.monitor import ClusterMonitor
-from depool_ray.cluster.node_types import alive_nodes
-from depool_ray.cluster.requests import size_workers
-from depool_ray.cluster.signals import signals_held
+from depool_ray.cluster.nodes import alive_nodes, size_workers
+from depool_ray.cluster.process import environment, signals_held
 from depool_ray.cluster.trial_queue import Ending, Group, TrialQueue
-from depool_ray.cluster.trial_worker import Wave
-from depool_ray.cluster.tune import run_wave
+from depool_ray.cluster.tune import Wave, run_wave
 from depool_ray.cluster.worker import WorkerContext
 from depool_ray.grid.schema import Resources
 from depool_ray.plan.expand import Axes

@@ -1,24 +1,163 @@
-"""Trials with Ray Tune: one bounded wave at a time, on actors that are reused."""
+"""Trials with Ray Tune: one bounded wave at a time, on reused actors that store each result."""
 
+import math
+import pickle
 import tempfile
 import time
 import uuid
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import ray
 from ray import tune
 
-from depool_ray.cluster.connect import environment
 from depool_ray.cluster.monitor import ClusterMonitor
+from depool_ray.cluster.process import environment
+from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.trial_queue import Ending, Group
-from depool_ray.cluster.trial_worker import TrialWorker, Wave
-from depool_ray.cluster.worker import WorkerContext
+from depool_ray.cluster.worker import WorkerContext, card_name, end_if_device_is_lost, use_threads
+from depool_ray.errors import BadInput, StorageUnavailable, describe
+from depool_ray.plan.expand import Axes
+from depool_ray.store.node_cache import DamagedFeatures, NodeCache
+from depool_ray.store.records import Status, TrialResult, Worker
+from depool_ray.training.estimator import Features, Finished
+from depool_ray.training.run import TrialRunner
+from depool_ray.training.trial import Inputs, Trial
 
 # The settings of the recipe that Tune shows beside a trial's axes.
 SHOWN_SETTINGS = ("learning_rate", "weight_decay", "batch_size", "epochs", "layers", "standardize")
+
+
+@dataclass(frozen=True)
+class Wave:
+    """The trials of one call to Tune."""
+
+    groups: list[Group]
+    axes: dict[str, Axes]
+    """By the trial's key."""
+    request: Request
+    report_seconds: float
+    """Trials that end within this time share one report to Tune, since each report costs time."""
+
+
+class TrialWorker(tune.Trainable):
+    """Runs the group that its config names. Each of Tune's iterations reports on its next trials.
+
+    A report holds axes and validation metrics. Test scores, predictions and speakers go only to the
+    run's folder, so they are in none of Tune's logs.
+    """
+
+    def setup(self, config: dict[str, Any], context: WorkerContext, wave: Wave) -> None:
+        """Called by Tune once per actor. What may fail waits for `step`, which can say why."""
+        self.context = context
+        self.wave = wave
+        self.node = ray.get_runtime_context().get_node_id()[-12:]
+        self.runner: TrialRunner | None = None
+        self.opened: dict[str, Features] = {}
+        """The last group's features, by the key of its inputs."""
+        context.ledger.enlist.remote(pickle.dumps(ray.get_runtime_context().current_actor))
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        """Called by Tune to hand this actor another group."""
+        group = self.wave.groups[new_config["group"]]
+        self.left = len(group)
+        self.running = self._run_group(group)
+        self.scores: dict[str, list[float]] = defaultdict(list)
+        return True
+
+    def step(self) -> dict[str, Any]:
+        """Run trials until the next report is due, and return that report."""
+        due = time.monotonic() + self.wave.report_seconds
+        endings = []
+        report: dict[str, Any] = {"done": True}
+        try:
+            for trial, result in self.running:
+                self.left -= 1
+                endings.append((trial.key, _ending(result)))
+                report |= self._describe(trial, result)
+                if self.left and time.monotonic() >= due:
+                    report["done"] = False
+                    break
+        except (BadInput, StorageUnavailable) as error:
+            report["fatal"] = self._end_job(error)
+        except OSError as error:
+            cause = f"a worker cannot write to the run's folder or to DEPOOL_RAY_CACHE: {error}"
+            report["fatal"] = self._end_job(BadInput(cause))
+        for metric, values in self.scores.items():
+            report[f"mean_validation_{metric}"] = fmean(values)
+        return report | {"endings": tuple(endings)}
+
+    def _end_job(self, error: Exception) -> bool:
+        ray.get(self.context.ledger.report_fatal.remote(error))
+        return True
+
+    def _describe(self, trial: Trial, result: TrialResult | None) -> dict[str, Any]:
+        axes = self.wave.axes[trial.key]
+        report = {"condition": axes.condition, "seed": axes.seed, "fold": axes.fold}
+        report |= {"permutation": axes.permutation, "status": _ending(result).value}
+        if result and result.validation:
+            for metric, value in result.validation.scores.items():
+                report[f"validation_{metric}"] = value
+                if not axes.permutation and math.isfinite(value):
+                    self.scores[metric].append(value)
+        return report
+
+    def _run_group(self, group: Group) -> Iterator[tuple[Trial, TrialResult | None]]:
+        """Yield each trial once its result is stored, or with None if its features are damaged."""
+        context = self.context
+        assert context.run
+        if self.runner is None:
+            self.cache = NodeCache(context.store, context.id, self.node)
+            self.runner = TrialRunner(
+                context.enter(self.wave.request),
+                gpu_share=self.wave.request.gpus,
+                load_model=context.run.load_model,
+                notify=context.ledger.notify.remote,
+            )
+        threads = math.ceil(self.wave.request.cpus)
+        use_threads(threads)  # an earlier trial's head may have changed them
+        worker = Worker(node=self.node, device=card_name(self.runner.device), threads=threads)
+        try:
+            features = self._open(group[0].inputs)
+        except DamagedFeatures:
+            for trial in group:
+                yield trial, None
+            return
+        for trial, result, model in _train(self.runner, group, features):
+            context.run.save(trial.key, result.model_copy(update={"worker": worker}), model)
+            yield trial, result
+
+    def _open(self, inputs: Inputs) -> Features:
+        """Return the very features of the last group if they are the same, with their caches."""
+        if inputs.key not in self.opened:
+            self.opened = {inputs.key: [self.cache.open(refs) for refs in inputs.features]}
+        return self.opened[inputs.key]
+
+
+def _train(runner: TrialRunner, group: Group, features: Features) -> Iterator[Finished]:
+    """Yield the group's trials as they end.
+
+    An error that is no one trial's fault ends the group, which then comes back in smaller groups.
+    """
+    try:
+        yield from runner.run(group, features)
+    except (BadInput, StorageUnavailable):
+        raise
+    except Exception as error:
+        end_if_device_is_lost(error)
+        if len(group) == 1:
+            yield Finished(group[0], TrialResult.failure(describe(error)))
+
+
+def _ending(result: TrialResult | None) -> Ending:
+    if result is None:
+        return Ending.DAMAGED
+    return Ending.DONE if result.status is Status.DONE else Ending.FAILED
 
 
 def run_wave(

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from depool_ray.audio.examine import examine
+from depool_ray.audio.examine import cell_frames, examine
 from depool_ray.audio.recording import FLAW_TEXT, Flaw, Recording, Unreadable
-from depool_ray.audio.scan import cell_frames
 from depool_ray.audio.windows import RATE, Clipping, Span
 from depool_ray.corpora.records import Example, Turn
 from depool_ray.errors import BadInput

@@ -6,7 +6,7 @@ from depool_ray.analysis.results import Results
 from depool_ray.report.freshness import PAGE, are_intact, inputs_key, write_output
 from depool_ray.report.tables import write_tables
 from depool_ray.screen import say, warn
-from depool_ray.store.summary import SummaryFolder
+from depool_ray.store.ownership import SummaryFolder
 
 
 def preload() -> None:

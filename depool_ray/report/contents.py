@@ -31,7 +31,7 @@ from depool_ray.report.study import Study, study_of
 from depool_ray.report.tables import csv_text, summary_files
 from depool_ray.report.wording import caveats, unfinished
 from depool_ray.screen import count
-from depool_ray.store.summary import INDEX
+from depool_ray.store.ownership import INDEX
 
 # A section that yields no block is left out.
 Sections = dict[str, Callable[[Study], Blocks]]

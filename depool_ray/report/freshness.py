@@ -7,9 +7,8 @@ from pathlib import Path
 import xxhash
 
 from depool_ray.analysis.results import Results
-from depool_ray.store.ownership import has_our_mark
+from depool_ray.store.ownership import SummaryFolder, has_our_mark
 from depool_ray.store.sealed import file_digest
-from depool_ray.store.summary import SummaryFolder
 
 # The packages whose code decides what the tables and the report say.
 PACKAGES = ("analysis", "report", "tasks")

@@ -8,8 +8,7 @@ import pandas as pd
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import marked, robustness
 from depool_ray.report.freshness import are_intact, inputs_key, remove_page, write_output
-from depool_ray.store.ownership import TABLES
-from depool_ray.store.summary import SummaryFolder
+from depool_ray.store.ownership import TABLES, SummaryFolder
 
 if TYPE_CHECKING:
     from depool_ray.report.study import Study

@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 from pyarrow import fs
 
 from depool_ray.errors import BadInput, describe
-from depool_ray.store.entries import Entry, Stamp, Trouble, Version
+from depool_ray.store.disk import Entry, Stamp, Trouble, Version
 
 # Left alone, Google's client retries for 15 minutes, even when it has no credentials to try.
 GCS_RETRY_SECONDS = 10

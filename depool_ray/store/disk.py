@@ -1,4 +1,7 @@
-"""Files on this machine's disks. Any name that the system allows works, UTF-8 or not."""
+"""Files on this machine's disks, and the records in which a disk or a bucket describes a file.
+
+Any name that the system allows works, UTF-8 or not.
+"""
 
 import errno
 import os
@@ -6,11 +9,48 @@ import stat
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from depool_ray.store.entries import PARTIAL_SUFFIX, Entry, Stamp, Trouble, Version
-
+PARTIAL_SUFFIX = ".partial"
 NO_SUCH_PATH = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+
+
+class Stamp(NamedTuple):
+    """A file's size and modification time, as a listing gives them."""
+
+    size: int
+    modified_ns: int
+
+
+class Version(NamedTuple):
+    """Changes whenever a path gets other content, even at the same size and modification time."""
+
+    size: int
+    tag: str
+    """An object's ETag, or a file's inode and modification time."""
+    changed_ns: int
+    """A file's ctime. It is 0 for an object, whose tag says it all."""
+
+
+class Entry(NamedTuple):
+    """A file or folder in a listing."""
+
+    path: str
+    stamp: Stamp | None
+    """None for a folder."""
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether it is a folder and not a file."""
+        return self.stamp is None
+
+
+class Trouble(NamedTuple):
+    """Why a disk or a bucket did not do as asked."""
+
+    cause: str
+    fix: str | None
+    """What the user must do. None for trouble that may pass by itself, such as an outage."""
 
 
 class Disk:

@@ -11,7 +11,7 @@ import platformdirs
 
 from depool_ray.errors import BadInput
 from depool_ray.store import inventory
-from depool_ray.store.facts import READERS, examine_once
+from depool_ray.store.changes import READERS, examine_once
 from depool_ray.store.location import AccessRefused, Location
 from depool_ray.store.sealed import Damaged, FileNote, read_record, write_array, write_record
 

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.screen import warn
 from depool_ray.store import disk
-from depool_ray.store.entries import PARTIAL_SUFFIX, Entry, Stamp, Version
+from depool_ray.store.disk import PARTIAL_SUFFIX, Entry, Stamp, Version
 
 if TYPE_CHECKING:
     from depool_ray.store.bucket import Bucket

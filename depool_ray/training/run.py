@@ -106,7 +106,7 @@ def estimator_for(
         from depool_ray.training.text import TextEstimator
 
         return TextEstimator(device, gpu_share)
-    from depool_ray.training.stacked.estimator import StackingEstimator
+    from depool_ray.fast.stacks.estimator import StackingEstimator
 
     return StackingEstimator(device, gpu_share, notify)
 

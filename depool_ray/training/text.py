@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from depool_ray.backbones.encoder import Backbone
-from depool_ray.backbones.text import TextEncoder, pad
+from depool_ray.backbones.text_encoder import TextEncoder, pad
 from depool_ray.heads.registry import Head
 from depool_ray.heads.text import TokenStates
 from depool_ray.tasks import task_named

@@ -83,7 +83,7 @@ def check_case(seed, folder):
     span = recording.whole(audio, Clipping(0.5, 0.5))
     meter = Meter()
     try:
-        assert sum(len(block) for block in read_clips([span], meter=meter)) == span.clips
+        assert sum(len(block) for block in read_clips([span], on_piece=meter.add)) == span.clips
     except Undecodable:
         return False
     assert np.isfinite(list(meter.result().statistics.values())).all()

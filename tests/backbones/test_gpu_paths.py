@@ -6,13 +6,14 @@ import torch
 import transformers
 
 from benchmarks.reference import stock_features
-from depool_ray.backbones import gpu, precision, wav2vec
+from depool_ray.backbones import precision, wav2vec
 from depool_ray.backbones.embedder import SpeechEmbedder
 from depool_ray.backbones.extraction import works_in_bf16
-from depool_ray.backbones.gpu import SelfChecking
 from depool_ray.backbones.registry import Resolver
 from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.backbones.wav2vec import PooledWav2Vec
+from depool_ray.fast import extraction
+from depool_ray.fast.extraction import SelfChecking
 from depool_ray.store.location import Location
 
 FAMILIES = ["wav2vec2", "wavlm", "wavlm-stable", "hubert-stable", "data2vec"]
@@ -77,7 +78,7 @@ def test_the_fused_pass_serves_only_bf16_and_only_if_it_agrees(checkpoints, monk
         batches.append(len(clips))
         return fail() if error is None else expected[: len(clips)] * (1 + error)
 
-    monkeypatch.setattr(gpu, "fuse", lambda _: fused)
+    monkeypatch.setattr(extraction, "fuse", lambda _: fused)
     assert_close(model(CLIPS), expected)
     assert not batches
     with precision.computing_in("bf16", CLIPS.device):

@@ -169,14 +169,14 @@ class TestOnARayThatTheCallerStarted:
     def test_backbones_share_their_workers_and_a_broken_one_fails_alone(
         self, study, checkpoints, monkeypatch
     ):
-        from depool_ray.cluster import extraction_thread
+        from depool_ray.cluster import extraction
 
         def recording_pool(context, extractions, *sizes):
             pools.append([extraction.encoder.family for extraction in extractions])
             return make_pool(context, extractions, *sizes)
 
-        pools, make_pool = [], extraction_thread.Pool
-        monkeypatch.setattr(extraction_thread, "Pool", recording_pool)
+        pools, make_pool = [], extraction.Pool
+        monkeypatch.setattr(extraction, "Pool", recording_pool)
         # It loads, but its first kernel is longer than a clip.
         settings = tiny.SPEECH | {"conv_kernel": [50_000, 3, 3, 3, 3, 2, 2]}
         config = transformers.AutoConfig.for_model("hubert", **settings)

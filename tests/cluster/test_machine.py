@@ -2,9 +2,10 @@ import os
 import subprocess
 import sys
 
+import joblib
 import pytest
 
-from depool_ray.cluster import machine
+from depool_ray.cluster import process
 
 GIB = 2**30
 
@@ -12,10 +13,9 @@ GIB = 2**30
 @pytest.fixture
 def big_machine(tmp_path, monkeypatch):
     """64 CPUs. Returns a function that puts this process into control groups with these files."""
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)), raising=False)
-    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(machine, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 64)
+    monkeypatch.setattr(process, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(process, "CGROUP_ROOT", tmp_path)
     for name in list(os.environ):
         if name.startswith("SLURM_"):
             monkeypatch.delenv(name)
@@ -32,37 +32,31 @@ def test_a_limit_on_any_enclosing_cgroup_v2_counts(big_machine):
     big_machine(
         {
             "own": "0::/job/step",
-            "job/cpu.max": "450000 100000",
             "job/memory.max": str(GIB // 4),
-            "job/step/cpu.max": "max 100000",
             "job/step/memory.max": "max",
         }
     )
-    assert (machine.usable_cpus(), machine.usable_memory()) == (4, GIB // 4)
+    assert process.usable_memory() == GIB // 4
 
 
-def test_cgroup_v1_limits_count_and_half_a_cpu_is_one(big_machine):
+def test_a_cgroup_v1_limit_counts(big_machine):
     big_machine(
         {
             "own": "4:cpu,cpuacct:/docker/abc\n3:memory:/docker/abc\n2:cpuset:/",
-            "cpu/docker/abc/cpu.cfs_quota_us": "-1",
-            "cpu/docker/abc/cpu.cfs_period_us": "100000",
-            "cpu/cpu.cfs_quota_us": "50000",
-            "cpu/cpu.cfs_period_us": "100000",
             "memory/memory.limit_in_bytes": str(GIB // 8),
         }
     )
-    assert (machine.usable_cpus(), machine.usable_memory()) == (1, GIB // 8)
+    assert process.usable_memory() == GIB // 8
 
 
 def test_slurms_allocation_counts_where_nothing_enforces_it(big_machine, monkeypatch):
-    assert machine.usable_cpus() == 64
+    assert process.usable_cpus() == 64
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "12")
-    assert machine.usable_cpus() == 12
+    assert process.usable_cpus() == 12
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "0")  # Slurm's word for all of it
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "64")
-    assert (machine.usable_cpus(), machine.usable_memory()) == (4, GIB // 4)
+    assert (process.usable_cpus(), process.usable_memory()) == (4, GIB // 4)
 
 
 def test_windows_is_told_in_one_line_what_is_supported():

@@ -8,8 +8,8 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 
 from depool_ray import BadInput
 from depool_ray.backbones.registry import Backbone, Encoder
-from depool_ray.cluster import requests
-from depool_ray.cluster.node_types import as_node, launchable_nodes
+from depool_ray.cluster import nodes
+from depool_ray.cluster.nodes import as_node, launchable_nodes
 from depool_ray.cluster.sizing import GB, Capacity, Growth, Node
 from depool_ray.grid.schema import HeadSpec, Resources, StageResources
 from depool_ray.heads.registry import Head
@@ -62,11 +62,9 @@ def test_only_nvidia_cards_count_as_gpus(accelerator, gpus):
 def test_a_cluster_that_hides_its_node_types_never_settles_for_no_gpu_in_silence(
     monkeypatch, capsys
 ):
-    monkeypatch.setattr(
-        requests, "cluster_capacity", lambda: Capacity([Node(4)], [], Growth.UNKNOWN)
-    )
+    monkeypatch.setattr(nodes, "cluster_capacity", lambda: Capacity([Node(4)], [], Growth.UNKNOWN))
     work = SimpleNamespace(extractions=[], trials=[trial()])
-    requests.size_workers(work, Resources())
+    nodes.size_workers(work, Resources())
     assert "run again with --set resources.trial.gpus=1" in capsys.readouterr().err
 
 

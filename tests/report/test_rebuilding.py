@@ -13,7 +13,7 @@ from depool_ray.pipeline import write_outputs
 from depool_ray.report.build import write_report
 from depool_ray.report.tables import write_tables
 from depool_ray.store.location import Location
-from depool_ray.store.summary import SummaryFolder
+from depool_ray.store.ownership import SummaryFolder
 from tests.fake_runs import fake_run
 
 RELEASED_RUN = Path(__file__).parents[1] / "store/format-1-reported/run"

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from depool_ray import BadInput
-from depool_ray.store import run_lock
+from depool_ray.store import runs
 from depool_ray.store.location import Location
 from depool_ray.store.runs import RunFolder
 from tests.tiny import invoke
@@ -23,7 +23,7 @@ THEIRS = {
 }
 HOLD_THE_LOCK = """
 import sys, time
-from depool_ray.store.run_lock import locked
+from depool_ray.store.runs import locked
 from depool_ray.store.runs import RunFolder
 with locked(RunFolder.at(sys.argv[1])):
     print("held", flush=True)
@@ -87,14 +87,14 @@ def test_a_lease_is_refused_while_it_is_renewed_and_taken_over_once_it_is_not(
     tmp_path, monkeypatch
 ):
     """The lease is what a bucket gets. It needs only reads and writes, so a folder can test it."""
-    monkeypatch.setattr(run_lock, "HEARTBEAT_SECONDS", 0.2)
-    monkeypatch.setattr(run_lock, "SILENT_FOR_SECONDS", 2)
-    lock = RunFolder.at(tmp_path).location / run_lock.LOCK_FILE
-    with run_lock.bucket_lease(lock):
+    monkeypatch.setattr(runs, "HEARTBEAT_SECONDS", 0.2)
+    monkeypatch.setattr(runs, "SILENT_FOR_SECONDS", 2)
+    lock = RunFolder.at(tmp_path).location / runs.LOCK_FILE
+    with runs.bucket_lease(lock):
         abandoned = lock.read()
-        with pytest.raises(BadInput, match="is running"), run_lock.bucket_lease(lock):
+        with pytest.raises(BadInput, match="is running"), runs.bucket_lease(lock):
             pass
     assert lock.stamp() is None
     Location(lock.path).write(abandoned)
-    with run_lock.bucket_lease(lock):
+    with runs.bucket_lease(lock):
         assert lock.read() != abandoned

@@ -11,13 +11,12 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from benchmarks.reference import stock_features
-from depool_ray.backbones.fused import FusedWav2Vec
 from depool_ray.backbones.wav2vec import PooledWav2Vec
-from depool_ray.training.stacked.batch import FeatureBank
-from depool_ray.training.stacked.extreme_kernel import find_extremes
-from depool_ray.training.stacked.mix_kernels import FusedMix
-from depool_ray.training.stacked.operations import extreme_rows, mix_layers, scan_gru
-from depool_ray.training.stacked.scan_kernels import FusedScan
+from depool_ray.fast.fused import FusedWav2Vec
+from depool_ray.fast.stacks.batch import FeatureBank
+from depool_ray.fast.stacks.kernels import FusedMix, find_extremes
+from depool_ray.fast.stacks.model import extreme_rows, mix_layers, scan_gru
+from depool_ray.fast.stacks.scan_kernels import FusedScan
 from tests import tiny
 
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 
+from depool_ray.fast.stacks import estimator
+from depool_ray.fast.stacks.batch import HashedMasks
+from depool_ray.fast.stacks.model import POOLINGS
+from depool_ray.fast.stacks.trainer import StackTrainer
 from depool_ray.heads.registry import Head
 from depool_ray.training.run import TrialRunner, predict_with, run_trials
 from depool_ray.training.speech import SpeechEstimator
-from depool_ray.training.stacked import estimator, selfcheck
-from depool_ray.training.stacked.dropout import HashedMasks
-from depool_ray.training.stacked.model import POOLINGS
-from depool_ray.training.stacked.trainer import StackTrainer
 from tests.training.small_trials import ROLES, features, trial_of
 
 # A second name for the CPU, which the estimator takes for a card.
@@ -169,7 +169,7 @@ def test_a_card_is_checked_once_and_then_trains_stacks(card, stacks):
 
 @pytest.mark.parametrize("fault", ["raises", "skips steps"])
 def test_a_card_that_fails_its_check_says_so_once_and_trains_trials_alone(card, monkeypatch, fault):
-    curves = selfcheck._curves
+    curves = estimator._curves
 
     def faulty(trials, stored, device):
         if device == "cpu":
@@ -180,7 +180,7 @@ def test_a_card_that_fails_its_check_says_so_once_and_trains_trials_alone(card, 
             patch.setattr("depool_ray.training.stepper.adamw", lambda *_, **__: None)
             return curves(trials, stored, device)
 
-    monkeypatch.setattr(selfcheck, "_curves", faulty)
+    monkeypatch.setattr(estimator, "_curves", faulty)
     trials = rotations("netvlad", 2, epochs=1)
     results, lines = card(trials)
     assert len(lines) == 1
@@ -231,4 +231,4 @@ def test_hashed_masks_are_random_and_depend_on_neither_padding_nor_company():
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("head", POOLINGS)
 def test_a_real_card_passes_its_check(head, recipe):
-    assert selfcheck.why_stacks_fail(trial_of(head, **RECIPES[recipe]), 3, 200, "cuda") is None
+    assert estimator.why_stacks_fail(trial_of(head, **RECIPES[recipe]), 3, 200, "cuda") is None

@@ -120,7 +120,7 @@ def test_a_measurement_does_not_depend_on_order_or_normalizing_and_can_be_stored
     turns = [{"start": start, "end": start + 1} for start in range(30)]
     spans, _ = planned(tmp_path / "a.wav", content, turns, Clipping(1, 1))
     while_decoding = Meter()
-    assert len(list(read_clips(spans, meter=while_decoding))) == 30
+    assert len(list(read_clips(spans, on_piece=while_decoding.add))) == 30
     backwards = Meter()
     for piece in reversed(list(read_pieces(spans))):
         backwards.add(piece)

@@ -1,29 +1,38 @@
-"""The training loop of a stack. Each trial keeps its own batches, loss and choice of epoch."""
+"""The training loop of a stack. Each trial keeps its own batches, loss and choice of epoch.
 
+Steps run directly on a CPU, and as replayed CUDA graphs on a GPU.
+"""
+
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from depool_ray.errors import describe
+from depool_ray.fast.stacks.batch import EMPTY, FeatureBank, Masks, into_batches
+from depool_ray.fast.stacks.model import StackedModel
 from depool_ray.store.records import TrialResult
 from depool_ray.training.estimator import Features, Finished
 from depool_ray.training.loop import Progress
 from depool_ray.training.network import conclude
 from depool_ray.training.speech import SpeechEstimator, SpeechLearner
-from depool_ray.training.stacked.batch import EMPTY, FeatureBank, into_batches
-from depool_ray.training.stacked.dropout import Masks
-from depool_ray.training.stacked.launch import launcher_for
-from depool_ray.training.stacked.model import StackedModel
-from depool_ray.training.stacked.optimizer import StackAdamW
+from depool_ray.training.stepper import AdamW
 from depool_ray.training.trial import Trial
 from depool_ray.usercode import seeded
 
+# The most fp32 values that one CPU instruction handles.
+VECTOR = 16
+Step = Callable[[int], None]
+"""Takes a number of rows. It reads and writes only tensors that outlive it, in place."""
+FEWEST_GRAPH_ROWS = 128
 
-class Member(NamedTuple):
+
+class StackedTrial(NamedTuple):
     """A trial of a stack, with its model as it was built on the CPU."""
 
     trial: Trial
@@ -34,13 +43,13 @@ class Member(NamedTuple):
 
 def build_members(
     trials: Sequence[Trial], features: Features, on_cpu: SpeechEstimator
-) -> list[Member]:
+) -> list[StackedTrial]:
     """Build each trial's model from its own seed, just as if it were to train alone."""
     members = []
     for trial in trials:
         with seeded(trial.seed):
             learner = on_cpu.make_learner(trial, features)
-            members.append(Member(trial, learner, torch.get_rng_state()))
+            members.append(StackedTrial(trial, learner, torch.get_rng_state()))
     return members
 
 
@@ -49,7 +58,7 @@ class StackTrainer:
 
     def __init__(
         self,
-        members: Sequence[Member],
+        members: Sequence[StackedTrial],
         bank: FeatureBank,
         masks: Masks,
     ) -> None:
@@ -189,3 +198,74 @@ class StackTrainer:
             within_examples = np.concatenate(member.learner.clip_orders)
             orders.append(within_examples + self.bank.host_starts.repeat(self.bank.host_lengths))
         return torch.from_numpy(np.stack(orders)).to(self.device)
+
+
+class StackAdamW:
+    """Pads each tensor of weights to whole vectors, and steps them with AdamW.
+
+    torch's CPU kernel rounds the values after the last whole vector differently. Unpadded, the
+    last trial of a stack would differ in its final bits from the same trial in another place.
+    """
+
+    def __init__(self, weights: list[Tensor], weight_decay: float, epsilon: float) -> None:
+        self.weights = weights
+        self.padded = [_whole_vectors(weight.detach()) for weight in weights]
+        for weight, padded in zip(weights, self.padded, strict=True):
+            weight.data = padded[: weight.numel()].view_as(weight)  # the two now share memory
+        self.adamw = AdamW(self.padded, weight_decay, epsilon)
+
+    def step(self, gradients: tuple[Tensor, ...], learning_rate: float) -> None:
+        """Move the weights, given a gradient for each."""
+        for padded, gradient in zip(self.padded, gradients, strict=True):
+            padded.grad = _whole_vectors(gradient)
+        self.adamw.step(learning_rate)
+
+
+def _whole_vectors(values: Tensor) -> Tensor:
+    flat = values.contiguous().view(-1)
+    missing = -len(flat) % VECTOR
+    return F.pad(flat, (0, missing)) if missing else flat
+
+
+def launcher_for(device: torch.device) -> Callable[[Step, int], None]:
+    """Return a function that takes a step and the rows that it needs, and runs it."""
+    return GraphLauncher() if device.type == "cuda" else run_directly
+
+
+def run_directly(step: Step, rows: int) -> None:
+    """Run a step with just the rows that it needs."""
+    step(rows)
+
+
+def graph_rows(needed: int) -> int:
+    """Round up to 128, 192, 256, 384, 512, 768 and so on, so that few graphs serve all batches."""
+    power = max(FEWEST_GRAPH_ROWS, 2 ** math.ceil(math.log2(needed)))
+    if power > FEWEST_GRAPH_ROWS and needed <= power * 3 // 4:
+        return power * 3 // 4
+    return power
+
+
+class GraphLauncher:
+    """Records each step once for each size, and from then on replays it with one launch."""
+
+    def __init__(self) -> None:
+        self.graphs: dict[tuple[str, int], torch.cuda.CUDAGraph] = {}
+        self.stream = torch.cuda.Stream()
+        # The graphs may share memory, as nothing that a step allocates outlives it.
+        self.pool = torch.cuda.graph_pool_handle()
+
+    def __call__(self, step: Step, rows: int) -> None:
+        rows = graph_rows(rows)
+        key = (step.__name__, rows)
+        if key in self.graphs:
+            self.graphs[key].replay()
+            return
+        # The first time, the step really runs and loads its kernels. Recording it runs nothing.
+        self.stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self.stream):
+            step(rows)
+        torch.cuda.current_stream().wait_stream(self.stream)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=self.pool, stream=self.stream):
+            step(rows)
+        self.graphs[key] = graph

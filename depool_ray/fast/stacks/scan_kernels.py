@@ -1,7 +1,7 @@
-"""A GRU layer's recurrence in Triton. heads/gru_kernels.py gives the equations.
+"""A GRU layer's recurrence in Triton. fast/gru_kernels.py gives the equations.
 
 One program runs one example of one trial in one direction, from its first clip to its last, with
-the recurrent weights loaded once. operations.scan_gru is the reference.
+the recurrent weights loaded once. model.scan_gru is the reference.
 """
 
 from typing import Any
@@ -175,7 +175,7 @@ def _in_strips(matrices: Tensor) -> Tensor:
 
 
 class FusedScan(torch.autograd.Function):
-    """operations.scan_gru on a GPU, for a hidden size that is a power of two up to 128."""
+    """model.scan_gru on a GPU, for a hidden size that is a power of two up to 128."""
 
     @staticmethod
     def forward(

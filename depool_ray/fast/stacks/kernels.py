@@ -1,6 +1,7 @@
-"""The layer mix in Triton. It reads clips from the bank by index, so no batch is ever copied.
+"""The layer mix, and each example's extreme clips, in Triton.
 
-A program handles one tile of one trial's rows. operations.mix_layers is the reference.
+The mix reads clips from the bank by index, so no batch is ever copied. A program handles one tile
+of one trial's rows. `mix_layers` and `extreme_rows` in model.py are the references.
 """
 
 from typing import Any
@@ -10,7 +11,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-TILE = {"TILE_ROWS": 16, "TILE_DIM": 256}
+MIX_TILE = {"TILE_ROWS": 16, "TILE_DIM": 256}
+EXTREMES_TILE = {"TILE_ROWS": 32, "TILE_WIDTH": 32}
 
 
 @triton.jit
@@ -80,7 +82,7 @@ class FusedMix(torch.autograd.Function):
         clips = clips.contiguous()
         mixed = values.new_empty(trials, rows, dim)
         launch = mix_forward[_tiles(trials, rows, dim)]
-        launch(values, clips, weights.contiguous(), mixed, rows, layers, dim, **TILE)
+        launch(values, clips, weights.contiguous(), mixed, rows, layers, dim, **MIX_TILE)
         ctx.save_for_backward(values, clips)
         return mixed
 
@@ -94,10 +96,58 @@ class FusedMix(torch.autograd.Function):
         # Summed afterwards rather than by atomic additions, whose order changes from run to run.
         by_tile = values.new_empty(trials, tiles[2], layers, dim)
         launch = mix_backward[tiles]
-        launch(values, clips, grads[0].contiguous(), by_tile, rows, layers, dim, **TILE)
+        launch(values, clips, grads[0].contiguous(), by_tile, rows, layers, dim, **MIX_TILE)
         return by_tile.sum(1), None, None
 
 
 def _tiles(trials: int, rows: int, dim: int) -> tuple[int, int, int]:
     # Trials come first, so those that read the same clips run together and share the card's cache.
-    return trials, triton.cdiv(dim, TILE["TILE_DIM"]), triton.cdiv(rows, TILE["TILE_ROWS"])
+    return trials, triton.cdiv(dim, MIX_TILE["TILE_DIM"]), triton.cdiv(rows, MIX_TILE["TILE_ROWS"])
+
+
+@triton.jit
+def _extremes(
+    z: tl.tensor,
+    starts: tl.tensor,
+    lengths: tl.tensor,
+    highest: tl.tensor,
+    lowest: tl.tensor,
+    rows: tl.int32,
+    WIDTH: tl.constexpr,
+    TILE_ROWS: tl.constexpr,
+    TILE_WIDTH: tl.constexpr,
+) -> None:
+    """One program goes through some columns of one example, a tile of rows at a time."""
+    column = tl.program_id(0) * TILE_WIDTH + tl.arange(0, TILE_WIDTH)
+    trial = tl.program_id(2).to(tl.int64)
+    slot = trial * tl.num_programs(1) + tl.program_id(1)
+    first = tl.load(starts + slot).to(tl.int32)
+    end = first + tl.load(lengths + slot).to(tl.int32)
+    largest = tl.full((TILE_WIDTH,), float("-inf"), tl.float32)
+    smallest = tl.full((TILE_WIDTH,), float("inf"), tl.float32)
+    # An empty slot keeps the last row, which is always padding.
+    high_row = tl.zeros((TILE_WIDTH,), tl.int32) + rows - 1
+    low_row = high_row
+    while first < end:
+        row = first + tl.arange(0, TILE_ROWS)[:, None]
+        values = tl.load(z + (trial * rows + row) * WIDTH + column[None, :], row < end)
+        high, high_at = tl.max(tl.where(row < end, values, float("-inf")), 0, return_indices=True)
+        low, low_at = tl.min(tl.where(row < end, values, float("inf")), 0, return_indices=True)
+        high_row = tl.where(high > largest, first + high_at, high_row)
+        low_row = tl.where(low < smallest, first + low_at, low_row)
+        largest = tl.maximum(largest, high)
+        smallest = tl.minimum(smallest, low)
+        first += TILE_ROWS
+    tl.store(highest + slot * WIDTH + column, high_row)
+    tl.store(lowest + slot * WIDTH + column, low_row)
+
+
+def find_extremes(z: Tensor, starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """operations.extreme_rows on a GPU, for a width of whole tiles."""
+    trials, rows, width = z.shape
+    slots = starts.shape[1]
+    highest, lowest = z.new_empty(2, trials, slots, width, dtype=torch.int64)
+    launch = _extremes[width // EXTREMES_TILE["TILE_WIDTH"], slots, trials]
+    arrays = (z.contiguous(), starts.contiguous(), lengths.contiguous(), highest, lowest)
+    launch(*arrays, rows, width, **EXTREMES_TILE)
+    return highest, lowest

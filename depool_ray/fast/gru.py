@@ -57,7 +57,7 @@ def run_scanned(gru: nn.GRU, rows: Tensor, packing: Packing) -> Tensor:
         w_h = _both_directions(gru, f"weight_hh_l{layer}")
         b_h = _both_directions(gru, f"bias_hh_l{layer}")
         from_input = F.linear(rows, w_i.flatten(0, 1), b_i.flatten()).unflatten(1, (2, 3, -1))
-        rows = Scan.apply(packing, from_input, w_h, b_h).flatten(1)
+        rows = Recurrence.apply(packing, from_input, w_h, b_h).flatten(1)
     return rows
 
 
@@ -65,13 +65,13 @@ def _both_directions(gru: nn.GRU, name: str) -> Tensor:
     return torch.stack([getattr(gru, name), getattr(gru, f"{name}_reverse")])
 
 
-class Scan(torch.autograd.Function):
+class Recurrence(torch.autograd.Function):
     """One layer's recurrence in both directions, given W_i x + b_i for every clip."""
 
     @staticmethod
     def forward(ctx: Any, packing: Packing, from_input: Tensor, w_h: Tensor, b_h: Tensor) -> Tensor:
         """Return the states `[clips, direction, hidden]`."""
-        from depool_ray.heads import gru_kernels  # only this head pays for importing numba
+        from depool_ray.fast import gru_kernels  # only this head pays for importing numba
 
         clips, hidden = len(from_input), w_h.shape[2]
         gates = w_h.new_empty(clips, 2, 4, hidden)
@@ -86,7 +86,7 @@ class Scan(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
         """Return the gradients of `forward`'s arguments."""
-        from depool_ray.heads import gru_kernels
+        from depool_ray.fast import gru_kernels
 
         w_h, gates, before = ctx.saved_tensors
         clips, _, hidden = before.shape

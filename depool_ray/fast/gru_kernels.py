@@ -5,7 +5,7 @@
 
 Here z is the update gate, not the clip embeddings. Arrays are `[clips, direction, hidden]` or
 `[clips, direction, gate, hidden]`. `sizes` counts the examples still running at each step, and
-`order` gives the clip of each row: see `Packing` in gru_scan.py. Each innermost loop runs along
+`order` gives the clip of each row: see `Packing` in gru.py. Each innermost loop runs along
 one row and writes one row, and so is vectorized.
 """
 

@@ -1,17 +1,23 @@
-"""What the header of a WAV, RF64, W64, AIFF, CAF, AU or SPHERE file says, against what is there.
+"""A recording's bytes, and what its container says of them against what is there.
 
-Decoders trust these headers or quietly overrule them. Either way, audio can be lost unnoticed.
+Decoders trust the headers of WAV, RF64, W64, AIFF, CAF, AU and SPHERE files or quietly overrule
+them, and say nothing of files that were joined end to end or stop early. Audio is lost unnoticed.
 """
 
+import io
+import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from itertools import islice, pairwise
+from typing import BinaryIO, Literal, NamedTuple
 
-from depool_ray.audio.content import CHUNK_BYTES, Content
+from depool_ray.store.location import Location
 
+CHUNK_BYTES = 1 << 20
+LONGEST_MARKER = 64
 ByteOrder = Literal["little", "big"]
-
 # Writers disagree by a few bytes on what a length includes. This is 16 ms of 16 kHz audio.
 SLACK_BYTES = 512
 # A program that writes to a pipe cannot know the length, and states about 2 or 4 GB.
@@ -25,6 +31,82 @@ METADATA_CHUNK = re.compile(
 APPENDED_TAG = re.compile(rb"ID3[\x02-\x04]\x00|APETAGEX|TAG.{125}\Z", re.DOTALL)
 WAV_START = re.compile(rb"RIFF....WAVE", re.DOTALL)
 SPHERE_FIELD = re.compile(rb"^(sample_count|sample_n_bytes|channel_count) -\w+ (\d{1,18})", re.M)
+MAX_PARTS = 10_000
+FLAC_START = re.compile(rb"fLaC[\x00\x80]\x00\x00\x22")
+OGG_PAGE = re.compile(rb"OggS\x00")
+OGG_FIRST_PAGE = re.compile(rb"OggS\x00\x02")
+OGG_LAST_PAGE_FLAG = 4
+OGG_HEADER_BYTES = 27
+LONGEST_OGG_PAGE = 65_307
+ASF_START = bytes.fromhex("3026b2758e66cf11")
+ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+
+
+class Content(io.RawIOBase):
+    """A read-only file of the bytes of `file` from `start` to `end`.
+
+    It has no name, so a decoder that is given it can neither go by a suffix nor find other files.
+    `path` is the file on this machine, where the content is the whole of one.
+    """
+
+    def __init__(self, file: BinaryIO, start: int, end: int, path: str | None = None) -> None:
+        self.size = max(0, end - start)
+        self.path = path
+        self._file = file
+        self._start = start
+        self._position = 0
+
+    def part(self, start: int, end: int) -> "Content":
+        """A stretch of this content, as a file with its own position."""
+        return Content(self._file, self._start + start, self._start + min(end, self.size))
+
+    def at(self, offset: int, count: int) -> bytes:
+        """Up to `count` bytes from `offset`. The position does not move."""
+        if not 0 <= offset < self.size:
+            return b""
+        self._file.seek(self._start + offset)
+        return self._file.read(min(count, self.size - offset))
+
+    def find_all(self, marker: re.Pattern[bytes]) -> Iterator[int]:
+        """The offset of each match of a short pattern."""
+        for offset in range(0, self.size, CHUNK_BYTES):
+            for match in marker.finditer(self.at(offset, CHUNK_BYTES + LONGEST_MARKER)):
+                if match.start() < CHUNK_BYTES:
+                    yield offset + match.start()
+
+    def is_zero_from(self, offset: int) -> bool:
+        """Whether all bytes from `offset` to the end are zero."""
+        for start in range(offset, self.size, CHUNK_BYTES):
+            if self.at(start, CHUNK_BYTES).strip(b"\0"):
+                return False
+        return True
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self.at(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self.size}[whence]
+        # A damaged header can ask for any offset, and decoders cannot take an exception here.
+        self._position = min(max(0, origin + offset), 2**62)
+        return self._position
+
+
+@contextmanager
+def open_content(audio: Location) -> Iterator[Content]:
+    """Open a recording. One in a bucket is fetched into memory."""
+    source = audio.for_decoder()
+    path = source if isinstance(source, str) else None
+    with open(source, "rb") if isinstance(source, str) else source as file:
+        yield Content(file, 0, file.seek(0, os.SEEK_END), path)
 
 
 class Chunk(NamedTuple):
@@ -184,3 +266,50 @@ def is_followed_by_wav(content: Content) -> bool:
         return False
     chunks = CHUNK_FORMATS[b"RIFF"].chunks(content, samples.stated_end)
     return any(chunk.name == b"RIFF" for chunk in chunks)
+
+
+def parts_of(content: Content) -> list[Content]:
+    """The WAV, FLAC or Ogg files that were joined to make this one. Mostly there is just one."""
+    magic = content.at(0, 4)
+    if magic == b"OggS":
+        starts = _ogg_links(content)
+    elif magic == b"fLaC":
+        starts = list(islice(content.find_all(FLAC_START), MAX_PARTS))
+    elif is_followed_by_wav(content):
+        starts = list(islice(content.find_all(WAV_START), MAX_PARTS))
+    else:
+        starts = []
+    borders = sorted({0, *starts, content.size})
+    return [content.part(start, end) for start, end in pairwise(borders)]
+
+
+def stops_early(content: Content) -> bool:
+    """Whether an Ogg file lacks its closing page, or a WMA file is smaller than it states."""
+    head = content.at(0, 1 << 16)
+    if head.startswith(b"OggS"):
+        tail = content.part(max(0, content.size - 2 * LONGEST_OGG_PAGE), content.size)
+        last_page = max(tail.find_all(OGG_PAGE), default=None)
+        if last_page is None or _page_end(tail, last_page) > tail.size:
+            return True
+        return not tail.at(last_page + 5, 1)[0] & OGG_LAST_PAGE_FLAG
+    if head.startswith(ASF_START) and ASF_FILE_PROPERTIES in head:
+        size_field = head.index(ASF_FILE_PROPERTIES) + 40
+        return int.from_bytes(content.at(size_field, 8), "little") > content.size + SLACK_BYTES
+    return False
+
+
+def _ogg_links(content: Content) -> list[int]:
+    starts = []
+    previous_end = None
+    for offset in islice(content.find_all(OGG_FIRST_PAGE), MAX_PARTS):
+        # First pages in a row open streams that play together, such as sound and video.
+        if offset != previous_end:
+            starts.append(offset)
+        previous_end = _page_end(content, offset)
+    return starts
+
+
+def _page_end(content: Content, page: int) -> int:
+    segment_count = int.from_bytes(content.at(page + OGG_HEADER_BYTES - 1, 1))
+    segment_sizes = content.at(page + OGG_HEADER_BYTES, segment_count)
+    return page + OGG_HEADER_BYTES + segment_count + sum(segment_sizes)

@@ -1,0 +1,206 @@
+"""Which nodes a cluster has or can start, and sizing every worker for them before the job starts.
+
+An impossible request then stops the job at once. Ray has no call that lists node types, so they are
+read from the autoscaler's configuration file, which its command line on the head names.
+"""
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+import ray
+import yaml
+
+from depool_ray.cluster.sizing import Capacity, Growth, Node, NoSuchNode, Request
+from depool_ray.grid.schema import Resources
+from depool_ray.plan.work import MissingWork
+from depool_ray.screen import count, say, warn
+
+# Nodes that a batch script starts together with the command take a while to join.
+JOINING_SECONDS = 30
+HEAD_RESOURCE = "node:__internal_head__"
+HEAD_ANSWER_SECONDS = 30
+# Ray counts these as "GPU" too: AMD's, Intel's, MetaX's and Apple's. We need CUDA.
+OTHER_ACCELERATOR = re.compile(r"accelerator_type:(AMD|Intel|MX|Apple|M\d(-|$))")
+
+
+@dataclass(frozen=True)
+class Requests:
+    """What each piece of a job asks of the cluster."""
+
+    capacity: Capacity
+    extractions: dict[str, Request]
+    trials: dict[str, Request]
+    """By key, as are `extractions`."""
+
+    def can_overlap(self) -> bool:
+        """Whether trials can run while features are still being extracted."""
+        for extraction in self.extractions.values():
+            for trial in set(self.trials.values()):
+                if not self.capacity.has_room_for_both(extraction, trial):
+                    return False
+        return True
+
+
+def size_workers(work: MissingWork, resources: Resources) -> Requests:
+    """Size the job's workers and print their sizes. Raises BadInput if no node can hold one."""
+    deadline = time.monotonic() + min(JOINING_SECONDS, patience())
+    while True:
+        capacity = cluster_capacity()
+        if capacity.growth is Growth.UNKNOWN and not capacity.nodes:
+            _start_one_worker()
+            continue
+        try:
+            requests = _size_for(capacity, work, resources)
+        except NoSuchNode:
+            if capacity.growth is not Growth.BY_HAND or time.monotonic() > deadline:
+                raise
+            time.sleep(2)
+            continue
+        _announce(requests, work, resources)
+        return requests
+
+
+def _size_for(capacity: Capacity, work: MissingWork, resources: Resources) -> Requests:
+    if not capacity.nodes:
+        raise NoSuchNode("no node of the cluster has a CPU for us, and it can start none that has.")
+    extractions = {}
+    for extraction in work.extractions:
+        extractions[extraction.key] = capacity.for_extraction(extraction.encoder, resources.extract)
+    trials = {trial.key: capacity.for_trial(trial, resources.trial) for trial in work.trials}
+    return Requests(capacity, _with_common_memory(extractions), trials)
+
+
+def _with_common_memory(requests: dict[str, Request]) -> dict[str, Request]:
+    """Give requests that differ only in memory the largest, so that one pool can serve them all."""
+    largest: dict[Request, Request] = {}
+    for request in sorted(requests.values(), key=lambda request: request.memory):
+        largest[replace(request, memory=0)] = request
+    return {key: largest[replace(request, memory=0)] for key, request in requests.items()}
+
+
+def _start_one_worker() -> None:
+    """Start one worker to learn its resources, when the autoscaler lists no node types."""
+    say("Waiting for a node with 1 CPU.")
+    answer = ray.remote(num_cpus=1)(lambda: None).remote()
+    try:
+        ray.get(answer, timeout=patience())
+    except ray.exceptions.GetTimeoutError:
+        raise never_came(Request(1)) from None
+    finally:
+        ray.cancel(answer)
+
+
+def _announce(requests: Requests, work: MissingWork, resources: Resources) -> None:
+    for stage, sizes in (("Extraction", requests.extractions), ("Trials", requests.trials)):
+        for request in dict.fromkeys(sizes.values()):
+            say(f"{stage}: up to {count(request.workers, 'worker')}, each with {request}.")
+
+    capacity = requests.capacity
+    if capacity.growth is not Growth.UNKNOWN or capacity.gpu_nodes:
+        return
+    unset = []
+    if resources.extract.gpus is None and any(e.encoder.is_neural for e in work.extractions):
+        unset.append("resources.extract.gpus=1")
+    if resources.trial.gpus is None and any(trial.uses_gpu for trial in work.trials):
+        unset.append("resources.trial.gpus=1")
+    if unset:
+        options = " ".join(f"--set {setting}" for setting in unset)
+        warn(
+            "no GPU will be used: none is up, and the cluster does not show which nodes it can "
+            f"start. If it can start GPU nodes, stop and run again with {options}"
+        )
+
+
+def patience() -> float:
+    """Return the seconds to wait for a node that no autoscaler is known to start."""
+    return float(os.getenv("DEPOOL_RAY_PATIENCE", "600"))
+
+
+def never_came(request: Request) -> NoSuchNode:
+    """Return the error for a node that was awaited in vain."""
+    return NoSuchNode(
+        f"no node with {request} has joined the cluster in {patience():g} s. Add one, lower the "
+        "grid's `resources`, or set DEPOOL_RAY_PATIENCE to wait longer."
+    )
+
+
+def cluster_capacity() -> Capacity:
+    """Return the nodes that are up, how the cluster can grow, and by which node types."""
+    session = ray.get_runtime_context().get_session_name()
+    autoscaler = _find_autoscaler(session)
+    if autoscaler is None:
+        growth, launchable = _ask_the_head(session)
+    else:
+        growth, launchable = _read_autoscaler(autoscaler)
+        started_by_us = os.getpid() in [parent.pid for parent in autoscaler.parents()[:2]]
+        if growth is Growth.BY_HAND and started_by_us and len(alive_nodes()) == 1:
+            growth = Growth.NONE
+    return Capacity(alive_nodes(), launchable, growth)
+
+
+def alive_nodes() -> list[Node]:
+    """Return the nodes that are up now."""
+    return [as_node(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+
+
+def as_node(resources: Mapping[str, float]) -> Node:
+    """Turn Ray's resources of one node into a Node. Only NVIDIA's cards count as GPUs."""
+    gpus = resources.get("GPU", 0)
+    if any(OTHER_ACCELERATOR.match(name) for name in resources):
+        gpus = 0
+    return Node(resources.get("CPU", 0), gpus, resources.get("memory", 0))
+
+
+def launchable_nodes(config: Mapping[str, Any]) -> list[Node]:
+    """Return one node of each worker type that an autoscaler's configuration allows."""
+    if config.get("max_workers") == 0:
+        return []
+    nodes = []
+    for name, node_type in config["available_node_types"].items():
+        usual_limit = 0 if name == config.get("head_node_type") else 1
+        if node_type.get("max_workers", usual_limit) > 0:
+            nodes.append(as_node(node_type.get("resources") or {}))
+    return nodes
+
+
+def _find_autoscaler(session: str) -> psutil.Process | None:
+    """Return this Ray session's autoscaler, if it runs on this machine."""
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        is_autoscaler = any(re.search(r"autoscaler/\w+/monitor\.py$", word) for word in words)
+        if is_autoscaler and any(session in word for word in words):
+            return process
+    return None
+
+
+def _read_autoscaler(process: psutil.Process) -> tuple[Growth, list[Node]]:
+    with suppress(psutil.Error, OSError, yaml.YAMLError, KeyError):
+        for word in process.cmdline():
+            option, _, value = word.partition("=")
+            if option == "--autoscaling-config":
+                path = Path(process.cwd(), os.path.expanduser(value))
+                return Growth.AUTOSCALED, launchable_nodes(yaml.safe_load(path.read_text()))
+        return Growth.BY_HAND, []
+    return Growth.UNKNOWN, []
+
+
+def _read_local_autoscaler(session: str) -> tuple[Growth, list[Node]]:
+    autoscaler = _find_autoscaler(session)
+    if autoscaler is None:  # KubeRay runs it in another container
+        return Growth.UNKNOWN, []
+    return _read_autoscaler(autoscaler)
+
+
+def _ask_the_head(session: str) -> tuple[Growth, list[Node]]:
+    on_head = ray.remote(num_cpus=0, resources={HEAD_RESOURCE: 0.001})(_read_local_autoscaler)
+    try:
+        return ray.get(on_head.remote(session), timeout=HEAD_ANSWER_SECONDS)
+    except ray.exceptions.RayError:
+        return Growth.UNKNOWN, []

@@ -1,19 +1,32 @@
-"""One speaker from several ids: the options `person` and `same`."""
+"""Who is who: the options `person` and `same`, and ids such as `S01_1` that seem to need them."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, median
 
 from depool_ray.corpora.manifest.attributes import is_free_text
-from depool_ray.corpora.numbered_ids import cut_people
 from depool_ray.corpora.records import Corpus, Example, Reading, Roles
-from depool_ray.corpora.table import fold_title
+from depool_ray.corpora.tables.table import fold_title
 from depool_ray.errors import BadInput, Complaints, some, suggest
-from depool_ray.grid.corpus_options import CorpusSpec
+from depool_ray.grid.corpus_options import PERSON, CorpusSpec
 from depool_ray.problems import Problem, ProblemKind
 
 Parts = dict[tuple[str, str | None], list[Example]]
 """By person and visit, the examples that become one."""
+
+PIECES = {PERSON: "(.+)", "*": ".*?", "?": "."}
+LONGEST_ID = 200
+SEPARATORS = "_-. /#:"
+# `S01` in `S01_2` and `S01rec2.wav`, and the `rec`.
+NUMBER_AFTER_NUMBER = re.compile(r"(.*?\d)(\D+)\d+(?:\.\w{2,4}|\D*)")
+LETTER_AFTER_NUMBER = re.compile(r".*\d[^\W\d_]")
+FEWEST_SETS = 5
+SMALL_SET = 12
+# How rarely different people would agree this well: in every set, and in most sets.
+ALL_BY_CHANCE = 0.05
+MOST_BY_CHANCE = 0.001
 
 
 def with_people_joined(corpus: Corpus, spec: CorpusSpec, reading: Reading) -> Corpus:
@@ -188,3 +201,104 @@ def _with_attributes_settled(corpus: Corpus, parts: Parts, spec: CorpusSpec) -> 
             what, action = f"differs between the ids of {some(differing)}", "took the first id's"
             corpus.problems.append(Problem(f"column {name}", what, action, ProblemKind.REPAIRED))
     return corpus
+
+
+@dataclass(frozen=True)
+class NumberedIds:
+    """Sets of ids that are probably one person each."""
+
+    sets: list[list[str]]
+    pattern: str | None
+    """The option `person` that joins them, if one does."""
+    agreement: float
+    """The share of the sets that have one target."""
+
+
+def cut_people(pattern: str, ids: Collection[str]) -> dict[str, str]:
+    """The person in each id that fits a pattern such as `{person}_*`, who takes all they can.
+
+    Raises BadInput if the person in one id is another id, which would be cut again.
+    """
+    pieces = re.split(r"(\{person\}|\*|\?)", pattern)
+    shape = re.compile("".join(PIECES.get(one) or re.escape(one) for one in pieces), re.IGNORECASE)
+    people: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    for name in ids:
+        match = shape.fullmatch(name) if len(name) <= LONGEST_ID else None
+        if match:
+            people[name] = spellings.setdefault(match[1].casefold(), match[1])
+    for name, person in people.items():
+        if people.get(person, person) != person:
+            raise BadInput(
+                f"`person` cuts {name} to {person}, but the id {person} to {people[person]}. Give "
+                "every id the same ending, or list each person's ids under `same`."
+            )
+    return people
+
+
+def find_numbered_ids(targets: Mapping[str, Hashable]) -> NumberedIds | None:
+    """The many small sets of ids that differ only in their ending and agree in their target.
+
+    `targets` is by id. `HC_01` to `HC_30` are too few sets, and a site's people do not agree.
+    """
+    ids = [name for name in targets if len(name) <= LONGEST_ID]
+    ways: dict[str | None, dict[str, str]] = {}
+    for pattern in _likely_patterns(ids):
+        try:
+            ways[pattern] = cut_people(pattern, ids)
+        except BadInput:
+            continue
+    # Where the endings are of several shapes, no one pattern cuts them all.
+    ways[None] = {match[0]: match[1] for match in map(NUMBER_AFTER_NUMBER.fullmatch, ids) if match}
+
+    found = []
+    for way, people in ways.items():
+        ids_of = defaultdict(list)
+        for name in ids:
+            ids_of[people.get(name, name)].append(name)
+        sets = {person: names for person, names in ids_of.items() if len(names) > 1}
+        if _are_many_and_small(sets):
+            agreeing = sum(len({targets[name] for name in names}) == 1 for names in sets.values())
+            if _is_beyond_chance(agreeing, sets.values(), targets):
+                found.append(NumberedIds(list(sets.values()), way, agreeing / len(sets)))
+    return max(found, key=lambda one: (round(one.agreement, 1), _joins(one)), default=None)
+
+
+def _joins(numbered: NumberedIds) -> int:
+    return sum(len(names) - 1 for names in numbered.sets)
+
+
+def _likely_patterns(ids: Collection[str]) -> list[str]:
+    patterns = []
+    for separator in SEPARATORS:
+        if any(separator in name for name in ids):
+            patterns += [f"{PERSON}{separator}*", f"{PERSON}{separator}*{separator}*"]
+    links = Counter(match[2] for match in map(NUMBER_AFTER_NUMBER.fullmatch, ids) if match)
+    patterns += [f"{PERSON}{link}*" for link, _ in links.most_common(1) if link.isalpha()]
+    if all(map(LETTER_AFTER_NUMBER.fullmatch, ids)):
+        patterns.append(f"{PERSON}?")
+    return patterns
+
+
+def _are_many_and_small(sets: Mapping[str, list[str]]) -> bool:
+    """A large set under a word, such as `ward_HC`, is a group. Under `S01` it may be a person."""
+    if len(sets) < FEWEST_SETS:
+        return False
+    if all(person[-1].isdecimal() for person in sets):
+        return True
+    return median(map(len, sets.values())) <= max(SMALL_SET, len(sets))
+
+
+def _is_beyond_chance(
+    agreeing: int, sets: Iterable[list[str]], targets: Mapping[str, Hashable]
+) -> bool:
+    """Whether more sets agree than sets of different people would, as they do in a rare illness."""
+    from scipy.special import bdtrc  # the binomial's upper tail
+
+    shares = [count / len(targets) for count in Counter(targets.values()).values()]
+    sizes = [len(names) for names in sets]
+    chance_of = {size: sum(share**size for share in shares) for size in set(sizes)}
+    p_value = bdtrc(agreeing - 1, len(sizes), fmean(chance_of[size] for size in sizes))
+    if agreeing == len(sizes):
+        return bool(p_value < ALL_BY_CHANCE)
+    return agreeing >= len(sizes) / 2 and bool(p_value < MOST_BY_CHANCE)

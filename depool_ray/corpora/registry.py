@@ -8,13 +8,13 @@ from depool_ray.grid.corpus_options import CorpusSpec
 
 # Each format's module, and its line in `depool-ray list`.
 READERS = {
-    "manifest": ("manifest", "your own recordings or texts, listed in a table"),
-    "synthetic": ("synthetic", "generated voices and sentences with a planted effect"),
-    "e-daic": ("edaic", "E-DAIC (AVEC 2019): speech and whole transcripts"),
-    "daic-woz": ("daic_woz", "DAIC-WOZ (AVEC 2017): speech, transcripts and twelve themes"),
-    "modma": ("modma", "MODMA audio: Mandarin speech"),
-    "androids": ("androids", "Androids: Italian speech"),
-    "eatd": ("eatd", "EATD: Mandarin speech and transcripts"),
+    "manifest": ("manifest.reader", "your own recordings or texts, listed in a table"),
+    "synthetic": ("named.synthetic", "generated voices and sentences with a planted effect"),
+    "e-daic": ("named.edaic", "E-DAIC (AVEC 2019): speech and whole transcripts"),
+    "daic-woz": ("named.daic_woz", "DAIC-WOZ (AVEC 2017): speech, transcripts and twelve themes"),
+    "modma": ("named.modma", "MODMA audio: Mandarin speech"),
+    "androids": ("named.androids", "Androids: Italian speech"),
+    "eatd": ("named.eatd", "EATD: Mandarin speech and transcripts"),
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from depool_ray.corpora.numbers import fold_value
+from depool_ray.corpora.tables.values import fold_value
 
 ONE_NUMBER = re.compile(r"(\D*?)((?<![^\s])-?\d+(?:[.,]\d+)?|\d+)(\D*)")
 DATES = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m", "%m %Y")

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from depool_ray.corpora.feature_tables import TableFeatures
+from depool_ray.corpora.features.reader import TableFeatures
 from depool_ray.corpora.outcomes import names_a_circumstance
 from depool_ray.corpora.records import Corpus
-from depool_ray.corpora.table import fold_title
+from depool_ray.corpora.tables.table import fold_title
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import CorpusSpec, Manifest
 from depool_ray.plan.stored import Assumptions

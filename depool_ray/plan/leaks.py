@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from depool_ray.audio.windows import Span
-from depool_ray.corpora.numbered_ids import NumberedIds, find_numbered_ids
+from depool_ray.corpora.people import NumberedIds, find_numbered_ids
 from depool_ray.errors import some
 from depool_ray.grid.corpus_options import PERSON
 from depool_ray.grid.typed_yaml import as_typed

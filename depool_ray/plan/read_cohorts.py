@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from depool_ray.audio.windows import Clipping
-from depool_ray.corpora.feature_cells import FeatureCells
-from depool_ray.corpora.feature_tables import TableFeatures, read_feature_table, table_features
+from depool_ray.corpora.features.cells import FeatureCells
+from depool_ray.corpora.features.reader import TableFeatures, read_feature_table, table_features
 from depool_ray.corpora.records import Corpus, Example, Reading
 from depool_ray.corpora.registry import read_corpus
-from depool_ray.corpora.table import fold_title
+from depool_ray.corpora.tables.table import fold_title
 from depool_ray.corpora.visits import visit_orders
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import PERSON, CorpusOptions, CorpusSpec

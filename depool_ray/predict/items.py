@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from depool_ray.audio.examine import examine
 from depool_ray.audio.recording import FLAW_TEXT, Unreadable
 from depool_ray.audio.windows import Clipping, Span
-from depool_ray.corpora.decoding import read_text
-from depool_ray.corpora.file_names import AUDIO_SUFFIXES, natural_order
+from depool_ray.corpora.files import AUDIO_SUFFIXES, natural_order, read_text
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Kind
 from depool_ray.screen import count, say

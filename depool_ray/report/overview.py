@@ -7,7 +7,7 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from depool_ray.analysis.power import power_from_counts
-from depool_ray.corpora.themes import PAPER_THEMES
+from depool_ray.corpora.named.themes import PAPER_THEMES
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.describe import planned_trials
 from depool_ray.plan.estimate import estimate

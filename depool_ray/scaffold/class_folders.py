@@ -4,10 +4,15 @@ import posixpath
 import re
 from dataclasses import dataclass
 
-from depool_ray.scaffold.draft import Draft, Sheet
-from depool_ray.scaffold.folder import Folder, path_stem
-from depool_ray.scaffold.labels import ask_about_values, is_class_name
-from depool_ray.scaffold.speakers import FEWEST_SPEAKERS, ask_who_is_who, groupings
+from depool_ray.scaffold.draft import Draft
+from depool_ray.scaffold.folder import Folder, Sheet, path_stem
+from depool_ray.scaffold.questions import (
+    FEWEST_SPEAKERS,
+    ask_about_values,
+    ask_who_is_who,
+    groupings,
+    is_class_name,
+)
 from depool_ray.scaffold.turns import with_turn_files
 
 MAX_CLASS_FOLDERS = 4

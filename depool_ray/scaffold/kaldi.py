@@ -3,14 +3,18 @@
 import posixpath
 import re
 
-from depool_ray.corpora.decoding import read_text
-from depool_ray.corpora.file_names import AUDIO_SUFFIXES
+from depool_ray.corpora.files import AUDIO_SUFFIXES, read_text
 from depool_ray.errors import BadInput, some
-from depool_ray.scaffold.draft import Draft, Sheet
-from depool_ray.scaffold.folder import Folder, suffix_of
-from depool_ray.scaffold.labels import label_columns, set_label, with_labels_from
-from depool_ray.scaffold.sheets import read_sheets
-from depool_ray.scaffold.speakers import ask_about_numbered_ids, ask_who_is_who, groupings
+from depool_ray.scaffold.draft import Draft
+from depool_ray.scaffold.folder import Folder, Sheet, read_sheets, suffix_of
+from depool_ray.scaffold.questions import (
+    ask_about_numbered_ids,
+    ask_who_is_who,
+    groupings,
+    label_columns,
+    set_label,
+    with_labels_from,
+)
 
 OUR_TITLES = ["speaker", "audio", "start", "end", "channel"]
 BOOKKEEPING = re.compile(r"utt|spk|dur|num_frames|num_samples|uniq|warp")

@@ -5,16 +5,13 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from depool_ray.corpora.layouts import format_of_paths
+from depool_ray.corpora.named.tree import format_of_paths
 from depool_ray.errors import BadInput
-from depool_ray.scaffold.choosing import find_label_table
 from depool_ray.scaffold.class_folders import draft_classes, find_classes
-from depool_ray.scaffold.draft import Draft
+from depool_ray.scaffold.draft import Draft, grid_text, json_schema, shipped_grid
 from depool_ray.scaffold.folder import Folder
-from depool_ray.scaffold.grid_text import grid_text
 from depool_ray.scaffold.kaldi import draft_kaldi
-from depool_ray.scaffold.label_table import draft_label_table
-from depool_ray.scaffold.shipped import json_schema, shipped_grid
+from depool_ray.scaffold.label_table import draft_label_table, find_label_table
 
 GRID_FILE = "grid.yaml"
 MANIFEST_FILE = "manifest.csv"

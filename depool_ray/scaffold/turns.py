@@ -7,12 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from depool_ray.corpora.turn_files import TURN_SUFFIXES, Segment, read_turn_file, recordings_in
-from depool_ray.corpora.turn_files.names import INTERVIEWER
-from depool_ray.corpora.turn_files.voices import VoiceList
+from depool_ray.corpora.turn_files.participant import VoiceList
+from depool_ray.corpora.turn_files.segments import INTERVIEWER
 from depool_ray.errors import BadInput
-from depool_ray.scaffold.draft import Draft, Sheet
-from depool_ray.scaffold.folder import Folder, path_stem, suffix_of
-from depool_ray.scaffold.sheets import shape_of
+from depool_ray.scaffold.draft import Draft
+from depool_ray.scaffold.folder import Folder, Sheet, path_stem, shape_of, suffix_of
 
 FILES_LOOKED_INTO = 30
 # Every file with one of these suffixes is a turn file. With the others, its content decides.

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import safetensors.numpy
 
-from depool_ray.corpora.gaps import mean_of_known
+from depool_ray.corpora.features.cells import mean_of_known
 from depool_ray.heads.linear import REGRESSIONS, fit_penalties
 from depool_ray.store.records import TrialResult
 from depool_ray.tasks import Task

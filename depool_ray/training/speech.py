@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from depool_ray.corpora.gaps import fill_values, filled
+from depool_ray.corpora.features.cells import fill_values, filled
 from depool_ray.heads.clips import WIDTH, Clips, SpeechHead
 from depool_ray.heads.mean import MeanPooling
 from depool_ray.heads.mixer import LayerMixer

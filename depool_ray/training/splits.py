@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from depool_ray.corpora.records import Role, Roles
-from depool_ray.corpora.table import Row, read_table
+from depool_ray.corpora.tables.table import Row, read_table
 from depool_ray.errors import BadInput, Complaints, suggest
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location

@@ -4,7 +4,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from depool_ray.corpora.decoding import read_text
+from depool_ray.corpora.files import read_text
 from depool_ray.store.location import Location
 
 WESTERN = "José Müller François Zoë São größe déjà Åsa Søren niño café €5 °C naïve it\u2019s “ok”"

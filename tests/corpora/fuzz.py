@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from depool_ray.corpora.feature_tables import read_feature_table, table_features
+from depool_ray.corpora.features.reader import read_feature_table, table_features
 from depool_ray.corpora.records import Corpus, Example
-from depool_ray.corpora.times import parse_time
+from depool_ray.corpora.tables.values import parse_time
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from tests.corpora.manifests import Shelf

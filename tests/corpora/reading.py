@@ -7,7 +7,7 @@ import soundfile
 
 from depool_ray.audio.decode import read_clips
 from depool_ray.audio.windows import RATE, Span
-from depool_ray.corpora import androids, daic_woz, eatd, edaic, modma
+from depool_ray.corpora.named import androids, daic_woz, eatd, edaic, modma
 from depool_ray.corpora.records import Reading
 from depool_ray.grid import corpus_options
 from depool_ray.store.features import FeatureStore

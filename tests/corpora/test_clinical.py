@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from depool_ray.corpora.layouts import clinical_format
+from depool_ray.corpora.named.tree import clinical_format
 from depool_ray.corpora.registry import read_corpus
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest

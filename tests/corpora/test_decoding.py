@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from depool_ray.corpora.decoding import read_text
+from depool_ray.corpora.files import read_text
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Eatd
 from tests.corpora.encodings import misread

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from depool_ray.corpora.feature_tables import read_feature_table, table_features
+from depool_ray.corpora.features.reader import read_feature_table, table_features
 from depool_ray.corpora.records import Corpus, Example
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest

@@ -3,8 +3,8 @@ import pytest
 import soundfile
 from sklearn.metrics import roc_auc_score
 
+from depool_ray.corpora.named.synthetic import read
 from depool_ray.corpora.records import Reading
-from depool_ray.corpora.synthetic import read
 from depool_ray.grid.corpus_options import Synthetic
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location

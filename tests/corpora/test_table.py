@@ -6,9 +6,9 @@ import zipfile
 import openpyxl
 import pytest
 
-from depool_ray.corpora import workbooks
-from depool_ray.corpora.cells import Limits, readings
-from depool_ray.corpora.table import read_cells, read_table
+from depool_ray.corpora.tables import cells as cells_module
+from depool_ray.corpora.tables.cells import Limits, readings
+from depool_ray.corpora.tables.table import read_cells, read_table
 from depool_ray.errors import BadInput
 from depool_ray.store.location import Location
 
@@ -184,7 +184,7 @@ def test_limits_are_stated(load, tmp_path, limit, name):
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(load, monkeypatch):
-    monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 1)
+    monkeypatch.setattr(cells_module, "MAX_WORKBOOK_BYTES", 1)
     with pytest.raises(BadInput, match="unpacks to over the limit"):
         load(workbook_bytes([["speaker id", "score"], ["a", 1]]), "table.xlsx")
 

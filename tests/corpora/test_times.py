@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from depool_ray.corpora.times import parse_time
+from depool_ray.corpora.tables.values import parse_time
 from depool_ray.errors import BadInput
 from tests.corpora.manifests import listed, spans
 

@@ -8,8 +8,7 @@ import yaml
 from depool_ray.backbones import suitability
 from depool_ray.plan.doubts import note_doubtful_settings
 from depool_ray.problems import ProblemKind
-from depool_ray.scaffold.grid_text import TEXT_MODELS
-from depool_ray.scaffold.shipped import shipped_grid
+from depool_ray.scaffold.draft import TEXT_MODELS, shipped_grid
 from depool_ray.store.features import FeatureStore
 from tests.tiny import invoke
 

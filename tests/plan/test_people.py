@@ -11,7 +11,7 @@ import pytest
 from depool_ray import BadInput
 from depool_ray.analysis.results import Results
 from depool_ray.audio.voices import VoicePair
-from depool_ray.corpora.numbered_ids import find_numbered_ids
+from depool_ray.corpora.people import find_numbered_ids
 from depool_ray.corpora.visits import visit_orders
 from depool_ray.grid.typed_yaml import as_typed, parse_yaml
 from depool_ray.plan import measuring

@@ -6,10 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from depool_ray.corpora.manifest.columns import Columns, column_in_option
-from depool_ray.corpora.missing import MissingValues, likely_codes
-from depool_ray.corpora.numbers import NUMBER
 from depool_ray.corpora.records import Example
-from depool_ray.corpora.table import Row, fold_title
+from depool_ray.corpora.tables.table import Row, fold_title
+from depool_ray.corpora.tables.values import NUMBER, MissingValues, likely_codes
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Problem, ProblemKind

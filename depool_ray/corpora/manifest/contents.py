@@ -3,16 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from depool_ray.corpora.file_names import AUDIO_SUFFIXES
-from depool_ray.corpora.manifest.claims import refuse_shared_files
+from depool_ray.corpora.files import AUDIO_SUFFIXES
 from depool_ray.corpora.manifest.columns import Columns
-from depool_ray.corpora.manifest.files import File, Folder, PatternFiles
-from depool_ray.corpora.manifest.pairing import stem_of
-from depool_ray.corpora.manifest.patterns import Pattern
+from depool_ray.corpora.manifest.files import File, PatternFiles, TableFolder, refuse_shared_files
+from depool_ray.corpora.manifest.patterns import FilePattern
 from depool_ray.corpora.manifest.spans import TimeSpan
-from depool_ray.corpora.manifest.turn_sources import TurnSources
+from depool_ray.corpora.manifest.turn_sources import TurnSources, stem_of
 from depool_ray.corpora.records import Example, Turn
-from depool_ray.corpora.table import Row
+from depool_ray.corpora.tables.table import Row
 from depool_ray.corpora.turn_files import SeveralVoices
 from depool_ray.errors import BadInput, Complaints
 from depool_ray.grid.corpus_options import Manifest, channel_number
@@ -36,7 +34,7 @@ class Contents:
     ) -> None:
         self.spec = spec
         self.columns = columns
-        self.folder = Folder(folder)
+        self.folder = TableFolder(folder)
         self.kinds = kinds
         self.problems = problems
         self.complaints = complaints
@@ -46,7 +44,7 @@ class Contents:
         self._turn_files: TurnSources | None = None
 
         reads_turn_files = bool(kinds) and columns.has_turn_files
-        pattern = Pattern("audio", spec.audio, columns.table) if spec.audio else None
+        pattern = FilePattern("audio", spec.audio, columns.table) if spec.audio else None
         if pattern and ("speech" in kinds or reads_turn_files):
             self._recordings = PatternFiles("audio", pattern, self.folder, AUDIO_SUFFIXES)
             if "speech" in kinds and not self._recordings.found_any:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from depool_ray.corpora.file_names import fold_path, natural_order, without_suffix
-from depool_ray.corpora.listing import list_files
-from depool_ray.corpora.manifest.patterns import Pattern, Values, Wildcard
-from depool_ray.corpora.table import Row, Table
+from depool_ray.corpora.files import fold_path, list_files, natural_order, without_suffix
+from depool_ray.corpora.manifest.columns import Columns
+from depool_ray.corpora.manifest.patterns import FilePattern, Values, Wildcard
+from depool_ray.corpora.tables.table import Row, Table
+from depool_ray.corpora.tables.values import fold_value
 from depool_ray.errors import BadInput, some
 from depool_ray.store.location import Location
 
@@ -21,7 +22,7 @@ class File:
     """What the pattern's wildcards stood for, which tells one of a row's files from another."""
 
 
-class Folder:
+class TableFolder:
     """The table's folder, from which paths start. Each folder below it is listed once at most."""
 
     def __init__(self, location: Location) -> None:
@@ -62,7 +63,7 @@ class PatternFiles:
     """The files that a pattern finds for each row."""
 
     def __init__(
-        self, option: str, pattern: Pattern, folder: Folder, suffixes: Collection[str]
+        self, option: str, pattern: FilePattern, folder: TableFolder, suffixes: Collection[str]
     ) -> None:
         """`suffixes` are those of the files sought. They decide where the pattern gives none."""
         self.option = option
@@ -147,8 +148,57 @@ def files_by_row(
     for line, cells in enumerate(rows, 1):
         table.titles.update({title.casefold(): title for title in cells})
         table.rows.append(Row(table, line, {title.casefold(): cells[title] for title in cells}))
-    found = PatternFiles("pattern", Pattern("pattern", pattern, table), Folder(folder), suffixes)
+    found = PatternFiles(
+        "pattern", FilePattern("pattern", pattern, table), TableFolder(folder), suffixes
+    )
     files = []
     for row in table:
         files.append([file.location for file in found.of(row)])
     return files
+
+
+def refuse_shared_files(found: PatternFiles, columns: Columns, kept: Sequence[Row]) -> None:
+    """Raise BadInput if two examples get one file, with no times, channel or voice to part them.
+
+    A row that `keep` leaves out still owns its files: p1 never gets those of a filtered p1a.
+    """
+    parting = [*columns.times.keys, *filter(None, [columns.channel, columns.voice, columns.turns])]
+    kept_ids = {id(row) for row in kept}
+    filtered = [row for row in columns.table if id(row) not in kept_ids]
+    claimant: dict[object, Row] = {}
+    seen = set()
+    for row in [*kept, *filtered]:
+        is_kept = id(row) in kept_ids
+        share = tuple(fold_value(row[column]) for column in parting)
+        values = found.values_of(row)
+        claim = (values, share, _owner(row, columns) if is_kept else None)
+        if claim in seen:
+            continue
+        seen.add(claim)
+        for file in found.of(row):
+            first = claimant.get((file.location, share))
+            if first is None:
+                if is_kept:
+                    claimant[file.location, share] = row
+                continue
+            is_another_example = is_kept and _owner(first, columns) != _owner(row, columns)
+            is_namesake = first["speaker"] != row["speaker"] and found.values_of(first) != values
+            if is_another_example or is_namesake:
+                raise _shared(found, found.folder.where(file.location), first, row)
+
+
+def _owner(row: Row, columns: Columns) -> tuple[str, str]:
+    return row["speaker"], fold_value(row["visit"]) if columns.has_visits else ""
+
+
+def _shared(found: PatternFiles, name: str, first: Row, second: Row) -> BadInput:
+    if first["speaker"] == second["speaker"]:
+        return BadInput(
+            f"`{found.option}` gives {name} to two visits of speaker {first['speaker']} (rows "
+            f"{first.line} and {second.line}). Put {{visit}} in the pattern."
+        )
+    return BadInput(
+        f"`{found.option}` gives {name} to both speaker {first['speaker']} and speaker "
+        f"{second['speaker']}. Write the pattern so that it tells them apart. If they do share "
+        "the file, give each their times, channel or voice."
+    )

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from depool_ray.corpora.file_names import fold_path
-from depool_ray.corpora.numbers import without_zero_decimals
-from depool_ray.corpora.table import Row, Table
+from depool_ray.corpora.files import fold_path
+from depool_ray.corpora.tables.table import Row, Table
+from depool_ray.corpora.tables.values import without_zero_decimals
 from depool_ray.errors import BadInput, suggest
 
 MAX_SPECIAL_PARTS = 16
@@ -50,7 +50,7 @@ class Wildcard:
 Part = str | Placeholder | Wildcard
 
 
-class Pattern:
+class FilePattern:
     """A pattern with the values that a table's rows give it. A value is text, never a wildcard."""
 
     def __init__(self, option: str, written: str, table: Table) -> None:

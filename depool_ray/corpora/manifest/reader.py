@@ -4,21 +4,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from depool_ray.corpora.decoding import merge_encoding_notes
-from depool_ray.corpora.layouts import clinical_format, format_advice
+from depool_ray.corpora.files import merge_encoding_notes
 from depool_ray.corpora.manifest.attributes import read_attributes
-from depool_ray.corpora.manifest.columns import Columns, read_columns
-from depool_ray.corpora.manifest.contents import Contents
-from depool_ray.corpora.manifest.filters import (
+from depool_ray.corpora.manifest.columns import (
+    Columns,
     chooses_within_speakers,
     kept_rows,
+    read_columns,
     refuse_interviewer_rows,
     rows_before,
 )
+from depool_ray.corpora.manifest.contents import Contents
 from depool_ray.corpora.manifest.targets import Targets
-from depool_ray.corpora.numbers import fold_value, without_zero_decimals
+from depool_ray.corpora.named.tree import clinical_format, format_advice
 from depool_ray.corpora.records import Corpus, Example, Reading
-from depool_ray.corpora.table import Row, fold_title
+from depool_ray.corpora.tables.table import Row, fold_title
+from depool_ray.corpora.tables.values import fold_value, without_zero_decimals
 from depool_ray.errors import BadInput, Complaints
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Exclusion, Problem

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from itertools import product
 
-from depool_ray.corpora.table import Row, Table, fold_title
-from depool_ray.corpora.times import Edge, parse_clock_time, time_title
+from depool_ray.corpora.tables.table import Row, Table, fold_title
+from depool_ray.corpora.tables.values import Edge, parse_clock_time, time_title
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Problem, ProblemKind

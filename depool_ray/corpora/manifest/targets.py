@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from depool_ray.corpora.missing import MissingValues, likely_codes
-from depool_ray.corpora.numbers import fold_value
 from depool_ray.corpora.outcomes import names_an_outcome
 from depool_ray.corpora.records import Example
-from depool_ray.corpora.table import Row, Table
+from depool_ray.corpora.tables.table import Row, Table
+from depool_ray.corpora.tables.values import MissingValues, fold_value, likely_codes
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Problem, ProblemKind

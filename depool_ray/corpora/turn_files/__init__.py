@@ -4,10 +4,14 @@
 `participant_text` then keep the participant's. No message made here quotes what anyone said.
 """
 
-from depool_ray.corpora.turn_files.participant import participant_text, participant_turns
+from depool_ray.corpora.turn_files.participant import (
+    SeveralVoices,
+    VoiceCensus,
+    participant_text,
+    participant_turns,
+)
 from depool_ray.corpora.turn_files.reading import TURN_SUFFIXES, read_turn_file, recordings_in
 from depool_ray.corpora.turn_files.segments import Segment
-from depool_ray.corpora.turn_files.voices import SeveralVoices, VoiceCensus
 
 __all__ = [
     "TURN_SUFFIXES",

@@ -4,16 +4,11 @@ import posixpath
 from dataclasses import replace
 from functools import lru_cache
 
-from depool_ray.corpora.decoding import read_text
-from depool_ray.corpora.file_names import AUDIO_SUFFIXES, fold_path
-from depool_ray.corpora.turn_files.chat import read_chat
-from depool_ray.corpora.turn_files.elan import read_eaf
-from depool_ray.corpora.turn_files.json_turns import read_json, read_json_lines
-from depool_ray.corpora.turn_files.rttm import read_rttm
+from depool_ray.corpora.files import AUDIO_SUFFIXES, fold_path, read_text
+from depool_ray.corpora.turn_files.line_formats import read_chat, read_rttm, read_subtitles
+from depool_ray.corpora.turn_files.row_formats import read_json, read_json_lines, read_turn_table
 from depool_ray.corpora.turn_files.segments import Segment, SegmentsByRecording
-from depool_ray.corpora.turn_files.subtitles import read_subtitles
-from depool_ray.corpora.turn_files.tables import read_turn_table
-from depool_ray.corpora.turn_files.textgrid import read_textgrid
+from depool_ray.corpora.turn_files.tier_formats import read_eaf, read_textgrid
 from depool_ray.errors import BadInput, some
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location, Stamp

@@ -4,10 +4,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from depool_ray.corpora.table import fold_title
-from depool_ray.corpora.times import parse_clock_time
-from depool_ray.corpora.turn_files import names
-from depool_ray.corpora.turn_files.segments import Segment, SegmentsByRecording, checked_time
+from depool_ray.corpora.tables.table import fold_title
+from depool_ray.corpora.tables.values import parse_clock_time
+from depool_ray.corpora.turn_files.segments import (
+    INTERVIEWER,
+    Segment,
+    SegmentsByRecording,
+    checked_time,
+    is_role,
+    labels_are_roles,
+    labels_may_be_names,
+    with_voices_from_text,
+)
 from depool_ray.corpora.turn_files.tiers import Tier, segments_of_tiers
 from depool_ray.errors import BadInput
 
@@ -55,7 +63,7 @@ class TurnRow:
 
 
 @dataclass(frozen=True)
-class TimeColumn:
+class TurnTimes:
     """A column of times."""
 
     title: str
@@ -77,18 +85,18 @@ class TimeColumn:
         return number / 1000 if unit == "ms" else number
 
 
-def time_column(titles: Sequence[str], which: str) -> TimeColumn | None:
+def time_column(titles: Sequence[str], which: str) -> TurnTimes | None:
     """Find the column of `start`, `end` or `duration` among the titles."""
     pattern = rf"(?:turn|segment|utterance|time|t)?(?:{TIME_WORDS[which]})(?:time)?{UNIT}"
     for title in titles:
         match = re.fullmatch(pattern, fold_title(title))
         if match:
             unit = UNIT_OF_TITLE.get(match["unit"], "s") if match["unit"] else None
-            return TimeColumn(title, unit)
+            return TurnTimes(title, unit)
     return None
 
 
-def time_columns(titles: Sequence[str]) -> tuple[TimeColumn, TimeColumn, bool] | None:
+def time_columns(titles: Sequence[str]) -> tuple[TurnTimes, TurnTimes, bool] | None:
     """Return the start's column, the end's, and whether that one holds durations. Or None."""
     start = time_column(titles, "start")
     end = time_column(titles, "end")
@@ -122,7 +130,7 @@ def segments_of_rows(
     text_title = next(iter(_titled(titles, TEXT_TITLES)), None)
     others = [title for title in titles if title not in (recording_title, text_title)]
     voice_title = _voice_title(others, rows)
-    tier_titles = [title for title in others if names.is_role(title)]
+    tier_titles = [title for title in others if is_role(title)]
     recordings = {}
     for recording, own_rows in by_recording.items():
         segments = _timed(own_rows, times, text_title, time_unit)
@@ -130,7 +138,7 @@ def segments_of_rows(
             segments = _from_tier_columns(segments, own_rows, tier_titles)
         elif voice_title is None:
             is_transcript = fold_title(text_title or "") in TRANSCRIPT_TITLES
-            segments = names.with_voices_from_text(segments, is_transcript)
+            segments = with_voices_from_text(segments, is_transcript)
         elif fold_title(voice_title).startswith("tier"):
             segments = _from_tier_cells(segments, own_rows, voice_title)
         else:
@@ -153,10 +161,10 @@ def _voice_title(titles: Sequence[str], rows: Sequence[TurnRow]) -> str | None:
             return title
     for title in titles:
         cells = [row[title] for row in rows if row[title]]
-        if any(names.INTERVIEWER.fullmatch(cell) for cell in cells):
+        if any(INTERVIEWER.fullmatch(cell) for cell in cells):
             return title
         speaker_like = re.search("speak|spk|talk", title, re.IGNORECASE)
-        if speaker_like and names.labels_are_roles(cells):
+        if speaker_like and labels_are_roles(cells):
             return title
         if not titled and _are_recurring_names(cells):
             return title
@@ -165,14 +173,14 @@ def _voice_title(titles: Sequence[str], rows: Sequence[TurnRow]) -> str | None:
 
 def _are_recurring_names(cells: Sequence[str]) -> bool:
     distinct = set(cells)
-    if len(distinct) == len(cells) or not names.labels_may_be_names(cells):
+    if len(distinct) == len(cells) or not labels_may_be_names(cells):
         return False
     return distinct != {"True", "False"} and all(name[0].isupper() for name in distinct)
 
 
 def _timed(
     rows: Sequence[TurnRow],
-    times: tuple[TimeColumn, TimeColumn, bool],
+    times: tuple[TurnTimes, TurnTimes, bool],
     text_title: str | None,
     time_unit: str,
 ) -> list[Segment]:
@@ -205,7 +213,7 @@ def _from_voice_cells(
             named.append(segment)
             continue
         # In a row that lacks its voice cell, the words slide into that column.
-        may_be_speech = text_title is not None and not segment.text and not names.is_role(voice)
+        may_be_speech = text_title is not None and not segment.text and not is_role(voice)
         named.append(replace(segment, voice=voice, voice_may_be_speech=may_be_speech))
     return named
 

@@ -6,8 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from depool_ray.corpora.turn_files import names
-from depool_ray.corpora.turn_files.segments import Segment
+from depool_ray.corpora.turn_files.segments import (
+    INTERVIEWER,
+    Segment,
+    is_role,
+    labels_are_roles,
+    with_voices_from_text,
+)
 
 WHO_SPEAKS = re.compile(r"speakers?(?: ?(?:id|turns?))?|spkr?|who|turns?|voices?|roles?|diari.*")
 WORDS = re.compile(
@@ -84,17 +89,17 @@ def _is_named_for_who_speaks(tier: Tier) -> bool:
 
 
 def _is_named_for_a_role(tier: Tier) -> bool:
-    return names.is_role(tier.name) and not _is_named_for_who_speaks(tier)
+    return is_role(tier.name) and not _is_named_for_who_speaks(tier)
 
 
 def _voices_in_labels(tier: Tier, has_other_tiers: bool) -> list[Segment]:
     """Return a tier's intervals with the voices that its labels name, or [] if they name none."""
     is_transcript = has_other_tiers and _is_named_for_words(tier)
-    named = names.with_voices_from_text(tier.intervals, is_transcript)
+    named = with_voices_from_text(tier.intervals, is_transcript)
     voices = [segment.voice for segment in named if segment.voice]
     if not voices:
         return []
-    if names.labels_are_roles(voices):
+    if labels_are_roles(voices):
         return named
     # These may be words after all, and then the tier's name picks all of them.
     return [replace(segment, aliases=(tier.name,)) for segment in named]
@@ -112,7 +117,7 @@ def _voice_tiers(tiers: Sequence[Tier]) -> list[Tier]:
     if not named:
         return voices[:1]
     # Beside only an `interviewer` tier, a `transcript` tier is the participant's.
-    if all(names.INTERVIEWER.fullmatch(tier.name) for tier in named):
+    if all(INTERVIEWER.fullmatch(tier.name) for tier in named):
         return voices
     return named
 

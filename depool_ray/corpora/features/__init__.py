@@ -1,0 +1,1 @@
+"""Features that were made elsewhere: a table with a speaker column and numeric columns."""

@@ -1,0 +1,258 @@
+"""Which rows of a feature table are whose: by speaker and visit, `keep`, corpus and theme."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from depool_ray.corpora.features.cells import FeatureCells
+from depool_ray.corpora.manifest.columns import VOICE_TITLE, note_near_misses
+from depool_ray.corpora.people import cut_people
+from depool_ray.corpora.records import Corpus
+from depool_ray.corpora.tables.table import fold_title
+from depool_ray.corpora.tables.values import NUMBER, fold_value
+from depool_ray.corpora.turn_files.segments import INTERVIEWER, is_role, is_short
+from depool_ray.errors import BadInput, some, suggest
+from depool_ray.grid.corpus_options import CorpusSpec, Manifest
+from depool_ray.grid.typed_yaml import as_typed
+from depool_ray.problems import Problem, ProblemKind
+
+RowsOf = dict[str, list[int]]
+"""By example id, the positions of its rows."""
+
+
+def titles_of(column: str, spec: CorpusSpec) -> list[str]:
+    """The titles that one of our columns may have in a feature table, best first."""
+    names = spec.columns.items() if isinstance(spec, Manifest) else ()
+    return [*(title for ours, title in names if ours == column.casefold()), column]
+
+
+def filters_of(spec: CorpusSpec) -> Mapping[str, Sequence[str]]:
+    """The corpus's option `keep`, which only a manifest has."""
+    return spec.keep if isinstance(spec, Manifest) else {}
+
+
+def rows_by_theme(
+    cells: FeatureCells, corpus: Corpus, spec: CorpusSpec, name: str, problems: list[Problem]
+) -> dict[str | None, RowsOf]:
+    """Each example's rows, by theme. Under None if the corpus or the table has no themes.
+
+    `name` is the corpus's in the grid. The rows that are left out join `problems`.
+    """
+    if not cells.speakers:
+        raise BadInput(f"{cells.name} has no rows. Add at least one for each speaker.")
+    chooser = _Chooser(cells, corpus, spec, problems)
+    chooser.keep_corpus(name)
+    for column, values in filters_of(spec).items():
+        chooser.keep(column, values)
+    rows_of = chooser.by_example()
+    chooser.check_unapplied_filters()
+    chooser.check_voices()
+    return chooser.by_theme(rows_of)
+
+
+class _Chooser:
+    """Narrows a table's rows down to those of one corpus."""
+
+    def __init__(
+        self, cells: FeatureCells, corpus: Corpus, spec: CorpusSpec, problems: list[Problem]
+    ) -> None:
+        self.cells = cells
+        self.corpus = corpus
+        self.spec = spec
+        self.problems = problems
+        self.rows = list(range(len(cells.speakers)))
+        self.filtered_on: set[str] = set()
+        self.unapplied: list[str] = []
+
+    def keep_corpus(self, name: str) -> None:
+        """A table of one corpus may call it by another name, as may one whose ids are all apart."""
+        title = self.cells.tag_titled(["corpus"])
+        if title is None or "corpus" in map(fold_title, filters_of(self.spec)):
+            return
+        names = self._values(title)
+        if fold_value(name) in names:
+            self._narrow(title, {fold_value(name)})
+        elif self._varying(title):
+            raise BadInput(
+                f"{self.cells.name} gives an id rows in several corpora ({some(names.values())}), "
+                f"and none is '{name}'. Give the corpus that name in the grid, or write "
+                "`keep: {corpus: NAME}`."
+            )
+
+    def keep(self, column: str, values: Sequence[str]) -> None:
+        """Apply one filter of `keep`, if the table has its column."""
+        title = self.cells.tag_titled([column, *titles_of(column, self.spec)])
+        if title is None or title == self.cells.speaker_title:
+            self.unapplied.append(column)
+            return
+        present = self._values(title)
+        absent = [value for value in values if fold_value(value) not in present]
+        within_speakers = self.corpus.filters.get(column)
+        if len(absent) == len(values) and within_speakers is False and not self._varying(title):
+            return  # a fact of the person, coded another way: the label table has chosen them
+        # The label table has checked the spelling of its own filters.
+        if len(absent) == len(values) or (absent and within_speakers is None):
+            value = some(absent, 1) or "a value"
+            names = [name for name in present.values() if name and is_short(name)]
+            known = suggest(value, names) if names else "Fill the column in, or remove it."
+            raise BadInput(
+                f"`keep`: no row of {self.cells.name} has '{value}' in '{title}'. {known}"
+            )
+        wanted = set(map(fold_value, values))
+        note_near_misses(f"{self.cells.name}, column {title}", present, wanted, self.problems)
+        self._narrow(title, wanted)
+
+    def by_example(self) -> RowsOf:
+        """The remaining rows of each example. Ids that match no example are listed."""
+        cells, examples = self.cells, self.corpus.examples
+        visits = [""] * len(cells.speakers)
+        if any(example.visit is not None for example in examples):
+            titles = titles_of("visit", self.spec)
+            title = cells.tag_titled(titles)
+            if title is None:
+                raise BadInput(
+                    f"{cells.name} has no column '{titles[0]}', and the corpus has visits. Add it."
+                )
+            visits = cells.tags[title]
+        id_of = {}
+        for example in examples:
+            for name in {example.speaker, *example.own_ids} - self.corpus.unused_ids:
+                id_of[name, fold_value(example.visit or "")] = example.id
+        meant = self._ids_meant()
+
+        rows_of = defaultdict(list)
+        unmatched: dict[str, None] = {}
+        for row in self.rows:
+            typed, visit = cells.speakers[row], visits[row]
+            example_id = id_of.get((meant.get(typed, ""), fold_value(visit)))
+            if example_id is None:
+                unmatched[f"{typed}@{visit}" if visit else typed or "(empty)"] = None
+            else:
+                rows_of[example_id].append(row)
+        if not rows_of:
+            raise BadInput(
+                f"{cells.name}: none of its ids ({some(unmatched, 3)}) is in the corpus "
+                f"({some((example.id for example in examples), 3)}). Spell them alike, or cut the "
+                "person out of them with the option `person`."
+            )
+        if unmatched:
+            what = f"{len(unmatched)} of its ids have no label in the corpus: {some(unmatched, 20)}"
+            self._list(what, "skipped their rows", ProblemKind.SKIPPED)
+        self.rows = [row for rows in rows_of.values() for row in rows]
+        return rows_of
+
+    def check_unapplied_filters(self) -> None:
+        """Refuse a table that still has all the rows which `keep` chose among, or else warn."""
+        columns = [name for name in self.unapplied if self.corpus.filters.get(name, True)]
+        if not columns:
+            return
+        counts = Counter(self.cells.speakers[row] for row in self.rows)
+        before = {name: rows for name, rows in self.corpus.rows_before.items() if name in counts}
+        if before and all(counts[name] == rows for name, rows in before.items()):
+            raise BadInput(
+                f"{self.cells.name} has as many rows for each speaker as the label table had "
+                f"before `keep`, and no column '{columns[0]}' to choose them by. Add it, or "
+                "remove the rows that are not wanted."
+            )
+        what = f"has no column {some(columns)}, by which `keep` chooses a speaker's rows"
+        self._list(what, "used all its rows; make sure that they are the ones to keep")
+
+    def check_voices(self) -> None:
+        """Refuse rows of several voices under one id, unless `keep` has chosen among them."""
+        for title in self.cells.tags:
+            if title in self.filtered_on or not VOICE_TITLE.fullmatch(fold_title(title)):
+                continue
+            voices = [voice for voice in self._varying(title) if is_short(voice)]
+            if not voices:
+                continue
+            others = [voice for voice in voices if not INTERVIEWER.fullmatch(voice)]
+            what = f"the column '{title}' gives speakers rows of several voices ({some(voices)})"
+            fix = "remove the rows that are not the participant's"
+            if isinstance(self.spec, Manifest):
+                line = f"keep: {{{as_typed(title)}: {as_typed((others or voices)[0])}}}"
+                fix = f"name the participant's, as in `{line}`"
+            are_names = all(is_role(voice) and not NUMBER.fullmatch(voice) for voice in voices)
+            if are_names or others != voices:
+                raise BadInput(
+                    f"{self.cells.name}: {what}, and an interviewer's speech can give the label "
+                    f"away. To go on, {fix}."
+                )
+            self._list(what, f"used them all; if they are different people, {fix}")
+
+    def by_theme(self, rows_of: RowsOf) -> dict[str | None, RowsOf]:
+        """Share the rows out among the corpus's themes."""
+        if not self.corpus.themes:
+            return {None: rows_of}
+        title = self.cells.tag_titled(titles_of("theme", self.spec))
+        if title is None:
+            self._list("has no column of themes", "gave every theme the same rows")
+            return {None: rows_of}
+        theme_of = {fold_value(theme): theme for theme in self.corpus.themes}
+        present = self._values(title)
+        if present.keys().isdisjoint(theme_of):
+            raise BadInput(
+                f"{self.cells.name}: none of its themes is one of the corpus's "
+                f"({some(self.corpus.themes)}). Spell them alike."
+            )
+        self._narrow(title, set(theme_of))
+        by_theme: dict[str | None, RowsOf] = {theme: {} for theme in self.corpus.themes}
+        for example_id, rows in rows_of.items():
+            for row in rows:
+                theme = theme_of.get(fold_value(self.cells.tags[title][row]))
+                if theme is not None:
+                    by_theme[theme].setdefault(example_id, []).append(row)
+        return by_theme
+
+    def _ids_meant(self) -> dict[str, str]:
+        """The corpus's id for each of the table's. 36 is 0036 only if nothing else could be."""
+        examples = self.corpus.examples
+        typed_ids = {self.cells.speakers[row] for row in self.rows}
+        known = {name for example in examples for name in (example.speaker, *example.own_ids)}
+        meant = {typed: typed for typed in typed_ids & known}
+        alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for side, ids in enumerate([typed_ids, known]):
+            for name in sorted(ids):
+                alike[_loose_id(name)][side].append(name)
+        for in_table, in_corpus in alike.values():
+            if len(in_table) == len(in_corpus) == 1:
+                meant[in_table[0]] = in_corpus[0]
+        respelled = [f"{typed} as {name}" for typed, name in meant.items() if typed != name]
+        if respelled:
+            what = f"{len(respelled)} of its ids differ from the corpus's in letter case or zeros"
+            self._list(what, f"read {some(respelled, 3)}", ProblemKind.REPAIRED)
+        if self.spec.person:
+            # The long ids may be in the feature table alone.
+            listed = {_loose_id(name) for name in self.corpus.person_of}
+            rest = sorted(typed for typed in typed_ids if _loose_id(typed) not in listed)
+            meant |= cut_people(self.spec.person, rest)
+        return meant
+
+    def _values(self, title: str) -> dict[str, str]:
+        """A column's values in the remaining rows: each one folded, and as it is written."""
+        written = dict.fromkeys(self.cells.tags[title][row] for row in self.rows)
+        return {fold_value(value): value for value in written}
+
+    def _varying(self, title: str) -> list[str]:
+        """A column's values under the ids that have more than one."""
+        values_of: dict[str, dict[str, str]] = defaultdict(dict)
+        for row in self.rows:
+            value = self.cells.tags[title][row]
+            if value:
+                values_of[self.cells.speakers[row]][fold_value(value)] = value
+        several = [values for values in values_of.values() if len(values) > 1]
+        return sorted({value for values in several for value in values.values()})
+
+    def _narrow(self, title: str, wanted: set[str]) -> None:
+        kept = [row for row in self.rows if fold_value(self.cells.tags[title][row]) in wanted]
+        if len(kept) < len(self.rows):
+            what = f"{len(self.rows) - len(kept)} of its rows have another {title}"
+            self._list(what, f"used those with {some(sorted(wanted))}")
+        self.rows = kept
+        self.filtered_on.add(title)
+
+    def _list(self, what: str, action: str, kind: ProblemKind = ProblemKind.NOTE) -> None:
+        self.problems.append(Problem(self.cells.name, what, action, kind))
+
+
+def _loose_id(name: str) -> str:
+    folded = fold_value(name)
+    return folded.lstrip("0").zfill(1) if folded.isdecimal() else folded

@@ -1,0 +1,183 @@
+"""A corpus's files: their names, one listing of their folder, their text, and their archives."""
+
+import codecs
+import posixpath
+import re
+import shlex
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import chardet
+
+from depool_ray.errors import BadInput, describe
+from depool_ray.problems import Problem, ProblemKind
+from depool_ray.store.location import Location
+
+AUDIO_SUFFIXES = (
+    *(".wav", ".wave", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".aif", ".aiff", ".aifc", ".au"),
+    *(".caf", ".sph", ".nist", ".w64", ".rf64", ".m4a", ".aac", ".mp4", ".mov", ".mkv", ".mka"),
+    *(".webm", ".weba", ".amr", ".3gp", ".3ga", ".wma"),
+)
+# Hidden files, Office's lock files and macOS's resource forks.
+CLUTTER = re.compile(r"(?:^|/)(?:\.|~\$|__MACOSX/)", re.IGNORECASE)
+
+MAX_FILES = 2_000_000
+
+MAX_FILE_BYTES = 100_000_000
+DETECTED = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
+FAMILIAR_NAMES = {"cp1252": "Windows-1252", "gb18030": "GBK"}
+
+UNPACKERS = {
+    ".zip": "unzip -n",
+    ".tar.gz": "tar -xzf",
+    ".tgz": "tar -xzf",
+    ".tar": "tar -xf",
+    ".7z": "7z x",
+    ".rar": "unrar x",
+}
+ARCHIVE_SUFFIX = f"(?:{'|'.join(map(re.escape, UNPACKERS))})"
+
+
+def fold_path(path: str) -> str:
+    """A path as it is compared. Windows and macOS ignore letter case, so tables made there may."""
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def without_suffix(path: str) -> str:
+    """A folded path without its suffix. The number in `take.2` is no suffix."""
+    stem, suffix = posixpath.splitext(fold_path(path))
+    return stem + suffix if suffix[1:].isdecimal() else stem
+
+
+def natural_order(path: str) -> tuple[list[str | int], str]:
+    """A sort key under which p1.wav, p1-2.wav and p1-10.wav are in that order."""
+    pieces = re.split(r"(\d+)", without_suffix(path))
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)], path
+
+
+def list_files(folder: Location, recursive: bool) -> dict[str, tuple[Location, int]]:
+    """Each file with its size in bytes, by its path from `folder`. Shallow paths come first."""
+    try:
+        stamps = folder.files(recursive=recursive)
+    except OSError as error:
+        raise BadInput(
+            f"{folder} cannot be listed ({describe(error)}). Check its permissions and links."
+        ) from error
+    if len(stamps) > MAX_FILES:
+        raise BadInput(f"{folder} is over the limit of {MAX_FILES:,} files. Name a folder in it.")
+    prefix = folder.path.rstrip("/") + "/"
+    files = {}
+    for location in sorted(stamps, key=lambda file: (file.path.count("/"), file.path)):
+        name = location.path.removeprefix(prefix)
+        if not CLUTTER.search(name):
+            files[name] = location, stamps[location].size
+    return files
+
+
+class EncodingNote(Problem):
+    """A file is not in UTF-8. `merge_encoding_notes` makes one row of many."""
+
+
+def read_bytes(location: Location, limit: int = MAX_FILE_BYTES) -> bytes:
+    """A file's content. Raises BadInput if it is absent, unreadable or over `limit` bytes."""
+    stamp = location.stamp()
+    if stamp is None and location.is_folder():
+        raise BadInput(f"{location} is a folder. Name a file in it.")
+    if stamp is None:
+        raise BadInput(
+            f"{location}: no such file. Check the path; a relative one starts at the grid file."
+        )
+    if stamp.size > limit:
+        raise BadInput(f"{location} is over the limit of {limit:,} bytes.")
+    try:
+        return location.read()
+    except PermissionError as error:
+        raise BadInput(f"{location} may not be read. Check its permissions.") from error
+
+
+def read_text(
+    location: Location,
+    encoding: str | None = None,
+    problems: list[Problem] | None = None,
+    limit: int = MAX_FILE_BYTES,
+) -> str:
+    """A file's text, in `encoding` or else the one detected. Any but UTF-8 joins `problems`."""
+    content = read_bytes(location, limit)
+    codec = codecs.lookup(encoding or _detect(content) or "utf-8").name
+    name = FAMILIAR_NAMES.get(codec, codec.upper())
+    try:
+        text = content.decode(codec).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise BadInput(
+            f"{location} is not {name} text. Save it as UTF-8, or name its encoding with the "
+            "corpus option `encoding`."
+        ) from error
+    is_utf_8 = codec.startswith("utf-8") or text.encode(errors="replace") == content
+    if problems is not None and not is_utf_8:
+        action = "read as such; if letters look wrong, set the corpus option `encoding`"
+        if encoding:
+            action = "read as such, since `encoding` says so"
+        what = f"the encoding is {name}, not UTF-8"
+        problems.append(EncodingNote(location.name, what, action, ProblemKind.NOTE))
+    return text
+
+
+def _detect(content: bytes) -> str | None:
+    """None where chardet sees no text, as in plain ASCII with many control characters."""
+    return chardet.detect(content, max_bytes=len(content) + 1, include_encodings=DETECTED)[
+        "encoding"
+    ]
+
+
+def merge_encoding_notes(problems: Iterable[Problem]) -> list[Problem]:
+    """The same problems, with one row at the top for all the files in each encoding."""
+    others = []
+    # By identity: a file that serves many recordings gives the same note for each.
+    files_of: dict[Problem, dict[int, str]] = defaultdict(dict)
+    for problem in problems:
+        if isinstance(problem, EncodingNote):
+            note = Problem("", problem.what, problem.action, problem.kind)
+            files_of[note][id(problem)] = problem.where
+        else:
+            others.append(problem)
+    merged = []
+    for note, files in files_of.items():
+        where = next(iter(files.values()))
+        if len(files) > 1:
+            where += f" and {len(files) - 1} more"
+        merged.append(replace(note, where=where))
+    return merged + others
+
+
+def unpack_command(archive: Location, with_neighbours: bool = False) -> str | None:
+    """The command that unpacks an archive where it lies. None if the file is no archive.
+
+    `with_neighbours` also unpacks the other archives of that type in its folder.
+    """
+    suffix = _archive_suffix(archive)
+    if suffix is None:
+        return None
+    tool = UNPACKERS[suffix.lower()]
+    if with_neighbours:
+        command = f'for f in ./*{suffix}; do {tool} "$f"; done'
+    else:
+        command = f"{tool} {shlex.quote('./' + archive.name)}"
+    if archive.bucket:
+        return f"{command}  # on a local copy of {archive.parent}, then upload the result"
+    folder = archive.parent.path
+    return f"(cd {shlex.quote(folder)} && {command})" if folder else command
+
+
+def unpack_commands(archives: Sequence[Location]) -> list[str | None]:
+    """One command for each folder and type of archive."""
+    groups = defaultdict(list)
+    for archive in archives:
+        groups[archive.parent, _archive_suffix(archive)].append(archive)
+    return [unpack_command(group[0], len(group) > 1) for group in groups.values()]
+
+
+def _archive_suffix(archive: Location) -> str | None:
+    match = re.search(f"{ARCHIVE_SUFFIX}$", archive.name, re.IGNORECASE | re.ASCII)
+    return match[0] if match else None

@@ -1,0 +1,205 @@
+"""Numbers, missing values and times, as people and spreadsheets write them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+# `none` is not among them: it is a real answer, to "medication" for one.
+MISSING = frozenset(
+    {"", "-", "--", "---", "\u2013", "\u2014", ".", "?", "??", "???"}
+    | {"na", "n/a", "n.a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "--undefined--"}
+    | {"#n/a", "#na", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#nv"}
+    | {"unk", "unknown", "missing", "undefined", "no data", "no answer", "refused", "declined"}
+    | {"not available", "not applicable", "not recorded", "not reported", "not assessed"}
+)
+# Python's own float() would also take 1_0 and infinity.
+NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
+THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+THOUSANDS_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
+DECIMAL_POINT = re.compile(r"-?\d+\.\d+")
+DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0*")
+
+# 99, 888, 9998, -66 and their like. Surveys use 996 to 998 for "refused" and "does not know".
+CODE = re.compile(r"-?(?:7{2,}|8{2,}|6{3,}|9+9|9{2,}[5-8]|999\.9+)|-(?:[1789]|66|9[5-8]|1000)")
+
+MAX_TIME_LENGTH = 40
+DECIMAL = r"\d+(?:[.,]\d+)?"
+# 1:02, 00:01:02.5, SubRip's 00:01:02,500, pandas' 0 days 00:01:02 and Python's 1 day, 0:01:02.
+CLOCK = re.compile(
+    r"(?:(?P<days>\d+) ?days?,? ?)?"
+    r"(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>\d\d?(?:[.,]\d+)?)"
+)
+# 62.5 s, 1m02s, 1 min 2 sec, 500 ms, 1'02", ISO 8601's PT1M2.5S and pandas' bare 0 days.
+WITH_UNITS = re.compile(
+    r"p?(?:(?P<days>\d+) ?(?:d|days?))? ?t?"
+    rf"(?:(?P<hours>{DECIMAL}) ?(?:h|hrs?|hours?))? ?"
+    rf"(?:(?P<minutes>{DECIMAL}) ?(?:m|mins?|minutes?|'))? ?"
+    rf"(?:(?P<seconds>{DECIMAL}) ?(?:s|secs?|seconds?|\"|''))? ?"
+    rf"(?:(?P<milliseconds>{DECIMAL}) ?(?:ms|msecs?|milliseconds?))?"
+)
+SECONDS_IN = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
+
+Edge = Literal["start", "end", "duration"]
+EDGE_OF_WORD: dict[str, Edge] = {
+    "start": "start",
+    "begin": "start",
+    "end": "end",
+    "stop": "end",
+    "duration": "duration",
+    "dur": "duration",
+}
+# By the end of a folded title. The last four are ELAN's: `Begin Time - hh:mm:ss.ms` and so on.
+UNIT_OF_ENDING = {
+    **dict.fromkeys(("", "s", "sec", "secs", "seconds"), "s"),
+    **dict.fromkeys(("ms", "millis", "milliseconds"), "ms"),
+    **dict.fromkeys(("sample", "samples"), "samples"),
+    **{"msec": "ms", "ssmsec": "s", "hhmmssms": "s", "hhmmss": "s"},
+}
+TIME_TITLE = re.compile(rf"({'|'.join(EDGE_OF_WORD)})(?:time)?({'|'.join(UNIT_OF_ENDING)})")
+
+
+class AmbiguousNumber(ValueError):
+    """A number such as 1,234, in a table that does not show what the mark means."""
+
+    def __init__(self, text: str) -> None:
+        as_decimal = text.replace(",", ".") + "0"
+        as_thousands = re.sub("[.,]", "", text)
+        super().__init__(f"could be {as_decimal} or {as_thousands}")
+
+
+def parse_number(text: str, decimal_commas: bool | None = None) -> float:
+    """The finite number that `text` spells, or a ValueError.
+
+    `decimal_commas` is the table's habit. Against it, 1,234 or 1.234 raises AmbiguousNumber.
+    With None, a lone comma or point is the decimal mark.
+    """
+    text = unicodedata.normalize("NFKC", text)  # full-width digits and marks
+    text = THOUSANDS_SPACE.sub("", text).replace("\u2212", "-")
+    if "," in text and "." in text:
+        thousands_mark = "," if text.rfind(",") < text.rfind(".") else "."
+        text = text.replace(thousands_mark, "")
+    elif THOUSANDS_OR_DECIMAL.fullmatch(text) and decimal_commas not in (None, "," in text):
+        raise AmbiguousNumber(text)
+    text = text.replace(",", ".")
+    if not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+        raise ValueError("is not a number")
+    return float(text)
+
+
+def uses_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
+    """Whether a table with these cells and this delimiter writes one half as 0,5."""
+    any_point = clear_point = clear_comma = False
+    for cell in cells:
+        if DECIMAL_POINT.fullmatch(cell):
+            any_point = True
+            clear_point = clear_point or not THOUSANDS_OR_DECIMAL.fullmatch(cell)
+        elif DECIMAL_COMMA.fullmatch(cell):
+            clear_comma = clear_comma or not THOUSANDS_OR_DECIMAL.fullmatch(cell)
+    if delimiter == "," and clear_point:
+        return False
+    return clear_comma or (delimiter == ";" and not any_point)
+
+
+def without_zero_decimals(cell: str) -> str:
+    """A spreadsheet's 8.0 as the 8 that was typed. Any other text stays as it is."""
+    whole = WHOLE_NUMBER.fullmatch(cell)
+    return whole[1] if whole else cell
+
+
+def fold_value(cell: str) -> str:
+    """One spelling of a category. Spreadsheets save 1 as 1.0 or 1,00, and change letter case."""
+    cell = unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-")
+    return without_zero_decimals(cell).casefold()
+
+
+class MissingValues:
+    """What means "no value" in a corpus's labels, attributes and features."""
+
+    def __init__(self, option: Sequence[str] | None) -> None:
+        self.option = option
+        self._declared = {fold_value(value).replace(",", ".") for value in option or ()}
+
+    def __contains__(self, cell: str) -> bool:
+        if cell.casefold() in MISSING:
+            return True
+        return bool(self._declared) and fold_value(cell).replace(",", ".") in self._declared
+
+    @property
+    def all_numbers_are_real(self) -> bool:
+        """Whether the grid says `missing: []`."""
+        return self.option is not None and not self.option
+
+    def advice(self, codes: Iterable[float]) -> str:
+        """The sentences that tell the user how to settle what `codes` mean."""
+        values = [*(self.option or ()), *(f"{code:.10g}" for code in codes)]
+        return (
+            f'If it means "no value", add `missing: [{", ".join(values)}]` to the corpus in the '
+            "grid. If it is real, add `missing: []`."
+        )
+
+
+def likely_codes(values: Iterable[float], ratio: float) -> list[float]:
+    """The values that are shaped like a code and lie apart from the others, in order.
+
+    Apart means over `ratio` times the size of any other, or negative where no other is.
+    """
+    distinct = set(values)
+    shaped = {value for value in distinct if CODE.fullmatch(f"{value:.10g}")}
+    others = distinct - shaped
+    if not others:
+        return []
+    largest = max(map(abs, others))
+    codes = []
+    for value in sorted(shaped):
+        is_far = abs(value) > max(ratio * largest, 10)
+        # -1 beside only 0 and 1 is a way to number groups.
+        is_below_scale = value < 0 <= min(others) and (value != -1 or largest > 2)
+        if is_far or is_below_scale:
+            codes.append(value)
+    return codes
+
+
+def parse_time(text: str) -> float | None:
+    """The seconds that a clock time gives, or the value of a plain number. None if it is neither.
+
+    A plain number is in whatever unit its file uses: `parse_clock_time` tells the two apart.
+    """
+    if len(text) > MAX_TIME_LENGTH:
+        return None
+    try:
+        return parse_number(text.strip())
+    except ValueError:
+        return parse_clock_time(text)
+
+
+def parse_clock_time(text: str) -> float | None:
+    """The seconds in a time that shows its own unit, such as 1:02 or 62 s. None for other text."""
+    if len(text) > MAX_TIME_LENGTH:
+        return None
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    clock = CLOCK.fullmatch(text)
+    match = clock or WITH_UNITS.fullmatch(text)
+    if match is None:
+        return None
+    parts = {}
+    for unit, written in match.groupdict().items():
+        if written is not None:
+            parts[unit] = float(written.replace(",", "."))
+    if not parts:
+        return None
+    # 75:30 is a long interview, but 1:75 and 1:75:00 are slips. Rounding can give 00:60.0.
+    if clock and (parts["seconds"] > 60 or ("hours" in parts and parts["minutes"] >= 60)):
+        return None
+    # Rounded, so that 1:02.1 is the very number that 62.1 is.
+    return round(sum(value * SECONDS_IN[unit] for unit, value in parts.items()), 9)
+
+
+def time_title(folded_title: str) -> tuple[Edge, str] | None:
+    """What a column with this folded title holds, and in which unit. None if it is no time."""
+    match = TIME_TITLE.fullmatch(folded_title)
+    if match is None:
+        return None
+    return EDGE_OF_WORD[match[1]], UNIT_OF_ENDING[match[2]]

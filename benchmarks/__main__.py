@@ -5,7 +5,7 @@ import platform
 
 import torch
 
-from benchmarks import card, extraction, full_grid, linear, scheduling, training, waiting
+from benchmarks import card, extraction, linear, scheduling, training, whole_runs
 
 # Extraction goes first: `training` changes the allocator's settings, for both of its sides.
 STAGES = {
@@ -16,10 +16,10 @@ STAGES = {
     "scaling": lambda: training.scaling(options.device, options.rounds),
     "scheduling": lambda: scheduling.overhead(options.trials or 5000),
     "linear": lambda: linear.compare(options.trials or 1000),
-    "waiting": waiting.cold_run,
+    "waiting": whole_runs.cold_run,
     "memory": scheduling.memory,
     "card": lambda: card.table(options.device, options.rounds),
-    "full-grid": lambda: full_grid.measure(options.device),
+    "full-grid": lambda: whole_runs.full_grid(options.device),
 }
 USUAL_STAGES = [stage for stage in STAGES if stage not in ("card", "full-grid")]
 

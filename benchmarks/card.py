@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 
 from benchmarks import reference
-from benchmarks.machine import seconds
-from benchmarks.noise_corpora import like_edaic
+from benchmarks.stand_ins import like_edaic
+from benchmarks.timing import seconds
 from benchmarks.training import Interviews
 from depool_ray.fast.stacks.estimator import why_stacks_fail
 from depool_ray.training.recipe import Recipe

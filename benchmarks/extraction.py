@@ -1,23 +1,21 @@
 """Extraction against stock transformers: the model alone, and the whole stage through Ray."""
 
 import copy
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import torch
 import yaml
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.architectures import save_random
-from benchmarks.command import run_command, times_written
-from benchmarks.machine import alternately, measure_limits, seconds
-from benchmarks.noise_corpora import like_edaic, write_corpus
 from benchmarks.reference import stock_features
+from benchmarks.stand_ins import like_edaic, save_random, write_corpus
+from benchmarks.timing import alternately, measure_limits, run_command, seconds, times_written
 from depool_ray.audio.windows import WINDOW
 from depool_ray.backbones.embedder import SpeechEmbedder
 from depool_ray.backbones.precision import computing_in, layer_errors
@@ -26,7 +24,7 @@ from depool_ray.grid.schema import Precision
 from depool_ray.store.location import Location
 
 MODELS = ("wav2vec2-base", "wavlm-large")
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = joblib.cpu_count()
 
 
 class Stock:

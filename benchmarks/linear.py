@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.command import run_command
+from benchmarks.timing import run_command
 from depool_ray.grid.load import load_grid
 from depool_ray.heads.linear import PENALTIES
 from depool_ray.plan.expand import make_plan

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from benchmarks import reference
-from benchmarks.machine import alternately, measure_limits, seconds
-from benchmarks.noise_corpora import interview_lengths
+from benchmarks.stand_ins import interview_lengths
+from benchmarks.timing import alternately, measure_limits, seconds
 from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.cluster.worker import keep_freed_memory
 from depool_ray.fast.stacks.estimator import MOST_ON_CPU, SWITCH

@@ -1,1 +1,1 @@
-"""Recordings: examining them, decoding them into clips, and measuring their channel and voice."""
+"""Recordings: examining them, decoding them into clips, and measuring conditions and voice."""

@@ -77,7 +77,7 @@ def why_unfamiliar(profile: Profile, measurement: Measurement) -> str | None:
 
 
 def readings(statistics: Mapping[str, float], seconds: float) -> dict[str, float]:
-    """An example's value for each of GAUGES, from its channel statistics and its length."""
+    """An example's value for each of GAUGES, from its recording statistics and its length."""
     return {
         **statistics,
         "heard_rate": min(statistics["sample_rate"], 0),  # models hear nothing above 16 kHz

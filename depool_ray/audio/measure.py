@@ -31,7 +31,7 @@ class Measurement:
     """One example's audio in a few numbers."""
 
     statistics: dict[str, float]
-    """The recording channel, by the names in `statistics.STATISTICS`."""
+    """The recording conditions, by the names in `statistics.STATISTICS`."""
     voice_prints: list[list[float]] = field(default_factory=list)
     """One for each excerpt, or for each half of a single excerpt."""
     traits: list[list[float]] = field(default_factory=list)

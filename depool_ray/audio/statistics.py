@@ -1,4 +1,4 @@
-"""The names of the channel statistics, for the recording baseline and the report."""
+"""The statistics of recording conditions by name, for the recording baseline and the report."""
 
 from typing import NamedTuple
 

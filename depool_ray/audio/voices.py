@@ -48,7 +48,7 @@ class VoicePair:
 
     first: str
     second: str
-    score: float
+    closeness: float
     """From 0 to 1: how much nearer they are to each other than to the speakers around them."""
     identical: bool = False
     """Whether they hold the same audio, in whatever file format, and not just the same voice."""
@@ -74,7 +74,7 @@ def same_voice_pairs(
     for speakers in holders.values():
         for first, second in pairwise(sorted(speakers)):
             pairs[first, second] = VoicePair(first, second, 1.0, identical=True)
-    return sorted(pairs.values(), key=lambda pair: (-pair.score, pair.first, pair.second))
+    return sorted(pairs.values(), key=lambda pair: (-pair.closeness, pair.first, pair.second))
 
 
 def _close_pairs(prints_of: dict[str, np.ndarray]) -> list[VoicePair]:
@@ -100,8 +100,8 @@ def _close_pairs(prints_of: dict[str, np.ndarray]) -> list[VoicePair]:
     )
     pairs = []
     for one, other in found:
-        score = round(float(1 - ratios[one, other]), 3)
-        pairs.append(VoicePair(speakers[one], speakers[other], score, (one, other) in copies))
+        closeness = round(float(1 - ratios[one, other]), 3)
+        pairs.append(VoicePair(speakers[one], speakers[other], closeness, (one, other) in copies))
     return pairs
 
 

@@ -1,4 +1,4 @@
-"""Sources in, features out. This is the one place where audio, text and tables part ways."""
+"""Sources in, stored features out. `load_extractor` goes by what an encoder reads."""
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence

@@ -47,7 +47,7 @@ class Wave:
 class TrialWorker(tune.Trainable):
     """Runs the group that its config names. Each of Tune's iterations reports on its next trials.
 
-    A report holds axes and validation metrics. Test scores, predictions and speakers go only to the
+    A report holds axes and validation metrics. Test results and speakers go only to the
     run's folder, so they are in none of Tune's logs.
     """
 
@@ -67,7 +67,7 @@ class TrialWorker(tune.Trainable):
         group = self.wave.groups[new_config["group"]]
         self.left = len(group)
         self.running = self._run_group(group)
-        self.scores: dict[str, list[float]] = defaultdict(list)
+        self.metrics: dict[str, list[float]] = defaultdict(list)
         return True
 
     def step(self) -> dict[str, Any]:
@@ -88,7 +88,7 @@ class TrialWorker(tune.Trainable):
         except OSError as error:
             cause = f"a worker cannot write to the run's folder or to DEPOOL_RAY_CACHE: {error}"
             report["fatal"] = self._end_job(BadInput(cause))
-        for metric, values in self.scores.items():
+        for metric, values in self.metrics.items():
             report[f"mean_validation_{metric}"] = fmean(values)
         return report | {"endings": tuple(endings)}
 
@@ -104,7 +104,7 @@ class TrialWorker(tune.Trainable):
             for metric, value in result.validation.scores.items():
                 report[f"validation_{metric}"] = value
                 if not axes.permutation and math.isfinite(value):
-                    self.scores[metric].append(value)
+                    self.metrics[metric].append(value)
         return report
 
     def _run_group(self, group: Group) -> Iterator[tuple[Trial, TrialResult | None]]:

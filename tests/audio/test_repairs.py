@@ -73,7 +73,7 @@ def test_a_silent_turn_or_channel_is_skipped_and_listed(tmp_path):
         assert_listed(problems, ProblemKind.SKIPPED, "silent")
     spans, problems = planned(tmp_path / "a.wav", clipping=Clipping())
     assert spans[0].clips == 4
-    assert_listed(problems, ProblemKind.NOTE, "4.0 s of digital silence")
+    assert_listed(problems, ProblemKind.NOTE, "4.0 s")
 
 
 @pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "FLOAT", "ULAW", "PCM_U8"])

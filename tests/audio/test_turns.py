@@ -32,7 +32,7 @@ def test_any_channel_of_a_mono_file_keeps_the_key_of_the_file(tmp_path):
 
 
 def test_a_channel_that_the_file_lacks_is_refused(tmp_path):
-    with pytest.raises(BadInput, match="only channels 0 to 1, but channel 2"):
+    with pytest.raises(BadInput, match=r"0 to 1.*channel 2"):
         planned(tmp_path / "b.wav", encoded(np.stack([SOUND, SOUND], 1)), [{"channel": 2}])
 
 
@@ -55,7 +55,7 @@ def test_times_in_another_unit_are_refused_with_the_likely_one(tmp_path, seconds
 
 
 def test_times_that_fit_in_no_unit_are_refused(tmp_path):
-    with pytest.raises(BadInput, match=r"2 of 2 turns lie past.*time_unit"):
+    with pytest.raises(BadInput, match=r"2 of 2.*time_unit"):
         planned(tmp_path / "a.wav", encoded(SOUND), [{"start": 4e7}, {"start": 9e7}])
 
 

@@ -87,7 +87,7 @@ def test_reduced_precision_is_compared_with_fp32_on_the_first_batch(checkpoints,
     error = worst_layer_error(SpeechEmbedder(model, "bf16")(clips), SpeechEmbedder(model)(clips))
     assert 1e-5 < error < 0.05
     monkeypatch.setitem(precision.TOLERANCE, "bf16", 1e-6)
-    with pytest.raises(BadInput, match=r"in bf16 is off by .* in layer \d"):
+    with pytest.raises(precision.TooImprecise, match=r"bf16.*layer \d"):
         SpeechEmbedder(model, "bf16")(clips)
 
 

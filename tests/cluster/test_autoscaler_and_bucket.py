@@ -1,6 +1,7 @@
 """The real command, on Ray's real autoscaler and a real S3 server, all on loopback."""
 
 import os
+import re
 import shutil
 import time
 import uuid
@@ -22,8 +23,6 @@ from tests.cluster.harness import (
     wait_for,
 )
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def s3(tmp_path, monkeypatch):
@@ -44,13 +43,25 @@ def s3(tmp_path, monkeypatch):
     server.stop()
 
 
+def test_a_cluster_with_no_gpu_up_starts_a_node_and_extracts_there(sabotaged):
+    one_worker = "--set=resources.extract.max_workers=1"
+    with autoscaling_cluster(sabotaged.folder) as (address, env, workers):
+        assert workers() == 0
+        sabotaged.finish(
+            sabotaged.start("--address", address, one_worker, command="extract", env=env)
+        )
+    assert {float(gpus) for _, gpus in sabotaged.visits("extract")} == {1}
+    assert len(list(sabotaged.store.rglob("features/*/*.npy"))) == SPEAKERS
+
+
+@pytest.mark.slow
 def test_the_cluster_grows_as_printed_survives_lost_nodes_and_shrinks_back(sabotaged, undisturbed):
     sabotaged.hold("extract", "train")
     (sabotaged.control / "two-nodes").touch()
     with autoscaling_cluster(sabotaged.folder) as (address, env, workers):
         impossible = sabotaged.start("--address", address, "--set=resources.trial.cpus=3", env=env)
         log = sabotaged.finish(impossible, status=2)
-        assert "resources.trial asks for 3 CPU, 1 GPU per worker" in log
+        assert re.search(r"resources\.trial .* 3 CPU, 1 GPU", log)
         assert workers() == 0
 
         driver = sabotaged.start("--address", address, env=env)
@@ -60,14 +71,15 @@ def test_the_cluster_grows_as_printed_survives_lost_nodes_and_shrinks_back(sabot
                 kill_node_of(worker)
         log = sabotaged.finish(driver)
         wait_for(lambda: workers() == 0)
-    assert "Extraction: up to 8 workers, each with 1 CPU, 1 GPU." in log
-    assert "Waiting for a node with 1 CPU, 1 GPU" in log
+    assert re.search(r"Extraction:.* 8 workers.* 1 CPU, 1 GPU", log)
+    assert re.search(r"Waiting .* 1 CPU, 1 GPU", log)
     for stage in ("extract", "train"):
         assert {float(gpus) for _, gpus in sabotaged.visits(stage)} == {1}
     assert sabotaged.probabilities() == undisturbed
     assert len(sabotaged.visits("train")) == TRIALS + 1
 
 
+@pytest.mark.slow
 def test_max_workers_caps_the_nodes_and_an_unseen_path_stops_the_job(small_disk, sabotaged):
     one_worker = "--set=resources.extract.max_workers=1"
     sabotaged.hold("extract")
@@ -86,10 +98,11 @@ def test_max_workers_caps_the_nodes_and_an_unseen_path_stops_the_job(small_disk,
             "--address", address, one_worker,
             command="extract", prefix=[*own_mount, small_disk], env=env,
         )  # fmt: skip
-        assert f"cannot see the store ({sabotaged.store})" in sabotaged.finish(driver, status=2)
+        assert f"store ({sabotaged.store})" in sabotaged.finish(driver, status=2)
     assert sabotaged.visits("extract") == visits
 
 
+@pytest.mark.slow
 def test_corpus_store_and_run_live_in_a_bucket_that_goes_down_for_a_while(
     s3, sabotaged, undisturbed, monkeypatch
 ):

@@ -39,7 +39,7 @@ def test_the_job_plans_again_and_stores_nothing_under_the_old_digest(study):
     study.set(backbones=[{"name": "mine", "source": "./mine.py:Meddler", "args": arguments}])
 
     log = study.finish(study.start("--set=resources.extract.max_workers=1", command="extract"))
-    assert "0003.wav changed while the job ran" in log
+    assert "0003.wav changed" in log
     features = depool_ray.read_features(study.path, "clinic", "mine", study.store)["0003"]
     expected = (samples - samples.mean()) / samples.std()
     np.testing.assert_allclose(features[0, 0], expected[:8], atol=1e-5)

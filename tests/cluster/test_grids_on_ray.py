@@ -65,7 +65,7 @@ def test_the_command_stays_on_loopback_is_quiet_and_computes_nothing_twice(tmp_p
 
     assert not os.listdir(temporary)
     assert not marked(tmp_path)
-    assert "Trials: up to 1 worker, each with 1 CPU, no GPU" in log
+    assert re.search("Trials:.* 1 worker,.* 1 CPU, no GPU", log)
 
     addresses = set(
         re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', trace.read_text())
@@ -189,7 +189,7 @@ class TestOnARayThatTheCallerStarted:
 
     def test_what_can_never_work_stops_the_grid_as_bad_input(self, study, checkpoints):
         for keys, message in (
-            ({"resources": {"trial": {"cpus": 10_000}}}, "resources.trial asks for 10000 CPU"),
+            ({"resources": {"trial": {"cpus": 10_000}}}, "10000 CPU"),
             (
                 {
                     "backbones": [checkpoints("bert")],

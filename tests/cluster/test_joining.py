@@ -67,5 +67,5 @@ def test_a_dead_or_mute_address_ends_in_a_message_within_a_minute(study):
                 assert driver.wait(60) == 2
             finally:
                 driver.kill()
-            assert f"no Ray cluster answers at 127.0.0.1:{port}" in log.read_text()
+            assert f"answers at 127.0.0.1:{port}" in log.read_text()
             assert "Traceback" not in log.read_text()

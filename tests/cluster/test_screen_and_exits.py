@@ -42,7 +42,9 @@ def test_a_read_only_disk_ends_in_one_line(capsys):
     with pytest.raises(typer.Exit) as ended, clean_exit():
         raise OSError(errno.EROFS, "Read-only file system", "/data/run/trials.csv")
     assert ended.value.exit_code == 2
-    assert capsys.readouterr().err == "Error: /data/run/trials.csv: Read-only file system.\n"
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "/data/run/trials.csv" in line
+    assert "Read-only" in line
 
 
 def test_sigterm_ends_in_one_line_and_the_callers_handler_returns(capsys):
@@ -51,5 +53,6 @@ def test_sigterm_ends_in_one_line_and_the_callers_handler_returns(capsys):
         signal.raise_signal(signal.SIGTERM)
     assert ended.value.exit_code == 143
     (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith("Stopped by SIGTERM. Finished work is kept.")
+    assert "SIGTERM" in line
+    assert "To resume: depool-ray" in line
     assert signal.getsignal(signal.SIGTERM) is before

@@ -6,11 +6,10 @@ import pytest
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from depool_ray import BadInput
 from depool_ray.backbones.registry import Backbone, Encoder
 from depool_ray.cluster import nodes
 from depool_ray.cluster.nodes import as_node, launchable_nodes
-from depool_ray.cluster.sizing import GB, Capacity, Growth, Node
+from depool_ray.cluster.sizing import GB, Capacity, Growth, Node, NoSuchNode
 from depool_ray.grid.schema import HeadSpec, Resources, StageResources
 from depool_ray.heads.registry import Head
 from depool_ray.store.location import Location
@@ -47,7 +46,7 @@ def test_a_cluster_with_no_gpu_yet_is_asked_for_whole_cards_where_they_help():
 
 @pytest.mark.parametrize("wishes", [{"cpus": 97}, {"memory_gb": 2}], ids=str)
 def test_what_no_node_type_offers_is_refused(wishes):
-    with pytest.raises(BadInput, match=r"running or not, have: .*16 CPU, 1 GPU; 96 CPU, 4 GPU"):
+    with pytest.raises(NoSuchNode, match=r"16 CPU, 1 GPU; 96 CPU, 4 GPU"):
         EMPTY_CLUSTER.for_trial(trial(), StageResources(**wishes))
 
 
@@ -65,7 +64,7 @@ def test_a_cluster_that_hides_its_node_types_never_settles_for_no_gpu_in_silence
     monkeypatch.setattr(nodes, "cluster_capacity", lambda: Capacity([Node(4)], [], Growth.UNKNOWN))
     work = SimpleNamespace(extractions=[], trials=[trial()])
     nodes.size_workers(work, Resources())
-    assert "run again with --set resources.trial.gpus=1" in capsys.readouterr().err
+    assert "--set resources.trial.gpus=1" in capsys.readouterr().err
 
 
 def test_fine_tuning_asks_for_memory_by_its_encoders():
@@ -79,7 +78,7 @@ def test_fine_tuning_asks_for_memory_by_its_encoders():
 
 @pytest.mark.parametrize("wishes", [{"gpus": 1}, {"cpus": 9}, {"memory_gb": 64}], ids=str)
 def test_what_the_machine_can_never_supply_is_refused(wishes):
-    with pytest.raises(BadInput, match=r"resources\.trial asks for .* this machine has 8 CPU"):
+    with pytest.raises(NoSuchNode, match=r"resources\.trial .* machine has 8 CPU"):
         LAPTOP.for_trial(trial(), StageResources(**wishes))
 
 

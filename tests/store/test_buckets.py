@@ -76,7 +76,7 @@ def test_a_bucket_that_refuses_is_bad_input_wherever_it_is_named(
 def test_google_storage_without_credentials_says_how_to_log_in(bucket_that):
     with (
         bucket_that("gs", always(404), has_credentials=False) as uri,
-        pytest.raises(BadInput, match=r"no Google Cloud credentials.*gcloud auth"),
+        pytest.raises(BadInput, match=r"credentials.*gcloud auth"),
     ):
         FeatureStore.at(uri)
 

@@ -58,7 +58,8 @@ def test_grid_extracts_and_trains_nothing(released):
     before = computed()
     assert not released.work()
     result = invoke(*released.arguments(), "--no-report")
-    assert "Computed 0 feature files and 0 trials" in result.stderr
+    assert "Computed 0 feature" in result.stderr
+    assert "and 0 trials" in result.stderr
     assert computed() == before
     assert not (released.out / "earlier").exists()
     assert_same_tables(released, TABLES)

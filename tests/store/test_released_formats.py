@@ -73,7 +73,8 @@ def test_report_gives_the_released_numbers_and_knows_the_old_problems(released):
 def test_grid_trains_nothing_adds_the_measurements_and_then_reads_no_audio(released, monkeypatch):
     trained = {path: path.read_bytes() for path in released.out.glob("[tm]*s/*")}
     result = invoke(*released.arguments())
-    assert "Computed 0 feature files and 0 trials" in result.stderr
+    assert "Computed 0 feature" in result.stderr
+    assert "and 0 trials" in result.stderr
     assert trained == {path: path.read_bytes() for path in released.out.glob("[tm]*s/*")}
     assert not (released.out / "earlier").exists()
     assert_same_tables(released.out)

@@ -153,7 +153,8 @@ class StackingEstimator(SpeechEstimator):
     ) -> list[Finished]:
         members = build_members(trials, features, self.builder)
         if len(members) == 1 and not self.on_gpu:
-            # For a stack of one, torch picks other matrix routines, which round differently.
+            # Train it twice over: torch's routines for a stack of one round differently, and a
+            # trial's result must not depend on how many others were trained with it.
             members *= 2
         masks: Masks
         if self.on_gpu:

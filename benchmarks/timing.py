@@ -1,8 +1,11 @@
-"""Timing, and this machine's own limits."""
+"""Timing a function or the real command, and this machine's own limits."""
 
 import math
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -44,3 +47,21 @@ def measure_limits(device: str, dtype: torch.dtype = torch.float32) -> Limits:
     memory = torch.ones(25, 10_000_000, device=device)
     product, read = alternately(lambda: matrix @ matrix, lambda: memory @ memory[0], rounds=5)
     return Limits(2 * size**3 / product, memory.nbytes / read)
+
+
+def run_command(folder: Path, name: str, *options: str) -> float:
+    """Run a command on the folder's grid.yaml and store, and return its seconds."""
+    line = [sys.executable, "-m", "depool_ray", name, "grid.yaml", "--store", "store", *options]
+    started = time.perf_counter()
+    done = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(done.stdout + done.stderr)
+    for printed in done.stderr.splitlines():
+        if printed.startswith(("Warning", "Precision")):  # such as a fast path that was dropped
+            print(f"  {printed}")
+    return time.perf_counter() - started
+
+
+def times_written(folder: Path, pattern: str) -> list[float]:
+    """Return when each of these files under the folder was written, in order."""
+    return sorted(path.stat().st_mtime for path in folder.rglob(pattern))

@@ -1,18 +1,53 @@
-"""Recordings of noise with the sizes of the clinical corpora. They are for timing alone."""
+"""What is timed in place of the real thing: DEPOOL's six architectures at full size with random
+weights, and recordings of noise with the sizes of the clinical corpora."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import soundfile
+import torch
+import transformers
 from scipy.stats import norm
 
 from depool_ray.audio.windows import RATE, STRIDE, WINDOW
 
+LARGE = {
+    "hidden_size": 1024,
+    "num_hidden_layers": 24,
+    "num_attention_heads": 16,
+    "intermediate_size": 4096,
+    "feat_extract_norm": "layer",
+}
+STABLE = LARGE | {"do_stable_layer_norm": True, "conv_bias": True}
+ARCHITECTURES = {
+    "wav2vec2-base": ("wav2vec2", {}),
+    "wavlm-base-plus": ("wavlm", {}),
+    "wavlm-large": ("wavlm", STABLE | {"conv_bias": False}),
+    "hubert-large": ("hubert", STABLE),
+    "wav2vec2-robust": ("wav2vec2", STABLE),
+    "data2vec-audio-large": ("data2vec-audio", LARGE),
+    "xls-r-1b": (
+        "wav2vec2",
+        STABLE | {"hidden_size": 1280, "num_hidden_layers": 48, "intermediate_size": 5120},
+    ),
+}
 MODMA_SPEAKERS = 52
 MODMA_RATE = 44_100
 # A speaker's 29 answers, in clips.
 MODMA_ANSWERS = [9] * 18 + [8] * 11
+
+
+def save_random(name: str, folder: Path, device: str = "cpu") -> torch.nn.Module:
+    """Save a checkpoint of this architecture in `folder`, and give its model."""
+    transformers.logging.disable_progress_bar()
+    family, settings = ARCHITECTURES[name]
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **settings)
+    with torch.device(device):
+        model = transformers.AutoModel.from_config(config).to(device)
+    model.save_pretrained(folder)
+    return model.eval()
 
 
 def interview_lengths(speakers: int) -> list[int]:

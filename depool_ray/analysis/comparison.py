@@ -11,10 +11,10 @@ from depool_ray.analysis.answers import restricted, tested_examples, trial_answe
 from depool_ray.analysis.budget import ALPHA, holm
 from depool_ray.analysis.paired import FEWEST_SHARED_SPEAKERS, PairedTest, paired_test
 from depool_ray.analysis.results import Results
-from depool_ray.analysis.same_people import MOST, Identity, identity
 from depool_ray.analysis.summaries import MODEL, corpus_size
 from depool_ray.analysis.winner import choose_winner
 from depool_ray.grid.schema import Kind
+from depool_ray.plan.same_people import MOST, Identity, People, identity
 from depool_ray.tasks import BINARY, Task
 
 BEST = "best model"
@@ -62,6 +62,14 @@ class Side:
     def has_leak(self) -> bool:
         """Whether one person may be under two ids."""
         return bool((self.results.leaks["corpus"] == self.corpus).any())
+
+    @property
+    def people(self) -> People:
+        """What could show that its speakers are another run's."""
+        corpus = self.results.stored_plan.corpora[self.corpus]
+        measured = self.results.measured.get(self.corpus)
+        statistics = measured.statistics if measured else {}
+        return People(corpus.format, corpus.examples, corpus.audio_key, statistics)
 
     def targets(self) -> dict[str, float]:
         """Return the label or score of each example."""
@@ -116,7 +124,7 @@ def _matched(firsts: list[Side], seconds: list[Side]) -> list[tuple[Side, Side]]
     matched = {(a.corpus, a.kind) for a, _ in pairs}
     for a, b in product(firsts, seconds):
         is_free = not matched & {(a.corpus, a.kind), (b.corpus, b.kind)}
-        if is_free and identity(a.results, a.corpus, b.results, b.corpus) is Identity.SAME_PEOPLE:
+        if is_free and identity(a.people, b.people) is Identity.SAME_PEOPLE:
             pairs.append((a, b))
     return pairs or list(product(firsts, seconds))
 
@@ -165,7 +173,9 @@ def _contenders(first: Side, second: Side) -> dict[str, tuple[pd.DataFrame, pd.D
 
 def _basis(first: Side, second: Side) -> tuple[Basis, set[str]]:
     """How to compare, and for a paired comparison the examples that it is made on."""
-    found = identity(first.results, first.corpus, second.results, second.corpus)
+    found = identity(first.people, second.people)
+    if found is Identity.RECORDS_DIFFER:
+        return Basis.OTHER_PEOPLE, set()
     if found is not Identity.SAME_PEOPLE:
         return Basis(found.value), set()
     shared = tested_examples(first.answers) & tested_examples(second.answers)

@@ -13,6 +13,7 @@ from depool_ray.analysis.privacy import SMALLEST_GROUP
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.summaries import lead_metrics
 from depool_ray.analysis.verdict.evidence import intervals
+from depool_ray.plan.same_people import Identity, People, identity
 from depool_ray.plan.stored import StoredCorpus, StoredExample, StoredPlan
 from depool_ray.tasks import Task
 
@@ -59,10 +60,15 @@ def shared_examples(spoken: StoredCorpus, written: StoredCorpus) -> list[StoredE
     """
     texts = {example.id: example for example in written.examples if example.has("text")}
     shared = [one for one in spoken.examples if one.has("speech") and one.id in texts]
-    # Two sites may number their speakers alike. Two formats may spell one gender differently.
-    traits = ("age", "gender", "sex") if spoken.format == written.format else ("age",)
+    found = identity(
+        People(spoken.format, shared), People(written.format, written.examples), agreement=1
+    )
+    if found not in (Identity.SAME_PEOPLE, Identity.UNCONFIRMED):
+        return []
     for example in shared:
-        if not _agree(example, texts[example.id], traits):
+        text = texts[example.id]
+        scores = {example.score, text.score} - {None}
+        if example.label != text.label or len(scores) > 1:
             return []
         for first, second in zip(spoken.roles, written.roles, strict=False):
             if first.get(example.speaker) != second.get(example.speaker):
@@ -81,15 +87,6 @@ def representative(trials: pd.DataFrame, task: Task) -> pd.DataFrame:
         return averaged(trials, ROTATION)
     ascending = [metric in task.lower_is_better for metric in metrics]
     return trials.sort_values(columns, ascending=ascending, kind="stable").drop_duplicates(ROTATION)
-
-
-def _agree(one: StoredExample, other: StoredExample, traits: tuple[str, ...]) -> bool:
-    for trait in one.attributes.keys() & other.attributes.keys() & set(traits):
-        if str(one.attributes[trait]).casefold() != str(other.attributes[trait]).casefold():
-            return False
-    if one.score is not None and other.score is not None and one.score != other.score:
-        return False
-    return one.label == other.label
 
 
 def _fuse(

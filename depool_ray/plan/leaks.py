@@ -1,7 +1,5 @@
 """One person under two ids: found from shared audio, shared text and the ids themselves."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -16,6 +14,7 @@ from depool_ray.grid.typed_yaml import as_typed
 from depool_ray.plan.distinct import MAY_LEAK, Sets, are_distinct, how_to_answer
 from depool_ray.plan.members import Member
 from depool_ray.plan.recordings import short_name
+from depool_ray.plan.same_people import id_as_meant
 from depool_ray.problems import Problem, ProblemKind
 
 # Transcripts round their times, so neighbouring turns may overlap by this much.
@@ -92,15 +91,6 @@ def _overlapping_turns(members: Sequence[Member]) -> Iterator[Problem]:
         else:
             what = f"speakers {some(speakers)} have identical audio, from {start:.1f} s"
             yield Problem(where, what, MAY_LEAK, ProblemKind.SHARED_AUDIO, speakers)
-
-
-def id_as_meant(speaker: str) -> tuple[str, ...]:
-    """An id without what spreadsheets and typists change: `0036`, `36` and `36.0` are one."""
-    text = unicodedata.normalize("NFKC", speaker).casefold()
-    text = "".join(c for c in text if unicodedata.category(c) != "Cf")  # zero-width characters
-    text = re.sub(r"^(\d+)[.,]0+$", r"\1", text.strip())
-    parts = re.findall(r"\d+|[^\d\s_.\-]+", text)
-    return tuple(part.lstrip("0") for part in parts) or (speaker,)
 
 
 def _look_alike_ids(members: Sequence[Member], distinct: Sets) -> Iterator[Problem]:

@@ -4,17 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import combinations
 
-from depool_ray.corpora.records import Example
 from depool_ray.plan.cohorts import Cohort
-from depool_ray.plan.leaks import FEWEST_SHARED_WORDS, id_as_meant, overlaps, row_marks
+from depool_ray.plan.leaks import FEWEST_SHARED_WORDS, overlaps, row_marks
 from depool_ray.plan.members import Member
+from depool_ray.plan.same_people import share_a_numbering
 from depool_ray.problems import Problem, ProblemKind
-
-# Every DAIC-WOZ speaker is in E-DAIC too, under the same id.
-DAIC_FORMATS = {"e-daic", "daic-woz"}
-# Where more of the shared ids than this differ in gender or age, two sites numbered people alike.
-MOST_DISAGREEMENT = 0.25
-MOST_YEARS_APART = 10
 
 
 def note_shared_speakers(cohorts: Sequence[Cohort]) -> None:
@@ -25,8 +19,8 @@ def note_shared_speakers(cohorts: Sequence[Cohort]) -> None:
     for first, second in combinations(sources.values(), 2):
         earlier, later = _members(first), _members(second)
         shared = sharing_content(earlier, later)
-        if _share_a_numbering(first[0], second[0]):
-            shared |= _sharing_ids(earlier, later)
+        if share_a_numbering(first[0].format, second[0].format):
+            shared |= _speakers(first) & _speakers(second)
         if shared:
             what = f"shares {len(shared)} speakers with the corpus '{first[0].source}'"
             action = "kept, but they are not independent evidence"
@@ -52,50 +46,6 @@ def sharing_content(earlier: Sequence[Member], later: Sequence[Member]) -> set[s
     return shared
 
 
-def probably_shared(earlier: Cohort, later: Cohort) -> set[str]:
-    """The speakers of `later` whose id is in `earlier`, unless they are plainly other people."""
-    if _share_a_numbering(earlier, later):
-        return _sharing_ids(earlier.members, later.members)
-    if earlier.format != later.format and "manifest" not in (earlier.format, later.format):
-        return set()
-    if "synthetic" in (earlier.format, later.format):
-        return set()
-    known = {id_as_meant(member.example.speaker): member.example for member in earlier.members}
-    differs = {}
-    for member in later.members:
-        namesake = known.get(id_as_meant(member.example.speaker))
-        if namesake is not None:
-            differs[member.example.speaker] = _are_different_people(namesake, member.example)
-    if sum(differs.values()) > MOST_DISAGREEMENT * len(differs):
-        return set()
-    return set(differs)
-
-
-def _share_a_numbering(first: Cohort, second: Cohort) -> bool:
-    """Whether one id is known to mean one person in both, as in two parts of a clinical corpus."""
-    formats = {first.format, second.format}
-    if formats <= DAIC_FORMATS:
-        return True
-    return len(formats) == 1 and not formats & {"manifest", "synthetic"}
-
-
-def _sharing_ids(earlier: Sequence[Member], later: Sequence[Member]) -> set[str]:
-    known = {member.example.speaker for member in earlier}
-    return known & {member.example.speaker for member in later}
-
-
-def _are_different_people(one: Example, other: Example) -> bool:
-    for column in ("gender", "sex"):
-        first, second = one.attributes.get(column), other.attributes.get(column)
-        # Tables code gender in many ways, so only a plain F against a plain M counts.
-        if {str(first)[:1].upper(), str(second)[:1].upper()} == {"F", "M"}:
-            return True
-    first, second = one.attributes.get("age"), other.attributes.get("age")
-    if isinstance(first, float) and isinstance(second, float):
-        return abs(first - second) > MOST_YEARS_APART
-    return False
-
-
 def _marks(member: Member) -> set[Hashable]:
     """What, apart from audio, recognises a person in another corpus."""
     marks: set[Hashable] = set(row_marks(member))
@@ -108,3 +58,7 @@ def _marks(member: Member) -> set[Hashable]:
 
 def _members(cohorts: Sequence[Cohort]) -> list[Member]:
     return [member for cohort in cohorts for member in cohort.members]
+
+
+def _speakers(cohorts: Sequence[Cohort]) -> set[str]:
+    return set().union(*(cohort.speakers for cohort in cohorts))

@@ -8,7 +8,8 @@ from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.schema import Grid, Transfer
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.distinct import distinct_across
-from depool_ray.plan.shared_people import probably_shared, sharing_content
+from depool_ray.plan.same_people import People, probably_shared
+from depool_ray.plan.shared_people import sharing_content
 from depool_ray.problems import Problem, ProblemKind
 
 
@@ -91,7 +92,7 @@ def _leaks(transfer: Transfer, train: Cohort, test: Cohort) -> list[Problem]:
         action = "kept, but the models were trained on them; leave them out of one corpus"
         kind = ProblemKind.SHARED_AUDIO
         problems.append(Problem(transfer.name, what, action, kind, tuple(sorted(same_content))))
-    same_ids = probably_shared(train, test) - same_content
+    same_ids = probably_shared(_people(train), _people(test)) - same_content
     if same_ids:
         what = f"the speaker ids {some(sorted(same_ids))} are in {train.name} too"
         action = (
@@ -101,3 +102,7 @@ def _leaks(transfer: Transfer, train: Cohort, test: Cohort) -> list[Problem]:
         kind = ProblemKind.SHARED_SPEAKERS
         problems.append(Problem(transfer.name, what, action, kind, tuple(sorted(same_ids))))
     return problems
+
+
+def _people(cohort: Cohort) -> People:
+    return People(cohort.format, [member.example for member in cohort.members])

@@ -8,7 +8,8 @@ import pytest
 import soundfile
 
 from depool_ray.audio.windows import Span
-from depool_ray.plan.leaks import id_as_meant, overlaps
+from depool_ray.plan.leaks import overlaps
+from depool_ray.plan.same_people import id_as_meant
 from depool_ray.problems import LEAK_KINDS, ProblemKind
 from depool_ray.store.location import Location
 from tests.tiny import invoke, voice

@@ -109,12 +109,6 @@ def save_measurement(store: FeatureStore, key: str, measurement: Measurement) ->
     write_record(_folder(store) / f"{key}.json", vars(measurement))
 
 
-def measured_keys(store: FeatureStore) -> set[str]:
-    """The keys that have a stored measurement, from one listing."""
-    names = [file.name for file in _folder(store).files()]
-    return {name.removesuffix(".json") for name in names if name.endswith(".json")}
-
-
 def load_measurements(store: FeatureStore, keys: Iterable[str]) -> dict[str, Measurement]:
     """The stored measurements by key. A missing or damaged one is left out."""
 

@@ -10,6 +10,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub as hub  # it loads its parts when they are first used
+
 from depool_ray.errors import BadInput, describe
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureStore
@@ -125,10 +127,8 @@ def _matches(name: str, patterns: tuple[str, ...]) -> bool:
 
 def cached_file(hub_id: str, name: str, revision: str) -> Path | None:
     """The path of a file that was downloaded before, in a folder named for its commit."""
-    from huggingface_hub import try_to_load_from_cache
-
     try:
-        path = try_to_load_from_cache(hub_id, name, revision=revision)
+        path = hub.try_to_load_from_cache(hub_id, name, revision=revision)
     except ValueError as error:
         raise BadInput(f"'{hub_id}' is neither a folder nor a valid hub id.") from error
     except PermissionError as error:
@@ -138,47 +138,37 @@ def cached_file(hub_id: str, name: str, revision: str) -> Path | None:
 
 def download_config(hub_id: str, revision: str) -> Path:
     """Download config.json and give its path. Raises BadInput with the hub's reason."""
-    from huggingface_hub import hf_hub_download
-
     with _explained(hub_id):
         _raise_if_refused(hub_id, CONFIG, revision)
-        return Path(hf_hub_download(hub_id, CONFIG, revision=revision))
+        return Path(hub.hf_hub_download(hub_id, CONFIG, revision=revision))
 
 
 def download_preprocessor(hub_id: str, commit: str) -> None:
     """Download the preprocessor's settings, if the checkpoint has any and the hub is in reach."""
-    import huggingface_hub
-
-    if huggingface_hub.try_to_load_from_cache(hub_id, PREPROCESSOR, revision=commit):
+    if hub.try_to_load_from_cache(hub_id, PREPROCESSOR, revision=commit):
         return
     with suppress(Exception):  # a checkpoint that is here must also work with no network
-        with suppress(huggingface_hub.errors.RemoteEntryNotFoundError):  # the download notes that
+        with suppress(hub.errors.RemoteEntryNotFoundError):  # the download notes that
             _ask_once(hub_id, PREPROCESSOR, commit)
-        huggingface_hub.hf_hub_download(hub_id, PREPROCESSOR, revision=commit)
+        hub.hf_hub_download(hub_id, PREPROCESSOR, revision=commit)
 
 
 def file_names(hub_id: str, revision: str) -> list[str]:
     """The names of the files at the top of the repository."""
-    from huggingface_hub import list_repo_files
-
     with _explained(hub_id):
-        return [name for name in list_repo_files(hub_id, revision=revision) if "/" not in name]
+        return [name for name in hub.list_repo_files(hub_id, revision=revision) if "/" not in name]
 
 
 def download(hub_id: str, revision: str, names: Iterable[str]) -> None:
     """Download these files, in order. Raises BadInput with the hub's reason."""
-    from huggingface_hub import hf_hub_download
-
     with _explained(hub_id):
         for name in names:
             _raise_if_refused(hub_id, name, revision)
-            hf_hub_download(hub_id, name, revision=revision)
+            hub.hf_hub_download(hub_id, name, revision=revision)
 
 
 def _ask_once(hub_id: str, name: str, revision: str) -> None:
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-    get_hf_file_metadata(hf_hub_url(hub_id, name, revision=revision))
+    hub.get_hf_file_metadata(hub.hf_hub_url(hub_id, name, revision=revision))
 
 
 def _raise_if_refused(hub_id: str, name: str, revision: str) -> None:

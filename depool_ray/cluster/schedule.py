@@ -8,18 +8,15 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from typing import Any
 
-from rich.progress import Progress
-
 from depool_ray.backbones.checkpoints import local_folder
 from depool_ray.cluster.extraction import BOUNDED_AUTOSCALING, ExtractionThread
 from depool_ray.cluster.monitor import ClusterMonitor
 from depool_ray.cluster.nodes import alive_nodes, size_workers
 from depool_ray.cluster.process import environment, signals_held
-from depool_ray.cluster.trial_queue import Ending, Group, TrialQueue
+from depool_ray.cluster.trial_queue import Ending, TrialQueue
 from depool_ray.cluster.tune import Wave, run_wave
 from depool_ray.cluster.worker import WorkerContext
 from depool_ray.grid.schema import Resources
-from depool_ray.plan.expand import Axes
 from depool_ray.plan.work import MissingWork, WorkSummary
 from depool_ray.screen import Bar, progress_bars
 from depool_ray.store.features import FeatureStore
@@ -69,7 +66,7 @@ def execute(
             _wait_for(extraction, monitor)
         if run and work.trials:
             queue = TrialQueue(work, requests.trials, run, summary, by_condition=bool(callbacks))
-            _Trainer(queue, extraction, context, monitor, bars, callbacks).train_all()
+            _train_all(queue, extraction, callbacks)
         _wait_for(extraction, monitor)
         if monitor.error:
             raise monitor.error
@@ -88,64 +85,39 @@ def _wait_for(
         extraction.join(POLL_SECONDS)
 
 
-class _Trainer:
-    """Runs the queue's trials wave by wave, as the extraction thread stores their features."""
+def _train_all(queue: TrialQueue, extraction: ExtractionThread, callbacks: Sequence[Any]) -> None:
+    """Run the queue's trials wave by wave, as the extraction thread stores their features."""
+    monitor = extraction.monitor
+    total = len(queue.waiting)
+    bar: Bar | None = None
 
-    def __init__(
-        self,
-        queue: TrialQueue,
-        extraction: ExtractionThread,
-        context: WorkerContext,
-        monitor: ClusterMonitor,
-        bars: Progress,
-        callbacks: Sequence[Any],
-    ) -> None:
-        self.queue = queue
-        self.extraction = extraction
-        self.context = context
-        self.monitor = monitor
-        self.bars = bars
-        self.callbacks = callbacks
-        self.bar: Bar | None = None
-
-    def train_all(self) -> None:
-        while not self.monitor.stopping:
-            more_features_to_come = self.extraction.is_alive()
-            groups = self.queue.next_wave(self.extraction.has_stored)
-            if groups:
-                self._train(groups)
-            elif more_features_to_come:
-                self.extraction.join(POLL_SECONDS)
-            else:
-                self._fail_those_of_failed_models()
-                return
-
-    def _train(self, groups: list[Group]) -> None:
-        queue = self.queue
-        bar = self.bar or Bar(self.bars, "trials", len(queue.waiting))
-        self.bar = bar
-
-        def on_ending(key: str, ending: Ending) -> None:
-            queue.ended(key, ending)
+    def on_ending(key: str, ending: Ending) -> None:
+        queue.ended(key, ending)
+        if bar:
             bar.advance()
 
-        axes: dict[str, Axes] = {}
-        for group in groups:
-            axes |= {trial.key: queue.axes[trial.key] for trial in group}
-        request = queue.requests[groups[0][0].key]
-        wave = Wave(groups, axes, request, 0 if self.callbacks else REPORT_SECONDS)
-        with self.monitor.wanting(request):
-            run_wave(wave, self.context, self.monitor, on_ending, self.callbacks)
-        if not self.monitor.stopping:
-            waiting = len(queue.waiting)
-            queue.recover(groups)
-            bar.advance(waiting - len(queue.waiting))
-
-    def _fail_those_of_failed_models(self) -> None:
-        for trial in list(self.queue.waiting.values()):
-            cause = self.extraction.failure_of(trial.inputs)
-            if cause:
-                self.queue.fail(trial, cause)
+    while not monitor.stopping:
+        more_features_to_come = extraction.is_alive()
+        groups = queue.next_wave(extraction.has_stored)
+        if groups:
+            bar = bar or Bar(extraction.bars, "trials", total)
+            axes = {trial.key: queue.axes[trial.key] for group in groups for trial in group}
+            request = queue.requests[groups[0][0].key]
+            wave = Wave(groups, axes, request, 0 if callbacks else REPORT_SECONDS)
+            with monitor.wanting(request):
+                run_wave(wave, extraction.context, monitor, on_ending, callbacks)
+            if not monitor.stopping:
+                waiting = len(queue.waiting)
+                queue.recover(groups)
+                bar.advance(waiting - len(queue.waiting))
+        elif more_features_to_come:
+            extraction.join(POLL_SECONDS)
+        else:
+            for trial in list(queue.waiting.values()):
+                cause = extraction.failure_of(trial.inputs)
+                if cause:
+                    queue.fail(trial, cause)
+            return
 
 
 def _fetch_checkpoints(work: MissingWork) -> dict[str, Location]:

@@ -1,10 +1,10 @@
 """Keeping a GPU busy in extraction: the fastest pass that proves itself on the card at hand, and
 clips that are decoded and uploaded ahead of the model."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -123,7 +123,7 @@ def _require_within(error: float, tolerance: float) -> None:
 def prefetched(
     streams: Iterable[Generator[T, None, None]], threads: int, depth: int
 ) -> Generator[T, None, None]:
-    """The items of all the streams, in order.
+    """The items of all the streams, in order. No item may be None.
 
     Up to `threads` streams run at once, each at most `depth` items ahead of the reader. A stream's
     error is raised when the reader reaches it.
@@ -134,56 +134,34 @@ def prefetched(
             running.append(_Prefetcher(stream, depth))
             if len(running) >= threads:
                 yield from running[0]
-                running.popleft()
+                running.popleft().stop()
         while running:
             yield from running[0]
-            running.popleft()
+            running.popleft().stop()
     finally:
         for prefetcher in running:
             prefetcher.stop()
 
 
 class _Prefetcher(Generic[T]):
-    """One stream, run by a thread of its own."""
+    """One stream, whose next items a thread of its own has been asked for."""
 
     def __init__(self, stream: Generator[T, None, None], depth: int) -> None:
-        self.items: deque[T] = deque()
-        self.depth = depth
-        self.changed = threading.Condition()
-        self.ended = False
-        self.error: BaseException | None = None
-        self.thread = threading.Thread(target=self._fill, args=(stream,), daemon=True)
-        self.thread.start()
+        self.stream = stream
+        self.thread = ThreadPoolExecutor(1)
+        self.ahead = deque(self._ask() for _ in range(depth))
 
     def __iter__(self) -> Iterator[T]:
-        while True:
-            with self.changed:
-                self.changed.wait_for(lambda: self.items or self.ended)
-                if not self.items:
-                    break
-                item = self.items.popleft()
-                self.changed.notify_all()
+        while (item := self.ahead.popleft().result()) is not None:
+            self.ahead.append(self._ask())
             yield item
-        if self.error:
-            raise self.error
 
     def stop(self) -> None:
         """Make the thread leave its stream after the item that it is working on."""
-        with self.changed:
-            self.ended = True
-            self.changed.notify_all()
+        for future in self.ahead:
+            future.cancel()
+        self.thread.submit(self.stream.close)
+        self.thread.shutdown(wait=False)
 
-    def _fill(self, stream: Generator[T, None, None]) -> None:
-        try:
-            with closing(stream):
-                for item in stream:
-                    with self.changed:
-                        self.items.append(item)
-                        self.changed.notify_all()
-                        self.changed.wait_for(lambda: len(self.items) < self.depth or self.ended)
-                        if self.ended:
-                            return
-        except BaseException as error:
-            self.error = error
-        finally:
-            self.stop()
+    def _ask(self) -> Future[T | None]:
+        return self.thread.submit(lambda: next(self.stream, None))

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -117,41 +116,27 @@ def examine_once(
     adapter: TypeAdapter[T] = TypeAdapter(record)
     # One index serves a corpus. A record type with other fields starts a new one.
     name = key_of(examine.__name__, adapter.json_schema(), str(min(files).parent))
-    index = _Index(folder / f"{name}.json", adapter)
-    with ThreadPoolExecutor(READERS) as pool:
-        found = list(pool.map(partial(index.look_up, examine=examine), files))
-    index.save()
-    return {file: fact for file, fact in zip(files, found, strict=True) if fact is not None}
+    index = folder / f"{name}.json"
+    known: dict[str, Any] = {}
+    with suppress(Damaged, AccessRefused):
+        known = read_record(index)
+    news: dict[str, Any] = {}
 
-
-class _Index:
-    """One stored record that maps each file's path to its version and to what was found."""
-
-    def __init__(self, location: Location, adapter: TypeAdapter[Any]) -> None:
-        self.location = location
-        self.adapter = adapter
-        self.has_news = False
-        try:
-            self.entries = read_record(location)
-        except (Damaged, AccessRefused):
-            self.entries = {}
-
-    def look_up(self, file: Location, examine: Callable[[Location], T]) -> T | None:
-        name = key_of(str(file))  # a path may name a patient
-        entry = self.entries.get(name)
-        if entry and Version(*entry["version"]) == file.version():
-            return self.adapter.validate_python(entry["fact"])
+    def look_up(file: Location) -> T | None:
+        key = key_of(str(file))  # a path may name a patient
+        if key in known and Version(*known[key]["version"]) == file.version():
+            return adapter.validate_python(known[key]["fact"])
         try:
             version, fact = read_settled(file, examine)
         except FileNotFoundError:
             return None
         if not getattr(fact, "passing", False):
-            stored = self.adapter.dump_python(fact, mode="json")
-            self.entries[name] = {"version": version, "fact": stored}
-            self.has_news = True
+            news[key] = {"version": version, "fact": adapter.dump_python(fact, mode="json")}
         return fact
 
-    def save(self) -> None:
-        if self.has_news:
-            with suppress(AccessRefused):  # a read-only store only costs time
-                write_record(self.location, self.entries)
+    with ThreadPoolExecutor(READERS) as pool:
+        found = list(pool.map(look_up, files))
+    if news:
+        with suppress(AccessRefused):  # a read-only store only costs time
+            write_record(index, known | news)
+    return {file: fact for file, fact in zip(files, found, strict=True) if fact is not None}

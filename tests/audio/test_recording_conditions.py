@@ -7,7 +7,6 @@ from depool_ray.audio.measure import (
     Meter,
     load_measurements,
     measure,
-    measured_keys,
     save_measurement,
 )
 from depool_ray.audio.statistics import STATISTICS
@@ -128,5 +127,4 @@ def test_a_measurement_does_not_depend_on_order_or_normalizing_and_can_be_stored
 
     store = FeatureStore.at(tmp_path / "store")
     save_measurement(store, "a", backwards.result())
-    assert measured_keys(store) == {"a"}
     assert load_measurements(store, ["a", "b"]) == {"a": backwards.result()}

@@ -82,7 +82,7 @@ def test_the_triton_kernels(check):
     """In a process of its own, since Triton settles at import whether it interprets."""
     pytest.importorskip("triton")
     settings = {"TRITON_INTERPRET": str(int(check == "interpret"))}
-    command = [sys.executable, "-m", "tests.training.kernel_checks", check]
+    command = [sys.executable, "-m", "tests.fast.kernel_checks", check]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

@@ -15,13 +15,16 @@ from depool_ray.cluster.connect import connect
 from depool_ray.errors import BadInput, StorageUnavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
-from depool_ray.plan.announce import announce_corpora, announce_warnings, announce_work
+from depool_ray.plan.announce import (
+    announce_corpora,
+    announce_warnings,
+    announce_work,
+    note_doubtful_settings,
+)
 from depool_ray.plan.describe import run_info, stored_plan
-from depool_ray.plan.doubts import note_doubtful_settings
-from depool_ray.plan.expand import Plan, in_precision, make_plan
+from depool_ray.plan.expand import Plan, in_precision, make_plan, settled_precision
 from depool_ray.plan.measuring import measure_cohorts
-from depool_ray.plan.plan_file import write_plan
-from depool_ray.plan.precision import settled_precision
+from depool_ray.plan.stored import write_plan
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
 from depool_ray.report.build import preload, write_report, write_without_report
 from depool_ray.screen import say, warn

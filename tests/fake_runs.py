@@ -8,13 +8,11 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from depool_ray.analysis.results import Results
 from depool_ray.keys import key_of
-from depool_ray.plan.plan_file import write_plan
-from depool_ray.plan.recordings_file import MeasuredCorpus, write_recordings
-from depool_ray.plan.stored import StoredPlan
+from depool_ray.plan.stored import MeasuredCorpus, StoredPlan, write_plan, write_recordings
 from depool_ray.store.records import Predictions, RunInfo, TrialResult
 from depool_ray.store.runs import RunFolder
 from depool_ray.tasks import BINARY, task_named
-from depool_ray.training.recipe import Recipe
+from depool_ray.training.trial import Recipe
 
 SPEECH_HEADS = (
     "mean",

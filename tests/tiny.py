@@ -21,7 +21,7 @@ from depool_ray.grid.load import load_grid
 from depool_ray.plan.describe import stored_plan
 from depool_ray.plan.expand import make_plan
 from depool_ray.plan.measuring import measure_cohorts
-from depool_ray.plan.plan_file import write_plan
+from depool_ray.plan.stored import write_plan
 from depool_ray.plan.work import find_work
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.node_cache import NodeCache

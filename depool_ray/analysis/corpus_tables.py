@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from depool_ray.plan.distinct import judged_voices
-from depool_ray.plan.recordings_file import MeasuredCorpus
-from depool_ray.plan.stored import StoredPlan
+from depool_ray.plan.same_people import judged_voices
+from depool_ray.plan.stored import MeasuredCorpus, StoredPlan
 from depool_ray.problems import LEAK_KINDS, Exclusion, Problem, ProblemKind
 
 Measured = Mapping[str, MeasuredCorpus]

@@ -10,13 +10,11 @@ import pandas as pd
 from depool_ray.analysis import corpus_tables, trial_tables
 from depool_ray.analysis.reported import Reported, reported
 from depool_ray.analysis.trial_tables import AXES
-from depool_ray.plan.plan_file import read_plan
-from depool_ray.plan.recordings_file import MeasuredCorpus, read_recordings
-from depool_ray.plan.stored import StoredPlan
+from depool_ray.plan.stored import MeasuredCorpus, StoredPlan, read_plan, read_recordings
 from depool_ray.store.records import RunInfo, Status, TrialResult
 from depool_ray.store.runs import RunFolder
 from depool_ray.tasks import Task, task_named
-from depool_ray.training.recipe import Recipe
+from depool_ray.training.trial import Recipe
 
 __all__ = ["AXES", "Results"]
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from depool_ray.grid.schema import Kind
+from depool_ray.grid.schema import KIND_OF_SHAPE, Kind, Shape
 from depool_ray.usercode import UserClass
 
 Strategy = Literal["classifier", "average"]
@@ -37,9 +37,14 @@ class Encoder:
     """The path or URI of a table of features that were made elsewhere."""
 
     @property
+    def gives(self) -> Shape:
+        """The shape of its features. A table's rows stand for clips."""
+        return "tokens" if self.family == "text" else "clips"
+
+    @property
     def kind(self) -> Kind:
-        """Which heads fit its features. A table's rows stand for clips."""
-        return "text" if self.family == "text" else "speech"
+        """What tables call its models."""
+        return KIND_OF_SHAPE[self.gives]
 
     @property
     def reads(self) -> Material:
@@ -82,9 +87,14 @@ class Backbone:
     strategy: Strategy = "classifier"
 
     @property
+    def gives(self) -> Shape:
+        """The shape of its features, which decides the heads that fit."""
+        return self.encoders[0].gives
+
+    @property
     def kind(self) -> Kind:
-        """Which heads fit its features."""
-        return self.encoders[0].kind
+        """What tables call its models, and which recipe they follow."""
+        return KIND_OF_SHAPE[self.gives]
 
     @property
     def reads(self) -> frozenset[Material]:

@@ -1,6 +1,7 @@
 """Everything a grid file may say. The JSON Schema and the error messages both come from here."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
@@ -8,18 +9,47 @@ from pydantic import (
     Discriminator,
     Field,
     Tag,
+    WithJsonSchema,
     field_validator,
     model_validator,
 )
+from pydantic_core import PydanticKnownError
 
 from depool_ray.grid.corpus_options import CorpusSpec
 from depool_ray.grid.fields import Listed, Name, Section, Seed, Text
+from depool_ray.tasks import TASKS
 
 Kind = Literal["speech", "text"]
+Shape = Literal["clips", "tokens"]
+"""What a backbone gives a head: `[layers, clips, dim]`, or a state for each token."""
+KIND_OF_SHAPE: dict[Shape, Kind] = {"clips": "speech", "tokens": "text"}
+"""What tables and recipes call the models of each shape."""
 Precision = Literal["fp32", "tf32", "bf16"]
 Protocol = Literal["validation", "paper"]
-Selection = Literal["f1", "balanced-accuracy", "auc", "loss", "rmse", "mae", "ccc"]
-TaskName = Literal["binary", "severity"]
+
+
+def _one_of(known: Callable[[], list[str]]) -> BeforeValidator:
+    """Like a Literal, but of names that a program may add to by registering a task."""
+
+    def check(value: Any) -> Any:
+        if value not in known():
+            raise PydanticKnownError("literal_error", {"expected": ", ".join(map(repr, known()))})
+        return value
+
+    return BeforeValidator(check)
+
+
+def _selections() -> list[str]:
+    return list(dict.fromkeys(name for task in TASKS.values() for name in task.selections))
+
+
+# The JSON Schema lists the built-in names.
+Selection = Annotated[
+    str, _one_of(_selections), WithJsonSchema({"type": "string", "enum": _selections()})
+]
+TaskName = Annotated[
+    str, _one_of(lambda: list(TASKS)), WithJsonSchema({"type": "string", "enum": list(TASKS)})
+]
 
 
 def _split_at_commas(value: Any) -> Any:

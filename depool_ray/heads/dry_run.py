@@ -12,11 +12,11 @@ LENGTHS = (7, 4, 1)
 
 
 def try_head(head: Head) -> None:
-    """Build the head and, if it is a speech network, call it. Raise BadInput on any fault."""
-    if head.kind == "text":
-        head.build([8])
-    elif head.is_linear:
+    """Build the head and, if it is a network over clips, call it. Raise BadInput on any fault."""
+    if not head.is_network:
         head.build()
+    elif "tokens" in head.method.takes:
+        head.build([8])
     else:
         _try_speech_network(head)
 

@@ -107,7 +107,7 @@ class Ridge:
         return outputs
 
 
-REGRESSIONS: dict[str, type[Regression]] = {"binary": Logistic, "severity": Ridge}
+REGRESSIONS: dict[str, type[Regression]] = {"logistic": Logistic, "ridge": Ridge}
 
 
 def fit_penalties(

@@ -5,63 +5,70 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from depool_ray.errors import BadInput, describe, suggest
-from depool_ray.grid.schema import HeadSpec, Kind
+from depool_ray.grid.schema import KIND_OF_SHAPE, HeadSpec, Kind, Shape
 from depool_ray.keys import key_of
 from depool_ray.store.location import Location
 from depool_ray.usercode import UserClass
 
 
+class Method(NamedTuple):
+    """How heads of one sort are fitted."""
+
+    estimator: str
+    """Its name in training.run.ESTIMATORS."""
+    takes: tuple[Shape, ...]
+    is_network: bool = True
+    """A network trains in epochs from a seed, and can use a GPU. Others are one fit on a CPU."""
+
+
+CLIP_NETWORK = Method("clip-network", ("clips",))
+TOKEN_NETWORK = Method("token-network", ("tokens",))
+LINEAR = Method("linear", ("clips",), is_network=False)
+
+
 class Builtin(NamedTuple):
     """Where a built-in head is defined, and what `depool-ray list` says of it."""
 
-    kind: Kind
-    module: str
-    """The head's file in this folder, without `.py`."""
-    name: str
-    """Its class."""
+    source: str
+    """Its file in this folder and its class, as `module.Class`."""
     summary: str
+    method: Method = CLIP_NETWORK
     ignores_order: bool = False
     """Whether it gives the same for the clips in any order."""
 
+    @property
+    def kind(self) -> Kind:
+        """What tables call its models."""
+        return KIND_OF_SHAPE[self.method.takes[0]]
+
     def load(self) -> Any:
         """Import and return the head's class."""
-        return getattr(import_module(f"depool_ray.heads.{self.module}"), self.name)
+        module, name = self.source.split(".")
+        return getattr(import_module(f"depool_ray.heads.{module}"), name)
 
 
 # To add a speech head, write a subclass of clips.SpeechHead in a new file, and list it here.
 BUILTIN = {
-    "mean": Builtin("speech", "mean", "MeanPooling", "mean over clips", ignores_order=True),
+    "mean": Builtin("mean.MeanPooling", "mean over clips", ignores_order=True),
     "statistical": Builtin(
-        "speech",
-        "statistical",
-        "StatisticalPooling",
-        "mean, deviation, max and min",
-        ignores_order=True,
+        "statistical.StatisticalPooling", "mean, deviation, max and min", ignores_order=True
     ),
     "self-attention": Builtin(
-        "speech",
-        "self_attention",
-        "SelfAttentionPooling",
-        "a learned weight per clip",
-        ignores_order=True,
+        "self_attention.SelfAttentionPooling", "a learned weight per clip", ignores_order=True
     ),
     "transformer": Builtin(
-        "speech",
-        "transformer",
-        "TransformerPooling",
-        "CLS token of one Transformer layer",
-        ignores_order=True,
+        "transformer.TransformerPooling", "CLS token of one Transformer layer", ignores_order=True
     ),
     "bigru-attention": Builtin(
-        "speech", "bigru_attention", "BiGRUAttention", "bidirectional GRU, then attention"
+        "bigru_attention.BiGRUAttention", "bidirectional GRU, then attention"
     ),
     "netvlad": Builtin(
-        "speech", "netvlad", "NetVLAD", "residuals from two learned centroids", ignores_order=True
+        "netvlad.NetVLAD", "residuals from two learned centroids", ignores_order=True
     ),
-    "linear": Builtin("speech", "linear", "LinearHead", "logistic or ridge regression on the mean"),
-    "b": Builtin("text", "text", "FirstToken", "first token's state"),
-    "ba": Builtin("text", "text", "TokenAttention", "self-attention over all tokens"),
-    "bla": Builtin("text", "text", "LSTMAttention", "LSTM, then self-attention"),
+    "linear": Builtin("linear.LinearHead", "logistic or ridge regression on the mean", LINEAR),
+    "b": Builtin("tokens.FirstToken", "first token's state", TOKEN_NETWORK),
+    "ba": Builtin("tokens.TokenAttention", "self-attention over all tokens", TOKEN_NETWORK),
+    "bla": Builtin("tokens.LSTMAttention", "LSTM, then self-attention", TOKEN_NETWORK),
 }
 
 
@@ -87,13 +94,23 @@ class Head:
         return cls(spec.name, builtin, spec.args)
 
     @property
+    def method(self) -> Method:
+        """What it takes, and how it is fitted. A user's head is a network over clips."""
+        return BUILTIN[self.builtin].method if self.builtin else CLIP_NETWORK
+
+    @property
     def kind(self) -> Kind:
-        """Whether the head reads speech or text. Users' heads read speech."""
-        return BUILTIN[self.builtin].kind if self.builtin else "speech"
+        """What tables call its models."""
+        return KIND_OF_SHAPE[self.method.takes[0]]
+
+    @property
+    def is_network(self) -> bool:
+        """Whether it has epochs and seeds."""
+        return self.method.is_network
 
     @property
     def is_linear(self) -> bool:
-        """Whether this is the linear head, the only one that is not a network."""
+        """Whether this is the linear head."""
         return self.builtin == "linear"
 
     @property

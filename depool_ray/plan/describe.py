@@ -2,22 +2,16 @@
 
 import os
 import platform
-from collections import Counter, defaultdict
+from collections import defaultdict
 from importlib import metadata
 from typing import Any
 
 import psutil
 
-from depool_ray.corpora.visits import Visit, ranks
-from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.expand import Axes, Plan
-from depool_ray.plan.measuring import audio_key
-from depool_ray.plan.members import Member
 from depool_ray.plan.stored import (
     Candidate,
     PlannedTrial,
-    StoredCorpus,
-    StoredExample,
     StoredPlan,
 )
 from depool_ray.store.records import Hardware, RunInfo
@@ -59,7 +53,7 @@ def stored_plan(plan: Plan) -> StoredPlan:
         folds=grid.folds,
         split_seed=grid.split_seed,
         permutations=grid.permutations,
-        corpora={cohort.name: _stored_corpus(cohort) for cohort in plan.cohorts},
+        corpora={cohort.name: cohort.stored() for cohort in plan.cohorts},
         backbones={backbone.name: backbone for backbone in models.backbones},
         heads={head.name: head for head in models.heads},
         recipes=recipes,
@@ -88,49 +82,6 @@ def planned_trials(plan: Plan) -> list[PlannedTrial]:
         del position["candidate"]
         planned.append(PlannedTrial(**position, key=first.key, candidates=candidates))
     return planned
-
-
-def _stored_corpus(cohort: Cohort) -> StoredCorpus:
-    speakers = dict.fromkeys(member.example.speaker for member in cohort.members)
-    roles = []
-    for fold in cohort.folds.roles:
-        roles.append({speaker: fold[speaker] for speaker in speakers if speaker in fold})
-    visits = [(member.example.speaker, member.example.visit or "") for member in cohort.members]
-    visit_order = ranks(sorted(visits, key=lambda visit: cohort.visit_order.get(visit, 0)))
-    return StoredCorpus(
-        format=cohort.format,
-        source=cohort.source,
-        theme=cohort.theme,
-        synthetic=cohort.is_synthetic,
-        splits=cohort.folds.origin,
-        roles=roles,
-        examples=[_stored_example(member, visit_order) for member in cohort.members],
-        problems=cohort.problems,
-        excluded=Counter(cohort.excluded.values()),
-        rows_filtered=cohort.rows_filtered,
-        assumptions=cohort.assumptions,
-        distinct=cohort.distinct,
-        trained_on=cohort.trained_on.name if cohort.trained_on else None,
-        tested_on=cohort.tested_on.name if cohort.tested_on else None,
-        audio_key=audio_key(cohort),
-    )
-
-
-def _stored_example(member: Member, visit_order: dict[Visit, int]) -> StoredExample:
-    example = member.example
-    return StoredExample(
-        id=example.id,
-        speaker=example.speaker,
-        visit=example.visit,
-        label=example.label,
-        score=example.score,
-        clips=member.clips,
-        seconds=member.seconds,
-        words=member.words,
-        rows=sum(len(rows) for rows in member.rows.values()),
-        attributes=example.attributes,
-        visit_order=visit_order[example.speaker, example.visit or ""],
-    )
 
 
 def run_info(plan: Plan, nodes: list[dict[str, Any]]) -> RunInfo:

@@ -11,18 +11,21 @@ from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
 from depool_ray.plan.cohorts import Cohort, permuted_folds, why_unusable
-from depool_ray.plan.distinct import check_ids_of_partners
 from depool_ray.plan.folds import Folds
-from depool_ray.plan.members import Material, Member, material_of
+from depool_ray.plan.leaks import note_shared_speakers
+from depool_ray.plan.members import SPEECH, TEXT, Member, Modality, modality_of
 from depool_ray.plan.models import Models, resolve_models
-from depool_ray.plan.read_cohorts import CohortReader, clipping_of
-from depool_ray.plan.shared_people import note_shared_speakers
-from depool_ray.plan.transfers import check_names, transfer_cohorts
+from depool_ray.plan.read_cohorts import CohortReader
+from depool_ray.plan.recordings import clipping_of
+from depool_ray.plan.same_people import check_ids_of_partners
+from depool_ray.plan.stored import read_plan
+from depool_ray.plan.transfers import TransferCohort, check_names, transfer_cohorts
 from depool_ray.store.features import FeatureStore
-from depool_ray.training.recipe import Recipe
-from depool_ray.training.trial import Inputs, Split, Trial
+from depool_ray.store.runs import RunFolder
+from depool_ray.training.trial import Inputs, Recipe, Split, Trial
 
 MAX_TRIALS = 200_000
+AUTO_PRECISIONS: tuple[Precision, ...] = ("bf16", "fp32")
 
 
 class Axes(NamedTuple):
@@ -76,16 +79,16 @@ def make_plan(
     """
     grid, complaints = source.grid, Complaints()
     models = resolve_models(source, store, online, complaints)
-    # A quick refusal, before any corpus is read: each offers at least one material.
-    fewest = min(map(models.trainings_per_fold, models.materials), default=0)
+    # A quick refusal, before any corpus is read: each offers at least one modality.
+    fewest = min(map(models.trainings_per_fold, models.modalities), default=0)
     _check_trial_limit(grid, len(grid.corpora) * grid.folds * fewest)
     for transfer in grid.transfer:
         with complaints.gather("transfer: "):
             check_names(transfer, grid)
 
     # With no usable model the corpora are read all the same, to report their faults too.
-    materials: list[Material] = models.materials or ["speech", "text"]
-    reader = CohortReader(source, store, materials, given_up or {})
+    modalities: list[Modality] = models.modalities or [SPEECH, TEXT]
+    reader = CohortReader(source, store, modalities, given_up or {})
     cohorts: list[Cohort] = []
     for name in grid.corpora:
         with complaints.gather(f"corpus '{name}': "):
@@ -97,9 +100,9 @@ def make_plan(
         with complaints.gather(f"corpus '{cohort.source}': "):
             check_ids_of_partners(cohort, cohorts, grid)
     complaints.raise_any()
-    if not any(cohort.materials for cohort in cohorts):
+    if not any(cohort.modalities for cohort in cohorts):
         raise BadInput(
-            f"no corpus fits any backbone: the grid needs {' or '.join(map(str, materials))}, and "
+            f"no corpus fits any backbone: the grid needs {' or '.join(map(str, modalities))}, and "
             f"{some(grid.corpora)} has none. Change the backbones and heads, or the corpus."
         )
     note_shared_speakers(cohorts)
@@ -137,7 +140,7 @@ def _check_cohorts(plan: Plan) -> None:
         raise BadInput("a corpus has the name of another's theme, or of a transfer. Rename it.")
     trainings = 0
     for cohort in plan.cohorts:
-        per_fold = sum(map(plan.models.trainings_per_fold, cohort.materials))
+        per_fold = sum(map(plan.models.trainings_per_fold, cohort.modalities))
         trainings += len(cohort.folds.roles) * per_fold
     _check_trial_limit(plan.grid, trainings)
 
@@ -154,15 +157,15 @@ def _check_trial_limit(grid: Grid, trainings_per_seed: int) -> None:
 def _add_trials(plan: Plan, cohort: Cohort) -> None:
     """Add the cohort's trials, with those that read the same features next to each other."""
     # A rerun on shuffled labels keeps no model, so there is none to transfer.
-    shuffles = 0 if cohort.trained_on else plan.grid.permutations
+    shuffles = plan.grid.permutations if cohort.trains_models else 0
     folds_by_permutation = [cohort.folds]
     folds_by_permutation += [permuted_folds(cohort, plan.grid, n + 1) for n in range(shuffles)]
-    splits_by_material = {}
-    for material in cohort.materials:
-        splits_by_material[material] = _splits(cohort.having(material), folds_by_permutation)
+    splits_by_modality = {}
+    for modality in cohort.modalities:
+        splits_by_modality[modality] = _splits(cohort.having(modality), folds_by_permutation)
 
     for backbone in plan.models.backbones:
-        splits = splits_by_material.get(material_of(backbone))
+        splits = splits_by_modality.get(modality_of(backbone))
         if splits is not None:
             _add_backbones_trials(plan, cohort, backbone, splits)
 
@@ -170,7 +173,7 @@ def _add_trials(plan: Plan, cohort: Cohort) -> None:
 def _add_backbones_trials(
     plan: Plan, cohort: Cohort, backbone: Backbone, splits: list[list[Split]]
 ) -> None:
-    members = cohort.having(material_of(backbone))
+    members = cohort.having(modality_of(backbone))
     heads = plan.models.heads_for(backbone)
     known_inputs: dict[tuple[bool, int], Inputs] = {}
     for condition in plan.models.conditions:
@@ -190,7 +193,7 @@ def _add_backbones_trials(
                 axes = Axes(*cell, seed, fold, permutation, candidate)
                 split = splits[permutation][fold]
                 trial = Trial(inputs, split, head, recipe, seed, keep_model=permutation == 0)
-                if cohort.trained_on is not None:
+                if isinstance(cohort, TransferCohort):
                     trained = plan.trials[axes._replace(corpus=cohort.trained_on.name)]
                     trial = _as_transfer(trial, trained)
                 plan.trials[axes] = trial
@@ -231,10 +234,40 @@ def _inputs(plan: Plan, backbone: Backbone, members: Sequence[Member], recipe: R
         extraction = plan.extractions.setdefault(spec.key, Extraction(spec))
         refs = []
         for member in members:
-            rows = member.rows.get(material_of(backbone))
+            rows = member.rows.get(modality_of(backbone))
             source = spec.source(member.spans, member.example.text, member.words, rows)
             extraction.sources[source.ref] = source
             refs.append(source.ref)
             size += source.size
         features.append(tuple(refs))
     return Inputs(backbone, examples, tuple(features), size=size)
+
+
+def settled_precision(plan: Plan, store: FeatureStore, run: RunFolder | None) -> Precision | None:
+    """The precision that the run began in, or else one in which the store has all its features.
+
+    None if neither decides it. `plan` may have been made in any precision.
+    """
+    neural = [each for each in plan.extractions.values() if each.encoder.is_neural]
+    if not neural:
+        return "fp32"
+    begun_in = _precision_of(run)
+    if begun_in in AUTO_PRECISIONS:
+        return begun_in
+    for precision in AUTO_PRECISIONS:
+        if all(_is_stored(extraction, precision, store) for extraction in neural):
+            return precision
+    return None
+
+
+def _precision_of(run: RunFolder | None) -> Precision | None:
+    try:
+        return read_plan(run).precision if run else None
+    except BadInput:  # there is no plan yet, or it is damaged and will be written again
+        return None
+
+
+def _is_stored(extraction: Extraction, precision: Precision, store: FeatureStore) -> bool:
+    model = replace(extraction.spec, precision=precision).key
+    stored = {ref.source for ref in store.stored(model)}
+    return all(ref.source in stored for ref in extraction.sources)

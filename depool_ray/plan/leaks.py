@@ -1,8 +1,9 @@
-"""One person under two ids: found from shared audio, shared text and the ids themselves."""
+"""One person under two ids, in a corpus or in two: found from shared audio, text, rows and ids."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -11,10 +12,17 @@ from depool_ray.corpora.people import NumberedIds, find_numbered_ids
 from depool_ray.errors import some
 from depool_ray.grid.corpus_options import PERSON
 from depool_ray.grid.typed_yaml import as_typed
-from depool_ray.plan.distinct import MAY_LEAK, Sets, are_distinct, how_to_answer
+from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.members import Member
 from depool_ray.plan.recordings import short_name
-from depool_ray.plan.same_people import id_as_meant
+from depool_ray.plan.same_people import (
+    MAY_LEAK,
+    Sets,
+    are_distinct,
+    how_to_answer,
+    id_as_meant,
+    share_a_numbering,
+)
 from depool_ray.problems import Problem, ProblemKind
 
 # Transcripts round their times, so neighbouring turns may overlap by this much.
@@ -171,3 +179,56 @@ def _speakers_sharing(marks: Sequence[tuple[Hashable, Member]]) -> list[tuple[st
     for mark, member in marks:
         groups[mark].add(member.example.speaker)
     return [tuple(sorted(group)) for group in groups.values() if len(group) > 1]
+
+
+def note_shared_speakers(cohorts: Sequence[Cohort]) -> None:
+    """Add a problem to each corpus that certainly has speakers of an earlier one."""
+    sources: dict[str, list[Cohort]] = defaultdict(list)
+    for cohort in cohorts:
+        sources[cohort.source].append(cohort)
+    for first, second in combinations(sources.values(), 2):
+        earlier, later = _members(first), _members(second)
+        shared = sharing_content(earlier, later)
+        if share_a_numbering(first[0].format, second[0].format):
+            shared |= _speakers(first) & _speakers(second)
+        if shared:
+            what = f"shares {len(shared)} speakers with the corpus '{first[0].source}'"
+            action = "kept, but they are not independent evidence"
+            problem = Problem(second[0].source, what, action, ProblemKind.SHARED_SPEAKERS)
+            second[0].problems.append(problem)
+
+
+def sharing_content(earlier: Sequence[Member], later: Sequence[Member]) -> set[str]:
+    """The speakers of `later` who have audio, a text or a row of features that `earlier` has."""
+    shared = set()
+    known = {mark for member in earlier for mark in _marks(member)}
+    recordings = defaultdict(list)
+    for member in earlier:
+        for span in member.spans:
+            recordings[span.digest].append(("earlier", span))
+    for member in later:
+        spans = [("later", span) for span in member.spans]
+        for digest in {span.digest for span in member.spans}:
+            spans += recordings.get(digest, [])
+        has_their_audio = any(one != other for one, other, _ in overlaps(spans))
+        if has_their_audio or not known.isdisjoint(_marks(member)):
+            shared.add(member.example.speaker)
+    return shared
+
+
+def _marks(member: Member) -> set[Hashable]:
+    """What, apart from audio, recognises a person in another corpus."""
+    marks: set[Hashable] = set(row_marks(member))
+    if member.words >= FEWEST_SHARED_WORDS:
+        marks.add(member.example.text)
+    elif member.words:
+        marks.add((member.example.speaker, member.example.text))
+    return marks
+
+
+def _members(cohorts: Sequence[Cohort]) -> list[Member]:
+    return [member for cohort in cohorts for member in cohort.members]
+
+
+def _speakers(cohorts: Sequence[Cohort]) -> set[str]:
+    return set().union(*(cohort.speakers for cohort in cohorts))

@@ -9,31 +9,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 from depool_ray.audio.familiar import profile_of
 from depool_ray.audio.measure import (
-    MEASUREMENT_FORMAT,
     Measurement,
     load_measurements,
 )
 from depool_ray.audio.voices import VoicePair, same_voice_pairs
 from depool_ray.audio.windows import spans_key
 from depool_ray.backbones.extraction import measure_into
-from depool_ray.keys import key_of
 from depool_ray.plan.cohorts import Cohort
-from depool_ray.plan.distinct import MAY_LEAK
-from depool_ray.plan.members import Member
-from depool_ray.plan.recordings_file import MeasuredCorpus, read_recordings, write_recordings
+from depool_ray.plan.members import SPEECH, Member
+from depool_ray.plan.same_people import MAY_LEAK
+from depool_ray.plan.stored import MeasuredCorpus, read_recordings, write_recordings
+from depool_ray.plan.transfers import TransferCohort
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.screen import count, say, warn
 from depool_ray.store.features import READERS, FeatureStore
 from depool_ray.store.runs import RunFolder
-
-
-def audio_key(cohort: Cohort) -> str | None:
-    """The digest of all that the cohort's measurements depend on. None if no audio is used."""
-    if "speech" not in cohort.materials:
-        return None
-    audio = [(member.example.id, spans_key(member.spans)) for member in cohort.having("speech")]
-    trained_on = audio_key(cohort.trained_on) if cohort.trained_on else None
-    return key_of(MEASUREMENT_FORMAT, audio, trained_on)
 
 
 def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) -> bool:
@@ -45,7 +35,7 @@ def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) 
     known = read_recordings(run)
     measured = dict(known)
     for cohort in cohorts:
-        key = audio_key(cohort)
+        key = cohort.audio_key()
         if key is None or (key in measured and _names_both(measured[key])):
             continue
         try:
@@ -71,11 +61,11 @@ class _AudioFailed(Exception):
 
 def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
     measurements = _measurements(cohort, store)
-    if cohort.trained_on is None:
-        same_voices = _same_voices_within(cohort, measurements)
-    else:
+    if isinstance(cohort, TransferCohort):
         trained = _measurements(cohort.trained_on, store)
         same_voices = _same_voices_across(cohort, cohort.trained_on, measurements, trained)
+    else:
+        same_voices = _same_voices_within(cohort, measurements)
     return MeasuredCorpus(
         statistics={example: one.statistics for example, one in measurements.items()},
         same_voices=same_voices,
@@ -86,7 +76,7 @@ def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
 def _measurements(cohort: Cohort, store: FeatureStore) -> dict[str, Measurement]:
     """By example: from the store, or else from the audio."""
     key_of_example, spans_of_key = {}, {}
-    for member in cohort.having("speech"):
+    for member in cohort.having(SPEECH):
         key = spans_key(member.spans)
         key_of_example[member.example.id] = key
         spans_of_key[key] = [span for span in member.spans if span.clips]

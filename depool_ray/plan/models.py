@@ -1,19 +1,151 @@
 """The grid's backbones, heads and conditions, resolved and checked against each other."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, get_args
 
 from depool_ray.audio.windows import Clipping
 from depool_ray.backbones.checkpoints import local_folder
 from depool_ray.backbones.encoder import Backbone
 from depool_ray.backbones.registry import Resolver
-from depool_ray.errors import Complaints, some
+from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
-from depool_ray.grid.schema import Kind
+from depool_ray.grid.schema import Grid, Kind, Training
 from depool_ray.heads.registry import BUILTIN, Head
-from depool_ray.plan.conditions import Condition, expand_conditions
-from depool_ray.plan.members import Material, material_of
-from depool_ray.plan.read_cohorts import clipping_of
+from depool_ray.plan.members import SPEECH, TEXT, Modality, modality_of
+from depool_ray.plan.recordings import clipping_of
 from depool_ray.store.features import FeatureStore
+from depool_ray.tasks import task_named
+from depool_ray.training.trial import Recipe, resolve_recipe
+
+MAX_CANDIDATES = 1000
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One value of the `condition` axis."""
+
+    name: str
+    source: str
+    """Its name in the grid, which the conditions of one `layers: each` share."""
+    candidates: Mapping[Kind, Mapping[str, Recipe]]
+    """By kind, the recipes to pick from, under their searched values. Without a search there is
+    one, named by the empty string."""
+    backbones: frozenset[str]
+    """The backbones that it applies to."""
+
+    def first_recipe(self, kind: Kind) -> Recipe:
+        """The kind's only recipe, or the first candidate of its search."""
+        return next(iter(self.candidates[kind].values()))
+
+
+def expand_conditions(grid: Grid, backbones: list[Backbone]) -> list[Condition]:
+    """The grid's conditions. One with `layers: each` becomes a condition for every layer."""
+    options_of = {}
+    for name, overrides in grid.conditions.items():
+        options = grid.training.model_dump(exclude_none=True)
+        options_of[name] = options | overrides.model_dump(exclude_none=True)
+    by_layer = [name for name, options in options_of.items() if options.get("layers") == "each"]
+
+    conditions = []
+    for name, options in options_of.items():
+        if name in by_layer:
+            prefix = f"{name}/" if len(by_layer) > 1 else ""
+            conditions += _one_per_layer(grid, name, prefix, options, backbones)
+        else:
+            conditions.append(_condition(grid, name, name, options, backbones))
+    names = [condition.name for condition in conditions]
+    for name in grid.conditions:
+        if names.count(name) > 1:
+            raise BadInput(f"`layers: each` makes a condition named '{name}' too. Rename yours.")
+    return conditions
+
+
+def _one_per_layer(
+    grid: Grid, name: str, prefix: str, options: dict[str, Any], backbones: list[Backbone]
+) -> list[Condition]:
+    """Each layer's condition, for the backbones that are deep enough to have it."""
+    layered = [backbone for backbone in backbones if backbone.gives == "clips"]
+    others = [backbone for backbone in backbones if backbone not in layered]
+    if backbones and not layered:
+        raise BadInput("`layers: each` needs a speech backbone: text heads read the last layer.")
+    conditions = []
+    for layer in range(max(map(_depth, layered), default=0)):
+        deep_enough = [backbone for backbone in layered if layer < _depth(backbone)]
+        layer_name = f"{prefix}layer-{layer}"
+        of_layer = options | {"layers": layer}
+        conditions.append(_condition(grid, layer_name, name, of_layer, deep_enough))
+    if others:
+        conditions.append(_condition(grid, name, name, options | {"layers": None}, others))
+    return conditions
+
+
+def _depth(backbone: Backbone) -> int:
+    """Until a model has been fetched, `check` counts one layer for it."""
+    return backbone.encoders[0].layers or 1
+
+
+def _condition(
+    grid: Grid, name: str, source: str, options: dict[str, Any], backbones: list[Backbone]
+) -> Condition:
+    candidates = {kind: _candidates(grid, kind, options) for kind in KINDS}
+    for backbone in backbones:
+        recipes = candidates[backbone.kind]
+        if len(recipes) > 1 and grid.protocol == "paper":
+            raise BadInput(
+                f"condition '{name}': a list of values is searched on validation speakers, and "
+                "`protocol: paper` has none. Give one value, or use `protocol: validation`."
+            )
+        for recipe in recipes.values():
+            _check_layer(name, recipe, backbone)
+    return Condition(name, source, candidates, frozenset(backbone.name for backbone in backbones))
+
+
+def _candidates(grid: Grid, kind: Kind, options: dict[str, Any]) -> dict[str, Recipe]:
+    """A recipe for each combination of the listed values that makes a difference to this kind."""
+    searched = {name: values for name, values in options.items() if isinstance(values, list)}
+    combinations = math.prod(map(len, searched.values()))
+    if combinations > MAX_CANDIDATES:
+        raise BadInput(
+            f"the lists under `training` make {combinations:,} combinations, over the limit of "
+            f"{MAX_CANDIDATES:,}. Shorten them."
+        )
+    recipes = []
+    for values in product(*searched.values()):
+        training = Training(**options | dict(zip(searched, values, strict=True)))
+        _check_selection(training, grid)
+        recipes.append(resolve_recipe(kind, grid.protocol, training, Training(), grid.task))
+    varied = [name for name in searched if len({getattr(r, name) for r in recipes}) > 1]
+    named = {}
+    for recipe in recipes:
+        named[", ".join(f"{name}={_as_typed(getattr(recipe, name))}" for name in varied)] = recipe
+    return named
+
+
+def _as_typed(value: object) -> str:
+    """A value as a grid file would have it."""
+    return str(value).lower()
+
+
+def _check_selection(training: Training, grid: Grid) -> None:
+    allowed = task_named(grid.task).selections
+    if training.select is not None and training.select not in allowed:
+        raise BadInput(
+            f"`select: {training.select}` cannot pick an epoch for `task: {grid.task}`. Choose "
+            f"from: {', '.join(allowed)}."
+        )
+
+
+def _check_layer(condition: str, recipe: Recipe, backbone: Backbone) -> None:
+    depth = backbone.encoders[0].layers
+    if depth and isinstance(recipe.layers, int) and not -depth <= recipe.layers < depth:
+        raise BadInput(
+            f"condition '{condition}': there is no layer {recipe.layers} in '{backbone.name}'. "
+            f"Choose from 0 to {depth - 1}."
+        )
 
 
 @dataclass(frozen=True)
@@ -26,20 +158,20 @@ class Models:
 
     def heads_for(self, backbone: Backbone) -> list[Head]:
         """The heads that fit this backbone's features."""
-        return [head for head in self.heads if head.kind == backbone.kind]
+        return [head for head in self.heads if backbone.gives in head.method.takes]
 
     @property
-    def materials(self) -> list[Material]:
+    def modalities(self) -> list[Modality]:
         """What the backbones that have a head read: speech first, then text, then tables."""
-        read = [material_of(backbone) for backbone in self.backbones if self.heads_for(backbone)]
-        return sorted(dict.fromkeys(read), key=lambda m: (m != "speech", m != "text"))
+        read = [modality_of(backbone) for backbone in self.backbones if self.heads_for(backbone)]
+        return sorted(dict.fromkeys(read), key=lambda m: (m != SPEECH, m != TEXT))
 
-    def trainings_per_fold(self, material: Material) -> int:
-        """How many models one seed trains on one fold of a corpus that offers this material."""
+    def trainings_per_fold(self, modality: Modality) -> int:
+        """How many models one seed trains on one fold of a corpus that offers this modality."""
         total = 0
         for backbone in self.backbones:
             for condition in self.conditions:
-                if material_of(backbone) == material and backbone.name in condition.backbones:
+                if modality_of(backbone) == modality and backbone.name in condition.backbones:
                     candidates = condition.candidates[backbone.kind]
                     total += len(self.heads_for(backbone)) * len(candidates)
         return total
@@ -74,7 +206,7 @@ def resolve_models(
     with complaints.gather():
         conditions = expand_conditions(grid, backbones)
     models = Models(backbones, heads, conditions)
-    if not models.materials and len(complaints.causes) == complaints_before:
+    if not models.modalities and len(complaints.causes) == complaints_before:
         kind = backbones[0].kind
         fitting = [name for name, head in BUILTIN.items() if head.kind == kind]
         complaints.add(

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from depool_ray.audio.windows import Clipping
 from depool_ray.corpora.features.cells import FeatureCells
 from depool_ray.corpora.features.reader import TableFeatures, read_feature_table, table_features
 from depool_ray.corpora.records import Corpus, Example, Reading
@@ -15,7 +14,6 @@ from depool_ray.corpora.visits import visit_orders
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import PERSON, CorpusOptions, CorpusSpec
 from depool_ray.grid.load import GridFile
-from depool_ray.grid.schema import Clips
 from depool_ray.plan.assumptions import (
     declared_columns,
     own_features,
@@ -23,11 +21,12 @@ from depool_ray.plan.assumptions import (
     without_ignored,
 )
 from depool_ray.plan.cohorts import Cohort
-from depool_ray.plan.distinct import distinct_sets
 from depool_ray.plan.folds import make_folds
 from depool_ray.plan.leaks import find_leaks, numbered_ids, numbered_leak
-from depool_ray.plan.members import FeatureTable, Material, Member
-from depool_ray.plan.recordings import Recordings
+from depool_ray.plan.members import SPEECH, FeatureTable, Member, Modality
+from depool_ray.plan.recordings import Recordings, clipping_of
+from depool_ray.plan.same_people import distinct_sets
+from depool_ray.plan.splitters import splitter_for
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -36,25 +35,20 @@ from depool_ray.tasks import task_named
 Tables = dict[FeatureTable, TableFeatures]
 
 
-def clipping_of(clips: Clips) -> Clipping:
-    """The grid's `clips` key, as the audio code takes it."""
-    return Clipping(clips.seconds, clips.stride, keep_short=clips.short == "keep")
-
-
 @dataclass(frozen=True)
 class CohortReader:
     """Reads the corpora of one grid."""
 
     source: GridFile
     store: FeatureStore
-    materials: Sequence[Material]
+    modalities: Sequence[Modality]
     """All that the grid's backbones read."""
     given_up: Mapping[str, str]
     """Recordings, by digest, on which this command's workers have failed, and why."""
 
     def read(self, name: str) -> list[Cohort]:
         """The cohorts of the corpus with this name: one per theme, or else one."""
-        grid, folder = self.source.grid, self.source.folder
+        grid = self.source.grid
         spec = grid.corpora[name]
         corpus, tables = self._read_files(name)
         distinct = distinct_sets(name, grid, corpus.person_of)
@@ -68,7 +62,8 @@ class CohortReader:
         visits = [(one.speaker, one.visit) for one in corpus.examples if one.visit is not None]
         problems = list(corpus.problems)
         chosen = _chosen_examples(corpus, spec)
-        folds = make_folds(name, spec, grid, corpus, chosen, folder, problems)
+        splitter = splitter_for(name, self.source, corpus, problems)
+        folds = make_folds(task_named(grid.task), chosen, splitter, problems)
         excluded = _excluded_before_reading(corpus, chosen, folds.targets)
 
         parts: dict[str | None, list[Example]] = {}
@@ -84,13 +79,13 @@ class CohortReader:
             for example in examples:
                 spans = recordings.spans(example, problems)
                 members.append(Member(example, spans, _rows_of(example, theme, tables)))
-            materials = self._offered(members)
+            modalities = [one for one in self.modalities if any(map(one.is_offered_by, members))]
             whole = Cohort(
                 name,
                 theme,
                 spec.format,
                 members,
-                materials,
+                modalities,
                 folds,
                 problems,
                 excluded,
@@ -113,12 +108,12 @@ class CohortReader:
         problems: list[Problem] = []
         # The tables come first, since `keep` may name a column that only they have.
         cells_of: dict[FeatureTable, FeatureCells] = {}
-        for table in self.materials:
+        for table in self.modalities:
             if isinstance(table, FeatureTable):
                 location = Location.parse(table.path)
                 cells_of[table] = read_feature_table(location, spec, partners, problems)
         tags = frozenset(fold_title(title) for cells in cells_of.values() for title in cells.tags)
-        kinds = frozenset(m for m in self.materials if not isinstance(m, FeatureTable))
+        kinds = frozenset(kind for modality in self.modalities for kind in modality.kinds)
         reading = Reading(self.source.folder, kinds, self.store, name, task_named(grid.task), tags)
         corpus = without_ignored(read_corpus(spec, reading), spec)
         tables = {}
@@ -126,31 +121,19 @@ class CohortReader:
             tables[table] = table_features(cells, corpus, spec, name, problems)
         return replace(corpus, problems=[*corpus.problems, *dict.fromkeys(problems)]), tables
 
-    def _offered(self, members: Sequence[Member]) -> list[Material]:
-        """The materials that the corpus means to offer, even if none of it proved usable."""
-        offered = []
-        for material in self.materials:
-            if material == "speech":
-                is_offered = any(member.example.turns for member in members)
-            else:
-                is_offered = any(member.has(material) for member in members)
-            if is_offered:
-                offered.append(material)
-        return offered
-
     def _without_unusable(self, cohort: Cohort) -> Cohort:
         """Drop the members that no backbone can use, and list them."""
         usable, problems, reasons = [], list(cohort.problems), {}
         for member in cohort.members:
-            lacking = [material for material in cohort.materials if not member.has(material)]
-            problems += [self._lack(member, material, cohort) for material in lacking]
-            if len(lacking) < len(cohort.materials):
+            lacking = [modality for modality in cohort.modalities if not modality.is_in(member)]
+            problems += [self._lack(member, modality, cohort) for modality in lacking]
+            if len(lacking) < len(cohort.modalities):
                 usable.append(member)
             elif lacking:
-                reasons[member.example.speaker] = _reason(member, lacking[0])
+                reasons[member.example.speaker] = lacking[0].why_missing(member)
 
         # Someone who gave no answer to a theme's question is no member of that theme at all.
-        absent = Exclusion.NO_RECORDING if "speech" in cohort.materials else Exclusion.NO_TEXT
+        absent = Exclusion.NO_RECORDING if SPEECH in cohort.modalities else Exclusion.NO_TEXT
         analysed = {member.example.speaker for member in usable}
         excluded = dict(cohort.excluded)
         for example in cohort.folds.targets:
@@ -165,18 +148,15 @@ class CohortReader:
             shorter_clips_would_keep=_kept_by_shorter_clips(cohort.members),
         )
 
-    def _lack(self, member: Member, material: Material, cohort: Cohort) -> Problem:
-        """The problem that lists an example for lacking one material."""
+    def _lack(self, member: Member, modality: Modality, cohort: Cohort) -> Problem:
+        """The problem that lists an example for lacking one modality."""
         example = member.example
-        what = f"has no {material}"
-        if material == "speech":
-            shortest = clipping_of(self.source.grid.clips).shortest_seconds
-            what = f"has no full clip of {shortest:g} s"
+        what = f"has no {modality.least_needed(clipping_of(self.source.grid.clips))}"
         where, action = f"speaker {example.speaker}", "skipped the speaker"
         if example.visit is not None:
             where, action = f"{where}, visit {example.visit}", "skipped the visit"
-        if len(cohort.materials) > 1:
-            action += f" for {material.name if isinstance(material, FeatureTable) else material}"
+        if len(cohort.modalities) > 1:
+            action += f" for {modality.name}"
         return Problem(where, what, action, ProblemKind.SKIPPED)
 
 
@@ -229,19 +209,9 @@ def _excluded_before_reading(
     return excluded
 
 
-def _rows_of(example: Example, theme: str | None, tables: Tables) -> dict[Material, np.ndarray]:
+def _rows_of(example: Example, theme: str | None, tables: Tables) -> dict[Modality, np.ndarray]:
     found = {table: features.of(example, theme) for table, features in tables.items()}
     return {table: rows for table, rows in found.items() if rows is not None}
-
-
-def _reason(member: Member, lacking: Material) -> Exclusion:
-    if lacking == "text":
-        return Exclusion.NO_TEXT
-    if lacking != "speech":
-        return Exclusion.NO_FEATURES
-    if not member.example.turns:
-        return Exclusion.NO_RECORDING
-    return Exclusion.TOO_SHORT if member.spans else Exclusion.UNREADABLE
 
 
 def _kept_by_shorter_clips(members: Sequence[Member]) -> int:

@@ -1,23 +1,29 @@
-"""plan.json: the trials that a run's grid asks for, and what they are made from.
+"""What a run stores of its plan, with the one reader and writer of each file.
 
-It holds no audio and no text. docs/formats.md describes each field.
+plan.json lists the trials and what they are made from. recordings.json holds what was measured of
+the audio. Neither holds audio or text. docs/formats.md describes each field.
 """
 
 from dataclasses import asdict
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field, field_serializer
+from pydantic import Field, ValidationError, field_serializer
 
 from depool_ray.backbones.registry import Backbone
 from depool_ray.corpora.records import Roles
+from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Clips, Kind, Precision, Protocol, TaskName
 from depool_ray.heads.registry import Head
+from depool_ray.keys import key_of
+from depool_ray.plan.migrations import upgrade_to_2, upgrade_to_3
+from depool_ray.plan.splitters import SPLITTERS
 from depool_ray.problems import Exclusion, Problem
-from depool_ray.store.records import RUN_FORMAT, StoredRecord
+from depool_ray.store.ownership import output_files
+from depool_ray.store.records import RUN_FORMAT, RunInfo, StoredRecord
+from depool_ray.store.runs import RunFolder
+from depool_ray.store.sealed import Damaged, read_record, write_record
 from depool_ray.tasks import task_named
-from depool_ray.training.recipe import Recipe
-
-SplitOrigin = Literal["ours", "official", "table", "transfer"]
+from depool_ray.training.trial import Recipe
 
 
 class StoredExample(StoredRecord):
@@ -71,7 +77,8 @@ class StoredCorpus(StoredRecord):
     """Its name in the grid, which its themes share. For a transfer, `train->test`."""
     theme: str | None = None
     synthetic: bool = False
-    splits: SplitOrigin = "ours"
+    splits: str = "ours"
+    """The name of its splitter."""
     roles: list[Roles]
     """Per fold, each speaker's role."""
     examples: list[StoredExample] = Field(
@@ -156,14 +163,11 @@ class StoredPlan(StoredRecord):
 
     def describe_splits(self, corpus: str) -> str:
         """How a corpus's speakers got their roles, as in "5 folds, from *this*"."""
+        name = self.corpora[corpus].splits
+        if name not in SPLITTERS:  # the program that made the run registered it
+            return f"the splitter '{name}'"
         strata = task_named(self.task).words.strata
-        phrases = {
-            "ours": "speaker-independent rotations of 60% training, 20% validation and 20% test "
-            f"speakers, stratified by {strata} (split seed {self.split_seed})",
-            "official": "the corpus's official partition",
-            "table": "a table of splits given with the grid",
-        }
-        return phrases[self.corpora[corpus].splits]
+        return SPLITTERS[name].phrase.format(strata=strata, seed=self.split_seed)
 
     def trial_keys(self) -> list[str]:
         """The key of every training that the plan asks for."""
@@ -171,3 +175,83 @@ class StoredPlan(StoredRecord):
         for trial in self.trials:
             keys += [candidate.key for candidate in trial.trainings]
         return keys
+
+
+def read_plan(run: RunFolder) -> StoredPlan:
+    """The run's current plan, in today's format. Raises BadInput if there is none to read."""
+    location = run.location / "plan.json"
+    if not location.stamp():
+        raise BadInput(f"{run.location} holds no run. Name the folder that `grid` wrote.")
+    try:
+        return _read(run)
+    except Damaged as error:
+        fix = "Run the same grid again: it keeps the finished trials."
+        raise BadInput(f"{location} is damaged. {fix}") from error
+
+
+def write_plan(run: RunFolder, plan: StoredPlan) -> bool:
+    """Make `plan` the run's current one, and return whether its trials are new here.
+
+    If the plan before it had other trials, its tables and report move to earlier/. Its trials stay
+    where they are, under their keys.
+    """
+    try:
+        previous = _read(run)
+    except Damaged:
+        previous = None
+    content = plan.model_dump(mode="json")
+    has_new_trials = previous is None or previous.trials != plan.trials
+    if previous and has_new_trials and (run.location / "trials.csv").stamp():
+        _archive(run, previous)
+    if previous is None or previous.model_dump(mode="json") != content:
+        write_record(run.location / "plan.json", content)
+    return has_new_trials
+
+
+def _read(run: RunFolder) -> StoredPlan:
+    content = read_record(run.location / "plan.json")
+    if content["format"] > RUN_FORMAT:
+        raise BadInput(
+            f"{run.location} has format {content['format']}, and this release reads up to "
+            f"{RUN_FORMAT}. Upgrade depool-ray."
+        )
+    if content["format"] == 1:
+        content = upgrade_to_2(content)
+    if content["format"] <= 2:
+        content = upgrade_to_3(content, (run.read_info() or RunInfo()).grid)
+    return StoredPlan.model_validate(content)
+
+
+def _archive(run: RunFolder, plan: StoredPlan) -> None:
+    """Move the outputs that we wrote for `plan` to a folder of their own."""
+    folder = run.location / f"earlier/{key_of(plan.model_dump(mode='json'))[:12]}"
+    for location in output_files(run):
+        (folder / location.relative_to(run.location)).write(location.read())
+        location.delete()
+    (folder / "plan.json").write((run.location / "plan.json").read())
+
+
+class MeasuredCorpus(StoredRecord):
+    """One corpus's recordings in figures. It holds no speaker's voice print."""
+
+    statistics: dict[str, dict[str, float]]
+    """By example: the recording channel's noise floor, level, bandwidth and so on."""
+    same_voices: list[Problem] = Field(default_factory=list)
+    """As the screen found them. A transfer's pair is a tested speaker and a trained one."""
+    profile: dict[str, Any] | None = None
+    """What the corpus sounds like as a whole, for `predict` to compare new audio with."""
+
+
+def read_recordings(run: RunFolder) -> dict[str, MeasuredCorpus]:
+    """The run's measurements, by the `audio_key` of their corpus. Empty if it has none."""
+    try:
+        content = read_record(run.location / "recordings.json")
+        return {key: MeasuredCorpus.model_validate(corpus) for key, corpus in content.items()}
+    except (Damaged, ValidationError):
+        return {}
+
+
+def write_recordings(run: RunFolder, measured: dict[str, MeasuredCorpus]) -> None:
+    """Replace the run's measurements."""
+    content = {key: corpus.model_dump(mode="json") for key, corpus in measured.items()}
+    write_record(run.location / "recordings.json", content)

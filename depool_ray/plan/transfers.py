@@ -1,16 +1,40 @@
 """Transfers: cohorts whose examples are scored by the models that another cohort trained."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
-from depool_ray.corpora.records import Roles
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.schema import Grid, Transfer
 from depool_ray.plan.cohorts import Cohort
-from depool_ray.plan.distinct import distinct_across
-from depool_ray.plan.same_people import People, probably_shared
-from depool_ray.plan.shared_people import sharing_content
+from depool_ray.plan.folds import Folds
+from depool_ray.plan.leaks import sharing_content
+from depool_ray.plan.same_people import People, distinct_across, probably_shared
+from depool_ray.plan.splitters import AllTested, Sample
+from depool_ray.plan.stored import StoredCorpus
 from depool_ray.problems import Problem, ProblemKind
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransferCohort(Cohort):
+    """The members of `tested_on`, all scored by the models of `trained_on`."""
+
+    trained_on: Cohort
+    tested_on: Cohort
+    trains_models = False
+
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether its examples, or those that its models trained on, were generated."""
+        return self.trained_on.is_synthetic or self.tested_on.is_synthetic
+
+    def audio_key(self) -> str | None:
+        """Its voices are compared with those of the training corpus, so that counts too."""
+        return self._audio_key(self.trained_on.audio_key())
+
+    def stored(self) -> StoredCorpus:
+        """The cohort as plan.json holds it, with the names of its two sides."""
+        sides = {"trained_on": self.trained_on.name, "tested_on": self.tested_on.name}
+        return super().stored().model_copy(update=sides)
 
 
 def check_names(transfer: Transfer, grid: Grid) -> None:
@@ -40,29 +64,32 @@ def transfer_cohorts(transfer: Transfer, cohorts: Sequence[Cohort]) -> list[Coho
 
 
 def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
-    materials = [material for material in test.materials if material in train.materials]
-    if not materials:
+    modalities = [modality for modality in test.modalities if modality in train.modalities]
+    if not modalities:
         raise BadInput(
-            f"'{train.name}' gives the grid {some(train.materials) or 'nothing'}, and "
-            f"'{test.name}' {some(test.materials) or 'nothing'}, so no model fits both. A model "
+            f"'{train.name}' gives the grid {some(train.modalities) or 'nothing'}, and "
+            f"'{test.name}' {some(test.modalities) or 'nothing'}, so no model fits both. A model "
             "of speech cannot score text: transfer between two corpora of one kind."
         )
     _check_same_columns(train, test)
-    members = [member for member in test.members if any(map(member.has, materials))]
-    everyone_is_tested: Roles = {member.example.speaker: "test" for member in members}
-    folds = replace(
-        test.folds, roles=[everyone_is_tested] * len(train.folds.roles), origin="transfer"
-    )
+    members = [member for member in test.members if any(one.is_in(member) for one in modalities)]
+    examples = [member.example for member in members]
+    sample = Sample(test.folds.task, examples, test.folds.targets)
+    splitter = AllTested(len(train.folds.roles))
+    folds = Folds(sample, splitter, splitter.split(sample))
     ignored = tuple(dict.fromkeys([*test.assumptions.ignored, *train.assumptions.ignored]))
     distinct = distinct_across(train, test)
     overruled = test.assumptions.distinct + len(distinct)
     assumptions = test.assumptions.model_copy(update={"ignored": ignored, "distinct": overruled})
-    return replace(
-        test,
+    return TransferCohort(
+        format=test.format,
+        excluded=test.excluded,
+        rows_filtered=test.rows_filtered,
+        visit_order=test.visit_order,
         source=transfer.name,
         theme=test.theme or train.theme,
         members=members,
-        materials=materials,
+        modalities=modalities,
         folds=folds,
         problems=_leaks(transfer, train, test),
         assumptions=assumptions,

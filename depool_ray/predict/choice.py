@@ -22,7 +22,7 @@ CELL = ["corpus", "backbone", "head", "condition"]
 
 
 @dataclass(frozen=True)
-class Models:
+class ChosenModels:
     """The finished trials of one cell, whose answers are averaged."""
 
     trials: pd.DataFrame
@@ -40,7 +40,7 @@ def usable_trials(results: Results) -> pd.DataFrame:
 
 def choose_models(
     results: Results, choice: Mapping[str, str | int], kind: Kind, trust_code: bool
-) -> Models:
+) -> ChosenModels:
     """The models of the cell that `choice` names, or else of the one that the report names."""
     trials = usable_trials(results)
     trials = trials[trials["kind"] == kind]
@@ -74,7 +74,7 @@ def choose_models(
     if not trust_code:
         for code in (head.code, *(encoder.code for encoder in backbone.encoders)):
             _check_is_users_own(code)
-    return Models(trials, backbone, head)
+    return ChosenModels(trials, backbone, head)
 
 
 def _having(trials: pd.DataFrame, axis: str, value: str | int) -> pd.DataFrame:

@@ -17,7 +17,7 @@ TEXT_SUFFIX = ".txt"
 
 
 @dataclass
-class Item:
+class NewItem:
     """One speaker's speech or text. With neither, it is not scored, and `notes` says why."""
 
     name: str
@@ -73,9 +73,9 @@ def list_files(
     return "text" if is_text else "speech", files
 
 
-def read_recording(path: str, clipping: Clipping) -> Item:
+def read_recording(path: str, clipping: Clipping) -> NewItem:
     """A recording as one turn, cut into clips as in training."""
-    item, audio = Item(path), Location.parse(path)
+    item, audio = NewItem(path), Location.parse(path)
     if audio.stamp() is None:
         item.give_up("no such file")
         return item
@@ -95,27 +95,27 @@ def read_recording(path: str, clipping: Clipping) -> Item:
     return item
 
 
-def read_text_file(path: str) -> Item:
+def read_text_file(path: str) -> NewItem:
     """A text file as one speaker's words."""
     try:
         return text_item(path, read_text(Location.parse(path)))
     except BadInput as error:
-        item = Item(path)
+        item = NewItem(path)
         item.give_up(str(error))
         return item
 
 
-def text_item(name: str, text: str) -> Item:
+def text_item(name: str, text: str) -> NewItem:
     """A text, with its white space as a corpus's would be."""
-    item = Item(name, text=" ".join(text.split()))
+    item = NewItem(name, text=" ".join(text.split()))
     if not item.text:
         item.give_up("it is empty")
     return item
 
 
-def joined(speaker: str, turns: Sequence[Item]) -> Item:
+def joined(speaker: str, turns: Sequence[NewItem]) -> NewItem:
     """The items as one speaker's turns, in order. An unusable one is left out, as in training."""
-    item = Item(speaker, text=" ".join(turn.text for turn in turns if turn.text))
+    item = NewItem(speaker, text=" ".join(turn.text for turn in turns if turn.text))
     for turn in turns:
         item.spans += turn.spans
         item.notes += [f"{turn.name}: {note}" for note in turn.notes]

@@ -13,10 +13,10 @@ from depool_ray.audio.measure import measure
 from depool_ray.backbones.extraction import FeatureExtractor, load_extractor
 from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.errors import BadInput
-from depool_ray.plan.read_cohorts import clipping_of
-from depool_ray.predict.choice import CELL, Models, choose_models, usable_trials
+from depool_ray.plan.recordings import clipping_of
+from depool_ray.predict.choice import CELL, ChosenModels, choose_models, usable_trials
 from depool_ray.predict.items import (
-    Item,
+    NewItem,
     joined,
     list_files,
     read_recording,
@@ -25,9 +25,8 @@ from depool_ray.predict.items import (
 )
 from depool_ray.screen import warn
 from depool_ray.store.node_cache import Mapped
-from depool_ray.training.recipe import Recipe
 from depool_ray.training.run import predict_with
-from depool_ray.training.trial import Inputs, Split, Trial
+from depool_ray.training.trial import Inputs, Recipe, Setup
 
 DISCLAIMER = "This is the output of a research benchmark. It is not a diagnosis."
 # A large folder is scored in groups of about this many clips, which bounds the features in memory.
@@ -49,15 +48,16 @@ def predict(
     """
     kind, files = list_files(paths, bool(texts), set(usable_trials(results)["kind"]))
     models = choose_models(results, choice, kind, trust_code)
-    if kind == "text":
-        items = [read_text_file(file) for file in files]
-        items += [text_item(f"text {n}", text) for n, text in enumerate(texts, start=1)]
-    else:
+    hears = "audio" in models.backbone.reads
+    if hears:
         clipping = clipping_of(results.stored_plan.clips)
         items = [read_recording(file, clipping) for file in files]
+    else:
+        items = [read_text_file(file) for file in files]
+        items += [text_item(f"text {n}", text) for n, text in enumerate(texts, start=1)]
     if speaker:
         items = [joined(speaker, items)]
-    if kind == "speech":
+    if hears:
         _note_unfamiliar(items, results, models.trials["corpus"].iloc[0], score_unfamiliar)
 
     scorer = _Scorer(results, models)
@@ -79,7 +79,7 @@ def predict(
     )
 
 
-def _note_unfamiliar(items: Sequence[Item], results: Results, corpus: str, score: bool) -> None:
+def _note_unfamiliar(items: Sequence[NewItem], results: Results, corpus: str, score: bool) -> None:
     """A model answers confidently for noise or music too, so those get no score unless asked.
 
     Speech that was recorded unlike the corpus gets a score, and a note that says how.
@@ -114,7 +114,7 @@ def _note_unfamiliar(items: Sequence[Item], results: Results, corpus: str, score
             item.give_up(f"{why} (--score-unfamiliar scores it all the same)")
 
 
-def _groups(items: Sequence[Item]) -> list[list[int]]:
+def _groups(items: Sequence[NewItem]) -> list[list[int]]:
     """The positions of the usable items, in groups that are scored together."""
     groups: list[list[int]] = []
     clips = CLIPS_AT_ONCE
@@ -132,7 +132,7 @@ def _groups(items: Sequence[Item]) -> list[list[int]]:
 class _Scorer:
     """One cell's models, with the backbone that makes their features."""
 
-    def __init__(self, results: Results, models: Models) -> None:
+    def __init__(self, results: Results, models: ChosenModels) -> None:
         import torch
 
         self.results = results
@@ -149,7 +149,7 @@ class _Scorer:
                 )
             self.recipes.append(recipe)
 
-    def score(self, items: Sequence[Item]) -> np.ndarray:
+    def score(self, items: Sequence[NewItem]) -> np.ndarray:
         """Each model's answer for each item, `[models, items]`."""
         # `shuffle_clips` draws an order from the name, which must not vary with a path's spelling.
         names = tuple(PurePath(item.name).name for item in items)
@@ -161,12 +161,12 @@ class _Scorer:
             if not recipe.finetune and recipe.max_tokens not in features:
                 features[recipe.max_tokens] = self._features(items, recipe)
             stored = [] if recipe.finetune else features[recipe.max_tokens]
-            like_trained = Trial(inputs, Split((), ()), self.models.head, recipe, trial.seed)
+            setup = Setup(inputs, self.models.head, recipe, trial.seed)
             model = self.results.folder.load_model(trial.key)
-            answers.append(predict_with(like_trained, model, stored, self.device))
+            answers.append(predict_with(setup, model, stored, self.device))
         return np.array(answers)
 
-    def _features(self, items: Sequence[Item], recipe: Recipe) -> list[list[Mapped]]:
+    def _features(self, items: Sequence[NewItem], recipe: Recipe) -> list[list[Mapped]]:
         """Per encoder and item, as a trial would find them in the store."""
         plan = self.results.stored_plan
         by_encoder = []

@@ -10,10 +10,9 @@ from depool_ray.analysis.power import power_from_counts
 from depool_ray.corpora.named.themes import PAPER_THEMES
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.describe import planned_trials
-from depool_ray.plan.estimate import estimate
 from depool_ray.plan.expand import Plan
 from depool_ray.plan.members import Member
-from depool_ray.plan.work import MissingWork
+from depool_ray.plan.work import MissingWork, estimate
 from depool_ray.report.findings import power_text
 from depool_ray.store.features import FeatureStore
 from depool_ray.tasks import BINARY
@@ -111,11 +110,7 @@ def _example(member: Member, cohort: Cohort) -> dict[str, Any]:
     figures: dict[str, Any] = {"id": example.speaker, "label": cohort.folds.targets[example.id]}
     if example.visit is not None:
         figures["visit"] = example.visit
-    if "speech" in cohort.materials:
-        figures["clips"] = member.clips
-    if "text" in cohort.materials:
-        figures["words"] = member.words
-    return figures
+    return figures | cohort.amounts(member)
 
 
 def _classes(cohort: Cohort) -> dict[str, list[Member]]:
@@ -144,12 +139,12 @@ def _amounts(members: Sequence[Member]) -> dict[str, Any]:
 
 def _balance_of_folds(cohort: Cohort) -> list[dict[str, list[int]]]:
     """Per fold and role, the number of examples in each class."""
-    if not cohort.materials:
+    if not cohort.modalities:
         return []
     folds = []
     for fold in range(len(cohort.folds.roles)):
         counts: dict[str, list[int]] = {}
-        for role, targets in cohort.targets_by_role(cohort.materials[0], fold).items():
+        for role, targets in cohort.targets_by_role(cohort.modalities[0], fold).items():
             if cohort.folds.task is BINARY:
                 counts[role] = [targets.count(0), targets.count(1)]
             else:

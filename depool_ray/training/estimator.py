@@ -10,7 +10,7 @@ from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.store.node_cache import Mapped
 from depool_ray.store.records import Predictions, TrialResult
 from depool_ray.tasks import Task
-from depool_ray.training.trial import Trial
+from depool_ray.training.trial import Setup, Trial
 
 Features = Sequence[Sequence[Mapped]]
 """Per encoder and example: the stored array `[layers, clips, dim]`, and the note stored with it."""
@@ -34,8 +34,8 @@ class Estimator(Protocol):
         No trial's result depends on which others came with it, beyond rounding.
         """
 
-    def predict(self, state: bytes, features: Features, job: Trial) -> np.ndarray:
-        """Return a prediction for every example of `job`'s inputs, from a stored model."""
+    def predict(self, state: bytes, features: Features, setup: Setup) -> np.ndarray:
+        """Return a prediction for every example of the setup's inputs, from a stored model."""
 
 
 def failing_alone(trial: Trial, work: Callable[[], Finished]) -> Finished:

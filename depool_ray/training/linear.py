@@ -13,7 +13,7 @@ from depool_ray.heads.linear import REGRESSIONS, fit_penalties
 from depool_ray.store.records import TrialResult
 from depool_ray.tasks import Task
 from depool_ray.training.estimator import Features, Finished, failing_alone, history_row, scored
-from depool_ray.training.trial import Trial
+from depool_ray.training.trial import Setup, Trial
 
 # A column that varies less than this, relative to its size, is constant but for rounding.
 CONSTANT = 1e-6
@@ -69,11 +69,11 @@ class LinearEstimator:
         for trial in jobs:
             yield failing_alone(trial, partial(_fit_trial, trial, task, pooled))
 
-    def predict(self, state: bytes, features: Features, job: Trial) -> np.ndarray:
+    def predict(self, state: bytes, features: Features, setup: Setup) -> np.ndarray:
         """Return the stored model's prediction for every example."""
         model = LinearModel(**safetensors.numpy.load(state))
-        columns = PooledFeatures(features).columns(job.recipe.layers)
-        return REGRESSIONS[job.recipe.task].predictions(model.outputs(columns))
+        columns = PooledFeatures(features).columns(setup.recipe.layers)
+        return REGRESSIONS[setup.task.regression].predictions(model.outputs(columns))
 
 
 def _fit_trial(trial: Trial, task: Task, pooled: PooledFeatures) -> Finished:
@@ -82,7 +82,7 @@ def _fit_trial(trial: Trial, task: Task, pooled: PooledFeatures) -> Finished:
     targets = np.array(trial.split.targets)
     train = trial.train_examples
     penalty, model = _choose_and_fit(trial, columns, targets)
-    regression = REGRESSIONS[task.name](targets[train])
+    regression = REGRESSIONS[task.regression](targets[train])
     outputs = model.outputs(columns)
     row = {"loss": regression.loss(outputs[train], targets[train]), "penalty": penalty}
     records = {}
@@ -120,7 +120,7 @@ def _choose_and_fit(
     models = _fit_models(trial, columns[train], targets[train], penalties)
     if not validation:
         return penalties[0], models[0]
-    regression = REGRESSIONS[trial.recipe.task](targets[train])
+    regression = REGRESSIONS[trial.task.regression](targets[train])
     centred = _centred(columns[validation], models[0].mean)
     losses = []
     for model in models:
@@ -145,7 +145,7 @@ def _fit_models(
     varies = deviation > CONSTANT * np.abs(mean)
     scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
     standardized *= scale
-    regression = REGRESSIONS[trial.recipe.task](targets)
+    regression = REGRESSIONS[trial.task.regression](targets)
     weights, intercepts = fit_penalties(regression, standardized, penalties)
     weights = (weights * scale).astype(np.float32)
     return [

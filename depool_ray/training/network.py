@@ -16,7 +16,7 @@ from depool_ray.store.records import TrialResult
 from depool_ray.tasks import Task
 from depool_ray.training.estimator import Features, Finished, failing_alone, scored
 from depool_ray.training.loop import Learner, Progress, evaluate, fit
-from depool_ray.training.trial import Trial
+from depool_ray.training.trial import Setup, Trial
 from depool_ray.usercode import seeded
 
 # The part of a worker's share of the card that features may fill.
@@ -33,17 +33,17 @@ class NetworkEstimator(ABC):
         self.gpu_share = gpu_share
 
     @abstractmethod
-    def make_learner(
-        self,
-        trial: Trial,
-        features: Features,
-        resident: bool = True,
-        state: Mapping[str, Tensor] | None = None,
-    ) -> Learner:
-        """Return the trial's model with its inputs: ready to train, or else loaded from `state`.
+    def make_learner(self, trial: Trial, features: Features, resident: bool = True) -> Learner:
+        """Return the trial's model with its inputs, ready to train.
 
         `resident` moves the features to the device at once, rather than batch by batch.
         """
+
+    @abstractmethod
+    def load_learner(
+        self, setup: Setup, features: Features, state: Mapping[str, Tensor]
+    ) -> Learner:
+        """Return a stored model with its inputs."""
 
     def fit_many(self, features: Features, task: Task, jobs: Sequence[Trial]) -> Iterator[Finished]:
         """Train the trials one after another."""
@@ -66,7 +66,7 @@ class NetworkEstimator(ABC):
         finally:
             torch.cuda.empty_cache()
 
-    def predict(self, state: bytes, features: Features, job: Trial) -> np.ndarray:
+    def predict(self, state: bytes, features: Features, setup: Setup) -> np.ndarray:
         """Return the stored model's prediction for every example."""
         weights, target_state = {}, {}
         for name, value in safetensors.torch.load(state).items():
@@ -75,10 +75,12 @@ class NetworkEstimator(ABC):
             else:
                 weights[name] = value
         # Seeded as in training, since a user's head may hold random values outside its state.
-        with seeded(job.seed), computing_in("fp32", torch.device(self.device)):
-            learner = self.make_learner(job, features, resident=False, state=weights)
-            outputs, _ = evaluate(learner, range(len(job.inputs.speakers)), job.recipe.batch_size)
-        return job.task.predictions(outputs, target_state)
+        with seeded(setup.seed), computing_in("fp32", torch.device(self.device)):
+            learner = self.load_learner(setup, features, weights)
+            outputs, _ = evaluate(
+                learner, range(len(setup.inputs.speakers)), setup.recipe.batch_size
+            )
+        return setup.task.predictions(outputs, target_state)
 
     def features_fit(self, features: Features) -> bool:
         """Say whether the features may stay on the device."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from depool_ray.screen import warn
 from depool_ray.store.records import TrialResult
-from depool_ray.tasks import task_named
+from depool_ray.tasks import Task
 from depool_ray.training.estimator import (
     Estimator,
     Features,
@@ -17,16 +17,44 @@ from depool_ray.training.estimator import (
     failing_alone,
     scored,
 )
-from depool_ray.training.trial import Trial
+from depool_ray.training.trial import Setup, Trial
 
 # Trials travel to a worker in groups, since handing over a task costs more than a small trial.
 MOST_NETWORKS_PER_TASK = 32
 MOST_NETWORKS_PER_GPU_TASK = 64
-MOST_LINEAR_FITS_PER_TASK = 250
+MOST_SINGLE_FITS_PER_TASK = 250
 # A group of networks reads about this many bytes of features in all: some ten seconds on a CPU.
 BYTES_PER_TASK = 20 * 10**9
 # An epoch's fixed costs for one example, as the bytes that could be read in that time.
 BYTES_PER_EXAMPLE = 200_000
+
+Notify = Callable[[str], None]
+
+
+def _linear(device: str, gpu_share: float, notify: Notify) -> Estimator:
+    from depool_ray.training.linear import LinearEstimator
+
+    return LinearEstimator()
+
+
+def _token_network(device: str, gpu_share: float, notify: Notify) -> Estimator:
+    from depool_ray.training.text_network import TextEstimator
+
+    return TextEstimator(device, gpu_share)
+
+
+def _clip_network(device: str, gpu_share: float, notify: Notify) -> Estimator:
+    from depool_ray.fast.stacks.estimator import StackingEstimator
+
+    return StackingEstimator(device, gpu_share, notify)
+
+
+ESTIMATORS: dict[str, Callable[[str, float, Notify], Estimator]] = {
+    "linear": _linear,
+    "token-network": _token_network,
+    "clip-network": _clip_network,
+}
+"""By the name in a head's `method`. Each imports its code only when it is first needed."""
 
 
 class TrialRunner:
@@ -41,14 +69,14 @@ class TrialRunner:
         device: str = "cpu",
         gpu_share: float = 1,
         load_model: Callable[[str], bytes] | None = None,
-        notify: Callable[[str], None] = warn,
+        notify: Notify = warn,
     ) -> None:
         self.device = device
         self.gpu_share = gpu_share
         self.load_model = load_model
         self.notify = notify
         self._features: Features | None = None
-        self._estimators: dict[bool, Estimator] = {}
+        self._estimators: dict[str, Estimator] = {}
 
     def run(self, trials: Sequence[Trial], features: Features) -> Iterator[Finished]:
         """Run trials that share their inputs, and yield (trial, result, model) as each ends.
@@ -59,19 +87,18 @@ class TrialRunner:
         if features is not self._features:
             self._features = features
             self._estimators.clear()
-        groups: dict[tuple[bool, str], list[Trial]] = defaultdict(list)
+        groups: dict[tuple[str, Task], list[Trial]] = defaultdict(list)
         for trial in trials:
             if trial.trained_by:
                 assert self.load_model is not None
                 transfer = partial(_transfer, trial, self.load_model, features, self.device)
                 yield failing_alone(trial, transfer)
             else:
-                groups[trial.head.is_linear, trial.recipe.task].append(trial)
-        for (is_linear, task), jobs in groups.items():
-            if is_linear not in self._estimators:
-                estimator = estimator_for(jobs[0], self.device, self.gpu_share, self.notify)
-                self._estimators[is_linear] = estimator
-            yield from self._estimators[is_linear].fit_many(features, task_named(task), jobs)
+                groups[trial.head.method.estimator, trial.task].append(trial)
+        for (name, task), jobs in groups.items():
+            if name not in self._estimators:
+                self._estimators[name] = ESTIMATORS[name](self.device, self.gpu_share, self.notify)
+            yield from self._estimators[name].fit_many(features, task, jobs)
 
 
 def run_trials(
@@ -80,46 +107,27 @@ def run_trials(
     device: str = "cpu",
     gpu_share: float = 1,
     load_model: Callable[[str], bytes] | None = None,
-    notify: Callable[[str], None] = warn,
+    notify: Notify = warn,
 ) -> Iterator[Finished]:
     """Run one group of trials that share their inputs. TrialRunner explains the arguments."""
     return TrialRunner(device, gpu_share, load_model, notify).run(trials, features)
 
 
-def predict_with(trial: Trial, model: bytes, features: Features, device: str = "cpu") -> np.ndarray:
-    """Return a stored model's prediction for every example of the trial's inputs.
-
-    The trial gives the head, recipe and seed that the model was trained with. Its split is unused.
-    """
-    return estimator_for(trial, device).predict(model, features, trial)
-
-
-def estimator_for(
-    trial: Trial, device: str = "cpu", gpu_share: float = 1, notify: Callable[[str], None] = warn
-) -> Estimator:
-    """Return the estimator of a trial's head, importing no other."""
-    if trial.head.is_linear:
-        from depool_ray.training.linear import LinearEstimator
-
-        return LinearEstimator()
-    if trial.recipe.kind == "text":
-        from depool_ray.training.text import TextEstimator
-
-        return TextEstimator(device, gpu_share)
-    from depool_ray.fast.stacks.estimator import StackingEstimator
-
-    return StackingEstimator(device, gpu_share, notify)
+def predict_with(setup: Setup, model: bytes, features: Features, device: str = "cpu") -> np.ndarray:
+    """Return a stored model's prediction for every example of the setup's inputs."""
+    estimator = ESTIMATORS[setup.head.method.estimator](device, 1, warn)
+    return estimator.predict(model, features, setup)
 
 
 def trials_per_group(trial: Trial, on_gpu: bool = False) -> int:
     """Return how many trials like this one should go to a worker together."""
     if trial.recipe.finetune:
         return 1
-    if trial.head.is_linear:
-        return MOST_LINEAR_FITS_PER_TASK
+    if not trial.head.is_network:
+        return MOST_SINGLE_FITS_PER_TASK
     if trial.trained_by:
         return MOST_NETWORKS_PER_TASK
-    if trial.recipe.kind == "text" and trial.head.builtin != "b":
+    if trial.inputs.backbone.gives == "tokens" and trial.head.builtin != "b":
         return 1  # attention over every token costs far more than reading the states
     if on_gpu:
         return MOST_NETWORKS_PER_GPU_TASK
@@ -138,7 +146,7 @@ def _transfer(
     assert trial.trained_by is not None
     model = load_model(trial.trained_by.key)
     positions = trial.split.having("test")
-    predictions = predict_with(trial, model, features, device)[positions]
+    predictions = predict_with(trial.setup, model, features, device)[positions]
     if not np.isfinite(predictions).all():
         raise FloatingPointError("the model's predictions for this corpus are not finite")
     test = scored(trial, positions, predictions)

@@ -17,10 +17,9 @@ from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
 from depool_ray.tasks import task_named
 from depool_ray.training.estimator import Features
+from depool_ray.training.loop import Schedule
 from depool_ray.training.network import NetworkEstimator
-from depool_ray.training.recipe import Recipe
-from depool_ray.training.stepper import Schedule
-from depool_ray.training.trial import Trial
+from depool_ray.training.trial import Recipe, Setup, Trial
 
 
 class SpeechModel(nn.Module):
@@ -146,34 +145,46 @@ class SpeechEstimator(NetworkEstimator):
     _shared: tuple[Features, SpeechFeatures] | None = None
 
     def make_learner(
-        self,
-        trial: Trial,
-        features: Features,
-        resident: bool = True,
-        state: Mapping[str, Tensor] | None = None,
+        self, trial: Trial, features: Features, resident: bool = True
     ) -> SpeechLearner:
-        """Return the trial's model with its features: ready to train, or loaded from `state`."""
-        arrays = [array for array, _ in features[0]]
-        recipe = trial.recipe
-        # Tables and eGeMAPS have columns in units of their own, and values may be missing.
-        is_tabular = trial.inputs.backbone.encoders[0].needs_standardizing
+        """Return the trial's model with its features, ready to train."""
+        is_tabular = _is_tabular(trial.setup)
+        fill = None
         if is_tabular:
+            fill = fill_values([features[0][position][0] for position in trial.train_examples])
+        learner = self._build(trial.setup, features, resident, fill)
+        if is_tabular or trial.recipe.standardize:
+            mean, deviation = learner.features.moments(trial.train_examples)
+            learner.model.mixer.standardize_by(mean, deviation, drop_constant=is_tabular)
+        return learner
+
+    def load_learner(
+        self, setup: Setup, features: Features, state: Mapping[str, Tensor]
+    ) -> SpeechLearner:
+        """Return a stored model with its features."""
+        fill = state["mixer.mean"].numpy() if _is_tabular(setup) else None
+        learner = self._build(setup, features, resident=False, fill=fill)
+        learner.model.load_state_dict(state)
+        return learner
+
+    def _build(
+        self, setup: Setup, features: Features, resident: bool, fill: np.ndarray | None
+    ) -> SpeechLearner:
+        """`fill` is for tabular features: the values that stand in for missing ones."""
+        arrays = [array for array, _ in features[0]]
+        recipe = setup.recipe
+        if fill is not None:
             recipe = replace(recipe, standardize=True)
-            if state is None:
-                values = fill_values([arrays[position] for position in trial.train_examples])
-            else:
-                values = state["mixer.mean"].numpy()
-            speech = SpeechFeatures(filled(arrays, values))
+            speech = SpeechFeatures(filled(arrays, fill))
         else:
             if self._shared is None or self._shared[0] is not features:
                 self._shared = features, SpeechFeatures(arrays)
             speech = self._shared[1]
-        learner = SpeechLearner(
-            speech, trial.inputs.speakers, trial.head, recipe, trial.seed, self.device, resident
+        return SpeechLearner(
+            speech, setup.inputs.speakers, setup.head, recipe, setup.seed, self.device, resident
         )
-        if state is not None:
-            learner.model.load_state_dict(state)
-        elif recipe.standardize:
-            mean, deviation = speech.moments(trial.train_examples)
-            learner.model.mixer.standardize_by(mean, deviation, drop_constant=is_tabular)
-        return learner
+
+
+def _is_tabular(setup: Setup) -> bool:
+    """Tables and eGeMAPS have columns in units of their own, and values may be missing."""
+    return setup.inputs.backbone.encoders[0].needs_standardizing

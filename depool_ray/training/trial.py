@@ -1,15 +1,16 @@
-"""Everything that determines one trial. Its key is the digest of just that."""
+"""Everything that determines one trial, from its recipe on. Its key is the digest of just that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from depool_ray.backbones.encoder import Backbone
 from depool_ray.corpora.records import Role
+from depool_ray.grid.schema import Kind, Protocol, Selection, TaskName, Training
 from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureRef
-from depool_ray.tasks import Task, task_named
-from depool_ray.training.recipe import OTHER_KINDS_OPTIONS, Recipe
+from depool_ray.tasks import TASKS, Task, register, task_named
 
 # An option is left out of a key when it has the value given here. Never change an entry: if a
 # default in Recipe changes, its new value then enters the key and old results are not reused.
@@ -30,8 +31,74 @@ FORMAT_1_DEFAULTS = {
     "keep_encoders": False,
     "task": "binary",
 }
-# The linear head has no epochs, draws nothing at random, and always standardizes.
-LINEAR_HEAD_OPTIONS = ("task", "protocol", "layers")
+# A head that is no network has no epochs, draws nothing at random, and always standardizes.
+SINGLE_FIT_OPTIONS = ("task", "protocol", "layers")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Every training option, with a value. The defaults are DEPOOL's.
+
+    A new field also needs an entry in FORMAT_1_DEFAULTS.
+    """
+
+    kind: Kind = "speech"
+    protocol: Protocol = "validation"
+    epochs: int = 40
+    select: Selection = "f1"
+    learning_rate: float = 1e-3
+    weight_decay: float = 1e-4
+    batch_size: int = 8
+    standardize: bool = False
+    layers: Literal["learned", "uniform"] | int = "learned"
+    shuffle_clips: bool = False
+    finetune: bool = False
+    max_tokens: int = 128
+    keep_encoders: bool = False
+    task: TaskName = "binary"
+
+    @property
+    def selection(self) -> str:
+        """How the reported epoch is picked. Under `paper`, each kind follows its own paper."""
+        if self.protocol == "validation":
+            return "validation-selected"
+        return PAPER_SELECTION[self.kind]
+
+
+FINE_TUNED_TEXT = Recipe("text", epochs=10, learning_rate=2e-5, weight_decay=0.01, finetune=True)
+FROZEN_TEXT = replace(FINE_TUNED_TEXT, learning_rate=1e-3, finetune=False)
+PAPER_SELECTION = {"speech": "test-selected", "text": "last-epoch"}
+OTHER_KINDS_OPTIONS = {
+    "speech": {"finetune", "max_tokens", "keep_encoders"},
+    "text": {"standardize", "layers", "shuffle_clips"},
+}
+
+
+def resolve_recipe(
+    kind: Kind,
+    protocol: Protocol,
+    training: Training,
+    condition: Training,
+    task: TaskName = "binary",
+) -> Recipe:
+    """Return the recipe of a condition, whose options override the grid's `training`.
+
+    Options of the other kind are left out, so changing them retrains nothing of this kind.
+    """
+    unused = OTHER_KINDS_OPTIONS[kind]
+    options = {
+        "protocol": protocol,
+        "task": task,
+        "select": task_named(task).default_selection,
+        **training.model_dump(exclude_none=True, exclude=unused),
+        **condition.model_dump(exclude_none=True, exclude=unused),
+    }
+    if kind == "speech":
+        return Recipe(**options)
+    if options.get("finetune", True):
+        return replace(FINE_TUNED_TEXT, **options)
+    options.pop("keep_encoders", None)
+    return replace(FROZEN_TEXT, **options)
 
 
 @dataclass(frozen=True)
@@ -74,6 +141,21 @@ class Split:
 
 
 @dataclass(frozen=True)
+class Setup:
+    """All that is needed to build a model and feed it: a trial without its targets and roles."""
+
+    inputs: Inputs
+    head: Head
+    recipe: Recipe
+    seed: int
+
+    @property
+    def task(self) -> Task:
+        """What the model's outputs mean."""
+        return task_named(self.recipe.task)
+
+
+@dataclass(frozen=True)
 class Trial:
     """One model, trained and scored on one split of one feature set."""
 
@@ -92,9 +174,14 @@ class Trial:
         return task_named(self.recipe.task)
 
     @property
+    def setup(self) -> Setup:
+        """What builds and feeds its model."""
+        return Setup(self.inputs, self.head, self.recipe, self.seed)
+
+    @property
     def uses_gpu(self) -> bool:
-        """Whether the trial has any use for a GPU. The linear head has none."""
-        return not self.head.is_linear
+        """Whether the trial has any use for a GPU."""
+        return self.head.is_network
 
     @property
     def train_examples(self) -> list[int]:
@@ -115,10 +202,10 @@ class Trial:
         recipe, encoder = self.recipe, self.inputs.backbone.encoders[0]
         if option in OTHER_KINDS_OPTIONS[recipe.kind]:
             return f"it is not an option of {recipe.kind} models"
-        if option == "standardize" and (self.head.is_linear or encoder.needs_standardizing):
+        if option == "standardize" and (not self.head.is_network or encoder.needs_standardizing):
             return "tables, eGeMAPS and the `linear` head's input are always standardized"
-        if self.head.is_linear and option not in LINEAR_HEAD_OPTIONS:
-            return "the `linear` head does not use it"
+        if not self.head.is_network and option not in SINGLE_FIT_OPTIONS:
+            return f"the `{self.head.builtin}` head does not use it"
         if option == "layers" and encoder.layers == 1:
             return f"'{self.inputs.backbone.name}' has only one layer"
         if option == "shuffle_clips" and self.head.ignores_order:
@@ -136,10 +223,20 @@ class Trial:
             return key_of("transfer", self.trained_by.key, self.inputs.key, self.split.key)
         options = {}
         for name, value in vars(self.recipe).items():
-            is_used = name in LINEAR_HEAD_OPTIONS or not self.head.is_linear
+            is_used = self.head.is_network or name in SINGLE_FIT_OPTIONS
             if is_used and value != FORMAT_1_DEFAULTS[name]:
                 options[name] = value
-        seed = None if self.head.is_linear else self.seed
+        seed = self.seed if self.head.is_network else None
         return key_of(
             self.inputs.key, self.split.key, self.head.key, options, seed, self.keep_model
         )
+
+    def __getstate__(self) -> tuple[dict[str, object], Task]:
+        """The task travels with the trial, since a worker has not seen it registered."""
+        return vars(self), self.task
+
+    def __setstate__(self, state: tuple[dict[str, object], Task]) -> None:
+        fields, task = state
+        vars(self).update(fields)
+        if task.name not in TASKS:
+            register(task)

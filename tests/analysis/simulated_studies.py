@@ -11,9 +11,9 @@ from scipy.special import expit
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.judgement import Judgement
+from depool_ray.plan.splitters import rotations
 from depool_ray.plan.stored import Assumptions
 from depool_ray.tasks import BINARY, SEVERITY, Task
-from depool_ray.training.splits import rotations
 from tests.analysis.simulated_confounds import unrelated
 
 STATISTICS = 25

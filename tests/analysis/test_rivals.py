@@ -12,7 +12,9 @@ from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, O
 from depool_ray.analysis.verdict.term_search import TermSearch, orthonormal, residuals
 from depool_ray.analysis.verdict.terms import Term
 from depool_ray.analysis.winner import best_cell
-from depool_ray.plan.folds import Folds
+from depool_ray.corpora.records import Example
+from depool_ray.plan.folds import make_folds
+from depool_ray.plan.splitters import Rotation
 from depool_ray.predict.choice import choose_models
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run, unrelated_statistics
@@ -175,7 +177,8 @@ def test_a_confound_is_found_where_patients_have_more_visits(tmp_path):
 def test_reruns_on_shuffled_labels_break_their_link_with_the_number_of_visits():
     speaker_of = {f"p{n}@{v}": f"p{n}" for n in range(40) for v in range(3 if n < 20 else 1)}
     targets = {example: int(int(speaker[1:]) < 20) for example, speaker in speaker_of.items()}
-    folds = Folds(BINARY, targets, speaker_of, [{}] * 5, "ours", 0)
+    visits = [Example(speaker_of[e], targets[e], visit=e.partition("@")[2]) for e in targets]
+    folds = make_folds(BINARY, visits, Rotation(5), [])
     kept = []
     for seed in range(10):
         dealt = folds.permuted(dict.fromkeys(targets, "speech"), [seed]).targets

@@ -1,4 +1,4 @@
-from depool_ray.plan.precision import settled_precision
+from depool_ray.plan.expand import settled_precision
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.runs import RunFolder
 

@@ -13,8 +13,7 @@ from depool_ray.cluster.sizing import GB, Capacity, Growth, Node, NoSuchNode
 from depool_ray.grid.schema import HeadSpec, Resources, StageResources
 from depool_ray.heads.registry import Head
 from depool_ray.store.location import Location
-from depool_ray.training.recipe import FINE_TUNED_TEXT, Recipe
-from depool_ray.training.trial import Inputs, Split, Trial
+from depool_ray.training.trial import FINE_TUNED_TEXT, Inputs, Recipe, Split, Trial
 
 XLS_R = Encoder("xls-r-1b", "wav2vec2", "hub/id", "rev", 49, 1280)
 BERT = Encoder("bert", "text", "hub/id", "rev", 13, 768)

@@ -177,7 +177,7 @@ def test_a_card_that_fails_its_check_says_so_once_and_trains_trials_alone(card, 
         if fault == "raises":
             raise ModuleNotFoundError("No module named 'triton'")
         with monkeypatch.context() as patch:
-            patch.setattr("depool_ray.training.stepper.adamw", lambda *_, **__: None)
+            patch.setattr("depool_ray.training.loop.adamw", lambda *_, **__: None)
             return curves(trials, stored, device)
 
     monkeypatch.setattr(estimator, "_curves", faulty)

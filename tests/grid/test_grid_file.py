@@ -7,7 +7,7 @@ import yaml
 
 from depool_ray import BadInput, Grid
 from depool_ray.grid.load import load_grid
-from depool_ray.training.recipe import resolve_recipe
+from depool_ray.training.trial import resolve_recipe
 from tests.tiny import invoke
 
 GRIDS = sorted((Path(__file__).parents[2] / "grids").glob("*.yaml"))

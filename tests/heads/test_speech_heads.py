@@ -8,8 +8,8 @@ from torch import nn
 from benchmarks import reference
 from depool_ray import make_head
 from depool_ray.heads.registry import Head
-from depool_ray.training.recipe import Recipe
 from depool_ray.training.speech import SpeechFeatures, SpeechLearner
+from depool_ray.training.trial import Recipe
 
 SPEECH_HEADS = list(reference.HEADS)
 

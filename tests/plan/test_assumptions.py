@@ -4,8 +4,7 @@ import pytest
 
 from depool_ray import BadInput
 from depool_ray.plan.describe import run_info, stored_plan
-from depool_ray.plan.plan_file import read_plan
-from depool_ray.plan.stored import Assumptions
+from depool_ray.plan.stored import Assumptions, read_plan
 from depool_ray.store.runs import RunFolder
 from depool_ray.store.sealed import write_record
 from tests.plan.test_designs import add_second_site

@@ -28,7 +28,7 @@ def test_check_counts_each_speakers_clips_and_takes_official_splits(study, name)
         .plan()
         .cohorts
     )
-    assert cohort.folds.origin == "official"
+    assert cohort.folds.splitter.name == "official"
     assert set(cohort.folds.roles[0].values()) == {"train", "validation", "test"}
 
 

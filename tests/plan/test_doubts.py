@@ -6,7 +6,7 @@ import transformers
 import yaml
 
 from depool_ray.backbones import suitability
-from depool_ray.plan.doubts import note_doubtful_settings
+from depool_ray.plan.announce import note_doubtful_settings
 from depool_ray.problems import ProblemKind
 from depool_ray.scaffold.draft import TEXT_MODELS, shipped_grid
 from depool_ray.store.features import FeatureStore

@@ -6,7 +6,7 @@ import transformers
 from torch.utils.flop_counter import FlopCounterMode
 
 from depool_ray.backbones.encoder import Encoder
-from depool_ray.plan.estimate import transformer_flop
+from depool_ray.plan.work import transformer_flop
 from tests.tiny import invoke
 
 

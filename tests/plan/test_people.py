@@ -16,7 +16,7 @@ from depool_ray.corpora.visits import visit_orders
 from depool_ray.grid.typed_yaml import as_typed, parse_yaml
 from depool_ray.plan import measuring
 from depool_ray.plan.describe import stored_plan
-from depool_ray.plan.recordings_file import read_recordings, write_recordings
+from depool_ray.plan.stored import read_recordings, write_recordings
 from depool_ray.problems import LEAK_KINDS, ProblemKind
 from tests.plan.test_designs import add_second_site
 from tests.tiny import Study, invoke

@@ -7,9 +7,8 @@ import numpy as np
 from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.heads.registry import BUILTIN, Head
 from depool_ray.tasks import task_named
-from depool_ray.training.recipe import FROZEN_TEXT, Recipe
 from depool_ray.training.run import run_trials
-from depool_ray.training.trial import Inputs, Split, Trial
+from depool_ray.training.trial import FROZEN_TEXT, Inputs, Recipe, Split, Trial
 
 NAMES = tuple(map(str, range(30)))
 ROLES = ("train",) * 18 + ("validation",) * 6 + ("test",) * 6

@@ -30,7 +30,7 @@ def test_test_examples_shape_no_model_and_the_stored_model_repeats_the_predictio
     trial = trial_of(head, task=task, epochs=3, standardize=True)
     result, model = run(trial)
     assert run(with_other_test_targets(trial), features(test_shift=5))[1] == model
-    predictions = predict_with(trial, model, features())
+    predictions = predict_with(trial.setup, model, features())
     assert predictions[24:] == pytest.approx(result.test.values, abs=1e-5)
 
 
@@ -94,7 +94,9 @@ def test_a_tables_units_do_not_matter_and_its_gaps_are_filled_from_training_exam
     for array, _ in gappy[0][:18]:
         array[:, :, 3] = np.nan  # a column that no training example has
     result, model = run(trial, gappy)
-    assert predict_with(trial, model, gappy)[24:] == pytest.approx(result.test.values, abs=1e-5)
+    assert predict_with(trial.setup, model, gappy)[24:] == pytest.approx(
+        result.test.values, abs=1e-5
+    )
     known = [array[0, :, 2] for array, _ in gappy[0][:18]]
     if head == "linear":
         known = [clips.mean(keepdims=True) for clips in known]

@@ -7,8 +7,15 @@ import pytest
 from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.heads.registry import Head
 from depool_ray.store.features import FeatureRef
-from depool_ray.training.recipe import FINE_TUNED_TEXT, FROZEN_TEXT, Recipe
-from depool_ray.training.trial import FORMAT_1_DEFAULTS, Inputs, Split, Trial
+from depool_ray.training.trial import (
+    FINE_TUNED_TEXT,
+    FORMAT_1_DEFAULTS,
+    FROZEN_TEXT,
+    Inputs,
+    Recipe,
+    Split,
+    Trial,
+)
 
 INPUTS = Inputs(
     Backbone("m", (Encoder("m", "wavlm", "org/m", "abc"),)),

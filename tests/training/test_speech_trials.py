@@ -7,10 +7,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks import reference
-from depool_ray.training.loop import fit
+from depool_ray.training.loop import Stepper, fit
 from depool_ray.training.run import run_trials
 from depool_ray.training.speech import SpeechEstimator
-from depool_ray.training.stepper import Stepper
 from depool_ray.training.trial import Split
 from tests.training.small_trials import (
     LABELS,

@@ -8,8 +8,8 @@ import transformers
 
 from depool_ray import make_head
 from depool_ray.backbones.registry import ENSEMBLES
-from depool_ray.training.stepper import Stepper
-from depool_ray.training.text import TextLearner
+from depool_ray.training.loop import Stepper
+from depool_ray.training.text_network import TextLearner
 from tests.tiny import Study
 from tests.training.small_trials import run
 
@@ -75,7 +75,7 @@ def test_gradients_padding_and_agreement_between_modes(text_study, backbone, hea
     def learner(mode):
         trial = text_study.trials[backbone, head, mode]
         torch.manual_seed(0)
-        made = TextLearner(trial, text_study.features(trial))
+        made = TextLearner(trial.setup, text_study.features(trial))
         made.model.eval()
         return made
 
@@ -141,7 +141,7 @@ def test_bla_is_an_lstm_and_hops_of_attention_over_the_encoders_tokens_end_to_en
 
 def test_text_steps_are_stock_adamw_with_linear_decay_and_clipping(text_study):
     trial = text_study.trials["ens2", "b", "frozen"]
-    ours, stock = (TextLearner(trial, text_study.features(trial)) for _ in range(2))
+    ours, stock = (TextLearner(trial.setup, text_study.features(trial)) for _ in range(2))
     stock.model.load_state_dict(ours.model.state_dict())
     labels, order = np.arange(20) % 2, np.arange(16)
     stepper = Stepper(ours, labels, order, trial.recipe)

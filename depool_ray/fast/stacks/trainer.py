@@ -18,10 +18,9 @@ from depool_ray.fast.stacks.batch import EMPTY, FeatureBank, Masks, into_batches
 from depool_ray.fast.stacks.model import StackedModel
 from depool_ray.store.records import TrialResult
 from depool_ray.training.estimator import Features, Finished
-from depool_ray.training.loop import Progress
+from depool_ray.training.loop import AdamW, Progress
 from depool_ray.training.network import conclude
 from depool_ray.training.speech import SpeechEstimator, SpeechLearner
-from depool_ray.training.stepper import AdamW
 from depool_ray.training.trial import Trial
 from depool_ray.usercode import seeded
 

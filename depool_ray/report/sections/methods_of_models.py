@@ -11,7 +11,7 @@ from depool_ray.plan.stored import StoredPlan
 from depool_ray.report.study import Study
 from depool_ray.report.wording import listed, metric_name
 from depool_ray.screen import count
-from depool_ray.training.recipe import Recipe
+from depool_ray.training.trial import Recipe
 
 MOST_NAMES = 20
 Options = dict[str, list[Any]]

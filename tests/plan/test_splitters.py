@@ -3,7 +3,7 @@ import pytest
 from sklearn.model_selection import StratifiedGroupKFold
 
 from depool_ray.errors import BadInput
-from depool_ray.training.splits import rotations
+from depool_ray.plan.splitters import rotations
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -9,13 +9,12 @@ from torch import Tensor, nn
 from depool_ray.backbones.encoder import Backbone
 from depool_ray.backbones.text_encoder import TextEncoder, pad
 from depool_ray.heads.registry import Head
-from depool_ray.heads.text import TokenStates
+from depool_ray.heads.tokens import TokenStates
 from depool_ray.tasks import task_named
 from depool_ray.training.estimator import Features
+from depool_ray.training.loop import Schedule
 from depool_ray.training.network import NetworkEstimator
-from depool_ray.training.recipe import Recipe
-from depool_ray.training.stepper import Schedule
-from depool_ray.training.trial import Trial
+from depool_ray.training.trial import Recipe, Setup, Trial
 
 
 class TextModel(nn.Module):
@@ -56,16 +55,16 @@ class TextLearner:
 
     schedule = Schedule(adam_epsilon=2e-8, gradient_limit=1.0, linear_decay=True, upsample=True)
 
-    def __init__(self, trial: Trial, stored: Features, device: str = "cpu") -> None:
-        backbone = trial.inputs.backbone
-        self.model = TextModel(backbone, trial.head, trial.recipe).to(device)
-        self.recipe = trial.recipe
+    def __init__(self, setup: Setup, stored: Features, device: str = "cpu") -> None:
+        backbone = setup.inputs.backbone
+        self.model = TextModel(backbone, setup.head, setup.recipe).to(device)
+        self.recipe = setup.recipe
         self.device = device
         self.inputs: list[list[Tensor]] = []  # per encoder and example
         self.texts_cut: dict[str, int] = {}
         for member, encoder in enumerate(backbone.encoders):
             if self.recipe.finetune:
-                tokens = [self.model.encoders[member].tokenize(text) for text in trial.inputs.texts]
+                tokens = [self.model.encoders[member].tokenize(text) for text in setup.inputs.texts]
                 self.inputs.append([text.ids for text in tokens])
                 self.texts_cut[encoder.name] = sum(text.cut for text in tokens)
             else:
@@ -101,15 +100,14 @@ class TextLearner:
 class TextEstimator(NetworkEstimator):
     """Trains a text head, and with `finetune` its encoders too."""
 
-    def make_learner(
-        self,
-        trial: Trial,
-        features: Features,
-        resident: bool = True,
-        state: Mapping[str, Tensor] | None = None,
-    ) -> TextLearner:
+    def make_learner(self, trial: Trial, features: Features, resident: bool = True) -> TextLearner:
         """Return the trial's model with its inputs, which always move batch by batch."""
-        learner = TextLearner(trial, features, self.device)
-        if state is not None:
-            learner.model.load_state_dict(state)
+        return TextLearner(trial.setup, features, self.device)
+
+    def load_learner(
+        self, setup: Setup, features: Features, state: Mapping[str, Tensor]
+    ) -> TextLearner:
+        """Return a stored model with its inputs."""
+        learner = TextLearner(setup, features, self.device)
+        learner.model.load_state_dict(state)
         return learner

@@ -1,12 +1,14 @@
-"""The migration of a plan from run format 1, whose problems have words but no kind.
+"""Migrations of plan.json from older run formats.
 
-Those words are frozen with the format, so this is the one place that reads them.
+Format 1's problems have words but no kind. Those words are frozen with the format, so this is the
+one place that reads them. Formats 1 and 2 lack assumptions and the order of visits.
 """
 
 import re
 from collections import Counter
 from typing import Any
 
+from depool_ray.corpora.visits import visit_orders
 from depool_ray.problems import Exclusion, ProblemKind
 
 IDENTICAL_AUDIO = re.compile(r"speakers (.+), (.+) have identical audio")
@@ -16,7 +18,7 @@ SKIPPING_WORDS = ("skipped", "left out", "dropped", "ignored")
 REPAIRING_WORDS = ("trimmed", "used its first", "used it once", "took the", "added to", "is cut")
 
 
-def upgrade_plan(plan: dict[str, Any]) -> dict[str, Any]:
+def upgrade_to_2(plan: dict[str, Any]) -> dict[str, Any]:
     """The content of a format 1 plan.json, with the fields that later formats require."""
     corpora = {}
     for name, corpus in plan["corpora"].items():
@@ -72,3 +74,28 @@ def _excluded_by(problem: dict[str, str]) -> tuple[str, Exclusion] | None:
         "has no text": Exclusion.NO_TEXT,
     }
     return (speaker, reasons[what]) if what in reasons else None
+
+
+def upgrade_to_3(plan: dict[str, Any], grid: dict[str, Any]) -> dict[str, Any]:
+    """The content of an older plan.json, with what `ignore` says in the grid of its run.json."""
+    corpora = {}
+    for name, corpus in plan["corpora"].items():
+        sides = [name]
+        if corpus.get("trained_on"):
+            sides = [corpus["tested_on"], corpus["trained_on"]]
+        ignored = []
+        for side in sides:
+            options = grid.get("corpora", {}).get(plan["corpora"][side]["source"], {})
+            ignored += [column.casefold() for column in options.get("ignore", [])]
+        corpora[name] = corpus | {
+            "assumptions": {"ignored": list(dict.fromkeys(ignored))},
+            "speakers": _with_visit_order(corpus["speakers"]),
+        }
+    return plan | {"corpora": corpora}
+
+
+def _with_visit_order(examples: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Numbers and dates give the order. The table's own order was not stored."""
+    visits = [(example["speaker"], example.get("visit") or "") for example in examples]
+    order = visit_orders(visits)
+    return [one | {"visit_order": order[key]} for one, key in zip(examples, visits, strict=True)]

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from depool_ray.corpora.files import AUDIO_SUFFIXES, CLUTTER, fold_path, natural_order
 from depool_ray.corpora.tables.cells import readings
-from depool_ray.corpora.tables.table import fold_title
+from depool_ray.corpora.tables.table import HEADER_WITHIN_ROWS, fold_title
 from depool_ray.corpora.tables.values import MISSING, NUMBER
 from depool_ray.errors import BadInput, some
 from depool_ray.store.location import Location
@@ -29,7 +29,6 @@ MARKS_OF_OTHER_FOLDERS = ("pyvenv.cfg", "conda-meta", "run.json")
 
 MAX_TABLES = 40
 MAX_TABLES_OF_ONE_SHAPE = 10
-HEADER_WITHIN_ROWS = 50
 FEWEST_ROWS = 2
 # Notes and settings have these suffixes too, so nothing is said when such a file is no table.
 OFTEN_NO_TABLE = (".txt", ".json")
@@ -98,6 +97,7 @@ class Folder:
         return name
 
     def _walk(self) -> Iterator[str]:
+        """Unlike `list_files`, never enter a folder that is hidden, closed or no corpus's."""
         count = 0
         seen: set[str] = set()
         for parent, folders, names in os.walk(self.root, followlinks=True):

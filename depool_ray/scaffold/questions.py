@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 
+from depool_ray.corpora.manifest.targets import PLAIN_LABELS
 from depool_ray.corpora.outcomes import names_an_outcome
 from depool_ray.corpora.people import find_numbered_ids
 from depool_ray.corpora.tables.table import fold_title
@@ -34,7 +35,6 @@ USUAL_THRESHOLDS = {
 }
 POSITIVE_WORD = re.compile(r"depress\w*|dep|mdd|patients?|pt|cases?|positive|pos|clinical|sick")
 NEGATIVE_WORD = re.compile(r"controls?|ctrl|hc|nc|healthy|normal|negative|neg|non\w*|not\w*|no")
-YES_OR_NO = {"0", "1", "true", "false", "yes", "no"}
 MAX_CLASSES = 8
 LONGEST_SHOWN = 40
 
@@ -104,7 +104,7 @@ def set_label(draft: Draft, sheet: Sheet, taken: list[str]) -> str | None:
 def ask_about_values(draft: Draft, sheet: Sheet, title: str) -> None:
     """Ask which value of the label means depressed, unless the values are 0 and 1 or yes and no."""
     values = _classes(sheet, title)
-    if {fold_value(value) for value in values} <= YES_OR_NO:
+    if {fold_value(value) for value in values} <= PLAIN_LABELS.keys():
         draft.assumptions.append("a label of 1, yes or true means depressed.")
     elif _is_score(title, values):
         draft.ask("threshold", _threshold_question(title, values))

@@ -224,19 +224,11 @@ def _common_name(names: set[str]) -> str | None:
             pattern += texts[0]
             continue
         # Only the separators next to an id, and the suffix, are worth keeping.
-        opening = _shared_start(texts)[:1] if pattern else ""
-        ending = _shared_start([text[::-1] for text in texts])[::-1]
+        opening = posixpath.commonprefix(texts)[:1] if pattern else ""
+        ending = posixpath.commonprefix([text[::-1] for text in texts])[::-1]
         closing = re.search(r"\.\w+$|[\W_]$", ending)
         closing_text = closing[0] if closing else ""
         if opening.isalnum() or min(map(len, texts)) < len(opening + closing_text):
             opening = ""
         pattern += f"{opening}*{closing_text}"
     return pattern
-
-
-def _shared_start(texts: Sequence[str]) -> str:
-    first, last = min(texts), max(texts)
-    length = 0
-    while length < len(first) and first[length] == last[length]:
-        length += 1
-    return first[:length]

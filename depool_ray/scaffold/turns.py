@@ -1,17 +1,16 @@
 """Find the turn files that lie with a corpus's recordings, and ask whose voice is whose."""
 
-import posixpath
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from depool_ray.corpora.manifest.pairing import pair_by_names
 from depool_ray.corpora.turn_files import TURN_SUFFIXES, Segment, read_turn_file, recordings_in
 from depool_ray.corpora.turn_files.participant import VoiceList
 from depool_ray.corpora.turn_files.segments import INTERVIEWER
 from depool_ray.errors import BadInput
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder, Sheet, path_stem, shape_of, suffix_of
+from depool_ray.scaffold.folder import Folder, Sheet, shape_of, suffix_of
 
 FILES_LOOKED_INTO = 30
 # Every file with one of these suffixes is a turn file. With the others, its content decides.
@@ -40,7 +39,7 @@ def find_turn_files(folder: Folder, recordings: Sequence[str]) -> TurnFiles | No
     pairings = []
     for files in dict.fromkeys(map(tuple, kinds.values())):
         if 2 * len(files) >= len(recordings):
-            pairings.append(_paired(recordings, files))
+            pairings.append(pair_by_names(recordings, files))
     pairings.append(_in_shared_files(folder, recordings, kinds.get(".rttm", [])))
 
     usable = []
@@ -90,40 +89,6 @@ def with_turns_column(sheet: Sheet, turn_files: TurnFiles) -> Sheet:
     """Return a derived table with the turn file of each row's recording."""
     cells = [turn_files.of_recording.get(row["audio"], "") for row in sheet.rows]
     return sheet.with_column("turns", cells)
-
-
-def _stem(file: str) -> str:
-    """`p01.wav.rttm` and `p01.en.srt` are both named after `p01.wav`."""
-    return re.sub(r"\.[a-z]{2,4}\d?$", "", path_stem(file).casefold())
-
-
-def _numbers(file: str) -> str:
-    return " ".join(dict.fromkeys(number.lstrip("0") or "0" for number in re.findall(r"\d+", file)))
-
-
-# What a recording and its turn file may have in common, the surest first.
-CLUES: list[Callable[[str], str]] = [
-    _stem,
-    lambda file: "/".join(_stem(file).split("/")[-2:]),
-    lambda file: posixpath.basename(_stem(file)),
-    posixpath.dirname,
-    lambda file: _numbers(_stem(file)),
-]
-
-
-def _paired(recordings: Sequence[str], turn_files: Sequence[str]) -> dict[str, str]:
-    """Pair files by the clue that pairs most. A clue counts only where one file of each has it."""
-    best: dict[str, str] = {}
-    for clue in CLUES:
-        counts = Counter(map(clue, [*recordings, *turn_files]))
-        by_clue = {clue(file): file for file in turn_files}
-        pairs = {}
-        for recording in recordings:
-            if clue(recording) in by_clue and counts[clue(recording)] == 2:
-                pairs[recording] = by_clue[clue(recording)]
-        if len(pairs) > len(best):
-            best = pairs
-    return best
 
 
 def _in_shared_files(

@@ -19,7 +19,7 @@ from pydantic import ValidationError
 
 from depool_ray.corpora.features.reader import read_feature_table, table_features
 from depool_ray.corpora.records import Corpus, Example
-from depool_ray.corpora.tables.values import parse_time
+from depool_ray.corpora.tables.values import parse_clock_time
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from tests.corpora.manifests import Shelf
@@ -128,7 +128,7 @@ def feature_case(generator, shelf):
 
 
 def time_case(generator, shelf):
-    seconds = parse_time(
+    seconds = parse_clock_time(
         damaged(generator, generator.choice(["0 days 00:01:02.5", "PT1M2S", "1.5"]))
     )
     assert seconds is None or np.isfinite(seconds)

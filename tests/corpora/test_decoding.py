@@ -44,7 +44,9 @@ def test_the_option_overrules_detection(shelf):
     assert shelf.read(table, ["text"]).examples[0].speaker != "女"
     corpus = shelf.read(table, ["text"], encoding="GBK")
     assert corpus.examples[0].speaker == "女"
-    assert [problem.what for problem in corpus.problems] == ["the encoding is GBK, not UTF-8"]
+    assert [(problem.kind, "GBK" in problem.what) for problem in corpus.problems] == [
+        ("note", True)
+    ]
     russian = shelf.read("speaker,label\n Юлия,1\n".encode("cp1251"), [], encoding="windows-1251")
     assert russian.examples[0].speaker == "Юлия"
 

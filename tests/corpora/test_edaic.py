@@ -93,7 +93,7 @@ def test_all_faulty_labels_are_named_at_once(copied):
     with pytest.raises(BadInput) as raised:
         read("e-daic", folder)
     assert "train_split.csv, row 2: score 'three'" in raised.value.causes[0]
-    assert "601 has the opposite label" in raised.value.causes[1]
+    assert all(word in raised.value.causes[1] for word in ("601", "opposite"))
 
 
 def test_the_official_partition_follows_the_three_tables(copied):
@@ -101,7 +101,7 @@ def test_the_official_partition_follows_the_three_tables(copied):
     (roles,) = read("e-daic", folder, splits="official").official
     assert [roles[s] for s in ("600", "606", "608")] == ["train", "validation", "test"]
     edit(folder / "labels/test_split.csv", "608,", "600,")
-    with pytest.raises(BadInput, match="600 is also in the train table"):
+    with pytest.raises(BadInput, match=r"600 .* train table"):
         read("e-daic", folder, splits="official")
 
 

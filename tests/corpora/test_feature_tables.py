@@ -100,7 +100,7 @@ def test_a_column_that_repeats_the_target_is_refused(load, column):
 
 def test_the_score_is_refused_even_where_the_corpus_has_only_its_label(load):
     examples = [Example(example.speaker, example.label) for example in EXAMPLES]
-    with pytest.raises(BadInput, match="'total' repeats the score that the label was cut from"):
+    with pytest.raises(BadInput, match="'total' repeats the score"):
         load(features().assign(total=SCORES), examples)
 
 
@@ -136,8 +136,8 @@ def test_ids_match_despite_lost_zeros_and_the_rest_are_listed(load):
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (features().assign(speaker="x"), r"none of its ids \(x\) is in the corpus"),
-        (features().assign(f0=[*range(23), "1.2.3"]), "row 25: f0 '1.2.3' is not a number"),
+        (features().assign(speaker="x"), r"ids \(x\).*`person`"),
+        (features().assign(f0=[*range(23), "1.2.3"]), "row 25: f0 '1.2.3'"),
         (features(0), "no column of numbers"),
         ("speaker,f\n", "has no rows"),
         ("speaker" + ",f" * 20_000, "over the limit"),

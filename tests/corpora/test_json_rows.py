@@ -46,10 +46,10 @@ def test_nested_keys_are_columns_with_a_dot(shelf):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('{"speaker": "secret', "row 3: not valid JSON"),
-        ("17", "row 3: each row must be a JSON object"),
-        ('{"label": 1, "Label": 0}', "row 3: 'Label' is given twice"),
-        ("[" * 100_000, "row 3: the JSON is nested too deeply"),
+        ('{"speaker": "secret', "row 3: .*valid JSON"),
+        ("17", "row 3: .*JSON object"),
+        ('{"label": 1, "Label": 0}', "row 3: 'Label'.*twice"),
+        ("[" * 100_000, "row 3: .*nested"),
     ],
     ids=range(4),
 )

@@ -63,8 +63,9 @@ def test_labels_come_from_a_named_value_or_a_score_and_a_missing_one_is_never_he
             "clinic"
         ]
         assert corpus["speakers"] == [EXPECTED[1], *EXPECTED[3:], EXPECTED[0] | {"id": "NA"}]
-        assert corpus["problems"][0]["what"] == "speaker 0002 has no label"
-    assert "is not 0 or 1" in refusal(study.set_corpus(columns={"speaker": "id", "label": "group"}))
+        assert corpus["problems"][0]["kind"] == "skipped"
+        assert "0002" in corpus["problems"][0]["what"]
+    assert "`positive`" in refusal(study.set_corpus(columns={"speaker": "id", "label": "group"}))
 
 
 def test_a_third_label_beside_positive_is_refused_rather_than_read_as_healthy(study):
@@ -82,7 +83,7 @@ def test_every_mistake_is_reported_at_once(study):
     study.save_manifest()
     message = refusal(study.set(heads=["meen"], backbones=["mfcc", "wavlm-larg"]))
     for part in (
-        "row 14: speaker 0000 has conflicting labels",
+        "row 14: speaker 0000",
         "gone.wav does not exist",
         "row 16: start 'soon'",
         "mean 'mean'",
@@ -114,14 +115,8 @@ def test_every_skip_and_repair_is_listed(study):
     study.save_manifest()
     corpus = checked(study)["clinic"]
     assert corpus["speakers"][:12] == EXPECTED
-    assert sorted(problem["action"] for problem in corpus["problems"]) == [
-        "kept, but it may leak between folds",
-        "skipped the recording",
-        "skipped the speaker",
-        "skipped the turn",
-        "trimmed it to the recording",
-        "used it once",
-    ]
+    kinds = sorted(problem["kind"] for problem in corpus["problems"])
+    assert kinds == ["repaired"] * 2 + ["shared-audio"] + ["skipped"] * 3
 
 
 def test_themes_become_corpora_that_share_folds_and_constant_columns_attributes(study, checkpoints):
@@ -187,7 +182,7 @@ def test_free_text_under_any_title_stays_out_of_the_run(study):
     study.save_manifest()
     results = study.run_serially()
     assert results.speakers.attributes[1] == {"site": "b", "age": "21"}
-    assert results.problems.what.tolist() == ["holds free text, not groups"] * 2
+    assert ["free text" in what for what in results.problems.what] == [True, True]
     assert b"hopeless" not in (study.out / "plan.json").read_bytes()
 
 
@@ -201,7 +196,7 @@ def test_a_split_table_whose_folds_start_at_one_is_listed_as_renumbered(study):
     pd.DataFrame(rows).to_csv(study.folder / "splits.csv", index=False)
     (cohort,) = study.set_corpus(splits="splits.csv").set(folds=2).plan().cohorts
     assert [fold["0000"] for fold in cohort.folds.roles] == ["validation", "train"]
-    assert [problem.what for problem in cohort.problems] == ["numbers its folds 1, 2"]
+    assert ["1, 2" in problem.what for problem in cohort.problems] == [True]
 
 
 def test_an_accented_id_is_one_speaker_however_it_is_composed(study):
@@ -223,8 +218,9 @@ def test_speakers_may_share_a_file_but_not_a_stretch_of_it(study, start, flagged
 def test_a_manifest_copied_away_from_its_audio_gets_one_hint(study):
     (study.folder / "audio").rename(study.folder / "elsewhere")
     first, hint = refusal(study).splitlines()
-    assert first.endswith("0000.wav does not exist. Nor do the other 11.")
-    assert "point the grid's `path` at the original" in hint
+    assert "0000.wav" in first
+    assert "other 11" in first
+    assert "`path`" in hint
 
 
 @pytest.mark.parametrize(

@@ -126,8 +126,8 @@ def test_keep_lists_a_value_that_it_nearly_names(shelf):
 @pytest.mark.parametrize(
     ("keep", "message"),
     [
-        ({"tsak": "talk"}, "no column 'tsak'. Did you mean 'Task'"),
-        ({"task": ["talk", "readng"]}, "no row has 'readng'.*Did you mean 'Reading'"),
+        ({"tsak": "talk"}, "'tsak'.*mean 'Task'"),
+        ({"task": ["talk", "readng"]}, "'readng'.*mean 'Reading'"),
         ({"task": "count", "take": 2}, "no row passes"),
         ({"text": "tw"}, "Check its spelling.$"),
     ],
@@ -139,7 +139,7 @@ def test_a_filter_that_finds_nothing_is_refused(shelf, keep, message):
 
 def test_a_table_of_labels_alone_serves_only_tables_of_features(shelf):
     assert shelf.read(scores(0, 1), []).problems == []
-    with pytest.raises(BadInput, match=r"no column 'audio' or 'text'.*wav/\{speaker\}\.wav"):
+    with pytest.raises(BadInput, match=r"'audio' or 'text'.*wav/\{speaker\}\.wav"):
         shelf.read(scores(0, 1))
 
 

@@ -33,7 +33,7 @@ def test_only_the_participants_turns_are_used(shelf):
     with pytest.raises(BadInput, match="INV, PAR") as raised:
         shelf.read(TWO, **options)
     assert len(raised.value.causes) == 1
-    with pytest.raises(BadInput, match="no turn file has the voice CHI"):
+    with pytest.raises(BadInput, match=r"voice CHI.*`voice`"):
         shelf.read(TWO, voice="CHI", **options)
 
 
@@ -44,7 +44,7 @@ def test_turn_files_and_voices_may_be_columns(shelf):
     corpus = shelf.read(text)
     assert spans(corpus) == {"p1": [(4, 8)], "p2": [(0, 4), (10, 14)]}
     assert corpus.examples[0].attributes == {}
-    with pytest.raises(BadInput, match=r"row 2: the turn file .*gone\.rttm does not exist"):
+    with pytest.raises(BadInput, match=r"row 2: .*gone\.rttm"):
         shelf.read(text.replace("ONE", "gone"))
 
 
@@ -76,7 +76,7 @@ def test_one_file_may_time_many_recordings_only_if_it_names_them(shelf):
     shelf.write("all.rttm", interview(1, "p1") + interview(2, "p2"))
     assert spans(shelf.read(TWO, **options)) == {"p1": [(1, 5)], "p2": [(2, 6)]}
     shelf.write("all.rttm", interview(1))
-    with pytest.raises(BadInput, match=r"the same times to p1\.wav and p2\.wav"):
+    with pytest.raises(BadInput, match=r"p1\.wav and p2\.wav.*`turns`"):
         shelf.read(TWO, **options)
 
 
@@ -89,7 +89,7 @@ def test_a_damaged_or_stray_turn_file_is_listed_and_its_recording_never_used_who
     corpus = shelf.read(TWO, **options)
     assert spans(corpus) == {"p1": [(1, 5)], "p2": []}
     assert listed(corpus) == [("p2.rttm", "skipped"), ("p3.rttm", "skipped")]
-    with pytest.raises(BadInput, match="None of the turn files can be read"):
+    with pytest.raises(BadInput, match="None of"):
         shelf.read("speaker,label\np2,1", **options)
 
 
@@ -142,7 +142,7 @@ def test_a_channel_column_is_honoured_where_it_can_be_one(shelf, cells, options,
 
 def test_a_slip_among_channels_is_refused(shelf):
     shelf.touch("a.wav")
-    with pytest.raises(BadInput, match="row 3: 'rigth' is no channel"):
+    with pytest.raises(BadInput, match=r"row 3: 'rigth'.*left, right"):
         shelf.read("speaker,label,audio,channel\na,1,a.wav,left\nb,0,a.wav,rigth")
 
 

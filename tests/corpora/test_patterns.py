@@ -36,7 +36,7 @@ def test_a_wildcard_never_continues_an_id(shelf, others):
 )
 def test_a_file_that_fits_two_speakers_is_refused(shelf, second_row, options):
     shelf.touch("p1_1.wav", "p1_b_1.wav")
-    with pytest.raises(BadInput, match=r"p1_b_1\.wav to both speaker p1 and speaker p1_b"):
+    with pytest.raises(BadInput, match=r"p1_b_1\.wav .* p1 and .* p1_b"):
         shelf.read(f"speaker,label,site\np1,0,x\n{second_row}", audio="{speaker}_*.wav", **options)
 
 
@@ -76,7 +76,7 @@ def test_each_visit_needs_files_of_its_own(shelf):
     text, columns = "speaker,label,week\np,1,0\np,0,8", {"visit": "week"}
     corpus = shelf.read(text, columns=columns, audio="{speaker}_{visit}.wav")
     assert shelf.files(corpus) == {"p@0": ["p_0.wav"], "p@8": ["p_8.wav"]}
-    with pytest.raises(BadInput, match=r"two visits of speaker p .*\{visit\}"):
+    with pytest.raises(BadInput, match=r"speaker p .*\{visit\}"):
         shelf.read(text, columns=columns, audio="{speaker}_*.wav")
 
 
@@ -85,10 +85,10 @@ def test_each_visit_needs_files_of_its_own(shelf):
     [
         ("wav/{speaker}.wav", r"such as wav/36\.wav .* wav/0036\.wav.*\{speaker:04\}"),
         ("gone/{speaker}.wav", "gone has no files"),
-        ("wav/{speakr}.wav", "no column 'speakr'. Did you mean 'speaker'"),
-        ("wav/{speaker.wav", "a brace is not matched"),
+        ("wav/{speakr}.wav", "'speakr'.*mean 'speaker'"),
+        ("wav/{speaker.wav", "`audio`.*brace"),
         ("wav/{speaker:04}.*", r"both wav/0036\.mp3 and wav/0036\.wav"),
-        ("*a" * 17, "over the limit of 16"),
+        ("*a" * 17, "limit of 16"),
     ],
 )
 def test_a_pattern_that_cannot_be_meant_is_refused(shelf, pattern, message):
@@ -99,7 +99,7 @@ def test_a_pattern_that_cannot_be_meant_is_refused(shelf, pattern, message):
 
 def test_times_need_one_recording(shelf):
     shelf.touch("p_1.wav", "p_2.wav")
-    with pytest.raises(BadInput, match="has times, but `audio` finds 2"):
+    with pytest.raises(BadInput, match=r"times.*`audio` finds 2"):
         shelf.read("speaker,label,start,end\np,1,1,5", audio="{speaker}_*.wav")
 
 

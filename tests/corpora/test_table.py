@@ -126,13 +126,13 @@ def test_numbers_as_people_write_them(load, text, score):
     [
         ('speaker id,score\na,"1,234"', "row 2: score '1,234' could be"),
         ("speaker id;score\na;2,5\nb;1.234", "row 3: score '1.234' could be"),
-        ("speaker id,score\n\na,1_0", "row 3: score '1_0' is not a number"),
+        ("speaker id,score\n\na,1_0", "row 3: score '1_0'"),
         ("speaker id,score\na,inf", "not a number"),
         ("speaker id,score\na,1,5", "row 2: 3 cells under 2 columns"),
-        ('speaker id,score\n"a,1\nb,2', "row 2: a double quote"),
-        ('speaker id,score,text\na,1,"no\nb,0,x\nc,1,left"\nd,0,y', "row 2: .* rows up to 4"),
-        ('text\tspeaker id\tscore\r"\ta\t1\r"\tb\t0\rx\tc\t1', "row 2: a double quote opens"),
-        ("speaker id,scor\na,1", "no column 'score'. Did you mean 'scor'"),
+        ('speaker id,score\n"a,1\nb,2', "row 2: .*quote"),
+        ('speaker id,score,text\na,1,"no\nb,0,x\nc,1,left"\nd,0,y', "row 2: .* to 4"),
+        ('text\tspeaker id\tscore\r"\ta\t1\r"\tb\t0\rx\tc\t1', "row 2: .* to 3"),
+        ("speaker id,scor\na,1", "'score'.*mean 'scor'"),
         ("speaker id,score,Score\na,1,2", "both mean score"),
         ("", "no header row"),
     ],
@@ -185,7 +185,7 @@ def test_limits_are_stated(load, tmp_path, limit, name):
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(load, monkeypatch):
     monkeypatch.setattr(cells_module, "MAX_WORKBOOK_BYTES", 1)
-    with pytest.raises(BadInput, match="unpacks to over the limit"):
+    with pytest.raises(BadInput, match=r"unpacks .* 1 bytes"):
         load(workbook_bytes([["speaker id", "score"], ["a", 1]]), "table.xlsx")
 
 

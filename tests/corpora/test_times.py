@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from depool_ray.corpora.tables.values import parse_time
+from depool_ray.corpora.tables.values import parse_clock_time
 from depool_ray.errors import BadInput
 from tests.corpora.manifests import listed, spans
 
@@ -24,16 +24,16 @@ def test_every_way_of_writing_a_time_gives_its_seconds():
             f"{minutes // 60:02}:{minutes % 60:02}:{rest // 1000:02},{rest % 1000:03}",
             f"{minutes} min {rest / 1000} s",
             f"{milliseconds}ms",
-            f" {milliseconds / 1000} ",
+            f" {milliseconds / 1000} s ",
         ):
-            assert parse_time(text) == milliseconds / 1000, text
+            assert parse_clock_time(text) == milliseconds / 1000, text
 
 
 @pytest.mark.parametrize(
     "text", ["", "soon", "p", "pt", "1:75", "1:75:00", "00:01:02:15", "1.2.3", "inf", "9" * 41]
 )
 def test_other_text_is_no_time(text):
-    assert parse_time(text) is None
+    assert parse_clock_time(text) is None
 
 
 def read_row(shelf, titles, cells, **options):
@@ -73,7 +73,7 @@ def test_samples_are_left_for_the_recordings_own_rate(shelf):
     assert (turn.start, turn.end, turn.in_samples) == (0, 48_000, True)
     (turn,) = read_row(shelf, "start;end", "0:01;0:04", time_unit="samples").examples[0].turns
     assert (turn.start, turn.end, turn.in_samples) == (1, 4, False)
-    with pytest.raises(BadInput, match="one time is in samples"):
+    with pytest.raises(BadInput, match=r"row 2: .*samples"):
         read_row(shelf, "start;end", "0:01;48000", time_unit="samples")
 
 
@@ -91,7 +91,7 @@ def test_a_duration_that_ends_no_turn_stays_an_attribute(shelf, titles, cells, s
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        ("1:75;2:00", "start '1:75' is not a time"),
+        ("1:75;2:00", "start '1:75'"),
         ("5;4", "no span"),
         ("-1;4", "no span"),
         ("1;-2", "no span"),

@@ -218,6 +218,7 @@ def transcript(_, n):
         ("p{n}/talk.wav", "p{n}/diarization.rttm", rttm),
         ("p{n}_AUDIO.wav", "text/p{n}_TRANSCRIPT.csv", transcript),
         ("wav/p{n}.wav", "all.rttm", rttm),
+        ("wav/p{n}.wav", "turns/p{n}.mp3.rttm", rttm),
         ("wav/P_{n}.wav", "turns/P_{n}.rttm", rttm),
     ],
 )

@@ -9,7 +9,7 @@ import numpy as np
 
 from depool_ray.corpora.files import merge_encoding_notes
 from depool_ray.corpora.tables.cells import Limits, Lines
-from depool_ray.corpora.tables.table import find_headers, fold_title, two_sheets
+from depool_ray.corpora.tables.table import find_headers, fold_title, only_sheet
 from depool_ray.corpora.tables.values import (
     AmbiguousNumber,
     MissingValues,
@@ -68,15 +68,9 @@ def read_feature_cells(
     """Read a table. Raises BadInput for a few words in a column of numbers."""
     ids = {"speaker": layout.speaker_titles}
     notes: list[Problem] = []
-    found = None
     headers = find_headers(location, ids, encoding=encoding, problems=notes, limits=FEATURE_LIMITS)
-    for delimiter, header, rows in headers:
-        cells = _read_rows(location, layout, missing, delimiter, header, rows)
-        if found and found.speakers and cells.speakers:
-            raise two_sheets(location)
-        if found is None or cells.speakers:
-            found = cells
-    assert found is not None  # find_headers raises where it finds none
+    sheets = (_read_rows(location, layout, missing, *sheet) for sheet in headers)
+    found = only_sheet(location, sheets, lambda cells: bool(cells.speakers))
     problems += merge_encoding_notes(notes)
     return found
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from depool_ray.corpora.files import AUDIO_SUFFIXES
 from depool_ray.corpora.manifest.columns import Columns
 from depool_ray.corpora.manifest.files import File, PatternFiles, TableFolder, refuse_shared_files
+from depool_ray.corpora.manifest.pairing import stem_of
 from depool_ray.corpora.manifest.patterns import FilePattern
 from depool_ray.corpora.manifest.spans import TimeSpan
-from depool_ray.corpora.manifest.turn_sources import TurnSources, stem_of
+from depool_ray.corpora.manifest.turn_sources import TurnSources
 from depool_ray.corpora.records import Example, Turn
 from depool_ray.corpora.tables.table import Row
 from depool_ray.corpora.turn_files import SeveralVoices

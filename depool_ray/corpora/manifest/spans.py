@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 from itertools import product
+from typing import Literal
 
 from depool_ray.corpora.tables.table import Row, Table, fold_title
-from depool_ray.corpora.tables.values import Edge, parse_clock_time, time_title
+from depool_ray.corpora.tables.values import parse_clock_time
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Problem, ProblemKind
@@ -20,6 +21,23 @@ TIME_TITLES = {
     "start": _titles_in_seconds("start", "begin"),
     "end": _titles_in_seconds("end", "stop"),
 }
+Edge = Literal["start", "end", "duration"]
+EDGE_OF_WORD: dict[str, Edge] = {
+    "start": "start",
+    "begin": "start",
+    "end": "end",
+    "stop": "end",
+    "duration": "duration",
+    "dur": "duration",
+}
+# By the end of a folded title. The last four are ELAN's: `Begin Time - hh:mm:ss.ms` and so on.
+UNIT_OF_ENDING = {
+    **dict.fromkeys(("", "s", "sec", "secs", "seconds"), "s"),
+    **dict.fromkeys(("ms", "millis", "milliseconds"), "ms"),
+    **dict.fromkeys(("sample", "samples"), "samples"),
+    **{"msec": "ms", "ssmsec": "s", "hhmmssms": "s", "hhmmss": "s"},
+}
+TIME_TITLE = re.compile(rf"({'|'.join(EDGE_OF_WORD)})(?:time)?({'|'.join(UNIT_OF_ENDING)})")
 # These may be in another unit, or no time in a recording at all, so they are never guessed at.
 PERHAPS_TIMES = re.compile(
     r"(turn|segment|t)?(start|begin|end|stop|onset|offset|from|to|tmin|tmax|dur|duration)(time)?"
@@ -141,7 +159,9 @@ def find_time_columns(table: Table, spec: Manifest) -> TimeColumns:
 def _time_column(table: Table, spec: Manifest, edge: Edge) -> TimeColumn | None:
     candidates = []
     for key, title in table.titles.items():
-        titled_edge, unit = time_title(fold_title(title)) or (None, "s")
+        match = TIME_TITLE.fullmatch(fold_title(title))
+        titled_edge = EDGE_OF_WORD[match[1]] if match else None
+        unit = UNIT_OF_ENDING[match[2]] if match else "s"
         if key == edge or (titled_edge == edge and key not in spec.columns):
             candidates.append(TimeColumn(key, unit))
     if not candidates:

@@ -1,14 +1,13 @@
-"""A manifest's turn files: which goes with which recording, and the participant's part of each."""
+"""A manifest's turn files: which belong to a row, and the participant's part of each."""
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from depool_ray.corpora.files import fold_path
 from depool_ray.corpora.manifest.columns import Columns
 from depool_ray.corpora.manifest.files import File, PatternFiles, TableFolder
+from depool_ray.corpora.manifest.pairing import TurnFileChoice
 from depool_ray.corpora.manifest.patterns import FilePattern, Values
 from depool_ray.corpora.manifest.spans import TimeSpan
 from depool_ray.corpora.tables.table import Row
@@ -21,78 +20,10 @@ from depool_ray.corpora.turn_files import (
     participant_turns,
     read_turn_file,
 )
-from depool_ray.errors import BadInput, some
+from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
-
-
-def stem_of(recording: Location) -> str:
-    """A recording's name without its suffix, folded."""
-    return fold_path(recording.name).rsplit(".", 1)[0]
-
-
-class TurnFileChoice:
-    """The turn files that a row has, ready to be looked up by recording."""
-
-    def __init__(self, files: Sequence[File], wildcards_correspond: bool) -> None:
-        """`wildcards_correspond` is true where both patterns have the same placeholders."""
-        self.files = files
-        self._wildcards_correspond = wildcards_correspond
-        self._by_clue: dict[object, list[File]] = defaultdict(list)
-        for file in files:
-            for clue in self._clues(file, _possible_stems(file.location)):
-                self._by_clue[clue].append(file)
-
-    def for_recording(self, recording: File, other_stems: Collection[str]) -> Location | None:
-        """The recording's turn file, or None. `other_stems` are of the example's recordings."""
-        stem = stem_of(recording.location)
-        several: list[File] = []
-        for clue in self._clues(recording, [stem]):
-            fitting = [file for file in self._by_clue.get(clue, ()) if self._fits(file, recording)]
-            if len(fitting) == 1:
-                return fitting[0].location
-            several = several or fitting
-        if several:
-            raise BadInput(
-                f"{recording.location.name} could go with any of the turn files "
-                f"{some((file.location.name for file in several), 3)}. Narrow the pattern `turns`."
-            )
-        if len(self.files) != 1 or not self._fits(self.files[0], recording):
-            return None
-        only = self.files[0].location
-        named_after_another = any(stem in other_stems for stem in _possible_stems(only))
-        return None if named_after_another else only
-
-    def _clues(self, file: File, stems: Sequence[str]) -> list[object]:
-        """What a recording and its turn file may have in common, the surest first."""
-        clues: list[object] = [("stem", stem) for stem in stems]
-        if self._wildcards_correspond and file.wild:
-            clues.insert(0, ("wild", file.wild))
-            if _numbers(file):
-                clues.append(("numbers", _numbers(file)))
-        return clues
-
-    def _fits(self, turn_file: File, recording: File) -> bool:
-        """p1_2.rttm is not the turn file of p1_1.wav, even if it is p1's only one."""
-        if not (self._wildcards_correspond and _numbers(turn_file) and _numbers(recording)):
-            return True
-        # One wildcard may also cover a folder, or a `_v2`, that the other does not.
-        shorter, longer = sorted([_numbers(turn_file), _numbers(recording)], key=len)
-        return shorter in (longer[: len(shorter)], longer[-len(shorter) :])
-
-
-def _possible_stems(turn_file: Location) -> list[str]:
-    """p1.wav.rttm and p1.en.srt are both named after p1.wav."""
-    pieces = fold_path(turn_file.name).split(".")
-    stems = [".".join(pieces[:-1])]
-    if len(pieces) > 2 and not pieces[-2].isdecimal():
-        stems.append(".".join(pieces[:-2]))
-    return stems
-
-
-def _numbers(file: File) -> tuple[int, ...]:
-    return tuple(int(digits) for digits in re.findall(r"\d+", file.wild))
 
 
 class TurnSources:

@@ -1,11 +1,12 @@
 """The one reader of tables, as people and spreadsheets save them. Every cell stays text."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
+from typing import TypeVar
 
 from depool_ray.corpora.tables.cells import TABLE_LIMITS, Limits, Lines, UnbalancedQuote, readings
 from depool_ray.corpora.tables.values import (
@@ -20,6 +21,7 @@ from depool_ray.store.location import Location
 
 HEADER_WITHIN_ROWS = 50
 
+T = TypeVar("T")
 Titles = Mapping[str, Sequence[str]]
 """Our column keys, each mapped to the titles that it may have in a file."""
 
@@ -110,17 +112,11 @@ def read_table(
     `encoding` and `problems` are as for `read_text`.
     """
     keys = _keys_by_title({**(optional or {}), **required})
-    found: Table | None = None
-    for delimiter, header, rows in find_headers(
-        location, required, keys, prose, encoding, problems
-    ):
-        table = _table(location, delimiter, header, keys, rows)
-        if found and found.rows and table.rows:
-            raise two_sheets(location)
-        if found is None or table.rows:
-            found = table
-    assert found is not None  # find_headers raises where it finds none
-    return found
+    headers = find_headers(location, required, keys, prose, encoding, problems)
+    tables = (
+        _table(location, delimiter, header, keys, rows) for delimiter, header, rows in headers
+    )
+    return only_sheet(location, tables, lambda table: bool(table.rows))
 
 
 def read_cells(
@@ -171,11 +167,16 @@ def find_headers(
         raise _no_header(location, required, known_titles, [] if prose else nearest)
 
 
-def two_sheets(location: Location) -> BadInput:
-    """The refusal of a workbook in which two sheets hold the table."""
-    return BadInput(
-        f"{location} has two sheets with the columns needed. Merge them, or remove one."
-    )
+def only_sheet(location: Location, sheets: Iterator[T], has_rows: Callable[[T], bool]) -> T:
+    """The one sheet that has rows, or else the first. Raises BadInput if two have rows."""
+    found = next(sheets)
+    for sheet in filter(has_rows, sheets):
+        if has_rows(found):
+            raise BadInput(
+                f"{location} has two sheets with the columns needed. Merge them, or remove one."
+            )
+        found = sheet
+    return found
 
 
 def _keys_by_title(columns: Titles) -> dict[str, str]:

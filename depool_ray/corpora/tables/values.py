@@ -4,7 +4,6 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
 # `none` is not among them: it is a real answer, to "medication" for one.
 MISSING = frozenset(
@@ -41,24 +40,6 @@ WITH_UNITS = re.compile(
     rf"(?:(?P<milliseconds>{DECIMAL}) ?(?:ms|msecs?|milliseconds?))?"
 )
 SECONDS_IN = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1, "milliseconds": 0.001}
-
-Edge = Literal["start", "end", "duration"]
-EDGE_OF_WORD: dict[str, Edge] = {
-    "start": "start",
-    "begin": "start",
-    "end": "end",
-    "stop": "end",
-    "duration": "duration",
-    "dur": "duration",
-}
-# By the end of a folded title. The last four are ELAN's: `Begin Time - hh:mm:ss.ms` and so on.
-UNIT_OF_ENDING = {
-    **dict.fromkeys(("", "s", "sec", "secs", "seconds"), "s"),
-    **dict.fromkeys(("ms", "millis", "milliseconds"), "ms"),
-    **dict.fromkeys(("sample", "samples"), "samples"),
-    **{"msec": "ms", "ssmsec": "s", "hhmmssms": "s", "hhmmss": "s"},
-}
-TIME_TITLE = re.compile(rf"({'|'.join(EDGE_OF_WORD)})(?:time)?({'|'.join(UNIT_OF_ENDING)})")
 
 
 class AmbiguousNumber(ValueError):
@@ -162,19 +143,6 @@ def likely_codes(values: Iterable[float], ratio: float) -> list[float]:
     return codes
 
 
-def parse_time(text: str) -> float | None:
-    """The seconds that a clock time gives, or the value of a plain number. None if it is neither.
-
-    A plain number is in whatever unit its file uses: `parse_clock_time` tells the two apart.
-    """
-    if len(text) > MAX_TIME_LENGTH:
-        return None
-    try:
-        return parse_number(text.strip())
-    except ValueError:
-        return parse_clock_time(text)
-
-
 def parse_clock_time(text: str) -> float | None:
     """The seconds in a time that shows its own unit, such as 1:02 or 62 s. None for other text."""
     if len(text) > MAX_TIME_LENGTH:
@@ -195,11 +163,3 @@ def parse_clock_time(text: str) -> float | None:
         return None
     # Rounded, so that 1:02.1 is the very number that 62.1 is.
     return round(sum(value * SECONDS_IN[unit] for unit, value in parts.items()), 9)
-
-
-def time_title(folded_title: str) -> tuple[Edge, str] | None:
-    """What a column with this folded title holds, and in which unit. None if it is no time."""
-    match = TIME_TITLE.fullmatch(folded_title)
-    if match is None:
-        return None
-    return EDGE_OF_WORD[match[1]], UNIT_OF_ENDING[match[2]]

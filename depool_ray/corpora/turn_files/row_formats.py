@@ -6,7 +6,7 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 from depool_ray.corpora.tables.cells import Lines, readings
-from depool_ray.corpora.tables.table import fold_title
+from depool_ray.corpora.tables.table import HEADER_WITHIN_ROWS, fold_title
 from depool_ray.corpora.turn_files.rows import TEXT_TITLES, TurnRow, segments_of_rows, time_columns
 from depool_ray.corpora.turn_files.segments import (
     SegmentsByRecording,
@@ -17,7 +17,6 @@ from depool_ray.errors import BadInput
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location
 
-HEADER_WITHIN_ROWS = 50
 CLOCK = re.compile(r"\d++:[\d:]++(?:[.,]\d++)?")
 DECIMAL = re.compile(r"\d++[.,]\d++")
 WHOLE = re.compile(r"\d++")

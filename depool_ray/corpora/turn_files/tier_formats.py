@@ -26,7 +26,11 @@ SAVE_IN_ELAN = "Open it in ELAN, and save it again."
 
 
 def read_textgrid(text: str, name: str) -> list[Segment]:
-    """Return the segments of the TextGrid called `name`. Point tiers have none."""
+    """Return the segments of the TextGrid called `name`. Point tiers have none.
+
+    Praat's long and short forms are both one series of numbers and quoted texts, with all else a
+    comment. The counts that they state reveal a file that was cut short.
+    """
     values = _Values(text, name)
     if not values.text().casefold().startswith("ootextfile"):
         raise values.damaged()

@@ -1,6 +1,7 @@
 import io
 import json
 import random
+import re
 
 import openpyxl
 import pytest
@@ -127,6 +128,13 @@ def test_a_textgrid_that_was_cut_short_is_refused(read, form):
         read("a.TextGrid", text[: text.index('"b"')])
 
 
+@pytest.mark.parametrize(("written", "start"), [("-0.5", 0), ("5e-05", 0.00005)])
+def test_textgrid_times_keep_their_sign_and_exponent(read, written, start):
+    text = textgrid_of({"PAR": [(0.5, 9, "a")]}, "long_textgrid")
+    segments = read("a.TextGrid", text.replace("xmin = 0.5", f"xmin = {written}"))
+    assert [(segment.start, segment.end) for segment in segments] == [(start, 9)]
+
+
 @pytest.mark.parametrize("voice", ["PAR", "person par", "tx@PAR"])
 def test_an_elan_voice_goes_by_its_tier_its_participant_or_a_dependent_tier(read, voice):
     segments = read("a.eaf", eaf([("INV", 0, 1, "a"), ("PAR", 1, 2, "b")]))
@@ -229,7 +237,8 @@ def test_chat_codes_are_no_words_and_an_untimed_interviewer_ends_a_turn(read):
     turns = participant_turns(segments, ["par"], "a.cha", problems)
     assert [(turn.start, turn.end) for turn in turns] == [(0, 2), (2.05, 4)]
     assert participant_text(segments, ["PAR"], "") == "um the boy because ice cream . yes no ."
-    assert "1 of the participant's 3 segments" in problems[0].what
+    assert problems[0].kind == "skipped"
+    assert re.findall(r"\d+", problems[0].what) == ["1", "3"]
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ FORMATS: dict[str, type[Section]] = {
 SECTIONS: dict[str, type[Section]] = {
     "heads": schema.HeadSpec,
     "backbones": schema.BackboneSpec,
-    "clips": schema.Clips,
+    "clips": schema.ClipOptions,
     "transfer": schema.Transfer,
     "training": schema.Training,
     "conditions": schema.Training,

@@ -134,7 +134,7 @@ class Training(Section):
         return layers
 
 
-class Clips(Section):
+class ClipOptions(Section):
     """How a turn of speech is cut into clips."""
 
     seconds: float = Field(default=3, ge=0.5, le=60)
@@ -181,7 +181,7 @@ class Grid(Section):
     heads: Annotated[list[Name | HeadSpec], Listed] = Field(min_length=1)
     task: TaskName = "binary"
     """`severity` estimates the score in the label column."""
-    clips: Clips = Clips()
+    clips: ClipOptions = ClipOptions()
     seeds: Annotated[list[Seed], Listed] = Field(default=[0], min_length=1)
     folds: int = Field(default=1, ge=1, le=500)
     """Rotations to run. Five test each speaker once; each further five use a new partition."""

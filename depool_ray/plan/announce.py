@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.suitability import is_decoder, unknown_share
 from depool_ray.errors import some
-from depool_ray.grid.schema import Clips
+from depool_ray.grid.schema import ClipOptions
 from depool_ray.plan.cohorts import Cohort, advice_on_short_turns
 from depool_ray.plan.expand import Axes, Plan
 from depool_ray.plan.work import MissingWork
@@ -127,7 +127,7 @@ def _idle_training_options(plan: Plan, trials: dict[Axes, Trial]) -> Iterator[Pr
 def _idle_grid_options(plan: Plan, trials: dict[Axes, Trial]) -> Iterator[Problem]:
     grid = plan.grid
     frozen = [extraction.encoder for extraction in plan.extractions.values()]
-    if grid.clips != Clips() and not any(encoder.reads == "audio" for encoder in frozen):
+    if grid.clips != ClipOptions() and not any(encoder.reads == "audio" for encoder in frozen):
         yield _idle("clips", "no backbone reads audio")
     if grid.precision != "fp32" and not any(encoder.is_neural for encoder in frozen):
         yield _idle("precision", "no backbone is a frozen network")

@@ -8,7 +8,7 @@ from depool_ray.audio.recording import FLAW_TEXT, Flaw, Recording, Unreadable
 from depool_ray.audio.windows import RATE, Clipping, Span
 from depool_ray.corpora.records import Example, Turn
 from depool_ray.errors import BadInput
-from depool_ray.grid.schema import Clips
+from depool_ray.grid.schema import ClipOptions
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -171,7 +171,7 @@ def short_name(audio: Location) -> str:
     return f"{audio.parent.name}/{audio.name}"
 
 
-def clipping_of(clips: Clips) -> Clipping:
+def clipping_of(clips: ClipOptions) -> Clipping:
     """The grid's `clips` key, as the audio code takes it."""
     return Clipping(clips.seconds, clips.stride, keep_short=clips.short == "keep")
 

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, field_serializer
 from depool_ray.backbones.registry import Backbone
 from depool_ray.corpora.records import Roles
 from depool_ray.errors import BadInput
-from depool_ray.grid.schema import Clips, Kind, Precision, Protocol, TaskName
+from depool_ray.grid.schema import ClipOptions, Kind, Precision, Protocol, TaskName
 from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
 from depool_ray.plan.migrations import upgrade_to_2, upgrade_to_3
@@ -143,7 +143,7 @@ class StoredPlan(StoredRecord):
     task: TaskName = "binary"
     protocol: Protocol = "validation"
     precision: Precision = "fp32"
-    clips: Clips = Clips()
+    clips: ClipOptions = ClipOptions()
     seeds: list[int]
     folds: int
     split_seed: int = 0

@@ -60,10 +60,10 @@ def predict(
     if hears:
         _note_unfamiliar(items, results, models.trials["corpus"].iloc[0], score_unfamiliar)
 
-    scorer = _Scorer(results, models)
+    predictor = _Predictor(results, models)
     answers = np.full((len(models.trials), len(items)), np.nan)
     for group in _groups(items):
-        answers[:, group] = scorer.score([items[position] for position in group])
+        answers[:, group] = predictor.predict([items[position] for position in group])
     cell = models.trials.iloc[0]
     return pd.DataFrame(
         {
@@ -129,7 +129,7 @@ def _groups(items: Sequence[NewItem]) -> list[list[int]]:
     return groups
 
 
-class _Scorer:
+class _Predictor:
     """One cell's models, with the backbone that makes their features."""
 
     def __init__(self, results: Results, models: ChosenModels) -> None:
@@ -149,7 +149,7 @@ class _Scorer:
                 )
             self.recipes.append(recipe)
 
-    def score(self, items: Sequence[NewItem]) -> np.ndarray:
+    def predict(self, items: Sequence[NewItem]) -> np.ndarray:
         """Each model's answer for each item, `[models, items]`."""
         # `shuffle_clips` draws an order from the name, which must not vary with a path's spelling.
         names = tuple(PurePath(item.name).name for item in items)

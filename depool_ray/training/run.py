@@ -19,12 +19,12 @@ from depool_ray.training.estimator import (
 )
 from depool_ray.training.trial import Setup, Trial
 
-# Trials travel to a worker in groups, since handing over a task costs more than a small trial.
-MOST_NETWORKS_PER_TASK = 32
-MOST_NETWORKS_PER_GPU_TASK = 64
-MOST_SINGLE_FITS_PER_TASK = 250
+# Trials travel to a worker in groups, since handing one over costs more than a small trial.
+MOST_NETWORKS_PER_GROUP = 32
+MOST_NETWORKS_PER_GPU_GROUP = 64
+MOST_SINGLE_FITS_PER_GROUP = 250
 # A group of networks reads about this many bytes of features in all: some ten seconds on a CPU.
-BYTES_PER_TASK = 20 * 10**9
+BYTES_PER_GROUP = 20 * 10**9
 # An epoch's fixed costs for one example, as the bytes that could be read in that time.
 BYTES_PER_EXAMPLE = 200_000
 
@@ -124,18 +124,18 @@ def trials_per_group(trial: Trial, on_gpu: bool = False) -> int:
     if trial.recipe.finetune:
         return 1
     if not trial.head.is_network:
-        return MOST_SINGLE_FITS_PER_TASK
+        return MOST_SINGLE_FITS_PER_GROUP
     if trial.trained_by:
-        return MOST_NETWORKS_PER_TASK
+        return MOST_NETWORKS_PER_GROUP
     if trial.inputs.backbone.gives == "tokens" and trial.head.builtin != "b":
         return 1  # attention over every token costs far more than reading the states
     if on_gpu:
-        return MOST_NETWORKS_PER_GPU_TASK
+        return MOST_NETWORKS_PER_GPU_GROUP
     epoch_bytes = BYTES_PER_EXAMPLE * len(trial.inputs.speakers)
     if trial.head.builtin != "mean":  # which reads the clips once, and not in every epoch
         epoch_bytes += trial.inputs.size
-    fitting = BYTES_PER_TASK // max(1, epoch_bytes * trial.recipe.epochs)
-    return max(1, min(fitting, MOST_NETWORKS_PER_TASK))
+    fitting = BYTES_PER_GROUP // max(1, epoch_bytes * trial.recipe.epochs)
+    return max(1, min(fitting, MOST_NETWORKS_PER_GROUP))
 
 
 def _transfer(

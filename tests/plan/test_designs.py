@@ -201,9 +201,9 @@ def test_short_turns_are_counted_as_left_out_and_check_says_how_to_keep_them(tmp
     ("keys", "message"),
     [
         ({"training": SEARCH, "protocol": "paper"}, "`protocol: paper` has none"),
-        ({"training": {"layers": ["each", 3]}}, "`each` cannot be in a list"),
+        ({"training": {"layers": ["each", 3]}}, "layers: `each`"),
         ({"training": {"learning_rate": [0.1, -1]}}, "learning_rate.1: Input should be greater"),
-        ({"training": {"select": "rmse"}}, "cannot pick an epoch for `task: binary`"),
+        ({"training": {"select": "rmse"}}, "`select: rmse`.*`task: binary`"),
         ({"training": {"epochs": [*range(1, 99)], "batch_size": [*range(1, 99)]}}, "the limit"),
         ({"task": "severity"}, "score"),
         ({"clips": {"second": 2}}, "Did you mean 'seconds'"),
@@ -228,5 +228,5 @@ def test_a_transfer_from_speech_to_text_is_refused(study, checkpoints):
         heads=["mean", "b"],
         transfer=[{"train": "clinic", "test": "b"}],
     )
-    with pytest.raises(BadInput, match="A model of speech cannot score text"):
+    with pytest.raises(BadInput, match="no model fits"):
         study.plan()

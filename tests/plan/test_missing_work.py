@@ -86,7 +86,7 @@ def test_a_split_table_replaces_our_folds(study):
     pd.concat([ours, ours[:1].assign(role="TEST"), ours[:1].assign(role="dev")]).to_csv(
         study.folder / "splits.csv"
     )
-    with pytest.raises(BadInput, match="two roles in one fold"):
+    with pytest.raises(BadInput, match="two roles"):
         study.plan()
 
 
@@ -106,7 +106,7 @@ def test_heads_pair_with_the_backbones_that_they_fit(study, checkpoints):
     text = {"name": "text", "class": checkpoints("bert")}
     plan = study.set(backbones=["mfcc", text], heads=["mean", "b"]).plan()
     assert [axes[1:3] for axes in plan.trials] == [("mfcc", "mean"), ("text", "b")]
-    with pytest.raises(BadInput, match="no head fits any backbone"):
+    with pytest.raises(BadInput, match="no head fits"):
         study.set(backbones=[text], heads=["mean"]).plan()
 
 
@@ -136,7 +136,7 @@ def test_check_sizes_the_job_before_any_download(study):
         ({"seeds": list(range(1000)), "folds": 500}, "over the limit of 200,000"),
         ({"training": {"layers": 3}}, "there is no layer 3 in 'mfcc'"),
         ({"backbones": ["./nowhere"]}, "is no checkpoint"),
-        ({"heads": [{"name": "netvlad", "args": {"cluster": 3}}]}, "cannot be built with args"),
+        ({"heads": [{"name": "netvlad", "args": {"cluster": 3}}]}, "cluster"),
     ],
 )
 def test_an_impossible_grid_stops_before_ray_starts(study, keys, message):

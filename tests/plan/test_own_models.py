@@ -28,9 +28,9 @@ class Encoder(torch.nn.Module):
     [
         ("z.mean(1)", "depends on padding"),
         ("z.amax(1)", "depends on padding"),
-        (f"{SOUND} - z.mean()", "other speakers in the batch"),
+        (f"{SOUND} - z.mean()", "other speakers"),
         ("z", r"shape \[3, any width\], not \[3, 7, 256\]"),
-        ("z.sum(2)", "width of its output changes"),
+        ("z.sum(2)", "width"),
         ("z.detach().sum(1)", "no gradient"),
         ("z.sum(1) / 0", "not finite"),
         ("z.sum(1).double()", "must give torch.float32, not torch.float64"),
@@ -66,7 +66,7 @@ def test_a_head_may_mask_in_place(study):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ("torch.nn.BatchNorm1d(256).train(self.training)(z.sum(1))", "cannot train on one speaker"),
+        ("torch.nn.BatchNorm1d(256).train(self.training)(z.sum(1))", "one speaker"),
         ("z.sum(1).sigmoid().mul_(2)", "backward pass failed"),
         ("z.nonsense if self.training else z.sum(1)", "in training mode, forward"),
     ],

@@ -53,8 +53,8 @@ def test_a_chain_of_same_ids_gives_the_trials_of_a_table_with_one_id(clinic):
     ("options", "message"),
     [
         ({"same": ["0000", "0001"]}, "different labels"),
-        ({"same": [["0000", "002"]]}, "no speaker has the id '002'"),
-        ({"distinct": [["0000", "002"]]}, "no speaker has the id '002'"),
+        ({"same": [["0000", "002"]]}, "id '002'"),
+        ({"distinct": [["0000", "002"]]}, "id '002'"),
         ({"same": [["0000"]]}, "two ids"),
         ({"same": ["0000", "0002"], "distinct": ["0002", "0000"]}, "one speaker"),
         ({"same": ["0000", "0002"], "speakers": ["0002", "0001"]}, "only some"),

@@ -43,7 +43,7 @@ Overrides = Annotated[
 ]
 Report = Annotated[bool, Option(help="Write report.html, beside the CSV tables.")]
 Axis = Annotated[str | None, Option(help="Use this one. Default: the one that the report names.")]
-Member = Annotated[int | None, Option(help="Use this one alone. Default: average over all.")]
+SeedOrFold = Annotated[int | None, Option(help="Use this one alone. Default: average over all.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -179,8 +179,8 @@ def predict(
     backbone: Axis = None,
     head: Axis = None,
     condition: Axis = None,
-    seed: Member = None,
-    fold: Member = None,
+    seed: SeedOrFold = None,
+    fold: SeedOrFold = None,
     trust_code: Annotated[
         bool, Option("--trust-code", help="Run the copy of a user's model that the run holds.")
     ] = False,

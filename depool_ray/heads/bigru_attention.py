@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from depool_ray.fast.gru import run_bidirectional
 from depool_ray.heads.clips import WIDTH, Clips, SpeechHead
-from depool_ray.heads.self_attention import SelfAttentionPooling
+from depool_ray.heads.pooling import SelfAttentionPooling
 
 
 class BiGRUAttention(SpeechHead):

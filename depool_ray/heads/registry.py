@@ -49,12 +49,12 @@ class Builtin(NamedTuple):
 
 # To add a speech head, write a subclass of clips.SpeechHead in a new file, and list it here.
 BUILTIN = {
-    "mean": Builtin("mean.MeanPooling", "mean over clips", ignores_order=True),
+    "mean": Builtin("pooling.MeanPooling", "mean over clips", ignores_order=True),
     "statistical": Builtin(
-        "statistical.StatisticalPooling", "mean, deviation, max and min", ignores_order=True
+        "pooling.StatisticalPooling", "mean, deviation, max and min", ignores_order=True
     ),
     "self-attention": Builtin(
-        "self_attention.SelfAttentionPooling", "a learned weight per clip", ignores_order=True
+        "pooling.SelfAttentionPooling", "a learned weight per clip", ignores_order=True
     ),
     "transformer": Builtin(
         "transformer.TransformerPooling", "CLS token of one Transformer layer", ignores_order=True

@@ -10,8 +10,7 @@ from depool_ray.backbones.spec import Extraction, FeatureSpec
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
-from depool_ray.plan.cohorts import Cohort, permuted_folds, why_unusable
-from depool_ray.plan.folds import Folds
+from depool_ray.plan.cohorts import Cohort, Folds, permuted_folds, why_unusable
 from depool_ray.plan.leaks import note_shared_speakers
 from depool_ray.plan.members import SPEECH, TEXT, Member, Modality, modality_of
 from depool_ray.plan.models import Models, resolve_models

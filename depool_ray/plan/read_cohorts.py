@@ -20,8 +20,7 @@ from depool_ray.plan.assumptions import (
     without_features,
     without_ignored,
 )
-from depool_ray.plan.cohorts import Cohort
-from depool_ray.plan.folds import make_folds
+from depool_ray.plan.cohorts import Cohort, make_folds
 from depool_ray.plan.leaks import find_leaks, numbered_ids, numbered_leak
 from depool_ray.plan.members import SPEECH, FeatureTable, Member, Modality
 from depool_ray.plan.recordings import Recordings, clipping_of

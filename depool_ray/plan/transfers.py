@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.schema import Grid, Transfer
-from depool_ray.plan.cohorts import Cohort
-from depool_ray.plan.folds import Folds
+from depool_ray.plan.cohorts import Cohort, Folds
 from depool_ray.plan.leaks import sharing_content
 from depool_ray.plan.same_people import People, distinct_across, probably_shared
 from depool_ray.plan.splitters import AllTested, Sample

@@ -13,7 +13,7 @@ from depool_ray.analysis.verdict.term_search import TermSearch, orthonormal, res
 from depool_ray.analysis.verdict.terms import Term
 from depool_ray.analysis.winner import best_cell
 from depool_ray.corpora.records import Example
-from depool_ray.plan.folds import make_folds
+from depool_ray.plan.cohorts import make_folds
 from depool_ray.plan.splitters import Rotation
 from depool_ray.predict.choice import choose_models
 from depool_ray.tasks import BINARY

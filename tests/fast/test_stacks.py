@@ -13,7 +13,7 @@ from depool_ray.fast.stacks.model import POOLINGS
 from depool_ray.fast.stacks.trainer import StackTrainer
 from depool_ray.heads.registry import Head
 from depool_ray.training.run import TrialRunner, predict_with, run_trials
-from depool_ray.training.speech import SpeechEstimator
+from depool_ray.training.speech_network import SpeechEstimator
 from tests.training.small_trials import ROLES, features, trial_of
 
 # A second name for the CPU, which the estimator takes for a card.

@@ -8,7 +8,7 @@ from torch import nn
 from benchmarks import reference
 from depool_ray import make_head
 from depool_ray.heads.registry import Head
-from depool_ray.training.speech import SpeechFeatures, SpeechLearner
+from depool_ray.training.speech_network import SpeechFeatures, SpeechLearner
 from depool_ray.training.trial import Recipe
 
 SPEECH_HEADS = list(reference.HEADS)

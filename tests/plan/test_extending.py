@@ -8,7 +8,7 @@ from depool_ray import tasks
 from depool_ray.corpora.records import Example
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Grid
-from depool_ray.plan.folds import make_folds
+from depool_ray.plan.cohorts import make_folds
 from depool_ray.plan.members import Member
 from depool_ray.plan.splitters import SPLITTERS, FromTable, Rotation, Splitter
 from depool_ray.tasks.binary import Binary

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from benchmarks import reference
 from depool_ray.training.loop import Stepper, fit
 from depool_ray.training.run import run_trials
-from depool_ray.training.speech import SpeechEstimator
+from depool_ray.training.speech_network import SpeechEstimator
 from depool_ray.training.trial import Split
 from tests.training.small_trials import (
     LABELS,

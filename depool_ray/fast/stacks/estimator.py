@@ -24,7 +24,7 @@ from depool_ray.heads.clips import WIDTH
 from depool_ray.screen import warn
 from depool_ray.tasks import Task
 from depool_ray.training.estimator import Features, Finished
-from depool_ray.training.speech import SpeechEstimator
+from depool_ray.training.speech_network import SpeechEstimator
 from depool_ray.training.trial import Inputs, Split, Trial
 
 # Set this variable to 0 to train every trial alone.

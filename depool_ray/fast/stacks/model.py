@@ -14,8 +14,8 @@ from torch.nn import functional as F
 from depool_ray.fast.gru import Packing, Recurrence
 from depool_ray.fast.stacks.batch import EMPTY, Axis, Batch, FeatureBank, Masks
 from depool_ray.heads.clips import WIDTH
-from depool_ray.heads.statistical import VARIANCE_FLOOR
-from depool_ray.training.speech import SpeechModel
+from depool_ray.heads.pooling import VARIANCE_FLOOR
+from depool_ray.training.speech_network import SpeechModel
 
 
 class StackedModel:

@@ -20,7 +20,7 @@ from depool_ray.store.records import TrialResult
 from depool_ray.training.estimator import Features, Finished
 from depool_ray.training.loop import AdamW, Progress
 from depool_ray.training.network import conclude
-from depool_ray.training.speech import SpeechEstimator, SpeechLearner
+from depool_ray.training.speech_network import SpeechEstimator, SpeechLearner
 from depool_ray.training.trial import Trial
 from depool_ray.usercode import seeded
 

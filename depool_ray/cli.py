@@ -155,7 +155,7 @@ def compare(first: RunPath, second: RunPath) -> None:
     """Compare two runs, paired on the speakers that they share."""
     with clean_exit():
         from depool_ray.analysis.results import Results
-        from depool_ray.report.compare import show_comparison
+        from depool_ray.report.terminal import show_comparison
 
         show_comparison(Results.open(first), Results.open(second))
 
@@ -194,7 +194,7 @@ def predict(
             raise BadInput("name at least one recording, or give --text.")
         from depool_ray import predict as scoring
         from depool_ray.analysis.results import Results
-        from depool_ray.report.tables import csv_text
+        from depool_ray.report.table_files import csv_text
 
         axes = {
             "corpus": corpus,

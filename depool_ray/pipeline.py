@@ -101,7 +101,7 @@ def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, An
     except BadInput as error:
         warn(str(error))  # `grid` may yet be given another --out or --store
     # Imported late: it loads scipy.stats, which a finished grid does not need.
-    from depool_ray.report.overview import overview
+    from depool_ray.report.check import overview
 
     return overview(plan, work, store, done)
 

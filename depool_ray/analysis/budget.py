@@ -1,11 +1,15 @@
-"""The report's one error rate, and how it is shared among the claims that a report can make."""
+"""The report's one error rate: how its claims share it, and what a study can detect within it."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.special import ndtr, owens_t
+from scipy.special import ndtr, ndtri, owens_t
+
+from depool_ray.tasks import Task
 
 # At most this share of reports hold a false claim. It is the sum of the four shares below.
 ALPHA = 0.05
@@ -20,6 +24,13 @@ CONFOUND_ALARMS = 0.05
 DESCRIPTIVE = (
     "This table describes the run and claims nothing: it is outside the report's error rate."
 )
+POWER = 0.8
+GAPS = (0.05, 0.10)
+# The errors of two models are taken to correlate about this much.
+LIKENESS = 0.25
+# What the reuse of test speakers for training multiplies a variance by, in five of our folds.
+SIGNAL_INFLATION = 1.8
+GAP_INFLATION = 1.63
 
 
 def holm(p_values: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -65,3 +76,61 @@ class BestOfMany:
         if not z > 0:
             return 1.0
         return min(self._families * float(ndtr(-z) + 2 * owens_t(z, self._slopes).sum()), 1.0)
+
+
+@dataclass(frozen=True)
+class Power:
+    """What would be found in four studies of five. Scores are AUCs or, for severity, CCCs."""
+
+    task: Task
+    speakers: int
+    tested: int
+    """How many of the speakers are ever in a test set."""
+    detectable_score: float | None
+    """The lowest score that is told from chance. None if not even a perfect one would be."""
+    detectable_gap: float | None
+    """The smallest gap between two models that is found. None if no possible gap would be."""
+    speakers_for: dict[float, int]
+    """For each of GAPS, the speakers needed when all are tested, at this balance of classes."""
+
+
+def power_of(
+    task: Task,
+    targets: np.ndarray,
+    speakers: int,
+    tested_share: float = 1.0,
+    models: int = 1,
+    corpora: int = 1,
+) -> Power:
+    """Return the power of a study, at the report's own error rate.
+
+    `targets` are those of its examples. `tested_share` is 0.2 for one of our folds and 1 for
+    five. `models` counts the cells of one corpus, over all its conditions.
+    """
+    tested = max(round(speakers * tested_share), 1)
+    pairs = max(models - 1, 1)
+    reach = ndtri(1 - DIFFERENCE_SHARE / 2 / corpora / pairs) + ndtri(POWER)
+    # The variance of a gap falls with the number of speakers: this is that variance for one.
+    unit_variance = 2 * (1 - LIKENESS) * task.unit_variance(targets)
+    inflation = 1 + (GAP_INFLATION - 1) * tested_share
+    gap = float(reach * math.sqrt(unit_variance * inflation / tested))
+    needed = {}
+    for size in GAPS:
+        needed[size] = 10 * math.ceil(reach**2 * unit_variance * GAP_INFLATION / size**2 / 10)
+    # With several models, half of the signal's share goes to the test of their average.
+    level = SIGNAL_SHARE / corpora / min(max(models, 1), 2)
+    correlation = _detectable_correlation(tested, tested_share, level)
+    best = task.score_of_correlation(correlation, targets)
+    score = best if correlation < 1 and best < 1 else None
+    return Power(task, speakers, tested, score, gap if gap < 1 - task.chance else None, needed)
+
+
+def _detectable_correlation(tested: int, tested_share: float, level: float) -> float:
+    """Invert the test in verdict/association.py, for the rank correlation that it would find."""
+    folds = max(round(5 * tested_share), 1)
+    freedom = tested - folds - 4
+    if freedom < 1:
+        return 1.0
+    inflation = 1 + (SIGNAL_INFLATION - 1) * (folds - 1) / 4
+    z = (ndtri(1 - level) + ndtri(POWER)) * math.sqrt(inflation)
+    return math.sqrt(1 - math.exp(-(z**2) / freedom))

@@ -7,16 +7,25 @@ from typing import Any
 
 import pandas as pd
 
-from depool_ray.analysis import corpus_tables, trial_tables
-from depool_ray.analysis.reported import Reported, reported
-from depool_ray.analysis.trial_tables import AXES
-from depool_ray.plan.stored import MeasuredCorpus, StoredPlan, read_plan, read_recordings
+from depool_ray.analysis import tables
+from depool_ray.analysis.tables import AXES, Reported, reported
+from depool_ray.backbones.encoder import Material
+from depool_ray.plan.stored import (
+    MeasuredCorpus,
+    StoredCorpus,
+    StoredPlan,
+    read_plan,
+    read_recordings,
+)
 from depool_ray.store.records import RunInfo, Status, TrialResult
 from depool_ray.store.runs import RunFolder
 from depool_ray.tasks import Task, task_named
 from depool_ray.training.trial import Recipe
 
 __all__ = ["AXES", "Results"]
+
+# The column of `Results.examples` that counts each material.
+COUNTED_IN: dict[Material, str] = {"audio": "clips", "text": "words", "table": "rows"}
 
 
 class Results:
@@ -82,6 +91,39 @@ class Results:
                 measured[name] = by_key[corpus.audio_key]
         return measured
 
+    @cached_property
+    def transfers(self) -> dict[str, tuple[str, str]]:
+        """By a transfer's name: the corpus that its models trained on, and the one tested."""
+        pairs = {}
+        for name, corpus in self.stored_plan.corpora.items():
+            if corpus.trained_on and corpus.tested_on:
+                pairs[name] = corpus.trained_on, corpus.tested_on
+        return pairs
+
+    @cached_property
+    def own_corpora(self) -> dict[str, StoredCorpus]:
+        """The corpora on which models were trained, which leaves out the transfers."""
+        corpora = self.stored_plan.corpora.items()
+        return {name: corpus for name, corpus in corpora if name not in self.transfers}
+
+    def materials(self, corpus: str, kind: str) -> set[frozenset[Material]]:
+        """What each backbone of this kind reads, among those that the corpus has trials of."""
+        trials = self.trials
+        names = trials.loc[(trials["corpus"] == corpus) & (trials["kind"] == kind), "backbone"]
+        return {self.stored_plan.backbones[name].reads for name in names.unique()}
+
+    def usable_examples(self, corpus: str, kind: str) -> pd.DataFrame:
+        """A corpus's rows of `examples` that some backbone of this kind can read."""
+        examples = self.examples[self.examples["corpus"] == corpus]
+        usable = pd.Series(False, examples.index)
+        for materials in self.materials(corpus, kind):
+            usable |= (examples[[COUNTED_IN[material] for material in materials]] > 0).all(axis=1)
+        return examples[usable]
+
+    def corpus_size(self, corpus: str, kind: str) -> int:
+        """How many speakers those examples come from."""
+        return self.usable_examples(corpus, kind)["speaker"].nunique()
+
     def recipe(self, backbone: str, condition: str, chosen: str = "") -> Recipe:
         """How a backbone's trials train under a condition. `chosen` names a search's pick."""
         kind = self.stored_plan.backbones[backbone].kind
@@ -92,65 +134,63 @@ class Results:
     @cached_property
     def trials(self) -> pd.DataFrame:
         """A row per planned trial. Its `status` is done, failed or missing."""
-        return trial_tables.trials(self.stored_plan, self._on_true_labels).drop(
-            columns="permutation"
-        )
+        return tables.trials(self.stored_plan, self._on_true_labels).drop(columns="permutation")
 
     @cached_property
     def permutations(self) -> pd.DataFrame:
         """Like `trials`, for the reruns on shuffled labels, numbered from 1 in `permutation`."""
         shuffled = [one for one in self.reported if one.trial.permutation]
-        return trial_tables.trials(self.stored_plan, shuffled)
+        return tables.trials(self.stored_plan, shuffled)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """A row per finished trial and test example."""
-        return trial_tables.predictions(self.stored_plan, self._on_true_labels, "test")
+        return tables.predictions(self.stored_plan, self._on_true_labels, "test")
 
     @cached_property
     def validation_predictions(self) -> pd.DataFrame:
         """Like `predictions`. Empty under the `paper` protocol, which has no validation."""
-        return trial_tables.predictions(self.stored_plan, self._on_true_labels, "validation")
+        return tables.predictions(self.stored_plan, self._on_true_labels, "validation")
 
     @cached_property
     def history(self) -> pd.DataFrame:
         """A row per finished trial and epoch. Epochs count from 1."""
-        return trial_tables.history(self._on_true_labels)
+        return tables.history(self._on_true_labels)
 
     @cached_property
     def examples(self) -> pd.DataFrame:
         """A row per corpus and example: a speaker, or one visit. `attributes` holds a dict."""
-        return corpus_tables.examples(self.stored_plan)
+        return tables.examples(self.stored_plan)
 
     @cached_property
     def speakers(self) -> pd.DataFrame:
         """A row per corpus and usable speaker, or per visit where there are visits."""
-        return corpus_tables.speakers(self.examples)
+        return tables.speakers(self.examples)
 
     @cached_property
     def splits(self) -> pd.DataFrame:
         """Each speaker's role in each fold."""
-        return corpus_tables.splits(self.stored_plan)
+        return tables.splits(self.stored_plan)
 
     @cached_property
     def problems(self) -> pd.DataFrame:
         """Everything that was skipped, repaired or doubted."""
-        return corpus_tables.problems(self.stored_plan, self.measured)
+        return tables.problems(self.stored_plan, self.measured)
 
     @cached_property
     def leaks(self) -> pd.DataFrame:
         """A row per leak: its `corpus`, its `kind`, and the `speakers` whose ids it joins."""
-        return corpus_tables.leaks(self.stored_plan, self.measured)
+        return tables.leaks(self.stored_plan, self.measured)
 
     @cached_property
     def flow(self) -> pd.DataFrame:
         """Per corpus: speakers `in_table`, those left out by each reason, and those `analysed`."""
-        return corpus_tables.flow(self.stored_plan)
+        return tables.flow(self.stored_plan)
 
     @cached_property
     def recording_statistics(self) -> pd.DataFrame:
         """A row per corpus and measured example, with a column per statistic of the channel."""
-        return corpus_tables.recording_statistics(self.measured)
+        return tables.recording_statistics(self.measured)
 
     @cached_property
     def plan(self) -> dict[str, Any]:

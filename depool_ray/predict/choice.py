@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from depool_ray.analysis.results import Results
+from depool_ray.analysis.scores.winner import best_cell, in_cells
 from depool_ray.analysis.verdict import judge
-from depool_ray.analysis.winner import best_cell, in_cells
 from depool_ray.backbones.checkpoints import examine_folder
 from depool_ray.backbones.encoder import Backbone
 from depool_ray.errors import BadInput, suggest

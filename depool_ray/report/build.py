@@ -1,17 +1,27 @@
-"""Writes report.html and summary/, from stored results alone."""
+"""Writes a run's tables, report.html and summary/ from stored results, unless they are current."""
 
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from importlib import import_module
+from pathlib import Path
+
+import xxhash
 
 from depool_ray.analysis.results import Results
-from depool_ray.report.freshness import PAGE, are_intact, inputs_key, write_output
-from depool_ray.report.tables import write_tables
+from depool_ray.analysis.scores.summaries import marked
+from depool_ray.report.table_files import csv_text
 from depool_ray.screen import say, warn
-from depool_ray.store.ownership import SummaryFolder
+from depool_ray.store.ownership import TABLES, SummaryFolder, has_our_mark
+from depool_ray.store.sealed import file_digest
+
+PAGE = "report.html"
+# The packages whose code decides what the tables and the report say.
+PACKAGES = ("analysis", "report", "tasks")
 
 
 def preload() -> None:
     """Import the statistics and the figures ahead of time, which takes seconds."""
-    import_module("depool_ray.report.contents")
+    import_module("depool_ray.report.page")
 
 
 def write_report(results: Results) -> list[tuple[str, str]]:
@@ -24,7 +34,7 @@ def write_report(results: Results) -> list[tuple[str, str]]:
     if summary.ledger.report_key == inputs_key(results) and are_intact(summary, [PAGE]):
         return opening
 
-    from depool_ray.report.contents import make_report  # matplotlib is slow to import
+    from depool_ray.report.page import make_report  # matplotlib is slow to import
 
     page, files = make_report(results)
     summary.ledger.report_key = ""
@@ -47,3 +57,84 @@ def write_without_report(results: Results) -> None:
         warn(f"{page} is out of date. It was edited, so it is kept.")
     else:
         say(f"{page} was out of date, and is removed. `depool-ray report` writes a new one.")
+
+
+def write_tables(results: Results) -> list[tuple[str, str]]:
+    """Write the run's tables and findings, unless they are up to date.
+
+    A report of other results is removed, with its files in summary/, since it would contradict
+    them. Returns the findings that the report opens with, each as a headline and its detail.
+    """
+    summary = SummaryFolder(results.folder.location)
+    ledger = summary.ledger
+    if ledger.tables_key != inputs_key(results) or not are_intact(summary, TABLES):
+        report_is_stale = ledger.report_key != inputs_key(results)
+        if report_is_stale:
+            ledger.report_key = ""
+            remove_page(summary)
+        tables = {
+            "trials.csv": results.trials[results.trials["status"] != "missing"],
+            "predictions.csv": results.predictions,
+            "splits.csv": results.splits,
+            "problems.csv": results.problems,
+        }
+        for name, table in tables.items():
+            write_output(summary, name, csv_text(marked(table, results)))
+
+        from depool_ray.report.study import study_of  # the statistics are slow to import
+
+        study = study_of(results)
+        ledger.tables_key = ""
+        summary.write(study.summary_files(), remove_others=report_is_stale)
+        ledger.opening = [(sentence.headline, sentence.detail) for sentence in study.opening]
+        ledger.tables_key = inputs_key(results)
+        summary.save_ledger()
+    return [(headline, detail) for headline, detail in ledger.opening]
+
+
+@lru_cache(maxsize=1)
+def inputs_key(results: Results) -> str:
+    """Return a digest of all that the report is made from: the run's records, and our code."""
+    digest = xxhash.xxh3_128(_code_digest())
+    records = [results.stored_plan, results.info, *results.measured.values()]
+    for record in (*records, *results.trial_results.values()):
+        digest.update(record.model_dump_json().encode())
+    return digest.hexdigest()
+
+
+def are_intact(summary: SummaryFolder, outputs: Iterable[str]) -> bool:
+    """Say whether our files in summary/, and these files beside it, are still as we wrote them."""
+    for name in outputs:
+        file = summary.location.parent / name
+        if not file.stamp() or file_digest(file) != summary.ledger.outputs.get(name):
+            return False
+    return summary.is_intact()
+
+
+def remove_page(summary: SummaryFolder) -> None:
+    """Delete report.html, unless it is someone else's or was edited after we wrote it."""
+    page = summary.location.parent / PAGE
+    if not page.stamp():
+        return
+    written = summary.ledger.outputs.get(PAGE)
+    # The first release kept no ledger, so its page is known by its title.
+    is_ours = file_digest(page) == written if written else has_our_mark(page)
+    if is_ours:
+        page.delete()
+
+
+def write_output(summary: SummaryFolder, name: str, text: str) -> None:
+    """Write a file beside summary/, and note its digest in the ledger."""
+    content = text.encode()
+    (summary.location.parent / name).write(content)
+    summary.ledger.outputs[name] = xxhash.xxh3_128_hexdigest(content)
+
+
+@cache
+def _code_digest() -> bytes:
+    digest = xxhash.xxh3_128()
+    for package in PACKAGES:
+        for file in sorted((Path(__file__).parents[1] / package).rglob("*")):
+            if file.suffix in (".py", ".jinja"):
+                digest.update(file.read_bytes())
+    return digest.digest()

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from depool_ray.analysis.power import Power
+from depool_ray.analysis.budget import Power
+from depool_ray.analysis.scores.winner import Winner
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.findings import (
     AssumedFinding,
@@ -18,7 +19,6 @@ from depool_ray.analysis.verdict.findings import (
     Outcome,
     PowerFinding,
 )
-from depool_ray.analysis.winner import Winner
 from depool_ray.report import sentences as words
 from depool_ray.report.wording import listed
 

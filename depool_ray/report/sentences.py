@@ -2,7 +2,8 @@
 
 import math
 
-from depool_ray.analysis.power import Power
+from depool_ray.analysis.budget import Power
+from depool_ray.analysis.scores.winner import Winner
 from depool_ray.analysis.verdict.findings import (
     CLAIMS,
     AssumedFinding,
@@ -17,14 +18,13 @@ from depool_ray.analysis.verdict.findings import (
 )
 from depool_ray.analysis.verdict.judgement import FAINT
 from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT
-from depool_ray.analysis.winner import Winner
 from depool_ray.audio.statistics import STATISTICS
 from depool_ray.audio.voices import HIT_RATE
 from depool_ray.corpora.outcomes import names_a_circumstance
 from depool_ray.problems import Exclusion, ProblemKind
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
-from depool_ray.tasks import SEVERITY, Task
+from depool_ray.tasks import Task
 
 Words = tuple[str, str]
 """A headline of one sentence, and its detail."""
@@ -48,7 +48,7 @@ REASONS = {
     Exclusion.NO_TEXT: "no transcript",
     Exclusion.NO_FEATURES: "no row of features",
 }
-INPUTS = {"audio": "usable audio", "text": "a transcript", "features": "a row of features"}
+INPUTS = {"audio": "usable audio", "text": "a transcript", "table": "a row of features"}
 RIVAL_NAMES = {RECORDING: "the recording conditions", AMOUNT: "the amount of speech"}
 MEASURE_AGAIN = "Run the grid again to measure them: nothing is retrained."
 MAY_NOT_REPEAT = (
@@ -83,7 +83,7 @@ def leak_words(leak: LeakFinding) -> Words:
 
 def confound_words(confound: ConfoundFinding, task: Task) -> Words:
     """Word a confound."""
-    target = "the score" if task is SEVERITY else "the label"
+    target = task.words.target
     names = [RIVAL_NAMES.get(name, name) for name in confound.rivals]
     measured = [STATISTICS[name].family for name in confound.variables if name in STATISTICS]
     if measured and RECORDING in confound.rivals:
@@ -188,14 +188,14 @@ def outcome_words(outcome: Outcome, where: str, winner: Winner | None, task: Tas
     if outcome.obstacle is Obstacle.UNFINISHED:
         return f"In {where}, no trial has finished, so nothing can be said.", "Run the grid again."
     figure = _figure(outcome, winner, task)
-    finds = "follows the score" if task is SEVERITY else "tells the groups apart"
+    finds = task.words.success
     advice = ""
     if outcome.kind is FindingKind.WIN:
         headline = f"a model {finds} ({figure})"
         if outcome.rivals:
             headline += f", beyond what {rival_names(outcome.rivals, 5)} can explain"
         advice = "A cause that nobody measured could still explain it."
-        if outcome.input_kind == "speech" and RECORDING not in outcome.rivals:
+        if RECORDING not in outcome.rivals:
             advice = "A cause that was not measured, such as the equipment, could still explain it."
         advice = f"{_needed_reliability(outcome)} {advice}"
     elif outcome.kind is FindingKind.SIGNAL:
@@ -230,11 +230,10 @@ def difference_words(found: DifferenceFinding, where: str, task: Task) -> Words:
 
 def collapse_words(collapse: CollapseFinding, task: Task) -> Words:
     """Word the trials that collapsed."""
-    answer = "nearly the same estimate" if task is SEVERITY else "the same answer"
     headline = (
         f"In {collapse.corpus}, {collapse.collapsed:,} of {count(collapse.trials, 'trial')} "
         f"({percent(collapse.collapsed / collapse.trials)}) collapsed, giving every test speaker "
-        f"{answer}."
+        f"{task.words.collapsed_answer}."
     )
     if not collapse.culprits:
         return headline, "The data do not show that any one model is more prone to it."

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.layers import conditions_left_to_the_curve
 from depool_ray.analysis.results import Results
-from depool_ray.analysis.summaries import collapse, lead_metrics, over_seeds
+from depool_ray.analysis.robustness.training import conditions_left_to_the_curve
+from depool_ray.analysis.scores.answers import trial_answers
+from depool_ray.analysis.scores.summaries import collapse, marked, over_seeds, robustness
 from depool_ray.analysis.verdict import Verdict, judge
 from depool_ray.analysis.verdict.evidence import Evidence
-from depool_ray.report.blocks import Figure
+from depool_ray.report.blocks import Cell, Figure, interval
 from depool_ray.report.findings import Sentence, findings_table, opening, sentences
-from depool_ray.report.wording import setting_namer
+from depool_ray.report.table_files import csv_text
+from depool_ray.report.wording import metric_name, setting_namer
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Drawing
@@ -30,7 +31,7 @@ class Study:
         self.results = results
         self.plan = results.stored_plan
         self.task = results.task
-        self.metrics = lead_metrics(results.task)
+        self.metrics = results.task.lead_metrics
         self.done = trial_answers(results)
         self.where = setting_namer(results)
 
@@ -74,6 +75,29 @@ class Study:
         """Each cell's mean metrics, and their spread over seeds."""
         return over_seeds(self.done, self.task)
 
+    @cached_property
+    def text_trials(self) -> pd.DataFrame:
+        """The finished trials of text encoders, which Senn et al. studied."""
+        return self.done[self.done["kind"] == "text"]
+
+    @property
+    def interval_columns(self) -> dict[str, Cell]:
+        """A table's columns for the metrics that have intervals."""
+        return {metric_name(metric): interval(metric) for metric in self.task.interval_metrics}
+
+    def summary_files(self) -> dict[str, bytes]:
+        """Return the files that summary/ has even without a report."""
+        tables = {
+            "findings.csv": self.findings,
+            "collapse.csv": self.collapse,
+            "robustness.csv": robustness(self.results),
+        }
+        return {name: self.csv_file(table) for name, table in tables.items()}
+
+    def csv_file(self, table: pd.DataFrame) -> bytes:
+        """Return a table as CSV, with the marks that say how its scores were made."""
+        return csv_text(marked(table, self.results)).encode()
+
     def with_format(self, frame: pd.DataFrame, column: str = "corpus") -> pd.DataFrame:
         """Add the format of each row's corpus, which `column` names as a corpus or a source.
 
@@ -82,7 +106,7 @@ class Study:
         formats = {}
         for name, corpus in self.plan.corpora.items():
             key = name if column == "corpus" else corpus.source
-            formats[key] = "" if corpus.trained_on else corpus.format
+            formats[key] = "" if name in self.results.transfers else corpus.format
         return frame.assign(format=[formats[name] for name in frame[column]])
 
     def panels(self, frame: pd.DataFrame) -> Panels:
@@ -94,10 +118,7 @@ class Study:
         """Return the rows that figures show: of a sweep over layers, only the middle layer's."""
         if frame.empty:
             return frame
-        left_out = frame["condition"].isin(self._layers_not_drawn)
-        if "kind" in frame:
-            left_out &= frame["kind"] == "speech"
-        return frame[~left_out]
+        return frame[~frame["condition"].isin(self._layers_not_drawn)]
 
     def figure_note(self, note: str) -> str:
         """Return the caption of a figure that shows `drawn` rows."""

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from depool_ray.analysis.results import Results
-from depool_ray.analysis.summaries import with_source
+from depool_ray.analysis.scores.summaries import with_source
 from depool_ray.screen import count
 from depool_ray.tasks import TASKS
 

@@ -179,7 +179,7 @@ def _dataset(name, source, target, random):
         conditions=[f"layer-{layer}" for layer in range(design.layers)],
         models=int(np.prod(shape[:3])),
         recording=target.recording,
-        trained_on=None if target is source else source.examples,
+        other_training=source.examples[: 0 if target is source else None],
         assumptions=Assumptions(symptoms=design.symptoms),
     )
 

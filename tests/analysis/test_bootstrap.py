@@ -4,11 +4,10 @@ import pytest
 from scipy import stats
 from sklearn.metrics import f1_score, mean_absolute_error, roc_auc_score, root_mean_squared_error
 
-from depool_ray.analysis.answers import averaged
-from depool_ray.analysis.bootstrap import Bootstrap
 from depool_ray.analysis.budget import BestOfMany, holm
-from depool_ray.analysis.paired import paired_test
-from depool_ray.analysis.resampling import stratified_counts, weighted_scores
+from depool_ray.analysis.scores.answers import averaged
+from depool_ray.analysis.scores.bootstrap import Bootstrap, stratified_counts
+from depool_ray.analysis.scores.paired import paired_test
 from depool_ray.tasks import BINARY, SEVERITY
 
 
@@ -35,7 +34,9 @@ def test_resamples_keep_each_class_at_its_size():
 def test_resampled_scores_match_scikit_learn_with_ties():
     labels, probabilities = noisy(30, 0.2)
     counts = stratified_counts(labels, 10)
-    [aucs], [f1s] = [weighted_scores(m, labels, probabilities[None], counts) for m in ("auc", "f1")]
+    [aucs], [f1s] = [
+        BINARY.weighted_scores(m, labels, probabilities[None], counts) for m in ("auc", "f1")
+    ]
     for auc, f1, weights in zip(aucs, f1s, counts.T, strict=True):
         assert auc == pytest.approx(roc_auc_score(labels, probabilities, sample_weight=weights))
         assert f1 == pytest.approx(f1_score(labels, probabilities > 0.5, sample_weight=weights))
@@ -51,7 +52,7 @@ def test_resampled_severity_scores_are_those_of_the_repeated_speakers():
         ccc = 2 * np.cov(x, y, ddof=0)[0, 1] / (x.var() + y.var() + (x.mean() - y.mean()) ** 2)
         theirs = {"rmse": root_mean_squared_error(x, y), "mae": mean_absolute_error(x, y)}
         for metric, value in (theirs | {"ccc": ccc}).items():
-            ours = weighted_scores(metric, scores, estimates[None], counts)
+            ours = SEVERITY.weighted_scores(metric, scores, estimates[None], counts)
             assert ours[0, column] == pytest.approx(value)
 
 

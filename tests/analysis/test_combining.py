@@ -4,11 +4,16 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from depool_ray.analysis import published
-from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.averaging import averaging_effects
-from depool_ray.analysis.fusion import late_fusion, representative
-from depool_ray.analysis.text import ensemble_members, over_themes, sign_test, steadiness
+from depool_ray.analysis.robustness import published
+from depool_ray.analysis.robustness.contrasts import (
+    ensemble_members,
+    over_themes,
+    sign_test,
+    steadiness,
+)
+from depool_ray.analysis.robustness.fusion import late_fusion, representative
+from depool_ray.analysis.robustness.spread import averaging_effects
+from depool_ray.analysis.scores.answers import trial_answers
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run
 

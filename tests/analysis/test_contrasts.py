@@ -6,11 +6,11 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.calibration import calibration_curve
 
-from depool_ray.analysis.agreement import by_asr_fine_tuning, rank_agreement
-from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.contrasts import clip_order, pooled_over_themes
-from depool_ray.analysis.operating import binned, mean_roc
-from depool_ray.analysis.summaries import finished, over_seeds
+from depool_ray.analysis.robustness.contrasts import clip_order, pooled_over_themes
+from depool_ray.analysis.robustness.spread import by_asr_fine_tuning, rank_agreement
+from depool_ray.analysis.scores.answers import trial_answers
+from depool_ray.analysis.scores.operating import binned, mean_roc
+from depool_ray.analysis.scores.summaries import finished, over_seeds
 from tests.fake_runs import fake_corpus, fake_run
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import norm
 
 from depool_ray.analysis import budget
-from depool_ray.analysis.power import power_from_counts
+from depool_ray.analysis.budget import power_of
 from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.association import Association, example_scores
 from depool_ray.tasks import BINARY
@@ -111,11 +111,11 @@ def test_the_best_of_unrelated_models_pays_as_bonferroni_would_charge_it():
 
 
 def test_power_falls_with_fewer_folds_more_tests_and_a_rarer_class():
-    full = power_from_counts(BINARY, 400, 200)
+    full = power_of(BINARY, np.arange(400) < 200, 400)
     for worse in (
-        power_from_counts(BINARY, 400, 200, tested_share=0.2),
-        power_from_counts(BINARY, 400, 200, models=36, corpora=3),
-        power_from_counts(BINARY, 400, 40),
+        power_of(BINARY, np.arange(400) < 200, 400, tested_share=0.2),
+        power_of(BINARY, np.arange(400) < 200, 400, models=36, corpora=3),
+        power_of(BINARY, np.arange(400) < 40, 400),
     ):
         assert worse.detectable_gap > full.detectable_gap
         assert worse.detectable_score > full.detectable_score

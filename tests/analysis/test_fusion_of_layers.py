@@ -1,8 +1,8 @@
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.fusion import late_fusion
+from depool_ray.analysis.robustness.fusion import late_fusion
+from depool_ray.analysis.scores.answers import trial_answers
 from tests.tiny import Study
 
 EACH = {"layers": "each"}

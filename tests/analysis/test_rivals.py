@@ -5,13 +5,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from depool_ray.analysis.scores.winner import best_cell
 from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.association import reuse_inflation
 from depool_ray.analysis.verdict.confounds import shuffled_examples
 from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
 from depool_ray.analysis.verdict.term_search import TermSearch, orthonormal, residuals
 from depool_ray.analysis.verdict.terms import Term
-from depool_ray.analysis.winner import best_cell
 from depool_ray.corpora.records import Example
 from depool_ray.plan.cohorts import make_folds
 from depool_ray.plan.splitters import Rotation

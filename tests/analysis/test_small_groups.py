@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.participants import cohort_table, speaker_flow
-from depool_ray.analysis.privacy import groups_of
-from depool_ray.analysis.subgroups import subgroups
+from depool_ray.analysis.attributes import groups_of
+from depool_ray.analysis.cohort import cohort_table, speaker_flow, subgroups
+from depool_ray.analysis.scores.answers import trial_answers
 from tests.fake_runs import fake_corpus, fake_run
 
 

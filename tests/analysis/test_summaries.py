@@ -3,12 +3,16 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.diagnosis import chance_of_good_ranking, collapse_causes, optimism
-from depool_ray.analysis.permutations import permutation_tests
-from depool_ray.analysis.summaries import collapse, finished, over_seeds, robustness, wilson
-from depool_ray.analysis.variance import SOURCES, variance_split
+from depool_ray.analysis.robustness.spread import SOURCES, variance_split
+from depool_ray.analysis.robustness.training import (
+    collapse_causes,
+    optimism,
+)
+from depool_ray.analysis.scores.answers import trial_answers
+from depool_ray.analysis.scores.summaries import collapse, finished, over_seeds, robustness, wilson
+from depool_ray.analysis.verdict.permutations import permutation_tests
 from depool_ray.tasks import BINARY
+from depool_ray.tasks.binary import chance_of_good_ranking
 from tests.fake_runs import fake_run
 
 

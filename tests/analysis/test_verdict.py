@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from depool_ray.analysis.permutations import shuffle_p_values
+from depool_ray.analysis.scores.winner import best_cell
 from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.findings import FindingKind, Obstacle, Outcome
-from depool_ray.analysis.winner import best_cell
+from depool_ray.analysis.verdict.permutations import shuffle_p_values
 from depool_ray.tasks import BINARY
 from tests.fake_runs import SPEECH_HEADS, fake_corpus, fake_run, leak
 

@@ -1,6 +1,6 @@
 import pytest
 
-from depool_ray.analysis.text import DIAGNOSIS_THEME
+from depool_ray.analysis.robustness.contrasts import DIAGNOSIS_THEME
 from depool_ray.corpora.named.themes import PAPER_THEMES, load_prompts
 from depool_ray.errors import BadInput
 from tests.corpora.reading import read, read_interview

@@ -1,9 +1,9 @@
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from depool_ray.analysis.comparison import ALL_MODELS, Basis, compare
+from depool_ray.analysis.robustness.comparison import ALL_MODELS, Basis, compare
 from depool_ray.errors import BadInput
-from depool_ray.report.compare import show_comparison
+from depool_ray.report.terminal import show_comparison
 from tests.fake_runs import fake_corpus, fake_run
 
 

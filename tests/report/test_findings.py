@@ -1,9 +1,10 @@
 import re
 
+import numpy as np
 import pytest
 
 from depool_ray.analysis.attributes import first_visits
-from depool_ray.analysis.power import power_from_counts
+from depool_ray.analysis.budget import power_of
 from depool_ray.report.findings import power_text
 from depool_ray.report.sections.methods import methods
 from depool_ray.report.study import Study
@@ -106,8 +107,10 @@ def test_five_rows_of_findings_open_the_report_worst_news_first(tmp_path):
 
 
 def test_power_is_worded_for_corpora_too_small_to_show_anything():
-    assert "too small" in power_text(power_from_counts(BINARY, 20, 10, tested_share=0.2))
-    assert "Five folds would test all 200" in power_text(power_from_counts(BINARY, 200, 90, 0.2))
+    assert "too small" in power_text(power_of(BINARY, np.arange(20) < 10, 20, tested_share=0.2))
+    assert "Five folds would test all 200" in power_text(
+        power_of(BINARY, np.arange(200) < 90, 200, 0.2)
+    )
 
 
 @pytest.mark.parametrize(("title", "flipped"), [("gender", 0), ("Site", 0), ("arm", 7)])

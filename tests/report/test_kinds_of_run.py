@@ -20,7 +20,7 @@ def without_rendering(monkeypatch):
         draw()
         return {"png": b"picture", "pdf": b"picture"}
 
-    monkeypatch.setattr("depool_ray.report.canvas.export", draw_only)
+    monkeypatch.setattr("depool_ray.report.figures.canvas.export", draw_only)
 
 
 def page_of(results):

@@ -10,8 +10,7 @@ import pytest
 
 from depool_ray.analysis.results import Results
 from depool_ray.pipeline import write_outputs
-from depool_ray.report.build import write_report
-from depool_ray.report.tables import write_tables
+from depool_ray.report.build import write_report, write_tables
 from depool_ray.store.location import Location
 from depool_ray.store.ownership import SummaryFolder
 from tests.fake_runs import fake_run
@@ -22,7 +21,7 @@ RELEASED_RUN = Path(__file__).parents[1] / "store/format-1-reported/run"
 @pytest.fixture(autouse=True)
 def without_figures(monkeypatch):
     files = {"png": b"picture", "pdf": b"picture"}
-    monkeypatch.setattr("depool_ray.report.canvas.export", lambda draw, caveats: files)
+    monkeypatch.setattr("depool_ray.report.figures.canvas.export", lambda draw, caveats: files)
 
 
 def small_run(where, **options):

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from depool_ray.plan.splitters import read_splits
-from depool_ray.report.tables import csv_text, write_tables
+from depool_ray.report.build import write_tables
+from depool_ray.report.table_files import csv_text
 from depool_ray.report.terminal import show_findings, show_summary
 from depool_ray.screen import printable
 from depool_ray.store.location import Location
@@ -62,7 +63,7 @@ def test_text_is_never_a_formula_and_numbers_stay_numbers():
 
 def test_tables_load_no_heavy_library():
     heavy = "{'matplotlib', 'scipy.stats', 'torch', 'ray'}"
-    code = f"import sys, depool_ray.report.tables; print({heavy} & set(sys.modules))"
+    code = f"import sys, depool_ray.report.build; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

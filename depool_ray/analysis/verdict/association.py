@@ -17,7 +17,7 @@ import pandas as pd
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from depool_ray.analysis.answers import rows_by_test_set
+from depool_ray.analysis.scores.answers import rows_by_test_set
 from depool_ray.analysis.verdict.baselines import Baselines
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.rivals import JOINT, standardized

@@ -5,27 +5,18 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from depool_ray.analysis.answers import scored
+from depool_ray.analysis.scores.answers import scored
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.rivals import JOINT, rivals_of, standardized
 from depool_ray.analysis.verdict.term_search import TermSearch, intercept
 from depool_ray.analysis.verdict.terms import plain_columns, terms_of
-from depool_ray.tasks import SEVERITY, Task
 
-ALWAYS_POSITIVE = "always positive"
-TRAINING_MEAN = "training mean"
 RIDGE_PENALTY = 2.0
 # A term joins a baseline when luck would give its evidence less often than this.
 ENTRY_LEVEL = 0.2
 MOST_TERMS = 4
 OWN_PARTS = 5
-
-
-def trivial_name(task: Task) -> str:
-    """Return the name of the baseline that knows nothing of the speaker."""
-    return TRAINING_MEAN if task is SEVERITY else ALWAYS_POSITIVE
 
 
 def baseline_of(rivals: tuple[str, ...]) -> str:
@@ -52,7 +43,7 @@ class Baselines:
     @property
     def names(self) -> list[str]:
         """The trivial baseline, each rival, and the joint baseline if there are several rivals."""
-        names = [trivial_name(self.dataset.task), *[rival.name for rival in self.rivals]]
+        names = [self.dataset.task.trivial_baseline, *[rival.name for rival in self.rivals]]
         return [*names, JOINT] if len(self.rivals) > 1 else names
 
     def predictions(self, name: str) -> np.ndarray:
@@ -117,13 +108,10 @@ class Baselines:
         """Fit on the search's examples, and predict for all."""
         dataset, train = self.dataset, search.rows
         targets = dataset.targets[train]
-        if name == ALWAYS_POSITIVE:
-            return np.ones(len(train))
-        if name == TRAINING_MEAN:
-            if dataset.trained_on is not None:
-                targets = dataset.trained_on["target"].to_numpy(float)
+        if name == dataset.task.trivial_baseline:
+            if len(dataset.other_training):
+                targets = dataset.other_training["target"].to_numpy(float)
             return np.full(len(train), dataset.task.trivial_prediction(targets))
-
         among = np.array([name == JOINT or term.rivals == (name,) for term in self.terms], bool)
         weight = sum(term.weight for term, is_own in zip(self.terms, among, strict=True) if is_own)
         level = ENTRY_LEVEL / (weight or 1)
@@ -131,15 +119,12 @@ class Baselines:
         features = [self._plain[name]]
         for pick in picks:
             features.append(standardized(pick.columns) / np.sqrt(pick.columns.shape[1]))
-        if dataset.task is SEVERITY:
-            return _ridge(np.hstack(features), train, targets, np.ones(len(targets)))
-        # Both classes weigh the same, as they do for the models.
-        weights = 0.5 / np.where(targets == 1, targets.mean(), 1 - targets.mean())
-        return expit(4 * (_ridge(np.hstack(features), train, targets, weights) - 0.5))
+        weights = dataset.task.example_weights(targets)  # as for the models
+        return dataset.task.from_estimates(_ridge(np.hstack(features), train, targets, weights))
 
 
 def _train_and_test(dataset: Dataset) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
-    if dataset.trained_on is None:
+    if (dataset.roles == "train").any():
         for number, fold in enumerate(dataset.folds):
             yield [number], dataset.roles[fold] == "train", dataset.roles[fold] == "test"
         return

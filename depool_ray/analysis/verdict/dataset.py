@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.results import Results
+from depool_ray.backbones.encoder import Material
 from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import ProblemKind
 from depool_ray.tasks import Task
@@ -38,8 +39,8 @@ class Dataset:
     """Whether the models hear audio whose channel the run has not measured."""
     leaks: dict[ProblemKind, set[str]] = field(default_factory=dict)
     """The speakers that each kind of leak involves."""
-    trained_on: pd.DataFrame | None = None
-    """For a transfer, the training corpus's `examples`."""
+    other_training: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"speaker": []}))
+    """The `examples` of another corpus that the models trained on, as a transfer's did."""
     assumptions: Assumptions = field(default_factory=Assumptions)
 
     @cached_property
@@ -60,9 +61,7 @@ class Dataset:
     @property
     def size(self) -> int:
         """How many speakers have any role. A transfer counts those of both corpora."""
-        if self.trained_on is None:
-            return self.speakers
-        return self.speakers + self.trained_on["speaker"].nunique()
+        return self.speakers + self.other_training["speaker"].nunique()
 
     @cached_property
     def folds(self) -> list[int]:
@@ -86,12 +85,12 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
     datasets = []
     for (name, kind), planned in results.trials.groupby(["corpus", "kind"], sort=False):
         corpus = plan.corpora[name]
-        examples = _usable_examples(results, name, kind)
+        materials = frozenset().union(*results.materials(name, kind))
+        examples = _with_amounts(results.usable_examples(name, kind), materials)
         statistics = results.recording_statistics
         recording = statistics[statistics["corpus"] == name].drop(columns="corpus")
         recording = recording.set_index("example").reindex(examples.index).dropna(axis=1, how="all")
         measured = recording.notna().any(axis=1)[examples["clips"] > 0]
-        hears_audio = kind == "speech" and _hears_audio(results, set(planned["backbone"]))
         dataset = Dataset(
             name,
             kind,
@@ -102,26 +101,27 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
             conditions=list(planned["condition"].unique()),
             models=len(planned.drop_duplicates(["condition", "backbone", "head"])),
             recording=recording,
-            recording_unmeasured=hears_audio and not measured.mean() >= ENOUGH_MEASURED,
-            leaks=_leaks(results, name, kind),
+            recording_unmeasured="audio" in materials and not measured.mean() >= ENOUGH_MEASURED,
+            leaks=_leaks(results, name, materials),
             assumptions=corpus.assumptions,
         )
-        if corpus.trained_on is not None:
-            dataset.trained_on = _usable_examples(results, corpus.trained_on, kind)
+        if name in results.transfers:
+            dataset.other_training = results.usable_examples(results.transfers[name][0], kind)
             # Whatever picked the epoch, it was none of this corpus's speakers.
             dataset.answers = dataset.answers.assign(selection="transfer")
         datasets.append(dataset)
     return datasets
 
 
-def _usable_examples(results: Results, corpus: str, kind: str) -> pd.DataFrame:
-    examples = results.examples[results.examples["corpus"] == corpus].set_index("example")
-    if kind == "text":
-        return examples[examples["words"] > 0].assign(amount=examples["words"])
-    usable = examples[(examples["clips"] > 0) | (examples["rows"] > 0)]
-    # A corpus without audio has no seconds, but its rows in a table stand for its clips.
-    amount = usable["seconds"].where(usable["clips"] > 0)
-    return usable.assign(amount=amount if amount.notna().any() else usable["rows"])
+def _with_amounts(examples: pd.DataFrame, materials: frozenset[Material]) -> pd.DataFrame:
+    """Index the examples by id, and add how much each says: seconds, or else words or rows."""
+    examples = examples.set_index("example")
+    amounts = {
+        "audio": examples["seconds"].where(examples["clips"] > 0),
+        "text": examples["words"],
+        "table": examples["rows"],
+    }
+    return examples.assign(amount=amounts[min(materials, key=list(amounts).index)])
 
 
 def _roles(results: Results, corpus: str, examples: pd.DataFrame) -> np.ndarray:
@@ -135,17 +135,12 @@ def _roles(results: Results, corpus: str, examples: pd.DataFrame) -> np.ndarray:
     return roles
 
 
-def _hears_audio(results: Results, backbones: set[str]) -> bool:
-    for name in backbones:
-        if any(one.family != "table" for one in results.stored_plan.backbones[name].encoders):
-            return True
-    return False
-
-
-def _leaks(results: Results, corpus: str, kind: str) -> dict[ProblemKind, set[str]]:
+def _leaks(
+    results: Results, corpus: str, materials: frozenset[Material]
+) -> dict[ProblemKind, set[str]]:
     found: dict[ProblemKind, set[str]] = {}
     for leak in results.leaks[results.leaks["corpus"] == corpus].itertuples():
         found.setdefault(ProblemKind(leak.kind), set()).update(leak.speakers)
-    if kind == "speech":  # different people may read the same passage aloud
+    if "text" not in materials:  # different people may read the same passage aloud
         found.pop(ProblemKind.SHARED_TEXT, None)
     return found

@@ -6,22 +6,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.bootstrap import Bootstrap
 from depool_ray.analysis.budget import adjusted
-from depool_ray.analysis.summaries import MODEL
-from depool_ray.analysis.verdict.baselines import trivial_name
+from depool_ray.analysis.scores.bootstrap import Bootstrap
+from depool_ray.analysis.scores.summaries import MODEL
+from depool_ray.analysis.scores.winner import COLLAPSED_SHARE
 from depool_ray.analysis.verdict.differences import Row, family_of_pairs
 from depool_ray.analysis.verdict.findings import FindingKind
 from depool_ray.analysis.verdict.judgement import Judgement
-from depool_ray.analysis.winner import COLLAPSED_SHARE
 
-# These get a mean but no interval, where the task has them.
-PLAIN_METRICS = ["sensitivity", "specificity", "utility"]
 # The backbone and head of all of a condition's models together.
 AVERAGE = (None, None)
 
 
-class _Setting:
+class _Scored:
     """One condition's trials and the baselines on its folds, as parts of one bootstrap."""
 
     def __init__(
@@ -78,15 +75,15 @@ class Evidence:
         """Pairs of one condition's cells, by the main metric. None of them is a claim."""
         return self._table(_cell_pairs)
 
-    def _table(self, rows_of: Callable[[_Setting], Iterable[Row]]) -> pd.DataFrame:
+    def _table(self, rows_of: Callable[[_Scored], Iterable[Row]]) -> pd.DataFrame:
         rows = []
-        for setting in self._settings:
-            rows += [setting.names | row for row in rows_of(setting)]
+        for scored in self._by_condition:
+            rows += [scored.names | row for row in rows_of(scored)]
         return pd.DataFrame(rows)
 
     @cached_property
-    def _settings(self) -> list[_Setting]:
-        settings = []
+    def _by_condition(self) -> list[_Scored]:
+        conditions = []
         for judgement in self._judgements:
             dataset = judgement.dataset
             fitted = judgement.baselines.answers(judgement.baselines.names)
@@ -95,8 +92,8 @@ class Evidence:
             )
             trials = len(dataset.answers)
             for _, models in bootstrap.rows[:trials].groupby("condition", sort=False):
-                settings.append(_Setting(judgement, bootstrap, models, bootstrap.rows[trials:]))
-        return settings
+                conditions.append(_Scored(judgement, bootstrap, models, bootstrap.rows[trials:]))
+        return conditions
 
 
 def intervals(bootstrap: Bootstrap, rows: pd.DataFrame) -> Row:
@@ -116,13 +113,12 @@ def first_shares(merits: np.ndarray, collapsed: np.ndarray) -> np.ndarray:
     return (firsts / np.maximum(firsts.sum(axis=0), 1)).mean(axis=1)
 
 
-def _scores(setting: _Setting) -> Iterator[Row]:
-    bootstrap, task = setting.bootstrap, setting.judgement.dataset.task
-    parts = {"all": {"all models": setting.models}}
+def _scores(scored: _Scored) -> Iterator[Row]:
+    bootstrap, task = scored.bootstrap, scored.judgement.dataset.task
+    parts = {"all": {"all models": scored.models}}
     for axis in ("head", "backbone"):
-        parts[axis] = dict(iter(setting.models.groupby(axis, sort=False)))
-    parts["baseline"] = setting.baselines
-    plain = [metric for metric in PLAIN_METRICS if metric in task.metrics]
+        parts[axis] = dict(iter(scored.models.groupby(axis, sort=False)))
+    parts["baseline"] = scored.baselines
     for by, groups in parts.items():
         collapsed = np.array([_is_collapsed(rows) for rows in groups.values()])
         firsts = {}
@@ -134,59 +130,57 @@ def _scores(setting: _Setting) -> Iterator[Row]:
         for number, (name, rows) in enumerate(groups.items()):
             row = {"by": by, "name": name, "speakers": bootstrap.tested}
             row |= intervals(bootstrap, rows)
-            row |= {metric: rows[metric].mean() for metric in plain}
+            row |= {metric: rows[metric].mean() for metric in task.baseline_metrics}
             yield row | {f"{metric}_first": shares[number] for metric, shares in firsts.items()}
 
 
-def _cells(setting: _Setting) -> Iterator[Row]:
-    for (backbone, head), rows in setting.models.groupby(MODEL, sort=False):
-        row = {"backbone": backbone, "head": head, **intervals(setting.bootstrap, rows)}
+def _cells(scored: _Scored) -> Iterator[Row]:
+    for (backbone, head), rows in scored.models.groupby(MODEL, sort=False):
+        row = {"backbone": backbone, "head": head, **intervals(scored.bootstrap, rows)}
         yield row | {"trials": len(rows), "collapsed": int(rows["collapsed"].sum())}
 
 
-def _wins(setting: _Setting) -> Iterator[Row]:
-    task = setting.judgement.dataset.task
-    with_signal, winning = _claimed_models(setting)
-    cells = dict(iter(setting.models.groupby(MODEL, sort=False)))
-    for family in ({AVERAGE: setting.models}, cells):
-        for baseline, rival in setting.baselines.items():
+def _wins(scored: _Scored) -> Iterator[Row]:
+    task = scored.judgement.dataset.task
+    with_signal, winning = _claimed_models(scored)
+    cells = dict(iter(scored.models.groupby(MODEL, sort=False)))
+    for family in ({AVERAGE: scored.models}, cells):
+        for baseline, rival in scored.baselines.items():
             on_fold = dict(zip(rival["fold"], rival.index, strict=True))
             rows = []
             for (backbone, head), trials in family.items():
                 own = trials.index.to_numpy()
                 theirs = np.array([on_fold[fold] for fold in trials["fold"].tolist()])
-                gap = setting.bootstrap.matched_difference(task.main_metric, own, theirs)
+                gap = scored.bootstrap.matched_difference(task.main_metric, own, theirs)
                 row = {"average": backbone is None, "backbone": backbone, "head": head}
                 rows.append(row | {"baseline": baseline, **gap._asdict()})
-            claimed = with_signal if baseline == trivial_name(task) else winning
+            claimed = with_signal if baseline == task.trivial_baseline else winning
             for row in adjusted(rows):
                 yield row | {"beats": (row["backbone"], row["head"]) in claimed}
 
 
-def _claimed_models(setting: _Setting) -> tuple[set[tuple], set[tuple]]:
+def _claimed_models(scored: _Scored) -> tuple[set[tuple], set[tuple]]:
     """The backbones and heads for which the report claims a signal, and a win."""
-    judgement = setting.judgement
+    judgement = scored.judgement
     outcomes = {outcome.condition: outcome.kind for outcome in judgement.outcomes}
-    is_only_cell = len(setting.models.drop_duplicates(MODEL)) == 1
+    is_only_cell = len(scored.models.drop_duplicates(MODEL)) == 1
     with_signal, winning = set(), set()
     for test in judgement.model_tests:
         models = {(test.backbone, test.head)}
         if is_only_cell:
             models.add(AVERAGE)
-        if test.condition == setting.condition and test.has_signal:
+        if test.condition == scored.condition and test.has_signal:
             with_signal |= models
-            if test.adds and outcomes[setting.condition] is FindingKind.WIN:
+            if test.adds and outcomes[scored.condition] is FindingKind.WIN:
                 winning |= models
     return with_signal, winning
 
 
-def _cell_pairs(setting: _Setting) -> Iterator[Row]:
-    dataset = setting.judgement.dataset
-    trials = setting.models.assign(
-        model=setting.models["backbone"] + " + " + setting.models["head"]
-    )
+def _cell_pairs(scored: _Scored) -> Iterator[Row]:
+    dataset = scored.judgement.dataset
+    trials = scored.models.assign(model=scored.models["backbone"] + " + " + scored.models["head"])
     metric = dataset.task.main_metric
-    for row in family_of_pairs(dataset, setting.judgement.bootstrap, metric, trials, "model"):
+    for row in family_of_pairs(dataset, scored.judgement.bootstrap, metric, trials, "model"):
         del row["may_claim"]
         yield row
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import ClassVar
 
-from depool_ray.analysis.bootstrap import Difference
-from depool_ray.analysis.power import Power
+from depool_ray.analysis.budget import Power
+from depool_ray.analysis.scores.bootstrap import Difference
+from depool_ray.backbones.encoder import Material
 from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import Exclusion, ProblemKind
 
@@ -88,8 +89,8 @@ class ExcludedFinding:
     in_table: int
     reasons: tuple[Exclusion, ...]
     """The most common first."""
-    lacking: dict[str, int]
-    """How many more speakers lack `audio`, `text` or `features` that some of the models need."""
+    lacking: dict[Material, int]
+    """How many more speakers lack something that some of the models read."""
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from depool_ray.analysis import budget
-from depool_ray.analysis.bootstrap import Bootstrap
-from depool_ray.analysis.power import Power, power_from_counts
+from depool_ray.analysis.budget import Power, power_of
+from depool_ray.analysis.scores.bootstrap import Bootstrap
+from depool_ray.analysis.scores.winner import CellName, Winner, choose_winner, in_cells
 from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
 from depool_ray.analysis.verdict.confounds import find_confounds
-from depool_ray.analysis.verdict.culprits import find_culprits
 from depool_ray.analysis.verdict.dataset import Dataset
-from depool_ray.analysis.verdict.differences import Row, compare_pairs
+from depool_ray.analysis.verdict.differences import Row, compare_pairs, find_culprits
 from depool_ray.analysis.verdict.findings import ConfoundFinding, Culprit, FindingKind, Outcome
 from depool_ray.analysis.verdict.outcomes import ModelTest, adding_cells, decide, run_model_tests
-from depool_ray.analysis.winner import CellName, Winner, choose_winner, in_cells
 
 # A baseline that scores this much leaves a model nothing to add.
 PERFECT = 0.99
@@ -127,10 +126,9 @@ class Judgement:
         """What the planned folds could show."""
         dataset = self.dataset
         tested = len(np.unique(dataset.people[(dataset.roles == "test").any(axis=0)]))
-        positives = round(dataset.speakers * float((dataset.targets == 1).mean()))
         share = tested / dataset.speakers
-        return power_from_counts(
-            dataset.task, dataset.speakers, positives, share, dataset.models, self.datasets
+        return power_of(
+            dataset.task, dataset.targets, dataset.speakers, share, dataset.models, self.datasets
         )
 
     def _cell(self, test: ModelTest) -> CellName:

@@ -8,11 +8,10 @@ import pandas as pd
 
 from depool_ray.analysis.budget import BestOfMany
 from depool_ray.analysis.verdict.association import AddedValue, Association, example_scores
-from depool_ray.analysis.verdict.baselines import TRAINING_MEAN, Baselines, baseline_of
+from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
 from depool_ray.problems import ProblemKind
-from depool_ray.tasks import SEVERITY
 
 # No screen finds every double, so where it finds this share of the speakers, it has missed some.
 MOST_LEAKED_SHARE = 0.1
@@ -214,9 +213,10 @@ def _obstacle_to_win(
         return Obstacle.UNCLEAR, tuple(suspects)
     if dataset.recording_unmeasured:
         return Obstacle.UNMEASURED, ()
-    if dataset.task is SEVERITY:
-        errors = trials.groupby(["backbone", "head"])["rmse"].mean()
+    task = dataset.task
+    if task.error_metric:
+        errors = trials.groupby(["backbone", "head"])[task.error_metric].mean()
         least_error = min(errors[cell.backbone, cell.head] for cell in adding_cells(tests))
-        if least_error >= baselines.score(TRAINING_MEAN, "rmse"):
+        if least_error >= baselines.score(task.trivial_baseline, task.error_metric):
             return Obstacle.LARGE_ERRORS, ()
     return None, tuple(rival.name for rival in baselines.rivals)

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import pandas as pd
 
-from depool_ray.analysis.answers import trial_answers
-from depool_ray.analysis.permutations import permutation_tests
-from depool_ray.analysis.results import Results
+from depool_ray.analysis.results import COUNTED_IN, Results
+from depool_ray.analysis.scores.answers import trial_answers
+from depool_ray.analysis.scores.winner import Winner
 from depool_ray.analysis.verdict.dataset import datasets_of
 from depool_ray.analysis.verdict.differences import difference_findings
 from depool_ray.analysis.verdict.evidence import Evidence
@@ -24,13 +24,12 @@ from depool_ray.analysis.verdict.findings import (
 )
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.analysis.verdict.outcomes import leak_bars_win
-from depool_ray.analysis.winner import Winner
+from depool_ray.analysis.verdict.permutations import permutation_tests
+from depool_ray.backbones.encoder import Material
 from depool_ray.problems import Exclusion, ProblemKind
 from depool_ray.tasks import Task
 
 ORDER = list(FindingKind)
-# What a kind of model needs, and the column of `Results.examples` that counts it.
-INPUT_COLUMNS = {"audio": "clips", "text": "words", "features": "rows"}
 
 
 @dataclass
@@ -138,19 +137,14 @@ def _exclusions(results: Results) -> list[ExcludedFinding]:
     return findings
 
 
-def _lacking_inputs(results: Results, corpus: str, analysed: int) -> dict[str, int]:
-    """How many of the analysed speakers lack each input that the corpus's models use."""
-    used = set()
-    for name in results.trials.loc[results.trials["corpus"] == corpus, "backbone"].unique():
-        backbone = results.stored_plan.backbones[name]
-        if backbone.kind == "text":
-            used.add("text")
-        else:
-            used.add("features" if backbone.encoders[0].family == "table" else "audio")
+def _lacking_inputs(results: Results, corpus: str, analysed: int) -> dict[Material, int]:
+    """How many of the analysed speakers lack each material that the corpus's models read."""
+    names = results.trials.loc[results.trials["corpus"] == corpus, "backbone"].unique()
+    read = frozenset().union(*(results.stored_plan.backbones[name].reads for name in names))
     examples = results.examples[results.examples["corpus"] == corpus]
     lacking = {}
-    for needed, column in INPUT_COLUMNS.items():
+    for material, column in COUNTED_IN.items():
         without = analysed - examples.loc[examples[column] > 0, "speaker"].nunique()
-        if needed in used and without:
-            lacking[needed] = without
+        if material in read and without:
+            lacking[material] = without
     return lacking

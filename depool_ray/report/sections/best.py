@@ -2,54 +2,58 @@
 
 import pandas as pd
 
-from depool_ray.analysis.operating import SPEAKERS_A_BIN
-from depool_ray.analysis.privacy import SMALLEST_GROUP
-from depool_ray.report import result_figures
-from depool_ray.report.blocks import Blocks, Table, number, words
-from depool_ray.report.sections import ranking
+from depool_ray.analysis.attributes import SMALLEST_GROUP
+from depool_ray.analysis.scores.operating import SPEAKERS_A_BIN
+from depool_ray.analysis.scores.winner import CELL
+from depool_ray.report.blocks import (
+    COLLAPSED,
+    MODEL_COLUMNS,
+    Blocks,
+    Cell,
+    Table,
+    interval,
+    number,
+    whole,
+    words,
+)
+from depool_ray.report.figures import result_figures
 from depool_ray.report.study import Study, paged
-from depool_ray.report.wording import metric_name
-from depool_ray.tasks import BINARY
+from depool_ray.report.wording import listed, metric_name
 
 PICKS = "From the test answers behind the best model's corrected score."
 GROUPS = (
     f"Each point is a group of at least {SPEAKERS_A_BIN} speakers, or of {SMALLEST_GROUP} in a "
     "very small test."
 )
-BINARY_FIGURES = (
-    (
-        "roc",
+# Those that a task may name in `figures`: the title, the note, and what draws it.
+FIGURES = {
+    "roc": (
         "ROC curve",
         "The mean of the trials' curves. The dot is the threshold of 0.5.",
         result_figures.roc_curves,
     ),
-    (
-        "confusion",
+    "confusion": (
         "Confusion matrix",
         "Shares of each true label at the threshold of 0.5, averaged over trials.",
         result_figures.confusion_matrices,
     ),
-    (
-        "calibration",
+    "calibration": (
         "Calibration",
         f"{GROUPS} Training weighs both labels equally, so probabilities do not reflect how common "
         "a label is.",
         result_figures.calibration_curves,
     ),
-)
-SEVERITY_FIGURES = (
-    (
-        "predicted-against-true",
+    "predicted-against-true": (
         "Predicted against true score",
         f"{GROUPS} Bars are one standard deviation of the group's predictions.",
         result_figures.predicted_against_true,
     ),
-)
+}
 
 
 def best_model(study: Study) -> Blocks:
     """Yield the winner of each corpus, all its metrics, and its plots."""
-    yield from ranking.winner(study)
+    yield from _winner(study)
     rows, panels = [], {}
     for winner in study.verdict.winners:
         names = {"corpus": winner.cell.corpus, "kind": winner.cell.kind}
@@ -65,5 +69,63 @@ def best_model(study: Study) -> Blocks:
         {"Corpus": words(study.where)}
         | {metric_name(metric): number(metric, 2) for metric in study.task.metrics},
     )
-    for name, title, note, draw in BINARY_FIGURES if study.task is BINARY else SEVERITY_FIGURES:
+    for name in study.task.figures:
+        title, note, draw = FIGURES[name]
         yield from paged(name, title, f"{note} {PICKS}", draw, panels, most=12)
+
+
+def _winner(study: Study) -> Blocks:
+    """Each corpus's best cell with its corrected score, and every cell with its interval."""
+    task = study.results.task
+    main = task.main_metric
+    rows = []
+    for found in study.verdict.winners:
+        row = {axis: getattr(found.cell, axis) for axis in CELL} | {"candidates": found.candidates}
+        row |= dict(zip((main, f"{main}_low", f"{main}_high"), found.estimate, strict=True))
+        rows.append(row | {f"own_{main}": found.own_score})
+    if rows:
+        columns: dict[str, Cell] = {"Corpus": words(study.where), **MODEL_COLUMNS}
+        columns |= {
+            "Chosen from": whole("candidates"),
+            f"Corrected {metric_name(main)}": interval(main),
+        }
+        columns[f"Own {metric_name(main)}"] = number(f"own_{main}", 2)
+        yield Table(
+            "winner",
+            "The best model",
+            "It is the cell with the best validation score, among those that did not collapse "
+            "and, beside a win, that add to the baselines. "
+            "Its own score is flattered by that choice. Report the corrected one, for which each "
+            "fold chose afresh without its test speakers, and which is never put above its own. "
+            "Best does not mean better than the rest.",
+            pd.DataFrame(rows),
+            columns,
+        )
+    yield from _why_no_winner(study)
+    yield Table(
+        "cells",
+        "Every model with its interval",
+        "Each 95% interval is for one cell alone, and does not allow for picking the highest.",
+        study.verdict.evidence.cells,
+        MODEL_COLUMNS | study.interval_columns | {"Collapsed": COLLAPSED},
+        study.where,
+        folded=True,
+    )
+
+
+def _why_no_winner(study: Study) -> Blocks:
+    by_reason: dict[str, list[str]] = {}
+    for judgement in study.verdict.judgements:
+        dataset = judgement.dataset
+        if judgement.winner is not None or dataset.answers.empty:
+            continue
+        if dataset.fair_answers.empty:
+            reason = "its scores were picked on the test speakers"
+        elif dataset.fair_answers[f"validation_{dataset.task.main_metric}"].isna().all():
+            reason = "it has no validation speakers to choose on"
+        else:
+            reason = "every candidate collapsed in half its trials or more"
+        name = study.where({"corpus": dataset.corpus, "kind": dataset.kind})
+        by_reason.setdefault(reason, []).append(name)
+    for reason, names in by_reason.items():
+        yield f"No best model is named for {listed(names)}: {reason}."

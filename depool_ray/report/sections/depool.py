@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from depool_ray.analysis import published
-from depool_ray.analysis.summaries import corpus_size, means
+from depool_ray.analysis.robustness import published
+from depool_ray.analysis.scores.summaries import means
 from depool_ray.report.blocks import (
     COLLAPSED,
     MODEL_COLUMNS,
@@ -21,7 +21,6 @@ from depool_ray.report.blocks import (
 from depool_ray.report.study import Study
 from depool_ray.report.wording import metric_name, span
 from depool_ray.screen import count
-from depool_ray.tasks import BINARY
 
 CREDIT = "Ours, then in brackets the figure that the DEPOOL paper publishes."
 
@@ -30,7 +29,7 @@ def beside_depool(study: Study) -> Blocks:
     """Yield the paper's tables with our figures in them, if the run has one of its corpora."""
     done = study.with_format(study.done)
     done = done[done["format"].isin(list(published.DEPOOL_SPEAKERS)) & (done["kind"] == "speech")]
-    if done.empty or study.task is not BINARY:
+    if done.empty or not set(published.PAPER_METRICS) <= set(study.task.metrics):
         return
     yield (
         "The paper's tables come from one split and one seed, trained on the training and "
@@ -40,7 +39,7 @@ def beside_depool(study: Study) -> Blocks:
     )
     for corpus, trials in done.groupby("corpus", sort=False):
         everyone, tested = published.DEPOOL_SPEAKERS[trials["format"].iloc[0]]
-        ours = corpus_size(study.results, corpus, "speech")
+        ours = study.results.corpus_size(corpus, "speech")
         yield (
             f"On {corpus}, the paper has {everyone} speakers and tests on {tested}. This run has "
             f"{ours}, tests on {span(trials['test_speakers'].min(), trials['test_speakers'].max())}"
@@ -60,14 +59,14 @@ def _published_tables(study: Study, done: pd.DataFrame) -> Iterator[Table]:
         )
 
     collapsed = {"Collapsed": both(COLLAPSED, out_of("published_collapsed", "published_trials"))}
-    by_head = study.with_format(means(done, ["head"], BINARY))
+    by_head = study.with_format(means(done, ["head"], study.task))
     yield table(
         "table-1",
         "Table I: by head",
         published.beside(by_head, published.DEPOOL_HEADS),
         {"Head": words("head")} | _with_published(published.PAPER_METRICS),
     )
-    by_backbone = study.with_format(means(done, ["backbone"], BINARY))
+    by_backbone = study.with_format(means(done, ["backbone"], study.task))
     yield table(
         "table-2",
         "Table II and Figure 3: by backbone",

@@ -4,10 +4,9 @@ from functools import partial
 
 import pandas as pd
 
-from depool_ray.analysis.agreement import by_asr_fine_tuning, rank_agreement
 from depool_ray.analysis.budget import DESCRIPTIVE, side_claims
-from depool_ray.analysis.contrasts import clip_order, order_aware_heads, shuffled_pairs
-from depool_ray.report import result_figures
+from depool_ray.analysis.robustness.contrasts import clip_order, order_aware_heads, shuffled_pairs
+from depool_ray.analysis.robustness.spread import by_asr_fine_tuning, rank_agreement
 from depool_ray.report.blocks import (
     GAP,
     Blocks,
@@ -21,6 +20,7 @@ from depool_ray.report.blocks import (
     words,
     yes_or_no,
 )
+from depool_ray.report.figures import result_figures
 from depool_ray.report.study import Study, paged
 from depool_ray.report.wording import listed, metric_name
 
@@ -61,11 +61,9 @@ def transfer(study: Study) -> Blocks:
 def agreement(study: Study) -> Blocks:
     """Yield how alike the rankings are, and a note where backbones differ in fine-tuning."""
     metric = study.task.main_metric
-    corpora = [name for name, corpus in study.plan.corpora.items() if not corpus.trained_on]
+    corpora = list(study.results.own_corpora)
     table = rank_agreement(study.models[study.models["corpus"].isin(corpora)], metric)
-    if table.empty:
-        yield "To compare rankings, a run needs two each of two of: heads, backbones and corpora."
-    else:
+    if len(table):
         yield Table(
             "rank-agreement",
             "Agreement between rankings",
@@ -131,11 +129,9 @@ def order_of_clips(study: Study) -> Blocks:
 
 def _transfer_scores(study: Study) -> pd.DataFrame:
     """The mean of all models for each transfer, and for each of its corpora by itself."""
-    pairs = {}
-    for name, corpus in study.plan.corpora.items():
-        if corpus.trained_on and corpus.tested_on:
-            pairs[name] = (corpus.trained_on, corpus.tested_on)
-            pairs |= {one: (one, one) for one in pairs[name]}
+    pairs: dict[str, tuple[str, str]] = {}
+    for name, pair in study.results.transfers.items():
+        pairs |= {name: pair} | {one: (one, one) for one in pair}
     scores = study.evidence.scores
     scores = scores[(scores["by"] == "all") & scores["corpus"].isin(list(pairs))]
     columns = ["corpus", "condition", "kind", "speakers"]

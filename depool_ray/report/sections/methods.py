@@ -1,30 +1,42 @@
 """Methods paragraphs that say what this run did, ready to adapt for a paper."""
 
 from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
 
 from depool_ray.analysis import budget
-from depool_ray.analysis.bootstrap import RESAMPLES
-from depool_ray.analysis.summaries import corpus_size
+from depool_ray.analysis.robustness.training import layer_sweeps
+from depool_ray.analysis.scores.bootstrap import RESAMPLES
 from depool_ray.analysis.verdict.judgement import Judgement
+from depool_ray.audio.windows import SHORTEST_CLIP_SECONDS
+from depool_ray.grid.schema import Kind
+from depool_ray.plan.stored import StoredPlan
 from depool_ray.report.blocks import Blocks
 from depool_ray.report.references import cited_in
-from depool_ray.report.sections.methods_of_models import describe_models
 from depool_ray.report.sentences import rival_names
 from depool_ray.report.study import Study
-from depool_ray.report.wording import listed
+from depool_ray.report.wording import listed, metric_name
 from depool_ray.screen import count
+from depool_ray.tasks import task_named
+from depool_ray.training.trial import Recipe
 
-TARGETS = {
-    "binary": "The target was a yes/no label, and a probability above 0.5 counted as positive.",
-    "severity": "The target was a severity score. We report RMSE, MAE and Lin's concordance "
-    "correlation coefficient (CCC).",
+MOST_NAMES = 20
+Options = dict[str, list[Any]]
+"""The values that each field of a recipe takes. A searched field has several."""
+FEATURES = {
+    "mfcc": "Mel-frequency cepstral coefficients ({names}) were averaged over each clip.",
+    "egemaps": "eGeMAPS functionals ({names}) were computed with openSMILE on each unnormalised "
+    "clip, and always standardized on the training speakers.",
+    "table": "Features made elsewhere ({names}) were read from a table, whose rows stood for "
+    "clips, and always standardized on the training speakers.",
+    "user": "Our own code ({names}) gave features for each clip.",
+    "pretrained": "Each frozen backbone ({names}) gave each layer's mean per clip, in {precision}.",
 }
-STRATA = {"binary": "label", "severity": "quantiles of the score"}
-SPLITS = {
-    "ours": "speaker-independent rotations of 60% training, 20% validation and 20% test speakers, "
-    "stratified by {strata} (split seed {seed})",
-    "official": "the corpus's official partition",
-    "table": "a table of splits given with the grid",
+SELECTIONS = {
+    "validation-selected": "the epoch with the best validation {select} was kept",
+    "test-selected": "validation speakers joined the training set, and the epoch with the best "
+    "test {select} was kept (test-selected)",
+    "last-epoch": "validation speakers joined the training set, and the last epoch was kept",
 }
 
 
@@ -45,23 +57,18 @@ def methods(study: Study) -> Blocks:
 def _describe_data(study: Study) -> Iterator[str]:
     plan = study.plan
     designs: dict[tuple[str, int], list[str]] = {}
-    for name, corpus in plan.corpora.items():
-        if not corpus.trained_on:
-            described = f"{name} ({_describe_size(study, name)})"
-            designs.setdefault((corpus.splits, len(corpus.roles)), []).append(described)
-    for (origin, folds), corpora in designs.items():
-        splits = SPLITS[origin].format(strata=STRATA[plan.task], seed=plan.split_seed)
+    for name, corpus in study.results.own_corpora.items():
+        described = f"{name} ({_describe_size(study, name)})"
+        designs.setdefault((plan.describe_splits(name), len(corpus.roles)), []).append(described)
+    for (splits, folds), corpora in designs.items():
         yield f"We evaluated {listed(corpora, 20)} on {count(folds, 'fold')}, from {splits}."
-    yield TARGETS[plan.task]
+    yield study.task.words.about_target
     if any(corpus.has_visits for corpus in plan.corpora.values()):
         yield (
             "Each visit was an example with its own target, and all of a speaker's visits shared "
             "one role in every fold."
         )
-    transfers = []
-    for corpus in plan.corpora.values():
-        if corpus.trained_on:
-            transfers.append(f"from {corpus.trained_on} to {corpus.tested_on}")
+    transfers = [f"from {train} to {test}" for train, test in study.results.transfers.values()]
     if transfers:
         yield (
             f"For transfer {listed(transfers, 20)}, each fold's model scored the whole second "
@@ -88,7 +95,7 @@ def _describe_size(study: Study, name: str) -> str:
     if corpus.assumptions.distinct:
         parts.append(f"{count(corpus.assumptions.distinct, 'set')} of ids declared distinct")
     for kind in dict.fromkeys(backbone.kind for backbone in study.plan.backbones.values()):
-        having = corpus_size(study.results, name, kind)
+        having = study.results.corpus_size(name, kind)
         if 0 < having < everyone:
             parts.append(f"{having} with {kind}")
     return ", ".join(parts)
@@ -141,3 +148,128 @@ def _describe_covariates(judgement: Judgement) -> str:
     if assumptions.ignored:
         text += f"; we left out {listed(assumptions.ignored, 20)}"
     return text
+
+
+def describe_models(study: Study) -> Iterator[str]:
+    """Yield the sentences on how each kind of model was fed, built and trained."""
+    plan = study.plan
+    for kind, trials in study.results.trials.groupby("kind", sort=False):
+        backbones = list(trials["backbone"].unique())
+        heads = list(trials["head"].unique())
+        networks = [head for head in heads if not plan.heads[head].is_linear]
+        conditions = _conditions(plan, kind, list(trials["condition"].unique()))
+        if kind == "speech":
+            yield from _describe_features(plan, backbones)
+        if networks:
+            yield _describe_networks(plan, kind, backbones, networks)
+            for title, options in conditions.items():
+                start = f"Under {title}, training" if len(conditions) > 1 else "Training"
+                yield f"{start} used {_describe_training(options)}."
+            yield f"Each of these was trained with {count(len(plan.seeds), 'seed')}."
+        if len(networks) < len(heads):
+            yield _describe_linear(plan, list(conditions.values()))
+    if any(plan.searches.values()):
+        yield (
+            "Where several values are given, every combination was trained within each fold and "
+            "seed, the validation speakers picked one, and only its test score is reported."
+        )
+
+
+def _conditions(plan: StoredPlan, kind: Kind, names: list[str]) -> dict[str, Options]:
+    """Each condition's options, with a sweep over layers as one condition."""
+    sweeps = layer_sweeps(plan)
+    conditions = {}
+    for name in names:
+        candidates = plan.searches.get(name, {}).get(kind, {}).values()
+        recipes = list(candidates) or [plan.recipes[name][kind]]
+        options: Options = {"selection": [recipes[0].selection]}
+        for field in fields(Recipe):
+            options[field.name] = list(dict.fromkeys(getattr(one, field.name) for one in recipes))
+        if (name, kind) in sweeps:
+            options["layers"] = ["each"]
+            name = sweeps[name, kind][0] or "the sweep over layers"
+        conditions[name] = options
+    return conditions
+
+
+def _describe_features(plan: StoredPlan, backbones: list[str]) -> Iterator[str]:
+    by_family: dict[str, list[str]] = {}
+    for name in backbones:
+        family = plan.backbones[name].encoders[0].family
+        by_family.setdefault(family if family in FEATURES else "pretrained", []).append(name)
+    if by_family.keys() != {"table"}:
+        clips = plan.clips
+        short = "shorter turns were dropped"
+        if clips.short == "keep":
+            short = f"a shorter turn of at least {SHORTEST_CLIP_SECONDS:g} s was used whole"
+        yield (
+            f"Speech was cut into {clips.seconds:g} s clips every {clips.stride:g} s within each "
+            f"turn, at 16 kHz; {short}."
+        )
+    for family, names in by_family.items():
+        yield FEATURES[family].format(names=listed(names, MOST_NAMES), precision=plan.precision)
+
+
+def _describe_networks(plan: StoredPlan, kind: Kind, backbones: list[str], heads: list[str]) -> str:
+    words = task_named(plan.task).words
+    head_names = listed(heads, MOST_NAMES)
+    if kind == "speech":
+        return (
+            "The layers were mixed, projected to 256 dimensions, pooled over clips by a head "
+            f"({head_names}) and read by a small network, with {words.loss}."
+        )
+    encoders = listed(backbones, MOST_NAMES)
+    return f"Text was read by {encoders} and a head ({head_names}), with {words.text_loss}."
+
+
+def _describe_training(options: Options) -> str:
+    if options["kind"] == ["speech"]:
+        inputs = [
+            _either(options["standardize"], "standardized features", "raw features"),
+            " or ".join(map(_layer_mix, options["layers"])),
+        ]
+        if any(options["shuffle_clips"]):
+            inputs.append(_either(options["shuffle_clips"], "shuffled clips", "clips in order"))
+    else:
+        inputs = [
+            _either(options["finetune"], "fine-tuned encoders", "frozen encoders"),
+            f"at most {_numbers(options['max_tokens'])} tokens",
+        ]
+    criteria = [metric_name(select.replace("-", "_")) for select in options["select"]]
+    choice = SELECTIONS[options["selection"][0]].format(select=" or ".join(criteria))
+    epochs = "epoch" if options["epochs"] == [1] else "epochs"
+    return (
+        f"{listed(inputs)}, with AdamW (learning rate {_numbers(options['learning_rate'])}, weight "
+        f"decay {_numbers(options['weight_decay'])}) on batches of "
+        f"{_numbers(options['batch_size'])} for {_numbers(options['epochs'])} {epochs}; {choice}"
+    )
+
+
+def _describe_linear(plan: StoredPlan, conditions: list[Options]) -> str:
+    names = {"learned": "all layers side by side", "uniform": "the mean of all layers"}
+    layers = []
+    for options in conditions:
+        layers += [names.get(choice) or _layer_mix(choice) for choice in options["layers"]]
+    regression = task_named(plan.task).words.regression
+    sentence = (
+        f"The linear head was {regression} on the mean over clips "
+        f"({' or '.join(dict.fromkeys(layers))}), standardized on the training speakers. The "
+        "validation speakers picked its penalty"
+    )
+    if plan.protocol == "paper":
+        return f"{sentence}, and then joined the training set."
+    return f"{sentence}."
+
+
+def _layer_mix(layers: str | int) -> str:
+    if layers == "each":
+        return "each layer alone in turn"
+    return f"{layers} layer weights" if isinstance(layers, str) else f"layer {layers} alone"
+
+
+def _either(values: list[bool], if_true: str, if_false: str) -> str:
+    return " or ".join(if_true if value else if_false for value in values)
+
+
+def _numbers(values: list[float]) -> str:
+    return " or ".join(f"{value:g}" for value in values)

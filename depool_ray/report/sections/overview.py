@@ -4,9 +4,9 @@ from functools import partial
 
 import pandas as pd
 
-from depool_ray.analysis.layers import layer_curve
-from depool_ray.analysis.verdict.baselines import trivial_name
-from depool_ray.report import result_figures, score_figures
+from depool_ray.analysis.attributes import first_visits
+from depool_ray.analysis.cohort import labels_may_be_counted
+from depool_ray.analysis.robustness.training import layer_curve
 from depool_ray.report.blocks import (
     COLLAPSED,
     MODEL_COLUMNS,
@@ -18,8 +18,10 @@ from depool_ray.report.blocks import (
     whole,
     words,
 )
+from depool_ray.report.figures import result_figures, score_figures
 from depool_ray.report.study import Study, paged
-from depool_ray.report.wording import metric_name
+from depool_ray.report.wording import listed, metric_name
+from depool_ray.screen import count
 
 
 def overview(study: Study) -> Blocks:
@@ -41,11 +43,28 @@ def overview(study: Study) -> Blocks:
     yield _models_beside_baselines(study, folded=bool(curves))
 
 
+def about(study: Study) -> str:
+    """Say who was analysed and how many models were tried, in words that need no glossary."""
+    sizes = []
+    for source in dict.fromkeys(corpus.source for corpus in study.results.own_corpora.values()):
+        targets = first_visits(study.results, source)["target"]
+        size = f"{source}: {count(len(targets), 'speaker')}"
+        if study.task.classes and labels_may_be_counted(targets):
+            classes = enumerate(study.task.classes)
+            groups = [f"{(targets == label).sum():,} {name}" for label, name in classes]
+            size += f" ({listed(reversed(groups))})"
+        sizes.append(size)
+    trials = study.results.trials
+    models = count(len(trials.drop_duplicates(["condition", "backbone", "head"])), "model")
+    splits = count(trials["fold"].nunique(), "split")
+    return f"{'; '.join(sizes)}. {models}, each tested on {splits} of the speakers."
+
+
 def intervals_note(study: Study) -> str:
     """Return the caption of a figure of scores with their intervals."""
     return (
         "Means with 95% intervals, each for itself alone, beside the leading baselines. The dotted "
-        f'line is the baseline "{trivial_name(study.task)}".'
+        f'line is the baseline "{study.task.trivial_baseline}".'
     )
 
 

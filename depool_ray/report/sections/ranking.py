@@ -3,27 +3,23 @@
 import pandas as pd
 
 from depool_ray.analysis.budget import DESCRIPTIVE
-from depool_ray.analysis.resampling import resampled_metrics
-from depool_ray.analysis.summaries import SETTING, robustness
+from depool_ray.analysis.scores.summaries import SETTING, robustness
+from depool_ray.analysis.scores.winner import COLLAPSED_SHARE
 from depool_ray.analysis.verdict.differences import COMPARED_AXES, MOST_COMPARED_IN_FULL
-from depool_ray.analysis.winner import CELL, COLLAPSED_SHARE
 from depool_ray.report.blocks import (
     COLLAPSED,
     GAP,
-    MODEL_COLUMNS,
     Blocks,
     Cell,
     Table,
-    interval,
     number,
     probability,
     share,
-    whole,
     words,
     yes_or_no,
 )
 from depool_ray.report.study import Study
-from depool_ray.report.wording import listed, metric_name
+from depool_ray.report.wording import metric_name
 
 PAIR_COLUMNS: dict[str, Cell] = {
     "Metric": words(lambda row: metric_name(row["metric"])),
@@ -37,49 +33,10 @@ PAIRS_LEFT_OUT = (
 )
 
 
-def winner(study: Study) -> Blocks:
-    """Each corpus's best cell with its corrected score, and every cell with its interval."""
-    task = study.results.task
-    main = task.main_metric
-    rows = []
-    for found in study.verdict.winners:
-        row = {axis: getattr(found.cell, axis) for axis in CELL} | {"candidates": found.candidates}
-        row |= dict(zip((main, f"{main}_low", f"{main}_high"), found.estimate, strict=True))
-        rows.append(row | {f"own_{main}": found.own_score})
-    if rows:
-        columns: dict[str, Cell] = {"Corpus": words(study.where), **MODEL_COLUMNS}
-        columns |= {
-            "Chosen from": whole("candidates"),
-            f"Corrected {metric_name(main)}": interval(main),
-        }
-        columns[f"Own {metric_name(main)}"] = number(f"own_{main}", 2)
-        yield Table(
-            "winner",
-            "The best model",
-            "It is the cell with the best validation score, among those that did not collapse "
-            "and, beside a win, that add to the baselines. "
-            "Its own score is flattered by that choice. Report the corrected one, for which each "
-            "fold chose afresh without its test speakers, and which is never put above its own. "
-            "Best does not mean better than the rest.",
-            pd.DataFrame(rows),
-            columns,
-        )
-    yield from _why_no_winner(study)
-    yield Table(
-        "cells",
-        "Every model with its interval",
-        "Each 95% interval is for one cell alone, and does not allow for picking the highest.",
-        study.verdict.evidence.cells,
-        MODEL_COLUMNS | _interval_columns(study) | {"Collapsed": COLLAPSED},
-        study.where,
-        folded=True,
-    )
-
-
 def ranking(study: Study) -> Blocks:
     """The heads in order of their worst backbone, and each head and backbone with its interval."""
     task = study.results.task
-    main, second = resampled_metrics(task)[:2]
+    main, second = task.interval_metrics[:2]
     scores = study.verdict.evidence.scores
     heads = scores[scores["by"] == "head"].rename(columns={"name": "head"})
     keys = [*SETTING, "head"]
@@ -135,7 +92,7 @@ def ranking(study: Study) -> Blocks:
         "Means with 95% intervals. First is how often a head or backbone leads its like when "
         "speakers are resampled. One that collapsed in half its trials or more never does.",
         scores[scores["by"] != "baseline"],
-        {"By": words("by"), "Name": words("name")} | _interval_columns(study) | firsts,
+        {"By": words("by"), "Name": words("name")} | study.interval_columns | firsts,
         study.where,
         folded=True,
     )
@@ -182,25 +139,3 @@ def comparisons(study: Study) -> Blocks:
             study.where,
             folded=True,
         )
-
-
-def _interval_columns(study: Study) -> dict[str, Cell]:
-    return {metric_name(one): interval(one) for one in resampled_metrics(study.results.task)}
-
-
-def _why_no_winner(study: Study) -> Blocks:
-    by_reason: dict[str, list[str]] = {}
-    for judgement in study.verdict.judgements:
-        dataset = judgement.dataset
-        if judgement.winner is not None or dataset.answers.empty:
-            continue
-        if dataset.fair_answers.empty:
-            reason = "its scores were picked on the test speakers"
-        elif dataset.fair_answers[f"validation_{dataset.task.main_metric}"].isna().all():
-            reason = "it has no validation speakers to choose on"
-        else:
-            reason = "every candidate collapsed in half its trials or more"
-        name = study.where({"corpus": dataset.corpus, "kind": dataset.kind})
-        by_reason.setdefault(reason, []).append(name)
-    for reason, names in by_reason.items():
-        yield f"No best model is named for {listed(names)}: {reason}."

@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from depool_ray.analysis.summaries import means
-from depool_ray.analysis.variance import variance_split
-from depool_ray.report import score_figures
+from depool_ray.analysis.robustness.spread import variance_split
+from depool_ray.analysis.scores.summaries import means
 from depool_ray.report.blocks import (
     COLLAPSED,
     MODEL_COLUMNS,
@@ -15,15 +14,10 @@ from depool_ray.report.blocks import (
     share,
     words,
 )
+from depool_ray.report.figures import score_figures
 from depool_ray.report.sections.overview import intervals_note
 from depool_ray.report.study import Study
 from depool_ray.report.wording import metric_name
-from depool_ray.tasks import BINARY
-
-BINARY_METRICS_NOTE = (
-    "F1 is of the positive class, utility is (2 sensitivity + specificity) / 3, and UAR is the "
-    "mean of sensitivity and specificity."
-)
 
 
 def scores(study: Study) -> Blocks:
@@ -49,16 +43,14 @@ def scores(study: Study) -> Blocks:
         yield Table(
             f"by-{axis}",
             f"Mean scores by {axis}",
-            f"{note} {BINARY_METRICS_NOTE}" if task is BINARY else note,
+            f"{note} {task.words.about_metrics}".strip(),
             means(study.done, [axis], task),
             {axis.title(): words(axis)}
             | {metric_name(metric): number(metric) for metric in task.metrics}
             | {"Collapsed": COLLAPSED},
             study.where,
         )
-    if study.models["seeds"].max() < 2:
-        yield "No model has two finished seeds, so there is no spread over seeds to show."
-    else:
+    if study.models["seeds"].max() > 1:
         yield from study.figures(
             "seed-spread",
             "Spread over seeds",
@@ -89,7 +81,6 @@ def variance(study: Study) -> Blocks:
     """Yield the split of the scores' variance into backbone, head, fold and seed."""
     split = variance_split(study.done, study.task)
     if split.empty:
-        yield "The trials' scores do not vary, so there is no variance to split."
         return
     note = (
         "Shares of the sum of squares over trials. Seed is what differs between reruns of one "

@@ -1,34 +1,32 @@
-"""Who was analysed, and how the scores differ between groups of them."""
+"""Who was analysed, how the scores differ between groups of them, and what the run lacks."""
 
 import pandas as pd
 
-from depool_ray.analysis import participants
-from depool_ray.analysis.attributes import first_visits
-from depool_ray.analysis.privacy import SMALLEST_GROUP
-from depool_ray.analysis.subgroups import subgroups
-from depool_ray.problems import Exclusion
-from depool_ray.report.blocks import Blocks, Cell, Row, Table, Words, number, whole, words
+from depool_ray.analysis import cohort
+from depool_ray.analysis.attributes import SMALLEST_GROUP, first_visits
+from depool_ray.analysis.cohort import subgroups
+from depool_ray.report.blocks import (
+    MODEL_COLUMNS,
+    Blocks,
+    Cell,
+    Row,
+    Table,
+    Words,
+    number,
+    whole,
+    words,
+)
+from depool_ray.report.sentences import REASONS
 from depool_ray.report.study import Study
-from depool_ray.report.wording import decimal, metric_name
+from depool_ray.report.wording import decimal, listed, metric_name
 from depool_ray.screen import count
-from depool_ray.tasks import BINARY
+from depool_ray.store.records import Status
 
 WITHHELD = "withheld"
 STEPS = {
-    participants.IN_TABLE: "In the table",
-    participants.ANALYSED: "Analysed",
-    participants.TESTED: "Of those, tested in some fold",
-}
-REASONS = {
-    Exclusion.FILTERED: "no row matches the option keep",
-    Exclusion.NO_LABEL: "no label",
-    Exclusion.NOT_CHOSEN: "not named by the option speakers",
-    Exclusion.NOT_IN_SPLITS: "no role in the splits",
-    Exclusion.NO_RECORDING: "no recording or transcript",
-    Exclusion.UNREADABLE: "recordings damaged or silent",
-    Exclusion.TOO_SHORT: "speech too short for a clip",
-    Exclusion.NO_TEXT: "no text",
-    Exclusion.NO_FEATURES: "no row in the table of features",
+    cohort.IN_TABLE: "In the table",
+    cohort.ANALYSED: "Analysed",
+    cohort.TESTED: "Of those, tested in some fold",
 }
 
 
@@ -39,7 +37,7 @@ def who_was_analysed(study: Study) -> Blocks:
         "Speakers from table to analysis",
         f"Reasons that apply to fewer than {SMALLEST_GROUP} speakers share a row with another. "
         "problems.csv names the speakers.",
-        participants.speaker_flow(study.results),
+        cohort.speaker_flow(study.results),
         {
             "Step": Words(_step, wraps=True),
             "Speakers": whole("speakers", f"fewer than {SMALLEST_GROUP}"),
@@ -52,26 +50,25 @@ def who_was_analysed(study: Study) -> Blocks:
             yield f"In {source}, the option keep left out {count(rows, 'row')} of the table."
 
     columns = {"Characteristic": words(_characteristic), "All": _described("all")}
-    if study.task is BINARY:
-        columns |= {"Negative": _described("negative"), "Positive": _described("positive")}
+    columns |= {name.title(): _described(name) for name in study.task.classes}
     note = (
         "Counts, or mean (standard deviation). A figure is withheld where it would give away a "
         f"group of fewer than {SMALLEST_GROUP}, by subtraction too."
     )
     if any(corpus.has_visits for corpus in study.plan.corpora.values()):
         note += " Each speaker is described at their first visit."
-    cohort = participants.cohort_table(study.results)
-    yield Table("cohort", "The cohort", note, cohort, columns, words("source"))
+    table = cohort.cohort_table(study.results)
+    yield Table("cohort", "The cohort", note, table, columns, words("source"))
     yield _corpora(study)
 
 
 def scores_by_subgroup(study: Study) -> Blocks:
     """Yield the mean scores on each group of each attribute."""
     table = subgroups(study.results, study.drawn(study.done))
-    if not table["attribute"].str.casefold().isin(["gender", "sex"]).any():
-        yield f"No results by gender: that needs two groups of {SMALLEST_GROUP} test speakers."
     if table.empty:
         return
+    if not table["attribute"].str.casefold().isin(["gender", "sex"]).any():
+        yield f"No results by gender: that needs two groups of {SMALLEST_GROUP} test speakers."
     yield Table(
         "subgroups",
         "Results by subgroup",
@@ -89,13 +86,13 @@ def scores_by_subgroup(study: Study) -> Blocks:
 
 
 def _step(row: Row) -> str:
-    if row["step"] != participants.LEFT_OUT:
+    if row["step"] != cohort.LEFT_OUT:
         return STEPS[row["step"]]
     return "Left out: " + ", or ".join(REASONS[reason] for reason in row["reasons"].split())
 
 
 def _characteristic(row: Row) -> str:
-    if pd.isna(row["group"]) or row["group"] == participants.EVERYONE:
+    if pd.isna(row["group"]) or row["group"] == cohort.EVERYONE:
         return row["characteristic"]
     return f"{row['characteristic']}: {row['group']}"
 
@@ -123,8 +120,8 @@ def _corpora(study: Study) -> Table:
         # The cohort table counts the labels of all themes together.
         parts = [everyone["target"][is_here], everyone["target"][~is_here]]
         row["positive"] = None
-        if study.task is BINARY and all(map(participants.labels_may_be_counted, parts)):
-            row["positive"] = int(parts[0].sum())
+        if study.task.classes and all(map(cohort.labels_may_be_counted, parts)):
+            row["positive"] = int((parts[0] > 0).sum())
         row |= {"folds": len(corpus.roles), "problems": problems.get(name, 0)}
         rows.append(row | {"examples": len(examples)})
     counts = ("speakers", "examples", "positive", "folds", "problems")
@@ -136,3 +133,45 @@ def _corpora(study: Study) -> Table:
         {"Corpus": words("corpus"), "Format": words("format")}
         | {name.title(): whole(name) for name in counts},
     )
+
+
+def unmeasured(study: Study) -> str:
+    """Say which corpora have audio that was not measured. Empty if there are none."""
+    if study.done.empty:
+        return ""
+    lacking = []
+    for name, corpus in study.results.own_corpora.items():
+        has_audio = any(example.clips for example in corpus.examples)
+        if has_audio and name not in study.results.measured:
+            lacking.append(corpus.source)
+    if not lacking:
+        return ""
+    return (
+        f"The recordings of {listed(dict.fromkeys(lacking))} have not been measured, so the "
+        "recording baseline and the screen for the same voice under two ids are missing. Run the "
+        "same grid again to add them: nothing is retrained."
+    )
+
+
+def what_is_missing(study: Study) -> Blocks:
+    """Yield what an older run did not record, and the cells with unfinished trials."""
+    if study.plan.format == 1:
+        yield (
+            "This run was made by an earlier version, which did not count every speaker that it "
+            "left out or look for every kind of leak. Run the same grid again to add that."
+        )
+    trials = study.results.trials
+    keys = ["corpus", "condition", "kind", "backbone", "head"]
+    marks = {status.value: trials["status"] == status for status in Status}
+    table = trials.assign(**marks).groupby(keys, sort=False)[list(marks)].sum().reset_index()
+    table = table[table["failed"] + table["missing"] > 0]
+    if len(table):
+        yield Table(
+            "unfinished",
+            "Models with trials that failed or have not run",
+            "Such trials count in no score, and never as a collapse. Means over different trials "
+            "may not be comparable; paired comparisons use only the trials that both sides have.",
+            table,
+            MODEL_COLUMNS | {name.title(): whole(name) for name in marks},
+            study.where,
+        )

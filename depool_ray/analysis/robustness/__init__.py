@@ -1,0 +1,1 @@
+"""What holds up when the backbone, head, seed, layer or run changes."""

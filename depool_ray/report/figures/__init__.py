@@ -1,0 +1,1 @@
+"""The report's figures. canvas.py has the look that they share."""

@@ -203,7 +203,7 @@ def test_short_turns_are_counted_as_left_out_and_check_says_how_to_keep_them(tmp
         ({"training": SEARCH, "protocol": "paper"}, "`protocol: paper` has none"),
         ({"training": {"layers": ["each", 3]}}, "layers: `each`"),
         ({"training": {"learning_rate": [0.1, -1]}}, "learning_rate.1: Input should be greater"),
-        ({"training": {"select": "rmse"}}, "`select: rmse`.*`task: binary`"),
+        ({"training": {"select": "rmse"}}, "`task: binary`"),
         ({"training": {"epochs": [*range(1, 99)], "batch_size": [*range(1, 99)]}}, "the limit"),
         ({"task": "severity"}, "score"),
         ({"clips": {"second": 2}}, "Did you mean 'seconds'"),

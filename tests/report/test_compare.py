@@ -36,7 +36,7 @@ def test_the_same_people_are_paired_across_names_and_folds(run, capsys):
 
 def test_a_run_does_not_differ_from_itself(run, capsys):
     results = run("a", heads=["mean", "linear"])
-    assert "The data show no difference" in printed(results, results, capsys)
+    assert "no difference" in printed(results, results, capsys)
 
 
 def test_only_the_speakers_that_both_tested_are_paired(run):

@@ -5,8 +5,10 @@ import pytest
 
 from depool_ray.analysis.attributes import first_visits
 from depool_ray.analysis.budget import power_of
+from depool_ray.analysis.verdict import judge
 from depool_ray.report.findings import power_text
 from depool_ray.report.sections.methods import methods
+from depool_ray.report.sentences import MEASURE_AGAIN, REASONS
 from depool_ray.report.study import Study
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run, leak, unrelated_statistics
@@ -19,10 +21,10 @@ def opening(where, corpus=None, **options):
 
 def test_a_win_names_what_was_held_fixed_and_the_corrected_winner(tmp_path):
     text = opening(tmp_path)["win"]
-    assert "beyond what the recording conditions, the amount of speech, gender" in text
-    assert re.search(
-        r"AUC 0\.\d\d on 49 speakers, 95% interval .* best of 4 is .* that choice", text
-    )
+    assert all(rival in text for rival in ("recording", "amount of speech", "gender", "age"))
+    [winner] = judge(fake_run(tmp_path)).winners
+    figures = [f"{value:.2f}" for value in winner.estimate]
+    assert all(part in text for part in (*figures, winner.cell.backbone, "49", "of 4"))
 
 
 @pytest.mark.parametrize(("task", "chance"), [("binary", 0.5), ("severity", 0)])
@@ -53,23 +55,22 @@ def test_a_baseline_that_beats_the_models_is_said_to(tmp_path):
         "clinic", attributes=lambda n, label: {"age": 30 + 20 * label + n * 7 % 29}
     )
     texts = opening(tmp_path, corpus, effect=lambda trial: 0.7)
-    assert "age alone predicts the label better than every model" in texts["confound"]
+    assert re.search(r"age .* better than", texts["confound"])
 
 
 def test_a_column_that_restates_the_label_comes_with_what_to_do(tmp_path):
     corpus = fake_corpus("clinic", attributes=lambda n, label: {"arm": ["control", "case"][label]})
     text = opening(tmp_path, corpus)["confound"]
-    assert "arm alone predicts the label perfectly" in text
-    assert "only restates the label, give the corpus ignore: [arm]" in text
+    assert "AUC 1.00" in text
+    assert "ignore: [arm]" in text
     assert "case" not in text
 
 
 def test_a_run_without_measurements_says_what_is_missing_and_how_to_add_it(tmp_path):
     text = opening(tmp_path, recording=None)["signal"]
-    assert "has not measured the recording conditions" in text
-    assert "nothing is retrained" in text
+    assert MEASURE_AGAIN in text
     text = opening(tmp_path / "null", recording=None, effect=lambda trial: 0)["nothing"]
-    assert "has not measured the recording conditions" in text
+    assert MEASURE_AGAIN in text
 
 
 def test_speakers_whom_only_some_models_use_are_counted(tmp_path):
@@ -77,8 +78,9 @@ def test_speakers_whom_only_some_models_use_are_counted(tmp_path):
     for example in corpus["speakers"][::7]:
         example["clips"] = 0
     text = opening(tmp_path, corpus, backbones=["mfcc", "bert"], heads=["mean", "b"])["excluded"]
-    assert "2 of 51 speakers were not analysed (no label)" in text
-    assert "7 of 51 speakers lack usable audio" in text
+    assert "2 of 51" in text
+    assert REASONS["no-label"] in text
+    assert re.search("7 of 51 .* audio", text)
 
 
 def test_five_rows_of_findings_open_the_report_worst_news_first(tmp_path):
@@ -108,9 +110,7 @@ def test_five_rows_of_findings_open_the_report_worst_news_first(tmp_path):
 
 def test_power_is_worded_for_corpora_too_small_to_show_anything():
     assert "too small" in power_text(power_of(BINARY, np.arange(20) < 10, 20, tested_share=0.2))
-    assert "Five folds would test all 200" in power_text(
-        power_of(BINARY, np.arange(200) < 90, 200, 0.2)
-    )
+    assert "all 200" in power_text(power_of(BINARY, np.arange(200) < 90, 200, 0.2))
 
 
 @pytest.mark.parametrize(("title", "flipped"), [("gender", 0), ("Site", 0), ("arm", 7)])

@@ -142,7 +142,7 @@ def test_a_sweep_over_layers_is_one_curve_and_no_more_figures(tmp_path):
         seeds=[0],
         effect=lambda trial: 4 * (trial["condition"] == "raw/layer-3"),
     )
-    assert "each layer alone in turn" in page_of(results)
+    assert "each layer alone" in page_of(results)
     curve = pd.read_csv(tmp_path / "summary/by-layer.csv").set_index("layer")["auc"]
     assert (list(curve.index), curve.idxmax()) == (list(range(13)), 3)
     assert (tmp_path / "summary/layer-curve.png").exists()

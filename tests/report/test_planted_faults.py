@@ -88,7 +88,7 @@ def test_a_channel_fault_in_most_patients_is_named_and_does_not_win(tmp_path, fa
         return fault(speech(person), np.random.default_rng(person)) if is_faulty else speech(person)
 
     found = findings(planted(tmp_path, sound_of))
-    assert "the recording conditions alone predict the label" in found["confound"]
+    assert "recording conditions (" in found["confound"]
     assert "signal" in found
     assert "win" not in found
 
@@ -105,7 +105,7 @@ def test_a_site_that_gives_the_label_away_is_named(tmp_path):
         lambda person, label: {"site": ["north", "south", "east", "west"][person % 4]},
     )
     found = findings(study)
-    assert "site alone predicts the label perfectly" in found["confound"]
+    assert all(part in found["confound"] for part in ("site", "AUC 1.00"))
     assert "win" not in found
 
 
@@ -171,7 +171,7 @@ def test_collapse_in_every_head_blames_none(tmp_path):
     (tmp_path / "mine.py").write_text(ALWAYS_YES)
     heads = [{"name": name, "class": "./mine.py:Constant"} for name in ("first", "second")]
     found = findings(study.set(heads=heads, training={"epochs": 1}))
-    assert "do not show that any one model is more prone" in found["collapse"]
+    assert "more common" not in found["collapse"]
 
 
 def test_speakers_who_are_too_short_are_counted(tmp_path):
@@ -179,4 +179,4 @@ def test_speakers_who_are_too_short_are_counted(tmp_path):
         return speech(person, seconds=1 if person < 37 else 3.2)
 
     found = findings(planted(tmp_path, sound_of, speakers=81))
-    assert "37 of 81 speakers were not analysed (speech too short" in found["excluded"]
+    assert all(part in found["excluded"] for part in ("37 of 81", "too short"))

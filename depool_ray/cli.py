@@ -42,7 +42,9 @@ Overrides = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Override a grid key, such as training.epochs=10."),
 ]
 Report = Annotated[bool, Option(help="Write report.html, beside the CSV tables.")]
-Axis = Annotated[str | None, Option(help="Use this one. Default: the one that the report names.")]
+AxisOption = Annotated[
+    str | None, Option(help="Use this one. Default: the one that the report names.")
+]
 SeedOrFold = Annotated[int | None, Option(help="Use this one alone. Default: average over all.")]
 
 
@@ -175,10 +177,10 @@ def predict(
         str | None,
         Option(metavar="NAME", help="Score all inputs together, as one speaker's turns in order."),
     ] = None,
-    corpus: Axis = None,
-    backbone: Axis = None,
-    head: Axis = None,
-    condition: Axis = None,
+    corpus: AxisOption = None,
+    backbone: AxisOption = None,
+    head: AxisOption = None,
+    condition: AxisOption = None,
     seed: SeedOrFold = None,
     fold: SeedOrFold = None,
     trust_code: Annotated[

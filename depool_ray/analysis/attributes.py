@@ -21,7 +21,7 @@ MEDIAN_SHOWN = ("age", "score")
 SMALLER_GROUPS = "(smaller groups together)"
 NOT_GIVEN = "(not given)"
 
-Name = TypeVar("Name", bound=Hashable)
+GroupName = TypeVar("GroupName", bound=Hashable)
 
 
 def attribute_table(examples: pd.DataFrame, categorical: Collection[str] = ()) -> pd.DataFrame:
@@ -65,7 +65,9 @@ def is_small(count: float) -> bool:
     return 0 < count < SMALLEST_GROUP
 
 
-def withheld(counts: Mapping[Name, int], already: frozenset[Name] = frozenset()) -> set[Name]:
+def withheld(
+    counts: Mapping[GroupName, int], already: frozenset[GroupName] = frozenset()
+) -> set[GroupName]:
     """Return which of `counts` to withhold, given that their total is published.
 
     Those are the small ones and the ones withheld `already`, and then the next smallest, until

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from depool_ray.backbones.precision import computing_in, layer_errors
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import describe
+from depool_ray.screen import Notify
 
-Notify = Callable[[str], object]
 CHECKED_CLIPS = 2
 FP32_TOLERANCE = 1e-3
 # The fused pass may stray from fp32 this many times as far as transformers' own does in bf16.

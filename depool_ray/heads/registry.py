@@ -109,11 +109,6 @@ class Head:
         return self.method.is_network
 
     @property
-    def is_linear(self) -> bool:
-        """Whether this is the linear head."""
-        return self.builtin == "linear"
-
-    @property
     def ignores_order(self) -> bool:
         """Whether the order of the clips is known to make no difference to it."""
         return self.builtin is not None and BUILTIN[self.builtin].ignores_order

@@ -9,7 +9,7 @@ import jinja2
 import pandas as pd
 
 from depool_ray.analysis.results import Results
-from depool_ray.report.blocks import Block, Blocks, Figure, Table
+from depool_ray.report.blocks import Figure, Part, Parts, ResultTable
 from depool_ray.report.figures import canvas
 from depool_ray.report.sections import (
     best,
@@ -36,7 +36,7 @@ MOST_ROWS = 300
 # From a figure's pixels to the page's, so that its text is about as large as the page's.
 SCALE = 0.56
 # A section with nothing to say yields no block, and is left out.
-Sections = dict[str, Callable[[Study], Blocks]]
+Sections = dict[str, Callable[[Study], Parts]]
 WHAT_HOLDS_UP = "What holds up"
 COLLAPSE = "How often trials collapse"
 RESULT_CHAPTERS: dict[str, Sections] = {
@@ -85,14 +85,14 @@ class Page:
     banners: list[str]
     opening: Sequence[tuple[str, str]]
     """Findings, each as a headline and its detail."""
-    top: list[Block]
+    top: list[Part]
     """What is shown before anything is unfolded."""
-    chapters: dict[str, dict[str, list[Block]]] = field(default_factory=dict)
+    chapters: dict[str, dict[str, list[Part]]] = field(default_factory=dict)
     """The blocks of each section of each chapter, by their titles."""
-    only_as_files: list[Block] = field(default_factory=list)
+    only_as_files: list[Part] = field(default_factory=list)
     """Those that have nothing to say on the page, but whose files a program may read."""
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[Part]:
         """Return every block, in the page's order."""
         blocks = list(self.top)
         for sections in self.chapters.values():
@@ -127,7 +127,7 @@ def make_report(results: Results) -> tuple[str, dict[str, bytes]]:
 
     files, captions, pictures = {}, {}, {}
     for block in page.blocks():
-        if isinstance(block, Table):
+        if isinstance(block, ResultTable):
             by_suffix = {
                 "csv": study.csv_file(block.frame),
                 "tex": latex_text(block, warnings).encode(),

@@ -12,7 +12,7 @@ from depool_ray.analysis.scores.answers import trial_answers
 from depool_ray.analysis.scores.summaries import collapse, marked, over_seeds, robustness
 from depool_ray.analysis.verdict import Verdict, judge
 from depool_ray.analysis.verdict.evidence import Evidence
-from depool_ray.report.blocks import Cell, Figure, interval
+from depool_ray.report.blocks import Column, Figure, interval
 from depool_ray.report.findings import Sentence, findings_table, opening, sentences
 from depool_ray.report.table_files import csv_text
 from depool_ray.report.wording import metric_name, setting_namer
@@ -81,7 +81,7 @@ class Study:
         return self.done[self.done["kind"] == "text"]
 
     @property
-    def interval_columns(self) -> dict[str, Cell]:
+    def interval_columns(self) -> dict[str, Column]:
         """A table's columns for the metrics that have intervals."""
         return {metric_name(metric): interval(metric) for metric in self.task.interval_metrics}
 

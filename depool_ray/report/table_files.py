@@ -8,7 +8,7 @@ import unicodedata
 
 import pandas as pd
 
-from depool_ray.report.blocks import Table
+from depool_ray.report.blocks import ResultTable
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 ROWS_A_PAGE = 32
@@ -56,7 +56,7 @@ def _cell(value: object) -> object:
     return str(value).lower() if pd.api.types.is_bool(value) else value
 
 
-def latex_text(table: Table, caveats: list[str]) -> str:
+def latex_text(table: ResultTable, caveats: list[str]) -> str:
     """Return `table` as LaTeX, one float for each page, with the caveats in every caption."""
     lines = []
     for heading, rows in table.groups().items():

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from depool_ray.screen import warn
+from depool_ray.screen import Notify, warn
 from depool_ray.store.records import TrialResult
 from depool_ray.tasks import Task
 from depool_ray.training.estimator import (
@@ -27,8 +27,6 @@ MOST_SINGLE_FITS_PER_GROUP = 250
 BYTES_PER_GROUP = 20 * 10**9
 # An epoch's fixed costs for one example, as the bytes that could be read in that time.
 BYTES_PER_EXAMPLE = 200_000
-
-Notify = Callable[[str], None]
 
 
 def _linear(device: str, gpu_share: float, notify: Notify) -> Estimator:

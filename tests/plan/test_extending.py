@@ -1,17 +1,23 @@
-"""A task and a splitter of a program's own, used from a grid with no change to the package."""
+"""A task, a splitter and a rival of a program, used with no change to the package."""
 
 import pickle
+from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from depool_ray import tasks
+from depool_ray.analysis.verdict import rivals
 from depool_ray.corpora.records import Example
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Grid
 from depool_ray.plan.cohorts import make_folds
 from depool_ray.plan.members import Member
 from depool_ray.plan.splitters import SPLITTERS, FromTable, Rotation, Splitter
+from depool_ray.report.build import write_report
 from depool_ray.tasks.binary import Binary
+from depool_ray.tasks.severity import Severity
 from tests.tiny import Study
 
 
@@ -34,6 +40,66 @@ class InOrder(Splitter):
         speakers = sorted(example.speaker for example in sample.examples)
         roles = ["train"] * (len(speakers) - 6) + ["validation"] * 2 + ["test"] * 4
         return [dict(zip(speakers, roles, strict=True))]
+
+
+class Ordering(Severity):
+    """Put the speakers in order of their scores, whatever the scale."""
+
+    name = "ordering"
+    words = replace(Severity.words, target="the order", success="orders the speakers")
+    metric_titles = Severity.metric_titles | {"pairs": "Pairs in order"}
+    main_metric, chance = "pairs", 0.5
+    interval_metrics = ("pairs", "rmse")
+    lowest = {"pairs": 0.0}  # noqa: RUF012
+    history_scores = (*Severity.history_scores, "pairs")
+
+    def score(self, targets, predictions):
+        higher = np.subtract.outer(targets, targets) > 0
+        in_order = np.sign(np.subtract.outer(predictions, predictions))[higher]
+        pairs = (1 + in_order.mean()) / 2 if higher.any() else np.nan
+        return super().score(targets, predictions) | {"pairs": pairs}
+
+
+class EveryFifth(Splitter):
+    name = "every-fifth"
+    phrase = "every fifth speaker enrolled"
+
+    def split(self, sample):
+        roles = ["test", "validation", "train", "train", "train"]
+        speakers = list(enumerate(sorted(example.speaker for example in sample.examples)))
+        return [{name: roles[(n + fold) % 5] for n, name in speakers} for fold in range(5)]
+
+
+def enrolment(dataset):
+    order = dataset.examples["speaker"].astype(int)
+    yield rivals.Rival("enrolment", [rivals.Variable.of("enrolment", order)])
+
+
+def test_a_new_task_splitter_and_rival_run_through_to_findings_and_a_report(tmp_path, monkeypatch):
+    monkeypatch.setitem(tasks.TASKS, Ordering.name, Ordering())
+    monkeypatch.setitem(SPLITTERS, EveryFifth.name, EveryFifth)
+    monkeypatch.setattr(rivals, "SOURCES", [*rivals.SOURCES, enrolment])
+    study = Study(tmp_path, speakers=30).set_corpus(splits="every-fifth")
+    for number, row in enumerate(study.rows):
+        row["label"] = number + 5 * row["label"]
+    study.save_manifest()
+    write_report(study.set(task="ordering", heads=["linear"], folds=5, training={}).run_serially())
+
+    findings = pd.read_csv(study.out / "summary" / "findings.csv").set_index("finding")["text"]
+    assert all(part in findings["confound"] for part in ("enrolment", "the order", "Pairs"))
+    winner = pd.read_csv(study.out / "summary" / "winner.csv").iloc[0]
+    assert 0 <= winner["pairs_low"] < winner["pairs"] < winner["pairs_high"] <= 1
+    assert EveryFifth.phrase in (study.out / "report.html").read_text()
+
+
+def test_a_new_object_of_a_task_is_that_task():
+    assert Binary() == tasks.BINARY
+    assert (
+        make_folds(
+            Binary(), [Example(f"s{n}", n % 2, score=7) for n in range(10)], Rotation(1), []
+        ).targets["s1"]
+        == 1
+    )
 
 
 @pytest.fixture

@@ -60,7 +60,7 @@ SHAPES = {
     "one trial": (
         {"corpora": no_attributes(), "backbones": ["mfcc"], "heads": ["mean"], "seeds": [0]}
         | {"epochs": 1},
-        "No results by gender",
+        "1 model, each",
     ),
     "nothing in common": (
         {"status": lambda t: "done" if t["fold"] == (t["head"] == "mean") else "missing"}
@@ -70,7 +70,7 @@ SHAPES = {
     "ensemble unfinished": (
         {"backbones": ["bert", "roberta", "ens1"], "heads": ["b"]}
         | {"status": lambda t: "missing" if t["backbone"] == "ens1" else "done"},
-        "No ensemble is finished with all its members",
+        "5 not run yet",
     ),
     "some without text": (
         {"corpora": some_without_text(), "backbones": ["mfcc", "bert"], "heads": ["mean", "b"]},
@@ -169,3 +169,11 @@ def test_the_checklist_credits_the_run_only_with_what_it_has(tmp_path):
 
     assert supplied_by("finished") == ["author", "both", "run"]
     assert supplied_by("unstarted", status=lambda trial: "missing") == ["author"] * 3
+
+
+def test_the_page_leaves_out_collapse_when_there_is_none_but_the_files_stay(tmp_path):
+    results = fake_run(tmp_path, backbones=["mfcc"], seeds=[0])
+    page = page_of(results)
+    assert "trials collapse" not in page
+    assert "49 speakers (23 positive and 26 negative)" in page
+    assert (tmp_path / "summary" / "collapse-rates.png").exists()

@@ -30,7 +30,7 @@ def collapse_causes(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
 def networks_trained_here(results: Results, done: pd.DataFrame) -> pd.DataFrame:
     """Return the trials that trained over epochs: neither the linear head's nor a transfer's."""
     plan = results.stored_plan
-    heads = [name for name, head in plan.heads.items() if not head.is_linear]
+    heads = [name for name, head in plan.heads.items() if head.is_network]
     return done[done["head"].isin(heads) & done["corpus"].isin(list(results.own_corpora))]
 
 

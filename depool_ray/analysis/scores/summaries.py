@@ -12,6 +12,7 @@ from depool_ray.tasks import Task
 # What is never pooled silently. Speech and text differ in their heads, speakers and protocol.
 SETTING = ["corpus", "condition", "kind"]
 MODEL = ["backbone", "head"]
+TableRow = dict[str, Any]
 COLLAPSE_COLUMNS = [
     *["condition", "by", "name", "trials", "collapsed", "rate", "low", "high", "near_collapsed"],
     *["near_rate", "near_low", "near_high", "fewest_test_speakers", "most_test_speakers"],

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,11 @@ from scipy.special import bdtrc, stdtr
 from depool_ray.analysis.budget import holm
 from depool_ray.analysis.scores.bootstrap import Bootstrap, Difference
 from depool_ray.analysis.scores.paired import paired_test
+from depool_ray.analysis.scores.summaries import TableRow
 from depool_ray.analysis.scores.winner import COLLAPSED_SHARE
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.findings import Culprit, DifferenceFinding
 
-Row = dict[str, Any]
 COMPARED_AXES = ("head", "backbone", "condition")
 # With more than this many, as under `layers: each`, each is compared with the highest alone.
 MOST_COMPARED_IN_FULL = 12
@@ -24,7 +23,7 @@ BLAMED_AXES = ["head", "backbone", "condition"]
 
 def compare_pairs(
     dataset: Dataset, bootstrap: Bootstrap, metric: str, with_signal: Collection[str], level: float
-) -> list[Row]:
+) -> list[TableRow]:
     """Return a row per pair, the better one `first`, with `separated` where the gap is claimed.
 
     `level` is shared equally among the axes, then among the conditions, then by Holm's method. A
@@ -49,7 +48,7 @@ def compare_pairs(
 
 def family_of_pairs(
     dataset: Dataset, bootstrap: Bootstrap, metric: str, trials: pd.DataFrame, axis: str
-) -> list[Row]:
+) -> list[TableRow]:
     """Compare the values of the column `axis`, on the trials that agree in everything else.
 
     A pair is left out where a collapsed side would come before one that is not.
@@ -95,9 +94,9 @@ def family_of_pairs(
     return [row | {"p_holm": float(p)} for row, p in zip(rows, corrected, strict=False)]
 
 
-def difference_findings(pairs: list[Row]) -> list[DifferenceFinding]:
+def difference_findings(pairs: list[TableRow]) -> list[DifferenceFinding]:
     """Return a finding for each family of pairs in which any is separated."""
-    families: dict[tuple[str, str, str], list[Row]] = {}
+    families: dict[tuple[str, str, str], list[TableRow]] = {}
     for row in pairs:
         families.setdefault((row["corpus"], row["condition"] or "", row["by"]), []).append(row)
     findings = []

@@ -10,7 +10,7 @@ from depool_ray.analysis.budget import adjusted
 from depool_ray.analysis.scores.bootstrap import Bootstrap
 from depool_ray.analysis.scores.summaries import MODEL
 from depool_ray.analysis.scores.winner import COLLAPSED_SHARE
-from depool_ray.analysis.verdict.differences import Row, family_of_pairs
+from depool_ray.analysis.verdict.differences import TableRow, family_of_pairs
 from depool_ray.analysis.verdict.findings import FindingKind
 from depool_ray.analysis.verdict.judgement import Judgement
 
@@ -75,7 +75,7 @@ class Evidence:
         """Pairs of one condition's cells, by the main metric. None of them is a claim."""
         return self._table(_cell_pairs)
 
-    def _table(self, rows_of: Callable[[_Scored], Iterable[Row]]) -> pd.DataFrame:
+    def _table(self, rows_of: Callable[[_Scored], Iterable[TableRow]]) -> pd.DataFrame:
         rows = []
         for scored in self._by_condition:
             rows += [scored.names | row for row in rows_of(scored)]
@@ -96,9 +96,9 @@ class Evidence:
         return conditions
 
 
-def intervals(bootstrap: Bootstrap, rows: pd.DataFrame) -> Row:
+def intervals(bootstrap: Bootstrap, rows: pd.DataFrame) -> TableRow:
     """Return the mean of `rows` in each resampled metric, with METRIC_low and METRIC_high."""
-    columns: Row = {}
+    columns: TableRow = {}
     for metric in bootstrap.metrics:
         value, low, high = bootstrap.estimate(metric, rows)
         columns |= {metric: value, f"{metric}_low": low, f"{metric}_high": high}
@@ -113,7 +113,7 @@ def first_shares(merits: np.ndarray, collapsed: np.ndarray) -> np.ndarray:
     return (firsts / np.maximum(firsts.sum(axis=0), 1)).mean(axis=1)
 
 
-def _scores(scored: _Scored) -> Iterator[Row]:
+def _scores(scored: _Scored) -> Iterator[TableRow]:
     bootstrap, task = scored.bootstrap, scored.judgement.dataset.task
     parts = {"all": {"all models": scored.models}}
     for axis in ("head", "backbone"):
@@ -134,13 +134,13 @@ def _scores(scored: _Scored) -> Iterator[Row]:
             yield row | {f"{metric}_first": shares[number] for metric, shares in firsts.items()}
 
 
-def _cells(scored: _Scored) -> Iterator[Row]:
+def _cells(scored: _Scored) -> Iterator[TableRow]:
     for (backbone, head), rows in scored.models.groupby(MODEL, sort=False):
         row = {"backbone": backbone, "head": head, **intervals(scored.bootstrap, rows)}
         yield row | {"trials": len(rows), "collapsed": int(rows["collapsed"].sum())}
 
 
-def _wins(scored: _Scored) -> Iterator[Row]:
+def _wins(scored: _Scored) -> Iterator[TableRow]:
     task = scored.judgement.dataset.task
     with_signal, winning = _claimed_models(scored)
     cells = dict(iter(scored.models.groupby(MODEL, sort=False)))
@@ -176,7 +176,7 @@ def _claimed_models(scored: _Scored) -> tuple[set[tuple], set[tuple]]:
     return with_signal, winning
 
 
-def _cell_pairs(scored: _Scored) -> Iterator[Row]:
+def _cell_pairs(scored: _Scored) -> Iterator[TableRow]:
     dataset = scored.judgement.dataset
     trials = scored.models.assign(model=scored.models["backbone"] + " + " + scored.models["head"])
     metric = dataset.task.main_metric

@@ -13,7 +13,7 @@ from depool_ray.analysis.scores.winner import CellName, Winner, choose_winner, i
 from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
 from depool_ray.analysis.verdict.confounds import find_confounds
 from depool_ray.analysis.verdict.dataset import Dataset
-from depool_ray.analysis.verdict.differences import Row, compare_pairs, find_culprits
+from depool_ray.analysis.verdict.differences import TableRow, compare_pairs, find_culprits
 from depool_ray.analysis.verdict.findings import ConfoundFinding, Culprit, FindingKind, Outcome
 from depool_ray.analysis.verdict.outcomes import ModelTest, adding_cells, decide, run_model_tests
 
@@ -81,11 +81,11 @@ class Judgement:
         return {one.condition for one in self.outcomes if one.kind is not FindingKind.NOTHING}
 
     @cached_property
-    def main_pairs(self) -> list[Row]:
+    def main_pairs(self) -> list[TableRow]:
         """The paired comparisons by the main metric, which alone can be claimed."""
         return self.pairs(self.dataset.task.main_metric)
 
-    def pairs(self, metric: str) -> list[Row]:
+    def pairs(self, metric: str) -> list[TableRow]:
         """Return the paired comparisons of heads, backbones and conditions by one metric."""
         level = budget.DIFFERENCE_SHARE / self.datasets
         return compare_pairs(self.dataset, self.bootstrap, metric, self.with_signal, level)

@@ -8,9 +8,9 @@ from depool_ray.analysis.scores.winner import CELL
 from depool_ray.report.blocks import (
     COLLAPSED,
     MODEL_COLUMNS,
-    Blocks,
-    Cell,
-    Table,
+    Column,
+    Parts,
+    ResultTable,
     interval,
     number,
     whole,
@@ -51,7 +51,7 @@ FIGURES = {
 }
 
 
-def best_model(study: Study) -> Blocks:
+def best_model(study: Study) -> Parts:
     """Yield the winner of each corpus, all its metrics, and its plots."""
     yield from _winner(study)
     rows, panels = [], {}
@@ -61,7 +61,7 @@ def best_model(study: Study) -> Blocks:
         panels[study.where(names)] = winner.answers
     if not rows:
         return
-    yield Table(
+    yield ResultTable(
         "winner-metrics",
         "Every metric of the best model",
         PICKS,
@@ -74,7 +74,7 @@ def best_model(study: Study) -> Blocks:
         yield from paged(name, title, f"{note} {PICKS}", draw, panels, most=12)
 
 
-def _winner(study: Study) -> Blocks:
+def _winner(study: Study) -> Parts:
     """Each corpus's best cell with its corrected score, and every cell with its interval."""
     task = study.results.task
     main = task.main_metric
@@ -84,13 +84,13 @@ def _winner(study: Study) -> Blocks:
         row |= dict(zip((main, f"{main}_low", f"{main}_high"), found.estimate, strict=True))
         rows.append(row | {f"own_{main}": found.own_score})
     if rows:
-        columns: dict[str, Cell] = {"Corpus": words(study.where), **MODEL_COLUMNS}
+        columns: dict[str, Column] = {"Corpus": words(study.where), **MODEL_COLUMNS}
         columns |= {
             "Chosen from": whole("candidates"),
             f"Corrected {metric_name(main)}": interval(main),
         }
         columns[f"Own {metric_name(main)}"] = number(f"own_{main}", 2)
-        yield Table(
+        yield ResultTable(
             "winner",
             "The best model",
             "It is the cell with the best validation score, among those that did not collapse "
@@ -102,7 +102,7 @@ def _winner(study: Study) -> Blocks:
             columns,
         )
     yield from _why_no_winner(study)
-    yield Table(
+    yield ResultTable(
         "cells",
         "Every model with its interval",
         "Each 95% interval is for one cell alone, and does not allow for picking the highest.",
@@ -113,7 +113,7 @@ def _winner(study: Study) -> Blocks:
     )
 
 
-def _why_no_winner(study: Study) -> Blocks:
+def _why_no_winner(study: Study) -> Parts:
     by_reason: dict[str, list[str]] = {}
     for judgement in study.verdict.judgements:
         dataset = judgement.dataset

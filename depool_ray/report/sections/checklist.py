@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from depool_ray.report.blocks import Table, prose, whole, words
+from depool_ray.report.blocks import ResultTable, prose, whole, words
 from depool_ray.report.study import Study
 
 METHODS = "the methods"
@@ -73,7 +73,7 @@ ITEMS = (
 )
 
 
-def checklist(study: Study, supplied: set[str]) -> Table:
+def checklist(study: Study, supplied: set[str]) -> ResultTable:
     """Return the checklist, given the names of the tables and figures that this report has."""
     available = {METHODS, *supplied}
     if study.done.empty:
@@ -89,7 +89,7 @@ def checklist(study: Study, supplied: set[str]) -> Table:
         elif not item.author:
             row["author"] = f"{item.run}: this run does not have them yet."
         rows.append(row)
-    return Table(
+    return ResultTable(
         "checklist",
         "TRIPOD+AI checklist",
         "The topics follow TRIPOD+AI (Collins et al., BMJ 2024), and the words are ours. Submit "

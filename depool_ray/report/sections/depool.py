@@ -9,9 +9,9 @@ from depool_ray.analysis.scores.summaries import means
 from depool_ray.report.blocks import (
     COLLAPSED,
     MODEL_COLUMNS,
-    Blocks,
-    Cell,
-    Table,
+    Column,
+    Parts,
+    ResultTable,
     both,
     number,
     out_of,
@@ -25,7 +25,7 @@ from depool_ray.screen import count
 CREDIT = "Ours, then in brackets the figure that the DEPOOL paper publishes."
 
 
-def beside_depool(study: Study) -> Blocks:
+def beside_depool(study: Study) -> Parts:
     """Yield the paper's tables with our figures in them, if the run has one of its corpora."""
     done = study.with_format(study.done)
     done = done[done["format"].isin(list(published.DEPOOL_SPEAKERS)) & (done["kind"] == "speech")]
@@ -52,9 +52,11 @@ def beside_depool(study: Study) -> Blocks:
         yield "A table of the paper that shares no row with this grid is left out."
 
 
-def _published_tables(study: Study, done: pd.DataFrame) -> Iterator[Table]:
-    def table(name: str, title: str, frame: pd.DataFrame, columns: dict[str, Cell]) -> Table:
-        return Table(
+def _published_tables(study: Study, done: pd.DataFrame) -> Iterator[ResultTable]:
+    def table(
+        name: str, title: str, frame: pd.DataFrame, columns: dict[str, Column]
+    ) -> ResultTable:
+        return ResultTable(
             f"depool-{name}", f"Beside DEPOOL's {title}", CREDIT, frame, columns, study.where
         )
 
@@ -90,7 +92,7 @@ def _published_tables(study: Study, done: pd.DataFrame) -> Iterator[Table]:
     )
 
 
-def _with_published(metrics: list[str], digits: int = 3) -> dict[str, Cell]:
+def _with_published(metrics: list[str], digits: int = 3) -> dict[str, Column]:
     return {
         metric_name(metric): both(number(metric, digits), number(f"published_{metric}", digits))
         for metric in metrics

@@ -9,9 +9,9 @@ from depool_ray.analysis.robustness.contrasts import clip_order, order_aware_hea
 from depool_ray.analysis.robustness.spread import by_asr_fine_tuning, rank_agreement
 from depool_ray.report.blocks import (
     GAP,
-    Blocks,
-    Row,
-    Table,
+    Parts,
+    ResultTable,
+    TableRow,
     interval,
     number,
     out_of,
@@ -27,7 +27,7 @@ from depool_ray.report.wording import listed, metric_name
 PLURALS = {"head": "heads", "backbone": "backbones", "corpus": "corpora"}
 
 
-def transfer(study: Study) -> Blocks:
+def transfer(study: Study) -> Parts:
     """Yield the matrix of scores by the corpus trained on and the corpus tested on."""
     table = _transfer_scores(study)
     if table.empty:
@@ -38,7 +38,7 @@ def transfer(study: Study) -> Blocks:
         "corpus, which played no part in its training, selection or standardization."
     )
 
-    def setting(row: Row) -> str:
+    def setting(row: TableRow) -> str:
         parts = [row[axis] for axis in ("condition", "kind") if table[axis].nunique() > 1]
         return ", ".join(parts)
 
@@ -47,7 +47,7 @@ def transfer(study: Study) -> Blocks:
     panels = dict(iter(drawn.groupby([*map(setting, drawn.to_dict("records"))], sort=False)))
     draw = partial(result_figures.transfer_matrices, study.task)
     yield from paged("transfer-matrix", title, study.figure_note(note), draw, panels, most=6)
-    yield Table(
+    yield ResultTable(
         "transfer",
         "Scores by training and test corpus",
         note,
@@ -58,13 +58,13 @@ def transfer(study: Study) -> Blocks:
     )
 
 
-def agreement(study: Study) -> Blocks:
+def agreement(study: Study) -> Parts:
     """Yield how alike the rankings are, and a note where backbones differ in fine-tuning."""
     metric = study.task.main_metric
     corpora = list(study.results.own_corpora)
     table = rank_agreement(study.models[study.models["corpus"].isin(corpora)], metric)
     if len(table):
-        yield Table(
+        yield ResultTable(
             "rank-agreement",
             "Agreement between rankings",
             f"Rankings by mean {metric_name(metric)}. Spearman's correlation is the mean and range "
@@ -92,7 +92,7 @@ def agreement(study: Study) -> Blocks:
         )
 
 
-def order_of_clips(study: Study) -> Blocks:
+def order_of_clips(study: Study) -> Parts:
     """Yield the shuffled-clips control, on the heads that can see the order of clips."""
     if not shuffled_pairs(study.plan):
         return
@@ -109,7 +109,7 @@ def order_of_clips(study: Study) -> Blocks:
         "clips in any order alike, so including them would dilute this control."
     )
     name = metric_name(study.task.main_metric)
-    yield Table(
+    yield ResultTable(
         "shuffled-clips",
         "Clips in order beside shuffled clips",
         f"Mean {name}, paired on backbone, seed, fold and speakers. The 95% interval and p are for "

@@ -11,7 +11,7 @@ from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.audio.windows import SHORTEST_CLIP_SECONDS
 from depool_ray.grid.schema import Kind
 from depool_ray.plan.stored import StoredPlan
-from depool_ray.report.blocks import Blocks
+from depool_ray.report.blocks import Parts
 from depool_ray.report.references import cited_in
 from depool_ray.report.sentences import rival_names
 from depool_ray.report.study import Study
@@ -40,7 +40,7 @@ SELECTIONS = {
 }
 
 
-def methods(study: Study) -> Blocks:
+def methods(study: Study) -> Parts:
     """Yield paragraphs on the data, the models and the statistics, and the software's versions."""
     yield " ".join(_describe_data(study))
     yield " ".join(describe_models(study))
@@ -156,7 +156,7 @@ def describe_models(study: Study) -> Iterator[str]:
     for kind, trials in study.results.trials.groupby("kind", sort=False):
         backbones = list(trials["backbone"].unique())
         heads = list(trials["head"].unique())
-        networks = [head for head in heads if not plan.heads[head].is_linear]
+        networks = [head for head in heads if plan.heads[head].is_network]
         conditions = _conditions(plan, kind, list(trials["condition"].unique()))
         if kind == "speech":
             yield from _describe_features(plan, backbones)

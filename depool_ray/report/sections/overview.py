@@ -10,9 +10,9 @@ from depool_ray.analysis.robustness.training import layer_curve
 from depool_ray.report.blocks import (
     COLLAPSED,
     MODEL_COLUMNS,
-    Blocks,
     Figure,
-    Table,
+    Parts,
+    ResultTable,
     number,
     prose,
     whole,
@@ -24,9 +24,9 @@ from depool_ray.report.wording import listed, metric_name
 from depool_ray.screen import count
 
 
-def overview(study: Study) -> Blocks:
+def overview(study: Study) -> Parts:
     """Yield the blocks that the page shows before its folded sections."""
-    yield Table(
+    yield ResultTable(
         "findings",
         "All findings",
         "Worst news first. A finding without a condition covers them all.",
@@ -93,7 +93,7 @@ def _under_winner(study: Study, scores: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame([*rows, *scores.to_dict("records")])
 
 
-def _layer_curves(study: Study) -> Blocks:
+def _layer_curves(study: Study) -> Parts:
     curve = layer_curve(study.plan, study.models)
     if curve.empty:
         return
@@ -108,7 +108,7 @@ def _layer_curves(study: Study) -> Blocks:
     )
     draw = partial(result_figures.layer_curves, study.task)
     yield from paged("layer-curve", "Score by layer", note, draw, panels, most=6)
-    yield Table(
+    yield ResultTable(
         "by-layer",
         "Each layer's scores",
         note,

@@ -9,9 +9,9 @@ from depool_ray.analysis.verdict.differences import COMPARED_AXES, MOST_COMPARED
 from depool_ray.report.blocks import (
     COLLAPSED,
     GAP,
-    Blocks,
-    Cell,
-    Table,
+    Column,
+    Parts,
+    ResultTable,
     number,
     probability,
     share,
@@ -21,7 +21,7 @@ from depool_ray.report.blocks import (
 from depool_ray.report.study import Study
 from depool_ray.report.wording import metric_name
 
-PAIR_COLUMNS: dict[str, Cell] = {
+PAIR_COLUMNS: dict[str, Column] = {
     "Metric": words(lambda row: metric_name(row["metric"])),
     "Better": words("first"),
     "Worse": words("second"),
@@ -33,7 +33,7 @@ PAIRS_LEFT_OUT = (
 )
 
 
-def ranking(study: Study) -> Blocks:
+def ranking(study: Study) -> Parts:
     """The heads in order of their worst backbone, and each head and backbone with its interval."""
     task = study.results.task
     main, second = task.interval_metrics[:2]
@@ -52,7 +52,7 @@ def ranking(study: Study) -> Blocks:
     ranked = ranked.loc[standing.sort_values(list(standing), kind="stable").index]
     name = metric_name(second)
     firsts = {f"First by {metric_name(one)}": share(f"{one}_first") for one in (second, main)}
-    yield Table(
+    yield ResultTable(
         "ranking",
         f"Heads, ranked by {name} on their worst backbone",
         "A head that collapsed in half its trials or more comes last, and is never first. Seed SD "
@@ -70,14 +70,14 @@ def ranking(study: Study) -> Blocks:
         },
         study.where,
     )
-    columns: dict[str, Cell] = {"Head": words("head")}
+    columns: dict[str, Column] = {"Head": words("head")}
     for metric in (second, main):
         name = metric_name(metric)
         columns[f"Mean {name}"] = number(f"{metric}_mean")
         columns[f"Seed SD of {name}"] = number(f"{metric}_seed_sd")
         columns[f"Worst {name}"] = number(f"{metric}_worst")
         columns[f"Worst by {name}"] = words(f"{metric}_worst_backbone")
-    yield Table(
+    yield ResultTable(
         "robustness",
         f"Robustness in {metric_name(second)} and {metric_name(main)}",
         "Each head's mean, its spread over seeds and its worst backbone.",
@@ -86,7 +86,7 @@ def ranking(study: Study) -> Blocks:
         study.where,
         folded=True,
     )
-    yield Table(
+    yield ResultTable(
         "intervals",
         "Scores with intervals",
         "Means with 95% intervals. First is how often a head or backbone leads its like when "
@@ -98,7 +98,7 @@ def ranking(study: Study) -> Blocks:
     )
 
 
-def comparisons(study: Study) -> Blocks:
+def comparisons(study: Study) -> Parts:
     """The paired tests of heads, backbones, conditions and cells."""
     evidence = study.verdict.evidence
     main = study.results.task.main_metric
@@ -117,7 +117,7 @@ def comparisons(study: Study) -> Blocks:
             yield f"The data separate {separated:,} of {pairs:,} pairs of {axis}s."
         else:
             yield f"The data cannot separate any two {axis}s. That does not make them equal."
-        yield Table(
+        yield ResultTable(
             f"pairs-of-{axis}s",
             f"Paired comparisons of {axis}s",
             "On the same speakers, folds and seeds. The 95% interval is for one pair alone, and p "
@@ -130,7 +130,7 @@ def comparisons(study: Study) -> Blocks:
             folded=len(family) > 6,
         )
     if len(evidence.cell_pairs):
-        yield Table(
+        yield ResultTable(
             "pairs-of-cells",
             "Paired comparisons of single models",
             f"p is Holm-corrected over the pairs of one setting. {PAIRS_LEFT_OUT} {DESCRIPTIVE}",

@@ -8,10 +8,10 @@ from depool_ray.audio import voices
 from depool_ray.report.blocks import (
     GAP,
     MODEL_COLUMNS,
-    Blocks,
-    Cell,
-    Row,
-    Table,
+    Column,
+    Parts,
+    ResultTable,
+    TableRow,
     interval,
     number,
     probability,
@@ -25,15 +25,15 @@ from depool_ray.report.wording import listed, metric_name, percent
 from depool_ray.screen import count
 
 
-def baselines(study: Study) -> Blocks:
+def baselines(study: Study) -> Parts:
     """Each baseline's scores, which rivals were left out, and the models against each baseline."""
     task, evidence = study.results.task, study.verdict.evidence
     metrics = task.interval_metrics
     scores = evidence.scores[evidence.scores["by"].isin(["all", "baseline"])]
-    columns: dict[str, Cell] = {"Predictor": words("name")}
+    columns: dict[str, Column] = {"Predictor": words("name")}
     columns |= study.interval_columns
     columns |= {metric_name(metric): number(metric) for metric in task.baseline_metrics}
-    yield Table(
+    yield ResultTable(
         "baselines",
         "Baselines on the same folds",
         "Each is fitted on one thing that is known without listening, or on all together. "
@@ -46,9 +46,9 @@ def baselines(study: Study) -> Blocks:
     yield from _notes(study)
 
     wins = evidence.wins
-    test: dict[str, Cell] = {"Baseline": words("baseline")}
+    test: dict[str, Column] = {"Baseline": words("baseline")}
     test |= {f"Gap in {metric_name(task.main_metric)}": GAP, "Adds to it": yes_or_no("beats")}
-    yield Table(
+    yield ResultTable(
         "against-baselines",
         "The mean of all models against each baseline",
         "The gap is paired on speakers and folds, and claims nothing. The last column is the "
@@ -59,7 +59,7 @@ def baselines(study: Study) -> Blocks:
         study.where,
         folded=True,
     )
-    yield Table(
+    yield ResultTable(
         "models-against-baselines",
         "Each model against each baseline",
         "The 95% interval is for one model alone. The last column allows for all the models.",
@@ -70,7 +70,7 @@ def baselines(study: Study) -> Blocks:
     )
 
 
-def shuffled_labels(study: Study) -> Blocks:
+def shuffled_labels(study: Study) -> Parts:
     """The real scores beside those of the reruns on shuffled labels."""
     reruns = study.results.permutations
     done = int((reruns["status"] == "done").sum())
@@ -81,7 +81,7 @@ def shuffled_labels(study: Study) -> Blocks:
         )
     if study.verdict.permutations.empty:
         return
-    yield Table(
+    yield ResultTable(
         "permutations",
         "Real labels beside shuffled ones",
         "The whole procedure, choice of epoch included, is repeated on shuffled labels. "
@@ -99,7 +99,7 @@ def shuffled_labels(study: Study) -> Blocks:
     )
 
 
-def power(study: Study) -> Blocks:
+def power(study: Study) -> Parts:
     """What each corpus could have shown, and how many speakers smaller gaps need."""
     rows = []
     for judgement in study.verdict.judgements:
@@ -112,11 +112,11 @@ def power(study: Study) -> Blocks:
         row["detectable_gap"] = found.detectable_gap
         rows.append(row | {f"speakers_for_{gap:.2f}": found.speakers_for[gap] for gap in GAPS})
     metric = metric_name(study.results.task.main_metric)
-    columns: dict[str, Cell] = {"Corpus": words(study.where), "Tested speakers": whole("tested")}
+    columns: dict[str, Column] = {"Corpus": words(study.where), "Tested speakers": whole("tested")}
     columns[f"{metric} told from chance"] = number("detectable_score", 2)
     columns["Gap found"] = number("detectable_gap", 2)
     columns |= {f"Speakers for {gap:.2f}": whole(f"speakers_for_{gap:.2f}") for gap in GAPS}
-    yield Table(
+    yield ResultTable(
         "power",
         "What this run could have detected",
         "What would be found in four studies of five, at the report's error rate, worked out "
@@ -127,7 +127,7 @@ def power(study: Study) -> Blocks:
     )
 
 
-def _notes(study: Study) -> Blocks:
+def _notes(study: Study) -> Parts:
     """What the baselines and the screen for doubles did not cover."""
     unmeasured = []
     outcomes: dict[str, None] = {}
@@ -167,5 +167,5 @@ def _notes(study: Study) -> Blocks:
         )
 
 
-def _permuted_metric(row: Row) -> str:
+def _permuted_metric(row: TableRow) -> str:
     return "Collapse rate" if row["metric"] == "collapsed" else metric_name(row["metric"])

@@ -7,8 +7,8 @@ from depool_ray.analysis.scores.summaries import means
 from depool_ray.report.blocks import (
     COLLAPSED,
     MODEL_COLUMNS,
-    Blocks,
-    Table,
+    Parts,
+    ResultTable,
     number,
     plus_minus,
     share,
@@ -20,7 +20,7 @@ from depool_ray.report.study import Study
 from depool_ray.report.wording import metric_name
 
 
-def scores(study: Study) -> Blocks:
+def scores(study: Study) -> Parts:
     """Yield the scores as DEPOOL's Tables I to III and its Figure 4 lay them out."""
     task = study.task
     second = task.default_selection
@@ -40,7 +40,7 @@ def scores(study: Study) -> Blocks:
         )
     for axis, others, layout in (("head", "backbones", "I"), ("backbone", "heads", "II")):
         note = f"Over {others}, seeds and folds, laid out as DEPOOL's Table {layout}."
-        yield Table(
+        yield ResultTable(
             f"by-{axis}",
             f"Mean scores by {axis}",
             f"{note} {task.words.about_metrics}".strip(),
@@ -65,7 +65,7 @@ def scores(study: Study) -> Blocks:
         has_spread = metric in study.metrics
         cell = plus_minus(metric, f"{metric}_seed_sd") if has_spread else number(metric)
         columns[metric_name(metric)] = cell
-    yield Table(
+    yield ResultTable(
         "by-model",
         "Each model over seeds",
         "Mean ± standard deviation over seeds, with each seed's folds averaged first, laid out as "
@@ -77,7 +77,7 @@ def scores(study: Study) -> Blocks:
     )
 
 
-def variance(study: Study) -> Blocks:
+def variance(study: Study) -> Parts:
     """Yield the split of the scores' variance into backbone, head, fold and seed."""
     split = variance_split(study.done, study.task)
     if split.empty:
@@ -88,7 +88,7 @@ def variance(study: Study) -> Blocks:
     )
     draw = partial(score_figures.variance_bars, study.task)
     yield from study.figures("variance-split", "What the scores vary with", note, draw, split, 30)
-    yield Table(
+    yield ResultTable(
         "variance",
         "The variance split",
         note,

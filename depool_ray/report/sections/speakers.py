@@ -7,11 +7,11 @@ from depool_ray.analysis.attributes import SMALLEST_GROUP, first_visits
 from depool_ray.analysis.cohort import subgroups
 from depool_ray.report.blocks import (
     MODEL_COLUMNS,
-    Blocks,
-    Cell,
-    Row,
-    Table,
-    Words,
+    Column,
+    Parts,
+    ResultTable,
+    TableRow,
+    TextColumn,
     number,
     whole,
     words,
@@ -30,16 +30,16 @@ STEPS = {
 }
 
 
-def who_was_analysed(study: Study) -> Blocks:
+def who_was_analysed(study: Study) -> Parts:
     """Yield the flow of speakers from table to analysis, and the cohort by label."""
-    yield Table(
+    yield ResultTable(
         "flow",
         "Speakers from table to analysis",
         f"Reasons that apply to fewer than {SMALLEST_GROUP} speakers share a row with another. "
         "problems.csv names the speakers.",
         cohort.speaker_flow(study.results),
         {
-            "Step": Words(_step, wraps=True),
+            "Step": TextColumn(_step, wraps=True),
             "Speakers": whole("speakers", f"fewer than {SMALLEST_GROUP}"),
         },
         words("corpus"),
@@ -58,18 +58,18 @@ def who_was_analysed(study: Study) -> Blocks:
     if any(corpus.has_visits for corpus in study.plan.corpora.values()):
         note += " Each speaker is described at their first visit."
     table = cohort.cohort_table(study.results)
-    yield Table("cohort", "The cohort", note, table, columns, words("source"))
+    yield ResultTable("cohort", "The cohort", note, table, columns, words("source"))
     yield _corpora(study)
 
 
-def scores_by_subgroup(study: Study) -> Blocks:
+def scores_by_subgroup(study: Study) -> Parts:
     """Yield the mean scores on each group of each attribute."""
     table = subgroups(study.results, study.drawn(study.done))
     if table.empty:
         return
     if not table["attribute"].str.casefold().isin(["gender", "sex"]).any():
         yield f"No results by gender: that needs two groups of {SMALLEST_GROUP} test speakers."
-    yield Table(
+    yield ResultTable(
         "subgroups",
         "Results by subgroup",
         study.figure_note(
@@ -85,20 +85,20 @@ def scores_by_subgroup(study: Study) -> Blocks:
     )
 
 
-def _step(row: Row) -> str:
+def _step(row: TableRow) -> str:
     if row["step"] != cohort.LEFT_OUT:
         return STEPS[row["step"]]
     return "Left out: " + ", or ".join(REASONS[reason] for reason in row["reasons"].split())
 
 
-def _characteristic(row: Row) -> str:
+def _characteristic(row: TableRow) -> str:
     if pd.isna(row["group"]) or row["group"] == cohort.EVERYONE:
         return row["characteristic"]
     return f"{row['characteristic']}: {row['group']}"
 
 
-def _described(column: str) -> Cell:
-    def cell(row: Row) -> str:
+def _described(column: str) -> Column:
+    def cell(row: TableRow) -> str:
         if pd.isna(row[column]):
             return WITHHELD
         if pd.notna(row["group"]):
@@ -109,7 +109,7 @@ def _described(column: str) -> Cell:
     return cell
 
 
-def _corpora(study: Study) -> Table:
+def _corpora(study: Study) -> ResultTable:
     rows = []
     problems = study.results.problems["corpus"].value_counts()
     for name, examples in study.results.examples.groupby("corpus", sort=False):
@@ -125,7 +125,7 @@ def _corpora(study: Study) -> Table:
         row |= {"folds": len(corpus.roles), "problems": problems.get(name, 0)}
         rows.append(row | {"examples": len(examples)})
     counts = ("speakers", "examples", "positive", "folds", "problems")
-    return Table(
+    return ResultTable(
         "corpora",
         "The corpora",
         "problems.csv lists what was skipped or repaired.",
@@ -153,7 +153,7 @@ def unmeasured(study: Study) -> str:
     )
 
 
-def what_is_missing(study: Study) -> Blocks:
+def what_is_missing(study: Study) -> Parts:
     """Yield what an older run did not record, and the cells with unfinished trials."""
     if study.plan.format == 1:
         yield (
@@ -166,7 +166,7 @@ def what_is_missing(study: Study) -> Blocks:
     table = trials.assign(**marks).groupby(keys, sort=False)[list(marks)].sum().reset_index()
     table = table[table["failed"] + table["missing"] > 0]
     if len(table):
-        yield Table(
+        yield ResultTable(
             "unfinished",
             "Models with trials that failed or have not run",
             "Such trials count in no score, and never as a collapse. Means over different trials "

@@ -18,11 +18,11 @@ from depool_ray.analysis.scores.summaries import with_source
 from depool_ray.report.blocks import (
     GAP,
     MODEL_COLUMNS,
-    Blocks,
-    Cell,
+    Column,
     Figure,
-    Row,
-    Table,
+    Parts,
+    ResultTable,
+    TableRow,
     both,
     interval,
     number,
@@ -42,7 +42,7 @@ SENN_METRICS = ("f1", "sensitivity", "specificity")
 REPEAT = "A repeat is one theme with one seed, its folds averaged."
 
 
-def text_models(study: Study) -> Blocks:
+def text_models(study: Study) -> Parts:
     """Yield the text models' scores over themes, beside the published ones where they apply."""
     done = study.text_trials
     if done.empty:
@@ -60,11 +60,13 @@ def text_models(study: Study) -> Blocks:
     if study.plan.protocol == "paper":
         columns |= _best_five(metrics[:3])
         note += " Best five keeps each theme's five best test scores, which flatters any model."
-    yield Table("text-models", "Text models over all themes", note, table, columns, study.where)
+    yield ResultTable(
+        "text-models", "Text models over all themes", note, table, columns, study.where
+    )
     if len(beside):
         yield from _beside_senn(study, beside)
     yield from _diagnosis(study, table)
-    yield Table(
+    yield ResultTable(
         "texts-cut",
         "Texts cut at the token limit",
         "The model saw only the beginning of these.",
@@ -74,11 +76,11 @@ def text_models(study: Study) -> Blocks:
     )
 
 
-def _spread(metric: str) -> Cell:
+def _spread(metric: str) -> Column:
     return plus_minus(metric, f"{metric}_sd", 2)
 
 
-def _best_five(metrics: tuple[str, ...]) -> dict[str, Cell]:
+def _best_five(metrics: tuple[str, ...]) -> dict[str, Column]:
     return {f"{metric_name(name)}, best five": number(f"{name}_best_five", 2) for name in metrics}
 
 
@@ -97,7 +99,7 @@ def _spread_figure(study: Study, table: pd.DataFrame, beside: pd.DataFrame) -> F
     return Figure(f"text-{metric}", f"{metric_name(metric)} over all themes", note, draw)
 
 
-def _beside_senn(study: Study, table: pd.DataFrame) -> Blocks:
+def _beside_senn(study: Study, table: pd.DataFrame) -> Parts:
     yield (
         "Senn et al. report the best five of ten repeats, scored on test speakers, over twelve "
         "themes of 94 to 105 answers; our means keep every repeat, and our themes are cut by our "
@@ -110,7 +112,7 @@ def _beside_senn(study: Study, table: pd.DataFrame) -> Blocks:
         columns[metric_name(metric)] = both(_spread(metric), _spread(f"published_{metric}"))
     if study.plan.protocol == "paper":
         columns |= _best_five(("sensitivity", "specificity"))
-    yield Table(
+    yield ResultTable(
         "senn-table-3",
         "Beside Table 3 of Senn et al",
         "Ours over all repeats, then in brackets the figure that they publish for their best five. "
@@ -121,7 +123,7 @@ def _beside_senn(study: Study, table: pd.DataFrame) -> Blocks:
     )
 
 
-def _diagnosis(study: Study, table: pd.DataFrame) -> Blocks:
+def _diagnosis(study: Study, table: pd.DataFrame) -> Parts:
     on_it_alone = f"{study.task.default_selection}_diagnosis_only"
     if on_it_alone not in table:
         return
@@ -130,7 +132,7 @@ def _diagnosis(study: Study, table: pd.DataFrame) -> Blocks:
     for metric in reversed(study.metrics):
         for name, suffix in suffixes.items():
             columns[f"{metric_name(metric)} {name}"] = number(metric + suffix, 2)
-    yield Table(
+    yield ResultTable(
         "diagnosis-question",
         "With and without the diagnosis question",
         "The answer to whether one has been diagnosed with depression nearly states the label.",
@@ -140,14 +142,14 @@ def _diagnosis(study: Study, table: pd.DataFrame) -> Blocks:
     )
 
 
-def ensembles(study: Study) -> Blocks:
+def ensembles(study: Study) -> Parts:
     """Yield the comparisons of Senn et al.: ensembles beside their members, pooled over themes."""
     done = study.text_trials
     if done.empty:
         return
     pooled = pooled_over_themes(study.results, done)
     if len(pooled):
-        yield Table(
+        yield ResultTable(
             "pooled-over-themes",
             "Ensembles and heads, pooled over themes",
             "All themes are taken together, paired on speakers, folds and seeds. Higher counts the "
@@ -168,7 +170,7 @@ def ensembles(study: Study) -> Blocks:
     yield from _steadiness(study, done)
 
 
-def fusion(study: Study) -> Blocks:
+def fusion(study: Study) -> Parts:
     """Yield the scores of speech, of text and of their late fusion, on the same speakers."""
     if study.results.trials["kind"].nunique() < 2:
         return
@@ -184,11 +186,11 @@ def fusion(study: Study) -> Blocks:
     if study.plan.protocol == "paper":
         choice = "With no validation speakers to choose on, each side averages all its models."
 
-    def setting(row: Row) -> str:
+    def setting(row: TableRow) -> str:
         corpora = f"{row['speech_corpus']} (speech) with {row['text_corpus']} (text)"
         return study.where({"source": corpora, "condition": row["condition"]})
 
-    yield Table(
+    yield ResultTable(
         "late-fusion",
         "Speech, text and their late fusion",
         f"Fusion averages the two predictions, on the speakers that have both. {choice} "
@@ -201,7 +203,7 @@ def fusion(study: Study) -> Blocks:
     )
 
 
-def _steadiness(study: Study, done: pd.DataFrame) -> Blocks:
+def _steadiness(study: Study, done: pd.DataFrame) -> Parts:
     table = steadiness(study.results, done)
     if table.empty:
         return
@@ -221,7 +223,7 @@ def _steadiness(study: Study, done: pd.DataFrame) -> Blocks:
         columns[title] = both(number(metric + suffix, 2), number(f"members_{metric}{suffix}", 2))
     columns["Collapsed"] = both(share("collapse_rate"), share("members_collapse_rate"))
     columns |= {"Steadier": out_of("steadier", "themes"), "p": probability("p_holm")}
-    yield Table(
+    yield ResultTable(
         "ensemble-steadiness",
         "Ensembles beside their members",
         "The ensemble, then in brackets the mean of its members with the same head. Steadier "

@@ -16,11 +16,11 @@ from depool_ray.analysis.robustness.training import (
 )
 from depool_ray.report.blocks import (
     COLLAPSED,
-    Blocks,
-    Cell,
+    Column,
     Figure,
-    Row,
-    Table,
+    Parts,
+    ResultTable,
+    TableRow,
     between,
     interval,
     number,
@@ -36,7 +36,7 @@ from depool_ray.tasks.binary import GOOD_RANKING
 
 WILSON = "95% Wilson intervals, which are optimistic since trials share speakers."
 # The columns that a task's `collapse_causes` may give.
-CAUSES: dict[str, Cell] = {
+CAUSES: dict[str, Column] = {
     "All positive": whole("all_positive"),
     "All negative": whole("all_negative"),
     "Threshold failure": whole("threshold_failures"),
@@ -45,7 +45,7 @@ CAUSES: dict[str, Cell] = {
 }
 
 
-def collapse_rates(study: Study) -> Blocks:
+def collapse_rates(study: Study) -> Parts:
     """Yield the collapse rates by head, backbone, corpus and condition."""
     yield study.task.words.about_collapse
     yield "A trial that does not collapse may still have learned nothing."
@@ -68,12 +68,14 @@ def collapse_rates(study: Study) -> Blocks:
     if len(totals) > 1:
         by_condition = {"Condition": words("condition"), **columns}
         title = "Collapse by condition"
-        yield Table("collapse-by-condition", title, f"With {note}", totals, by_condition)
+        yield ResultTable("collapse-by-condition", title, f"With {note}", totals, by_condition)
     by_name = {"By": words("by"), "Name": words("name"), **columns}
-    yield Table("collapse", "Collapse rates", f"With {note}", study.collapse, by_name, study.where)
+    yield ResultTable(
+        "collapse", "Collapse rates", f"With {note}", study.collapse, by_name, study.where
+    )
 
 
-def averaging(study: Study) -> Blocks:
+def averaging(study: Study) -> Parts:
     """Yield the scores of predictions averaged over seeds and over backbones."""
     table = averaging_effects(study.results, study.done)
     if table.empty:
@@ -85,7 +87,7 @@ def averaging(study: Study) -> Blocks:
     )
     main, second = study.metrics
     title = metric_name(second)
-    yield Table(
+    yield ResultTable(
         "averaging",
         "Averaged predictions",
         f"Spread is the standard deviation of {title} between the predictors tested on one fold. "
@@ -104,11 +106,11 @@ def averaging(study: Study) -> Blocks:
     )
 
 
-def _averaged_over(row: Row) -> str:
+def _averaged_over(row: TableRow) -> str:
     return "nothing (single trials)" if row["over"] == SINGLE else row["over"]
 
 
-def why_they_collapse(study: Study) -> Blocks:
+def why_they_collapse(study: Study) -> Parts:
     """Yield what the collapsed trials did."""
     if not study.done["collapsed"].any():
         return
@@ -126,10 +128,10 @@ def why_they_collapse(study: Study) -> Blocks:
     main = study.task.main_metric
     columns[f"Mean {metric_name(main)}"] = number(main, 2)
     columns |= {"In every epoch": whole("in_every_epoch"), "Median epoch": whole("epoch")}
-    yield Table("collapse-causes", "What the collapsed trials did", note, table, columns)
+    yield ResultTable("collapse-causes", "What the collapsed trials did", note, table, columns)
 
 
-def inside_the_models(study: Study) -> Blocks:
+def inside_the_models(study: Study) -> Parts:
     """Yield the training curves, the layer weights, what a search picked, and the sizes."""
     yield from study.figures(
         "training-curves",
@@ -144,7 +146,7 @@ def inside_the_models(study: Study) -> Blocks:
     yield from _layer_weights(study)
     picks = search_picks(study.done)
     if len(picks):
-        yield Table(
+        yield ResultTable(
             "search",
             "What the search picked",
             "In each fold and seed, the validation speakers picked one candidate. No other "
@@ -153,7 +155,7 @@ def inside_the_models(study: Study) -> Blocks:
             {"Head": words("head"), "Pick": words("chosen"), "Trials": out_of("picked", "trials")},
             study.where,
         )
-    yield Table(
+    yield ResultTable(
         "parameters",
         "Trained parameters",
         "The whole model's count depends on the backbone.",
@@ -166,13 +168,13 @@ def inside_the_models(study: Study) -> Blocks:
     )
 
 
-def optimism_gap(study: Study) -> Blocks:
+def optimism_gap(study: Study) -> Parts:
     """Yield what picking the epoch on test speakers would have gained."""
     table = optimism(study.results, study.done)
     if table.empty:
         return
     metric = study.task.default_selection
-    yield Table(
+    yield ResultTable(
         "optimism-gap",
         "What picking the epoch on test speakers would add",
         f"The gap is how much better a trial's best test {metric_name(metric)} over all epochs is "
@@ -189,7 +191,7 @@ def optimism_gap(study: Study) -> Blocks:
     )
 
 
-def _layer_weights(study: Study) -> Blocks:
+def _layer_weights(study: Study) -> Parts:
     layers = layer_use(study.results, study.drawn(study.done))
     if layers.empty:
         return
@@ -203,7 +205,7 @@ def _layer_weights(study: Study) -> Blocks:
     panels = dict(iter(named.groupby("backbone", sort=False)))
     title = "Layer weights and scales"
     yield from paged("layer-weights", title, note, training_figures.layers, panels, most=6)
-    yield Table(
+    yield ResultTable(
         "layers",
         "Each layer's weight and scale",
         note,

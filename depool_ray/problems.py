@@ -25,6 +25,8 @@ class ProblemKind(StrEnum):
     """Ids such as `S01_1` and `S01_2` are probably one person's recordings."""
     SAME_VOICE = "same-voice"
     """Two ids sound like one person."""
+    SECOND_VOICE = "second-voice"
+    """Audio that is used as one person's probably holds two."""
     SHARED_SPEAKERS = "shared-speakers"
     """Two corpora hold the same people."""
 
@@ -61,6 +63,8 @@ class Exclusion(StrEnum):
     NO_LABEL = "no-label"
     NOT_CHOSEN = "not-chosen"
     """The option `speakers` does not name them."""
+    UNMATCHED = "unmatched"
+    """The option `match` found nobody like them. That is a step of the design, not a loss."""
     NOT_IN_SPLITS = "not-in-splits"
     NO_RECORDING = "no-recording"
     UNREADABLE = "unreadable"

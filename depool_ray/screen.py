@@ -22,7 +22,7 @@ LOG_EVERY_SECONDS = 30
 # Characters that a terminal obeys instead of showing: control codes other than tab and newline,
 # and the marks that reorder a line.
 TERMINAL_COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-Notify = Callable[[str], object]
+Notify = Callable[[str], None]
 """Shows a line to the user, from wherever the code runs."""
 
 

@@ -17,7 +17,7 @@ from pydantic_core import PydanticKnownError
 
 from depool_ray.grid.corpus_options import CorpusSpec
 from depool_ray.grid.fields import Listed, Name, Section, Seed, Text
-from depool_ray.tasks import TASKS
+from depool_ray.tasks import TASKS, task_named
 
 Kind = Literal["speech", "text"]
 Shape = Literal["clips", "tokens"]
@@ -156,6 +156,21 @@ class Transfer(Section):
         return f"{self.train}->{self.test}"
 
 
+class OperatingPoint(Section):
+    """Where a report puts the threshold. Without a `sensitivity` or `specificity` it is 0.5."""
+
+    sensitivity: float | None = Field(default=None, gt=0, le=1)
+    specificity: float | None = Field(default=None, gt=0, le=1)
+    prevalence: float | None = Field(default=None, gt=0, lt=1)
+    """For predictive values. Default: the corpus's own."""
+
+    @model_validator(mode="after")
+    def _one_aim(self) -> Self:
+        if self.sensitivity is not None and self.specificity is not None:
+            raise ValueError("one threshold cannot fix both `sensitivity` and `specificity`")
+        return self
+
+
 class StageResources(Section):
     """What each worker of one stage asks Ray for. An unset value is worked out from the nodes."""
 
@@ -195,7 +210,14 @@ class Grid(Section):
     transfer: Annotated[list[Transfer], Listed] = []
     permutations: int = Field(default=0, ge=0, le=10_000)
     """Reruns on shuffled labels."""
+    operating_point: OperatingPoint = OperatingPoint()
     resources: Resources = Resources()
+
+    @model_validator(mode="after")
+    def _threshold_needs_labels(self) -> Self:
+        if self.operating_point != OperatingPoint() and not task_named(self.task).has_threshold:
+            raise ValueError(f"`operating_point` is for yes/no labels, not `task: {self.task}`")
+        return self
 
     @property
     def backbone_specs(self) -> list[BackboneSpec]:

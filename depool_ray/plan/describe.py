@@ -52,6 +52,7 @@ def stored_plan(plan: Plan) -> StoredPlan:
         seeds=grid.seeds,
         folds=grid.folds,
         split_seed=grid.split_seed,
+        operating_point=grid.operating_point,
         permutations=grid.permutations,
         corpora={cohort.name: cohort.stored() for cohort in plan.cohorts},
         backbones={backbone.name: backbone for backbone in models.backbones},

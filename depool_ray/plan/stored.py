@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, field_serializer
 from depool_ray.backbones.registry import Backbone
 from depool_ray.corpora.records import Roles
 from depool_ray.errors import BadInput
-from depool_ray.grid.schema import ClipOptions, Kind, Precision, Protocol, TaskName
+from depool_ray.grid.schema import ClipOptions, Kind, OperatingPoint, Precision, Protocol, TaskName
 from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
 from depool_ray.plan.migrations import upgrade_to_2, upgrade_to_3
@@ -69,6 +69,24 @@ class Assumptions(StoredRecord):
     """How many sets of ids were declared to be different people."""
 
 
+class Balance(StoredRecord):
+    """How far an attribute differs between the classes, in standard deviations."""
+
+    attribute: str
+    """For a column of groups, one of them, as `site: north`."""
+    before: float
+    after: float
+
+
+class Matching(StoredRecord):
+    """How a corpus's matched sets were made. Each is one `group` of examples."""
+
+    on: tuple[str, ...]
+    caliper: float
+    """How far apart matched speakers may be, in standard deviations of each number."""
+    balance: tuple[Balance, ...] = ()
+
+
 class StoredCorpus(StoredRecord):
     """A corpus, one theme of a corpus, or the test side of a transfer."""
 
@@ -91,6 +109,16 @@ class StoredCorpus(StoredRecord):
     assumptions: Assumptions = Assumptions()
     distinct: list[tuple[str, ...]] = Field(default_factory=list)
     """Sets of speakers who are different people. For a transfer, a tested and a trained one."""
+    matching: Matching | None = None
+    held_out: str | None = None
+    """The attribute whose groups are never split. Each is one `group` of examples."""
+    transcribed_by: str | None = None
+    transcribed: int = 0
+    """How many examples have a text that this checkpoint wrote."""
+    one_voice_assumed: bool = False
+    """Whether its recordings are used with nothing to say who speaks when."""
+    skipped_controls: dict[str, str] = Field(default_factory=dict)
+    """Each control of the grid that has no trials here, and why. The reason names nobody."""
     trained_on: str | None = None
     """For a transfer, the corpus whose models are used."""
     tested_on: str | None = None
@@ -115,7 +143,7 @@ class Candidate(StoredRecord):
 
 
 class PlannedTrial(StoredRecord):
-    """One row of trials.csv, or of the reruns on shuffled labels."""
+    """One row of trials.csv, of the reruns on shuffled labels, or of a control."""
 
     corpus: str
     backbone: str
@@ -125,6 +153,8 @@ class PlannedTrial(StoredRecord):
     fold: int
     permutation: int = 0
     """0 for the true labels."""
+    control: str = ""
+    """For a control's trial, the sound that it is given in place of the speech."""
     key: str
     candidates: list[Candidate] = Field(default_factory=list)
     """Given for a search or a transfer. Otherwise `key` says it all."""
@@ -148,6 +178,7 @@ class StoredPlan(StoredRecord):
     folds: int
     split_seed: int = 0
     permutations: int = 0
+    operating_point: OperatingPoint = OperatingPoint()
     corpora: dict[str, StoredCorpus]
     backbones: dict[str, Backbone]
     heads: dict[str, Head]

@@ -41,6 +41,7 @@ REASONS = {
     Exclusion.FILTERED: "removed by the option keep",
     Exclusion.NO_LABEL: "no label",
     Exclusion.NOT_CHOSEN: "not in the option speakers",
+    Exclusion.UNMATCHED: "in no matched set",
     Exclusion.NOT_IN_SPLITS: "not in the splits",
     Exclusion.NO_RECORDING: "no recording",
     Exclusion.UNREADABLE: "damaged or silent audio",

@@ -124,6 +124,11 @@ class Task(ABC):
         return self.main_metric, self.default_selection
 
     @property
+    def has_threshold(self) -> bool:
+        """Whether a prediction is the probability of one of two classes."""
+        return len(self.classes) == 2
+
+    @property
     def metrics(self) -> tuple[str, ...]:
         """The names of the metrics, in the order of their columns."""
         return tuple(self.metric_titles)

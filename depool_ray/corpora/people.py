@@ -58,7 +58,9 @@ def with_people_joined(corpus: Corpus, spec: CorpusSpec, reading: Reading) -> Co
     for theme, examples in corpus.themes.items():
         for who, answers in _parts(examples, person_of).items():
             said = _as_one(who[0], answers)
-            themes[theme].append(replace(whole[who], turns=said.turns, text=said.text))
+            themes[theme].append(
+                replace(whole[who], turns=said.turns, other_turns=said.other_turns, text=said.text)
+            )
     excluded = {}
     for name, reason in corpus.excluded.items():
         if person_of[name] not in ids_of:
@@ -167,6 +169,7 @@ def _as_one(person: str, examples: Sequence[Example]) -> Example:
         examples[0],
         speaker=person,
         turns=tuple(turn for example in examples for turn in example.turns),
+        other_turns=tuple(turn for example in examples for turn in example.other_turns),
         text=" ".join(example.text for example in examples if example.text),
         attributes=attributes,
         score=scores.pop() if len(scores) == 1 else None,

@@ -17,7 +17,7 @@ Roles = dict[str, Role]
 
 @dataclass(frozen=True)
 class Turn:
-    """Uninterrupted participant speech. Planning trims it to the audio, and lists that repair."""
+    """Uninterrupted speech of one voice. Planning trims it to the audio, and lists that repair."""
 
     audio: Location
     start: float = 0.0
@@ -48,6 +48,8 @@ class Example:
     """Where `same` or `person` named its speaker, the ids that it has in the label table."""
     group: str | None = None
     """Names the speakers that folds and resampling keep together, if more than its own."""
+    other_turns: tuple[Turn, ...] = ()
+    """When other voices speak in its recordings, where the corpus says. They are not trimmed."""
 
     @property
     def id(self) -> str:

@@ -1,8 +1,8 @@
 """Which of a manifest's columns holds what, and which of its rows the option `keep` chooses."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from depool_ray.corpora.manifest.spans import TIME_TITLES, TimeColumns, find_time_columns
@@ -187,6 +187,21 @@ def rows_before(table: Table, kept: Sequence[Row]) -> dict[str, int]:
     before = Counter(row["speaker"] for row in table)
     after = Counter(row["speaker"] for row in kept)
     return {speaker: before[speaker] for speaker in after if after[speaker] < before[speaker]}
+
+
+def rows_of_other_voices(
+    table: Table, kept: Sequence[Row], keep: Iterable[str]
+) -> dict[str, list[Row]]:
+    """By speaker, the rows whose voice `keep` left out, as `keep: {role: patient}` does."""
+    others = defaultdict(list)
+    for name in keep:
+        column = column_in_option(table, "keep", name)
+        if VOICE_TITLE.fullmatch(fold_title(table.titles[column])):
+            own = {"", *(fold_value(row[column]) for row in kept)}
+            for row in table:
+                if fold_value(row[column]) not in own:
+                    others[row["speaker"]].append(row)
+    return others
 
 
 def refuse_interviewer_rows(table: Table, rows: Sequence[Row], spec: Manifest) -> None:

@@ -1,10 +1,11 @@
 """What each example gives to hear and to read: its turns and its text."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from depool_ray.corpora.files import AUDIO_SUFFIXES
-from depool_ray.corpora.manifest.columns import Columns
+from depool_ray.corpora.manifest.columns import Columns, rows_of_other_voices
 from depool_ray.corpora.manifest.files import File, PatternFiles, TableFolder, refuse_shared_files
 from depool_ray.corpora.manifest.pairing import stem_of
 from depool_ray.corpora.manifest.patterns import FilePattern
@@ -39,6 +40,7 @@ class Contents:
         self.kinds = kinds
         self.problems = problems
         self.complaints = complaints
+        self._other_rows = rows_of_other_voices(columns.table, kept, spec.keep)
         self._absent: list[str] = []
         self._named_count = 0
         self._recordings: PatternFiles | None = None
@@ -71,24 +73,27 @@ class Contents:
         for recordings in recordings_of:
             stems.update(stem_of(file.location) for file in recordings)
         turns: dict[Turn, Turn] = {}
+        other_turns = list(self._turns_of_other_rows(rows, recordings_of))
         words = []
         heard = set()
         for row, recordings in zip(rows, recordings_of, strict=True):
             try:
-                row_turns, spoken = self._read_row(row, recordings, stems)
+                row_turns, others, spoken = self._read_row(row, recordings, stems)
             except SeveralVoices:  # true of every file, so once is enough
                 raise
             except BadInput as error:
                 self.complaints.causes += error.causes
                 continue
             self._add_once(row, row_turns, turns)
+            other_turns += others
             if row["text"]:
                 words += row["text"].split()
             elif spoken not in heard:  # a speaker's rows may all name the same turn file
                 heard.add(spoken)
                 words += spoken.split()
         text = " ".join(words) if "text" in self.kinds else ""
-        return replace(example, turns=tuple(turns.values()), text=text)
+        other_once = tuple(dict.fromkeys(other_turns))
+        return replace(example, turns=tuple(turns.values()), other_turns=other_once, text=text)
 
     def finish(self) -> None:
         """After the last example: list the files without a row, and complain of absent ones."""
@@ -128,12 +133,12 @@ class Contents:
 
     def _read_row(
         self, row: Row, recordings: Sequence[File], stems: Collection[str]
-    ) -> tuple[list[Turn], str]:
-        """The row's turns, and the participant's words in its turn files."""
+    ) -> tuple[list[Turn], list[Turn], str]:
+        """The row's turns; and from its turn files, the others' and the participant's words."""
         if not recordings:
             self._note_no_recording(row)
         if not self._turn_files and not (recordings and "speech" in self.kinds):
-            return [], ""
+            return [], [], ""
         span = self.columns.times.span(row, self.problems)
         if len(recordings) > 1 and not span.is_whole:
             raise BadInput(
@@ -148,7 +153,7 @@ class Contents:
             turns.append(
                 Turn(file.location, span.start, span.end, row.where, channel, span.in_samples)
             )
-        return turns, ""
+        return turns, [], ""
 
     def _read_turn_files(
         self,
@@ -157,7 +162,7 @@ class Contents:
         recordings: Sequence[File],
         stems: Collection[str],
         span: TimeSpan,
-    ) -> tuple[list[Turn], str]:
+    ) -> tuple[list[Turn], list[Turn], str]:
         choice = sources.choice(row)
         pairs: list[tuple[Location, Location | None]] = []
         for recording in recordings:
@@ -172,8 +177,7 @@ class Contents:
             pairs = [(file.location, None) for file in choice.files]
             if not pairs:
                 self._skip(row.where, f"speaker {row['speaker']} has no turn file", "row")
-        turns = []
-        spoken = []
+        turns, others, spoken = [], [], []
         for turn_file, audio in pairs:
             segments = sources.segments(row, turn_file, audio)
             if "text" in self.kinds:
@@ -184,7 +188,32 @@ class Contents:
                     turns.append(
                         Turn(audio, turn.start, turn.end, turn.where, channel, turn.in_samples)
                     )
-        return turns, " ".join(spoken)
+                # The other voice is not in the participant's channel.
+                for turn in sources.other_turns(row, turn_file, segments, span):
+                    others.append(
+                        Turn(audio, turn.start, turn.end, turn.where, None, turn.in_samples)
+                    )
+        return turns, others, " ".join(spoken)
+
+    def _turns_of_other_rows(
+        self, rows: Sequence[Row], recordings_of: Sequence[Sequence[File]]
+    ) -> Iterator[Turn]:
+        """The other voices' timed rows in the recordings of these rows."""
+        if not self._other_rows or "speech" not in self.kinds:
+            return
+        recording_named = {}
+        for row, recordings in zip(rows, recordings_of, strict=True):
+            if len(recordings) == 1:
+                recording_named[self._recording_name(row)] = recordings[0].location
+        for row in self._other_rows.get(rows[0]["speaker"], []):
+            audio = recording_named.get(self._recording_name(row))
+            with suppress(BadInput):  # a row that `keep` left out cannot stop the grid
+                span = self.columns.times.span(row, [])
+                if audio and not span.is_whole:
+                    yield Turn(audio, span.start, span.end, row.where, None, span.in_samples)
+
+    def _recording_name(self, row: Row) -> str:
+        return self._recordings.pattern.filled(row) if self._recordings else row["audio"]
 
     def _note_no_recording(self, row: Row) -> None:
         may_have_spoken_text = self._turn_files and "text" in self.kinds

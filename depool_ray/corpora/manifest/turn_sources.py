@@ -16,6 +16,7 @@ from depool_ray.corpora.turn_files import (
     TURN_SUFFIXES,
     Segment,
     VoiceCensus,
+    other_voices,
     participant_text,
     participant_turns,
     read_turn_file,
@@ -108,11 +109,14 @@ class TurnSources:
             return []
         where = self.folder.where(turn_file)
         turns = participant_turns(segments, self._voices(row), where, self.problems)
-        cut = []
-        for turn in _within(row, turns, span):
-            end = turn.end if span.end is None else min(turn.end, span.end)
-            cut.append(replace(turn, start=max(turn.start, span.start), end=end))
-        return cut
+        return _cut_to(row, turns, span)
+
+    def other_turns(
+        self, row: Row, turn_file: Location, segments: Sequence[Segment], span: TimeSpan
+    ) -> list[Segment]:
+        """The other voices' turns among `segments`, cut to the row's own span."""
+        where = self.folder.where(turn_file)
+        return _cut_to(row, other_voices(segments, self._voices(row), where), span)
 
     def text(
         self, row: Row, turn_file: Location, segments: Sequence[Segment], span: TimeSpan
@@ -163,6 +167,14 @@ class TurnSources:
 
 def _columns_in(pattern: FilePattern) -> Collection[str]:
     return {placeholder.column for placeholder in pattern.placeholders}
+
+
+def _cut_to(row: Row, segments: Sequence[Segment], span: TimeSpan) -> list[Segment]:
+    cut = []
+    for segment in _within(row, segments, span):
+        end = segment.end if span.end is None else min(segment.end, span.end)
+        cut.append(replace(segment, start=max(segment.start, span.start), end=end))
+    return cut
 
 
 def _within(row: Row, segments: Sequence[Segment], span: TimeSpan) -> Sequence[Segment]:

@@ -69,7 +69,8 @@ def read(spec: DaicWoz, reading: Reading) -> Corpus:
     for example, utterances, audio in interviews:
         turns = tuple(_turns(tree, utterances, audio)) if audio else ()
         text = plain_text(utterances) if "text" in reading.kinds else ""
-        examples.append(replace(example, turns=turns, text=text))
+        asked = tuple(_interviewers_turns(utterances, audio)) if audio else ()
+        examples.append(replace(example, turns=turns, other_turns=asked, text=text))
         answers = prompts.answers(utterances) if themes else {}
         for name, answer in answers.items():
             if name in themes:
@@ -153,6 +154,12 @@ def _turns(tree: Tree, utterances: Sequence[Utterance], audio: Location) -> Iter
             start = max(start, other.end)
         if start < end:
             yield Turn(audio, start, end, where)
+
+
+def _interviewers_turns(utterances: Sequence[Utterance], audio: Location) -> Iterator[Turn]:
+    for said in utterances:
+        if said.voice == "interviewer" and said.end > said.start:
+            yield Turn(audio, said.start, said.end, said.where)
 
 
 def _participant_runs(utterances: Sequence[Utterance]) -> list[list[Utterance]]:

@@ -7,6 +7,7 @@
 from depool_ray.corpora.turn_files.participant import (
     SeveralVoices,
     VoiceCensus,
+    other_voices,
     participant_text,
     participant_turns,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "Segment",
     "SeveralVoices",
     "VoiceCensus",
+    "other_voices",
     "participant_text",
     "participant_turns",
     "read_turn_file",

@@ -59,6 +59,12 @@ def participant_turns(
     return turns
 
 
+def other_voices(segments: Sequence[Segment], voices: Sequence[str], where: str) -> list[Segment]:
+    """Return the timed segments that name another voice than the participant's."""
+    _, others = split_by_voice(segments, voices, where)
+    return [other for other in others if other.voice is not None and other.is_timed]
+
+
 def participant_text(segments: Sequence[Segment], voices: Sequence[str], where: str) -> str:
     """Return the participant's words in order, even those spoken over or given without times."""
     own, _ = split_by_voice(segments, voices, where)

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.registry import ENSEMBLES, KNOWN
+from depool_ray.backbones.yardsticks import YARDSTICKS
 from depool_ray.cluster.process import usable_cpus
 from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
@@ -199,6 +200,10 @@ def show_names() -> None:
     """Print the built-in formats, backbones and heads."""
     table(["format", ""], [(name, summary) for name, (_, summary) in READERS.items()])
     backbones = [
+        *(
+            (name, "text" if one.reads == "text" else "speech", one.summary)
+            for name, one in YARDSTICKS.items()
+        ),
         ("mfcc", "speech", "classical baseline; no download"),
         ("egemaps", "speech", "88 classic voice features; needs the `egemaps` extra"),
     ]

@@ -1,7 +1,7 @@
 """Where the clips of a recording lie. Plain arithmetic, so a job is sized without decoding."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from depool_ray.keys import key_of
@@ -82,6 +82,11 @@ class Span:
         return (self.samples - self.clip_samples) // self.clipping.stride_samples + 1
 
     @property
+    def start(self) -> float:
+        """Where the turn starts in its recording, in seconds."""
+        return self.first / self.rate
+
+    @property
     def seconds(self) -> float:
         """The turn's length."""
         return self.frames / self.rate
@@ -93,6 +98,17 @@ class Span:
             return 0.0
         new_in_each = min(self.clipping.stride_samples, self.clip_samples)
         return (self.clip_samples + (self.clips - 1) * new_in_each) / RATE
+
+
+def uncut(spans: Iterable[Span]) -> list[Span]:
+    """The turns with every sample as a clip, so that all of each is decoded, and keyed."""
+    every_sample = Clipping(seconds=1 / RATE, stride=1 / RATE)
+    return [replace(span, clipping=every_sample) for span in spans if span.samples]
+
+
+def measured_spans(spans: Sequence[Span]) -> list[Span]:
+    """What is measured of an example's audio: its clips, or its whole turns if it has no clip."""
+    return [span for span in spans if span.clips] or uncut(spans)
 
 
 def spans_key(spans: Iterable[Span]) -> str:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from depool_ray.backbones.yardsticks import YARDSTICKS
+from depool_ray.backbones.yardsticks.yardstick import Yardstick
 from depool_ray.grid.schema import KIND_OF_SHAPE, Kind, Shape
 from depool_ray.usercode import UserClass
 
@@ -21,7 +23,7 @@ class Encoder:
 
     name: str
     family: str
-    """A speech architecture, or `mfcc`, `egemaps`, `table`, `text` or `user`."""
+    """A speech architecture, a yardstick, or `mfcc`, `egemaps`, `table`, `text` or `user`."""
     location: str = ""
     """Of the checkpoint: a hub id, or a folder's absolute path."""
     revision: str | None = None
@@ -37,6 +39,11 @@ class Encoder:
     """The path or URI of a table of features that were made elsewhere."""
 
     @property
+    def yardstick(self) -> Yardstick | None:
+        """The yardstick that it is, if it is one."""
+        return YARDSTICKS.get(self.family)
+
+    @property
     def gives(self) -> Shape:
         """The shape of its features. A table's rows stand for clips."""
         return "tokens" if self.family == "text" else "clips"
@@ -49,6 +56,8 @@ class Encoder:
     @property
     def reads(self) -> Material:
         """What its features are made from."""
+        if self.yardstick:
+            return self.yardstick.reads
         if self.family == "text":
             return "text"
         if self.family == "table":
@@ -58,17 +67,17 @@ class Encoder:
     @property
     def is_neural(self) -> bool:
         """Whether it is a network, for which a reduced precision means something."""
-        return self.family not in ("mfcc", "egemaps", "table")
+        return not self.yardstick and self.family not in ("mfcc", "egemaps", "table")
 
     @property
     def uses_gpu(self) -> bool:
         """Whether extraction can run on a GPU."""
-        return self.family not in ("egemaps", "table")
+        return not self.yardstick and self.family not in ("egemaps", "table")
 
     @property
     def needs_standardizing(self) -> bool:
         """Whether its columns have units of their own, so that no head can learn from them raw."""
-        return self.family in ("egemaps", "table")
+        return bool(self.yardstick) or self.family in ("egemaps", "table")
 
     @property
     def weight_bytes(self) -> int:

@@ -3,14 +3,18 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain, groupby
 from typing import Protocol
 
-from depool_ray.audio.decode import Undecodable
+import numpy as np
+
+from depool_ray.audio.decode import Undecodable, read_pieces
 from depool_ray.audio.measure import load_measurements, measure, save_measurement
-from depool_ray.audio.windows import Span, spans_key
+from depool_ray.audio.windows import Span, measured_spans, spans_key, uncut
 from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
+from depool_ray.backbones.yardsticks.yardstick import HeardTurn, Yardstick
 from depool_ray.screen import warn
 from depool_ray.store.changes import ChangeGuard, FileChanged
 from depool_ray.store.features import FeatureRef, FeatureStore
@@ -41,6 +45,8 @@ def load_extractor(
 
     `notify` takes a line for the user, should a fast path on the GPU have to be dropped.
     """
+    if spec.encoder.yardstick:
+        return YardstickExtractor(spec.encoder.yardstick)
     if spec.encoder.reads == "table":
         return TableExtractor()
     if spec.encoder.reads == "text":
@@ -57,9 +63,9 @@ def extract_into(
 
     Audio that the store has no measurement of is measured on the way.
     """
-    with_audio = [source.ref for source in sources if source.spans]
-    measured = load_measurements(store, [ref.source for ref in with_audio])
-    unmeasured = {ref for ref in with_audio if ref.source not in measured}
+    keys = {source.ref: _measurement_key(source) for source in sources if source.spans}
+    measured = load_measurements(store, keys.values())
+    unmeasured = {ref for ref, key in keys.items() if key not in measured}
     # Threads do the writing, so that the model does not wait for a disk or a bucket.
     writing: deque[Future[Extracted]] = deque()
     with ThreadPoolExecutor(WRITERS) as pool:
@@ -98,13 +104,10 @@ def measure_into(store: FeatureStore, examples: Iterable[Sequence[Span]]) -> boo
     guard = ChangeGuard()
     all_measured = True
     for spans in examples:
-        digests = {span.audio: span.digest for span in spans}
         try:
-            with ExitStack() as stack:
-                for audio, digest in digests.items():
-                    stack.enter_context(guard.unchanged(audio, digest))
-                measurement = measure(spans)
-            save_measurement(store, spans_key(spans), measurement)
+            with _unchanged(guard, spans):
+                measurement = measure(measured_spans(spans))
+            save_measurement(store, spans_key(measured_spans(spans)), measurement)
         except Undecodable as failure:
             store.mark_undecodable(failure.span.digest, failure.cause)
             all_measured = False
@@ -113,16 +116,62 @@ def measure_into(store: FeatureStore, examples: Iterable[Sequence[Span]]) -> boo
     return all_measured
 
 
+@contextmanager
+def _unchanged(guard: ChangeGuard, spans: Sequence[Span]) -> Iterator[None]:
+    """Raise FileChanged unless the spans' recordings are, throughout, those that were planned."""
+    with ExitStack() as stack:
+        for audio, digest in {span.audio: span.digest for span in spans}.items():
+            stack.enter_context(guard.unchanged(audio, digest))
+        yield
+
+
 def store_result(store: FeatureStore, result: Extracted) -> Extracted:
     """Store an example's measurement and features, or else which recordings do not decode."""
     for failure in result.failures:
         if isinstance(failure, Undecodable):
             store.mark_undecodable(failure.span.digest, failure.cause)
     if result.measurement is not None:
-        save_measurement(store, result.source.ref.source, result.measurement)
+        save_measurement(store, _measurement_key(result.source), result.measurement)
     if result.features is not None:
         store.write(result.source.ref, result.features, **result.note)
     return result
+
+
+def _measurement_key(source: Source) -> str:
+    return spans_key(measured_spans(source.spans))
+
+
+class YardstickExtractor:
+    """Gives a yardstick each example's whole turns and its text."""
+
+    def __init__(self, yardstick: Yardstick) -> None:
+        self.yardstick = yardstick
+        self.guard = ChangeGuard()
+
+    def extract(
+        self, sources: Sequence[Source], to_measure: Collection[FeatureRef] = ()
+    ) -> Iterator[Extracted]:
+        """Yield `[1, 1, columns]` for each source."""
+        for source in sources:
+            try:
+                yield self._extract(source, source.ref in to_measure)
+            except (Undecodable, FileChanged) as failure:
+                yield Extracted(source, None, failures=(failure,))
+
+    def _extract(self, source: Source, measured: bool) -> Extracted:
+        with _unchanged(self.guard, source.spans):
+            values = self.yardstick.compute(_heard_turns(source.spans), source.text)
+            measurement = measure(measured_spans(source.spans)) if measured else None
+        features = np.atleast_2d(values)[None].astype(np.float32)
+        return Extracted(source, features, measurement=measurement)
+
+
+def _heard_turns(spans: Sequence[Span]) -> Iterator[HeardTurn]:
+    # By identity, since a manifest may list one turn twice.
+    for _, group in groupby(read_pieces(uncut(spans)), lambda piece: id(piece.span)):
+        first = next(group)
+        pieces = chain([first], group)  # noqa: B031
+        yield HeardTurn(first.span, (piece.samples for piece in pieces))
 
 
 class TextExtractor:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from depool_ray.backbones.encoder import WAV2VEC_FAMILIES, Strategy
+from depool_ray.backbones.yardsticks import YARDSTICKS
 
 MFCC_COEFFICIENTS = 40
 EGEMAPS_FUNCTIONALS = 88
@@ -81,4 +82,4 @@ ENSEMBLES: dict[str, tuple[Strategy, list[str]]] = {
     "ens3": ("classifier", ["roberta", "distilbert"]),
     "ens4": ("classifier", ["bert", "roberta", "distilbert"]),
 }
-NAMES = ("mfcc", "egemaps", *KNOWN, *ENSEMBLES)
+NAMES = (*YARDSTICKS, "mfcc", "egemaps", *KNOWN, *ENSEMBLES)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from depool_ray.backbones import checkpoints
+from depool_ray.backbones.configuration import configured, following
 from depool_ray.backbones.encoder import WAV2VEC_FAMILIES, Backbone, Encoder
 from depool_ray.backbones.known import (
     DEPOOL_CHECKPOINTS,
@@ -15,6 +16,7 @@ from depool_ray.backbones.known import (
     MFCC_COEFFICIENTS,
     NAMES,
 )
+from depool_ray.backbones.yardsticks import YARDSTICKS
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.schema import BackboneSpec, Kind
 from depool_ray.keys import key_of
@@ -23,11 +25,6 @@ from depool_ray.store.location import Location
 from depool_ray.usercode import UserClass
 
 __all__ = ["ENSEMBLES", "KNOWN", "NAMES", "Backbone", "Encoder", "Resolver"]
-
-# Settings that only an audio model's config.json has.
-AUDIO_SETTINGS = ("conv_dim", "num_mel_bins", "feature_projection_input_dim")
-DEPTH_SETTINGS = ("encoder_layers", "num_hidden_layers", "n_layers", "n_layer")
-WIDTH_SETTINGS = ("hidden_size", "d_model", "dim", "n_embd")
 
 
 @dataclass(frozen=True)
@@ -70,6 +67,10 @@ class Resolver:
 
         source, _, pinned = name.partition("@")
         short_name = source.lower().replace("_", "-")
+        if short_name in YARDSTICKS:
+            yardstick = YARDSTICKS[short_name]
+            dim = len(yardstick.columns)
+            return Encoder(name, short_name, revision=yardstick.revision, layers=1, dim=dim)
         if short_name == "mfcc":
             return Encoder(name, "mfcc", revision="1", layers=1, dim=MFCC_COEFFICIENTS)
         if short_name in KNOWN:
@@ -103,9 +104,9 @@ class Resolver:
 
     def _from_folder(self, name: str, folder: Location) -> Encoder:
         revision, config = checkpoints.examine_folder(folder, self.store)
-        encoder = _configured(Encoder(name, "", folder.path, revision), config)
+        encoder = configured(Encoder(name, "", folder.path, revision), config)
         if encoder.family in WAV2VEC_FAMILIES:
-            return _following(encoder, Path(folder.path) / checkpoints.PREPROCESSOR)
+            return following(encoder, Path(folder.path) / checkpoints.PREPROCESSOR)
         return encoder
 
     def _from_hub(self, unseen: Encoder, wanted: str) -> Encoder:
@@ -117,12 +118,12 @@ class Resolver:
         if path is None:
             return unseen
         commit = path.parent.name
-        encoder = _configured(replace(unseen, revision=commit), checkpoints.read_config(path))
+        encoder = configured(replace(unseen, revision=commit), checkpoints.read_config(path))
         if encoder.family not in WAV2VEC_FAMILIES or hub_id in DEPOOL_CHECKPOINTS:
             return encoder
         if self.online:
             checkpoints.download_preprocessor(hub_id, commit)
-        return _following(encoder, path.with_name(checkpoints.PREPROCESSOR))
+        return following(encoder, path.with_name(checkpoints.PREPROCESSOR))
 
     def _table(self, name: str, path: str) -> Encoder:
         """Its `dim` is left open, since that depends on the corpus's speaker columns."""
@@ -143,61 +144,3 @@ def _egemaps(name: str) -> Encoder:
     return Encoder(
         name, "egemaps", revision="v02", layers=1, dim=EGEMAPS_FUNCTIONALS, normalize=False
     )
-
-
-def _configured(encoder: Encoder, config: checkpoints.Config) -> Encoder:
-    """The encoder with what its config.json says of it."""
-    family = _family(encoder.name, config)
-    blocks = _first_setting(config, DEPTH_SETTINGS)
-    dim = _first_setting(config, WIDTH_SETTINGS)
-    if blocks is None or dim is None:
-        raise BadInput(f"'{encoder.name}': config.json gives no depth or width. Is it complete?")
-    asr_finetuned = encoder.asr_finetuned
-    if asr_finetuned is None:
-        asr_finetuned = _is_asr_finetuned(family, config)
-    return replace(
-        encoder,
-        family=family,
-        layers=blocks + 1,
-        dim=dim,
-        normalize=family != "whisper",  # Whisper's preprocessor keeps the recorded level
-        asr_finetuned=asr_finetuned,
-    )
-
-
-def _following(encoder: Encoder, preprocessor: Path) -> Encoder:
-    """The encoder, scaling its clips only if the checkpoint's own preprocessor does."""
-    if not preprocessor.is_file():
-        return encoder
-    settings = checkpoints.read_config(preprocessor)
-    return replace(encoder, normalize=bool(settings.get("do_normalize", True)))
-
-
-def _family(name: str, config: checkpoints.Config) -> str:
-    model_type = config.get("model_type", "")
-    if model_type in WAV2VEC_FAMILIES or model_type == "whisper":
-        return model_type
-    reads_text = "vocab_size" in config and not _first_setting(config, AUDIO_SETTINGS)
-    if reads_text and not config.get("is_encoder_decoder"):
-        return "text"
-    raise BadInput(
-        f"'{name}' is a {model_type or 'model of unknown type'}, not a text encoder or "
-        f"one of {', '.join(WAV2VEC_FAMILIES)}, whisper. Wrap it in a class of your own."
-    )
-
-
-def _is_asr_finetuned(family: str, config: checkpoints.Config) -> bool | None:
-    """Judged by the class that the checkpoint was saved from."""
-    if family == "whisper":
-        return True
-    architectures = config.get("architectures")
-    if family == "text" or not architectures:
-        return None
-    return any(architecture.endswith("ForCTC") for architecture in architectures)
-
-
-def _first_setting(config: checkpoints.Config, names: tuple[str, ...]) -> Any:
-    for name in names:
-        if name in config:
-            return config[name]
-    return None

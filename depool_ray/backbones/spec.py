@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import xxhash
 
-from depool_ray.audio.windows import Clipping, Span, spans_key
+from depool_ray.audio.windows import Clipping, Span, spans_key, uncut
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Precision
@@ -92,6 +92,13 @@ class FeatureSpec:
         `words` counts those of `text`. `rows` are the example's `[rows, columns]` of a table.
         """
         row_bytes = FLOAT_BYTES * (self.encoder.dim or 0)
+        yardstick = self.encoder.yardstick
+        if yardstick:
+            turns = tuple(span for span in spans if span.samples and yardstick.reads == "audio")
+            text = text if yardstick.reads == "text" or yardstick.also_reads_text else ""
+            content = key_of(spans_key(uncut(turns)), text)
+            return Source(FeatureRef(self.key, content), turns, text, row_bytes)
+
         if self.encoder.reads == "text":
             tokens = min(self.max_tokens, int(TOKENS_PER_WORD * words) + 2)
             return Source(FeatureRef(self.key, key_of(text)), text=text, size=tokens * row_bytes)

@@ -150,7 +150,12 @@ class Extractor:
         for _, spans in groupby(source.spans, lambda span: span.audio):
             parts.append(self._extract_recording(model, source, tuple(spans), report))
         extracted = [part for part in parts if part is not None]
-        if len(extracted) == len(parts):
+        if len(extracted) < len(parts):
+            return
+        if self.spec.encoder.yardstick:  # its one row is of all the recordings together
+            for result in extract_into(store, model, [source]):
+                report.add(result)
+        else:
             measure_into(store, [source.spans])
             store.write(source.ref, np.concatenate(extracted, axis=1))
             report.stored.add(source.ref)

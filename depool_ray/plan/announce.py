@@ -9,6 +9,7 @@ from depool_ray.errors import some
 from depool_ray.grid.schema import ClipOptions
 from depool_ray.plan.cohorts import Cohort, advice_on_short_turns
 from depool_ray.plan.expand import Axes, Plan
+from depool_ray.plan.members import SPEECH, read_by
 from depool_ray.plan.work import MissingWork
 from depool_ray.problems import LEAK_KINDS, Problem, ProblemKind
 from depool_ray.screen import count, say, warn
@@ -127,8 +128,8 @@ def _idle_training_options(plan: Plan, trials: dict[Axes, Trial]) -> Iterator[Pr
 def _idle_grid_options(plan: Plan, trials: dict[Axes, Trial]) -> Iterator[Problem]:
     grid = plan.grid
     frozen = [extraction.encoder for extraction in plan.extractions.values()]
-    if grid.clips != ClipOptions() and not any(encoder.reads == "audio" for encoder in frozen):
-        yield _idle("clips", "no backbone reads audio")
+    if grid.clips != ClipOptions() and SPEECH not in map(read_by, frozen):
+        yield _idle("clips", "no backbone reads clips of audio")
     if grid.precision != "fp32" and not any(encoder.is_neural for encoder in frozen):
         yield _idle("precision", "no backbone is a frozen network")
     if len(grid.seeds) > 1 and not any(trial.head.is_network for trial in trials.values()):
@@ -170,5 +171,7 @@ def _unknown_text(
 def _text_encoders(trials: list[Trial]) -> dict[str, Encoder]:
     encoders: dict[str, Encoder] = {}
     for trial in trials:
-        encoders |= {one.name: one for one in trial.inputs.backbone.encoders if one.reads == "text"}
+        encoders |= {
+            one.name: one for one in trial.inputs.backbone.encoders if one.family == "text"
+        }
     return encoders

@@ -16,7 +16,7 @@ from depool_ray.corpora.visits import ranks
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Grid
 from depool_ray.keys import key_of
-from depool_ray.plan.members import SPEECH, FeatureTable, Member, Modality
+from depool_ray.plan.members import SPEECH, FeatureTable, Member, Modality, TurnsModality
 from depool_ray.plan.splitters import Sample, Splitter, group_name
 from depool_ray.plan.stored import Assumptions, StoredCorpus
 from depool_ray.problems import Exclusion, Problem, ProblemKind
@@ -180,6 +180,16 @@ class Cohort:
         """The members that a backbone of this modality can use."""
         return [member for member in self.members if modality.is_in(member)]
 
+    @property
+    def hears(self) -> list[Modality]:
+        """The ways in which its backbones read audio."""
+        parts = [part for modality in self.modalities for part in modality.parts]
+        return [part for part in parts if isinstance(part, TurnsModality)]
+
+    def is_heard(self, member: Member) -> bool:
+        """Whether some backbone can read the member's audio."""
+        return any(modality.is_in(member) for modality in self.hears)
+
     def targets_by_role(self, modality: Modality, fold: int) -> dict[Role, list[float]]:
         """The targets of the usable examples in each role of one fold."""
         targets: dict[Role, list[float]] = {role: [] for role in ROLES}
@@ -201,9 +211,10 @@ class Cohort:
         return self._audio_key(trained_on=None)
 
     def _audio_key(self, trained_on: str | None) -> str | None:
-        if SPEECH not in self.modalities:
+        if not self.hears:
             return None
-        audio = [(member.example.id, spans_key(member.spans)) for member in self.having(SPEECH)]
+        heard = filter(self.is_heard, self.members)
+        audio = [(member.example.id, spans_key(member.measured_spans)) for member in heard]
         return key_of(MEASUREMENT_FORMAT, audio, trained_on)
 
     def stored(self) -> StoredCorpus:
@@ -221,7 +232,10 @@ class Cohort:
             synthetic=self.is_synthetic,
             splits=self.folds.splitter.name,
             roles=roles,
-            examples=[one.stored(order[at]) for one, at in zip(self.members, visits, strict=True)],
+            examples=[
+                one.stored(order[at], self.is_heard(one))
+                for one, at in zip(self.members, visits, strict=True)
+            ],
             problems=self.problems,
             excluded=Counter(self.excluded.values()),
             rows_filtered=self.rows_filtered,
@@ -242,7 +256,7 @@ def why_unusable(cohort: Cohort, grid: Grid) -> Iterator[str]:
             f"({len(cohort.having(modality))}): {lack}. Add speakers, or change `split_seed` or "
             "`splits`."
         )
-        if modality == SPEECH and cohort.shorter_clips_would_keep:
+        if SPEECH in modality.parts and cohort.shorter_clips_would_keep:
             message += f" {advice_on_short_turns(cohort)}"
         skipped = [p for p in cohort.problems if p.kind is ProblemKind.SKIPPED]
         if skipped:

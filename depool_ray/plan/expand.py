@@ -12,7 +12,7 @@ from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
 from depool_ray.plan.cohorts import Cohort, Folds, permuted_folds, why_unusable
 from depool_ray.plan.leaks import note_shared_speakers
-from depool_ray.plan.members import SPEECH, TEXT, Member, Modality, modality_of
+from depool_ray.plan.members import SPEECH, TEXT, Member, Modality, modality_of, read_by
 from depool_ray.plan.models import Models, resolve_models
 from depool_ray.plan.read_cohorts import CohortReader
 from depool_ray.plan.recordings import clipping_of
@@ -233,7 +233,7 @@ def _inputs(plan: Plan, backbone: Backbone, members: Sequence[Member], recipe: R
         extraction = plan.extractions.setdefault(spec.key, Extraction(spec))
         refs = []
         for member in members:
-            rows = member.rows.get(modality_of(backbone))
+            rows = member.rows.get(read_by(encoder))
             source = spec.source(member.spans, member.example.text, member.words, rows)
             extraction.sources[source.ref] = source
             refs.append(source.ref)

@@ -87,7 +87,7 @@ def _still_speaking(ends: dict[str, int], owner: str, span: Span) -> set[str]:
 def _overlapping_turns(members: Sequence[Member]) -> Iterator[Problem]:
     spans = []
     for member in members:
-        spans += [(member.example.speaker, span) for span in member.spans]
+        spans += [(member.example.speaker, span) for span in member.measured_spans]
     first_overlap: dict[tuple[str, ...], Span] = {}
     for earlier, later, span in overlaps(spans):
         first_overlap.setdefault(tuple(sorted({earlier, later})), span)
@@ -204,10 +204,10 @@ def sharing_content(earlier: Sequence[Member], later: Sequence[Member]) -> set[s
     known = {mark for member in earlier for mark in _marks(member)}
     recordings = defaultdict(list)
     for member in earlier:
-        for span in member.spans:
+        for span in member.measured_spans:
             recordings[span.digest].append(("earlier", span))
     for member in later:
-        spans = [("later", span) for span in member.spans]
+        spans = [("later", span) for span in member.measured_spans]
         for digest in {span.digest for span in member.spans}:
             spans += recordings.get(digest, [])
         has_their_audio = any(one != other for one, other, _ in overlaps(spans))

@@ -16,7 +16,7 @@ from depool_ray.audio.voices import VoicePair, same_voice_pairs
 from depool_ray.audio.windows import spans_key
 from depool_ray.backbones.extraction import measure_into
 from depool_ray.plan.cohorts import Cohort
-from depool_ray.plan.members import SPEECH, Member
+from depool_ray.plan.members import Member
 from depool_ray.plan.same_people import MAY_LEAK
 from depool_ray.plan.stored import MeasuredCorpus, read_recordings, write_recordings
 from depool_ray.plan.transfers import TransferCohort
@@ -76,10 +76,10 @@ def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
 def _measurements(cohort: Cohort, store: FeatureStore) -> dict[str, Measurement]:
     """By example: from the store, or else from the audio."""
     key_of_example, spans_of_key = {}, {}
-    for member in cohort.having(SPEECH):
-        key = spans_key(member.spans)
+    for member in filter(cohort.is_heard, cohort.members):
+        key = spans_key(member.measured_spans)
         key_of_example[member.example.id] = key
-        spans_of_key[key] = [span for span in member.spans if span.clips]
+        spans_of_key[key] = member.measured_spans
     stored = load_measurements(store, spans_of_key)
     missing = [key for key in spans_of_key if key not in stored]
     if missing:

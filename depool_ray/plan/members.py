@@ -2,14 +2,13 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
-from depool_ray.audio.windows import Clipping, Span
-from depool_ray.backbones.encoder import Backbone
+from depool_ray.audio.windows import Clipping, Span, measured_spans
+from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.corpora.records import Example
 from depool_ray.grid.schema import Kind
 from depool_ray.plan.stored import StoredExample
@@ -36,6 +35,11 @@ class Member:
         return sum(span.clips for span in self.spans)
 
     @cached_property
+    def measured_spans(self) -> list[Span]:
+        """Its turns that give clips or, if none does, all its turns uncut."""
+        return measured_spans(self.spans)
+
+    @cached_property
     def words(self) -> int:
         """How many words its text has."""
         return len(WORD.findall(self.example.text))
@@ -45,8 +49,11 @@ class Member:
         """The length of all its turns, those too short for a clip included."""
         return sum(span.seconds for span in self.spans)
 
-    def stored(self, visit_order: int) -> StoredExample:
-        """The example as plan.json holds it: with amounts in place of its audio and text."""
+    def stored(self, visit_order: int, is_heard: bool) -> StoredExample:
+        """The example as plan.json holds it: with amounts in place of its audio and text.
+
+        Where only a yardstick hears it, each of its short turns counts as a clip.
+        """
         example = self.example
         return StoredExample(
             id=example.id,
@@ -54,7 +61,7 @@ class Member:
             visit=example.visit,
             label=example.label,
             score=example.score,
-            clips=self.clips,
+            clips=self.clips or (len(self.measured_spans) if is_heard else 0),
             seconds=self.seconds,
             words=self.words,
             rows=sum(len(rows) for rows in self.rows.values()),
@@ -69,11 +76,16 @@ class Modality(ABC):
     """What a backbone needs of an example. Backbones of one modality share examples and splits."""
 
     name: str
-    kinds: ClassVar[frozenset[Kind]] = frozenset()
+    kinds: frozenset[Kind] = field(default=frozenset(), compare=False, kw_only=True)
     """What the corpus's reader must find for it."""
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def parts(self) -> "tuple[Modality, ...]":
+        """The modalities that it is made of."""
+        return (self,)
 
     @abstractmethod
     def is_in(self, member: Member) -> bool:
@@ -96,13 +108,11 @@ class Modality(ABC):
         return {}
 
 
-class SpeechModality(Modality):
-    """Turns that are long enough for a clip."""
-
-    kinds = frozenset({"speech"})
+class TurnsModality(Modality):
+    """Turns of any length, which a yardstick hears whole."""
 
     def is_in(self, member: Member) -> bool:
-        return member.clips > 0
+        return bool(member.measured_spans)
 
     def why_missing(self, member: Member) -> Exclusion:
         if not member.example.turns:
@@ -111,6 +121,13 @@ class SpeechModality(Modality):
 
     def is_offered_by(self, member: Member) -> bool:
         return bool(member.example.turns)
+
+
+class SpeechModality(TurnsModality):
+    """Turns that are long enough for a clip."""
+
+    def is_in(self, member: Member) -> bool:
+        return member.clips > 0
 
     def least_needed(self, clipping: Clipping) -> str:
         return f"full clip of {clipping.shortest_seconds:g} s"
@@ -121,8 +138,6 @@ class SpeechModality(Modality):
 
 class TextModality(Modality):
     """At least one word."""
-
-    kinds = frozenset({"text"})
 
     def is_in(self, member: Member) -> bool:
         return member.words > 0
@@ -150,13 +165,55 @@ class FeatureTable(Modality):
         return Exclusion.NO_FEATURES
 
 
-SPEECH = SpeechModality("speech")
-TEXT = TextModality("text")
-MODALITIES = {frozenset({"audio"}): SPEECH, frozenset({"text"}): TEXT}
-"""By what a backbone `reads`."""
+@dataclass(frozen=True)
+class Joined(Modality):
+    """Several modalities, all of which an example must have."""
+
+    joined: tuple[Modality, ...]
+
+    @property
+    def parts(self) -> tuple[Modality, ...]:
+        return self.joined
+
+    def is_in(self, member: Member) -> bool:
+        return all(part.is_in(member) for part in self.parts)
+
+    def why_missing(self, member: Member) -> Exclusion:
+        return next(part.why_missing(member) for part in self.parts if not part.is_in(member))
+
+    def is_offered_by(self, member: Member) -> bool:
+        return all(part.is_offered_by(member) for part in self.parts)
+
+    def least_needed(self, clipping: Clipping) -> str:
+        return " or no ".join(part.least_needed(clipping) for part in self.parts)
+
+    def amounts(self, member: Member) -> dict[str, int]:
+        return {unit: n for part in self.parts for unit, n in part.amounts(member).items()}
+
+
+SPEECH = SpeechModality("speech", kinds=frozenset({"speech"}))
+TURNS = TurnsModality("audio", kinds=frozenset({"speech"}))
+TEXT = TextModality("text", kinds=frozenset({"text"}))
 
 
 def modality_of(backbone: Backbone) -> Modality:
     """What this backbone needs of an example."""
-    table = backbone.encoders[0].table
-    return FeatureTable(backbone.name, table) if table else MODALITIES[backbone.reads]
+    each = [read_by(encoder) for encoder in backbone.encoders]
+    kinds = frozenset(kind for modality in each for kind in modality.kinds)
+    parts = tuple(sorted(set(each), key=str))
+    if len(parts) == 1:
+        return replace(parts[0], kinds=kinds)
+    return Joined(" and ".join(map(str, parts)), parts, kinds=kinds)
+
+
+def read_by(encoder: Encoder) -> Modality:
+    """What one encoder needs of an example."""
+    if encoder.table:
+        return FeatureTable(encoder.name, encoder.table)
+    if encoder.reads == "text":
+        return TEXT
+    if not encoder.yardstick:
+        return SPEECH
+    if encoder.yardstick.also_reads_text:
+        return replace(TURNS, kinds=TURNS.kinds | TEXT.kinds)
+    return TURNS

@@ -14,7 +14,7 @@ from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Kind, Training
 from depool_ray.heads.registry import BUILTIN, Head
-from depool_ray.plan.members import SPEECH, TEXT, Modality, modality_of
+from depool_ray.plan.members import SPEECH, TEXT, TURNS, Modality, modality_of
 from depool_ray.plan.recordings import clipping_of
 from depool_ray.store.features import FeatureStore
 from depool_ray.tasks import task_named
@@ -164,7 +164,9 @@ class Models:
     def modalities(self) -> list[Modality]:
         """What the backbones that have a head read: speech first, then text, then tables."""
         read = [modality_of(backbone) for backbone in self.backbones if self.heads_for(backbone)]
-        return sorted(dict.fromkeys(read), key=lambda m: (m != SPEECH, m != TEXT))
+        # Of equal ones the first stays, and it must ask the reader for all that they ask for.
+        read.sort(key=lambda m: (m != SPEECH, m != TURNS, m != TEXT, -len(m.kinds)))
+        return list(dict.fromkeys(read))
 
     def trainings_per_fold(self, modality: Modality) -> int:
         """How many models one seed trains on one fold of a corpus that offers this modality."""

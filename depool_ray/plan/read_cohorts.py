@@ -107,7 +107,7 @@ class CohortReader:
         problems: list[Problem] = []
         # The tables come first, since `keep` may name a column that only they have.
         cells_of: dict[FeatureTable, FeatureCells] = {}
-        for table in self.modalities:
+        for table in dict.fromkeys(part for one in self.modalities for part in one.parts):
             if isinstance(table, FeatureTable):
                 location = Location.parse(table.path)
                 cells_of[table] = read_feature_table(location, spec, partners, problems)
@@ -132,7 +132,7 @@ class CohortReader:
                 reasons[member.example.speaker] = lacking[0].why_missing(member)
 
         # Someone who gave no answer to a theme's question is no member of that theme at all.
-        absent = Exclusion.NO_RECORDING if SPEECH in cohort.modalities else Exclusion.NO_TEXT
+        absent = Exclusion.NO_RECORDING if cohort.hears else Exclusion.NO_TEXT
         analysed = {member.example.speaker for member in usable}
         excluded = dict(cohort.excluded)
         for example in cohort.folds.targets:
@@ -144,7 +144,9 @@ class CohortReader:
             members=usable,
             problems=problems,
             excluded=excluded,
-            shorter_clips_would_keep=_kept_by_shorter_clips(cohort.members),
+            shorter_clips_would_keep=_kept_by_shorter_clips(cohort.members)
+            if SPEECH in cohort.hears
+            else 0,
         )
 
     def _lack(self, member: Member, modality: Modality, cohort: Cohort) -> Problem:

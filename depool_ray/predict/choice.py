@@ -140,6 +140,8 @@ def _warn_of_doubts(trials: pd.DataFrame) -> None:
 
 def _check_checkpoints(backbone: Backbone) -> None:
     for encoder in backbone.encoders:
+        if encoder.yardstick and encoder.yardstick.revision != encoder.revision:
+            raise BadInput(f"'{encoder.name}' has changed since the run. Run the grid again.")
         is_folder = encoder.location.startswith("/")
         if is_folder and examine_folder(Location(encoder.location))[0] != encoder.revision:
             raise BadInput(

@@ -73,7 +73,7 @@ def list_files(
     return "text" if is_text else "speech", files
 
 
-def read_recording(path: str, clipping: Clipping) -> NewItem:
+def read_recording(path: str, clipping: Clipping, needs_clips: bool) -> NewItem:
     """A recording as one turn, cut into clips as in training."""
     item, audio = NewItem(path), Location.parse(path)
     if audio.stamp() is None:
@@ -89,7 +89,7 @@ def read_recording(path: str, clipping: Clipping) -> NewItem:
     span = recording.whole(audio, clipping)
     item.spans = [span]
     item.notes = [f"{FLAW_TEXT[flaw]}: {recording.remedy(flaw)}" for flaw in recording.flaws]
-    if not span.clips:
+    if not span.samples or (needs_clips and not span.clips):
         shortest = clipping.shortest_seconds
         item.give_up(f"it is {span.seconds:.2f} s long, shorter than one clip of {shortest:g} s")
     return item

@@ -10,9 +10,11 @@ from depool_ray.analysis.results import Results
 from depool_ray.audio.decode import Undecodable
 from depool_ray.audio.familiar import differences, readings, why_unfamiliar
 from depool_ray.audio.measure import measure
+from depool_ray.audio.windows import measured_spans
 from depool_ray.backbones.extraction import FeatureExtractor, load_extractor
 from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.errors import BadInput
+from depool_ray.plan.members import SPEECH, modality_of
 from depool_ray.plan.recordings import clipping_of
 from depool_ray.predict.choice import CELL, ChosenModels, choose_models, usable_trials
 from depool_ray.predict.items import (
@@ -51,7 +53,8 @@ def predict(
     hears = "audio" in models.backbone.reads
     if hears:
         clipping = clipping_of(results.stored_plan.clips)
-        items = [read_recording(file, clipping) for file in files]
+        needs_clips = SPEECH in modality_of(models.backbone).parts
+        items = [read_recording(file, clipping, needs_clips) for file in files]
     else:
         items = [read_text_file(file) for file in files]
         items += [text_item(f"text {n}", text) for n, text in enumerate(texts, start=1)]
@@ -99,7 +102,7 @@ def _note_unfamiliar(items: Sequence[NewItem], results: Results, corpus: str, sc
         if not item.is_usable:
             continue
         try:
-            measurement = measure(item.spans)
+            measurement = measure(measured_spans(item.spans))
         except Undecodable as error:
             item.give_up(error.cause)
             continue

@@ -203,7 +203,9 @@ class Trial:
         if option in OTHER_KINDS_OPTIONS[recipe.kind]:
             return f"it is not an option of {recipe.kind} models"
         if option == "standardize" and (not self.head.is_network or encoder.needs_standardizing):
-            return "tables, eGeMAPS and the `linear` head's input are always standardized"
+            return (
+                "yardsticks, tables, eGeMAPS and the `linear` head's input are always standardized"
+            )
         if not self.head.is_network and option not in SINGLE_FIT_OPTIONS:
             return f"the `{self.head.builtin}` head does not use it"
         if option == "layers" and encoder.layers == 1:

@@ -9,6 +9,7 @@ from depool_ray.analysis.robustness.training import layer_sweeps
 from depool_ray.analysis.scores.bootstrap import RESAMPLES
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.audio.windows import SHORTEST_CLIP_SECONDS
+from depool_ray.backbones.yardsticks import YARDSTICKS
 from depool_ray.grid.schema import Kind
 from depool_ray.plan.stored import StoredPlan
 from depool_ray.report.blocks import Parts
@@ -24,6 +25,7 @@ MOST_NAMES = 20
 Options = dict[str, list[Any]]
 """The values that each field of a recipe takes. A searched field has several."""
 FEATURES = {
+    **{name: yardstick.method for name, yardstick in YARDSTICKS.items()},
     "mfcc": "Mel-frequency cepstral coefficients ({names}) were averaged over each clip.",
     "egemaps": "eGeMAPS functionals ({names}) were computed with openSMILE on each unnormalised "
     "clip, and always standardized on the training speakers.",
@@ -197,7 +199,7 @@ def _describe_features(plan: StoredPlan, backbones: list[str]) -> Iterator[str]:
     for name in backbones:
         family = plan.backbones[name].encoders[0].family
         by_family.setdefault(family if family in FEATURES else "pretrained", []).append(name)
-    if by_family.keys() != {"table"}:
+    if by_family.keys() - {"table", *YARDSTICKS}:
         clips = plan.clips
         short = "shorter turns were dropped"
         if clips.short == "keep":

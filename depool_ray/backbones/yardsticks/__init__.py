@@ -1,0 +1,8 @@
+"""Yardsticks: simple features with named columns, which a larger model has to beat.
+
+To add one, write a file here that makes a `Yardstick`, and list it below.
+"""
+
+from depool_ray.backbones.yardsticks.acoustic import ACOUSTIC
+
+YARDSTICKS = {yardstick.name: yardstick for yardstick in (ACOUSTIC,)}

@@ -1,0 +1,44 @@
+"""What a yardstick says of itself, and what it is given of an example."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from depool_ray.audio.windows import Span
+
+
+class HeardTurn(NamedTuple):
+    """One whole turn of the participant, however short."""
+
+    span: Span
+    """Its recording (`digest`), its `start` in that recording, and its length in `seconds`."""
+    blocks: Iterator[np.ndarray]
+    """Its samples, mono, at 16 kHz and at the recorded level, under a minute at a time."""
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """One row of features for each example.
+
+    Every process imports every yardstick's file, so import a slow library inside `compute`.
+    """
+
+    name: str
+    revision: str
+    """Change it whenever `compute` gives other values, or stored features would pass for new."""
+    reads: Literal["audio", "text"]
+    """What an example must have."""
+    columns: tuple[str, ...]
+    compute: Callable[[Iterable[HeardTurn], str], np.ndarray]
+    """From an example's turns and text to a value for each column, or NaN where it has none.
+
+    The turns are decoded as they are read: go through them once, and each one's blocks in turn.
+    """
+    summary: str
+    """For `depool-ray list`."""
+    method: str
+    """Its sentence in the methods paragraph. `{names}` stands for its names in the grid."""
+    also_reads_text: bool = False
+    """Whether a yardstick of audio is given the example's text too, where there is one."""

@@ -110,6 +110,12 @@ class Declarations(Section):
     """Sets of ids that are different people, though they sound or look alike."""
     person: Annotated[Pattern, BeforeValidator(_check_person)] | None = None
     """Cuts the person out of each id: `{person}_*` makes one speaker of S01_1 and S01_2."""
+    match: Names = []
+    """Use only speakers who have a match in the other class on these columns: `[age, sex]`."""
+    hold_out: Text | None = None
+    """A column, such as `site`, whose groups are never split between training and test."""
+    transcribe: Text | None = None
+    """A Whisper checkpoint that writes the text of each example that has none."""
 
 
 class CorpusOptions(Declarations):

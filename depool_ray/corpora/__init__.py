@@ -5,5 +5,6 @@ named/       the corpora that are known by name
 features/    tables of features that were made elsewhere
 tables/      reading any table, and the values in it
 turn_files/  reading who speaks when
+keep         the rows and examples that the option `keep` chooses
 people, visits   who is who, and in which order they came
 """

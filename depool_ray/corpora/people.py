@@ -6,9 +6,9 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean, median
 
-from depool_ray.corpora.manifest.attributes import is_free_text
 from depool_ray.corpora.records import Corpus, Example, Reading, Roles
 from depool_ray.corpora.tables.table import fold_title
+from depool_ray.corpora.tables.values import is_free_text
 from depool_ray.errors import BadInput, Complaints, some, suggest
 from depool_ray.grid.corpus_options import PERSON, CorpusSpec
 from depool_ray.problems import Problem, ProblemKind

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from depool_ray.corpora.tables.table import Table, fold_title
 from depool_ray.grid.schema import Kind
 from depool_ray.problems import Exclusion, Problem
 from depool_ray.store.features import FeatureStore
@@ -13,6 +14,7 @@ from depool_ray.tasks import BINARY, Task
 Role = Literal["train", "validation", "test"]
 Roles = dict[str, Role]
 """One fold: each speaker's role in it."""
+AS_ATTRIBUTE = "used as an attribute"
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,13 @@ class Corpus:
     """Where ids were joined, those that gave no example."""
     people_joined: int = 0
     """How many speakers have several ids."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """By "TABLE, TITLE", what each column is `used as`, or why it is `not used`."""
+    files: frozenset[Location] = frozenset()
+    """The tables, turn files and texts that were read. The turns name the recordings."""
+    owners: dict[str, set[tuple[str, str | None] | None]] = field(default_factory=dict)
+    """Where `Reading.needs_owners`: by a recording's path, the id and visit of each row that
+    names it, or None for a row that `keep` left out."""
 
     @property
     def attribute_names(self) -> list[str]:
@@ -104,7 +113,12 @@ class Corpus:
             kept = {name: value for name, value in example.attributes.items() if name not in names}
             return replace(example, attributes=kept)
 
-        return replace(self.with_each(without), problems=[*self.problems, why])
+        columns = dict(self.columns)
+        endings = tuple(f", {name}" for name in names)
+        for column, use in columns.items():
+            if use == AS_ATTRIBUTE and column.casefold().endswith(endings):
+                columns[column] = f"not used as an attribute: {why.what.partition(':')[0]}"
+        return replace(self.with_each(without), problems=[*self.problems, why], columns=columns)
 
 
 @dataclass(frozen=True)
@@ -120,4 +134,10 @@ class Reading:
     """The corpus's name in the grid."""
     task: Task = BINARY
     feature_tags: frozenset[str] = frozenset()
-    """Folded titles in the grid's tables of features, which `keep` may name too."""
+    """Folded titles in the grid's tables of features, which options may name too."""
+    needs_owners: bool = False
+    """Whether a table of features names its rows by recording."""
+
+    def is_only_in_features(self, name: str, table: Table) -> bool:
+        """Whether an option's column is in a table of features, and not in the corpus's table."""
+        return fold_title(name) in self.feature_tags and table.column_named(name) is None

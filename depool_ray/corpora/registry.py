@@ -2,9 +2,10 @@
 
 from importlib import import_module
 
+from depool_ray.corpora.keep import with_kept_examples
 from depool_ray.corpora.people import with_people_joined
 from depool_ray.corpora.records import Corpus, Reading
-from depool_ray.grid.corpus_options import CorpusSpec
+from depool_ray.grid.corpus_options import CorpusSpec, Manifest
 
 # Each format's module, and its line in `depool-ray list`.
 READERS = {
@@ -22,4 +23,6 @@ def read_corpus(spec: CorpusSpec, reading: Reading) -> Corpus:
     """Read a corpus with the reader of its format, and make one speaker of each person."""
     module, _description = READERS[spec.format]
     corpus = import_module(f"depool_ray.corpora.{module}").read(spec, reading)
+    if spec.keep and not isinstance(spec, Manifest):  # a manifest's reader chooses among its rows
+        corpus = with_kept_examples(corpus, spec.keep, reading)
     return with_people_joined(corpus, spec, reading)

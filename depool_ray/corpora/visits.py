@@ -1,4 +1,4 @@
-"""The order of a speaker's visits: by their numbers or dates, or else as the table lists them."""
+"""Dates, and the order of a speaker's visits: by number or date, or else as the table has them."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,9 @@ from depool_ray.corpora.tables.values import fold_value
 ONE_NUMBER = re.compile(r"(\D*?)((?<![^\s])-?\d+(?:[.,]\d+)?|\d+)(\D*)")
 DATES = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m", "%m %Y")
 NAMED_MONTHS = ("%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
-CLOCKS = ("", " %H %M", " %H %M %S")
+CLOCKS = ("", " %H %M", " %H %M %S", " %I %M %p", " %I %M %S %p")
+FRACTION_AND_ZONE = re.compile(r"(?<=:\d\d)(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d:?\d\d)?$")
+MAX_DATE_LENGTH = 60
 
 Visit = tuple[str, str]
 """A speaker, and the name of one of their visits."""
@@ -41,6 +43,16 @@ def ranks(in_order: Iterable[Visit]) -> dict[Visit, int]:
     return numbered
 
 
+def as_dates(texts: Collection[str]) -> list[dict[str, str]]:
+    """Each different way to read all the texts as days, which are given as 2024-01-31."""
+    ways = []
+    for dates in _dates(texts):
+        days = {text: date.date().isoformat() for text, date in dates.items()}
+        if days not in ways:
+            ways.append(days)
+    return ways
+
+
 def _numbers(names: Collection[str]) -> list[dict[str, Any]]:
     """The number in each name, if they differ in nothing else: `8` and `12`, or `V2` and `V10`."""
     numbers, words = {}, set()
@@ -59,7 +71,8 @@ def _dates(names: Collection[str]) -> list[dict[str, Any]]:
     for form in (*DATES, *NAMED_MONTHS):
         dates = {}
         for name in names:
-            date = _date(re.sub(r"[\W_]+|(?<=\d)T(?=\d)", " ", name), form)
+            plain = FRACTION_AND_ZONE.sub("", name[:MAX_DATE_LENGTH])
+            date = _date(re.sub(r"[\W_]+|(?<=\d)T(?=\d)", " ", plain), form)
             if date is None:
                 break
             dates[name] = date

@@ -110,6 +110,8 @@ class Declarations(Section):
     """Sets of ids that are different people, though they sound or look alike."""
     person: Annotated[Pattern, BeforeValidator(_check_person)] | None = None
     """Cuts the person out of each id: `{person}_*` makes one speaker of S01_1 and S01_2."""
+    keep: dict[str, CellValues] = {}
+    """Use only the rows whose column has one of these values, or is in a range: `">= 50"`."""
     match: Names = []
     """Use only speakers who have a match in the other class on these columns: `[age, sex]`."""
     hold_out: Text | None = None
@@ -134,6 +136,8 @@ class Manifest(CorpusOptions):
 
     format: Literal["manifest"]
     path: str
+    tables: Annotated[list[str], Listed] = []
+    """More tables about the same people, joined on the speaker, and the visit if they have one."""
     columns: dict[Column, Text] = {}
     """Our column names mapped to the table's."""
     positive: Text | None = None
@@ -146,8 +150,6 @@ class Manifest(CorpusOptions):
     """The files that say who speaks when, from the table's folder: `diarized/{speaker}.rttm`."""
     voice: Annotated[list[Text], Listed] | None = None
     """The participant's name in the turn files, or a list of names."""
-    keep: dict[str, CellValues] = {}
-    """Use only the rows whose column has this value, or one of these."""
     missing: CellValues | None = None
     """Values that mean "no value" in labels and attributes. `[]` says that every number is real."""
     time_unit: Annotated[TimeUnit, BeforeValidator(_lower_case)] = "s"

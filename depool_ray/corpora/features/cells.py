@@ -21,7 +21,7 @@ from depool_ray.problems import Problem
 from depool_ray.store.location import Location
 
 # ComParE has 6,373 features, so this holds 7,000 of its rows.
-FEATURE_LIMITS = Limits(bytes=600_000_000, columns=20_000)
+FEATURE_LIMITS = Limits(bytes=600_000_000)
 CELLS_FOR_DECIMAL_MARK = 100_000
 
 

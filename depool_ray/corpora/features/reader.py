@@ -15,12 +15,16 @@ from depool_ray.corpora.features.cells import (
     mean_of_known,
     read_feature_cells,
 )
-from depool_ray.corpora.features.rows import filters_of, rows_by_theme, titles_of
+from depool_ray.corpora.features.rows import (
+    missing_values,
+    rows_by_theme,
+    titles_in_option,
+    titles_of,
+)
 from depool_ray.corpora.manifest.columns import VOICE_TITLE
 from depool_ray.corpora.outcomes import names_an_outcome
 from depool_ray.corpora.records import Corpus, Example
 from depool_ray.corpora.tables.table import fold_title
-from depool_ray.corpora.tables.values import MissingValues
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.corpus_options import CorpusOptions, CorpusSpec, Manifest
 from depool_ray.problems import Problem, ProblemKind
@@ -74,8 +78,8 @@ def read_feature_table(
         if isinstance(one, Manifest) and column in one.columns:
             naming.update([column, fold_title(one.columns[column])])
     choosing = {"visit", "theme", "corpus", *naming}
-    for column in filters_of(spec):
-        choosing.update(map(fold_title, titles_of(column, spec)))
+    for column in spec.keep:
+        choosing.update(map(fold_title, titles_in_option(column, spec)))
 
     def is_tag(title: str) -> bool:
         return fold_title(title) in choosing or bool(VOICE_TITLE.fullmatch(fold_title(title)))
@@ -84,7 +88,7 @@ def read_feature_table(
     return read_feature_cells(
         location,
         Layout(speaker_titles, is_tag, naming),
-        MissingValues(spec.missing if isinstance(spec, Manifest) else None),
+        missing_values(spec),
         spec.encoding if isinstance(spec, CorpusOptions) else None,
         problems,
     )

@@ -1,14 +1,15 @@
 """Which rows of a feature table are whose: by speaker and visit, `keep`, corpus and theme."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from depool_ray.corpora.features.cells import FeatureCells
-from depool_ray.corpora.manifest.columns import VOICE_TITLE, note_near_misses
+from depool_ray.corpora.keep import Filter
+from depool_ray.corpora.manifest.columns import VOICE_TITLE
 from depool_ray.corpora.people import cut_people
 from depool_ray.corpora.records import Corpus
 from depool_ray.corpora.tables.table import fold_title
-from depool_ray.corpora.tables.values import NUMBER, fold_value
+from depool_ray.corpora.tables.values import NUMBER, MissingValues, fold_value, ids_meant, loose_id
 from depool_ray.corpora.turn_files.segments import INTERVIEWER, is_role, is_short
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import CorpusSpec, Manifest
@@ -25,9 +26,16 @@ def titles_of(column: str, spec: CorpusSpec) -> list[str]:
     return [*(title for ours, title in names if ours == column.casefold()), column]
 
 
-def filters_of(spec: CorpusSpec) -> Mapping[str, Sequence[str]]:
-    """The corpus's option `keep`, which only a manifest has."""
-    return spec.keep if isinstance(spec, Manifest) else {}
+def titles_in_option(name: str, spec: CorpusSpec) -> list[str]:
+    """The titles that a column which an option names may have: the user's, and ours for it."""
+    names = spec.columns.items() if isinstance(spec, Manifest) else ()
+    ours = [column for column, title in names if fold_title(title) == fold_title(name)]
+    return [name, *titles_of(name, spec), *ours]
+
+
+def missing_values(spec: CorpusSpec) -> MissingValues:
+    """What means "no value" in the corpus. Only a manifest has the option `missing`."""
+    return MissingValues(spec.missing if isinstance(spec, Manifest) else None)
 
 
 def rows_by_theme(
@@ -41,7 +49,7 @@ def rows_by_theme(
         raise BadInput(f"{cells.name} has no rows. Add at least one for each speaker.")
     chooser = _Chooser(cells, corpus, spec, problems)
     chooser.keep_corpus(name)
-    for column, values in filters_of(spec).items():
+    for column, values in spec.keep.items():
         chooser.keep(column, values)
     rows_of = chooser.by_example()
     chooser.check_unapplied_filters()
@@ -66,7 +74,7 @@ class _Chooser:
     def keep_corpus(self, name: str) -> None:
         """A table of one corpus may call it by another name, as may one whose ids are all apart."""
         title = self.cells.tag_titled(["corpus"])
-        if title is None or "corpus" in map(fold_title, filters_of(self.spec)):
+        if title is None or "corpus" in map(fold_title, self.spec.keep):
             return
         names = self._values(title)
         if fold_value(name) in names:
@@ -80,26 +88,26 @@ class _Chooser:
 
     def keep(self, column: str, values: Sequence[str]) -> None:
         """Apply one filter of `keep`, if the table has its column."""
-        title = self.cells.tag_titled([column, *titles_of(column, self.spec)])
+        title = self.cells.tag_titled(titles_in_option(column, self.spec))
         if title is None or title == self.cells.speaker_title:
             self.unapplied.append(column)
             return
-        present = self._values(title)
-        absent = [value for value in values if fold_value(value) not in present]
         within_speakers = self.corpus.filters.get(column)
-        if len(absent) == len(values) and within_speakers is False and not self._varying(title):
-            return  # a fact of the person, coded another way: the label table has chosen them
+        if within_speakers is False and not self._varying(title):
+            return  # a fact of the person, perhaps coded another way: the corpus has chosen them
+        cells = [self.cells.tags[title][row] for row in self.rows]
+        where = f"{self.cells.name}, column {title}"
+        chosen = Filter(where, values, cells, missing_values(self.spec))
         # The label table has checked the spelling of its own filters.
-        if len(absent) == len(values) or (absent and within_speakers is None):
-            value = some(absent, 1) or "a value"
-            names = [name for name in present.values() if name and is_short(name)]
+        if not chosen.wanted or (chosen.absent and within_speakers is None):
+            value = some(chosen.absent or values, 1) or "a value"
+            names = [name for name in chosen.present.values() if name and is_short(name)]
             known = suggest(value, names) if names else "Fill the column in, or remove it."
             raise BadInput(
                 f"`keep`: no row of {self.cells.name} has '{value}' in '{title}'. {known}"
             )
-        wanted = set(map(fold_value, values))
-        note_near_misses(f"{self.cells.name}, column {title}", present, wanted, self.problems)
-        self._narrow(title, wanted)
+        chosen.note_losses(cells, self.problems)
+        self._narrow(title, chosen.wanted, values)
 
     def by_example(self) -> RowsOf:
         """The remaining rows of each example. Ids that match no example are listed."""
@@ -207,22 +215,15 @@ class _Chooser:
         examples = self.corpus.examples
         typed_ids = {self.cells.speakers[row] for row in self.rows}
         known = {name for example in examples for name in (example.speaker, *example.own_ids)}
-        meant = {typed: typed for typed in typed_ids & known}
-        alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for side, ids in enumerate([typed_ids, known]):
-            for name in sorted(ids):
-                alike[_loose_id(name)][side].append(name)
-        for in_table, in_corpus in alike.values():
-            if len(in_table) == len(in_corpus) == 1:
-                meant[in_table[0]] = in_corpus[0]
+        meant = ids_meant(typed_ids, known)
         respelled = [f"{typed} as {name}" for typed, name in meant.items() if typed != name]
         if respelled:
             what = f"{len(respelled)} of its ids differ from the corpus's in letter case or zeros"
             self._list(what, f"read {some(respelled, 3)}", ProblemKind.REPAIRED)
         if self.spec.person:
             # The long ids may be in the feature table alone.
-            listed = {_loose_id(name) for name in self.corpus.person_of}
-            rest = sorted(typed for typed in typed_ids if _loose_id(typed) not in listed)
+            listed = {loose_id(name) for name in self.corpus.person_of}
+            rest = sorted(typed for typed in typed_ids if loose_id(typed) not in listed)
             meant |= cut_people(self.spec.person, rest)
         return meant
 
@@ -241,18 +242,13 @@ class _Chooser:
         several = [values for values in values_of.values() if len(values) > 1]
         return sorted({value for values in several for value in values.values()})
 
-    def _narrow(self, title: str, wanted: set[str]) -> None:
+    def _narrow(self, title: str, wanted: set[str], as_asked: Sequence[str] = ()) -> None:
         kept = [row for row in self.rows if fold_value(self.cells.tags[title][row]) in wanted]
         if len(kept) < len(self.rows):
             what = f"{len(self.rows) - len(kept)} of its rows have another {title}"
-            self._list(what, f"used those with {some(sorted(wanted))}")
+            self._list(what, f"used those with {some(as_asked or sorted(wanted))}")
         self.rows = kept
         self.filtered_on.add(title)
 
     def _list(self, what: str, action: str, kind: ProblemKind = ProblemKind.NOTE) -> None:
         self.problems.append(Problem(self.cells.name, what, action, kind))
-
-
-def _loose_id(name: str) -> str:
-    folded = fold_value(name)
-    return folded.lstrip("0").zfill(1) if folded.isdecimal() else folded

@@ -1,89 +1,199 @@
-"""A manifest's other columns, where they hold one number or group per example."""
+"""A manifest's other columns, where they hold one number, date or group per example."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from depool_ray.corpora.manifest.columns import Columns, column_in_option
-from depool_ray.corpora.records import Example
-from depool_ray.corpora.tables.table import Row, fold_title
-from depool_ray.corpora.tables.values import NUMBER, MissingValues, likely_codes
+from depool_ray.corpora.records import AS_ATTRIBUTE, Example
+from depool_ray.corpora.tables.table import Row, Table, fold_title
+from depool_ray.corpora.tables.values import (
+    ATTRIBUTE_CODE_RATIO,
+    MAX_GROUP_NAME,
+    MissingValues,
+    fold_value,
+    is_free_text,
+    likely_codes,
+)
+from depool_ray.corpora.visits import as_dates
 from depool_ray.errors import BadInput, some
-from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Problem, ProblemKind
 
-MAX_GROUP_NAME = 80
 MAX_NUMBERED_GROUPS = 4
-# Wider than for scores, since an attribute has no known scale: an age of 88 among students is real.
-CODE_RATIO = 4
 
 Value = str | float
 Who = tuple[str, str | None]
 """A speaker, and a visit or None."""
+Given = list[tuple[Who, Row]]
+"""The rows that have a cell in one column, each with the example that it describes."""
 
 
-def read_attributes(
-    columns: Columns,
-    spec: Manifest,
-    rows_of: Mapping[Who, Sequence[Row]],
-    examples: Sequence[Example],
-    problems: list[Problem],
-) -> dict[Who, dict[str, Value]]:
-    """The attributes of each speaker and visit. A column that is left out joins `problems`."""
-    attributes: dict[Who, dict[str, Value]] = {key: {} for key in rows_of}
-    missing = MissingValues(spec.missing)
-    speakers = {speaker for speaker, _ in rows_of}
-    categorical = {column_in_option(columns.table, "categorical", c) for c in spec.categorical}
-    for column in columns.others:
-        title = columns.table.titles[column]
-        where = f"{columns.table.name}, column {title}"
-        pairs = _values(column, rows_of, missing)
+class Attributes:
+    """Reads columns as the attributes of the examples whose rows are `rows_of`.
+
+    `other_rows` are those that give no example, such as the rows that `keep` left out. They still
+    say what an example's own rows do not, as an enrolment row gives the age.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        rows_of: Mapping[Who, Sequence[Row]],
+        other_rows: Iterable[Row],
+        examples: Sequence[Example],
+        missing: MissingValues,
+        problems: list[Problem],
+    ) -> None:
+        self.table = table
+        self.examples = examples
+        self.missing = missing
+        self.problems = problems
+        self.of: dict[Who, dict[str, Value]] = {who: {} for who in rows_of}
+        self._has_visits = any(visit is not None for _, visit in rows_of)
+        self._examples_of: dict[str, list[Who]] = defaultdict(list)
+        self._own: dict[str, Given] = defaultdict(list)
+        self._other: dict[str, list[Row]] = defaultdict(list)
+        for who, rows in rows_of.items():
+            self._examples_of[who[0]].append(who)
+            for row in rows:
+                for column in row.cells:
+                    self._own[column].append((who, row))
+        for row in other_rows:
+            if row["speaker"] in self._examples_of:
+                for column in row.cells:
+                    self._other[column].append(row)
+
+    def read(self, column: str, is_categorical: bool = False, quietly: bool = False) -> str:
+        """Add a column to `of`, and say what became of it. One that is left out is listed."""
+        where = self.table.where(column)
+        own = [(who, row) for who, row in self._own[column] if row[column] not in self.missing]
+        borrowed = self._from_other_rows(column, {who for who, _ in own})
+        pairs = _values(column, own + borrowed)
         values = dict(pairs)
-        has_conflicting_values = len(pairs) > len(values)
+        texts = [value for _, value in pairs if isinstance(value, str)]
+        dates = as_dates(set(texts)) if texts and not is_categorical else []
         cause = None
-        if has_conflicting_values:
-            cause = "varies within a visit" if columns.has_visits else "varies within a speaker"
-        elif column in categorical:
+        if len(dates) == 1:
+            values = self._first_days(where, pairs, dates[0])
+        elif len(pairs) > len(values):
+            cause = "varies within a visit" if self._has_visits else "varies within a speaker"
+        elif is_categorical:
             _check_group_names(where, values)
-        elif is_free_text(values.values(), len(speakers)):
+        elif is_free_text(texts, len(self._examples_of)):
             cause = "holds free text, not groups"
-        elif fold_title(title) == "label" or _repeats_the_score(values, examples):
+            if dates:
+                cause = "holds dates in which day and month may be swapped; write 2024-01-31"
+        elif fold_title(self.table.titles[column]) == "label" or self._repeats_the_score(values):
             cause = "holds the label or score in another form"
+        elif not values and any(row[column] not in self.missing for row in self._other[column]):
+            cause = "is only in rows that are not used, where it varies within a speaker"
         if cause:
-            if column != columns.channel:
-                problems.append(Problem(where, cause, "not used as an attribute", ProblemKind.NOTE))
-            continue
-        if column not in categorical:
-            values = _without_codes(where, values, missing, problems)
-        _note_missing(where, column, rows_of, missing, problems)
-        for key, value in _spread_over_visits(where, values, rows_of, problems).items():
-            attributes[key][column] = value
-    return attributes
+            if not quietly:
+                self.problems.append(Problem(where, cause, "not used as an attribute"))
+            return f"not used: it {cause}"
+        if borrowed:
+            what = f"{len(borrowed)} examples have it only in rows that are not used"
+            self.problems.append(Problem(where, what, "took it from those", ProblemKind.REPAIRED))
+        if not is_categorical:
+            values = self._without_codes(where, values)
+        self._note_missing(where, column)
+        for who, value in self._spread_over_visits(where, values).items():
+            self.of[who][column] = value
+        return AS_ATTRIBUTE if values else "not used: it is empty"
+
+    def _from_other_rows(self, column: str, having: Collection[Who]) -> Given:
+        """A row for each example that lacks the column, if its speaker's other rows agree."""
+        rows_of = defaultdict(list)
+        for row in self._other[column]:
+            if row[column] not in self.missing:
+                rows_of[row["speaker"]].append(row)
+        borrowed = []
+        for speaker, rows in rows_of.items():
+            for who in self._examples_of[speaker]:
+                if who in having:
+                    continue
+                visit = fold_value(who[1] or "")
+                nearest = [row for row in rows if visit and fold_value(row["visit"]) == visit]
+                nearest = nearest or rows
+                if len({fold_value(row[column]) for row in nearest}) == 1:
+                    borrowed.append((who, nearest[0]))
+        return borrowed
+
+    def _first_days(
+        self, where: str, pairs: Collection[tuple[Who, Value]], dates: Mapping[str, str]
+    ) -> dict[Who, Value]:
+        days = {(who, dates[str(text)]) for who, text in pairs}
+        first: dict[Who, Value] = dict(sorted(days, key=lambda pair: pair[1], reverse=True))
+        if len(first) < len(days):
+            what = "gives some examples several dates"
+            self.problems.append(Problem(where, what, "took the first", ProblemKind.REPAIRED))
+        return first
+
+    def _repeats_the_score(self, values: Mapping[Who, Value]) -> bool:
+        """Whether the column is the score, perhaps rescaled.
+
+        A column with fewer than four values never is, even if they match the labels: a site that
+        does is the very confound that the baselines must find.
+        """
+        pairs = []
+        for example in self.examples if values else ():
+            value = values.get((example.speaker, example.visit))
+            if isinstance(value, float) and example.score is not None:
+                pairs.append((value, example.score))
+        if len({value for value, _ in pairs}) < 4 or len({score for _, score in pairs}) < 4:
+            return False
+        with np.errstate(all="ignore"):
+            return bool(abs(np.corrcoef(np.transpose(pairs)).flat[1]) > 0.9999)
+
+    def _without_codes(self, where: str, values: dict[Who, Value]) -> dict[Who, Value]:
+        """An age of 999 would weaken the baseline that the models must beat, so it is left blank.
+
+        Among a few group numbers, 99 does no harm as one more group.
+        """
+        numbers = {value for value in values.values() if isinstance(value, float)}
+        codes = likely_codes(numbers, ATTRIBUTE_CODE_RATIO)
+        if not codes or self.missing.all_numbers_are_real:
+            return values
+        shown = some(f"{code:.10g}" for code in codes)
+        what = f"{shown} looks like a code. {self.missing.advice(codes)}"
+        if len(numbers) <= MAX_NUMBERED_GROUPS:
+            self.problems.append(Problem(where, what, "took it for a group"))
+            return values
+        self.problems.append(Problem(where, what, "left it blank", ProblemKind.REPAIRED))
+        return {who: value for who, value in values.items() if value not in codes}
+
+    def _note_missing(self, where: str, column: str) -> None:
+        cells = Counter(row[column] for _, row in self._own[column])
+        spellings = [cell for cell in cells if cell and cell in self.missing]
+        if spellings:
+            count = sum(cells[cell] for cell in spellings)
+            what = f'says "no value" ({some(spellings)}) in {count} of its cells'
+            self.problems.append(Problem(where, what, "left them blank"))
+
+    def _spread_over_visits(self, where: str, values: Mapping[Who, Value]) -> Mapping[Who, Value]:
+        """A column that nobody has at more than one visit, as age often is, holds for them all."""
+        of_speaker = {speaker: value for (speaker, _), value in values.items()}
+        if not self._has_visits or len(of_speaker) < len(values):
+            return values
+        spread = {who: of_speaker[who[0]] for who in self.of if who[0] in of_speaker}
+        if len(spread) > len(values):
+            what, action = "is given at one visit of each speaker", "used it for all their visits"
+            self.problems.append(Problem(where, what, action, ProblemKind.REPAIRED))
+        return spread
 
 
-def _values(
-    column: str, rows_of: Mapping[Who, Sequence[Row]], missing: MissingValues
-) -> set[tuple[Who, Value]]:
+def _values(column: str, given: Given) -> set[tuple[Who, Value]]:
     """Each example's values: numbers if all are, otherwise text in its first spelling."""
-    given = []
-    for key, rows in rows_of.items():
-        given += [(key, row) for row in rows if row[column] not in missing]
+    row_with = {row[column]: row for _, row in given}
     try:
-        return {(key, row.number(column) or 0.0) for key, row in given}
+        numbers = {cell: row.number(column) or 0.0 for cell, row in row_with.items()}
     except BadInput:
         spellings: dict[str, str] = {}
         texts: set[tuple[Who, Value]] = set()
-        for key, row in given:
-            texts.add((key, spellings.setdefault(row[column].casefold(), row[column])))
+        for who, row in given:
+            texts.add((who, spellings.setdefault(row[column].casefold(), row[column])))
         return texts
-
-
-def is_free_text(values: Iterable[Value], speakers: int) -> bool:
-    """Attributes are stored in the run, which must hold no transcript under another title."""
-    texts = {value for value in values if isinstance(value, str)}
-    words = [text for text in texts if not NUMBER.fullmatch(text)]
-    return len(words) > speakers / 2 or any(len(text) > MAX_GROUP_NAME for text in words)
+    return {(who, numbers[row[column]]) for who, row in given}
 
 
 def _check_group_names(where: str, values: Mapping[Who, Value]) -> None:
@@ -92,72 +202,3 @@ def _check_group_names(where: str, values: Mapping[Who, Value]) -> None:
             f"{where} is `categorical`, and a group's name may have {MAX_GROUP_NAME} characters. "
             "Shorten the names, or take the column out of `categorical`."
         )
-
-
-def _repeats_the_score(values: Mapping[Who, Value], examples: Sequence[Example]) -> bool:
-    """Whether the column is the score, perhaps rescaled.
-
-    A column with fewer than four values never is, even if they match the labels: a site that
-    does is the very confound that the baselines must find.
-    """
-    pairs = []
-    for example in examples:
-        value = values.get((example.speaker, example.visit))
-        if isinstance(value, float) and example.score is not None:
-            pairs.append((value, example.score))
-    if len({value for value, _ in pairs}) < 4 or len({score for _, score in pairs}) < 4:
-        return False
-    with np.errstate(all="ignore"):
-        return bool(abs(np.corrcoef(np.transpose(pairs)).flat[1]) > 0.9999)
-
-
-def _without_codes(
-    where: str, values: dict[Who, Value], missing: MissingValues, problems: list[Problem]
-) -> dict[Who, Value]:
-    """An age of 999 would weaken the baseline that the models must beat, so it is left blank.
-
-    Among a few group numbers, 99 does no harm as one more group.
-    """
-    numbers = {value for value in values.values() if isinstance(value, float)}
-    codes = likely_codes(numbers, CODE_RATIO)
-    if not codes or missing.all_numbers_are_real:
-        return values
-    what = f"{some(f'{code:.10g}' for code in codes)} looks like a code. {missing.advice(codes)}"
-    if len(numbers) <= MAX_NUMBERED_GROUPS:
-        problems.append(Problem(where, what, "took it for a group", ProblemKind.NOTE))
-        return values
-    problems.append(Problem(where, what, "left it blank", ProblemKind.REPAIRED))
-    return {key: value for key, value in values.items() if value not in codes}
-
-
-def _note_missing(
-    where: str,
-    column: str,
-    rows_of: Mapping[Who, Sequence[Row]],
-    missing: MissingValues,
-    problems: list[Problem],
-) -> None:
-    spellings: Counter[str] = Counter()
-    for rows in rows_of.values():
-        spellings.update(row[column] for row in rows if row[column] and row[column] in missing)
-    if spellings:
-        what = f'says "no value" ({some(spellings)}) in {spellings.total()} of its cells'
-        problems.append(Problem(where, what, "left them blank", ProblemKind.NOTE))
-
-
-def _spread_over_visits(
-    where: str,
-    values: Mapping[Who, Value],
-    rows_of: Mapping[Who, Sequence[Row]],
-    problems: list[Problem],
-) -> Mapping[Who, Value]:
-    """A column that nobody has at more than one visit, as age often is, holds for all of them."""
-    of_speaker = {speaker: value for (speaker, _), value in values.items()}
-    spread = {key: of_speaker[key[0]] for key in rows_of if key[0] in of_speaker}
-    given_at_several_visits = len(of_speaker) < len(values)
-    has_gaps = len(spread) > len(values)
-    if given_at_several_visits or not has_gaps:
-        return values
-    what = "is given at one visit of each speaker"
-    problems.append(Problem(where, what, "used it for all their visits", ProblemKind.REPAIRED))
-    return spread

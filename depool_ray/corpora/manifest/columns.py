@@ -1,22 +1,23 @@
-"""Which of a manifest's columns holds what, and which of its rows the option `keep` chooses."""
+"""Which of a manifest's columns holds what."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from depool_ray.corpora.manifest.spans import TIME_TITLES, TimeColumns, find_time_columns
-from depool_ray.corpora.tables.table import Row, Table, fold_title, read_table
+from depool_ray.corpora.manifest.joining import joined, read_other_table
+from depool_ray.corpora.manifest.spans import TimeColumns, find_time_columns
+from depool_ray.corpora.records import Reading
+from depool_ray.corpora.tables.table import Row, Table, column_in_option, fold_title, read_table
 from depool_ray.corpora.tables.values import fold_value
 from depool_ray.corpora.turn_files import TURN_SUFFIXES
 from depool_ray.corpora.turn_files.segments import INTERVIEWER, is_short
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import Manifest, channel_number
-from depool_ray.grid.schema import Kind
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
 
-ALWAYS_OURS = ("speaker", "label", "audio", "start", "end", "text", "theme")
+ALWAYS_OURS = ("speaker", "label", "audio", "text", "theme")
 
 VOICE_TITLE = re.compile(
     r"voice|role|tier|who|party|side|personid|participant|"
@@ -38,17 +39,24 @@ class Columns:
     voice: str | None
     has_visits: bool
     has_turn_files: bool
-    others: list[str]
-    """The columns that may be attributes."""
+    uses: dict[str, str]
+    """What becomes of each column that cannot be an attribute."""
     ignored: tuple[str, ...]
+    ignored_tiers: tuple[str, ...]
+    """The names in `ignore` that are no columns, and must be voices of the turn files."""
 
 
 def read_columns(
-    location: Location, spec: Manifest, kinds: Collection[Kind], problems: list[Problem]
+    location: Location, spec: Manifest, reading: Reading, problems: list[Problem]
 ) -> Columns:
-    """Read the table, and settle the use of each column. Raises BadInput if one is lacking."""
-    table = _read_table(location, spec, problems)
-    in_use = _without_ignored(table, spec, problems)
+    """Read the tables, and settle the use of each column. Raises BadInput if one is lacking."""
+    kinds = reading.kinds
+    table = _read_tables(location, spec, reading, problems)
+    ignore = [name for name in spec.ignore if not reading.is_only_in_features(name, table)]
+    tiers = []
+    if spec.turns or _turns_column(table, spec):
+        tiers = [name for name in ignore if table.column_named(name) is None]
+    in_use = _without_ignored(table, [name for name in ignore if name not in tiers], spec, problems)
     turns = None if spec.turns else _turns_column(in_use, spec)
     has_turn_files = bool(spec.turns or turns)
     if kinds and not (spec.audio or has_turn_files or {"audio", "text"} & table.titles.keys()):
@@ -65,19 +73,31 @@ def read_columns(
         )
     voice = in_use.column_named("voice") if has_turn_files else None
     times = find_time_columns(in_use, spec)
-    if "speech" in kinds and not has_turn_files:
-        times.note_unread_columns(in_use, problems)
+    if "speech" in kinds:
+        times.note_doubts(in_use, spec, has_turn_files, problems)
+    ignored = tuple(column for column in table.titles if column not in in_use.titles)
+    ours = {column: column for column in (*ALWAYS_OURS, *spec.columns)} | times.roles
+    ours |= {turns or "": "turn file", voice or "": "participant's voice"}
     # The channel may be an attribute too, since a side of the call can go with the label.
-    ours = {*ALWAYS_OURS, *spec.columns, *times.keys, turns, voice} - {"channel"}
-    others = [column for column in in_use.titles if column not in ours]
+    ours.pop("channel", None)
+    uses = {column: f"used as the {ours[column]}" for column in in_use.titles if column in ours}
+    uses |= dict.fromkeys(ignored, "not used: `ignore` names it")
     channel = _channel_column(in_use, spec)
     has_visits = "visit" in spec.columns
-    ignored = tuple(column for column in table.titles if column not in in_use.titles)
-    return Columns(table, times, channel, turns, voice, has_visits, has_turn_files, others, ignored)
+    return Columns(
+        table, times, channel, turns, voice, has_visits, has_turn_files, uses, ignored, tuple(tiers)
+    )
 
 
-def _read_table(location: Location, spec: Manifest, problems: list[Problem]) -> Table:
-    titles = {column: [column] for column in ALWAYS_OURS} | TIME_TITLES
+def table_locations(spec: Manifest, folder: Location) -> list[Location]:
+    """The manifest, and then the tables that are joined to it."""
+    return list(dict.fromkeys(Location.parse(path, folder) for path in [spec.path, *spec.tables]))
+
+
+def _read_tables(
+    location: Location, spec: Manifest, reading: Reading, problems: list[Problem]
+) -> Table:
+    titles = {column: [column] for column in ALWAYS_OURS}
     for column, title in spec.columns.items():
         titles[column] = [title]
     required: dict[str, list[str]] = {}
@@ -92,42 +112,43 @@ def _read_table(location: Location, spec: Manifest, problems: list[Problem]) -> 
     if "audio" not in spec.columns and "audio" in column_of:
         twins["audio"] = column_of["audio"]
     optional = {column: titles[column] for column in titles if column not in twins}
-    table = read_table(location, required, optional, encoding=spec.encoding, problems=problems)
+    _, *others = table_locations(spec, reading.folder)
+    in_main = {"speaker": required["speaker"]} if others else required
+    table = read_table(location, in_main, optional, encoding=spec.encoding, problems=problems)
+    names = [table.name]
+    for file in others:
+        other = read_other_table(file, optional, table, spec.encoding, problems)
+        if other.name in names:
+            other.name = f"{file.parent.name}/{file.name}"
+        names.append(other.name)
+        table = joined(table, other, spec, problems)
+    for column, (title,) in required.items():
+        if column not in table.titles:
+            known = suggest(title, table.titles.values())
+            raise BadInput(f"None of the tables ({some(names)}) has a column '{title}'. {known}")
     for twin, first in twins.items():
         table.titles[twin] = table.titles[first]
+        table.homes[twin] = table.homes.get(first, table.name)
         for row in table:
             row.cells[twin] = row[first]
     return table
 
 
-def _without_ignored(table: Table, spec: Manifest, problems: list[Problem]) -> Table:
+def _without_ignored(
+    table: Table, ignore: Collection[str], spec: Manifest, problems: list[Problem]
+) -> Table:
     """The table without the columns in `ignore`. They are listed, since they may be confounds."""
-    ignored = {column_in_option(table, "ignore", name) for name in spec.ignore}
+    ignored = {column_in_option(table, "ignore", name) for name in ignore}
     needed = ignored & {"speaker", "label", "audio", "text", "theme", *spec.columns}
     if needed:
         raise BadInput(f"`ignore` names the column that holds the {min(needed)}. Take it out.")
     if ignored:
-        what = f"`ignore` names the columns {some(spec.ignore, 50)}"
+        what = f"`ignore` names the columns {some(ignore, 50)}"
         problems.append(Problem(table.name, what, "did not use them", ProblemKind.NOTE))
     titles = {column: title for column, title in table.titles.items() if column not in ignored}
     rest = Table(table.name, table.delimiter, titles)
-    rest.rows = table.rows
+    rest.rows, rest.homes = table.rows, table.homes
     return rest
-
-
-def column_in_option(table: Table, option: str, name: str) -> str:
-    """The key of the column that an option names. Raises BadInput if the table has none such.
-
-    The table's own titles come first: its `speaker` may be the voice, and our `speaker` its `ID`.
-    """
-    for key, title in table.titles.items():
-        if title.casefold() == name.casefold():
-            return key
-    column = table.column_named(name)
-    if column is None:
-        known = suggest(name, table.titles.values())
-        raise BadInput(f"`{option}`: {table.name} has no column '{name}'. {known}")
-    return column
 
 
 def _turns_column(table: Table, spec: Manifest) -> str | None:
@@ -148,45 +169,6 @@ def _channel_column(table: Table, spec: Manifest) -> str | None:
     if values & {"left", "right"} or all(channel_number(value) is not None for value in values):
         return column
     return None
-
-
-def kept_rows(
-    table: Table, keep: Mapping[str, Sequence[str]], problems: list[Problem]
-) -> list[Row]:
-    """The rows that pass every filter. Raises BadInput for a column or value that is not there."""
-    rows = table.rows
-    for name, values in keep.items():
-        column = column_in_option(table, "keep", name)
-        if not values:
-            raise BadInput(f"`keep`: give at least one value of '{name}'.")
-        present = {fold_value(row[column]): row[column] for row in table}
-        for value in values:
-            if fold_value(value) not in present:
-                raise BadInput(
-                    f"`keep`: no row has '{value}' in the column '{table.titles[column]}'. "
-                    + _advice(column, value, list(present.values()))
-                )
-        wanted = {fold_value(value) for value in values}
-        note_near_misses(f"{table.name}, column {table.titles[column]}", present, wanted, problems)
-        rows = [row for row in rows if fold_value(row[column]) in wanted]
-    if not rows:
-        raise BadInput(f"`keep`: no row passes the filters on {some(keep)} together. Loosen one.")
-    return rows
-
-
-def chooses_within_speakers(table: Table, name: str, values: Sequence[str]) -> bool:
-    """Whether a filter keeps some of a speaker's rows and not others, as one on the voice does."""
-    column = column_in_option(table, "keep", name)
-    wanted = set(map(fold_value, values))
-    outcomes = {(row["speaker"], fold_value(row[column]) in wanted) for row in table}
-    return len(outcomes) > len({speaker for speaker, _ in outcomes})
-
-
-def rows_before(table: Table, kept: Sequence[Row]) -> dict[str, int]:
-    """For each speaker who lost some rows but not all, how many they had."""
-    before = Counter(row["speaker"] for row in table)
-    after = Counter(row["speaker"] for row in kept)
-    return {speaker: before[speaker] for speaker in after if after[speaker] < before[speaker]}
 
 
 def rows_of_other_voices(
@@ -223,25 +205,3 @@ def refuse_interviewer_rows(table: Table, rows: Sequence[Row], spec: Manifest) -
                 f"({some([*sorted(interviewers), *voices])}), and an interviewer's speech can give "
                 f"the label away. Choose the participant's rows: `keep: {{{title}: {voices[0]}}}`."
             )
-
-
-def note_near_misses(
-    where: str, present: Mapping[str, str], wanted: set[str], problems: list[Problem]
-) -> None:
-    """List values such as `reading.`, which differ from a wanted word in punctuation alone."""
-    words = {fold_title(value) for value in wanted if re.search(r"[^\W\d_]", value)}
-    near = [
-        present[value] for value in present if value not in wanted and fold_title(value) in words
-    ]
-    if near:
-        what = f"some rows have nearly a value that `keep` names: {some(near)}"
-        problems.append(Problem(where, what, "skipped those rows", ProblemKind.SKIPPED))
-
-
-def _advice(column: str, value: str, present: Sequence[str]) -> str:
-    """Offer the column's values, unless they may be what someone said."""
-    if not any(present):
-        return "The column is empty."
-    if column == "text" or not all(map(is_short, present)):
-        return "Check its spelling."
-    return suggest(value, filter(None, present))

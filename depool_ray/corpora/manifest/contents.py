@@ -1,10 +1,12 @@
 """What each example gives to hear and to read: its turns and its text."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from depool_ray.corpora.files import AUDIO_SUFFIXES
+from depool_ray.corpora.manifest.attributes import Who
 from depool_ray.corpora.manifest.columns import Columns, rows_of_other_voices
 from depool_ray.corpora.manifest.files import File, PatternFiles, TableFolder, refuse_shared_files
 from depool_ray.corpora.manifest.pairing import stem_of
@@ -114,6 +116,27 @@ class Contents:
             "Audio paths start at the manifest's folder. If you copied it here, point the grid's "
             '`path` at the original. If they lie in another, write `audio: "FOLDER/{audio}"`.'
         )
+
+    @property
+    def turn_files_read(self) -> Collection[Location]:
+        """The turn files that were read so far, without the damaged ones."""
+        return self._turn_files.files_read if self._turn_files else ()
+
+    def owners(
+        self, rows_of: Mapping[Who, Sequence[Row]], left_out: Sequence[Row]
+    ) -> dict[str, set[Who | None]]:
+        """Whose each recording is, as `Corpus.owners` has it. One in a cell need not exist."""
+        found = self._recordings
+        if self.spec.audio and found is None:
+            pattern = FilePattern("audio", self.spec.audio, self.columns.table)
+            found = PatternFiles("audio", pattern, self.folder, AUDIO_SUFFIXES)
+        owners: dict[str, set[Who | None]] = defaultdict(set)
+        for who, rows in [*rows_of.items(), (None, left_out)]:
+            for row in rows:
+                paths = [file.location.path for file in found.of(row)] if found else [row["audio"]]
+                for path in filter(None, paths):
+                    owners[path].add(who)
+        return dict(owners)
 
     def _recordings_of(self, row: Row) -> Sequence[File]:
         if self.spec.audio:

@@ -1,25 +1,26 @@
 """From a manifest's rows to examples: who they are, their targets, and what is heard or read."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from depool_ray.corpora.files import merge_encoding_notes
-from depool_ray.corpora.manifest.attributes import read_attributes
+from depool_ray.corpora.keep import kept_rows, own_filters
+from depool_ray.corpora.manifest.attributes import Attributes
 from depool_ray.corpora.manifest.columns import (
     Columns,
-    chooses_within_speakers,
-    kept_rows,
     read_columns,
     refuse_interviewer_rows,
-    rows_before,
+    table_locations,
 )
 from depool_ray.corpora.manifest.contents import Contents
+from depool_ray.corpora.manifest.joining import refuse_repeated_rows
 from depool_ray.corpora.manifest.targets import Targets
 from depool_ray.corpora.named.tree import clinical_format, format_advice
-from depool_ray.corpora.records import Corpus, Example, Reading
-from depool_ray.corpora.tables.table import Row, fold_title
-from depool_ray.corpora.tables.values import fold_value, without_zero_decimals
+from depool_ray.corpora.records import AS_ATTRIBUTE, Corpus, Example, Reading
+from depool_ray.corpora.tables.table import Row, column_in_option
+from depool_ray.corpora.tables.values import MissingValues, fold_value, without_zero_decimals
 from depool_ray.errors import BadInput, Complaints
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Exclusion, Problem
@@ -37,13 +38,12 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
             fix = format_advice(looks_like)
         raise BadInput(f"{location} is a folder, and a manifest is a table. {fix}")
     problems: list[Problem] = []
-    columns = read_columns(location, spec, reading.kinds, problems)
-    keep = {}
-    for name, values in spec.keep.items():  # the rest choose only the rows of feature tables
-        if columns.table.column_named(name) or fold_title(name) not in reading.feature_tags:
-            keep[name] = values
-    spec = spec.model_copy(update={"keep": keep})
-    rows = kept_rows(columns.table, spec.keep, problems)
+    columns = read_columns(location, spec, reading, problems)
+    table, missing = columns.table, MissingValues(spec.missing)
+    spec = spec.model_copy(update={"keep": own_filters(table, spec.keep, reading)})
+    kept = kept_rows(table, spec.keep, missing, problems)
+    rows = kept.rows
+    refuse_repeated_rows(rows, columns.has_visits)
     if reading.kinds and not columns.has_turn_files:
         refuse_interviewer_rows(columns.table, rows, spec)
 
@@ -60,14 +60,19 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
             example = targets.example(speaker, visit, own_rows, problems)
             if example:
                 examples.append(example)
-    attributes = read_attributes(columns, spec, rows_of, examples, problems)
+    kept_ids = {id(row) for row in rows}
+    left_out = [row for row in table if id(row) not in kept_ids]
+    attributes = Attributes(
+        table, rows_of, left_out + table.spare_rows, examples, missing, problems
+    )
+    uses = _read_attributes(attributes, columns, spec, reading)
 
     contents = Contents(spec, columns, rows, location.parent, reading.kinds, problems, complaints)
     theme_names = _first_spellings(rows, "theme")
     themes = defaultdict(list)
     for position, example in enumerate(examples):
         own_rows = rows_of[example.speaker, example.visit]
-        example = replace(example, attributes=attributes[example.speaker, example.visit])
+        example = replace(example, attributes=attributes.of[example.speaker, example.visit])
         if theme_names:
             for theme, part in _rows_by_theme(own_rows, theme_names, complaints).items():
                 themes[theme].append(contents.fill(example, part))
@@ -82,10 +87,46 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
         dict(themes),
         excluded=_excluded(columns.table.rows, rows, examples),
         rows_filtered=len(columns.table.rows) - len(rows),
-        filters={name: chooses_within_speakers(columns.table, name, keep[name]) for name in keep},
-        rows_before=rows_before(columns.table, rows),
+        filters=kept.within_speakers,
+        rows_before=_rows_before(table.rows, rows),
         ignored=columns.ignored,
+        columns=table.described(uses),
+        files=frozenset([*table_locations(spec, reading.folder), *contents.turn_files_read]),
+        owners=contents.owners(rows_of, left_out) if reading.needs_owners else {},
     )
+
+
+def _read_attributes(
+    attributes: Attributes, columns: Columns, spec: Manifest, reading: Reading
+) -> dict[str, str]:
+    """Read every column that may be an attribute. Returns the use of each column, by its key."""
+    table = columns.table
+    categorical = set()
+    for name in spec.categorical:
+        if not reading.is_only_in_features(name, table):
+            categorical.add(column_in_option(table, "categorical", name))
+    # These have a use even where they make no attribute.
+    other_uses = {column_in_option(table, "keep", name): "used by `keep`" for name in spec.keep}
+    for name in re.findall(r"\{([^{}:]+)", f"{spec.audio} {spec.turns}"):
+        other_uses[table.column_named(name.strip()) or ""] = "used to find the files"
+    other_uses[columns.channel or ""] = "used as the channel"
+    uses = {}
+    for column in table.titles:
+        if column in columns.uses:
+            uses[column] = columns.uses[column]
+            continue
+        use = attributes.read(column, column in categorical, quietly=column == columns.channel)
+        if column in other_uses:
+            use = other_uses[column] + (", and as an attribute" if use == AS_ATTRIBUTE else "")
+        uses[column] = use
+    return uses
+
+
+def _rows_before(all_rows: Sequence[Row], kept: Sequence[Row]) -> dict[str, int]:
+    """For each speaker who lost some rows but not all, how many they had."""
+    before = Counter(row["speaker"] for row in all_rows)
+    after = Counter(row["speaker"] for row in kept)
+    return {speaker: before[speaker] for speaker in after if after[speaker] < before[speaker]}
 
 
 def _rows_by_example(

@@ -2,47 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from itertools import product
-from typing import Literal
 
-from depool_ray.corpora.tables.table import Row, Table, fold_title
+from depool_ray.corpora.tables.table import Row, Table
+from depool_ray.corpora.tables.times import Edge, time_title
 from depool_ray.corpora.tables.values import parse_clock_time
+from depool_ray.corpora.visits import as_dates
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Problem, ProblemKind
 
-
-def _titles_in_seconds(*words: str) -> list[str]:
-    units = ("", " s", " sec", " secs", " seconds")
-    return ["".join(parts) for parts in product(words, ("", " time"), units)]
-
-
-TIME_TITLES = {
-    "start": _titles_in_seconds("start", "begin"),
-    "end": _titles_in_seconds("end", "stop"),
-}
-Edge = Literal["start", "end", "duration"]
-EDGE_OF_WORD: dict[str, Edge] = {
-    "start": "start",
-    "begin": "start",
-    "end": "end",
-    "stop": "end",
-    "duration": "duration",
-    "dur": "duration",
-}
-# By the end of a folded title. The last four are ELAN's: `Begin Time - hh:mm:ss.ms` and so on.
-UNIT_OF_ENDING = {
-    **dict.fromkeys(("", "s", "sec", "secs", "seconds"), "s"),
-    **dict.fromkeys(("ms", "millis", "milliseconds"), "ms"),
-    **dict.fromkeys(("sample", "samples"), "samples"),
-    **{"msec": "ms", "ssmsec": "s", "hhmmssms": "s", "hhmmss": "s"},
-}
-TIME_TITLE = re.compile(rf"({'|'.join(EDGE_OF_WORD)})(?:time)?({'|'.join(UNIT_OF_ENDING)})")
-# These may be in another unit, or no time in a recording at all, so they are never guessed at.
-PERHAPS_TIMES = re.compile(
-    r"(turn|segment|t)?(start|begin|end|stop|onset|offset|from|to|tmin|tmax|dur|duration)(time)?"
-    r"(s|secs?|seconds|ms|msec|milliseconds|min|minutes|samples?|frames?)?"
-)
+# A date's shape, which 1.2020 (a time) and 1:02:30 do not have.
+THREE_PARTS = re.compile(r"\w[-/ .]\w+,?[-/ .]\w")
 TO_THE_END = -1
 """Kaldi's end time for a turn that runs to the end of its recording."""
 
@@ -95,9 +65,15 @@ class TimeColumns:
     duration: TimeColumn | None
 
     @property
+    def roles(self) -> dict[str, str]:
+        """What each column in use holds, by its key."""
+        columns = {"start": self.start, "end": self.end, "duration": self.duration}
+        return {column.key: f"turn's {edge}" for edge, column in columns.items() if column}
+
+    @property
     def keys(self) -> list[str]:
         """The keys of the columns in use."""
-        return [column.key for column in (self.start, self.end, self.duration) if column]
+        return list(self.roles)
 
     def span(self, row: Row, problems: list[Problem]) -> TimeSpan:
         """The stretch that the row names. One time of two that is missing joins `problems`."""
@@ -124,17 +100,19 @@ class TimeColumns:
             raise BadInput(f"{row.where}: {times} are no span of a recording. Correct them.")
         return TimeSpan(start, end, start_in_samples or end_in_samples)
 
-    def note_unread_columns(self, table: Table, problems: list[Problem]) -> None:
-        """List the columns that look like times, where the table gives no start and end."""
+    def note_doubts(
+        self, table: Table, spec: Manifest, has_turn_files: bool, problems: list[Problem]
+    ) -> None:
+        """Where the table gives no start and end, list the columns that may be misread."""
         if self.start and (self.end or self.duration):
             return
         for column, title in table.titles.items():
-            if column not in self.keys and PERHAPS_TIMES.fullmatch(fold_title(title)):
+            if has_turn_files and column in self.keys and column not in spec.columns:
+                what = "is taken for a time in the recording; if it is none, name it in `ignore`"
+                problems.append(Problem(table.where(column), what, "cut the turns by it"))
+            elif not has_turn_files and column not in self.keys and time_title(title):
                 what = "may hold the times of turns; if so, name `start` and `end` under `columns`"
-                where = f"{table.name}, column {title}"
-                problems.append(
-                    Problem(where, what, "did not cut the audio by it", ProblemKind.NOTE)
-                )
+                problems.append(Problem(table.where(column), what, "did not cut the audio by it"))
 
 
 def find_time_columns(table: Table, spec: Manifest) -> TimeColumns:
@@ -158,14 +136,28 @@ def find_time_columns(table: Table, spec: Manifest) -> TimeColumns:
 
 def _time_column(table: Table, spec: Manifest, edge: Edge) -> TimeColumn | None:
     candidates = []
+    in_seconds = []
     for key, title in table.titles.items():
-        match = TIME_TITLE.fullmatch(fold_title(title))
-        titled_edge = EDGE_OF_WORD[match[1]] if match else None
-        unit = UNIT_OF_ENDING[match[2]] if match else "s"
-        if key == edge or (titled_edge == edge and key not in spec.columns):
-            candidates.append(TimeColumn(key, unit))
+        named = time_title(title)
+        if key == edge and key in spec.columns:
+            unit = named.unit if named and named.is_plain else None
+            candidates = [TimeColumn(key, unit or "s")]
+            break
+        if not (named and named.is_plain and named.edge == edge) or key in spec.columns:
+            continue
+        cells = {row[key] for row in table if not row.is_missing(key)}
+        if cells and all(map(THREE_PARTS.search, cells)) and as_dates(cells):
+            continue  # the day on which the study or the treatment started
+        candidates.append(TimeColumn(key, named.unit or "s"))
+        if named.unit in (None, "s") and not named.is_elans and edge != "duration":
+            in_seconds.append(title)
+    if len(in_seconds) > 1 and edge not in spec.columns:
+        raise BadInput(
+            f"{table.name}: the columns '{in_seconds[0]}' and '{in_seconds[1]}' both mean {edge}. "
+            f"Name the right one: `columns: {{{edge}: COLUMN}}`."
+        )
     if not candidates:
         return None
     # ELAN can export each time in several units at once.
-    best = max(candidates, key=lambda column: (column.key == edge, column.unit == spec.time_unit))
+    best = max(candidates, key=lambda one: (one.key == edge, one.unit == spec.time_unit))
     return best if spec.time_unit == "s" else TimeColumn(best.key, spec.time_unit)

@@ -100,9 +100,9 @@ class Targets:
             return int(value == fold_value(self.spec.positive))
         if value not in PLAIN_LABELS:
             raise BadInput(
-                f"{row.where}: the label '{row['label'][:30]}' is not 0 or 1. In the grid, name "
-                "the depressed label with `positive`, cut a score with `threshold`, or list codes "
-                'for "no value" under `missing`.'
+                f"{row.holder('label').where}: the label '{row['label'][:30]}' is not 0 or 1. "
+                "In the grid, name the depressed label with `positive`, cut a score with "
+                '`threshold`, or list codes for "no value" under `missing`.'
             )
         return PLAIN_LABELS[value]
 
@@ -110,7 +110,7 @@ class Targets:
         codes = likely_codes(first_row_of, CODE_RATIO)
         if not codes or self.missing.all_numbers_are_real:
             return
-        where = first_row_of[codes[0]].where
+        where = first_row_of[codes[0]].holder("label").where
         others = first_row_of.keys() - set(codes)
         what = (
             f"the score {some(f'{code:.10g}' for code in codes)} looks like a code, since the "
@@ -153,6 +153,7 @@ class Targets:
         )
 
     def _conflict(self, who: str, first: Row, second: Row) -> BadInput:
+        first, second = first.holder("label"), second.holder("label")
         fix = "Give each visit one."
         if "visit" not in self.spec.columns:
             fix = (

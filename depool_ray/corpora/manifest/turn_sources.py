@@ -21,7 +21,8 @@ from depool_ray.corpora.turn_files import (
     participant_turns,
     read_turn_file,
 )
-from depool_ray.errors import BadInput
+from depool_ray.corpora.turn_files.segments import fold_name
+from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
@@ -54,11 +55,17 @@ class TurnSources:
         self._recording_of: dict[tuple[Location, Segment], Location] = {}
         self._damaged: dict[Location, BadInput] = {}
         self._opened: set[Location] = set()
+        self._ignored_found: set[str] = set()
 
     @property
     def differ_by_row(self) -> bool:
         """Whether a row says which files are its own, without the help of a recording's name."""
         return self.found is None or bool(self.found.pattern.placeholders)
+
+    @property
+    def files_read(self) -> set[Location]:
+        """The files that were opened, and are not damaged."""
+        return self._opened - self._damaged.keys()
 
     def choice(self, row: Row) -> TurnFileChoice:
         """The row's turn files. Raises BadInput if its cell names one that does not exist."""
@@ -96,6 +103,7 @@ class TurnSources:
             where = self.folder.where(turn_file)
             self.problems.append(Problem(where, what, "skipped the file", ProblemKind.SKIPPED))
             return []
+        segments = self._without_ignored(segments)
         self._census.add(segments, self._voices(row))
         if segments and recording:
             self._refuse_reuse(turn_file, segments[0], recording)
@@ -130,6 +138,10 @@ class TurnSources:
         if self._damaged and len(self._damaged) == len(self._opened):
             first = next(iter(self._damaged.values()))
             raise BadInput(*first.causes, "None of the turn files can be read.")
+        for name in self.columns.ignored_tiers if self._opened else ():
+            if fold_name(name) not in self._ignored_found:
+                known = suggest(name, self.columns.table.titles.values())
+                raise BadInput(f"`ignore`: there is no column or tier '{name}'. {known}")
         self._census.check(self.problems)
         if self.found is None:
             return
@@ -141,6 +153,17 @@ class TurnSources:
         for location, what in unused.items():
             where = self.folder.where(location)
             self.problems.append(Problem(where, what, "skipped the file", ProblemKind.SKIPPED))
+
+    def _without_ignored(self, segments: list[Segment]) -> list[Segment]:
+        """The segments without those of the tiers in `ignore`, which mark no voice."""
+        ignored = set(map(fold_name, self.columns.ignored_tiers))
+        found = ignored.intersection(fold_name(segment.voice or "") for segment in segments)
+        self._ignored_found |= found
+        if not found:
+            return segments
+        what = f"`ignore` names the tiers {some(self.columns.ignored_tiers)}"
+        self.problems.append(Problem("turn files", what, "did not take them for voices"))
+        return [segment for segment in segments if fold_name(segment.voice or "") not in found]
 
     def _voices(self, row: Row) -> Sequence[str]:
         """The row's cell, where `A, B` or `A; B` are two names; or else the option."""

@@ -111,6 +111,7 @@ def _official_folds(tree: Tree, speech_tasks: list[str], examples: list[Example]
     lists = tree.find(r"(fold).?lists?" + TABLE_SUFFIX)
     tree.require({"folds (fold-lists.csv), for `splits: official`": lists})
     location = lists["fold"]
+    tree.files_read.add(location)
     rows = read_cells(location, tree.encoding, tree.problems)
     list_of: dict[str, int] = {}
     for speech_task in speech_tasks:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from depool_ray.corpora.files import (
     ARCHIVE_SUFFIX,
@@ -13,7 +13,7 @@ from depool_ray.corpora.files import (
     unpack_command,
     unpack_commands,
 )
-from depool_ray.corpora.records import Corpus, Example, Reading, Roles
+from depool_ray.corpora.records import AS_ATTRIBUTE, Corpus, Example, Reading, Roles
 from depool_ray.corpora.tables.table import Table, Titles, read_table
 from depool_ray.errors import BadInput, Complaints, some, suggest
 from depool_ray.grid.corpus_options import ClinicalCorpus
@@ -76,6 +76,9 @@ class Tree:
         self.encoding = spec.encoding
         self.problems: list[Problem] = []
         self.excluded: dict[str, Exclusion] = {}
+        self.files_read: set[Location] = set()
+        self._tables: list[tuple[Table, set[str]]] = []
+        """Each table of speakers, with the keys of the columns that were sought in it."""
         self.root.check_reachable()
         if self.root.stamp():
             raise self._not_a_folder()
@@ -96,7 +99,15 @@ class Tree:
     ) -> Corpus:
         """The finished corpus, with the problems and exclusions that were gathered."""
         problems = merge_encoding_notes(self.problems)
-        return Corpus(examples, problems, themes or {}, official or [], self.excluded)
+        corpus = Corpus(examples, problems, themes or {}, official or [], self.excluded)
+        attributes = set(corpus.attribute_names)
+        columns = {}
+        for table, sought in self._tables:
+            uses = dict.fromkeys(table.titles, f"not used: no part of {self.origin.format}")
+            for column in sought & table.titles.keys():
+                uses[column] = AS_ATTRIBUTE if column in attributes else f"used as the {column}"
+            columns |= table.described(uses)
+        return replace(corpus, columns=columns, files=frozenset(self.files_read))
 
     def where(self, location: Location) -> str:
         """A file's path within the corpus."""
@@ -196,10 +207,14 @@ class Tree:
         """Read one of the corpus's tables, as `read_table` does."""
         table = read_table(location, required, optional, prose, self.encoding, self.problems)
         table.name = self.where(location)
+        self.files_read.add(location)
+        if not prose:
+            self._tables.append((table, {*required, *(optional or ())}))
         return table
 
     def text(self, location: Location) -> str:
         """Read one of the corpus's text files."""
+        self.files_read.add(location)
         return read_text(location, self.encoding, self.problems)
 
     def _list(self, where: str | Location, what: str, action: str, kind: ProblemKind) -> None:

@@ -49,7 +49,7 @@ class Limits:
 
     bytes: int = MAX_FILE_BYTES
     rows: int = 1_000_000
-    columns: int = 1000
+    columns: int = 20_000
     cells: int = 50_000_000
 
 

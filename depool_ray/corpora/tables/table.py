@@ -33,6 +33,8 @@ class Row:
     table: "Table"
     line: int
     cells: dict[str, str]
+    parts: tuple["Row", ...] = ()
+    """The rows that were joined to make this one, if any."""
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -42,6 +44,13 @@ class Row:
         """The file and row, for messages."""
         return f"{self.table.name}, row {self.line}"
 
+    def holder(self, column: str) -> "Row":
+        """The row in which the cell was written, which may be in a joined table."""
+        for part in self.parts:
+            if self[column] and part[column] == self[column]:
+                return part
+        return self
+
     def is_missing(self, column: str) -> bool:
         """Whether the cell is empty, or spelled in a way that can only mean "no value"."""
         return self[column].casefold() in MISSING
@@ -50,6 +59,8 @@ class Row:
         """The cell's number, or None if it is missing. Anything else raises BadInput."""
         if self.is_missing(column):
             return None
+        if self.holder(column) is not self:
+            return self.holder(column).number(column)
         try:
             return parse_number(self[column], self.table.has_decimal_commas)
         except AmbiguousNumber as error:
@@ -72,6 +83,13 @@ class Table:
         self.titles = titles
         """Each column's key, mapped to its title as written."""
         self.rows: list[Row] = []
+        # The rest are set where tables were joined.
+        self.homes: dict[str, str] = {}
+        """The name of each column's own table."""
+        self.merged: dict[tuple[str, str], str] = {}
+        """By table and title, the use of the columns that added no column to this one."""
+        self.spare_rows: list[Row] = []
+        """Rows about its speakers that belong to none of its own."""
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
@@ -82,6 +100,18 @@ class Table:
         cells = chain.from_iterable(row.cells.values() for row in self.rows)
         return uses_decimal_commas(cells, self.delimiter)
 
+    def where(self, column: str) -> str:
+        """The file and column, for messages."""
+        return f"{self.homes.get(column, self.name)}, column {self.titles[column]}"
+
+    def described(self, uses: Mapping[str, str]) -> dict[str, str]:
+        """The uses of columns, given by key, under the names that `Corpus.columns` has."""
+        described: dict[str, str] = {}
+        for column, use in uses.items():
+            name = f"{self.homes.get(column, self.name)}, {self.titles[column]}"
+            described[name] = f"{described[name]}; {use}" if name in described else use
+        return described | {f"{name}, {title}": use for (name, title), use in self.merged.items()}
+
     def column_named(self, name: str) -> str | None:
         """The key of the column that a user means by `name`: our name for it, or its title."""
         if name.casefold() in self.titles:
@@ -90,6 +120,25 @@ class Table:
             if fold_title(title) == fold_title(name):
                 return key
         return None
+
+
+class NoHeader(BadInput):
+    """No row of a table has the titles that are needed."""
+
+
+def column_in_option(table: Table, option: str, name: str) -> str:
+    """The key of the column that an option names. Raises BadInput if the table has none such.
+
+    The table's own titles come first: its `speaker` may be the voice, and our `speaker` its `ID`.
+    """
+    for key, title in table.titles.items():
+        if title.casefold() == name.casefold():
+            return key
+    column = table.column_named(name)
+    if column is None:
+        known = suggest(name, table.titles.values())
+        raise BadInput(f"`{option}`: {table.name} has no column '{name}'. {known}")
+    return column
 
 
 def fold_title(title: str) -> str:
@@ -193,14 +242,14 @@ def _no_header(
     titles = [title[:40] for title in nearest if title]
     if not titles:
         columns = some(names[0] for names in required.values())
-        return BadInput(f"{location} has no header row with the columns {columns}. Add one.")
+        return NoHeader(f"{location} has no header row with the columns {columns}. Add one.")
     present = {fold_title(title) for title in nearest}
     spare = [title for title in titles if fold_title(title) not in known_titles] or titles
     causes = []
     for names in required.values():
         if present.isdisjoint(map(fold_title, names)):
             causes.append(f"{location} has no column '{names[0]}'. {suggest(names[0], spare)}")
-    return BadInput(*causes)
+    return NoHeader(*causes)
 
 
 def _rows_under(location: Location, delimiter: str, header: list[str], rows: Lines) -> Lines:

@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
 # `none` is not among them: it is a real answer, to "medication" for one.
 MISSING = frozenset(
@@ -23,6 +24,11 @@ WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0*")
 
 # 99, 888, 9998, -66 and their like. Surveys use 996 to 998 for "refused" and "does not know".
 CODE = re.compile(r"-?(?:7{2,}|8{2,}|6{3,}|9+9|9{2,}[5-8]|999\.9+)|-(?:[1789]|66|9[5-8]|1000)")
+# Wider than for scores, since an attribute has no known scale: an age of 88 among students is real.
+ATTRIBUTE_CODE_RATIO = 4
+
+MAX_GROUP_NAME = 80
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 MAX_TIME_LENGTH = 40
 DECIMAL = r"\d+(?:[.,]\d+)?"
@@ -94,6 +100,32 @@ def fold_value(cell: str) -> str:
     """One spelling of a category. Spreadsheets save 1 as 1.0 or 1,00, and change letter case."""
     cell = unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-")
     return without_zero_decimals(cell).casefold()
+
+
+def loose_id(name: str) -> str:
+    """An id without what programs do to it: letter case, 36.0 for 0036, and BIDS's `sub-`."""
+    folded = fold_value(name).removeprefix("sub-")
+    return folded.lstrip("0").zfill(1) if folded.isdecimal() else folded
+
+
+def ids_meant(typed: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """The known id for each typed one that has one. 36 is 0036 only if nothing else could be."""
+    meant = {name: name for name in typed if name in known}
+    alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, ids in enumerate([typed, known]):
+        for name in sorted(ids):
+            alike[loose_id(name)][side].append(name)
+    for typed_alike, known_alike in alike.values():
+        if len(typed_alike) == len(known_alike) == 1:
+            meant[typed_alike[0]] = known_alike[0]
+    return meant
+
+
+def is_free_text(values: Iterable[str | float], speakers: int) -> bool:
+    """Attributes are stored in the run, which must hold no transcript under another title."""
+    texts = {value for value in values if isinstance(value, str)}
+    words = [text for text in texts if not (NUMBER.fullmatch(text) or ISO_DATE.fullmatch(text))]
+    return len(words) > speakers / 2 or any(len(text) > MAX_GROUP_NAME for text in words)
 
 
 class MissingValues:

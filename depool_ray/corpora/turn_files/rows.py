@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from depool_ray.corpora.tables.table import fold_title
+from depool_ray.corpora.tables.times import Edge, time_title
 from depool_ray.corpora.tables.values import parse_clock_time
 from depool_ray.corpora.turn_files.segments import (
     INTERVIEWER,
@@ -19,16 +20,6 @@ from depool_ray.corpora.turn_files.segments import (
 from depool_ray.corpora.turn_files.tiers import Tier, segments_of_tiers
 from depool_ray.errors import BadInput
 
-TIME_WORDS = {
-    "start": "start|begin|onset|from|xmin|tmin|offset(?=sec)",
-    "end": "end|stop|offset|to|xmax|tmax",
-    "duration": "duration|dur|length",
-}
-UNIT = r"(?:in)?(?P<unit>s|secs?|seconds|ssmsec|hhmmss(?:ms)?|ms|msec|milliseconds|samples?)?"
-UNIT_OF_TITLE = {
-    **dict.fromkeys(("ms", "msec", "milliseconds"), "ms"),
-    **dict.fromkeys(("sample", "samples"), "samples"),
-}
 # In order of preference: beside `role`, a `speaker` column tends to hold the study's id.
 VOICE_TITLES = (
     *("role", "speakerrole", "speakertype", "voice", "who", "tier", "tiername", "tierid"),
@@ -85,14 +76,12 @@ class TurnTimes:
         return number / 1000 if unit == "ms" else number
 
 
-def time_column(titles: Sequence[str], which: str) -> TurnTimes | None:
+def time_column(titles: Sequence[str], edge: Edge) -> TurnTimes | None:
     """Find the column of `start`, `end` or `duration` among the titles."""
-    pattern = rf"(?:turn|segment|utterance|time|t)?(?:{TIME_WORDS[which]})(?:time)?{UNIT}"
     for title in titles:
-        match = re.fullmatch(pattern, fold_title(title))
-        if match:
-            unit = UNIT_OF_TITLE.get(match["unit"], "s") if match["unit"] else None
-            return TurnTimes(title, unit)
+        named = time_title(title)
+        if named and named.edge == edge and named.unit != "other":
+            return TurnTimes(title, named.unit)
     return None
 
 

@@ -25,6 +25,7 @@ WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 Config = dict[str, Any]
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
+PROCESSOR = "processor_config.json"
 REFUSALS = (401, 403, 429)
 
 
@@ -143,14 +144,14 @@ def download_config(hub_id: str, revision: str) -> Path:
         return Path(hub.hf_hub_download(hub_id, CONFIG, revision=revision))
 
 
-def download_preprocessor(hub_id: str, commit: str) -> None:
-    """Download the preprocessor's settings, if the checkpoint has any and the hub is in reach."""
-    if hub.try_to_load_from_cache(hub_id, PREPROCESSOR, revision=commit):
+def download_if_there(hub_id: str, name: str, commit: str) -> None:
+    """Download a file of settings, if the checkpoint has it and the hub is in reach."""
+    if hub.try_to_load_from_cache(hub_id, name, revision=commit):
         return
     with suppress(Exception):  # a checkpoint that is here must also work with no network
         with suppress(hub.errors.RemoteEntryNotFoundError):  # the download notes that
-            _ask_once(hub_id, PREPROCESSOR, commit)
-        hub.hf_hub_download(hub_id, PREPROCESSOR, revision=commit)
+            _ask_once(hub_id, name, commit)
+        hub.hf_hub_download(hub_id, name, revision=commit)
 
 
 def file_names(hub_id: str, revision: str) -> list[str]:

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from depool_ray.audio.windows import RATE, Clipping
-from depool_ray.backbones.checkpoints import local_folder
+from depool_ray.backbones import stock
+from depool_ray.backbones.checkpoints import PREPROCESSOR, PROCESSOR, local_folder
 from depool_ray.backbones.classic import EGeMaps, Mfcc
-from depool_ray.backbones.encoder import Encoder
+from depool_ray.backbones.configuration import OWN_CLASS, X_VECTOR
+from depool_ray.backbones.encoder import WAV2VEC_FAMILIES, Encoder
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import BadInput, describe, some
 from depool_ray.usercode import seeded
@@ -31,19 +33,73 @@ def load_speech_model(encoder: Encoder) -> nn.Module:
         return Mfcc().eval()
     if encoder.family == "egemaps":
         return EGeMaps().eval()
-    model = load_pretrained(encoder)
+    if encoder.family in WAV2VEC_FAMILIES:
+        return PooledWav2Vec(load_pretrained(encoder)).eval()
     if encoder.family == "whisper":
-        spectrogram = _transformers().WhisperFeatureExtractor(model.config.num_mel_bins)
-        return PooledWhisper(model.encoder, spectrogram).eval()
-    return PooledWav2Vec(model).eval()
+        model = load_pretrained(encoder)
+        return PooledWhisper(model.encoder, whisper_spectrogram(model)).eval()
+    return _checked(encoder, _load_stock(encoder).eval())
 
 
-def load_pretrained(encoder: Encoder) -> Any:
-    """The checkpoint as transformers' own model, in fp32. Refuses one that lacks a weight."""
+def whisper_spectrogram(model: Any) -> Any:
+    """The feature extractor of a Whisper model."""
+    return _transformers().WhisperFeatureExtractor(model.config.num_mel_bins)
+
+
+def _load_stock(encoder: Encoder) -> stock.PooledEncoder:
+    transformers = _transformers()
+    folder = Path(local_folder(encoder.location, encoder.revision))
+    try:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        has_settings = (folder / PREPROCESSOR).exists() or (folder / PROCESSOR).exists()
+        if config.model_type in WAV2VEC_FAMILIES and not has_settings:
+            extractor = transformers.Wav2Vec2FeatureExtractor()
+        else:
+            extractor = transformers.AutoFeatureExtractor.from_pretrained(
+                folder, trust_remote_code=False
+            )
+    except Exception as error:
+        raise BadInput(f"'{encoder.name}' could not be loaded: {describe(error)}") from error
+    if encoder.family == X_VECTOR:
+        model = load_pretrained(encoder, "AutoModelForAudioXVector")
+        return stock.SpeakerEmbedding(encoder.name, model, extractor)
+    if encoder.family in ("qwen2_audio", "qwen2_audio_encoder"):
+        # The tower alone, without the language model's billions of weights.
+        tower = getattr(config, "audio_config", config)
+        renamed = {r"^(model\.)?audio_tower\.": ""}
+        model = load_pretrained(encoder, "Qwen2AudioEncoder", config=tower, key_mapping=renamed)
+        return stock.PooledQwen2Audio(encoder.name, model, extractor)
+    model = load_pretrained(encoder)
+    if encoder.family == "audio-spectrogram-transformer":
+        return stock.PooledAst(encoder.name, model, extractor)
+    if config.is_encoder_decoder:
+        model = model.get_encoder()
+    return stock.PooledEncoder(encoder.name, model, extractor)
+
+
+def _checked(encoder: Encoder, model: stock.PooledEncoder) -> stock.PooledEncoder:
+    """The model, once it has given a second of noise the features that its config promised."""
+    refusal = f"'{encoder.name}' is a {encoder.family}, which cannot be read as a backbone"
+    noise = torch.randn(1, RATE, generator=torch.Generator().manual_seed(0)) / 10
+    try:
+        with torch.no_grad():
+            shape = tuple(model(noise).shape[1:])
+        hides_padding = model.hides_padding()
+    except Exception as error:
+        raise BadInput(f"{refusal} ({describe(error)}). {OWN_CLASS}") from error
+    if shape != (encoder.layers, encoder.dim):
+        raise BadInput(f"{refusal}: its states are not one for each block. {OWN_CLASS}")
+    if hides_padding:
+        raise BadInput(f"{refusal}: its padding cannot be told from the clip. {OWN_CLASS}")
+    return model
+
+
+def load_pretrained(encoder: Encoder, loader: str = "AutoModel", **options: Any) -> Any:
+    """The checkpoint as transformers' class `loader`, in fp32. Refuses one that lacks a weight."""
     folder = local_folder(encoder.location, encoder.revision)
     try:
-        model, report = _transformers().AutoModel.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True
+        model, report = getattr(_transformers(), loader).from_pretrained(
+            folder, dtype=torch.float32, output_loading_info=True, **options
         )
     except Exception as error:
         raise BadInput(f"'{encoder.name}' could not be loaded: {describe(error)}") from error

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from depool_ray.backbones import checkpoints
-from depool_ray.backbones.configuration import configured, following
-from depool_ray.backbones.encoder import WAV2VEC_FAMILIES, Backbone, Encoder
+from depool_ray.backbones.configuration import configured, following, preprocessor_files
+from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.backbones.known import (
     DEPOOL_CHECKPOINTS,
     EGEMAPS_FUNCTIONALS,
@@ -105,9 +105,7 @@ class Resolver:
     def _from_folder(self, name: str, folder: Location) -> Encoder:
         revision, config = checkpoints.examine_folder(folder, self.store)
         encoder = configured(Encoder(name, "", folder.path, revision), config)
-        if encoder.family in WAV2VEC_FAMILIES:
-            return following(encoder, Path(folder.path) / checkpoints.PREPROCESSOR)
-        return encoder
+        return following(encoder, Path(folder.path))
 
     def _from_hub(self, unseen: Encoder, wanted: str) -> Encoder:
         """What this machine already has wins over the hub's newest, so that keys stay put."""
@@ -119,11 +117,12 @@ class Resolver:
             return unseen
         commit = path.parent.name
         encoder = configured(replace(unseen, revision=commit), checkpoints.read_config(path))
-        if encoder.family not in WAV2VEC_FAMILIES or hub_id in DEPOOL_CHECKPOINTS:
+        if hub_id in DEPOOL_CHECKPOINTS:
             return encoder
         if self.online:
-            checkpoints.download_preprocessor(hub_id, commit)
-        return following(encoder, path.with_name(checkpoints.PREPROCESSOR))
+            for file in preprocessor_files(encoder):
+                checkpoints.download_if_there(hub_id, file, commit)
+        return following(encoder, path.parent)
 
     def _table(self, name: str, path: str) -> Encoder:
         """Its `dim` is left open, since that depends on the corpus's speaker columns."""

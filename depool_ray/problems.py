@@ -55,6 +55,13 @@ class Problem:
     """For a leak, the speaker ids that it joins."""
 
 
+class Control(StrEnum):
+    """A sound that is given to a model in place of the speech, and should predict nothing."""
+
+    SILENCE = "silence"
+    OTHER_VOICE = "other-voice"
+
+
 class Exclusion(StrEnum):
     """Why a speaker in the label table was not analysed, in the participant flow's order."""
 

@@ -114,6 +114,7 @@ def fake_run(
     search=(),
     recording=unrelated_statistics,
     hears=lambda trial, example: 0.0,
+    controls=(),
     **plan_fields,
 ):
     """Results whose trials behave as the functions of a trial's axes say.
@@ -124,6 +125,7 @@ def fake_run(
     conditions: names, or {name: options of the recipe}. `layer-3` sets `layers` by itself.
     transfer: (train, test) pairs of corpora. search: learning rates.
     recording: each example's statistics, or None for a run that measured none.
+    controls: the names of some. Their trials have no `effect`, and say which in "control".
     The head `linear` and the backbones `egemaps` and `praat` (a table) are what they say.
     """
     corpora = dict(corpora or {"clinic": fake_corpus("clinic")})
@@ -159,12 +161,12 @@ def fake_run(
     plan = StoredPlan.model_validate(content)
 
     results = {}
-    for trial in _trials(plan):
+    for trial in _trials(plan, controls):
         trainings = _trainings(plan, trial, search)
         content["trials"].append(trial | {"candidates": trainings})
         for training in trainings or [trial]:
             if status(trial) == "done":
-                strength = 0.0 if trial["permutation"] else effect(trial)
+                strength = 0.0 if trial["permutation"] or trial.get("control") else effect(trial)
                 behaviour = (strength, bias(trial), hears)
                 results[training["key"]] = _result(plan, trial, training["key"], *behaviour)
             elif status(trial) == "failed":
@@ -241,7 +243,7 @@ def _head(name):
     return {"name": name, "builtin": name if known else "mean"}
 
 
-def _trials(plan):
+def _trials(plan, controls):
     axes = {"corpus": plan.corpora, "backbone": plan.backbones, "head": plan.heads}
     axes |= {"condition": plan.recipes, "seed": plan.seeds, "fold": range(plan.folds)}
     axes["permutation"] = range(plan.permutations + 1)
@@ -254,6 +256,8 @@ def _trials(plan):
             continue
         if fits and any(example.has(kind) for example in corpus.examples):
             yield trial | {"key": key_of(values)}
+            if values[1:5] == tuple(next(iter(axes[axis])) for axis in list(axes)[1:5]):
+                yield from (trial | {"control": c, "key": key_of(values, c)} for c in controls)
 
 
 def _trainings(plan, trial, search):

@@ -17,6 +17,7 @@ SIGNAL_SHARE = 0.025
 DIFFERENCE_SHARE = 0.015
 COLLAPSE_SHARE = 0.005
 SIDE_SHARE = 0.005
+# Shuffled clips, pooled ensembles, their steadiness, and change where there is no signal.
 SIDE_TABLES = 4
 # A confound is a warning, not a claim, so its false alarms are counted apart.
 CONFOUND_ALARMS = 0.05

@@ -10,6 +10,7 @@ import pandas as pd
 
 from depool_ray.analysis.attributes import (
     SMALLEST_GROUP,
+    attribute_table,
     first_attributes,
     first_visits,
     groups_of,
@@ -19,6 +20,8 @@ from depool_ray.analysis.attributes import (
     withheld_rows,
 )
 from depool_ray.analysis.results import Results
+from depool_ray.analysis.scores.answers import restricted
+from depool_ray.analysis.scores.bootstrap import Bootstrap, intervals
 from depool_ray.analysis.scores.summaries import SETTING
 from depool_ray.plan.stored import StoredCorpus
 from depool_ray.problems import Exclusion
@@ -218,3 +221,27 @@ def _mean_scores(trials: pd.DataFrame, members: set[str], task: Task) -> pd.Seri
             scores["f1"] = np.nan  # with no positive member it is undefined, not zero
         rows.append(scores)
     return pd.DataFrame(rows).mean()
+
+
+def scores_by_site(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
+    """Return the main metric of one corpus's `answers` on each held-out group, with its interval.
+
+    A group under five, or with fewer than two speakers of a class, is left out.
+    """
+    task = results.task
+    corpus, kind = answers.iloc[0][["corpus", "kind"]]
+    examples = results.usable_examples(corpus, kind)
+    held_out = results.stored_plan.corpora[corpus].held_out
+    names = attribute_table(examples, [str(held_out)]).get(held_out, examples["group"])
+    rows = []
+    for group, members in examples.groupby(names):
+        tested = restricted(answers, members["example"])
+        by_class = members.groupby(task.class_numbers(members["target"].to_numpy()))["speaker"]
+        is_mixed = (by_class.nunique() > 1).sum() >= len(task.classes)
+        if len(tested) and is_mixed and not is_small(members["speaker"].nunique()):
+            # Within one group, its speakers are the independent units.
+            tested = tested.assign(groups=tested["speakers"])
+            bootstrap = Bootstrap(tested, results.corpus_size(corpus, kind), task=task)
+            row = {"corpus": corpus, "kind": kind, "group": group, "speakers": bootstrap.tested}
+            rows.append(row | intervals(bootstrap, bootstrap.rows))
+    return pd.DataFrame(rows)

@@ -17,6 +17,7 @@ from depool_ray.plan.stored import (
     read_plan,
     read_recordings,
 )
+from depool_ray.problems import ProblemKind
 from depool_ray.store.records import RunInfo, Status, TrialResult
 from depool_ray.store.runs import RunFolder
 from depool_ray.tasks import Task, task_named
@@ -120,6 +121,11 @@ class Results:
             usable |= (examples[[COUNTED_IN[material] for material in materials]] > 0).all(axis=1)
         return examples[usable]
 
+    def speakers_with(self, kind: ProblemKind, corpus: str) -> set[str]:
+        """The speakers that a corpus's problems of this kind name."""
+        found = tables.problems_of(corpus, self.stored_plan, self.measured)
+        return {speaker for one in found if one.kind is kind for speaker in one.speakers}
+
     def corpus_size(self, corpus: str, kind: str) -> int:
         """How many speakers those examples come from."""
         return self.usable_examples(corpus, kind)["speaker"].nunique()
@@ -139,8 +145,18 @@ class Results:
     @cached_property
     def permutations(self) -> pd.DataFrame:
         """Like `trials`, for the reruns on shuffled labels, numbered from 1 in `permutation`."""
-        shuffled = [one for one in self.reported if one.trial.permutation]
+        shuffled = [one for one in self.reported if one.trial.permutation and not one.trial.control]
         return tables.trials(self.stored_plan, shuffled)
+
+    @cached_property
+    def controls(self) -> pd.DataFrame:
+        """A row per trial that was given only the sound that its `control` names."""
+        rows = []
+        for trial, candidate, result in self.reported:
+            if trial.control:
+                names = trial.corpus, trial.control, trial.fold, trial.seed, candidate.key
+                rows.append((*names, result.status.value))
+        return pd.DataFrame(rows, columns=["corpus", "control", "fold", "seed", "key", "status"])
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -210,4 +226,4 @@ class Results:
 
     @property
     def _on_true_labels(self) -> list[Reported]:
-        return [one for one in self.reported if not one.trial.permutation]
+        return [one for one in self.reported if not one.trial.permutation and not one.trial.control]

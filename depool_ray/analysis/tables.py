@@ -225,7 +225,7 @@ def problems(plan: StoredPlan, measured: Measured) -> pd.DataFrame:
     """A row per problem."""
     rows = []
     for name in plan.corpora:
-        for problem in _problems_of(name, plan, measured):
+        for problem in problems_of(name, plan, measured):
             rows.append((name, problem.where, problem.what, problem.action, problem.kind.value))
     return pd.DataFrame(rows, columns=["corpus", "where", "what", "action", "kind"])
 
@@ -234,12 +234,12 @@ def leaks(plan: StoredPlan, measured: Measured) -> pd.DataFrame:
     """A row per problem that puts one person under two ids, or on both sides of a transfer."""
     rows = []
     for name, corpus in plan.corpora.items():
-        found = _problems_of(name, plan, measured)
+        found = problems_of(name, plan, measured)
         kinds = set(LEAK_KINDS)
         if corpus.tested_on is not None:
             kinds.add(ProblemKind.SHARED_SPEAKERS)
             # A person who is twice in the test corpus would count as two witnesses.
-            tested = _problems_of(corpus.tested_on, plan, measured)
+            tested = problems_of(corpus.tested_on, plan, measured)
             found += [problem for problem in tested if problem.kind in LEAK_KINDS]
         rows += [(name, p.kind, p.speakers) for p in found if p.kind in kinds]
     return pd.DataFrame(rows, columns=["corpus", "kind", "speakers"])
@@ -266,7 +266,7 @@ def recording_statistics(measured: Measured) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=None if rows else ["corpus", "example"])
 
 
-def _problems_of(name: str, plan: StoredPlan, measured: Measured) -> list[Problem]:
+def problems_of(name: str, plan: StoredPlan, measured: Measured) -> list[Problem]:
     """Those found while planning, and those that measuring the audio added."""
     corpus = plan.corpora[name]
     found = list(corpus.problems)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from depool_ray.analysis.budget import Power
-from depool_ray.analysis.scores.winner import Winner
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.findings import (
     AssumedFinding,
+    ChangeFinding,
     CollapseFinding,
     ConfoundFinding,
     DifferenceFinding,
@@ -18,8 +18,11 @@ from depool_ray.analysis.verdict.findings import (
     LeakFinding,
     Outcome,
     PowerFinding,
+    SecondVoiceFinding,
+    ThresholdFinding,
 )
 from depool_ray.report import sentences as words
+from depool_ray.report.outcome_sentences import outcome_words
 from depool_ray.report.wording import listed
 
 MOST_OPENING = 5
@@ -63,7 +66,10 @@ def sentences(verdict: Verdict) -> list[Sentence]:
         if last_of_kind[finding.kind] == number:
             shown = [findings[other] for other in opening_numbers]
             rest = [one for one in findings if one.kind is finding.kind and one not in shown]
-            detail = f"{detail} {_and_the_rest(finding, rest)}".strip()
+            parts = [detail, _and_the_rest(finding, rest)]
+            if isinstance(finding, ConfoundFinding):  # which ends with a line for the grid
+                parts.reverse()
+            detail = " ".join(filter(None, parts))
         rows[number] = replace(rows[number], detail=detail, opens=True)
     return rows
 
@@ -84,34 +90,33 @@ def power_text(power: Power) -> str:
     return " ".join(words.power_words(power))
 
 
-def _lead_outcomes(verdict: Verdict) -> dict[str, tuple[Outcome, Winner | None]]:
+def _lead_outcomes(verdict: Verdict) -> dict[str, Outcome]:
     """By corpus: its best outcome, which is the one sentence to name its winner."""
     winners = {(one.cell.corpus, one.cell.kind): one for one in verdict.winners}
-    leads: dict[str, tuple[Outcome, Winner | None]] = {}
+    leads: dict[str, Outcome] = {}
     for outcome in verdict.findings:
         if not isinstance(outcome, Outcome):
             continue
         winner = winners.get((outcome.corpus, outcome.input_kind))
-        lead, _ = leads.setdefault(outcome.corpus, (outcome, winner))
+        lead = leads.setdefault(outcome.corpus, outcome)
         if winner and outcome.kind is lead.kind and outcome.condition == winner.cell.condition:
-            leads[outcome.corpus] = outcome, winner
+            leads[outcome.corpus] = outcome
     return leads
 
 
-def _choose_opening(
-    findings: list[Finding], leads: dict[str, tuple[Outcome, Winner | None]]
-) -> list[int]:
+def _choose_opening(findings: list[Finding], leads: dict[str, Outcome]) -> list[int]:
     """The positions of one finding of each kind while there is room, and then of more."""
-    lead_outcomes = [outcome for outcome, _ in leads.values()]
+    lead_outcomes = list(leads.values())
     by_kind: dict[FindingKind, list[int]] = {}
     for number, finding in enumerate(findings):
         by_kind.setdefault(finding.kind, []).append(number)
     for numbers in by_kind.values():
         numbers.sort(key=lambda number: findings[number] not in lead_outcomes)
     best, *lesser = [kind for kind in OUTCOMES if kind in by_kind] or OUTCOMES
-    urgency = [FindingKind.LEAK, FindingKind.CONFOUND, best, FindingKind.ASSUMED]
-    urgency += [FindingKind.EXCLUDED, *lesser]
-    urgency += [FindingKind.COLLAPSE, FindingKind.DIFFERENCE, FindingKind.POWER]
+    urgency = [FindingKind.LEAK, FindingKind.SECOND_VOICE, FindingKind.CONFOUND, best]
+    urgency += [FindingKind.ASSUMED, FindingKind.EXCLUDED, FindingKind.CHANGE, *lesser]
+    urgency += [FindingKind.THRESHOLD, FindingKind.COLLAPSE, FindingKind.DIFFERENCE]
+    urgency += [FindingKind.POWER]
     # What was assumed of a corpus with a win matters most.
     winning = [outcome.corpus for outcome in lead_outcomes if outcome.kind is FindingKind.WIN]
     by_kind.get(FindingKind.ASSUMED, []).sort(key=lambda n: findings[n].corpus not in winning)
@@ -125,9 +130,7 @@ def _choose_opening(
     return sorted(chosen)
 
 
-def _words(
-    verdict: Verdict, finding: Finding, leads: dict[str, tuple[Outcome, Winner | None]]
-) -> words.Words:
+def _words(verdict: Verdict, finding: Finding, leads: dict[str, Outcome]) -> words.Words:
     match finding:
         case LeakFinding():
             return words.leak_words(finding)
@@ -138,10 +141,15 @@ def _words(
         case AssumedFinding():
             return words.assumed_words(finding)
         case Outcome():
-            lead, winner = leads[finding.corpus]
             where = _where(verdict, finding.corpus, finding.condition, finding.input_kind)
-            named = winner if finding is lead else None
-            return words.outcome_words(finding, where, named, verdict.task)
+            judgement = verdict.judgement_of(finding.corpus, finding.input_kind)
+            return outcome_words(finding, where, judgement, finding is leads[finding.corpus])
+        case SecondVoiceFinding():
+            return words.second_voice_words(finding)
+        case ChangeFinding():
+            return words.change_words(finding, verdict.task)
+        case ThresholdFinding():
+            return words.threshold_words(finding)
         case DifferenceFinding():
             where = _where(verdict, finding.corpus, finding.condition)
             return words.difference_words(finding, where, verdict.task)

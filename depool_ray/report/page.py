@@ -24,6 +24,7 @@ from depool_ray.report.sections import (
     speakers,
     text_models,
     training,
+    use,
 )
 from depool_ray.report.study import Study, study_of
 from depool_ray.report.table_files import latex_text
@@ -49,6 +50,11 @@ RESULT_CHAPTERS: dict[str, Sections] = {
         "Speech with text": text_models.fusion,
         "Beside the DEPOOL paper": depool.beside_depool,
     },
+    "Whether it would be of use": {
+        "At a threshold": use.at_its_threshold,
+        "In groups that were held out": use.by_site,
+        "Change within a person": use.change,
+    },
     "What else could explain them": {
         "Baselines": rivals.baselines,
         "Shuffled labels": rivals.shuffled_labels,
@@ -72,6 +78,7 @@ FOR_A_PAPER = "For a paper"
 PLAN_SECTIONS: Sections = {
     "What is missing": speakers.what_is_missing,
     "Who was analysed": speakers.who_was_analysed,
+    "Matching": speakers.balance,
     "Methods": methods.methods,
 }
 
@@ -140,7 +147,7 @@ def make_report(results: Results) -> tuple[str, dict[str, bytes]]:
         for suffix, content in by_suffix.items():
             files[f"{block.name}.{suffix}"] = content
             captions[f"{block.name}.{suffix}"] = f"{block.title}. {block.note}"
-    files |= study.summary_files()
+    files |= study.summary_files() | methods.methods_files(study)
     index = pd.DataFrame({"file": list(files), "caption": [captions.get(name) for name in files]})
     files[INDEX] = study.csv_file(index)
     return page.html(pictures), files
@@ -148,7 +155,12 @@ def make_report(results: Results) -> tuple[str, dict[str, bytes]]:
 
 def _page(study: Study) -> Page:
     trials = study.results.trials
-    banners = [*caveats(trials), unfinished(trials), speakers.unmeasured(study)]
+    banners = [
+        *caveats(trials),
+        unfinished(trials),
+        overview.machine_text(study),
+        speakers.unmeasured(study),
+    ]
     page = Page(
         name=study.plan.name,
         about=overview.about(study),

@@ -26,6 +26,16 @@ class Reference(NamedTuple):
         place = ", ".join(filter(None, [f"{self.venue} {self.volume}".strip(), self.pages]))
         return f"{' and '.join(self.authors)} ({self.year}). {self.title}. {place}."
 
+    @property
+    def bibtex(self) -> str:
+        """Its entry in a .bib file."""
+        kind, venue = ("article", "journal") if self.volume else ("book", "publisher")
+        fields = {"author": " and ".join(self.authors), "title": self.title, venue: self.venue}
+        fields |= {"volume": self.volume, "pages": self.pages.replace("-", "--")}
+        lines = [f"  {name} = {{{value}}},\n" for name, value in fields.items() if value]
+        key = f"{self.authors[0].partition(',')[0].lower()}{self.year}"
+        return f"@{kind}{{{key},\n{''.join(lines)}  year = {{{self.year}}}\n}}\n"
+
 
 REFERENCES = (
     Reference(
@@ -51,6 +61,15 @@ REFERENCES = (
         "Journal of Applied Probability",
         "13",
         "597-603",
+    ),
+    Reference(
+        ("Janes, H.", "Pepe, M. S."),
+        2009,
+        "Adjusting for covariate effects on classification accuracy using the covariate-adjusted "
+        "receiver operating characteristic curve",
+        "Biometrika",
+        "96",
+        "371-382",
     ),
     Reference(
         ("Nadeau, C.", "Bengio, Y."),

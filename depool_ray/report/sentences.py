@@ -2,26 +2,26 @@
 
 import math
 
+import yaml
+
 from depool_ray.analysis.budget import Power
-from depool_ray.analysis.scores.winner import Winner
 from depool_ray.analysis.verdict.findings import (
-    CLAIMS,
     AssumedFinding,
+    ChangeFinding,
     CollapseFinding,
     ConfoundFinding,
     DifferenceFinding,
     ExcludedFinding,
     FindingKind,
     LeakFinding,
-    Obstacle,
-    Outcome,
+    SecondVoiceFinding,
+    ThresholdFinding,
 )
 from depool_ray.analysis.verdict.judgement import FAINT
 from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT
 from depool_ray.audio.statistics import STATISTICS
 from depool_ray.audio.voices import HIT_RATE
-from depool_ray.corpora.outcomes import names_a_circumstance
-from depool_ray.problems import Exclusion, ProblemKind
+from depool_ray.problems import Control, Exclusion, ProblemKind
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
 from depool_ray.tasks import Task
@@ -50,12 +50,28 @@ REASONS = {
     Exclusion.NO_FEATURES: "no row of features",
 }
 INPUTS = {"audio": "usable audio", "text": "a transcript", "table": "a row of features"}
-RIVAL_NAMES = {RECORDING: "the recording conditions", AMOUNT: "the amount of speech"}
+RIVAL_NAMES = {
+    RECORDING: "the recording conditions",
+    AMOUNT: "the amount of speech",
+    Control.SILENCE: "the silence between words",
+    Control.OTHER_VOICE: "the interviewer's speech (other-voice)",
+}
+MEANINGS = {
+    RECORDING: "The equipment or the rooms could explain a model's result.",
+    AMOUNT: "A model may hear how much is said instead.",
+    VISIT: "A model may hear which visit it is instead.",
+    Control.SILENCE: "It holds no speech, so the room or the microphone gives the label away.",
+    Control.OTHER_VOICE: "The interviewer speaks differently to different groups.",
+}
+STEPS = {
+    "match": "To compare only speakers who are alike, add to the corpus",
+    "hold_out": "To test only on groups that no model trained on, add to the corpus",
+    "keep": "To use only speakers who are alike, add to the corpus",
+    "symptoms": "If everyone had the same task, so that it follows from the illness, add",
+    "ignore": "If the column only restates {target}, add to the corpus",
+    "controls": "To see whether the sound between the words gives {target} away, add to the grid",
+}
 MEASURE_AGAIN = "Run the grid again to measure them: nothing is retrained."
-MAY_NOT_REPEAT = (
-    "The interval reaches chance: the test is of the models as trained here, and one trained "
-    "again may do no better than chance."
-)
 
 
 def rival_names(rivals: tuple[str, ...], most: int = 6) -> str:
@@ -118,26 +134,74 @@ def _how_well(confound: ConfoundFinding, task: Task) -> str:
 
 
 def _advice_on_confound(confound: ConfoundFinding, target: str) -> str:
-    [name, *others] = confound.rivals
-    if others:
-        return "A model may hear those instead: use speakers who share them."
-    if name == RECORDING:
-        advice = (
-            "That could explain a model's result. Record everyone with the same equipment and "
-            "rooms, or keep only speakers who were."
+    """What the confound means, and then the line for the grid, which must come last."""
+    remedy = confound.remedy
+    meaning = MEANINGS.get(confound.rivals[0], "A model may hear that instead.")
+    if confound.rivals == (RECORDING,) and "level" in confound.variables:
+        meaning += " If the equipment was the same, quiet speech may be one of the symptoms "
+        meaning += "(symptoms: [loudness])."
+    step = STEPS[remedy.option].format(target=target)
+    if confound.separates and remedy.option in ("match", "hold_out", "keep"):
+        step = f"Record speakers who share it but differ in {target}, and then add to the corpus"
+    if remedy.new_column:
+        what = (
+            "who interviewed each" if Control.OTHER_VOICE in confound.rivals else "room and device"
         )
-        if "level" in confound.variables:
-            advice += " If they were, quiet speech may be a symptom: symptoms: [loudness]."
-        return advice
-    if name == AMOUNT:
-        return f"If everyone had the same task, it may be a symptom: symptoms: [{AMOUNT}]."
-    if name == VISIT:
-        return "A model may hear the visit instead, so keep all visits' set-up the same."
-    advice = f"A model may hear that instead: use speakers who share it but differ in {target}."
-    # Ignoring a true confound would make a false win.
-    if confound.separates and not names_a_circumstance(name):
-        advice += f" If the column only restates {target}, give the corpus ignore: [{name}]."
-    return advice
+        step = f"Give the table a column {remedy.new_column}, for {what}, and add to the corpus"
+    value = yaml.safe_dump([remedy.value], default_flow_style=True, allow_unicode=True, width=10**6)
+    return f"{meaning} {step}: {remedy.option}: {value.strip()[1:-1]}"
+
+
+def second_voice_words(found: SecondVoiceFinding) -> Words:
+    """Word the audio that holds two voices."""
+    return (
+        f"In {found.corpus}, the audio of {found.speakers:,} of {count(found.analysed, 'speaker')} "
+        "probably holds a second voice, so a model may be hearing the interviewer.",
+        "Listen with check --listen, and give the corpus turns that say who speaks when.",
+    )
+
+
+def change_words(change: ChangeFinding, task: Task) -> Words:
+    """Word whether predictions follow a person."""
+    speakers = count(change.speakers, "speaker")
+    figure = f"correlation {_with_interval(*change.within_r)}, {speakers} who changed"
+    if change.follows:
+        headline = f"predictions follow change within a person ({figure})"
+    elif change.goes_with_change:
+        headline = (
+            f"predictions move with change within a person ({figure}), but the visit or a confound "
+            "could explain that"
+        )
+    else:
+        headline = f"predictions are not shown to follow change within a person ({figure})"
+    ours, carried = decimal(change.rmse, 2), decimal(change.carried_forward_rmse, 2)
+    detail = (
+        f"At later visits their error (RMSE) is {ours}, against {carried} for carrying "
+        f"{task.words.target} forward from the first. Their test-retest reliability (ICC) is "
+        f"{decimal(change.icc, 2)}."
+    )
+    return f"In {change.corpus}, {headline}.", detail
+
+
+def threshold_words(found: ThresholdFinding) -> Words:
+    """Word a threshold at which the best model misses most of a class."""
+    missed = "positive" if found.measure == "sensitivity" else "negative"
+    groups = listed([f"{decimal(value, 2)} for {name}" for name, value in found.groups.items()], 3)
+    figure = f"{found.measure} {decimal(found.overall, 2)}"
+    where = ""
+    if found.overall >= 0.5:
+        figure, where = (
+            f"{found.measure} {groups}, against {decimal(found.overall, 2)}",
+            " in some groups",
+        )
+    elif groups:
+        figure += f"; {groups}"
+    headline = (
+        f"In {found.corpus}, the best model ranks well (AUC {decimal(found.auc, 2)}), but at its "
+        f"threshold misses most {missed} speakers{where} ({figure})."
+    )
+    aim = f"operating_point: {{{found.measure}: 0.8}}"
+    return headline, f"The grid's {aim} sets the threshold on validation speakers."
 
 
 def assumed_words(assumed: AssumedFinding) -> Words:
@@ -184,46 +248,13 @@ def excluded_words(excluded: ExcludedFinding) -> Words:
     return headline, detail
 
 
-def outcome_words(outcome: Outcome, where: str, winner: Winner | None, task: Task) -> Words:
-    """Word a win, a signal or nothing. `where` names the corpus and, if needed, the condition."""
-    if outcome.obstacle is Obstacle.UNFINISHED:
-        return f"In {where}, no trial has finished, so nothing can be said.", "Run the grid again."
-    figure = _figure(outcome, winner, task)
-    finds = task.words.success
-    advice = ""
-    if outcome.kind is FindingKind.WIN:
-        headline = f"a model {finds} ({figure})"
-        if outcome.rivals:
-            headline += f", beyond what {rival_names(outcome.rivals, 5)} can explain"
-        advice = "A cause that nobody measured could still explain it."
-        if RECORDING not in outcome.rivals:
-            advice = "A cause that was not measured, such as the equipment, could still explain it."
-        advice = f"{_needed_reliability(outcome)} {advice}"
-    elif outcome.kind is FindingKind.SIGNAL:
-        doubt, advice = _doubt(outcome)
-        headline = f"a model {finds} better than chance ({figure}), but {doubt}"
-    elif outcome.obstacle is Obstacle.LEAK:
-        headline = f"the scores ({figure}) prove nothing because of the leak"
-    elif outcome.obstacle is Obstacle.TEST_SELECTED:
-        headline = f"the scores ({figure}) were picked on the test speakers and prove nothing"
-        advice = "Use protocol: validation, or beat 19 or more permutations."
-    else:
-        headline = f"no model does clearly better than chance ({figure}; chance is {task.chance:g})"
-        advice = "That allows for every model tried, and does not show that there is no signal."
-    if outcome.kind in CLAIMS and winner is not None and winner.estimate.low <= task.chance:
-        advice = f"{MAY_NOT_REPEAT} {advice}"
-    if outcome.unmeasured and outcome.obstacle is not Obstacle.UNMEASURED:
-        advice += f" This run has not measured the recording conditions. {MEASURE_AGAIN}"
-    return f"In {where}, {headline}.", f"{_winner_words(outcome, winner)} {advice.strip()}".strip()
-
-
 def difference_words(found: DifferenceFinding, where: str, task: Task) -> Words:
     """Word a difference between heads, backbones or conditions."""
-    gap = f"{_with_interval(*found.gap[:3])} in {metric_name(task.main_metric)}"
-    headline = f"In {where}, the {found.axis} {found.better} beats {found.worse} by {gap}."
+    gap = f"a gap in {metric_name(task.main_metric)} of {_with_interval(*found.gap[:3])}"
+    headline = f"In {where}, models with {found.better} beat those with {found.worse} ({gap})."
     if found.pairs == 1:
         return headline, ""
-    detail = f"The data separate {found.separated} of {found.pairs} pairs of {found.axis}s."
+    detail = f"The data separate {found.separated} of {found.pairs} such pairs."
     if found.separated < found.pairs:
         detail += " The order of the others may be chance."
     return headline, detail
@@ -231,14 +262,15 @@ def difference_words(found: DifferenceFinding, where: str, task: Task) -> Words:
 
 def collapse_words(collapse: CollapseFinding, task: Task) -> Words:
     """Word the trials that collapsed."""
+    trained = count(collapse.trials, "trained model")
     headline = (
-        f"In {collapse.corpus}, {collapse.collapsed:,} of {count(collapse.trials, 'trial')} "
+        f"In {collapse.corpus}, {collapse.collapsed:,} of {trained} "
         f"({percent(collapse.collapsed / collapse.trials)}) collapsed, giving every test speaker "
         f"{task.words.collapsed_answer}."
     )
     if not collapse.culprits:
         return headline, "The data do not show that any one model is more prone to it."
-    names = [f"the {one.axis} {one.name} ({percent(one.rate)})" for one in collapse.culprits]
+    names = [f"{one.name} ({percent(one.rate)})" for one in collapse.culprits]
     return headline, f"It is more common with {listed(names, 4)} than luck explains."
 
 
@@ -262,58 +294,5 @@ def power_words(power: Power, subject: str = "This corpus") -> Words:
     return headline, detail
 
 
-def _doubt(outcome: Outcome) -> tuple[str, str]:
-    """Why a signal is not a win, and what would help."""
-    match outcome.obstacle:
-        case Obstacle.LEAK:
-            return "the leak may be the reason", ""
-        case Obstacle.TEST_SELECTED:
-            doubt = "its scores were picked on the test speakers, and only beat shuffled labels"
-            return doubt, "Use protocol: validation to test it against the baselines."
-        case Obstacle.UNMEASURED:
-            return "this run has not measured the recording conditions, which could explain that", (
-                MEASURE_AGAIN
-            )
-        case Obstacle.LARGE_ERRORS:
-            return "its errors are no smaller than those of guessing the training mean", ""
-        case Obstacle.SEPARATED:
-            return f"that cannot be told from the effect of {rival_names(outcome.rivals)}", ""
-        case Obstacle.EXPLAINED:
-            return f"{rival_names(outcome.rivals, 4)} could explain that", ""
-    advice = "More speakers could settle it."
-    if outcome.rivals:
-        advice = f"It does not seem to rest on any confound. {advice}"
-    return "it does not clearly add to the baselines", advice
-
-
-def _needed_reliability(outcome: Outcome) -> str:
-    """How badly a win's rivals would have to be measured for it to vanish."""
-    if outcome.needed_reliability is None:
-        return ""
-    return (
-        f"It would vanish if those were measured with a reliability under "
-        f"{outcome.needed_reliability:.2f}, where 1 is exact and 0 is noise."
-    )
-
-
-def _figure(outcome: Outcome, winner: Winner | None, task: Task) -> str:
-    metric, speakers = metric_name(task.main_metric), count(outcome.speakers, "speaker")
-    if winner is None:
-        return f"mean {metric} of all models {decimal(outcome.score, 2)} on {speakers}"
-    value, low, high = [decimal(end, 2) for end in winner.estimate]
-    return f"{metric} {value} on {speakers}, 95% interval {low} to {high}"
-
-
-def _winner_words(outcome: Outcome, winner: Winner | None) -> str:
-    if winner is None:
-        return ""
-    name = f"{winner.cell.backbone} with the {winner.cell.head} head"
-    if winner.cell.condition != outcome.condition:
-        name += f" under {winner.cell.condition}"
-    if winner.candidates == 1:
-        return f"The model is {name}."
-    return f"The best of {winner.candidates:,} is {name}, and the figure allows for that choice."
-
-
 def _with_interval(value: float, low: float, high: float) -> str:
-    return f"{decimal(value, 2)} (95% interval {decimal(low, 2)} to {decimal(high, 2)})"
+    return f"{decimal(value, 2)}, 95% interval {decimal(low, 2)} to {decimal(high, 2)}"

@@ -107,7 +107,13 @@ class _Corpus:
         quietness = 0 if population.quietness is None else population.quietness[person]
         amount = np.exp(4.5 + 0.4 * (random.normal(size=size) - quietness))
         self.examples = pd.DataFrame(
-            {"speaker": self.names, "visit": None, "target": self.targets}
+            {
+                "speaker": self.names,
+                "visit": None,
+                "visit_order": 0,
+                "group": None,
+                "target": self.targets,
+            }
             | {"amount": amount, "attributes": attributes},
             index=self.ids,
         )
@@ -151,6 +157,7 @@ def _dataset(name, source, target, random):
     for fold in range(design.folds):
         test = roles[fold] == "test"
         arrays = {"examples": target.ids[test], "speakers": target.names[test]}
+        arrays["groups"] = target.names[test]
         arrays["targets"] = target.targets[test]
         held, tested = _trained(source, fold, target.features[..., test, :], pushes, random)
         held_targets = source.targets[source.roles[fold] == "validation"]

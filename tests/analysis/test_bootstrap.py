@@ -13,7 +13,14 @@ from depool_ray.tasks import BINARY, SEVERITY
 
 def one_fold(targets, *answers, first=0):
     ids = np.array([f"p{number:03}" for number in range(first, first + len(targets))])
-    shared = {"fold": 0, "seed": 0, "examples": ids, "speakers": ids, "targets": np.array(targets)}
+    shared = {
+        "fold": 0,
+        "seed": 0,
+        "examples": ids,
+        "speakers": ids,
+        "groups": ids,
+        "targets": np.array(targets),
+    }
     return pd.DataFrame([shared | {"predictions": np.array(answer)} for answer in answers])
 
 
@@ -80,7 +87,7 @@ def test_seeds_add_no_speakers():
 def test_copies_of_a_visit_add_no_speakers(task):
     answers = one_fold(*noisy(30, 0.2))
     visits = answers.copy()
-    for name in ("speakers", "targets", "predictions"):
+    for name in ("speakers", "groups", "targets", "predictions"):
         visits[name] = [answers[name][0].repeat(3)]
     visits["examples"] = [np.arange(90).astype(str)]
     once, repeated = Bootstrap(answers, 150, task=task), Bootstrap(visits, 150, task=task)

@@ -132,7 +132,7 @@ def test_a_group_keeps_one_role_in_every_fold():
     shuffled = folds.permuted(dict.fromkeys(folds.targets), [1])
     for roles in [*folds.roles, *shuffled.roles]:
         assert len({(one.group, roles[one.speaker]) for one in examples}) == 20
-    assert Member(examples[4]).stored(0).group == "family1"
+    assert Member(examples[4]).stored(0, True).group == "family1"
 
     apart = FromTable(1, given=[{"s0": "train", "s1": "test"}])
     with pytest.raises(BadInput, match="family0"):

@@ -64,7 +64,11 @@ def published_texts(run):
 def test_every_table_and_figure_is_written_in_both_forms(run):
     named = re.findall(r'class="file">([\w-]+)\.(\w+), \.(\w+)<', (run / "report.html").read_text())
     expected = {f"{name}.{suffix}" for name, *suffixes in named for suffix in suffixes}
-    assert {file.name for file in (run / "summary").iterdir()} == expected | {"index.csv"}
+    assert {file.name for file in (run / "summary").iterdir()} == expected | {
+        "index.csv",
+        "methods.md",
+        "references.bib",
+    }
     assert {"late-fusion.csv", "ensemble-steadiness.tex", "heat-map.pdf"} <= expected
 
 

@@ -10,8 +10,7 @@ from depool_ray.analysis.attributes import SMALLEST_GROUP
 from depool_ray.analysis.budget import adjusted
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.answers import averaged, restricted
-from depool_ray.analysis.scores.bootstrap import Bootstrap
-from depool_ray.analysis.verdict.evidence import intervals
+from depool_ray.analysis.scores.bootstrap import Bootstrap, intervals
 from depool_ray.plan.same_people import Identity, People, identity
 from depool_ray.plan.stored import StoredCorpus, StoredExample, StoredPlan
 from depool_ray.tasks import Task

@@ -13,25 +13,43 @@ from depool_ray.analysis.scores.summaries import finished
 from depool_ray.tasks import Task
 
 # `speakers` names each example's person, so it repeats where a speaker has several visits.
-ARRAYS = ["examples", "speakers", "targets", "predictions"]
+# `groups` names what folds keep together: a site, a family, a matched set, or else the speaker.
+ARRAYS = ["examples", "speakers", "groups", "targets", "predictions"]
+# Groups of this many speakers on average, if few enough, are like sites rather than families.
+FEWEST_AT_A_SITE = 6
+MOST_SITES = 64
 
 
-def trial_answers(results: Results) -> pd.DataFrame:
-    """Return the finished rows of `results.trials`, with the ARRAYS of their test examples."""
-    done = finished(results.trials)
-    speaker_of = {}
+def trial_answers(results: Results, trials: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Return the finished rows of `results.trials`, with the ARRAYS of their test examples.
+
+    `trials` gives other rows in their place, such as the controls'.
+    """
+    done = finished(results.trials) if trials is None else trials[trials["status"] == "done"]
+    stored = {}
     for name, corpus in results.stored_plan.corpora.items():
-        speaker_of[name] = {example.id: example.speaker for example in corpus.examples}
+        stored[name] = {example.id: example for example in corpus.examples}
     rows = []
     for corpus_name, key in zip(done["corpus"], done["key"], strict=True):
         test = results.trial_results[key].test
         assert test is not None
-        speakers = [speaker_of[corpus_name][example] for example in test.examples]
-        rows.append([np.array(ids) for ids in (test.examples, speakers, test.targets, test.values)])
+        examples = [stored[corpus_name][example] for example in test.examples]
+        speakers = [example.speaker for example in examples]
+        groups = [example.group or example.speaker for example in examples]
+        rows.append([test.examples, speakers, groups, test.targets, test.values])
     arrays = {}
     for number, name in enumerate(ARRAYS):
-        arrays[name] = pd.Series([row[number] for row in rows], done.index, dtype=object)
+        arrays[name] = pd.Series([np.array(row[number]) for row in rows], done.index, dtype=object)
     return done.assign(**arrays)
+
+
+def are_sites(groups: Collection[str], speakers: Collection[str]) -> bool:
+    """Say whether these examples' groups are few and large.
+
+    Speakers are then compared within their group. A small group counts as one witness instead.
+    """
+    count = len(set(groups))
+    return count <= MOST_SITES and len(set(speakers)) >= FEWEST_AT_A_SITE * count
 
 
 def scored(answers: pd.DataFrame, task: Task) -> pd.DataFrame:

@@ -1,19 +1,20 @@
-"""Intervals and paired tests, from a bootstrap over speakers. A speaker's visits stay together.
+"""Intervals and paired tests, from a bootstrap over speakers.
 
-The bootstrap holds the trained models fixed, so two things are added to its variance: that one
+A speaker's visits stay together, and so does a family or a matched set. The bootstrap
+holds the trained models fixed, so two things are added to its variance: that one
 fold's test speakers train the other folds, and that training again gives another model.
 docs/verdict.md has the formula and the simulation that checks it.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from depool_ray.analysis.budget import ALPHA
-from depool_ray.analysis.scores.answers import rows_by_test_set
+from depool_ray.analysis.scores.answers import are_sites, rows_by_test_set
 from depool_ray.tasks import BINARY, Task
 
 RESAMPLES = 1000
@@ -79,10 +80,16 @@ class Bootstrap:
 
         firsts = [rows[0] for rows in self._test_sets]
         speakers = answers["speakers"].to_numpy()[firsts]
-        self._speakers, speaker = np.unique(np.concatenate(speakers), return_inverse=True)
-        self.tested = len(self._speakers)
+        groups = answers["groups"].to_numpy()[firsts]
+        self.tested = len(np.unique(np.concatenate(speakers)))
+        self.resamples = resamples
+        # Sites are too few to resample. How they differ shows between the folds that test them.
+        self._has_sites = are_sites(np.concatenate(groups), np.concatenate(speakers))
+        drawn = np.concatenate(speakers if self._has_sites else groups)
+        self._units, unit = np.unique(drawn, return_inverse=True)
+
         targets = np.concatenate(answers["targets"].to_numpy()[firsts])
-        strata = task.class_numbers(np.bincount(speaker, targets) / np.bincount(speaker))
+        strata = task.class_numbers(np.bincount(unit, targets) / np.bincount(unit))
         self._counts = stratified_counts(strata, resamples)
         self._positives = max(int(np.count_nonzero(strata)), 1)
         # A score rests on its smaller class, so that class gives the degrees of freedom.
@@ -91,17 +98,21 @@ class Bootstrap:
         test_size = np.mean([len(set(tested.tolist())) for tested in speakers])
         retests = max((self._folds.max() + 1) * test_size / self.tested, 1)
         weight = 1 - (1 - OVERLAP_WEIGHT) / retests
-        self._inflation = 1 + weight * self.tested / max(corpus_size - test_size, 1)
+        self.inflation = 1 + weight * self.tested / max(corpus_size - test_size, 1)
+
+    def counts(self, trial: Any) -> np.ndarray:
+        """Return how often each of a row's examples is drawn, `[examples, 1 + resamples]`."""
+        units = trial.speakers if self._has_sites else trial.groups
+        return self._counts[self._units.searchsorted(units)]
 
     def scores(self, metric: str) -> np.ndarray:
         """Return every row's scores, `[rows, 1 + resamples]`. Column 0 is the sample itself."""
         if metric not in self._scores:
-            speakers = self.rows["speakers"].to_numpy()
             targets = self.rows["targets"].to_numpy()
             predictions = self.rows["predictions"].to_numpy()
             scores = np.empty((len(self.rows), self._counts.shape[1]))
             for rows in self._test_sets:
-                counts = self._counts[self._speakers.searchsorted(speakers[rows[0]])]
+                counts = self.counts(self.rows.iloc[rows[0]])
                 stacked = np.stack(predictions[rows])
                 with np.errstate(invalid="ignore", divide="ignore"):
                     scores[rows] = self.task.weighted_scores(
@@ -122,7 +133,22 @@ class Bootstrap:
 
     def estimate(self, metric: str, rows: pd.DataFrame) -> Estimate:
         """Return the mean over `rows`, with an interval that stays within the metric's range."""
-        value, variance, freedom = self.moments(metric, rows)
+        return self._interval(metric, self.moments(metric, rows))
+
+    def estimate_from(self, metric: str, draws: np.ndarray, witnesses: float) -> Estimate:
+        """Return a variant of the metric of all rows, given its value on each resample.
+
+        `witnesses` counts the speakers that it mostly rests on.
+        """
+        everyone = self.rows.index.to_numpy()
+        luck = self._luck(
+            self.scores(metric), everyone, self._sampling(self.draws(metric, self.rows))
+        )
+        value, variance, freedom = self._combined(draws[0], self._sampling(draws), luck)
+        return self._interval(metric, Moments(value, variance, max(min(freedom, witnesses - 1), 1)))
+
+    def _interval(self, metric: str, moments: Moments) -> Estimate:
+        value, variance, freedom = moments
         reach = _reach(freedom)
         lowest = self.task.lowest.get(metric)
         if lowest is None:
@@ -185,18 +211,32 @@ class Bootstrap:
         if len(resampled) < 2:
             return np.nan
         # A bootstrap's variance falls short by one speaker a class, which tells on one small fold.
-        return float(resampled.var(ddof=1)) * self.tested / max(self.tested - 2, 1)
+        return float(resampled.var(ddof=1)) * len(self._units) / max(len(self._units) - 2, 1)
 
     def _luck(self, scores: np.ndarray, positions: np.ndarray, sampling: float) -> Luck:
-        return training_luck(scores[:, 0], self._folds[positions], self._seeds[positions], sampling)
+        folds, seeds = self._folds[positions], self._seeds[positions]
+        luck = training_luck(scores[:, 0], folds, seeds, sampling)
+        if not self._has_sites:
+            return luck
+        by_fold = pd.Series(scores[:, 0]).groupby(folds).mean().dropna().to_numpy()
+        return max(luck, _between_folds(by_fold, sampling))
 
     def _combined(self, value: float, sampling: float, luck: Luck) -> Moments:
         """Add the two variances, with Satterthwaite's degrees of freedom."""
-        sampling *= self._inflation
+        sampling *= self.inflation
         variance = sampling + luck.variance
         doubt = sampling**2 / self._freedom + luck.variance**2 / luck.freedom
         freedom = min(variance**2 / doubt, self._freedom) if doubt > 0 else self._freedom
         return Moments(float(value), variance, freedom)
+
+
+def intervals(bootstrap: Bootstrap, rows: pd.DataFrame) -> dict[str, float]:
+    """Return the mean of `rows` in each resampled metric, with METRIC_low and METRIC_high."""
+    columns: dict[str, float] = {}
+    for metric in bootstrap.metrics:
+        value, low, high = bootstrap.estimate(metric, rows)
+        columns |= {metric: value, f"{metric}_low": low, f"{metric}_high": high}
+    return columns
 
 
 def difference_of(task: Task, metric: str, gap: Moments, speakers: int) -> Difference:
@@ -276,9 +316,13 @@ def _between_reruns(
         if freedom:
             deviations = reruns - _means(reruns, their_folds)[their_folds]
             return Luck(float(deviations @ deviations) / freedom / len(reruns), freedom)
-    if len(values) == 1:
+    return _between_folds(values, sampling)  # with one model too, that is where it shows
+
+
+def _between_folds(values: np.ndarray, sampling: float) -> Luck:
+    """How much more the folds' scores differ than their speakers explain."""
+    if len(values) < 2:
         return NO_LUCK
-    # With one model too, it shows as folds that differ by more than their speakers explain.
     return Luck(max(float(np.var(values, ddof=1)) / len(values) - sampling, 0), len(values) - 1)
 
 

@@ -3,7 +3,7 @@
 Both test a partial rank correlation between the target and predictions that were made without it,
 which is known as pre-validation (Hoefling and Tibshirani 2008).
 
-    signal   the correlation, with nothing but the folds held fixed
+    signal   the correlation, with nothing but the folds and any held-out sites held fixed
     win      the same with the rivals held fixed too, less an allowance for rivals that are
              measured with error (Spearman 1904)
 
@@ -24,6 +24,7 @@ from depool_ray.analysis.verdict.rivals import JOINT, standardized
 from depool_ray.analysis.verdict.term_search import (
     Held,
     TermSearch,
+    indicators,
     orthonormal,
     repetition,
     residuals,
@@ -94,7 +95,9 @@ class Association:
         """`confounded` names the baselines that are known to predict the target."""
         self.baselines = baselines
         self.dataset = baselines.dataset
-        self._held_baselines = list(dict.fromkeys([JOINT, *confounded])) if baselines.rivals else []
+        self._held_baselines = list(
+            filter(baselines.is_fitted, dict.fromkeys([JOINT, *confounded]))
+        )
         roles = self.dataset.roles[self.dataset.folds]
         self._reuse = reuse_inflation(roles)
         self._first_fold = (roles == "test").argmax(axis=0)
@@ -130,17 +133,17 @@ class Association:
         return ~np.isnan(scores) & ~self.dataset.is_leaked
 
     def _held_fixed(self, scores: np.ndarray, targets: np.ndarray, rows: np.ndarray) -> list[Held]:
-        """The baselines' predictions, and each term that goes with the scores or the target.
+        """The controls' and baselines' predictions, and each term that goes with scores or target.
 
         The baselines alone are too noisy: a model that heard the confound better than they
         predict it would seem to add something.
         """
-        held = []
+        held = [one._replace(columns=one.columns[rows]) for one in self.baselines.held_controls]
         for name in self._held_baselines:
             predictions = standardized(self.baselines.mean_prediction(name)[rows, None])
             held.append(Held(() if name == JOINT else (name,), predictions))
         if rows.tobytes() not in self._searches:
-            search = TermSearch(self.baselines.terms, rows, self.dataset.people)
+            search = TermSearch(self.baselines.terms, rows, self.dataset.units)
             self._searches[rows.tobytes()] = search
         both, folds = np.column_stack([scores, targets]), self._basis(rows, [])
         for pick in self._searches[rows.tobytes()].select(both, folds, ENTRY_LEVEL, MOST_TERMS):
@@ -159,10 +162,9 @@ class Association:
         return self._correlation(scores, expected, rows, given_target).z() > -ndtri(HEARING_LEVEL)
 
     def _basis(self, rows: np.ndarray, held: list[Held]) -> np.ndarray:
-        """The span of `held` and of the folds, within which scores were ranked."""
-        fold = self._first_fold[rows]
-        in_fold = (fold[:, None] == np.unique(fold)).astype(float)
-        return orthonormal(np.hstack([in_fold, *[one.columns for one in held]]))
+        """The span of `held`, of any held-out sites, and of the folds, within which ranks are."""
+        strata = [indicators(self._first_fold[rows]), indicators(self.dataset.sites[rows])]
+        return orthonormal(np.hstack([*strata, *[one.columns for one in held]]))
 
     def _correlation(
         self, scores: np.ndarray, targets: np.ndarray, rows: np.ndarray, held: list[Held]
@@ -173,9 +175,9 @@ class Association:
         scores, targets = residuals(scores, basis), residuals(targets, basis)
         if freedom < 1 or min(scores @ scores, targets @ targets) < 1e-9:
             return Correlation(0.0, 0.0, 0.0)
-        people = self.dataset.people[rows]
+        units = self.dataset.units[rows]
         # What is held fixed may be the same at all of a speaker's visits, and then costs a speaker.
-        sample_size = len(scores) / _design_effect(scores, targets, people) - len(scores) + freedom
+        sample_size = len(scores) / _design_effect(scores, targets, units) - len(scores) + freedom
         spread = np.sqrt((scores @ scores) * (targets @ targets))
         return Correlation(scores @ targets / freedom, spread / freedom, sample_size)
 
@@ -210,7 +212,7 @@ def reuse_inflation(roles: np.ndarray) -> float:
     return 1 + float((crossed * crossed.T).sum() / one_way) if one_way else 1.0
 
 
-def _design_effect(scores: np.ndarray, targets: np.ndarray, people: np.ndarray) -> float:
+def _design_effect(scores: np.ndarray, targets: np.ndarray, units: np.ndarray) -> float:
     """How many of these examples are worth one independent one. It is the larger of two measures.
 
     Visits that repeat one target add little. And the sandwich estimate of the variance (Liang and
@@ -218,10 +220,10 @@ def _design_effect(scores: np.ndarray, targets: np.ndarray, people: np.ndarray) 
     It uses what the target leaves of the scores, or a good model would count against itself.
     """
     errors = scores - targets * (scores @ targets) / (targets @ targets)
-    by_person = np.bincount(people, errors * targets)
+    by_unit = np.bincount(units, errors * targets)
     if_independent = (errors @ errors) * (targets @ targets) / len(targets)
-    sandwich = by_person @ by_person / max(if_independent, 1e-12)
-    return max(float(repetition(targets[:, None], people)[0]), float(sandwich))
+    sandwich = by_unit @ by_unit / max(if_independent, 1e-12)
+    return max(float(repetition(targets[:, None], units)[0]), float(sandwich))
 
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 from depool_ray.analysis.scores.answers import scored
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.rivals import JOINT, rivals_of, standardized
-from depool_ray.analysis.verdict.term_search import TermSearch, intercept
+from depool_ray.analysis.verdict.term_search import Held, TermSearch, intercept
 from depool_ray.analysis.verdict.terms import plain_columns, terms_of
 
 RIDGE_PENALTY = 2.0
@@ -34,17 +34,28 @@ class Baselines:
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
         self.rivals = rivals_of(dataset)
-        self.terms = terms_of(self.rivals, dataset.people)
-        self._plain = {rival.name: plain_columns(rival, dataset.people) for rival in self.rivals}
-        if self.rivals:
-            self._plain[JOINT] = np.hstack(list(self._plain.values())) / np.sqrt(len(self.rivals))
+        measured = [rival for rival in self.rivals if rival.predictions is None]
+        self.terms = terms_of(measured, dataset.units)
+        self._plain = {rival.name: plain_columns(rival, dataset.units) for rival in measured}
+        if measured:
+            self._plain[JOINT] = np.hstack(list(self._plain.values())) / np.sqrt(len(measured))
         self._predictions: dict[str, np.ndarray] = {}
+        self.held_controls: list[Held] = []
+        """The rivals that are models themselves, which have no terms and need no fitting."""
+        for rival in self.rivals:
+            if rival.predictions is not None:
+                self._predictions[rival.name] = rival.predictions
+                self.held_controls.append(Held((rival.name,), rival.variables[0].ranks[:, None]))
 
     @property
     def names(self) -> list[str]:
-        """The trivial baseline, each rival, and the joint baseline if there are several rivals."""
+        """The trivial baseline, each rival, and the joint baseline if it joins several."""
         names = [self.dataset.task.trivial_baseline, *[rival.name for rival in self.rivals]]
-        return [*names, JOINT] if len(self.rivals) > 1 else names
+        return [*names, JOINT] if len(self._plain) > 2 else names
+
+    def is_fitted(self, name: str) -> bool:
+        """Say whether there is such a baseline, made from terms."""
+        return name in self._plain
 
     def predictions(self, name: str) -> np.ndarray:
         """Return a baseline's answers, `[folds, examples]`, with NaN outside each test set."""
@@ -67,6 +78,7 @@ class Baselines:
         arrays = {
             "examples": examples.index.to_numpy(str),
             "speakers": examples["speaker"].to_numpy(str),
+            "groups": examples["group"].fillna(examples["speaker"]).to_numpy(str),
             "targets": self.dataset.targets,
         }
         rows = []
@@ -89,11 +101,30 @@ class Baselines:
 
         The run's own folds may hide it: where each tests one site, the site predicts nothing.
         """
+        return self._cross_validated(name, np.ones(len(self.dataset.targets), bool))
+
+    def joint_score_without_and_with(self, scores: np.ndarray) -> tuple[float, float]:
+        """Return the main metric of all rivals together, and of those with a model's scores.
+
+        Both are cross-validated among the examples that have a score.
+        """
+        if not self.is_fitted(JOINT):
+            return np.nan, np.nan
+        tested = ~np.isnan(scores)
+        column = standardized(np.nan_to_num(scores))[:, None]
+        return self._cross_validated(JOINT, tested), self._cross_validated(JOINT, tested, column)
+
+    def _cross_validated(self, name: str, among: np.ndarray, *extra: np.ndarray) -> float:
         dataset, scores = self.dataset, []
-        for test in _own_parts(dataset):
-            predictions = self._fitted(name, TermSearch(self.terms, ~test, dataset.people))[test]
-            scores.append(dataset.task.score(dataset.targets[test], predictions))
-        return float(pd.DataFrame(scores)[dataset.task.main_metric].mean())
+        for part in _own_parts(dataset):
+            train, test = among & ~part, among & part
+            if train.any() and test.any():
+                search = TermSearch(self.terms, train, dataset.units)
+                predictions = self._fitted(name, search, *extra)[test]
+                scores.append(dataset.task.score(dataset.targets[test], predictions))
+        return float(
+            pd.Series([one[dataset.task.main_metric] for one in scores], dtype=float).mean()
+        )
 
     @cached_property
     def _splits(self) -> list[tuple[list[int], TermSearch, np.ndarray]]:
@@ -101,11 +132,11 @@ class Baselines:
         splits = []
         for folds, train, test in _train_and_test(self.dataset):
             if train.any():
-                splits.append((folds, TermSearch(self.terms, train, self.dataset.people), test))
+                splits.append((folds, TermSearch(self.terms, train, self.dataset.units), test))
         return splits
 
-    def _fitted(self, name: str, search: TermSearch) -> np.ndarray:
-        """Fit on the search's examples, and predict for all."""
+    def _fitted(self, name: str, search: TermSearch, *extra: np.ndarray) -> np.ndarray:
+        """Fit on the search's examples, with any `extra` columns, and predict for all."""
         dataset, train = self.dataset, search.rows
         targets = dataset.targets[train]
         if name == dataset.task.trivial_baseline:
@@ -116,7 +147,7 @@ class Baselines:
         weight = sum(term.weight for term, is_own in zip(self.terms, among, strict=True) if is_own)
         level = ENTRY_LEVEL / (weight or 1)
         picks = search.select(targets[:, None], intercept(len(targets)), level, MOST_TERMS, among)
-        features = [self._plain[name]]
+        features = [self._plain[name], *extra]
         for pick in picks:
             features.append(standardized(pick.columns) / np.sqrt(pick.columns.shape[1]))
         weights = dataset.task.example_weights(targets)  # as for the models
@@ -135,8 +166,8 @@ def _train_and_test(dataset: Dataset) -> Iterator[tuple[list[int], np.ndarray, n
 
 def _own_parts(dataset: Dataset) -> list[np.ndarray]:
     """Masks that deal the speakers into parts, in order of their targets."""
-    means = np.bincount(dataset.people, dataset.targets) / np.bincount(dataset.people)
-    parts = (np.argsort(np.argsort(means, kind="stable")) % OWN_PARTS)[dataset.people]
+    means = np.bincount(dataset.units, dataset.targets) / np.bincount(dataset.units)
+    parts = (np.argsort(np.argsort(means, kind="stable")) % OWN_PARTS)[dataset.units]
     return [parts == part for part in np.unique(parts)]
 
 

@@ -6,10 +6,12 @@ Each shuffle keeps its strongest term, as in Westfall and Young (1993).
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 from scipy.stats import rankdata
 
+from depool_ray.analysis.verdict.association import Association
 from depool_ray.analysis.verdict.baselines import Baselines
-from depool_ray.analysis.verdict.term_search import TermSearch, intercept, orthonormal, residuals
+from depool_ray.analysis.verdict.term_search import TermSearch, indicators, orthonormal, residuals
 from depool_ray.analysis.verdict.terms import TOGETHER_WEIGHT, Term
 
 FEWEST_SHUFFLES = 500
@@ -29,18 +31,34 @@ class Confound(NamedTuple):
 
 
 def find_confounds(baselines: Baselines, level: float) -> list[Confound]:
-    """Return the confounds, strongest first. Unrelated rivals give any with probability `level`.
+    """Return the confounds, strongest first. Unrelated rivals give any with probability `level`."""
+    controls = [rival for rival in baselines.rivals if rival.predictions is not None]
+    if not controls:
+        return _confounds_among_terms(baselines, level)
+    # A control is a model, so it is tested as one is for a signal.
+    found = []
+    for control in controls:
+        scores = control.variables[0].numbers
+        assert scores is not None
+        if ndtr(-Association(baselines, []).signal(scores)) <= level / 2 / len(controls):
+            found.append(Confound((control.name,), ()))
+    return found + _confounds_among_terms(baselines, level / 2)
 
-    The test uses every example, not only the tested ones, so one small fold does not blind it.
+
+def _confounds_among_terms(baselines: Baselines, level: float) -> list[Confound]:
+    """The permutation test.
+
+    It uses every example, not only the tested ones, so one small fold does not blind it.
     """
-    people = baselines.dataset.people
-    targets = rankdata(baselines.dataset.targets)
+    units = baselines.dataset.units
+    # A held-out site can mislead no model, so only differences within sites count.
+    basis = orthonormal(indicators(baselines.dataset.sites))
+    targets = residuals(rankdata(baselines.dataset.targets), basis)
     everyone = np.ones(len(targets), bool)
-    basis = intercept(len(targets))
 
     alone = [term for term in baselines.terms if len(term.rivals) == 1]
-    search = TermSearch(alone, everyone, people)
-    evidence, threshold = _tested(search, targets, basis, people, level * (1 - TOGETHER_WEIGHT))
+    search = TermSearch(alone, everyone, units)
+    evidence, threshold = _tested(search, targets, basis, units, level * (1 - TOGETHER_WEIGHT))
     strongest_first = np.argsort(-evidence)
     ranked = [alone[number] for number in strongest_first]
     passing = int((evidence > threshold).sum())
@@ -52,32 +70,32 @@ def find_confounds(baselines: Baselines, level: float) -> list[Confound]:
     left = residuals(targets, basis)
     together = [term for term in baselines.terms if len(term.rivals) > 1]
     if together and left.var() > 0.2 * targets.var():
-        search = TermSearch(together, everyone, people)
-        extra, threshold = _tested(search, left, basis, people, level * TOGETHER_WEIGHT)
+        search = TermSearch(together, everyone, units)
+        extra, threshold = _tested(search, left, basis, units, level * TOGETHER_WEIGHT)
         names = _strongest_rivals(together[extra.argmax()], ranked)
         if extra.max() > threshold and any((name,) not in found for name in names):
             found.append(names)
     return [Confound(names, _clearest_variables(names, ranked, passing)) for names in found]
 
 
-def shuffled_examples(people: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
+def shuffled_examples(units: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
     """Return `[examples, count]`: whose target each example takes in each shuffle.
 
     A speaker takes the targets of any one speaker, from a random visit on, and starts over if
     those are too few. So the number of visits, which may follow the label, is shuffled away too.
     """
-    by_person = np.argsort(people, kind="stable")
-    visits = np.bincount(people)
+    by_unit = np.argsort(units, kind="stable")
+    visits = np.bincount(units)
     firsts = np.cumsum(visits) - visits
-    nth_visit = np.argsort(by_person) - firsts[people]
+    nth_visit = np.argsort(by_unit) - firsts[units]
     donors = generator.permuted(np.tile(np.arange(len(visits)), (count, 1)), axis=1).T
     starts = generator.integers(visits[donors])
-    donors, starts = donors[people], starts[people]
-    return by_person[firsts[donors] + (starts + nth_visit[:, None]) % visits[donors]]
+    donors, starts = donors[units], starts[units]
+    return by_unit[firsts[donors] + (starts + nth_visit[:, None]) % visits[donors]]
 
 
 def _tested(
-    search: TermSearch, values: np.ndarray, basis: np.ndarray, people: np.ndarray, level: float
+    search: TermSearch, values: np.ndarray, basis: np.ndarray, units: np.ndarray, level: float
 ) -> tuple[np.ndarray, float]:
     """Each term's evidence, and what the best term exceeds in only `level` of the shuffles."""
     evidence = search.evidence(values[:, None], basis)[:, 0]
@@ -87,7 +105,7 @@ def _tested(
     generator = np.random.default_rng(0)
     best: list[float] = []
     while len(best) < np.clip(SHUFFLES_BEYOND / level, FEWEST_SHUFFLES, MOST_SHUFFLES):
-        shuffles = shuffled_examples(people, SHUFFLES_AT_ONCE, generator)
+        shuffles = shuffled_examples(units, SHUFFLES_AT_ONCE, generator)
         best += search.evidence(values[shuffles], basis).max(axis=0).tolist()
     beyond = max(int(level * (len(best) + 1)), 1)
     return evidence, sorted(best)[-beyond] + 1e-9

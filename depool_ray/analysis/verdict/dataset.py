@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.results import Results
+from depool_ray.analysis.scores.answers import are_sites, trial_answers
 from depool_ray.backbones.encoder import Material
+from depool_ray.plan.splitters import Rotation
 from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import ProblemKind
 from depool_ray.tasks import Task
@@ -24,7 +26,7 @@ class Dataset:
     kind: str
     task: Task
     examples: pd.DataFrame
-    """Indexed by example id: `speaker`, `visit`, `target`, `amount` and `attributes` (a dict)."""
+    """Indexed by example id: the columns of `Results.examples`, and the `amount` of speech."""
     roles: np.ndarray
     """`[folds, examples]`: `train`, `validation`, `test`, or empty."""
     answers: pd.DataFrame
@@ -42,6 +44,23 @@ class Dataset:
     other_training: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"speaker": []}))
     """The `examples` of another corpus that the models trained on, as a transfer's did."""
     assumptions: Assumptions = field(default_factory=Assumptions)
+    held_out: str | None = None
+    """The attribute whose groups no model both trained and was tested on."""
+    matched_on: tuple[str, ...] = ()
+    controls: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """The answers of each control whose trials have all finished."""
+    missing_controls: dict[str, str | None] = field(default_factory=dict)
+    """The grid's other controls: why each cannot run, or None if it is only unfinished."""
+    second_voices: set[str] = field(default_factory=set)
+    """The speakers whose audio probably holds another voice too."""
+    untried_yardsticks: tuple[str, ...] = ()
+    may_be_split_again: bool = True
+    """Whether more folds would bring new partitions, as given or held-out ones do not."""
+
+    @property
+    def asked_controls(self) -> list[str]:
+        """All the controls that the grid names."""
+        return [*self.controls, *self.missing_controls]
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -52,6 +71,19 @@ class Dataset:
     def people(self) -> np.ndarray:
         """Each example's speaker, as a number from 0."""
         return pd.factorize(self.examples["speaker"])[0]
+
+    @cached_property
+    def sites(self) -> np.ndarray:
+        """Each example's group, if groups are large enough to compare speakers within. Else 0."""
+        groups = self.examples["group"].fillna(self.examples["speaker"])
+        return pd.factorize(groups)[0] * are_sites(groups, self.examples["speaker"])
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """Each example's independent unit: a small group such as a family, or else its speaker."""
+        if self.sites.any():
+            return self.people
+        return pd.factorize(self.examples["group"].fillna(self.examples["speaker"]))[0]
 
     @property
     def speakers(self) -> int:
@@ -69,6 +101,17 @@ class Dataset:
         return sorted(set(self.answers["fold"].tolist())) or list(range(len(self.roles)))
 
     @cached_property
+    def partitions(self) -> list[list[int]]:
+        """Each run of folds that tests every example once."""
+        runs, run = [], []
+        for fold in self.folds if (self.roles == "train").any() else []:
+            run.append(fold)
+            if ((self.roles[run] == "test").sum(axis=0) == 1).all():
+                runs.append(run)
+                run = []
+        return runs
+
+    @cached_property
     def fair_answers(self) -> pd.DataFrame:
         """The answers whose epoch was not picked on the test speakers."""
         return self.answers[self.answers["selection"] != "test-selected"]
@@ -81,7 +124,7 @@ class Dataset:
 
 def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
     """Return a dataset for each corpus and kind that has a planned trial."""
-    plan = results.stored_plan
+    plan, controls = results.stored_plan, results.controls
     datasets = []
     for (name, kind), planned in results.trials.groupby(["corpus", "kind"], sort=False):
         corpus = plan.corpora[name]
@@ -104,7 +147,19 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
             recording_unmeasured="audio" in materials and not measured.mean() >= ENOUGH_MEASURED,
             leaks=_leaks(results, name, materials),
             assumptions=corpus.assumptions,
+            held_out=corpus.held_out,
+            untried_yardsticks=_untried_yardsticks(results, name),
+            may_be_split_again=corpus.splits == Rotation.name,
+            matched_on=corpus.matching.on if corpus.matching else (),
+            missing_controls=dict(corpus.skipped_controls),
         )
+        if "audio" in materials:
+            dataset.second_voices = results.speakers_with(ProblemKind.SECOND_VOICE, name)
+        for control, trials in controls[controls["corpus"] == name].groupby("control"):
+            if (trials["status"] == "done").all():
+                dataset.controls[control] = trial_answers(results, trials)
+            else:
+                dataset.missing_controls[control] = None
         if name in results.transfers:
             dataset.other_training = results.usable_examples(results.transfers[name][0], kind)
             # Whatever picked the epoch, it was none of this corpus's speakers.
@@ -122,6 +177,18 @@ def _with_amounts(examples: pd.DataFrame, materials: frozenset[Material]) -> pd.
         "table": examples["rows"],
     }
     return examples.assign(amount=amounts[min(materials, key=list(amounts).index)])
+
+
+def _untried_yardsticks(results: Results, corpus: str) -> tuple[str, ...]:
+    """Those that could read the corpus. Any speech can be transcribed."""
+    tried: set[str] = set()
+    offered: set[Material] = set()
+    for name in results.trials.loc[results.trials["corpus"] == corpus, "backbone"].unique():
+        backbone = results.stored_plan.backbones[name]
+        tried |= {encoder.family for encoder in backbone.encoders}
+        offered |= backbone.reads
+    fitting = ("acoustic", "timing", "tfidf") if "audio" in offered else ("tfidf",)
+    return tuple(name for name in fitting if name not in tried and offered != {"table"})
 
 
 def _roles(results: Results, corpus: str, examples: pd.DataFrame) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.budget import adjusted
-from depool_ray.analysis.scores.bootstrap import Bootstrap
+from depool_ray.analysis.scores.bootstrap import Bootstrap, intervals
 from depool_ray.analysis.scores.summaries import MODEL
 from depool_ray.analysis.scores.winner import COLLAPSED_SHARE
 from depool_ray.analysis.verdict.differences import TableRow, family_of_pairs
@@ -94,15 +94,6 @@ class Evidence:
             for _, models in bootstrap.rows[:trials].groupby("condition", sort=False):
                 conditions.append(_Scored(judgement, bootstrap, models, bootstrap.rows[trials:]))
         return conditions
-
-
-def intervals(bootstrap: Bootstrap, rows: pd.DataFrame) -> TableRow:
-    """Return the mean of `rows` in each resampled metric, with METRIC_low and METRIC_high."""
-    columns: TableRow = {}
-    for metric in bootstrap.metrics:
-        value, low, high = bootstrap.estimate(metric, rows)
-        columns |= {metric: value, f"{metric}_low": low, f"{metric}_high": high}
-    return columns
 
 
 def first_shares(merits: np.ndarray, collapsed: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from enum import Enum, StrEnum, auto
 from typing import ClassVar
 
 from depool_ray.analysis.budget import Power
-from depool_ray.analysis.scores.bootstrap import Difference
+from depool_ray.analysis.scores.bootstrap import Difference, Estimate
 from depool_ray.backbones.encoder import Material
 from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import Exclusion, ProblemKind
@@ -15,12 +15,15 @@ class FindingKind(StrEnum):
     """The values of the column `finding` in findings.csv, worst news first."""
 
     LEAK = "leak"
+    SECOND_VOICE = "second-voice"
     CONFOUND = "confound"
     EXCLUDED = "excluded"
     ASSUMED = "assumed"
     WIN = "win"
     SIGNAL = "signal"
     NOTHING = "nothing"
+    CHANGE = "change"
+    THRESHOLD = "threshold"
     DIFFERENCE = "difference"
     COLLAPSE = "collapse"
     POWER = "power"
@@ -37,6 +40,7 @@ class Obstacle(Enum):
     CHANCE = auto()
     TEST_SELECTED = auto()
     LEAK = auto()
+    SECOND_VOICE = auto()
     SEPARATED = auto()
     """A baseline tells the classes apart perfectly, which leaves nothing to add."""
     EXPLAINED = auto()
@@ -45,6 +49,8 @@ class Obstacle(Enum):
     """The signal does not hold with the rivals held fixed, though no confound is heard."""
     UNMEASURED = auto()
     """The run has no measurements of its recordings."""
+    UNCONTROLLED = auto()
+    """A control of the grid has not finished."""
     LARGE_ERRORS = auto()
     """The estimates follow the score, but lie further from it than the training mean does."""
 
@@ -59,6 +65,26 @@ class LeakFinding:
     speakers: int
     analysed: int
     bars_win: bool
+
+
+@dataclass(frozen=True)
+class SecondVoiceFinding:
+    """Audio that is used as one person's probably holds two."""
+
+    kind: ClassVar = FindingKind.SECOND_VOICE
+    corpus: str
+    speakers: int
+    analysed: int
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """An option of the grid, and its value, that would settle a confound."""
+
+    option: str
+    value: object
+    new_column: str = ""
+    """One that the label table needs first."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +103,7 @@ class ConfoundFinding:
     best_model: float
     """The highest mean score of any cell. NaN while no trial has finished."""
     separates: bool
+    remedy: Remedy
 
 
 @dataclass(frozen=True)
@@ -124,6 +151,42 @@ class Outcome:
     """Whether the models hear audio whose channel the run has not measured."""
     needed_reliability: float | None = None
     """For a win over any rivals: it would vanish if they were measured less reliably than this."""
+    is_close: bool = False
+    """Whether a test so nearly went the other way that another split might turn it."""
+
+
+@dataclass(frozen=True)
+class ChangeFinding:
+    """Whether predictions follow a speaker whose target changes between visits."""
+
+    kind: ClassVar = FindingKind.CHANGE
+    corpus: str
+    speakers: int
+    """How many of the tested speakers change."""
+    within_r: Estimate
+    goes_with_change: bool
+    """Whether that correlation is beyond luck."""
+    follows: bool
+    """Whether it also is with the visit and the confounds held fixed. Only this is a claim."""
+    rmse: float
+    """At the visits after a speaker's first."""
+    carried_forward_rmse: float
+    """The same, for repeating the first visit's target."""
+    icc: float
+
+
+@dataclass(frozen=True)
+class ThresholdFinding:
+    """The best model ranks well, but at its threshold misses most of one class."""
+
+    kind: ClassVar = FindingKind.THRESHOLD
+    corpus: str
+    auc: float
+    measure: str
+    """`sensitivity` or `specificity`."""
+    overall: float
+    groups: dict[str, float]
+    """The same for the subgroups where it misses most, the worst first."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +241,9 @@ Finding = (
     | ExcludedFinding
     | AssumedFinding
     | Outcome
+    | SecondVoiceFinding
+    | ChangeFinding
+    | ThresholdFinding
     | DifferenceFinding
     | CollapseFinding
     | PowerFinding

@@ -10,17 +10,27 @@ from depool_ray.analysis import budget
 from depool_ray.analysis.budget import Power, power_of
 from depool_ray.analysis.scores.bootstrap import Bootstrap
 from depool_ray.analysis.scores.winner import CellName, Winner, choose_winner, in_cells
+from depool_ray.analysis.verdict.adjusted import Adjusted, adjusted_auc
 from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
+from depool_ray.analysis.verdict.change import change_within_people
 from depool_ray.analysis.verdict.confounds import find_confounds
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.differences import TableRow, compare_pairs, find_culprits
-from depool_ray.analysis.verdict.findings import ConfoundFinding, Culprit, FindingKind, Outcome
+from depool_ray.analysis.verdict.findings import (
+    ChangeFinding,
+    ConfoundFinding,
+    Culprit,
+    FindingKind,
+    Outcome,
+)
 from depool_ray.analysis.verdict.outcomes import ModelTest, adding_cells, decide, run_model_tests
+from depool_ray.analysis.verdict.remedies import remedy_for
 
 # A baseline that scores this much leaves a model nothing to add.
 PERFECT = 0.99
 # A baseline that scores less than this above chance on the folds may be hidden by them.
 FAINT = 0.1
+MOST_PARTITIONS = 10
 
 
 class Judgement:
@@ -52,11 +62,18 @@ class Judgement:
             baseline = baseline_of(confound.rivals)
             score = self.baselines.score(baseline, metric)
             overall = np.nan
-            if not score >= dataset.task.chance + FAINT:
+            if self.baselines.is_fitted(baseline) and not score >= dataset.task.chance + FAINT:
                 overall = self.baselines.overall_score(baseline)
             scores = score, overall, float(cells.max())
-            findings.append(ConfoundFinding(dataset.corpus, *confound, *scores, score >= PERFECT))
+            separates = score >= PERFECT
+            remedy = remedy_for(confound.rivals, separates, self.baselines)
+            findings.append(ConfoundFinding(dataset.corpus, *confound, *scores, separates, remedy))
         return findings
+
+    @property
+    def confounded(self) -> set[str]:
+        """The rivals that are part of any confound."""
+        return {name for confound in self.confounds for name in confound.rivals}
 
     @cached_property
     def model_tests(self) -> list[ModelTest]:
@@ -68,7 +85,9 @@ class Judgement:
         """Win, signal or nothing, for each planned condition."""
         level = self.signal_level / len(self.dataset.conditions)
         beats_shuffles = {condition: p <= level for condition, p in self._shuffle_p.items()}
-        return decide(self.baselines, self.model_tests, self.confounds, beats_shuffles)
+        return decide(
+            self.baselines, self.model_tests, self.confounds, beats_shuffles, self.signal_level
+        )
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
@@ -108,11 +127,43 @@ class Judgement:
         dataset = self.dataset
         explained = set()
         if self.adding_cells:
-            confounded = {name for confound in self.confounds for name in confound.rivals}
-            explained = {self._cell(test) for test in self.model_tests if test.heard & confounded}
+            hearing = [test for test in self.model_tests if test.heard & self.confounded]
+            explained = set(map(self._cell, hearing))
         answers = dataset.fair_answers
         answers = answers[~in_cells(answers, explained - self.adding_cells)]
         return choose_winner(answers, dataset.task, dataset.size, among=self.adding_cells)
+
+    @cached_property
+    def adjusted(self) -> Adjusted | None:
+        """The winner's AUC among speakers with like covariates, for yes/no labels."""
+        if self.winner is None or not self.dataset.task.has_threshold:
+            return None
+        return adjusted_auc(self.baselines, self.confounded, self.winner)
+
+    @cached_property
+    def change(self) -> ChangeFinding | None:
+        """Whether the winner, or else all models together, follow a speaker between visits."""
+        dataset = self.dataset
+        if dataset.speakers == len(dataset.targets) or dataset.fair_answers.empty:
+            return None
+        # A test that is made only once another has passed may use that one's share again.
+        level = budget.SIDE_SHARE / budget.SIDE_TABLES / self.datasets
+        if self.with_signal:
+            level = self.signal_level
+        answers = self.winner.answers if self.winner else dataset.fair_answers
+        return change_within_people(self.baselines, answers, self.confounded, level)
+
+    @cached_property
+    def partitions(self) -> list["Judgement"]:
+        """The same tests on each run of folds that tests everyone once, if there are several."""
+        dataset = self.dataset
+        runs = dataset.partitions[:MOST_PARTITIONS]
+        judgements = []
+        for folds in runs if len(runs) > 1 else []:
+            answers = dataset.answers[dataset.answers["fold"].isin(folds)]
+            judgements.append(Judgement(replace(dataset, answers=answers), self.datasets))
+            judgements[-1].confounds = self.confounds  # they do not depend on the folds
+        return judgements
 
     @cached_property
     def counting_symptoms(self) -> "Judgement":

@@ -20,6 +20,8 @@ RELIABILITY = 0.75
 # The same, where a confound is known only by its traces, or scores within CLOSE of the model.
 STRICT_RELIABILITY = 0.5
 CLOSE = 0.05
+# Another split of the speakers often moves a p-value by this factor.
+SPLIT_LUCK = 5
 RELIABILITIES = np.arange(1, 21) / 20
 
 ModelName = tuple[str, str | None, str | None]
@@ -39,6 +41,7 @@ class ModelTest:
     """Corrected for all the models of the dataset."""
     has_signal: bool
     added_z: float = -np.inf
+    added_p: float = 1.0
     adds: bool = False
     heard: frozenset[str] = frozenset()
     """The rivals that move its scores among examples with the same target."""
@@ -132,6 +135,7 @@ def _with_added_value(
     return replace(
         test,
         added_z=z,
+        added_p=best_of.p(z),
         adds=test.has_signal and best_of.p(z) <= level,
         heard=added.heard,
         needed_reliability=float(min(enough, default=1)),
@@ -143,6 +147,7 @@ def decide(
     tests: list[ModelTest],
     confounds: list[ConfoundFinding],
     beats_shuffles: Mapping[str, bool],
+    level: float,
 ) -> list[Outcome]:
     """Return each planned condition's outcome.
 
@@ -169,11 +174,20 @@ def decide(
         score = float(trials[dataset.task.main_metric].mean())
         unmeasured = dataset.recording_unmeasured
         outcome = Outcome(kind, *names, obstacle, score, speakers, rivals, unmeasured)
+        outcome = replace(outcome, is_close=_is_close(own, obstacle, level))
         if kind is FindingKind.WIN and rivals:
             needed = min(test.needed_reliability for test in own if test.adds)
             outcome = replace(outcome, needed_reliability=needed)
         outcomes.append(outcome)
     return outcomes
+
+
+def _is_close(tests: list[ModelTest], obstacle: Obstacle | None, level: float) -> bool:
+    """Whether a p-value that decides the outcome lies near the level."""
+    deciding = [min((test.signal_p for test in tests), default=1)]
+    if obstacle in (None, Obstacle.EXPLAINED, Obstacle.UNCLEAR):
+        deciding.append(min(test.added_p for test in tests if test.has_signal))
+    return any(level / SPLIT_LUCK < p < level * SPLIT_LUCK for p in deciding)
 
 
 def _is_widely_leaked(dataset: Dataset) -> bool:
@@ -200,6 +214,8 @@ def _obstacle_to_win(
     dataset = baselines.dataset
     if leak_bars_win(dataset):
         return Obstacle.LEAK, ()
+    if len(dataset.second_voices) > MOST_LEAKED_SHARE * dataset.speakers:
+        return Obstacle.SECOND_VOICE, ()
     for confound in confounds:
         if confound.separates:
             return Obstacle.SEPARATED, confound.rivals
@@ -213,6 +229,8 @@ def _obstacle_to_win(
         return Obstacle.UNCLEAR, tuple(suspects)
     if dataset.recording_unmeasured:
         return Obstacle.UNMEASURED, ()
+    if None in dataset.missing_controls.values():
+        return Obstacle.UNCONTROLLED, ()
     task = dataset.task
     if task.error_metric:
         errors = trials.groupby(["backbone", "head"])[task.error_metric].mean()

@@ -1,17 +1,18 @@
 """Rival explanations: what is known of an example without hearing or reading what was said.
 
-A rival is anything that gives each example a value. To add one, write a function from a `Dataset`
-to its rivals, and list it in SOURCES.
+A rival is anything that gives each example a value or an out-of-fold prediction. To add one, write
+a function from a `Dataset` to its rivals, and list it in SOURCES.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.attributes import MOSTLY, attribute_table, typed_column
+from depool_ray.analysis.scores.answers import averaged
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.corpora.outcomes import names_a_group, names_an_outcome
 
@@ -89,6 +90,9 @@ class Rival:
     """How likely a confound it is beforehand, beside an attribute."""
     is_indirect: bool = False
     """Whether its variables are only traces of the cause, as noise levels are of a room."""
+    is_attribute: bool = False
+    predictions: np.ndarray | None = None
+    """If it is a model itself: its answers, `[folds, examples]`, with NaN outside each test set."""
 
 
 def recording(dataset: Dataset) -> Iterator[Rival]:
@@ -111,14 +115,27 @@ def visit(dataset: Dataset) -> Iterator[Rival]:
 
 
 def attributes(dataset: Dataset) -> Iterator[Rival]:
-    """Each column of the label table, but for those that `outcome_columns` names."""
-    taken = {RECORDING, AMOUNT, JOINT}
+    """Each column of the label table, but for the held-out one and the `outcome_columns`."""
+    taken = {RECORDING, AMOUNT, JOINT, *dataset.controls}
     if dataset.examples["visit"].notna().any():
         taken.add(VISIT)
     for title, column in attribute_table(dataset.examples, dataset.assumptions.categorical).items():
-        if not names_an_outcome(title):
+        if not names_an_outcome(title) and title != dataset.held_out:
             name = f"{title} (column)" if title in taken else title
-            yield Rival(name, [Variable.of(name, column)])
+            yield Rival(name, [Variable.of(title, column)], is_attribute=True)
+
+
+def controls(dataset: Dataset) -> Iterator[Rival]:
+    """The models that were given only the silence, or only the other voice."""
+    for name, answers in dataset.controls.items():
+        predictions = pd.DataFrame(np.nan, dataset.folds, dataset.examples.index)
+        for trial in averaged(answers, ["fold"]).itertuples():
+            if trial.fold in dataset.folds:
+                predictions.loc[trial.fold] = pd.Series(trial.predictions, trial.examples)
+        # Ranks within folds, as different folds' predictions are not on one scale.
+        ranks = predictions.rank(axis=1).sub(0.5).div(predictions.count(axis=1), axis=0)
+        variables = [Variable.of(name, ranks.mean() - 0.5)]
+        yield Rival(name, variables, is_indirect=True, predictions=predictions.to_numpy())
 
 
 SOURCES: list[Callable[[Dataset], Iterable[Rival]]] = [
@@ -126,6 +143,7 @@ SOURCES: list[Callable[[Dataset], Iterable[Rival]]] = [
     amount_of_speech,
     visit,
     attributes,
+    controls,
 ]
 
 
@@ -134,9 +152,9 @@ def rivals_of(dataset: Dataset) -> list[Rival]:
     rivals = []
     for source in SOURCES:
         for rival in source(dataset):
-            telling = [one for one in rival.variables if _can_predict(one, dataset.people)]
+            telling = [one for one in rival.variables if _can_predict(one, dataset.units)]
             if telling and rival.name not in dataset.assumptions.symptoms:
-                rivals.append(Rival(rival.name, telling, rival.weight, rival.is_indirect))
+                rivals.append(replace(rival, variables=telling))
     return rivals
 
 
@@ -148,13 +166,13 @@ def outcome_columns(dataset: Dataset) -> list[str]:
     return [name for name in names if names_an_outcome(name)]
 
 
-def shared_groups(groups: np.ndarray, people: np.ndarray) -> np.ndarray:
+def shared_groups(groups: np.ndarray, units: np.ndarray) -> np.ndarray:
     """Number the groups of two speakers or more from 1, largest first. The rest are 0 together.
 
     A group of one would explain anything.
     """
-    pairs = np.unique(groups * len(people) + people)
-    speakers = np.bincount(pairs // len(people))
+    pairs = np.unique(groups * len(units) + units)
+    speakers = np.bincount(pairs // len(units))
     by_size = np.argsort(np.argsort(-speakers, kind="stable")) + 1
     return np.where(speakers > 1, by_size, 0)[groups]
 
@@ -166,11 +184,11 @@ def standardized(columns: np.ndarray) -> np.ndarray:
     return centred / np.where(spread > 1e-9, spread, np.inf)
 
 
-def _can_predict(variable: Variable, people: np.ndarray) -> bool:
+def _can_predict(variable: Variable, units: np.ndarray) -> bool:
     """A constant cannot, and nor can text that no two speakers share, such as a name."""
     if not variable.groups.any():
         return False
-    return variable.numbers is not None or bool(shared_groups(variable.groups, people).any())
+    return variable.numbers is not None or bool(shared_groups(variable.groups, units).any())
 
 
 def _without_loudness(statistics: pd.DataFrame) -> pd.DataFrame:

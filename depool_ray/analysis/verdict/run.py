@@ -1,5 +1,6 @@
 """The verdict on a run: its findings, its winners and the tables behind them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import pandas as pd
 
 from depool_ray.analysis.results import COUNTED_IN, Results
 from depool_ray.analysis.scores.answers import trial_answers
+from depool_ray.analysis.scores.threshold import at_threshold
 from depool_ray.analysis.scores.winner import Winner
 from depool_ray.analysis.verdict.dataset import datasets_of
 from depool_ray.analysis.verdict.differences import difference_findings
@@ -21,6 +23,8 @@ from depool_ray.analysis.verdict.findings import (
     LeakFinding,
     Outcome,
     PowerFinding,
+    SecondVoiceFinding,
+    ThresholdFinding,
 )
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.analysis.verdict.outcomes import leak_bars_win
@@ -28,8 +32,11 @@ from depool_ray.analysis.verdict.permutations import permutation_tests
 from depool_ray.backbones.encoder import Material
 from depool_ray.problems import Exclusion, ProblemKind
 from depool_ray.tasks import Task
+from depool_ray.tasks.binary import GOOD_RANKING
 
 ORDER = list(FindingKind)
+# Some of many groups do badly by luck, so one is named only if its whole interval is below this.
+SURELY_LOW = 0.7
 
 
 @dataclass
@@ -40,6 +47,8 @@ class Verdict:
     judgements: list[Judgement]
     exclusions: list[ExcludedFinding] = field(default_factory=list)
     permutations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    results: Results | None = None
+    """The run, whose validation answers set the thresholds."""
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -47,7 +56,7 @@ class Verdict:
         by_corpus: dict[str, list[Judgement]] = {}
         for judgement in self.judgements:
             by_corpus.setdefault(judgement.dataset.corpus, []).append(judgement)
-        findings: list[Finding] = list(self.exclusions)
+        findings: list[Finding] = [*self.exclusions, *self._misses()]
         for corpus, judgements in by_corpus.items():
             findings += _corpus_findings(corpus, judgements)
         return sorted(findings, key=lambda finding: ORDER.index(finding.kind))
@@ -56,6 +65,35 @@ class Verdict:
     def winners(self) -> list[Winner]:
         """The winner of each corpus, for speech and for text, where one can be named."""
         return [one.winner for one in self.judgements if one.winner is not None]
+
+    @cached_property
+    def at_threshold(self) -> list[pd.DataFrame]:
+        """For each of the winners, if the task has a threshold, what it does there."""
+        if self.results is None or not self.task.has_threshold:
+            return []
+        return [at_threshold(self.results, winner) for winner in self.winners]
+
+    def judgement_of(self, corpus: str, kind: str) -> Judgement:
+        """The tests of one corpus, for speech or for text."""
+        return next(
+            j for j in self.judgements if (j.dataset.corpus, j.dataset.kind) == (corpus, kind)
+        )
+
+    def _misses(self) -> Iterator[ThresholdFinding]:
+        """The winners that rank well, and yet miss most of a class overall or in some group."""
+        for winner, table in zip(self.winners, self.at_threshold, strict=False):
+            corpus, auc = winner.cell.corpus, winner.estimate.value
+            if auc < GOOD_RANKING or not self.judgement_of(corpus, winner.cell.kind).with_signal:
+                continue
+            for measure in self.task.class_metrics:
+                overall, groups = table[measure].iloc[0], table.iloc[1:].sort_values(measure)
+                missed = groups[(groups[measure] < 0.5) & (groups[f"{measure}_high"] < SURELY_LOW)]
+                by_name = {
+                    f"{one.attribute} {one.group}": getattr(one, measure)
+                    for one in missed.itertuples()
+                }
+                if overall < 0.5 or by_name:
+                    yield ThresholdFinding(corpus, auc, measure, overall, by_name)
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -73,7 +111,7 @@ def judge(results: Results, answers: pd.DataFrame | None = None) -> Verdict:
         own = main[(main["corpus"] == dataset.corpus) & (main["kind"] == dataset.kind)]
         shuffle_p = dict(zip(own["condition"], own["p_tail"], strict=True))
         judgements.append(Judgement(dataset, len(datasets), shuffle_p))
-    return Verdict(results.task, judgements, _exclusions(results), permutations)
+    return Verdict(results.task, judgements, _exclusions(results), permutations, results)
 
 
 def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
@@ -87,6 +125,13 @@ def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
         findings.append(
             LeakFinding(corpus, leaks, leaked, dataset.speakers, leak_bars_win(dataset))
         )
+
+    second_voices = set().union(*(one.dataset.second_voices for one in judgements))
+    if second_voices:
+        findings.append(SecondVoiceFinding(corpus, len(second_voices), largest.dataset.speakers))
+    changes = [one.change for one in judgements if one.change and one.change.speakers]
+    if changes:
+        findings.append(max(changes, key=lambda change: change.follows))
 
     assumptions = dataset.assumptions
     if assumptions.ignored or assumptions.symptoms or assumptions.distinct:
@@ -126,10 +171,11 @@ def _best_with_symptoms(judgements: list[Judgement]) -> FindingKind | None:
 def _exclusions(results: Results) -> list[ExcludedFinding]:
     findings = []
     for flow in results.flow.to_dict("records"):
-        left_out = flow["in_table"] - flow["analysed"]
+        # The unmatched are a step of the design, not a loss.
+        left_out = flow["in_table"] - flow["analysed"] - flow.pop(Exclusion.UNMATCHED.value)
         lacking = _lacking_inputs(results, flow["corpus"], flow["analysed"])
         if left_out or lacking:
-            reasons = [reason for reason in Exclusion if flow[reason.value]]
+            reasons = [reason for reason in Exclusion if flow.get(reason.value)]
             reasons.sort(key=lambda reason: -flow[reason.value])
             findings.append(
                 ExcludedFinding(flow["corpus"], left_out, flow["in_table"], tuple(reasons), lacking)

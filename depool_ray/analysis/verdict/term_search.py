@@ -38,6 +38,11 @@ def intercept(examples: int) -> np.ndarray:
     return np.full((examples, 1), 1 / np.sqrt(examples))
 
 
+def indicators(groups: np.ndarray) -> np.ndarray:
+    """Return a column of ones and zeros for each group."""
+    return (groups[:, None] == np.unique(groups)).astype(float)
+
+
 def group_sums(groups: np.ndarray, values: np.ndarray, size: int | None = None) -> np.ndarray:
     """Return the sums of `[examples, k]` within each group, `[groups, k]`."""
     places = groups, np.arange(len(groups))
@@ -45,25 +50,25 @@ def group_sums(groups: np.ndarray, values: np.ndarray, size: int | None = None) 
     return sparse.coo_array((np.ones(len(groups)), places), shape) @ values
 
 
-def repetition(values: np.ndarray, people: np.ndarray) -> np.ndarray:
+def repetition(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     """Return how many examples are worth one independent one, for each centred column.
 
     It is 1 without visits, and 3 where everyone has three visits with one value.
     """
-    if len(np.unique(people)) == len(people):
+    if len(np.unique(units)) == len(units):
         return np.ones(values.shape[1])
-    together = (group_sums(people, values) ** 2).sum(axis=0)
+    together = (group_sums(units, values) ** 2).sum(axis=0)
     return np.maximum(together / np.maximum((values**2).sum(axis=0), 1e-12), 1)
 
 
 class TermSearch:
     """All terms, made ready for one subset of the examples."""
 
-    def __init__(self, terms: list[Term], rows: np.ndarray, people: np.ndarray) -> None:
-        """`rows` is a mask of the examples, and `people` numbers every example's speaker."""
+    def __init__(self, terms: list[Term], rows: np.ndarray, units: np.ndarray) -> None:
+        """`rows` is a mask of the examples, and `units` are the dataset's."""
         self.terms = terms
         self.rows = rows
-        self._people = people[rows]
+        self._people = units[rows]
         self._is_grouping = np.array([term.groups is not None for term in terms], bool)
         self._is_block = np.array([term.is_block for term in terms], bool)
 

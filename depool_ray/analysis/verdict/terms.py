@@ -42,21 +42,21 @@ class Term:
     """For a term of groups, which has no columns: each example's `shared_groups` number."""
 
 
-def terms_of(rivals: list[Rival], people: np.ndarray) -> list[Term]:
+def terms_of(rivals: list[Rival], units: np.ndarray) -> list[Term]:
     """Return the terms of each rival, then of several together. Their weights add up to 1."""
     shares = np.array([rival.weight for rival in rivals])
     terms = []
     for rival, share in zip(rivals, shares / max(shares.sum(), 1), strict=True):
-        terms += _weighted(_rival_terms(rival, people), share * (1 - TOGETHER_WEIGHT))
-    return terms + _weighted(_joint_terms(rivals, people), TOGETHER_WEIGHT)
+        terms += _weighted(_rival_terms(rival, units), share * (1 - TOGETHER_WEIGHT))
+    return terms + _weighted(_joint_terms(rivals, units), TOGETHER_WEIGHT)
 
 
-def plain_columns(rival: Rival, people: np.ndarray) -> np.ndarray:
+def plain_columns(rival: Rival, units: np.ndarray) -> np.ndarray:
     """Return a rival's variables as centred columns whose variances add up to 1."""
     parts = []
     for variable in rival.variables:
         if variable.names_groups:
-            parts.append(level_columns(shared_groups(variable.groups, people)))
+            parts.append(level_columns(shared_groups(variable.groups, units)))
         if variable.numbers is not None:
             parts.append(variable.clipped[:, None])
     columns = np.hstack(parts)
@@ -81,24 +81,24 @@ def _weighted(terms: list[Term], total: float) -> list[Term]:
     return [replace(term, weight=term.weight * scale) for term in terms]
 
 
-def _rival_terms(rival: Rival, people: np.ndarray) -> list[Term]:
+def _rival_terms(rival: Rival, units: np.ndarray) -> list[Term]:
     terms = []
     for variable in rival.variables:
-        terms += _weighted(_variable_terms(rival.name, variable, people), 1 / len(rival.variables))
+        terms += _weighted(_variable_terms(rival.name, variable, units), 1 / len(rival.variables))
     if len(rival.variables) > 1:
         # A fault of the channel moves many statistics a little, and their components a lot.
-        components = _components(plain_columns(rival, people), people)
+        components = _components(plain_columns(rival, units), units)
         terms.append(Term((rival.name,), components[:, :3], 0.2))
         terms.append(Term((rival.name,), components[:, :5], 0.1, is_block=True))
         terms.append(Term((rival.name,), components, 0.1, is_block=True))
     return terms
 
 
-def _variable_terms(rival: str, variable: Variable, people: np.ndarray) -> list[Term]:
+def _variable_terms(rival: str, variable: Variable, units: np.ndarray) -> list[Term]:
     terms = []
-    groups = shared_groups(variable.groups, people)
+    groups = shared_groups(variable.groups, units)
     levels = variable.groups.max() + 1
-    may_be_codes = 2 < levels <= MOST_CODES * (people.max() + 1)
+    may_be_codes = 2 < levels <= MOST_CODES * (units.max() + 1)
     if groups.any() and (variable.names_groups or may_be_codes):
         weight = 1.0 if variable.names_groups else 0.1
         terms.append(_term_of_groups((rival,), groups, 0.7 * weight, variable.name))
@@ -119,14 +119,14 @@ def _variable_terms(rival: str, variable: Variable, people: np.ndarray) -> list[
     return terms
 
 
-def _joint_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
+def _joint_terms(rivals: list[Rival], units: np.ndarray) -> list[Term]:
     if len(rivals) < 2:
         return []
     lines, grouped = [], []
     for rival in rivals:
         variable = rival.variables[0]
         if len(rival.variables) > 1:
-            components = _components(plain_columns(rival, people), people)[:, :2]
+            components = _components(plain_columns(rival, units), units)[:, :2]
             lines += [(rival.name, standardized(column)) for column in components.T]
         elif variable.groups.max() == 1:
             lines.append((rival.name, standardized(variable.groups)))
@@ -141,9 +141,9 @@ def _joint_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
     halves = [(name, (line > 0).astype(int)) for name, line in lines]
     for number, (name, groups) in enumerate(grouped[:MOST_IN_TRIPLES]):
         for other, their_groups in [*halves, *grouped[:number]]:
-            crossed = np.unique(groups * len(people) + their_groups, return_inverse=True)[1]
-            if other != name and crossed.max() < (people.max() + 1) / 3:
-                pairs.append(_term_of_groups((name, other), shared_groups(crossed, people), 1))
+            crossed = np.unique(groups * len(units) + their_groups, return_inverse=True)[1]
+            if other != name and crossed.max() < (units.max() + 1) / 3:
+                pairs.append(_term_of_groups((name, other), shared_groups(crossed, units), 1))
     triples = []
     for triple in combinations(lines[:MOST_IN_TRIPLES], 3):
         names = tuple(dict.fromkeys(name for name, _ in triple))
@@ -151,7 +151,7 @@ def _joint_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
         products = np.column_stack([three.prod(axis=1), np.sign(three).prod(axis=1)])
         if len(names) == 3:
             triples.append(Term(names, products, 1))
-    return [*_weighted(pairs, 0.45), *_weighted(triples, 0.05), *_sum_terms(rivals, people)]
+    return [*_weighted(pairs, 0.45), *_weighted(triples, 0.05), *_sum_terms(rivals, units)]
 
 
 def _pair_term(first: tuple[str, np.ndarray], second: tuple[str, np.ndarray]) -> Term:
@@ -163,7 +163,7 @@ def _pair_term(first: tuple[str, np.ndarray], second: tuple[str, np.ndarray]) ->
     return Term((one, other), np.column_stack(columns), 1, trend=np.column_stack([a, b]))
 
 
-def _sum_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
+def _sum_terms(rivals: list[Rival], units: np.ndarray) -> list[Term]:
     """Many rivals may each say a little. The attributes are tried without the recording too."""
     sets = [rivals]
     direct = [rival for rival in rivals if not rival.is_indirect]
@@ -171,16 +171,16 @@ def _sum_terms(rivals: list[Rival], people: np.ndarray) -> list[Term]:
         sets.append(direct)
     terms = []
     for members in sets:
-        columns = np.hstack([plain_columns(rival, people) for rival in members])
+        columns = np.hstack([plain_columns(rival, units) for rival in members])
         names = tuple(rival.name for rival in members)
-        terms.append(Term(names, _components(columns, people), 0.5 / len(sets), is_block=True))
+        terms.append(Term(names, _components(columns, units), 0.5 / len(sets), is_block=True))
     return terms
 
 
-def _components(columns: np.ndarray, people: np.ndarray) -> np.ndarray:
+def _components(columns: np.ndarray, units: np.ndarray) -> np.ndarray:
     """The leading principal components: at most one for every three speakers."""
     left, lengths, _ = np.linalg.svd(columns, full_matrices=False)
-    return left[:, lengths > 1e-6][:, : max((people.max() + 1) // 3, 1)]
+    return left[:, lengths > 1e-6][:, : max((units.max() + 1) // 3, 1)]
 
 
 def _quantiles(numbers: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -108,6 +108,23 @@ def layer_curves(task: Task, panels: Panels) -> Drawing:
     return drawing
 
 
+def balance_plot(panels: Panels) -> Drawing:
+    """Draw each attribute's standardized difference, before matching and after."""
+    height = max(canvas.rows_height(table["attribute"]) for table in panels.values())
+    drawing, tiles = canvas.tiles(len(panels), max(height, 0.6))
+    handles = {}
+    for (title, table), axes in zip(panels.items(), tiles, strict=True):
+        rows = range(len(table))
+        axes.axvspan(-0.1, 0.1, color="#e8f1f8", linewidth=0)
+        axes.axvline(0, **DOTTED)
+        handles["before"] = axes.plot(table["before"], rows, "o", color=GREY, fillstyle="none")[0]
+        handles["after"] = axes.plot(table["after"], rows, "o", color=BLUE)[0]
+        canvas.name_rows(axes, table["attribute"])
+        axes.set(title=label(title, 40), xlabel="Standardized difference")
+    canvas.legend(drawing, handles)
+    return drawing
+
+
 def _squares(panels: Panels, inches: float = 1.9) -> tuple[Drawing, list[Axes]]:
     drawing, tiles = canvas.tiles(len(panels), inches, most_columns=3)
     drawing.set_figwidth(min(canvas.WIDTH_INCHES, 3.0 * len(panels)))

@@ -22,8 +22,8 @@ SOURCE_NAMES = {source: source for source in SOURCES} | {
 ROW_KINDS: dict[str, tuple[str, Look]] = {
     "winner": ("best model", {"color": VERMILION, "marker": "*", "markersize": 7}),
     "all": ("all models", {"color": "black", "marker": "D"}),
-    "head": ("heads", {"color": BLUE, "marker": "o"}),
-    "backbone": ("backbones", {"color": COLOURS[2], "marker": "s"}),
+    "head": ("by learner", {"color": BLUE, "marker": "o"}),
+    "backbone": ("by features", {"color": COLOURS[2], "marker": "s"}),
     "baseline": ("baselines", {"color": GREY, "marker": "^"}),
 }
 MOST_RIVALS = 4

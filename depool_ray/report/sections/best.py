@@ -82,7 +82,15 @@ def _winner(study: Study) -> Parts:
     for found in study.verdict.winners:
         row = {axis: getattr(found.cell, axis) for axis in CELL} | {"candidates": found.candidates}
         row |= dict(zip((main, f"{main}_low", f"{main}_high"), found.estimate, strict=True))
-        rows.append(row | {f"own_{main}": found.own_score})
+        row[f"own_{main}"] = found.own_score
+        adjusted = study.verdict.judgement_of(found.cell.corpus, found.cell.kind).adjusted
+        if adjusted:
+            ends = [f"adjusted_{main}{end}" for end in ("", "_low", "_high")]
+            row |= dict(zip(ends, adjusted.estimate, strict=True))
+            row["adjusted_for"] = ", ".join(adjusted.covariates)
+            row[f"covariates_{main}"] = adjusted.covariates_alone
+            row[f"covariates_and_model_{main}"] = adjusted.covariates_with_model
+        rows.append(row)
     if rows:
         columns: dict[str, Column] = {"Corpus": words(study.where), **MODEL_COLUMNS}
         columns |= {
@@ -90,6 +98,15 @@ def _winner(study: Study) -> Parts:
             f"Corrected {metric_name(main)}": interval(main),
         }
         columns[f"Own {metric_name(main)}"] = number(f"own_{main}", 2)
+        about_covariates = ""
+        if task.has_threshold:
+            columns["Adjusted"] = interval(f"adjusted_{main}")
+            columns["Covariates alone"] = number(f"covariates_{main}", 2)
+            columns["With the model"] = number(f"covariates_and_model_{main}", 2)
+            about_covariates = (
+                " Adjusted compares only speakers who are alike in the confounds, and in any other "
+                "covariate that moves the model's scores."
+            )
         yield ResultTable(
             "winner",
             "The best model",
@@ -97,7 +114,7 @@ def _winner(study: Study) -> Parts:
             "and, beside a win, that add to the baselines. "
             "Its own score is flattered by that choice. Report the corrected one, for which each "
             "fold chose afresh without its test speakers, and which is never put above its own. "
-            "Best does not mean better than the rest.",
+            f"Best does not mean better than the rest.{about_covariates}",
             pd.DataFrame(rows),
             columns,
         )

@@ -1,5 +1,6 @@
 """Methods paragraphs that say what this run did, ready to adapt for a paper."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
@@ -10,18 +11,21 @@ from depool_ray.analysis.scores.bootstrap import RESAMPLES
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.audio.windows import SHORTEST_CLIP_SECONDS
 from depool_ray.backbones.yardsticks import YARDSTICKS
-from depool_ray.grid.schema import Kind
+from depool_ray.grid.schema import Kind, OperatingPoint
 from depool_ray.plan.stored import StoredPlan
-from depool_ray.report.blocks import Parts
 from depool_ray.report.references import cited_in
+from depool_ray.report.sections.overview import machine_text
+from depool_ray.report.sections.use import describe_threshold
 from depool_ray.report.sentences import rival_names
 from depool_ray.report.study import Study
-from depool_ray.report.wording import listed, metric_name
+from depool_ray.report.wording import caveats, listed, metric_name
 from depool_ray.screen import count
 from depool_ray.tasks import task_named
 from depool_ray.training.trial import Recipe
 
 MOST_NAMES = 20
+# What Markdown would take for markup in a user's name. An underscore within a word is not.
+MARKUP = re.compile(r"[\\`*<>\[\]$~]|(?<!\w)_|_(?!\w)")
 Options = dict[str, list[Any]]
 """The values that each field of a recipe takes. A searched field has several."""
 FEATURES = {
@@ -42,18 +46,28 @@ SELECTIONS = {
 }
 
 
-def methods(study: Study) -> Parts:
+def methods(study: Study) -> Iterator[str]:
     """Yield paragraphs on the data, the models and the statistics, and the software's versions."""
-    yield " ".join(_describe_data(study))
-    yield " ".join(describe_models(study))
-    statistics = " ".join(_describe_statistics(study))
-    yield statistics
-    yield "References: " + " ".join(source.entry for source in cited_in(statistics))
+    data, statistics = " ".join(_describe_data(study)), " ".join(_describe_statistics(study))
+    paragraphs = [data, " ".join(describe_models(study)), statistics]
+    yield from paragraphs
     info = study.results.info
     for title, versions in (("Software", info.versions), ("Model revisions", info.revisions)):
         known = [f"{name} {version}" for name, version in versions.items() if version]
         if known:
             yield f"{title}: {', '.join(known)}."
+    yield "References: " + " ".join(source.entry for source in cited_in(" ".join(paragraphs)))
+
+
+def methods_files(study: Study) -> dict[str, bytes]:
+    """Return the same paragraphs as Markdown, and what they cite as BibTeX."""
+    paragraphs = [*caveats(study.results.trials), *methods(study)]
+    text = "\n\n".join(MARKUP.sub(r"\\\g<0>", " ".join(one.split())) for one in paragraphs)
+    entries = [source.bibtex for source in cited_in(text)]
+    return {
+        "methods.md": f"# Methods\n\n{text}\n".encode(),
+        "references.bib": "\n".join(entries).encode(),
+    }
 
 
 def _describe_data(study: Study) -> Iterator[str]:
@@ -64,6 +78,21 @@ def _describe_data(study: Study) -> Iterator[str]:
         designs.setdefault((plan.describe_splits(name), len(corpus.roles)), []).append(described)
     for (splits, folds), corpora in designs.items():
         yield f"We evaluated {listed(corpora, 20)} on {count(folds, 'fold')}, from {splits}."
+    for name, corpus in study.results.own_corpora.items():
+        if corpus.matching:
+            yield (
+                f"In {name}, positive and negative speakers were matched optimally on "
+                f"{listed(corpus.matching.on, 20)}: exactly on groups, and within "
+                f"{corpus.matching.caliper:g} standard deviations on numbers. Each matched set "
+                "stayed in one fold."
+            )
+        if corpus.held_out:
+            yield f"In {name}, no {corpus.held_out} was both trained and tested on."
+    whole = [name for name, one in study.results.own_corpora.items() if one.one_voice_assumed]
+    if whole:
+        yield f"In {listed(whole, 20)}, we assumed that each recording holds one voice."
+    if machine_text(study):
+        yield machine_text(study)
     yield study.task.words.about_target
     if any(corpus.has_visits for corpus in plan.corpora.values()):
         yield (
@@ -119,6 +148,12 @@ def _describe_statistics(study: Study) -> Iterator[str]:
             "predictions depended on a covariate given the target (Spisak 2022), its effect was "
             "corrected for attenuation (Spearman 1904)."
         )
+    controls = sorted(set(study.results.controls["control"]))
+    if controls:
+        yield (
+            f"As controls, linear models were given only {rival_names(tuple(controls))} in turn, "
+            "on the same folds, and their predictions were covariates."
+        )
     corpora_by_covariates: dict[str, list[str]] = {}
     for judgement in with_rivals:
         where = study.where({"corpus": judgement.dataset.corpus, "kind": judgement.dataset.kind})
@@ -133,6 +168,15 @@ def _describe_statistics(study: Study) -> Iterator[str]:
         yield (
             "The best model's score was estimated by repeating its choice on the validation "
             "speakers of each fold."
+        )
+    if study.verdict.at_threshold:
+        yield "Its covariate-adjusted AUC is the mean placement value (Janes and Pepe 2009)."
+        if study.plan.operating_point != OperatingPoint():
+            yield describe_threshold(study)
+    if any(judgement.change for judgement in study.verdict.judgements):
+        yield (
+            "Change was tested by the correlation of predictions and targets, both centred on each "
+            "speaker's mean, with the visit and any confounds held fixed."
         )
 
 

@@ -60,6 +60,18 @@ def about(study: Study) -> str:
     return f"{'; '.join(sizes)}. {models}, each tested on {splits} of the speakers."
 
 
+def machine_text(study: Study) -> str:
+    """Say which corpora's text a machine wrote. Empty if none did."""
+    written = []
+    for name, corpus in study.results.own_corpora.items():
+        if corpus.transcribed:
+            examples = f"{corpus.transcribed:,} of {count(len(corpus.examples), 'example')}"
+            written.append(f"{examples} in {name} by {corpus.transcribed_by}")
+    if not written:
+        return ""
+    return f"The text is a machine's transcript, which may hold errors, for {listed(written)}."
+
+
 def intervals_note(study: Study) -> str:
     """Return the caption of a figure of scores with their intervals."""
     return (

@@ -143,6 +143,9 @@ def _notes(study: Study) -> Parts:
             f"The recording baseline is missing for {listed(unmeasured)}, so no win is claimed "
             f"there: this run has not measured the recording conditions. {MEASURE_AGAIN}"
         )
+    for name, corpus in study.plan.corpora.items():
+        for control, why in corpus.skipped_controls.items():
+            yield f"The control {control} did not run for {name}: {why}."
     if outcomes:
         yield (
             f"Not used as a baseline: {listed(outcomes, 20)}. Each title names a diagnosis or a "

@@ -16,8 +16,9 @@ from depool_ray.report.blocks import (
     whole,
     words,
 )
+from depool_ray.report.figures.result_figures import balance_plot
 from depool_ray.report.sentences import REASONS
-from depool_ray.report.study import Study
+from depool_ray.report.study import Study, paged
 from depool_ray.report.wording import decimal, listed, metric_name
 from depool_ray.screen import count
 from depool_ray.store.records import Status
@@ -60,6 +61,23 @@ def who_was_analysed(study: Study) -> Parts:
     table = cohort.cohort_table(study.results)
     yield ResultTable("cohort", "The cohort", note, table, columns, words("source"))
     yield _corpora(study)
+
+
+def balance(study: Study) -> Parts:
+    """Yield how alike the classes were before and after matching."""
+    rows = []
+    for name, corpus in study.results.own_corpora.items():
+        if corpus.matching:
+            rows += [{"corpus": name, **one.model_dump()} for one in corpus.matching.balance]
+    if not rows:
+        return
+    table = pd.DataFrame(rows)
+    note = "Standardized differences, positive less negative. Within 0.1 is the usual aim."
+    panels = dict(iter(table.groupby("corpus", sort=False)))
+    yield from paged("balance", "Balance before and after matching", note, balance_plot, panels, 4)
+    columns = {"Attribute": words("attribute")}
+    columns |= {"Before": number("before", 2), "After": number("after", 2)}
+    yield ResultTable("balance", "Balance", note, table, columns, words("corpus"))
 
 
 def scores_by_subgroup(study: Study) -> Parts:

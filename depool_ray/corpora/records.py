@@ -52,6 +52,8 @@ class Example:
     """Names the speakers that folds and resampling keep together, if more than its own."""
     other_turns: tuple[Turn, ...] = ()
     """When other voices speak in its recordings, where the corpus says. They are not trimmed."""
+    matched_set: str | None = None
+    """Under `match`, its pair. That is its `group` too, unless sites are held out."""
 
     @property
     def id(self) -> str:

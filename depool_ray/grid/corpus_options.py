@@ -26,6 +26,7 @@ TimeUnit = Literal["s", "ms", "samples"]
 MAX_PATTERN_LENGTH = 1000
 PERSON = "{person}"
 MAX_PERSON_WILDCARDS = 4
+CALIPER = 0.5
 MAX_CHANNELS = 64
 CHANNEL_NAMES = {"left": 0, "right": 1, "l": 0, "r": 1, "a": 0, "b": 1}
 
@@ -114,6 +115,8 @@ class Declarations(Section):
     """Use only the rows whose column has one of these values, or is in a range: `">= 50"`."""
     match: Names = []
     """Use only speakers who have a match in the other class on these columns: `[age, sex]`."""
+    caliper: float = Field(default=CALIPER, gt=0, le=100)
+    """How far apart matched speakers may be on each number, in standard deviations."""
     hold_out: Text | None = None
     """A column, such as `site`, whose groups are never split between training and test."""
     transcribe: Text | None = None

@@ -4,6 +4,7 @@ To add one, write a subclass of Splitter and pass it to `register`. A corpus in 
 for it with `splits: NAME`.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -24,6 +25,9 @@ from depool_ray.tasks import BINARY, Task
 PARTS = 5
 # A score can be judged on no fewer than two test speakers.
 FEWEST_WITH_SCORES = 2 * PARTS
+# With `folds: 1`, up to this many held-out groups get a fold each.
+MOST_TESTED_ALONE = 10
+VALIDATION_SHARE = 0.25
 ROLE_NAMES: dict[str, Role] = {
     "train": "train",
     "training": "train",
@@ -48,7 +52,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Splitter(ABC):
-    """A way to make folds. It must give all the speakers of one `group` the same role."""
+    """A way to make folds. It never divides a `group` between the test speakers and the others."""
 
     folds: int
     """How many the grid asks for."""
@@ -111,7 +115,84 @@ class AllTested(Splitter):
         return [everyone] * self.folds
 
 
-BUILT_IN = (Rotation, FromTable, Official, AllTested)
+class HeldOut(Splitter):
+    """Whole groups are tested, by models that have met none of their speakers.
+
+    With at most `folds` groups, each is one fold's test set. More are cut into stratified parts.
+    Every group is tested, even with `folds: 1`: one site's score says little about the next.
+    """
+
+    name = "held-out"
+    phrase = (
+        "holding out whole groups in turn, with a quarter of the other speakers for validation, "
+        "stratified by {strata} (split seed {seed})"
+    )
+    reads_targets = True
+
+    def split(self, sample: Sample) -> list[Roles]:
+        examples = sorted(sample.examples, key=lambda example: example.id)
+        strata = sample.task.strata(np.array([sample.targets[one.id] for one in examples]), PARTS)
+        names, groups = np.unique([group_name(one) for one in examples], return_inverse=True)
+        people = np.array([one.matched_set or one.speaker for one in examples])
+        if len(names) <= (self.folds if self.folds > 1 else MOST_TESTED_ALONE):
+            tests, units = [groups == group for group in range(len(names))], [people]
+        else:
+            tests, units = self._stratified_parts(strata, groups), [groups, people]
+
+        folds = []
+        for fold, is_test in enumerate(tests):
+            rest = np.flatnonzero(~is_test)
+            generator = np.random.default_rng([self.seed, fold])
+            # Many groups stay whole in validation too, if that leaves both sides representative.
+            for unit_of in units:
+                validates = _validation(unit_of[rest], strata[rest], generator)
+                if _is_representative(validates, strata[rest]):
+                    break
+            roles: Roles = {example.speaker: "test" for example in examples}
+            for at, is_validation in zip(rest, validates, strict=True):
+                roles[examples[at].speaker] = "validation" if is_validation else "train"
+            folds.append(roles)
+        return folds
+
+    def _stratified_parts(self, strata: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+        """Which examples each fold tests. As in a rotation, each further five use new parts."""
+        from sklearn.model_selection import StratifiedGroupKFold
+
+        folds = self.folds if self.folds > 1 else PARTS
+        parts = min(folds, PARTS)
+        tests = []
+        for partition in range(math.ceil(folds / parts)):
+            # The groups are numbered anew, since scikit-learn breaks ties by their order.
+            numbers = np.random.default_rng(self.seed + partition).permutation(groups.max() + 1)
+            for _, members in StratifiedGroupKFold(parts).split(strata, strata, numbers[groups]):
+                tests.append(np.isin(groups, groups[members]))
+        return tests[:folds]
+
+
+def _validation(
+    units: np.ndarray, strata: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    """Whether each example validates: a quarter of the units of each stratum, and never all."""
+    strata_of = defaultdict(list)
+    for unit, stratum in zip(units, strata, strict=True):
+        strata_of[unit].append(stratum)
+    alike = defaultdict(list)
+    for unit, own in strata_of.items():
+        alike[min(own) + max(own)].append(unit)  # a mixed unit lies between its strata
+    chosen: list[object] = []
+    for members in alike.values():
+        if len(members) > 1:
+            wanted = max(1, round(VALIDATION_SHARE * len(members)))
+            chosen += list(generator.choice(members, wanted, replace=False))
+    return np.isin(units, np.array(chosen))
+
+
+def _is_representative(validates: np.ndarray, strata: np.ndarray) -> bool:
+    """Whether validation has some of each stratum, and at most half."""
+    return all(0.1 <= validates[strata == stratum].mean() <= 0.5 for stratum in set(strata))
+
+
+BUILT_IN = (Rotation, FromTable, Official, AllTested, HeldOut)
 SPLITTERS: dict[str, type[Splitter]] = {splitter.name: splitter for splitter in BUILT_IN}
 
 

@@ -83,7 +83,7 @@ def read_pieces(spans: Iterable[Span]) -> Iterator[Piece]:
 
 def open_reader(content: Content, decoder: Decoder) -> Reader:
     """Open a recording with one of the decoders. Raises NotAudio if that one cannot read it."""
-    if decoder is Decoder.FFMPEG:
+    if decoder in (Decoder.FFMPEG, Decoder.FFMPEG_WITH_GAPS):
         # Imported late: it takes a while, and most corpora never need it.
         from depool_ray.audio.ffmpeg import FfmpegReader
 

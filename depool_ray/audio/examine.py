@@ -256,13 +256,16 @@ def _describe(audio: Location, decoded: _Decoded, flaws: set[Flaw]) -> Recording
     default_channel = scan.channel_in_place_of_mix()
     if default_channel is not None:
         flaws.add(Flaw.OPPOSITE_PHASE)
+    decoder = Decoder.FFMPEG_WITH_GAPS if Flaw.GAPS in flaws else decoded.decoder
+    if Flaw.DAMAGED in flaws and Flaw.CUT not in flaws:
+        flaws.discard(Flaw.GAPS)  # damage leaves gaps
     if Flaw.CUT in flaws:
         flaws.discard(Flaw.DAMAGED)  # a cut always damages the last packet
     return Recording(
         digest=file_digest(audio),
         rate=decoded.reader.rate,
         frames=scan.frames,
-        decoder=decoded.decoder,
+        decoder=decoder,
         flaws=tuple(sorted(flaws)),
         silences=tuple(scan.silences(channel) for channel in range(decoded.reader.channels)),
         mix_silences=mix_silences,

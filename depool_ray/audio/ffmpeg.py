@@ -1,5 +1,6 @@
 """Phone and browser formats, and damaged files, decoded by the FFmpeg inside PyAV."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain, groupby
 from typing import Any
@@ -24,6 +25,10 @@ ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV_VERSION < 19 el
 STATES_ITS_LENGTH = {"mov", "matroska", "flac"}
 LENGTH_SLACK_SECONDS = 0.25
 LONGEST_GAP_SECONDS = 120
+# Their packets carry the recorder's own times. A step back or a small jump is its clock's jitter.
+HAS_TIMESTAMPS = {"mov", "matroska", "ogg", "asf"}
+SHORTEST_GAP_SECONDS = 0.25
+LONGEST_PAUSE_SECONDS = 3600
 BLOCK_FRAMES = 1 << 15
 
 
@@ -78,6 +83,8 @@ class FfmpegReader(Reader):
         self.is_lossy = not tracks[0].codec_context.codec.lossless
         seconds = 0.0
         lost_seconds = 0.0
+        has_timestamps = container.format.name.split(",")[0] in HAS_TIMESTAMPS
+        origin = None  # the timestamp at which the decoded audio starts
         for packet in container.demux(tracks[0]):
             try:
                 frames = packet.decode()
@@ -92,8 +99,20 @@ class FfmpegReader(Reader):
                 # Silence stands in for lost packets, so that later turns keep their times.
                 if 0 < lost_seconds < LONGEST_GAP_SECONDS:
                     yield _silence(lost_seconds, frame.sample_rate)
-                seconds += lost_seconds + frame.samples / frame.sample_rate
+                seconds += lost_seconds
                 lost_seconds = 0.0
+                if has_timestamps and frame.time is not None:
+                    origin = frame.time - seconds if origin is None else origin
+                    gap = frame.time - origin - seconds
+                    if gap > LONGEST_PAUSE_SECONDS:
+                        self.flaws.add(Flaw.DAMAGED)
+                        origin += gap
+                    elif gap > SHORTEST_GAP_SECONDS:
+                        self.flaws.add(Flaw.GAPS)
+                        seconds += gap
+                        for done in range(math.ceil(gap)):
+                            yield _silence(min(1, gap - done), frame.sample_rate)
+                seconds += frame.samples / frame.sample_rate
                 frame.pts = None  # so that the converter never pads or drops to follow them
                 yield frame
         if seconds < _stated_seconds(container) - LENGTH_SLACK_SECONDS:

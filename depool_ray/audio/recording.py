@@ -18,6 +18,7 @@ class Flaw(StrEnum):
 
     CUT = "cut"
     DAMAGED = "damaged"
+    GAPS = "gaps"
     UNDERSTATED = "understated"
     JOINED = "joined"
     SEVERAL_TRACKS = "several-tracks"
@@ -27,6 +28,7 @@ class Flaw(StrEnum):
 FLAW_TEXT = {
     Flaw.CUT: "it is shorter than its header says or lacks its ending, and may have been cut off",
     Flaw.DAMAGED: "parts of it cannot be decoded, and are silent or missing",
+    Flaw.GAPS: "its timestamps have gaps, as where a call dropped out",
     Flaw.UNDERSTATED: "it goes on past the length that its header gives",
     Flaw.JOINED: "it goes on past its first part: several files were joined end to end",
     Flaw.SEVERAL_TRACKS: "it has several audio tracks",
@@ -103,6 +105,8 @@ class Recording:
             return f"used its first {self.seconds:.1f} s"
         if flaw is Flaw.DAMAGED:
             return f"used the rest, {self.seconds:.1f} s in all"
+        if flaw is Flaw.GAPS:
+            return "filled them with silence, so that later turns keep their times"
         if flaw is Flaw.SEVERAL_TRACKS:
             return "used the first track"
         if flaw is Flaw.OPPOSITE_PHASE:

@@ -21,6 +21,8 @@ class Decoder(StrEnum):
     RAW = "raw"
     """Uncompressed samples, read on past the length that the header gives."""
     FFMPEG = "ffmpeg"
+    FFMPEG_WITH_GAPS = "ffmpeg-with-gaps"
+    """FFmpeg, where it fills gaps in the timestamps. Releases that did not stored other clips."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def spans_key(spans: Iterable[Span]) -> str:
         # Format 1 had neither of these, so its keys stand wherever they are not needed.
         if span.channel is not None:
             turn.append({"channel": span.channel})
-        if span.decoder is Decoder.FFMPEG:
+        if span.decoder in (Decoder.FFMPEG, Decoder.FFMPEG_WITH_GAPS):
             turn.append({"decoder": span.decoder.value})
         turns.append(turn)
     return key_of(RATE, clipping.window_samples, clipping.stride_samples, turns)

@@ -104,7 +104,13 @@ def read_text(
     limit: int = MAX_FILE_BYTES,
 ) -> str:
     """A file's text, in `encoding` or else the one detected. Any but UTF-8 joins `problems`."""
-    content = read_bytes(location, limit)
+    return decoded(location, read_bytes(location, limit), encoding, problems)
+
+
+def decoded(
+    location: Location, content: bytes, encoding: str | None, problems: list[Problem] | None
+) -> str:
+    """As `read_text`, for a file's content."""
     codec = codecs.lookup(encoding or _detect(content) or "utf-8").name
     name = FAMILIAR_NAMES.get(codec, codec.upper())
     try:

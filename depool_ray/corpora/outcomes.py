@@ -22,6 +22,11 @@ PERSONAL_FACTS = re.compile(
     "age|sex|gender|male|female|education|schooling|income|bmi|height|weight|smoker|"
     "smoking|medication|birth|date|year"
 )
+# Words that may stand beside a circumstance, and do not make it a measure of speech.
+PLAIN_WORDS = re.compile(
+    r"id|code|no|number|name|type|group|level|status|years?|yrs|is|in|at|of|m|f|\d+|"
+    r"recording|visit|session|interview|baseline|patient|participant|subject|speaker|native"
+)
 
 
 def names_an_outcome(title: str) -> bool:
@@ -37,6 +42,21 @@ def names_a_group(title: str) -> bool:
 def names_a_circumstance(title: str) -> bool:
     """Whether a title is such as `age` or `site`: neither the outcome nor a measure of speech."""
     return names_a_group(title) or any(map(PERSONAL_FACTS.fullmatch, _words(title)))
+
+
+def names_only_a_circumstance(title: str) -> bool:
+    """Whether a title is such as `age_years` or `SiteID`, and not `phone_rate` or `subject_id`."""
+    telling = [word for word in _words(title) if not PLAIN_WORDS.fullmatch(word)]
+    return bool(telling) and all(map(names_a_circumstance, telling))
+
+
+def may_rate_the_same(title: str, label_title: str) -> bool:
+    """Whether a title names a questionnaire, or the label's scale: `motor_UPDRS`, `total_UPDRS`."""
+    scales = set()
+    for word in _words(label_title):
+        if len(word) > 2 and not re.fullmatch(rf"{QUALIFIERS}|label|score|sum|mean|\d+", word):
+            scales.add(word)
+    return any(word in scales or re.fullmatch(INSTRUMENTS, word) for word in _words(title))
 
 
 def _words(title: str) -> list[str]:

@@ -118,8 +118,10 @@ class Corpus:
         columns = dict(self.columns)
         endings = tuple(f", {name}" for name in names)
         for column, use in columns.items():
-            if use == AS_ATTRIBUTE and column.casefold().endswith(endings):
-                columns[column] = f"not used as an attribute: {why.what.partition(':')[0]}"
+            if column.casefold().endswith(endings):
+                unused = f"not used as an attribute: {why.what.partition(':')[0]}"
+                use = use.removesuffix(", and as an attribute")
+                columns[column] = unused if use == AS_ATTRIBUTE else use
         return replace(self.with_each(without), problems=[*self.problems, why], columns=columns)
 
 

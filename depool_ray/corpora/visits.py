@@ -82,7 +82,7 @@ def _dates(names: Collection[str]) -> list[dict[str, Any]]:
 
 
 def _date(text: str, form: str) -> datetime | None:
-    for clock in CLOCKS:
+    for clock in CLOCKS if "%d" in form else CLOCKS[:1]:
         try:
             return datetime.strptime(text, form + clock)
         except ValueError:

@@ -16,7 +16,7 @@ from depool_ray.screen import count, say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.training.trial import Trial
 
-WARNING_KINDS = LEAK_KINDS | {ProblemKind.SHARED_SPEAKERS}
+WARNING_KINDS = LEAK_KINDS | {ProblemKind.SECOND_RATING, ProblemKind.SHARED_SPEAKERS}
 MOST_UNKNOWN_TOKENS = 0.1
 
 

@@ -26,7 +26,7 @@ def without_ignored(corpus: Corpus, spec: CorpusSpec) -> Corpus:
     """The corpus without the attributes in `ignore`. A manifest's reader never read them."""
     if isinstance(spec, Manifest) or not spec.ignore:
         return corpus
-    ignored = _resolved("ignore", spec.ignore, corpus.attribute_names)
+    ignored = _resolved("ignore", spec.ignore, [*corpus.attribute_names, *corpus.ignored])
     note = Problem("ignore", f"names the columns {some(ignored, 50)}", "did not use them")
     return replace(corpus.without_attributes(ignored, note), ignored=ignored)
 

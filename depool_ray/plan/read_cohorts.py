@@ -6,7 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from depool_ray.corpora.features.cells import FeatureCells
-from depool_ray.corpora.features.reader import TableFeatures, read_feature_table, table_features
+from depool_ray.corpora.features.reader import (
+    TableFeatures,
+    read_feature_table,
+    table_features,
+    with_feature_tables,
+)
 from depool_ray.corpora.records import Corpus, Example, Reading
 from depool_ray.corpora.registry import read_corpus
 from depool_ray.corpora.tables.table import fold_title
@@ -114,10 +119,12 @@ class CohortReader:
         tags = frozenset(fold_title(title) for cells in cells_of.values() for title in cells.tags)
         kinds = frozenset(kind for modality in self.modalities for kind in modality.kinds)
         reading = Reading(self.source.folder, kinds, self.store, name, task_named(grid.task), tags)
-        corpus = without_ignored(read_corpus(spec, reading), spec)
+        by_file = any(cells.is_by_file for cells in cells_of.values())
+        corpus = read_corpus(spec, replace(reading, needs_owners=by_file))
         tables = {}
         for table, cells in cells_of.items():
             tables[table] = table_features(cells, corpus, spec, name, problems)
+        corpus = without_ignored(with_feature_tables(corpus, tables.values()), spec)
         return replace(corpus, problems=[*corpus.problems, *dict.fromkeys(problems)]), tables
 
     def _without_unusable(self, cohort: Cohort) -> Cohort:

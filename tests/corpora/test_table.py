@@ -6,7 +6,6 @@ import zipfile
 import openpyxl
 import pytest
 
-from depool_ray.corpora.tables import cells as cells_module
 from depool_ray.corpora.tables.cells import Limits, readings
 from depool_ray.corpora.tables.table import read_cells, read_table
 from depool_ray.errors import BadInput
@@ -163,7 +162,7 @@ def test_other_files_are_refused(load, tmp_path):
         archive.writestr("a.txt", "")
     with pytest.raises(BadInput, match="is not a workbook"):
         load(content.getvalue(), "table.xlsx")
-    with pytest.raises(BadInput, match=r"save it as \.xlsx"):
+    with pytest.raises(BadInput, match=r"as \.xlsx"):
         load("", "table.xls")
     with pytest.raises(BadInput, match="no such file"):
         read_table(Location.parse(tmp_path / "absent.csv"), COLUMNS)
@@ -184,7 +183,7 @@ def test_limits_are_stated(load, tmp_path, limit, name):
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused(load, monkeypatch):
-    monkeypatch.setattr(cells_module, "MAX_WORKBOOK_BYTES", 1)
+    monkeypatch.setattr("depool_ray.corpora.tables.binary.MAX_WORKBOOK_BYTES", 1)
     with pytest.raises(BadInput, match=r"unpacks .* 1 bytes"):
         load(workbook_bytes([["speaker id", "score"], ["a", 1]]), "table.xlsx")
 

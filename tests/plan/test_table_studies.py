@@ -141,3 +141,52 @@ def test_a_transfer_between_tables_of_which_one_has_visits(study, planned, weeks
     assert set(results.trials.status) == {"done"}
     tested = results.predictions.corpus.value_counts()
     assert (tested["clinic->b"], tested["b->clinic"]) == (20, 40)
+
+
+def attributes(plan):
+    return {one.speaker: one.attributes for one in plan.corpora["clinic"].examples}
+
+
+def test_facts_that_only_the_feature_table_has_are_rivals(planned):
+    ages, sites = np.arange(20) + 30, ["ward", "campus"] * 10
+    features = measured(0, Age=ages, site=sites, phone_rate=np.arange(20) / 7)
+    assert attributes(planned(PEOPLE, features))["S01"] == {"age": 31, "site": "campus"}
+    older = planned(PEOPLE, features, keep={"age": ">= 34"}, ignore=["site"])
+    assert attributes(older) == {f"S{n:02}": {"age": 30 + n} for n in range(4, 20)}
+    assert older.corpora["clinic"].assumptions.ignored == ("site",)
+
+
+@pytest.mark.parametrize("name", ["wav/{}.wav", "C:\\study\\wav\\{}.WAV", "'{}'"])
+@pytest.mark.parametrize("has_audio", [True, False])
+def test_a_feature_table_may_name_recordings(planned, name, has_audio):
+    stems = [f"take{19 - n}" for n in range(20)] if has_audio else PEOPLE.speaker
+    labels = PEOPLE.assign(audio=[f"wav/{stem}.wav" for stem in stems]) if has_audio else PEOPLE
+    by_file = measured(0, file=[name.format(stem) for stem in stems]).drop(columns="speaker")
+    assert keys(planned(labels, by_file[::-1])) == keys(planned(labels, measured(0)))
+
+
+def test_rows_of_recordings_that_keep_left_out_are_not_used(planned):
+    tasks = [PEOPLE.assign(task=task, audio=task + "/" + PEOPLE.speaker + ".wav") for task in "ab"]
+    rows = [measured(n, file=one.audio).drop(columns="speaker") for n, one in enumerate(tasks)]
+    expected = keys(planned(PEOPLE, measured(1)))
+    assert keys(planned(both(*tasks), both(*rows), keep={"task": "b"})) == expected
+
+
+def test_one_table_may_hold_ids_labels_and_features(study, planned):
+    expected = keys(planned(PEOPLE, measured(0)))
+    table = measured(0, label=PEOPLE.label, ill=PEOPLE.label)
+    with pytest.raises(BadInput, match="'ill'"):
+        planned(PEOPLE, table, path="features.csv")
+    assert keys(planned(PEOPLE, table, path="features.csv", ignore=["ill"])) == expected
+
+
+@pytest.mark.parametrize(("title", "noise"), [("motor_UPDRS", 20), ("clinician", 2)])
+def test_a_second_rating_among_the_features_is_warned_of(planned, title, noise):
+    scores = np.arange(20.0)
+    labels = PEOPLE.drop(columns="label").assign(total_UPDRS=scores)
+    rating = scores + np.random.default_rng(0).normal(0, noise, 20)
+    options = {"columns": {"label": "total_UPDRS"}, "threshold": 10}
+    plan = planned(labels, measured(0, **{title: rating}), **options)
+    problems = plan.corpora["clinic"].problems
+    (warning,) = [one for one in problems if one.kind is ProblemKind.SECOND_RATING]
+    assert f" {title} " in warning.what

@@ -41,7 +41,7 @@ class Layout:
 class FeatureCells:
     """A feature table. `values` has all the columns that may be features."""
 
-    name: str
+    location: Location
     speaker_title: str
     speakers: list[str]
     tags: dict[str, list[str]]
@@ -51,6 +51,13 @@ class FeatureCells:
     """float32 [rows, columns], with NaN for a cell that is missing or holds text."""
     is_text: np.ndarray
     """bool [columns]"""
+    is_by_file: bool = False
+    """Whether `speakers` are the names of recordings, as openSMILE writes them."""
+
+    @property
+    def name(self) -> str:
+        """The file's name."""
+        return self.location.name
 
     def tag_titled(self, titles: Sequence[str]) -> str | None:
         """The first of these titles that a tag has, as the table spells it."""
@@ -134,7 +141,7 @@ def _read_rows(
     )
     titles = [title for title, present in zip(titles, is_present, strict=True) if present]
     values, is_text = values[:, is_present], is_text[is_present]
-    return FeatureCells(location.name, header[speaker_at], speakers, tags, titles, values, is_text)
+    return FeatureCells(location, header[speaker_at], speakers, tags, titles, values, is_text)
 
 
 def _position(header: Sequence[str], titles: Sequence[str]) -> int:

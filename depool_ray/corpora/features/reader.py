@@ -1,10 +1,9 @@
-"""Which columns of a table are features, and the refusal of those that repeat the target."""
+"""Which columns of a table are features, and what the table adds to its corpus."""
 
-import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -15,36 +14,38 @@ from depool_ray.corpora.features.cells import (
     mean_of_known,
     read_feature_cells,
 )
+from depool_ray.corpora.features.facts import declared_attributes, read_facts
 from depool_ray.corpora.features.rows import (
     missing_values,
     rows_by_theme,
     titles_in_option,
     titles_of,
 )
+from depool_ray.corpora.features.targets import IGNORED, THE_LABEL, check_for_targets
+from depool_ray.corpora.manifest.attributes import Value, Who
 from depool_ray.corpora.manifest.columns import VOICE_TITLE
-from depool_ray.corpora.outcomes import names_an_outcome
-from depool_ray.corpora.records import Corpus, Example
-from depool_ray.corpora.tables.table import fold_title
-from depool_ray.errors import BadInput, Complaints, some
+from depool_ray.corpora.outcomes import (
+    may_rate_the_same,
+    names_an_outcome,
+    names_only_a_circumstance,
+)
+from depool_ray.corpora.records import AS_ATTRIBUTE, Corpus, Example
+from depool_ray.corpora.tables.table import NoHeader, fold_title
+from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import CorpusOptions, CorpusSpec, Manifest
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
 
 CLINICAL_SPEAKER_TITLES = ["Participant_ID", "subject id"]
+FILE_TITLES = ["file", "filename", "filepath", "path", "recording", "wav", "name"]
+AS_FEATURE = "used as a feature"
 # Tables are often sorted by diagnosis, so a row's number or a file's can give the label away.
 BOOKKEEPING = re.compile(
-    r"unnamed\d*|index|level\d|x|row(id|number)?|no|number|"
+    r"unnamed\d*|index|(index)?level\d|x|row(id|number)?|no|number|"
     r"(record|subject|participant|patient|speaker)?id|speaker|subject|participant|file(name)?|name|"
     r"(visit|session|fold|split|segment|clip|turn|frame|chunk)(id|index|number)?|frametime|"
     r"(start|end|stop)(time)?|timestamp|theme|corpus"
 )
-
-COPY_CORRELATION = 0.9999
-# Most of thousands of columns are far from the targets' order, and need no sorting to show it.
-WORTH_SORTING = 0.2
-FEWEST_EXAMPLES = 5
-BY_CHANCE = 1e-3
-"""An order is no accident if any of a table's columns would have it this rarely."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,13 @@ class TableFeatures:
     rows: dict[str | None, dict[str, np.ndarray]]
     """By theme or under None, and by example id: float32 [rows, columns]. A cell is NaN where the
     example has no value in that column at all."""
+    location: Location
+    uses: dict[str, str]
+    """Of each column, by its title."""
+    attributes: Mapping[Who, Mapping[str, Value]]
+    """Those that the corpus has from this table alone."""
+    ignored: tuple[str, ...]
+    """The columns in `ignore` that the corpus has in this table alone."""
 
     def of(self, example: Example, theme: str | None) -> np.ndarray | None:
         """The example's rows in this theme, if it has any."""
@@ -77,21 +85,29 @@ def read_feature_table(
     for one, column in product([spec, *partners], ("speaker", "visit", "theme")):
         if isinstance(one, Manifest) and column in one.columns:
             naming.update([column, fold_title(one.columns[column])])
-    choosing = {"visit", "theme", "corpus", *naming}
+    choosing = {"visit", "theme", "corpus", *naming, *declared_attributes(spec)}
+    choosing.update(map(fold_title, spec.ignore))
     for column in spec.keep:
         choosing.update(map(fold_title, titles_in_option(column, spec)))
 
     def is_tag(title: str) -> bool:
-        return fold_title(title) in choosing or bool(VOICE_TITLE.fullmatch(fold_title(title)))
+        if fold_title(title) in choosing or VOICE_TITLE.fullmatch(fold_title(title)):
+            return True
+        return names_only_a_circumstance(title)
+
+    def read(id_titles: Sequence[str]) -> FeatureCells:
+        encoding = spec.encoding if isinstance(spec, CorpusOptions) else None
+        layout = Layout(id_titles, is_tag, naming)
+        return read_feature_cells(location, layout, missing_values(spec), encoding, problems)
 
     location.check_reachable()
-    return read_feature_cells(
-        location,
-        Layout(speaker_titles, is_tag, naming),
-        missing_values(spec),
-        spec.encoding if isinstance(spec, CorpusOptions) else None,
-        problems,
-    )
+    try:
+        return read(speaker_titles)
+    except NoHeader as no_speakers:
+        try:
+            return replace(read([*titles_of("audio", spec), *FILE_TITLES]), is_by_file=True)
+        except NoHeader:
+            raise no_speakers from None
 
 
 def table_features(
@@ -102,17 +118,68 @@ def table_features(
     A column that repeats the label or score raises BadInput.
     """
     by_theme = rows_by_theme(cells, corpus, spec, name, problems)
+    label_title = titles_of("label", spec)[0]
+    ignore = set(map(fold_title, spec.ignore))
+    only_here = ignore - set(map(fold_title, [*corpus.ignored, *corpus.attribute_names]))
     reasons = [_why_no_feature(cells, column) for column in range(len(cells.titles))]
+    for column, title in enumerate(cells.titles):
+        is_rating = fold_title(title) in ignore and may_rate_the_same(title, label_title)
+        if fold_title(title) == fold_title(label_title) and cells.location in corpus.files:
+            reasons[column] = THE_LABEL
+        elif fold_title(title) in only_here or is_rating:
+            reasons[column] = IGNORED
     for rows_of in filter(None, by_theme.values()):
         used = [example for example in corpus.examples if example.id in rows_of]
         means = np.stack([mean_of_known(cells.values[rows_of[example.id]]) for example in used])
-        check_for_targets(cells, means, used, reasons, titles_of("label", spec)[0], problems)
+        check_for_targets(cells, means, used, reasons, label_title, ignore, problems)
     _note_left_out(cells, reasons, problems)
     columns = [column for column, reason in enumerate(reasons) if reason is None]
     if not columns:
         raise BadInput(f"{cells.name} has no column of numbers that could be a feature. Add one.")
     rows = {theme: _filled(cells, own, columns, problems) for theme, own in by_theme.items()}
-    return TableFeatures([cells.titles[column] for column in columns], rows)
+    attributes, facts = read_facts(cells, by_theme.values(), corpus, spec, problems)
+
+    uses = dict.fromkeys([*cells.tags, cells.speaker_title], "used to say whose a row is")
+    chosen_by = set(map(fold_title, [*spec.keep, "visit", "theme", "corpus"]))
+    for title, reason in zip(cells.titles, reasons, strict=True):
+        if reason is None:
+            uses[title] = AS_FEATURE + (", and as an attribute" if title in facts else "")
+        elif title in facts:
+            uses[title] = AS_ATTRIBUTE
+        elif fold_title(title) not in chosen_by:
+            uses[title] = f"not used: it holds {reason}"
+    ignored = tuple(title.casefold() for title in cells.tags if fold_title(title) in only_here)
+    titles = [cells.titles[column] for column in columns]
+    return TableFeatures(titles, rows, cells.location, uses, attributes, ignored)
+
+
+def with_feature_tables(corpus: Corpus, tables: Collection[TableFeatures]) -> Corpus:
+    """The corpus with the attributes, columns and files that its feature tables add."""
+    columns = dict(corpus.columns)
+    for table in tables:
+        for title, use in table.uses.items():
+            name = f"{table.location.name}, {title}"
+            if table.location not in corpus.files or name not in columns:
+                columns[name] = use
+            elif use == AS_FEATURE:
+                is_rival = columns[name] == AS_ATTRIBUTE
+                columns[name] = f"{use}, and as an attribute" if is_rival else use
+
+    def with_facts(example: Example) -> Example:
+        attributes = dict(example.attributes)
+        for table in tables:
+            attributes = {
+                **table.attributes.get((example.speaker, example.visit), {}),
+                **attributes,
+            }
+        return replace(example, attributes=attributes)
+
+    return replace(
+        corpus.with_each(with_facts) if any(table.attributes for table in tables) else corpus,
+        columns=columns,
+        files=corpus.files | {table.location for table in tables},
+        ignored=(*corpus.ignored, *{name: None for table in tables for name in table.ignored}),
+    )
 
 
 def _why_no_feature(cells: FeatureCells, column: int) -> str | None:
@@ -171,95 +238,3 @@ def _filled(
         action = "gave each the mean of its example's other rows, or else of the training speakers"
         problems.append(Problem(cells.name, what, action, ProblemKind.REPAIRED))
     return features
-
-
-def check_for_targets(
-    cells: FeatureCells,
-    means: np.ndarray,
-    examples: Sequence[Example],
-    reasons: Sequence[str | None],
-    label_title: str,
-    problems: list[Problem],
-) -> None:
-    """Raise BadInput for each column that repeats the examples' label or score.
-
-    `means` is [examples, columns], with NaN for no value. `reasons` say why a column is no
-    feature, or are None. A feature that merely parts the classes perfectly joins `problems`.
-    """
-    labels = np.array([example.label for example in examples], dtype=float)  # None becomes NaN
-    scores = np.array([example.score for example in examples], dtype=float)
-    complaints = Complaints()
-    perfect = []
-    for column, title in enumerate(cells.titles):
-        if cells.is_text[column]:
-            continue
-        values = means[:, column]
-        repeated = None
-        if _is_rescaled(values, labels):
-            repeated = "the label"
-        elif _is_rescaled(values, scores):
-            repeated = "the score"
-        elif reasons[column]:
-            continue
-        elif fold_title(title) == fold_title(label_title):
-            repeated = "the title of the corpus's label"
-        elif _has_same_order(values, scores, len(cells.titles)):
-            repeated = "the score"
-        elif _has_same_order(values, labels, len(cells.titles)):
-            # Measurements of a voice have decimals. Whole numbers are a questionnaire's total.
-            if np.nanmax(values % 1) == 0:
-                repeated = "the score that the label was cut from"
-            else:
-                perfect.append(title)
-        if repeated:
-            complaints.add(
-                f"{cells.name}: the column '{title[:60]}' repeats {repeated}, so any model would "
-                "seem to work. Remove it from the table."
-            )
-    complaints.raise_any()
-    if perfect:
-        what = f"these columns each part the classes without one error: {some(perfect)}"
-        action = "used them; make sure that they were not made from the labels"
-        problems.append(Problem(cells.name, what, action, ProblemKind.NOTE))
-
-
-def _both_present(values: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The examples that have both. None if they are few, or if either does not vary."""
-    present = ~(np.isnan(values) | np.isnan(targets))
-    values, targets = values[present], targets[present]
-    if len(values) < FEWEST_EXAMPLES or np.ptp(values) == 0 or np.ptp(targets) == 0:
-        return None
-    return values, targets
-
-
-def _correlation(values: np.ndarray, targets: np.ndarray) -> float:
-    """The size of Pearson's r, whatever its sign."""
-    values = values - values.mean()
-    targets = targets - targets.mean()
-    return float(abs(values @ targets) / math.sqrt((values @ values) * (targets @ targets)))
-
-
-def _is_rescaled(values: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether the values are the targets times a number, which may be negative, plus another."""
-    pair = _both_present(values, targets)
-    return pair is not None and _correlation(*pair) > COPY_CORRELATION
-
-
-def _has_same_order(values: np.ndarray, targets: np.ndarray, columns: int) -> bool:
-    """Whether the values only rise, or only fall, with the targets, beyond what chance would give.
-
-    That holds for a score's logarithm or bands, and for the score that a label was cut from.
-    """
-    pair = _both_present(values, targets)
-    if pair is None or _correlation(*pair) < WORTH_SORTING:
-        return False
-    # Cut at each step of the side with fewer steps: the other side must not overlap across it.
-    coarse, fine = sorted(pair, key=lambda side: len(np.unique(side)))
-    group_sizes = np.unique(coarse, return_counts=True)[1]
-    steps = np.cumsum(group_sizes)[:-1]
-    for direction in (1, -1):
-        in_order = (direction * fine)[np.lexsort((direction * fine, coarse))]
-        if (in_order[steps] > in_order[steps - 1]).all():
-            log_orders = math.lgamma(len(coarse) + 1) - sum(map(math.lgamma, group_sizes + 1))
-            return math.log(2 * columns) - log_orders < math.log(BY_CHANCE)
-    return False

@@ -1,9 +1,11 @@
 """Which rows of a feature table are whose: by speaker and visit, `keep`, corpus and theme."""
 
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from depool_ray.corpora.features.cells import FeatureCells
+from depool_ray.corpora.files import AUDIO_SUFFIXES, fold_path
 from depool_ray.corpora.keep import Filter
 from depool_ray.corpora.manifest.columns import VOICE_TITLE
 from depool_ray.corpora.people import cut_people
@@ -93,8 +95,9 @@ class _Chooser:
             self.unapplied.append(column)
             return
         within_speakers = self.corpus.filters.get(column)
-        if within_speakers is False and not self._varying(title):
-            return  # a fact of the person, perhaps coded another way: the corpus has chosen them
+        is_coded_alike = not self._values(title).keys().isdisjoint(map(fold_value, values))
+        if within_speakers is False and not is_coded_alike and not self._varying(title):
+            return  # a fact of the person, by which the corpus has already chosen them
         cells = [self.cells.tags[title][row] for row in self.rows]
         where = f"{self.cells.name}, column {title}"
         chosen = Filter(where, values, cells, missing_values(self.spec))
@@ -116,26 +119,34 @@ class _Chooser:
         if any(example.visit is not None for example in examples):
             titles = titles_of("visit", self.spec)
             title = cells.tag_titled(titles)
-            if title is None:
+            if title is None and not cells.is_by_file:
                 raise BadInput(
                     f"{cells.name} has no column '{titles[0]}', and the corpus has visits. Add it."
                 )
-            visits = cells.tags[title]
+            visits = cells.tags[title] if title else visits
         id_of = {}
         for example in examples:
             for name in {example.speaker, *example.own_ids} - self.corpus.unused_ids:
                 id_of[name, fold_value(example.visit or "")] = example.id
+        owners = self._owners() if cells.is_by_file else {}
         meant = self._ids_meant()
 
         rows_of = defaultdict(list)
         unmatched: dict[str, None] = {}
         for row in self.rows:
             typed, visit = cells.speakers[row], visits[row]
-            example_id = id_of.get((meant.get(typed, ""), fold_value(visit)))
+            name, visit = owners.get(typed, (meant.get(typed, ""), visit))
+            example_id = id_of.get((name, fold_value(visit)))
             if example_id is None:
                 unmatched[f"{typed}@{visit}" if visit else typed or "(empty)"] = None
             else:
                 rows_of[example_id].append(row)
+        if not rows_of and cells.is_by_file:
+            raise BadInput(
+                f"{cells.name}: none of its files ({some(unmatched, 3)}) is one speaker's "
+                "recording in the corpus. Name the recordings with `audio`, or add a column "
+                f"'{titles_of('speaker', self.spec)[0]}'."
+            )
         if not rows_of:
             raise BadInput(
                 f"{cells.name}: none of its ids ({some(unmatched, 3)}) is in the corpus "
@@ -151,7 +162,7 @@ class _Chooser:
     def check_unapplied_filters(self) -> None:
         """Refuse a table that still has all the rows which `keep` chose among, or else warn."""
         columns = [name for name in self.unapplied if self.corpus.filters.get(name, True)]
-        if not columns:
+        if not columns or (self.cells.is_by_file and self.corpus.owners):
             return
         counts = Counter(self.cells.speakers[row] for row in self.rows)
         before = {name: rows for name, rows in self.corpus.rows_before.items() if name in counts}
@@ -213,7 +224,10 @@ class _Chooser:
     def _ids_meant(self) -> dict[str, str]:
         """The corpus's id for each of the table's. 36 is 0036 only if nothing else could be."""
         examples = self.corpus.examples
-        typed_ids = {self.cells.speakers[row] for row in self.rows}
+        id_in = {self.cells.speakers[row]: self.cells.speakers[row] for row in self.rows}
+        if self.cells.is_by_file:  # a recording may be named after its speaker
+            id_in = {typed: _path_parts(typed)[-1] for typed in id_in}
+        typed_ids = set(id_in.values())
         known = {name for example in examples for name in (example.speaker, *example.own_ids)}
         meant = ids_meant(typed_ids, known)
         respelled = [f"{typed} as {name}" for typed, name in meant.items() if typed != name]
@@ -225,7 +239,39 @@ class _Chooser:
             listed = {loose_id(name) for name in self.corpus.person_of}
             rest = sorted(typed for typed in typed_ids if loose_id(typed) not in listed)
             meant |= cut_people(self.spec.person, rest)
-        return meant
+        return {typed: meant[name] for typed, name in id_in.items() if name in meant}
+
+    def _owners(self) -> dict[str, tuple[str, str]]:
+        """The id and visit of each recording that the corpus knows, by the end of its path.
+
+        One that `keep` left out, or that could be two people's, has empty ones.
+        """
+        owners_of = dict(self.corpus.owners)
+        for example in self.corpus.examples if not owners_of else ():
+            for turn in example.turns:
+                owners_of.setdefault(turn.audio.path, set()).add((example.speaker, example.visit))
+        paths_ending = defaultdict(list)
+        for path in owners_of:
+            for ending in _endings(path):
+                paths_ending[ending].append(path)
+        found = {}
+        closest: dict[str, int] = defaultdict(int)
+        for typed in dict.fromkeys(self.cells.speakers[row] for row in self.rows):
+            ending = next((one for one in _endings(typed) if one in paths_ending), None)
+            if ending:
+                found[typed] = ending
+                path = paths_ending[ending][0]
+                closest[path] = max(closest[path], len(ending))
+        owners = {}
+        for typed, ending in found.items():
+            path, *rivals = paths_ending[ending]
+            owner, *others = owners_of[path]
+            # controls/01.wav is not patients/01.wav, where the table has that too.
+            if owner is None or others or rivals or len(ending) < closest[path]:
+                owners[typed] = "", ""
+            else:
+                owners[typed] = owner[0], owner[1] or ""
+        return owners
 
     def _values(self, title: str) -> dict[str, str]:
         """A column's values in the remaining rows: each one folded, and as it is written."""
@@ -252,3 +298,16 @@ class _Chooser:
 
     def _list(self, what: str, action: str, kind: ProblemKind = ProblemKind.NOTE) -> None:
         self.problems.append(Problem(self.cells.name, what, action, kind))
+
+
+def _path_parts(path: str) -> list[str]:
+    """The folders and the name of a recording, without its suffix or openSMILE's quotes."""
+    path = path.strip("'").replace("\\", "/")
+    stem, suffix = posixpath.splitext(path)
+    return (stem if suffix.lower() in AUDIO_SUFFIXES else path).split("/")
+
+
+def _endings(path: str) -> list[tuple[str, ...]]:
+    """The ends of a path as they are compared, the longest first."""
+    parts = _path_parts(fold_path(path))
+    return [tuple(parts[first:]) for first in range(len(parts))]

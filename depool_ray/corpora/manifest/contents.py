@@ -8,7 +8,13 @@ from dataclasses import replace
 from depool_ray.corpora.files import AUDIO_SUFFIXES
 from depool_ray.corpora.manifest.attributes import Who
 from depool_ray.corpora.manifest.columns import Columns, rows_of_other_voices
-from depool_ray.corpora.manifest.files import File, PatternFiles, TableFolder, refuse_shared_files
+from depool_ray.corpora.manifest.files import (
+    File,
+    PatternFiles,
+    TableFolder,
+    refuse_both_sides,
+    refuse_shared_files,
+)
 from depool_ray.corpora.manifest.pairing import stem_of
 from depool_ray.corpora.manifest.patterns import FilePattern
 from depool_ray.corpora.manifest.spans import TimeSpan
@@ -71,6 +77,9 @@ class Contents:
         if not self.kinds:
             return example
         recordings_of = [self._recordings_of(row) for row in rows]
+        if "speech" in self.kinds and not (self.spec.voice or self.columns.voice):
+            for recordings in recordings_of:
+                refuse_both_sides(recordings, self.folder)
         stems: set[str] = set()
         for recordings in recordings_of:
             stems.update(stem_of(file.location) for file in recordings)
@@ -105,7 +114,7 @@ class Contents:
                     self.folder.where(location), "this recording has no row in the table", "file"
                 )
         if self._turn_files and not self.complaints.causes:
-            self._turn_files.finish()
+            self._turn_files.finish(cuts_audio="speech" in self.kinds)
         if not self._absent:
             return
         if len(self._absent) > 1 and len(self._absent) == self._named_count:

@@ -1,5 +1,6 @@
 """The files of a manifest's rows: named in a column, or found by a pattern in one listing."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from depool_ray.corpora.manifest.columns import Columns
 from depool_ray.corpora.manifest.patterns import FilePattern, Values, Wildcard
 from depool_ray.corpora.tables.table import Row, Table
 from depool_ray.corpora.tables.values import fold_value
+from depool_ray.corpora.turn_files.segments import INTERVIEWER
 from depool_ray.errors import BadInput, some
 from depool_ray.store.location import Location
 
@@ -155,6 +157,21 @@ def files_by_row(
     for row in table:
         files.append([file.location for file in found.of(row)])
     return files
+
+
+def refuse_both_sides(recordings: Sequence[File], folder: TableFolder) -> None:
+    """Raise BadInput if a wildcard gives a row the interviewer's recording beside another."""
+    theirs = []
+    for file in recordings:
+        # Short codes such as `int` and `exp` may be tasks.
+        if any(map(INTERVIEWER.fullmatch, re.findall(r"[a-z]{5,}", file.wild))):
+            theirs.append(file)
+    if 0 < len(theirs) < len(recordings):
+        raise BadInput(
+            f"`audio` finds {folder.where(theirs[0].location)} among one speaker's recordings, and "
+            "an interviewer's speech can give the label away. Narrow the pattern. If it is the "
+            "participant's, list the recordings in an `audio` column instead."
+        )
 
 
 def refuse_shared_files(found: PatternFiles, columns: Columns, kept: Sequence[Row]) -> None:

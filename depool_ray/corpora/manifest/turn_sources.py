@@ -117,7 +117,12 @@ class TurnSources:
             return []
         where = self.folder.where(turn_file)
         turns = participant_turns(segments, self._voices(row), where, self.problems)
-        return _cut_to(row, turns, span)
+        within = _cut_to(row, turns, span)
+        if turns and not within:
+            what = f"none of the participant's turns in {where} lies within the row's times"
+            action = "skipped the row; if they are no times in the recording, name them in `ignore`"
+            self.problems.append(Problem(row.where, what, action, ProblemKind.SKIPPED))
+        return within
 
     def other_turns(
         self, row: Row, turn_file: Location, segments: Sequence[Segment], span: TimeSpan
@@ -133,7 +138,7 @@ class TurnSources:
         where = self.folder.where(turn_file)
         return participant_text(_within(row, segments, span), self._voices(row), where)
 
-    def finish(self) -> None:
+    def finish(self, cuts_audio: bool) -> None:
         """List the files that went unused, and raise BadInput for what is wrong with them all."""
         if self._damaged and len(self._damaged) == len(self._opened):
             first = next(iter(self._damaged.values()))
@@ -143,6 +148,8 @@ class TurnSources:
                 known = suggest(name, self.columns.table.titles.values())
                 raise BadInput(f"`ignore`: there is no column or tier '{name}'. {known}")
         self._census.check(self.problems)
+        if cuts_audio:
+            self._census.refuse_covering_tiers()
         if self.found is None:
             return
         unused = dict.fromkeys(self.found.without_row, "this turn file has no row in the table")

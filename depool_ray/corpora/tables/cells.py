@@ -1,25 +1,43 @@
-"""From a table file to rows of tidy text cells: CSV and its relatives, workbooks and JSON."""
+"""From a table file to rows of tidy text cells: CSV and its relatives, and by suffix others."""
 
 import csv
-import datetime
+import gzip
 import io
-import json
+import posixpath
 import re
 import unicodedata
-import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
 
-from depool_ray.corpora.files import MAX_FILE_BYTES, read_bytes, read_text
-from depool_ray.errors import BadInput, describe
+from depool_ray.corpora.files import MAX_FILE_BYTES, decoded, read_bytes
+from depool_ray.corpora.tables.binary import (
+    Lines,
+    parquet_rows,
+    refusing_damage,
+    stata_rows,
+    workbook_sheets,
+)
+from depool_ray.corpora.tables.json_rows import json_rows
+from depool_ray.errors import BadInput
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-UNREAD_SUFFIXES = (".xls", ".ods", ".numbers", ".parquet", ".sav", ".dta")
+UNREAD_FORMATS = {
+    **dict.fromkeys((".sav", ".zsav", ".por"), "an SPSS file"),
+    **dict.fromkeys((".sas7bdat", ".xpt"), "a SAS file"),
+    **dict.fromkeys((".rds", ".rdata", ".rda"), "an R file"),
+    **dict.fromkeys((".pkl", ".pickle"), "a Python pickle"),
+    ".xls": "a workbook of Excel 2003",
+    ".ods": "an OpenDocument spreadsheet",
+    ".numbers": "a Numbers spreadsheet",
+    ".mat": "a MATLAB file",
+    ".arff": "a Weka file",
+    ".feather": "a Feather file",
+}
 # The apostrophe that keeps a spreadsheet from running a cell as a formula.
 FORMULA_GUARD = re.compile(r"'+[=+\-@]")
 
@@ -28,19 +46,17 @@ DELIMITERS = ",;\t|"
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 TIME = re.compile(r'[\s"]*\d[\d.,:]*[\s"]*')
 
-Lines = Iterator[tuple[int, list[str]]]
-"""Each row's line number and cells."""
+FILLED_LINE = re.compile(rb"\w[^\n]*")
+# Under its titles, Qualtrics writes a row of questions, and in a CSV file a row of import ids.
+QUALTRICS_QUESTIONS = {
+    *(("StartDate", "Start Date"), ("RecordedDate", "Recorded Date")),
+    *(("ResponseId", "Response ID"), ("Status", "Response Type")),
+}
+QUALTRICS_IDS = re.compile(r"\{\s*[\"']ImportId")
+QUALTRICS_WITHIN_ROWS = 6
 
 # A transcript may stand in one cell. The limit on the file's size bounds it.
 csv.field_size_limit(2**31 - 1)
-
-MAX_WORKBOOK_BYTES = 500_000_000
-HOURS_AND_MINUTES = re.compile(r"\[?hh?\]?:mm(?:;@)?", re.IGNORECASE)
-
-MAX_NESTING = 8
-BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
-# Numbers stay as they were typed, like every other cell.
-DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
 
 
 @dataclass(frozen=True)
@@ -68,21 +84,91 @@ def readings(
     A text file has one reading per delimiter. A workbook has one per sheet, with no delimiter.
     `prose` is for transcripts, in which a stray quote must stay in its own row.
     """
+    for delimiter, rows in _raw_readings(location, prose, encoding, problems, limits):
+        rows = _tidy_rows(location, rows, limits)
+        yield delimiter, _without_qualtrics_rows(location, rows, problems)
+
+
+def _raw_readings(
+    location: Location,
+    prose: bool,
+    encoding: str | None,
+    problems: list[Problem] | None,
+    limits: Limits,
+) -> Iterator[tuple[str, Lines]]:
     name = location.name.lower()
-    if name.endswith(UNREAD_SUFFIXES):
-        raise BadInput(f"{location}: save it as .xlsx or .csv.")
-    if name.endswith(WORKBOOK_SUFFIXES):
-        for sheet in workbook_sheets(location, read_bytes(location, limits.bytes)):
-            yield "", _tidy_rows(location, sheet, limits)
-        return
-    text = read_text(location, encoding, problems, limits.bytes)
-    if name.endswith(JSON_SUFFIXES):
-        # JSON writes its numbers as a comma-separated file does.
-        yield ",", _tidy_rows(location, json_rows(location, text, limits.columns), limits)
-        return
-    split = split_transcript_rows if prose else split_rows
-    for delimiter in DELIMITERS:
-        yield delimiter, _tidy_rows(location, split(location, text, delimiter), limits)
+    suffix = posixpath.splitext(name.removesuffix(".gz"))[1]
+    if suffix in UNREAD_FORMATS:
+        raise BadInput(
+            f"{location} is {UNREAD_FORMATS[suffix]}, which is not read. Save it as .xlsx or .csv."
+        )
+    content = read_bytes(location, limits.bytes)
+    if name.endswith(".gz"):
+        with refusing_damage(location, "a gzip file"), gzip.open(io.BytesIO(content)) as file:
+            content = file.read(limits.bytes + 1)
+        if len(content) > limits.bytes:
+            raise BadInput(f"{location} unpacks to over the limit of {limits.bytes:,} bytes.")
+    # Parquet, Stata and JSON give their numbers as a comma-separated file does.
+    if suffix in WORKBOOK_SUFFIXES:
+        for sheet in workbook_sheets(location, content):
+            yield "", sheet
+    elif suffix == ".parquet":
+        yield ",", parquet_rows(location, content, limits.cells)
+    elif suffix == ".dta":
+        yield ",", stata_rows(location, content)
+    elif suffix in JSON_SUFFIXES:
+        text = decoded(location, content, encoding, problems)
+        yield ",", json_rows(location, text, limits.columns)
+    else:
+        _check_size(location, content, limits)
+        text = decoded(location, content, encoding, problems)
+        split = split_transcript_rows if prose else split_rows
+        for delimiter in DELIMITERS:
+            yield delimiter, split(location, text, delimiter)
+
+
+def _check_size(location: Location, content: bytes, limits: Limits) -> None:
+    """Refuse a text file by counting its marks, which is far quicker than splitting it."""
+    lines = content.count(b"\n")
+    marks = [mark.encode() for mark in DELIMITERS]
+    first_line = io.BytesIO(content).readline().partition(b"\r")[0].rstrip()
+    if (
+        lines + max(map(content.count, marks)) > limits.cells
+        or max(first_line.rstrip(mark).count(mark) for mark in marks) >= limits.columns
+        or (lines > limits.rows and any(islice(FILLED_LINE.finditer(content), limits.rows, None)))
+    ):
+        raise _over_limit(location, limits)
+
+
+def _over_limit(location: Location, limits: Limits) -> BadInput:
+    return BadInput(
+        f"{location} is over the limit of {limits.rows:,} rows, {limits.columns:,} columns or "
+        f"{limits.cells:,} cells."
+    )
+
+
+def _without_qualtrics_rows(
+    location: Location, rows: Lines, problems: list[Problem] | None
+) -> Lines:
+    top = []
+    try:
+        for row in islice(rows, QUALTRICS_WITHIN_ROWS):
+            top.append(row)
+    except BadInput:
+        yield from top  # so that the fault is met under the header, where it is one
+        raise
+    extra = set()
+    for at in range(1, len(top)):
+        above, cells = top[at - 1][1], top[at][1]
+        if any(map(QUALTRICS_IDS.match, cells)):
+            extra |= {at - 1, at} - {0}
+        elif not QUALTRICS_QUESTIONS.isdisjoint(zip(above, cells, strict=False)):
+            extra.add(at)
+    if extra and problems is not None:
+        what = "the rows under the titles are Qualtrics' questions and ids"
+        problems.append(Problem(location.name, what, "did not take them for data"))
+    yield from (row for at, row in enumerate(top) if at not in extra)
+    yield from rows
 
 
 def _tidy_rows(location: Location, rows: Lines, limits: Limits) -> Lines:
@@ -93,10 +179,7 @@ def _tidy_rows(location: Location, rows: Lines, limits: Limits) -> Lines:
         cell_count += len(cells)
         row_count += any(cells)
         if row_count > limits.rows or cell_count > limits.cells or any(cells[limits.columns :]):
-            raise BadInput(
-                f"{location} is over the limit of {limits.rows:,} rows, {limits.columns:,} "
-                f"columns or {limits.cells:,} cells."
-            )
+            raise _over_limit(location, limits)
         if any(cells):
             yield line, cells
 
@@ -180,132 +263,3 @@ def _look_like_rows(lines: list[str], delimiter: str, width: int) -> bool:
 
 def _all_have_digits(cells: tuple[str, ...]) -> bool:
     return all(re.search(r"\d", cell) for cell in cells)
-
-
-def workbook_sheets(location: Location, content: bytes) -> Iterator[Lines]:
-    """The rows of each sheet. Raises BadInput if the workbook is damaged or too large."""
-    import openpyxl
-
-    file = io.BytesIO(content)
-    with _refusing_damage(location):
-        unpacked = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
-        if unpacked > MAX_WORKBOOK_BYTES:
-            raise BadInput(f"{location} unpacks to over the limit of {MAX_WORKBOOK_BYTES:,} bytes.")
-        workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
-    for sheet in workbook.worksheets:
-        yield _sheet_rows(location, sheet)
-
-
-def _sheet_rows(location: Location, sheet: Any) -> Lines:
-    sheet.reset_dimensions()  # some programs record a wrong size
-    with _refusing_damage(location):
-        for number, row in enumerate(sheet.iter_rows(), 1):
-            yield number, [_as_shown(cell) for cell in row]
-
-
-@contextmanager
-def _refusing_damage(location: Location) -> Iterator[None]:
-    try:
-        yield
-    except BadInput:
-        raise
-    except Exception as error:  # damage surfaces as any error of zipfile, zlib or the XML parser
-        raise BadInput(
-            f"{location} is not a workbook ({describe(error)}). Save it again as .xlsx."
-        ) from error
-
-
-def _as_shown(cell: Any) -> str:
-    """A cell as Excel shows it: 36 under the format 0000 is the id 0036."""
-    value = cell.value
-    if value is None:
-        return ""
-    style = cell.number_format or ""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if type(value) is int and re.fullmatch("0+", style):
-        return str(value).zfill(len(style))
-    if isinstance(value, datetime.time) and HOURS_AND_MINUTES.fullmatch(style):
-        # Excel stores a typed 1:02 as an hour and two minutes.
-        return f"{value.hour}:{value.minute:02}"
-    return str(value)
-
-
-def json_rows(location: Location, text: str, max_columns: int) -> Lines:
-    """A header of every key that occurs, then a row per object. `{"a": {"b": 1}}` has `a.b`."""
-    titles: dict[str, str] = {}
-    rows = []
-    for number, entry in _json_objects(location, text):
-        cells: dict[str, str] = {}
-        for title, cell in _flattened(entry):
-            key = title.strip().casefold()
-            if key in cells:
-                raise BadInput(
-                    f"{location}, row {number}: '{title[:40]}' is given twice. Keep one."
-                )
-            titles.setdefault(key, title)
-            cells[key] = cell
-        if len(titles) > max_columns:
-            raise BadInput(f"{location} is over the limit of {max_columns:,} columns.")
-        rows.append((number, cells))
-    yield 0, list(titles.values())
-    for number, cells in rows:
-        yield number, [cells.get(key, "") for key in titles]
-
-
-def _json_objects(location: Location, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each object with its line number, or with its place in a list."""
-    for line, value in _json_values(location, text):
-        entries = enumerate(value, 1) if isinstance(value, list) else [(line, value)]
-        for number, entry in entries:
-            if not isinstance(entry, dict):
-                raise BadInput(
-                    f"{location}, row {number}: each row must be a JSON object, such as "
-                    '{"speaker": "p1", "label": 1}.'
-                )
-            yield number, entry
-
-
-def _json_values(location: Location, text: str) -> Iterator[tuple[int, Any]]:
-    line = 1
-    start = end = 0
-    while True:
-        gap = BETWEEN_VALUES.match(text, end)
-        following = gap.end() if gap else end
-        if following == len(text):
-            return
-        line += text.count("\n", start, following)
-        start = following
-        try:
-            value, end = DECODER.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise BadInput(
-                f"{location}, row {line}: not valid JSON ({error.msg}). Write one object a line."
-            ) from error
-        except RecursionError as error:
-            raise BadInput(f"{location}, row {line}: the JSON is nested too deeply.") from error
-        yield line, value
-
-
-def _flattened(entry: dict[str, Any], parents: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    for key, value in entry.items():
-        path = (*parents, _encodable(key))
-        if isinstance(value, dict) and len(path) < MAX_NESTING:
-            yield from _flattened(value, path)
-        else:
-            yield ".".join(path), _json_cell(value)
-
-
-def _json_cell(value: Any) -> str:
-    if isinstance(value, list) and len(value) == 1:
-        value = value[0]
-    if value is None or value == []:
-        return ""
-    if isinstance(value, str):
-        return _encodable(value)
-    return json.dumps(value)
-
-
-def _encodable(text: str) -> str:
-    """JSON can escape half of a surrogate pair, which no output file could hold."""
-    return text.encode(errors="replace").decode()

@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 import pysubs2
 
@@ -44,6 +45,8 @@ BROKEN_TIMING = re.compile(r"[\d:.,]++\s*+-+>|[^>]{0,30}-->\s*+\d++:")
 IDENTIFIER = re.compile(r"\d+|[0-9a-f]{8}-[0-9a-f/-]+", re.IGNORECASE)
 COMMENT = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
 VOICE_TAG = re.compile(r"<v(?:\.[^\s<>]*+)?\s++([^<>]++)>", re.IGNORECASE)
+HIGHLIGHT = re.compile(r"<(?:u|b|c|font)[ .>]|\{\\[ubc]", re.IGNORECASE)
+LONGEST_CUE_GAP = 1.0
 OTHER_MARKUP = re.compile(r"<[^<>]*+>|\{\\[^{}]*+\}")
 
 
@@ -135,8 +138,13 @@ def read_subtitles(text: str, name: str) -> list[Segment]:
     events = pysubs2.SSAFile.from_string("\n".join(timings.values()), format_="srt")
     has_voice_tags = bool(VOICE_TAG.search(text))
     segments = []
+    cues = []
     for line_number, event, lines in zip(timings, events, bodies, strict=True):
         cue = Segment(event.start / 1000, event.end / 1000, None, "", f"{name}, line {line_number}")
+        cues.append((cue, lines))
+    if HIGHLIGHT.search(text):
+        cues = _without_repeats(cues)
+    for cue, lines in cues:
         if has_voice_tags:
             segments += _by_voice_tag(cue, " ".join(lines))
         else:
@@ -144,6 +152,31 @@ def read_subtitles(text: str, name: str) -> list[Segment]:
     if has_voice_tags:
         return segments
     return with_prefixes_as_voices(segments)
+
+
+def _without_repeats(cues: list[tuple[Segment, list[str]]]) -> list[tuple[Segment, list[str]]]:
+    """Give each word once, in a file that highlights the word being spoken.
+
+    Whisper then repeats the whole cue for each word, and YouTube's captions roll up by a line.
+    """
+    once = cues[:1]
+    for (before, lines_before), (cue, lines) in pairwise(cues):
+        shown_before = [*filter(None, map(_plain, lines_before))]
+        shown = [*filter(None, map(_plain, lines))]
+        follows = before.start <= cue.start <= before.end + LONGEST_CUE_GAP
+        if not follows or lines == lines_before or _voice_tags(lines) != _voice_tags(lines_before):
+            once.append((cue, lines))
+        elif shown in (shown_before, shown_before[-1:]):
+            once[-1] = replace(once[-1][0], end=cue.end), once[-1][1]
+        elif len(shown) > 1 and shown[:1] == shown_before[-1:]:
+            once.append((cue, [line for line in lines if _plain(line)][1:]))
+        else:
+            once.append((cue, lines))
+    return once
+
+
+def _voice_tags(lines: list[str]) -> list[str]:
+    return VOICE_TAG.findall(" ".join(lines))
 
 
 def _cues(text: str, name: str) -> tuple[dict[int, str], list[list[str]]]:

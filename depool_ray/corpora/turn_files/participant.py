@@ -1,11 +1,13 @@
 """From the segments of all voices to the participant's voice, turns and words."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from depool_ray.corpora.turn_files.segments import INTERVIEWER, Segment, fold_name, is_short
 from depool_ray.errors import BadInput, some
+from depool_ray.grid.typed_yaml import as_typed
 from depool_ray.problems import Problem, ProblemKind
 
 LONGEST_PAUSE = 1.0
@@ -14,6 +16,8 @@ LONGEST_UNMARKED_GAP = 0.1
 """The same in a file that marks one voice only, where any longer gap may hold an interviewer."""
 ROUNDING = 1e-6
 
+# Nobody talks over another person this much.
+MOST_OVERLAP = 0.8
 LISTED_VOICES = 20
 WHY_IT_MATTERS = "An interviewer's speech can give the label away."
 
@@ -55,7 +59,7 @@ def participant_turns(
     turns = []
     for stretch in stretches:
         turns += _without_overlap(stretch, spoken_over)
-    _note_overlap(stretches, turns, where, problems)
+    _note_overlap(stretches, turns, others, where, problems)
     return turns
 
 
@@ -134,14 +138,29 @@ def _note_unused(
 
 
 def _note_overlap(
-    stretches: Sequence[_Stretch], turns: Sequence[Segment], where: str, problems: list[Problem]
+    stretches: Sequence[_Stretch],
+    turns: Sequence[Segment],
+    others: Sequence[Segment],
+    where: str,
+    problems: list[Problem],
 ) -> None:
     spoken = sum(stretch.end - stretch.start for stretch in stretches)
     kept = sum(turn.end - turn.start for turn in turns)
     if spoken - kept > 0.001:
+        overlapping = VoiceList([other for other in others if _overlap(other, stretches) > 0])
         what = f"other voices or tiers overlap {1 - kept / spoken:.1%} of the participant's speech"
+        if overlapping:
+            what += f": {overlapping}"
         kind = ProblemKind.REPAIRED if turns else ProblemKind.SKIPPED
         problems.append(Problem(where, what, "cut the overlap from the audio", kind))
+
+
+def _overlap(segment: Segment, stretches: Sequence[_Stretch]) -> float:
+    """How much of a segment lies within some stretches, which are in order."""
+    first = bisect_right(stretches, segment.start, key=lambda stretch: stretch.end)
+    last = bisect_left(stretches, segment.end, key=lambda stretch: stretch.start)
+    within = stretches[first:last]
+    return sum(min(one.end, segment.end) - max(one.start, segment.start) for one in within)
 
 
 class SeveralVoices(BadInput):
@@ -239,16 +258,34 @@ class VoiceCensus:
         self._sought: dict[str, str] = {}
         self._found_any = False
         self._files_without_voices = 0
+        self._spoken = 0.0
+        self._overlap_by: dict[str, float] = defaultdict(float)
 
     def add(self, segments: Sequence[Segment], voices: Sequence[str]) -> None:
         """Count one file, in which the participant goes by one of the names in `voices`."""
         self._present.add(segments)
         wanted = {fold_name(voice): voice for voice in voices}
         self._sought.update(wanted)
-        if not self._found_any:
-            self._found_any = any(_answers_to(segment, set(wanted)) for segment in segments)
+        own, others = split_by_voice(segments, voices, "") if voices else ([], [])
+        self._found_any = self._found_any or bool(own)
+        stretches = _joined([segment for segment in own if segment.is_timed], 0.0, barriers=[])
+        self._spoken += sum(stretch.end - stretch.start for stretch in stretches)
+        for other in others:
+            if other.voice is not None:
+                self._overlap_by[fold_name(other.voice)] += _overlap(other, stretches)
         if segments and not voices and all(segment.voice is None for segment in segments):
             self._files_without_voices += 1
+
+    def refuse_covering_tiers(self) -> None:
+        """Raise BadInput for a voice that overlaps most of the participant's speech in all."""
+        for name, seconds in self._overlap_by.items():
+            if seconds > MOST_OVERLAP * self._spoken and name in self._present.shown:
+                tier = self._present.shown[name]
+                raise BadInput(
+                    f"In the turn files, '{tier}' overlaps {min(seconds / self._spoken, 1):.0%} of "
+                    "the participant's speech, which would be cut. If it marks no voice, write "
+                    f"`ignore: {as_typed([tier])}`. If it is the participant's, add it to `voice`."
+                )
 
     def check(self, problems: list[Problem]) -> None:
         """Refuse a `voice` that is in no file, and note the files that do not say who speaks."""

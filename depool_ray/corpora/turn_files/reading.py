@@ -1,8 +1,10 @@
 """Read a turn file in the format that its suffix names."""
 
 import posixpath
+from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache
+from itertools import pairwise
 
 from depool_ray.corpora.files import AUDIO_SUFFIXES, fold_path, read_text
 from depool_ray.corpora.turn_files.line_formats import read_chat, read_rttm, read_subtitles
@@ -10,10 +12,12 @@ from depool_ray.corpora.turn_files.row_formats import read_json, read_json_lines
 from depool_ray.corpora.turn_files.segments import Segment, SegmentsByRecording
 from depool_ray.corpora.turn_files.tier_formats import read_eaf, read_textgrid
 from depool_ray.errors import BadInput, some
-from depool_ray.problems import Problem
+from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location, Stamp
 
 MAX_TURN_FILE_BYTES = 50_000_000
+SLIP_SECONDS = 0.5
+DOCUMENT_SUFFIXES = (".doc", ".docx", ".odt", ".rtf", ".pdf")
 ONE_RECORDING_READERS = {
     ".textgrid": read_textgrid,
     ".eaf": read_eaf,
@@ -80,6 +84,7 @@ class _TurnFile:
         for path, segments in zip(paths, parsed.values(), strict=True):
             self.recordings.setdefault(path[shared_folder:], []).extend(segments)
         for recording, segments in self.recordings.items():
+            self.problems += _times_that_run_backwards(segments)
             self.recordings[recording] = _in_order(segments)
 
     def segments_of(self, recording: str | None) -> list[Segment]:
@@ -110,6 +115,11 @@ def _parse(
     location: Location, encoding: str | None, time_unit: str, problems: list[Problem]
 ) -> SegmentsByRecording:
     suffix = posixpath.splitext(location.name)[1].casefold()
+    if suffix in DOCUMENT_SUFFIXES:
+        raise BadInput(
+            f"{location} is a typed transcript in a document, which is not read. Export it as "
+            "subtitles, or as a table with each turn's start, end and speaker."
+        )
     if suffix not in TURN_SUFFIXES:
         raise BadInput(
             f"{location}: a turn file's suffix gives its format, and is one of "
@@ -131,6 +141,36 @@ def _plain_path(recording: str) -> str:
     path = fold_path(recording).replace("\\", "/")
     stem, suffix = posixpath.splitext(path)
     return stem if suffix in AUDIO_SUFFIXES or suffix in TURN_SUFFIXES else path
+
+
+def _times_that_run_backwards(segments: list[Segment]) -> list[Problem]:
+    """List the segments that end before they start, and a clock that starts again.
+
+    Rows may be in any order, so a step back counts only where a voice overlaps itself.
+    """
+    problems = []
+    backwards = [segment for segment in segments if segment.end < segment.start]
+    if backwards:
+        what = f"it ends before it starts, as {len(backwards)} of the file's segments do"
+        action = "cut no audio by them; correct their times"
+        problems.append(Problem(backwards[0].where, what, action, ProblemKind.SKIPPED))
+    timed_by_voice: dict[str | None, list[Segment]] = defaultdict(list)
+    steps_back = []
+    latest = 0.0
+    for segment in segments:
+        if not segment.is_timed:
+            continue
+        if segment.start < latest and segment.voice in timed_by_voice:
+            steps_back.append(segment)
+        timed_by_voice[segment.voice].append(segment)
+        latest = segment.start
+    for timed in timed_by_voice.values() if steps_back else ():
+        timed.sort(key=lambda segment: segment.start)
+        if any(later.start < one.end - SLIP_SECONDS for one, later in pairwise(timed)):
+            what = "the times run backwards here, into speech that the file has already timed"
+            action = "took them as written, so turns are lost; if the clock restarted, correct them"
+            return [*problems, Problem(steps_back[0].where, what, action, ProblemKind.SKIPPED)]
+    return problems
 
 
 def _in_order(segments: list[Segment]) -> list[Segment]:

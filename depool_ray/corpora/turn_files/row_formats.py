@@ -2,6 +2,7 @@
 
 import json
 import re
+from bisect import bisect_right
 from itertools import chain, groupby, islice
 from typing import Any
 
@@ -10,6 +11,7 @@ from depool_ray.corpora.tables.table import HEADER_WITHIN_ROWS, fold_title
 from depool_ray.corpora.turn_files.rows import TEXT_TITLES, TurnRow, segments_of_rows, time_columns
 from depool_ray.corpora.turn_files.segments import (
     SegmentsByRecording,
+    checked_time,
     labels_are_roles,
     labels_may_be_names,
 )
@@ -22,6 +24,8 @@ DECIMAL = re.compile(r"\d++[.,]\d++")
 WHOLE = re.compile(r"\d++")
 # Audacity writes a label's frequency range on a line of its own, after a backslash.
 FREQUENCY_LINE = "\\"
+# `Doctor: words`, `[00:01:02] P1: words`, or a name and its time on a line of their own.
+TYPED_TURN = re.compile(r"[\d:.\[\]() ]{0,20}[^\W\d][\w. ]{0,30}(?::\s|\uff1a| [(\[]?\d+:\d\d)")
 
 # Whisper and WhisperX; whisper.cpp; Hugging Face's pipeline; transcription services.
 LIST_KEYS = ("segments", "transcription", "chunks", "utterances", "turns", "diarization")
@@ -34,9 +38,11 @@ def read_turn_table(
     """Return the segments of a CSV, TSV or xlsx file, for each recording that it names."""
     untitled: list[tuple[str, list[str], Lines]] = []
     is_empty = True
+    is_typed = False
     for delimiter, lines in readings(location, prose=True, encoding=encoding, problems=problems):
         top = list(islice(lines, HEADER_WITHIN_ROWS))
         is_empty = is_empty and not top
+        is_typed = is_typed or sum(bool(TYPED_TURN.match(cells[0])) for _, cells in top) > 1
         for position, (_, cells) in enumerate(top):
             if time_columns(cells):
                 below = chain(top[position + 1 :], lines)
@@ -49,6 +55,12 @@ def read_turn_table(
             untitled.append((delimiter, titles, chain(top, lines)))
     if is_empty:
         return {}
+    if not untitled and is_typed:
+        raise BadInput(
+            f"{location.name} is a typed transcript, which gives no start and end for each turn. "
+            "Time the turns with a diariser or an aligner. For text models alone, put the "
+            "participant's words in the table's `text` column."
+        )
     if not untitled:
         raise BadInput(
             f"{location.name} has no header row with `start`, and `end` or `duration`. Add one, "
@@ -139,14 +151,46 @@ def read_json(text: str, name: str, time_unit: str) -> SegmentsByRecording:
     document = _parsed(text, name)
     if isinstance(document, dict):
         lists = {key.casefold(): value for key, value in document.items()}
+        results = lists.get("results")
         document = next((lists[key] for key in LIST_KEYS if key in lists), None)
+        if document is None and isinstance(results, dict) and "items" in results:
+            document, time_unit = _amazon_turns(results, name), "s"
     if not isinstance(document, list):
         raise BadInput(
             f"{name} has no list of `segments`, each with `start` and `end`. Give the JSON that "
-            "Whisper or WhisperX wrote."
+            "Whisper, WhisperX or Amazon Transcribe wrote, or convert it to a table of turns."
         )
     turns = {f"{name}, segment {number}": turn for number, turn in enumerate(document, 1)}
     return _json_segments(turns, name, time_unit)
+
+
+def _amazon_turns(results: dict[str, Any], name: str) -> list[dict[str, Any]]:
+    """Return Amazon Transcribe's segments of speakers with their words, or else its words."""
+    try:
+        channels = results.get("channel_labels", {}).get("channels") or [results]
+        words: list[dict[str, Any]] = []
+        for channel in channels:
+            for item in channel["items"]:
+                content = item["alternatives"][0]["content"]
+                if "start_time" in item:
+                    voice = item.get("speaker_label", channel.get("channel_label"))
+                    words.append(_amazon_turn(item, voice, content, name))
+                elif words:
+                    words[-1]["text"] += content  # punctuation
+        segments = results.get("speaker_labels", {}).get("segments", [])
+        turns = [_amazon_turn(one, one["speaker_label"], "", name) for one in segments]
+        turns.sort(key=lambda turn: turn["start"])
+        for word in words if turns else ():
+            at = bisect_right(turns, word["start"], key=lambda turn: turn["start"]) - 1
+            turns[max(at, 0)]["text"] += " " + word["text"]
+    except (LookupError, TypeError, AttributeError):
+        raise BadInput(f"{name} is not as Amazon Transcribe writes it. Export it again.") from None
+    return turns or words
+
+
+def _amazon_turn(item: dict[str, Any], voice: str | None, text: str, name: str) -> dict[str, Any]:
+    start, end = (checked_time(item[key], name) for key in ("start_time", "end_time"))
+    return {"start": start, "end": end, "speaker": voice, "text": text}
 
 
 def read_json_lines(text: str, name: str, time_unit: str) -> SegmentsByRecording:

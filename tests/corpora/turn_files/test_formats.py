@@ -70,7 +70,7 @@ def test_a_named_encoding_is_used(read):
 
 def test_an_unknown_suffix_and_an_oversized_file_are_refused(read, monkeypatch):
     with pytest.raises(BadInput, match=r"\.rttm"):
-        read("a.docx", "x")
+        read("a.trs", "x")
     monkeypatch.setattr(reading, "MAX_TURN_FILE_BYTES", 10)
     with pytest.raises(BadInput, match="limit"):
         read("a.rttm", " " * 11)

@@ -143,11 +143,32 @@ def faint_room(random, size):
     return Population(liability, [room], _people(random, size)[0], channel=room / 3, moved=12)
 
 
+def eight_sites(random, size, groups=8, spread=0.6):
+    site = random.permutation(size) % groups
+    rate, sound = random.normal(size=groups), random.normal(size=(3, groups))
+    liability = rate[site] + spread * random.normal(size=size)
+    attributes = _people(random, size)[0] | {"site": np.char.add("s", site.astype(str))}
+    return Population(liability, [rate[site], *sound[:, site]], attributes)
+
+
 def unrecorded_sites(random, size):
-    site = random.permutation(size) % 8
-    rate, sound = random.normal(size=8), random.normal(size=(3, 8))
-    liability = rate[site] + 0.6 * random.normal(size=size)
-    return Population(liability, [rate[site], *sound[:, site]], _people(random, size)[0])
+    population = eight_sites(random, size)
+    del population.attributes["site"]
+    return population
+
+
+def alike_sites(random, size):
+    return eight_sites(random, size, groups=4, spread=3)
+
+
+def families(random, size):
+    """Four relatives share their label and sound alike, and the sound says nothing of the label."""
+    population = eight_sites(random, size, groups=size // 4, spread=0.01)
+    return replace(population, heard=population.heard[1:])
+
+
+def unmeasured_room(random, size):
+    return replace(channel_fault(random, size), channel=None)
 
 
 def heard_site(random, size):

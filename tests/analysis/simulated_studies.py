@@ -1,17 +1,20 @@
 """Whole studies on made-up speakers, with ridge regressions trained through the real rotations."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.judgement import Judgement
-from depool_ray.plan.splitters import rotations
+from depool_ray.corpora.records import Example
+from depool_ray.plan.matching import match
+from depool_ray.plan.splitters import HeldOut, Rotation, Sample, rotations
 from depool_ray.plan.stored import Assumptions
 from depool_ray.tasks import BINARY, SEVERITY, Task
 from tests.analysis.simulated_confounds import unrelated
@@ -41,7 +44,10 @@ class Design:
     folds: int = 5
     features: int = 8
     visits: str = ""
-    """`random`: one to three, and 15% have the other label. `uneven`: patients have more."""
+    """`random`: one to three, and 15% have the other label. `uneven`: patients have more.
+    `changing`: three, with scores that change."""
+    hears_change: bool = True
+    """If not, the features carry each speaker's mean target."""
     transfer: bool = False
     candidates: int = 1
     """How many trainings the validation speakers choose among, each with its penalties."""
@@ -54,6 +60,10 @@ class Design:
     first_is_deaf: bool = False
     """Whether the first backbone hears nothing of the population but the illness."""
     symptoms: tuple[str, ...] = ()
+    match: tuple[str, ...] = ()
+    hold_out: str | None = None
+    control: float | None = None
+    """If given, there is a control, which hears this much of what the models hear besides."""
     collapse: float = 0.0
     """How often a seed's first weights push a model to one answer in every fold."""
 
@@ -77,10 +87,14 @@ def _layout(speakers, prevalence, task, folds, visits):
         counts = random.integers(1, 4, speakers)
     elif visits == "uneven":
         counts = random.integers(1, 3, speakers) + 2 * (np.arange(speakers) < prevalence * speakers)
+    elif visits == "changing":
+        counts *= 3
     people = np.repeat(np.arange(speakers), counts)
     targets = (people < prevalence * speakers).astype(int)
-    if task is SEVERITY:
+    if task == SEVERITY:
         targets = np.sort(random.gamma(2, 4, speakers).round().clip(0, 24))[::-1][people]
+        if visits == "changing":
+            targets = targets + random.integers(-4, 5, len(people))
     elif visits == "random":
         targets = targets ^ (random.random(len(people)) < 0.15)
     ids = np.array([f"e{number:03}" for number in range(len(people))])
@@ -140,9 +154,38 @@ class _Corpus:
         distances = np.full(design.backbones, design.distance)
         if design.other_distance is not None:
             distances[1:] = design.other_distance
-        scale = 2 * self.targets.std() if design.task is SEVERITY else 1
-        noise[..., 0] += distances[:, None, None] * (self.targets - self.targets.mean()) / scale
-        self.features = noise
+        scale = 2 * self.targets.std() if design.task == SEVERITY else 1
+        audible = self.targets
+        if not design.hears_change:
+            audible = pd.Series(audible).groupby(people).transform("mean").to_numpy()
+        noise[..., 0] += distances[:, None, None] * (audible - audible.mean()) / scale
+        self.features, self.distances = noise, distances
+        if design.control is not None:
+            self.control_features = random.normal(size=(1, 1, 1, size, design.features))
+            self.control_features[..., 0] += design.control * population.heard[0][person]
+        if design.match or design.hold_out:
+            self._redesign()
+
+    def _redesign(self):
+        """Match the speakers or hold groups out, with the product's own matcher and splitters."""
+        design, table = self.design, self.examples
+        examples = [
+            Example(row.speaker, row.target, attributes=row.attributes)
+            for row in table.itertuples()
+        ]
+        if design.match:
+            examples, splitter = match(examples, design.match)[0], Rotation(design.folds)
+        else:
+            examples = [replace(one, group=one.attributes[design.hold_out]) for one in examples]
+            splitter = HeldOut(design.folds)
+        kept = np.isin(self.names, [one.speaker for one in examples])
+        self.ids, self.names, self.targets = self.ids[kept], self.names[kept], self.targets[kept]
+        self.examples = table[kept].assign(group=[one.group for one in examples])
+        self.recording, self.features = self.recording[kept], self.features[..., kept, :]
+        sample = Sample(design.task, examples, {one.id: one.label for one in examples})
+        self.roles = np.array(
+            [[roles[name] for name in self.names] for roles in splitter.split(sample)]
+        )
 
 
 def _dataset(name, source, target, random):
@@ -151,15 +194,43 @@ def _dataset(name, source, target, random):
     roles = source.roles if target is source else np.full(target.roles.shape, "test")
     if design.last_epoch:
         roles = np.where(roles == "validation", "train", roles)
-    shape = (design.layers, design.backbones, design.heads, design.seeds)
+    controls = {}
+    if design.control is not None:
+        control = copy(source)
+        control.features = source.control_features
+        controls["silence"] = _answers(name, control, control, roles, random)
+    return Dataset(
+        name,
+        "speech",
+        design.task,
+        target.examples,
+        roles,
+        _answers(name, source, target, roles, random),
+        conditions=[f"layer-{layer}" for layer in range(design.layers)],
+        models=design.layers * design.backbones * design.heads,
+        recording=target.recording,
+        other_training=source.examples[: 0 if target is source else None],
+        assumptions=Assumptions(symptoms=design.symptoms),
+        held_out=design.hold_out,
+        matched_on=design.match,
+        controls=controls,
+    )
+
+
+def _answers(name, source, target, roles, random):
+    """The trials. `true_auc` is a model's own among speakers alike in all else that it hears."""
+    design = source.design
+    shape = (*source.features.shape[:3], design.seeds)
     pushes = random.choice([-20, 20], shape) * (random.random(shape) < design.collapse)
     rows = []
-    for fold in range(design.folds):
+    for fold in range(len(roles)):
         test = roles[fold] == "test"
         arrays = {"examples": target.ids[test], "speakers": target.names[test]}
-        arrays["groups"] = target.names[test]
+        arrays["groups"] = (
+            target.examples["group"].fillna(target.examples["speaker"])[test].to_numpy(str)
+        )
         arrays["targets"] = target.targets[test]
-        held, tested = _trained(source, fold, target.features[..., test, :], pushes, random)
+        held, tested, along = _trained(source, fold, target.features[..., test, :], pushes, random)
         held_targets = source.targets[source.roles[fold] == "validation"]
         metric = design.task.main_metric
         for index in np.ndindex(shape):
@@ -172,29 +243,18 @@ def _dataset(name, source, target, random):
                 {"condition": f"layer-{layer}", "backbone": f"b{backbone}", "head": f"h{head}"}
                 | {"seed": seed, "fold": fold, **scores, f"validation_{metric}": validation}
                 | {"collapsed": design.task.is_collapsed(scores), "predictions": tested[index]}
+                | {"true_auc": ndtr(target.distances[backbone] * along[index] / np.sqrt(2))}
                 | arrays
             )
     selection = "last-epoch" if design.last_epoch else "validation-selected"
-    answers = pd.DataFrame(rows).assign(corpus=name, kind="speech", status="done")
-    return Dataset(
-        name,
-        "speech",
-        design.task,
-        target.examples,
-        roles,
-        answers.assign(selection=selection),
-        conditions=[f"layer-{layer}" for layer in range(design.layers)],
-        models=int(np.prod(shape[:3])),
-        recording=target.recording,
-        other_training=source.examples[: 0 if target is source else None],
-        assumptions=Assumptions(symptoms=design.symptoms),
-    )
+    return pd.DataFrame(rows).assign(corpus=name, kind="speech", status="done", selection=selection)
 
 
 def _trained(corpus, fold, test_features, pushes, random):
     """Ridge regressions on each seed's share of the examples. Validation speakers pick among them.
 
-    Returns the validation and test predictions, each `[layers, backbones, heads, seeds, examples]`.
+    Returns the validation and test predictions, each `[layers, backbones, heads, seeds, examples]`,
+    and how far each model's weights lie along the illness.
     """
     design, roles = corpus.design, corpus.roles[fold]
     held = roles == "validation"
@@ -219,8 +279,8 @@ def _trained(corpus, fold, test_features, pushes, random):
     predictions = []
     for features in (corpus.features[..., held, :], test_features):
         output = weights @ (features - mean).mT
-        if design.task is SEVERITY:
+        if design.task == SEVERITY:
             predictions.append(output + targets.mean())
         else:
             predictions.append(expit(4 * output + pushes[..., None]))
-    return predictions
+    return *predictions, weights[..., 0] / np.linalg.norm(weights, axis=-1)

@@ -119,11 +119,44 @@ PLANTED = {
         620, heads=1, distance=1.22, other_distance=0.79
     ),
 }
+ONE_SEED = Design(189, **LARGE)
+TRAIT = Design(50, task=SEVERITY, visits="changing", distance=2.5, hears_change=False, **LARGE)
+STILL_NOTHING = {
+    "gender plus age, matched on both": replace(
+        ONE_SEED, population=confounds.gender_and_age, match=("gender", "age")
+    ),
+    "8 sites, held out": replace(ONE_SEED, population=confounds.eight_sites, hold_out="site"),
+    "20 families of 4, held out": Design(population=confounds.families, hold_out="site"),
+    "noise, with a control": Design(control=0.0),
+    "noise, with scores that change": replace(TRAIT, distance=0),
+}
+ANSWERED = {
+    "a site that is heard, and nothing else": replace(ONE_SEED, population=confounds.heard_site),
+    "gender plus age, and nothing else": Design(population=confounds.gender_and_age),
+    "medium, beside a site that is heard": replace(
+        LARGER, distance=MEDIUM, population=confounds.heard_site
+    ),
+    "strong, beside age, 80 speakers": replace(SIGNAL, population=confounds.moderate_age),
+    "strong, beside gender plus age, matched": replace(
+        LARGER, population=confounds.gender_and_age, match=("gender", "age")
+    ),
+    "strong, 4 sites held out": replace(LARGER, population=confounds.alike_sites, hold_out="site"),
+    "strong, with a control": replace(SIGNAL, control=0.0),
+}
+CONTROLLED = {
+    "a room that only a control hears": Design(population=confounds.unmeasured_room, control=2.0),
+    "the same, with no control": Design(population=confounds.unmeasured_room),
+    "scores change, and only a stable trait is heard": TRAIT,
+    "scores change, and that is heard": replace(TRAIT, hears_change=True),
+}
 DESIGNS = {
     "No signal": NULL,
     "Only a confound": CONFOUNDED,
     "Only a badly measured confound": BADLY_MEASURED,
     "A real signal": PLANTED,
+    "No signal, in other designs": STILL_NOTHING,
+    "The adjusted AUC": ANSWERED,
+    "Controls and change": CONTROLLED,
 }
 SHOWN = {
     "No signal": ["any claim", "confound", "blame", "highest", "winner", "covered"],
@@ -133,8 +166,11 @@ SHOWN = {
         *["mean", "promised", "gap", "win", "any claim", "needs", "difference"],
         *["named", "winner", "covered"],
     ],
+    "No signal, in other designs": ["any claim", "confound", "mean"],
+    "The adjusted AUC": ["win", "winner", "adjusted", "truth", "covers truth"],
+    "Controls and change": ["mean", "confound", "win", "follows"],
 }
-SCORES = ("mean", "promised", "gap", "needs", "highest", "winner")
+SCORES = ("adjusted", "truth", "mean", "promised", "gap", "needs", "highest", "winner")
 
 
 def simulate(design, reports, seed):
@@ -145,7 +181,8 @@ def simulate(design, reports, seed):
     for _ in range(reports):
         verdict = simulated_verdict(design, random)
         kinds = {finding.kind for finding in verdict.findings}
-        row = {"any claim": bool(kinds & CLAIMS)}
+        follows = any(one.change and one.change.follows for one in verdict.judgements)
+        row = {"any claim": bool(kinds & CLAIMS) or follows, "follows": follows}
         for kind in (FindingKind.WIN, FindingKind.DIFFERENCE, FindingKind.CONFOUND):
             row[kind.value] = kind in kinds
         row["blame"] = any(judgement.culprits for judgement in verdict.judgements)
@@ -161,6 +198,10 @@ def simulate(design, reports, seed):
         row["named"] = np.nan
         if design.other_distance is not None and row["win"] and last.winner:
             row["named"] = float(last.winner.cell.backbone == "b0")
+        if design in ANSWERED.values():
+            row["adjusted"], low, high = last.adjusted.estimate
+            row["truth"] = last.winner.answers["true_auc"].mean()
+            row["covers truth"] = low <= row["truth"] <= high
         estimate = last.winner.estimate if last.winner else [np.nan] * 3
         rows.append(row | dict(zip(("winner", "low", "high"), estimate, strict=True)))
     table = pd.DataFrame(rows)
@@ -178,7 +219,7 @@ def markdown(title, reports, rates):
     for name, row in rates.items():
         cells = [format(row[one], "z.2f" if one in SCORES else ".0%") for one in columns]
         lines.append(f"| {name} | {' | '.join(cells)} |".replace("nan%", "").replace("nan", ""))
-    if title in ("No signal", "Only a confound"):
+    if title.startswith(("No signal", "Only a confound")):
         means = pd.DataFrame(rates).T.mean()
         cells = ["" if one in SCORES else f"**{means[one]:.1%}**" for one in columns]
         lines.append(f"| **All {reports * len(rates):,}** | {' | '.join(cells)} |")

@@ -25,9 +25,10 @@ from depool_ray.plan.describe import run_info, stored_plan
 from depool_ray.plan.expand import Plan, in_precision, make_plan, settled_precision
 from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.stored import write_plan
+from depool_ray.plan.transcripts import missing_transcripts
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
 from depool_ray.report.build import preload, write_report, write_without_report
-from depool_ray.screen import say, warn
+from depool_ray.screen import count, say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.ownership import RESERVED, check_ours
@@ -154,12 +155,18 @@ class _Job:
     def complete(self) -> None:
         """Compute all that is missing.
 
-        Work can reveal a damaged recording or feature file. Then the grid is planned again.
+        Work can reveal a damaged recording or feature file. Then the grid is planned again, as it
+        is once transcripts have been made, since the keys of all that reads them depend on them.
         """
         try:
             for _ in range(MAX_ROUNDS):
                 self.summary.plan_again = False
-                self._compute(self._plan())
+                plan = make_plan(
+                    self.source, self.store, online=True, given_up=self.summary.given_up
+                )
+                if self._transcribe(plan):
+                    continue
+                self._compute(self._settled(plan))
                 if not self.summary.plan_again:
                     return
         finally:
@@ -170,8 +177,27 @@ class _Job:
             "damaged"
         )
 
-    def _plan(self) -> Plan:
-        plan = make_plan(self.source, self.store, online=True, given_up=self.summary.given_up)
+    def _transcribe(self, plan: Plan) -> bool:
+        """Store the transcripts that the plan lacks. Gives False if it lacks none."""
+        missing = missing_transcripts(one for cohort in plan.cohorts for one in cohort.members)
+        if not missing:
+            return False
+        work = MissingWork(missing, [])
+        say(f"Transcribing {count(work.feature_files, 'example')}.")
+        self.store.location.check_writable()
+        self._start_ray()
+        from depool_ray.cluster.schedule import execute  # imports Ray, so only after `connect`
+
+        for extraction in missing:
+            self.store.mark_used(extraction.key, f"{extraction.encoder.name} transcripts")
+        summary = WorkSummary(given_up=self.summary.given_up)
+        execute(work, plan.grid.resources, self.store, None, summary)
+        if summary.failed_models:
+            raise BadInput("the recordings could not be transcribed. Check `transcribe`.")
+        return True
+
+    def _settled(self, plan: Plan) -> Plan:
+        """Announce the plan, and decide its precision."""
         note_doubtful_settings(plan, self.store, online=True)
         announce_corpora(plan)
         if plan.grid.precision != "auto":

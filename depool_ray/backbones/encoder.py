@@ -12,6 +12,8 @@ Strategy = Literal["classifier", "average"]
 Material = Literal["audio", "text", "table"]
 """What a backbone reads of an example."""
 WAV2VEC_FAMILIES = ("wav2vec2", "wavlm", "hubert", "data2vec-audio")
+TRANSCRIBER = "transcriber"
+"""The family of a Whisper that writes texts, and is no backbone."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,11 @@ class Encoder:
         if self.family == "table":
             return "table"
         return "audio"
+
+    @property
+    def takes_whole_examples(self) -> bool:
+        """Whether it gives one result for all of an example's turns, however short they are."""
+        return bool(self.yardstick) or self.family == TRANSCRIBER
 
     @property
     def is_neural(self) -> bool:

@@ -13,8 +13,9 @@ import numpy as np
 from depool_ray.audio.decode import Undecodable, read_pieces
 from depool_ray.audio.measure import load_measurements, measure, save_measurement
 from depool_ray.audio.windows import Span, measured_spans, spans_key, uncut
+from depool_ray.backbones.encoder import TRANSCRIBER
 from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
-from depool_ray.backbones.yardsticks.yardstick import HeardTurn, Yardstick
+from depool_ray.backbones.yardsticks.yardstick import HeardTurn
 from depool_ray.screen import warn
 from depool_ray.store.changes import ChangeGuard, FileChanged
 from depool_ray.store.features import FeatureRef, FeatureStore
@@ -46,7 +47,11 @@ def load_extractor(
     `notify` takes a line for the user, should a fast path on the GPU have to be dropped.
     """
     if spec.encoder.yardstick:
-        return YardstickExtractor(spec.encoder.yardstick)
+        return WholeExampleExtractor(spec.encoder.yardstick.compute, np.float32)
+    if spec.encoder.family == TRANSCRIBER:
+        from depool_ray.backbones.transcriber import Transcriber  # imports torch
+
+        return WholeExampleExtractor(Transcriber(spec.encoder, device), np.uint8)
     if spec.encoder.reads == "table":
         return TableExtractor()
     if spec.encoder.reads == "text":
@@ -141,11 +146,14 @@ def _measurement_key(source: Source) -> str:
     return spans_key(measured_spans(source.spans))
 
 
-class YardstickExtractor:
-    """Gives a yardstick each example's whole turns and its text."""
+class WholeExampleExtractor:
+    """Gives a yardstick, or the transcriber, each example's whole turns and its text."""
 
-    def __init__(self, yardstick: Yardstick) -> None:
-        self.yardstick = yardstick
+    def __init__(
+        self, compute: Callable[[Iterable[HeardTurn], str], np.ndarray], dtype: type
+    ) -> None:
+        self.compute = compute
+        self.dtype = dtype
         self.guard = ChangeGuard()
 
     def extract(
@@ -160,18 +168,19 @@ class YardstickExtractor:
 
     def _extract(self, source: Source, measured: bool) -> Extracted:
         with _unchanged(self.guard, source.spans):
-            values = self.yardstick.compute(_heard_turns(source.spans), source.text)
+            values = self.compute(_heard_turns(source), source.text)
             measurement = measure(measured_spans(source.spans)) if measured else None
-        features = np.atleast_2d(values)[None].astype(np.float32)
+        features = np.atleast_2d(values)[None].astype(self.dtype)
         return Extracted(source, features, measurement=measurement)
 
 
-def _heard_turns(spans: Sequence[Span]) -> Iterator[HeardTurn]:
+def _heard_turns(source: Source) -> Iterator[HeardTurn]:
     # By identity, since a manifest may list one turn twice.
-    for _, group in groupby(read_pieces(uncut(spans)), lambda piece: id(piece.span)):
+    for _, group in groupby(read_pieces(uncut(source.spans)), lambda piece: id(piece.span)):
         first = next(group)
         pieces = chain([first], group)  # noqa: B031
-        yield HeardTurn(first.span, (piece.samples for piece in pieces))
+        others = [span for span in source.other_spans if span.digest == first.span.digest]
+        yield HeardTurn(first.span, (piece.samples for piece in pieces), others)
 
 
 class TextExtractor:

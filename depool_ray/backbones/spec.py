@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from depool_ray.audio.windows import Clipping, Span, spans_key, uncut
-from depool_ray.backbones.encoder import Encoder
+from depool_ray.backbones.encoder import TRANSCRIBER, Encoder
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Precision
 from depool_ray.keys import key_of
@@ -39,6 +39,7 @@ class Source:
     size: int = 0
     """The bytes that its features will take, as far as they are known."""
     rows: np.ndarray | None = field(default=None, compare=False)
+    other_spans: tuple[Span, ...] = ()
 
     @property
     def units(self) -> int:
@@ -86,6 +87,7 @@ class FeatureSpec:
         text: str = "",
         words: int = 0,
         rows: np.ndarray | None = None,
+        other_spans: Sequence[Span] = (),
     ) -> Source:
         """Pick what this encoder reads from all that an example has, and key it.
 
@@ -97,7 +99,14 @@ class FeatureSpec:
             turns = tuple(span for span in spans if span.samples and yardstick.reads == "audio")
             text = text if yardstick.reads == "text" or yardstick.also_reads_text else ""
             content = key_of(spans_key(uncut(turns)), text)
-            return Source(FeatureRef(self.key, content), turns, text, row_bytes)
+            others = tuple(other_spans) if yardstick.also_reads_other_turns else ()
+            if others:
+                content = key_of(content, spans_key(uncut(others)))
+            return Source(FeatureRef(self.key, content), turns, text, row_bytes, other_spans=others)
+
+        if self.encoder.family == TRANSCRIBER:
+            turns = tuple(span for span in spans if span.samples)
+            return Source(FeatureRef(self.key, spans_key(uncut(turns))), turns)
 
         if self.encoder.reads == "text":
             tokens = min(self.max_tokens, int(TOKENS_PER_WORD * words) + 2)

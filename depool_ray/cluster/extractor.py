@@ -152,7 +152,7 @@ class Extractor:
         extracted = [part for part in parts if part is not None]
         if len(extracted) < len(parts):
             return
-        if self.spec.encoder.yardstick:  # its one row is of all the recordings together
+        if self.spec.encoder.takes_whole_examples:
             for result in extract_into(store, model, [source]):
                 report.add(result)
         else:

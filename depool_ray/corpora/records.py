@@ -1,5 +1,6 @@
 """What every reader gives. A corpus's quirks end at its reader."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -14,6 +15,17 @@ from depool_ray.tasks import BINARY, Task
 Role = Literal["train", "validation", "test"]
 Roles = dict[str, Role]
 """One fold: each speaker's role in it."""
+# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+THEIR_PUNCTUATION = "\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
+WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}{THEIR_PUNCTUATION}]+")
+
+
+def count_words(text: str) -> int:
+    """How many words a text has."""
+    return len(WORD.findall(text))
+
+
 AS_ATTRIBUTE = "used as an attribute"
 
 

@@ -36,6 +36,13 @@ def announce_warnings(plan: Plan) -> None:
         doubts = [f"{p.what}: {p.action}" for p in cohort.problems if p.kind in WARNING_KINDS]
         if doubts:
             warn(f"{cohort.name}: {some(doubts, 3)}.")
+        waiting = [member for member in cohort.members if member.awaits_text]
+        if waiting and cohort.trains_models:
+            minutes = sum(member.seconds for member in waiting) / 60
+            say(
+                f"{cohort.name}: still to transcribe: {count(len(waiting), 'example')}, "
+                f"{minutes:,.1f} minutes of audio. Their words are not counted yet."
+            )
         if cohort.shorter_clips_would_keep:
             warn(f"{cohort.name}: {advice_on_short_turns(cohort)}")
     settings = []

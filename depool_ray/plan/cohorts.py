@@ -16,7 +16,7 @@ from depool_ray.corpora.visits import ranks
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Grid
 from depool_ray.keys import key_of
-from depool_ray.plan.members import SPEECH, FeatureTable, Member, Modality, TurnsModality
+from depool_ray.plan.members import SPEECH, TURNS, FeatureTable, Member, Modality, TurnsModality
 from depool_ray.plan.splitters import Sample, Splitter, group_name
 from depool_ray.plan.stored import Assumptions, StoredCorpus
 from depool_ray.problems import Exclusion, Problem, ProblemKind
@@ -182,8 +182,10 @@ class Cohort:
 
     @property
     def hears(self) -> list[Modality]:
-        """The ways in which its backbones read audio."""
+        """The ways in which its backbones read audio. A machine's text is one."""
         parts = [part for modality in self.modalities for part in modality.parts]
+        if any(member.transcriber for member in self.members):
+            parts.append(TURNS)
         return [part for part in parts if isinstance(part, TurnsModality)]
 
     def is_heard(self, member: Member) -> bool:
@@ -225,6 +227,7 @@ class Cohort:
             roles.append({speaker: fold[speaker] for speaker in speakers if speaker in fold})
         visits = [(member.example.speaker, member.example.visit or "") for member in self.members]
         order = ranks(sorted(visits, key=lambda visit: self.visit_order.get(visit, 0)))
+        transcribers = [one.transcriber for one in self.members if one.transcriber and one.words]
         return StoredCorpus(
             format=self.format,
             source=self.source,
@@ -241,6 +244,9 @@ class Cohort:
             rows_filtered=self.rows_filtered,
             assumptions=self.assumptions,
             distinct=self.distinct,
+            transcribed_by=transcribers[0].name if transcribers else None,
+            transcribed=len(transcribers),
+            transcriber=transcribers[0] if transcribers else None,
             audio_key=self.audio_key(),
         )
 

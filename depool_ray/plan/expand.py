@@ -87,7 +87,7 @@ def make_plan(
 
     # With no usable model the corpora are read all the same, to report their faults too.
     modalities: list[Modality] = models.modalities or [SPEECH, TEXT]
-    reader = CohortReader(source, store, modalities, given_up or {})
+    reader = CohortReader(source, store, modalities, given_up or {}, online)
     cohorts: list[Cohort] = []
     for name in grid.corpora:
         with complaints.gather(f"corpus '{name}': "):
@@ -234,7 +234,8 @@ def _inputs(plan: Plan, backbone: Backbone, members: Sequence[Member], recipe: R
         refs = []
         for member in members:
             rows = member.rows.get(read_by(encoder))
-            source = spec.source(member.spans, member.example.text, member.words, rows)
+            text = member.example.text
+            source = spec.source(member.spans, text, member.words, rows, member.other_spans)
             extraction.sources[source.ref] = source
             refs.append(source.ref)
             size += source.size

@@ -1,6 +1,5 @@
 """An example made ready for trials, and the modalities that backbones read it in."""
 
-import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,15 +8,10 @@ import numpy as np
 
 from depool_ray.audio.windows import Clipping, Span, measured_spans
 from depool_ray.backbones.encoder import Backbone, Encoder
-from depool_ray.corpora.records import Example
+from depool_ray.corpora.records import Example, count_words
 from depool_ray.grid.schema import Kind
 from depool_ray.plan.stored import StoredExample
 from depool_ray.problems import Exclusion
-
-# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
-UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-THEIR_PUNCTUATION = "\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
-WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}{THEIR_PUNCTUATION}]+")
 
 
 @dataclass(frozen=True)
@@ -28,6 +22,12 @@ class Member:
     spans: tuple[Span, ...] = ()
     rows: dict["Modality", np.ndarray] = field(default_factory=dict)
     """Its `[rows, columns]` in each table of features that lists it."""
+    other_spans: tuple[Span, ...] = ()
+    """The other voices' turns."""
+    transcriber: Encoder | None = None
+    """The checkpoint that writes its text, if the corpus gives none."""
+    awaits_text: bool = False
+    """Whether that is yet to happen."""
 
     @cached_property
     def clips(self) -> int:
@@ -42,7 +42,7 @@ class Member:
     @cached_property
     def words(self) -> int:
         """How many words its text has."""
-        return len(WORD.findall(self.example.text))
+        return 0 if self.awaits_text else count_words(self.example.text)
 
     @property
     def seconds(self) -> float:
@@ -140,7 +140,7 @@ class TextModality(Modality):
     """At least one word."""
 
     def is_in(self, member: Member) -> bool:
-        return member.words > 0
+        return member.words > 0 or member.awaits_text
 
     def why_missing(self, member: Member) -> Exclusion:
         return Exclusion.NO_TEXT

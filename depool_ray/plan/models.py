@@ -16,6 +16,7 @@ from depool_ray.grid.schema import Grid, Kind, Training
 from depool_ray.heads.registry import BUILTIN, Head
 from depool_ray.plan.members import SPEECH, TEXT, TURNS, Modality, modality_of
 from depool_ray.plan.recordings import clipping_of
+from depool_ray.plan.transcripts import transcriber_named
 from depool_ray.store.features import FeatureStore
 from depool_ray.tasks import task_named
 from depool_ray.training.trial import Recipe, resolve_recipe
@@ -228,6 +229,11 @@ def fetch_models(source: GridFile) -> dict[str, str]:
             for encoder in resolver.backbone(spec).encoders:
                 if encoder.location:
                     folders[encoder.name] = local_folder(encoder.location, encoder.revision)
+    for corpus in source.grid.corpora.values():
+        if corpus.transcribe:
+            with complaints.gather():
+                encoder = transcriber_named(corpus.transcribe, resolver)
+                folders[encoder.name] = local_folder(encoder.location, encoder.revision)
     complaints.raise_any()
     return folders
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from depool_ray.backbones.registry import Encoder, Resolver
 from depool_ray.corpora.features.cells import FeatureCells
 from depool_ray.corpora.features.reader import (
     TableFeatures,
@@ -31,6 +32,7 @@ from depool_ray.plan.members import SPEECH, FeatureTable, Member, Modality
 from depool_ray.plan.recordings import Recordings, clipping_of
 from depool_ray.plan.same_people import distinct_sets
 from depool_ray.plan.splitters import splitter_for
+from depool_ray.plan.transcripts import transcriber_named, with_transcripts
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -49,12 +51,15 @@ class CohortReader:
     """All that the grid's backbones read."""
     given_up: Mapping[str, str]
     """Recordings, by digest, on which this command's workers have failed, and why."""
+    online: bool = False
+    """Whether a transcriber's configuration may be fetched."""
 
     def read(self, name: str) -> list[Cohort]:
         """The cohorts of the corpus with this name: one per theme, or else one."""
         grid = self.source.grid
         spec = grid.corpora[name]
-        corpus, tables = self._read_files(name)
+        transcriber = self._transcriber(spec)
+        corpus, tables = self._read_files(name, needs_audio=transcriber is not None)
         distinct = distinct_sets(name, grid, corpus.person_of)
         own_sets = [ids for ids in distinct if len(corpus.person_of.keys() & ids) > 1]
         assumptions = declared_columns(corpus, spec)
@@ -82,7 +87,10 @@ class CohortReader:
             members = []
             for example in examples:
                 spans = recordings.spans(example, problems)
-                members.append(Member(example, spans, _rows_of(example, theme, tables)))
+                rows = _rows_of(example, theme, tables)
+                members.append(Member(example, spans, rows, recordings.other_spans(example)))
+            if transcriber:
+                members = with_transcripts(members, transcriber, self.store)
             modalities = [one for one in self.modalities if any(map(one.is_offered_by, members))]
             whole = Cohort(
                 name,
@@ -104,7 +112,15 @@ class CohortReader:
             problems = []  # those of the whole corpus are listed once, with its first theme
         return cohorts
 
-    def _read_files(self, name: str) -> tuple[Corpus, Tables]:
+    def _transcriber(self, spec: CorpusSpec) -> Encoder | None:
+        """The checkpoint that `transcribe` names, if any backbone reads text."""
+        if spec.transcribe is None:
+            return None
+        resolver = Resolver(self.source.folder, self.store, self.online)
+        encoder = transcriber_named(spec.transcribe, resolver)
+        return encoder if any("text" in modality.kinds for modality in self.modalities) else None
+
+    def _read_files(self, name: str, needs_audio: bool) -> tuple[Corpus, Tables]:
         """The corpus, with the problems of its feature tables too, and what those tables give."""
         grid = self.source.grid
         spec = grid.corpora[name]
@@ -118,6 +134,8 @@ class CohortReader:
                 cells_of[table] = read_feature_table(location, spec, partners, problems)
         tags = frozenset(fold_title(title) for cells in cells_of.values() for title in cells.tags)
         kinds = frozenset(kind for modality in self.modalities for kind in modality.kinds)
+        if needs_audio:
+            kinds |= SPEECH.kinds
         reading = Reading(self.source.folder, kinds, self.store, name, task_named(grid.task), tags)
         by_file = any(cells.is_by_file for cells in cells_of.values())
         corpus = read_corpus(spec, replace(reading, needs_owners=by_file))

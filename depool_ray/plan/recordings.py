@@ -70,6 +70,11 @@ class Recordings:
                 spans.append(span)
         return tuple(spans)
 
+    def other_spans(self, example: Example) -> tuple[Span, ...]:
+        """The other voices' turns in the example's usable recordings, trimmed to the audio."""
+        turns = [turn for turn in example.other_turns if turn.audio in self.readable]
+        return tuple(filter(None, (self._trimmed(turn, []) for turn in turns)))
+
     def _examine(
         self, files: list[Location], store: FeatureStore, given_up: Mapping[str, str]
     ) -> None:

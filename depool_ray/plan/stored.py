@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError, field_serializer
 
-from depool_ray.backbones.registry import Backbone
+from depool_ray.backbones.registry import Backbone, Encoder
 from depool_ray.corpora.records import Roles
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import ClipOptions, Kind, OperatingPoint, Precision, Protocol, TaskName
@@ -115,6 +115,8 @@ class StoredCorpus(StoredRecord):
     transcribed_by: str | None = None
     transcribed: int = 0
     """How many examples have a text that this checkpoint wrote."""
+    transcriber: Encoder | None = None
+    """The exact checkpoint, with which `predict` transcribes a new recording."""
     one_voice_assumed: bool = False
     """Whether its recordings are used with nothing to say who speaks when."""
     skipped_controls: dict[str, str] = Field(default_factory=dict)

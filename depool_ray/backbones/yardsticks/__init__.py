@@ -4,5 +4,6 @@ To add one, write a file here that makes a `Yardstick`, and list it below.
 """
 
 from depool_ray.backbones.yardsticks.acoustic import ACOUSTIC
+from depool_ray.backbones.yardsticks.timing import TIMING
 
-YARDSTICKS = {yardstick.name: yardstick for yardstick in (ACOUSTIC,)}
+YARDSTICKS = {yardstick.name: yardstick for yardstick in (ACOUSTIC, TIMING)}

@@ -1,6 +1,6 @@
 """What a yardstick says of itself, and what it is given of an example."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,8 @@ class HeardTurn(NamedTuple):
     """Its recording (`digest`), its `start` in that recording, and its length in `seconds`."""
     blocks: Iterator[np.ndarray]
     """Its samples, mono, at 16 kHz and at the recorded level, under a minute at a time."""
+    others: Sequence[Span] = ()
+    """The other voices' turns in its recording, where they are known and asked for."""
 
 
 @dataclass(frozen=True)
@@ -42,3 +44,4 @@ class Yardstick:
     """Its sentence in the methods paragraph. `{names}` stands for its names in the grid."""
     also_reads_text: bool = False
     """Whether a yardstick of audio is given the example's text too, where there is one."""
+    also_reads_other_turns: bool = False

@@ -1,0 +1,80 @@
+"""Whisper writes down what an example's turns say.
+
+Whisper invents words for silence, so it hears only the speech that the detector finds. That is
+joined into windows of up to 30 s, since a window costs the same however little it holds.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from depool_ray.audio.speech_detector import speech_in
+from depool_ray.audio.windows import RATE
+from depool_ray.backbones.encoder import Encoder
+from depool_ray.backbones.loading import load_pretrained, load_tokenizer, whisper_spectrogram
+from depool_ray.backbones.precision import computing_in
+from depool_ray.backbones.spec import WHISPER_SECONDS
+from depool_ray.backbones.yardsticks.yardstick import HeardTurn
+from depool_ray.usercode import seeded
+
+# Kept on both sides of speech, for the soft sounds that start and end a word.
+MARGIN = RATE // 5
+LONGEST_SPEECH_SECONDS = WHISPER_SECONDS - 1
+# A window whose text repeats itself is decoded again, each time with more randomness.
+TEMPERATURES = (0.0, 0.2, 0.4, 0.6)
+MOST_COMPRESSION = 1.35
+
+
+class Transcriber:
+    """A Whisper checkpoint on a device."""
+
+    def __init__(self, encoder: Encoder, device: str) -> None:
+        self.model = load_pretrained(encoder, "WhisperForConditionalGeneration").to(device)
+        self.tokenizer = load_tokenizer(encoder)
+        self.spectrogram = whisper_spectrogram(self.model)
+
+    def __call__(self, turns: Iterable[HeardTurn], text: str) -> np.ndarray:
+        """The turns' text as one line of UTF-8 bytes. The first window decides the language."""
+        words = []
+        options = None
+        with seeded(0), computing_in("fp32", self.model.device), torch.inference_mode():
+            for window in windows_of_speech(turns):
+                inputs = self.spectrogram(window, sampling_rate=RATE, return_tensors="pt")
+                mels = inputs.input_features.to(self.model.device)
+                options = self._language_options(mels) if options is None else options
+                (tokens,) = self.model.generate(
+                    mels,
+                    temperature=TEMPERATURES,
+                    compression_ratio_threshold=MOST_COMPRESSION,
+                    **options,
+                )
+                words += self.tokenizer.decode(tokens, skip_special_tokens=True).split()
+        return np.frombuffer(f"{' '.join(words)}\n".encode(), np.uint8)
+
+    def _language_options(self, mels: torch.Tensor) -> dict[str, Any]:
+        """Have it write in the language that it hears, unless the checkpoint has only one."""
+        settings = self.model.generation_config
+        if not getattr(settings, "lang_to_id", None) or getattr(settings, "language", None):
+            return {}
+        token = int(self.model.detect_language(mels)[0])
+        return {"language": self.tokenizer.convert_ids_to_tokens(token), "task": "transcribe"}
+
+
+def windows_of_speech(turns: Iterable[HeardTurn]) -> Iterator[np.ndarray]:
+    """All the turns' speech in order, in windows that Whisper hears whole."""
+    window = np.empty(0, np.float32)
+    for turn in turns:
+        samples = np.concatenate(list(turn.blocks))
+        taken = 0
+        stretches = speech_in(samples, LONGEST_SPEECH_SECONDS)
+        next_starts = [*(start for start, _ in stretches[1:]), len(samples)]
+        for (start, end), next_start in zip(stretches, next_starts, strict=False):
+            first, taken = max(taken, start - MARGIN), min(next_start, end + MARGIN)
+            if len(window) + taken - first > WHISPER_SECONDS * RATE:
+                yield window
+                window = window[:0]
+            window = np.concatenate([window, samples[first:taken]])
+    if len(window):
+        yield window

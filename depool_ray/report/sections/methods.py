@@ -36,6 +36,7 @@ FEATURES = {
     "table": "Features made elsewhere ({names}) were read from a table, whose rows stood for "
     "clips, and always standardized on the training speakers.",
     "user": "Our own code ({names}) gave features for each clip.",
+    "x-vector": "Each speaker-verification model ({names}) gave its embedding of each clip.",
     "pretrained": "Each frozen backbone ({names}) gave each layer's mean per clip, in {precision}.",
 }
 SELECTIONS = {

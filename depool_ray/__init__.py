@@ -2,8 +2,11 @@
 
 A research benchmark, never a diagnostic tool.
 
+    check           what a grid would do, and the problems of its corpora
     run_grid        run what a grid still lacks, and return its Results
     open_run        open a run, finished or not
+    compare         two runs side by side
+    export          write what may be published of a run
     read_features   each speaker's stored features
     make_head       a head as an ordinary torch module
 """
@@ -17,10 +20,34 @@ if sys.platform == "win32":
     raise SystemExit("depool-ray runs on Linux and macOS. On Windows, install it inside WSL 2.")
 
 __version__ = "0.3.0"
-__all__ = ["BadInput", "Grid", "Results", "make_head", "open_run", "read_features", "run_grid"]
+__all__ = [
+    "BadInput",
+    "Checked",
+    "Grid",
+    "Results",
+    "check",
+    "compare",
+    "export",
+    "make_head",
+    "open_run",
+    "read_features",
+    "run_grid",
+]
 
 if TYPE_CHECKING:
-    from depool_ray.api import BadInput, Grid, Results, make_head, open_run, read_features, run_grid
+    from depool_ray.api import (
+        BadInput,
+        Checked,
+        Grid,
+        Results,
+        check,
+        compare,
+        export,
+        make_head,
+        open_run,
+        read_features,
+        run_grid,
+    )
 
 
 def __getattr__(name: str) -> Any:

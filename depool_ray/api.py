@@ -2,10 +2,12 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from depool_ray import pipeline
 from depool_ray.analysis.results import Results
@@ -20,9 +22,24 @@ from depool_ray.store.node_cache import DamagedFeatures, NodeCache
 if TYPE_CHECKING:
     from torch import nn
 
-__all__ = ["BadInput", "Grid", "Results", "make_head", "open_run", "read_features", "run_grid"]
+    from depool_ray.publishing.folder import Exported
+
+__all__ = [
+    "BadInput",
+    "Checked",
+    "Grid",
+    "Results",
+    "check",
+    "compare",
+    "export",
+    "make_head",
+    "open_run",
+    "read_features",
+    "run_grid",
+]
 PathOrUri = str | PathLike[str]
 GridSource = PathOrUri | Mapping[str, Any] | Grid
+Run = PathOrUri | Results
 
 
 def run_grid(
@@ -52,6 +69,64 @@ def run_grid(
 def open_run(run: PathOrUri) -> Results:
     """Open a run, finished or not. Its `.trials`, `.predictions` and more are DataFrames."""
     return Results.open(run)
+
+
+@dataclass(frozen=True)
+class Checked:
+    """What a grid would do."""
+
+    trials: int
+    examples: pd.DataFrame
+    """A row per corpus and usable speaker or visit: its `label`, and its clips or words."""
+    problems: pd.DataFrame
+    """The rows that problems.csv would start with."""
+    figures: dict[str, Any] = field(repr=False)
+    """All that `check --json` prints: folds, power, disk and time."""
+
+
+def check(
+    grid: GridSource,
+    out: PathOrUri | None = None,
+    store: PathOrUri | None = None,
+    *,
+    overrides: Sequence[str] = (),
+) -> Checked:
+    """Read the grid's corpora and size the job, as `depool-ray check` does. No model is run."""
+    source = load_grid(grid, overrides)
+    figures = pipeline.check(source, FeatureStore.at(store), pipeline.run_folder(source.grid, out))
+    examples, problems = [], []
+    for name, corpus in figures["corpora"].items():
+        examples += [{"corpus": name, **example} for example in corpus["speakers"]]
+        problems += [{"corpus": name, **problem} for problem in corpus["problems"]]
+    return Checked(
+        figures["trials"],
+        pd.DataFrame(examples).rename(columns={"id": "speaker"}),
+        pd.DataFrame(problems, columns=["corpus", "where", "what", "action", "kind"], dtype=str),
+        figures,
+    )
+
+
+def compare(first: Run, second: Run) -> pd.DataFrame:
+    """Compare two runs as `depool-ray compare` does: a row per pair of corpora and `models`.
+
+    `difference` is `first` less `second`. Its interval and `p` are for that row alone; `differs`
+    is the claim, at one error rate for the whole table. `note` says how the runs were compared.
+    """
+    # Imported late: the statistics are slow to load.
+    from depool_ray.report.terminal import comparison_table
+
+    return comparison_table(_opened(first), _opened(second))
+
+
+def export(run: Run, folder: PathOrUri) -> "Exported":
+    """Write what may be published of a run: no speaker id, no path, nothing per speaker."""
+    from depool_ray.publishing import folder as publishing
+
+    return publishing.export(_opened(run), Location.parse(folder))
+
+
+def _opened(run: Run) -> Results:
+    return run if isinstance(run, Results) else Results.open(run)
 
 
 def read_features(

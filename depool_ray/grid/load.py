@@ -137,14 +137,15 @@ class _Tidier:
         return {name: item for name, item in tidied.items() if item is not None}
 
 
-def _open_questions(section: Mapping[str, Any]) -> list[str]:
-    """The dotted keys whose value `init` left for the user to fill in."""
+def _open_questions(section: Mapping[Any, Any]) -> list[str]:
+    """The dotted keys whose value `init` or `export` left for the user to fill in."""
     keys = []
     for key, value in section.items():
-        if isinstance(value, Mapping):
-            keys += [f"{key}.{inner}" for inner in _open_questions(value)]
-        elif value in (OPEN_QUESTION, [OPEN_QUESTION]):
+        if value in (OPEN_QUESTION, [OPEN_QUESTION]):
             keys.append(key)
+        elif isinstance(value, Mapping | list):
+            parts = dict(enumerate(value)) if isinstance(value, list) else value
+            keys += [f"{key}.{inner}" for inner in _open_questions(parts)]
     return keys
 
 

@@ -29,6 +29,10 @@ MOST_METRICS = 7
 PIPED_WIDTH = 200
 SHORT_NAMES = {"accuracy": "Acc", "sensitivity": "Sens", "specificity": "Spec"}
 TitledTables = Iterator[tuple[str, Table]]
+COMPARISON_COLUMNS = [
+    *("first_corpus", "first_kind", "second_corpus", "second_kind", "models", "metric"),
+    *("first", "second", "difference", "low", "high", "p", "differs", "basis", "note"),
+]
 WHY_NOT_PAIRED = {
     Basis.NO_SHARED_IDS: "the runs share no speaker",
     Basis.OTHER_PEOPLE: "the runs share ids, but age or gender differs under them, so they are "
@@ -156,11 +160,9 @@ def _side_by_side(scores: pd.DataFrame, first: str, axis: str, metric: str) -> T
 def show_comparison(first: Results, second: Results) -> None:
     """Print a table for each pair of corpora, and say in words what it shows."""
     runs = {"A": first, "B": second}
-    for results in runs.values():
-        if not results.trials["status"].eq("done").any():
-            raise BadInput(f"{results.folder.location} has no finished trial to compare.")
+    comparisons = _comparisons(first, second)
     show_sentences(f"Run {letter}: {run.folder.location}" for letter, run in runs.items())
-    for comparison in compare(first, second):
+    for comparison in comparisons:
         if comparison.planned:
             show_tables([(_title(comparison), _table(comparison))])
         show_sentences(describe(comparison))
@@ -173,6 +175,30 @@ def show_comparison(first: Results, second: Results) -> None:
         warnings = [unfinished(results.trials), *caveats(results.trials)]
         notes += [f"Run {letter}: {warning}" for warning in warnings if warning]
     show_notes(notes)
+
+
+def comparison_table(first: Results, second: Results) -> pd.DataFrame:
+    """Return what `show_comparison` prints. Corpora that cannot be compared get a row too."""
+    rows = []
+    for comparison in _comparisons(first, second):
+        about = {"basis": comparison.basis.value, "note": " ".join(describe(comparison))}
+        for name, side in (("first", comparison.first), ("second", comparison.second)):
+            about |= {f"{name}_corpus": side.corpus, f"{name}_kind": side.kind}
+        if comparison.task is None or not comparison.planned:
+            rows.append(about | {"differs": False})
+            continue
+        for name, test in (comparison.planned | comparison.cells).items():
+            row = test._asdict() | {"first": test.first.value, "second": test.second.value}
+            row |= {"models": name, "metric": comparison.task.main_metric}
+            rows.append(about | row | {"differs": name in comparison.differing})
+    return pd.DataFrame(rows, columns=COMPARISON_COLUMNS)
+
+
+def _comparisons(first: Results, second: Results) -> list[Comparison]:
+    for results in (first, second):
+        if not results.trials["status"].eq("done").any():
+            raise BadInput(f"{results.folder.location} has no finished trial to compare.")
+    return compare(first, second)
 
 
 def describe(comparison: Comparison) -> list[str]:

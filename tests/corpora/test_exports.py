@@ -107,3 +107,7 @@ def test_ids_may_be_uuids(shelf):
     corpus = shelf.read(table, audio="**/*{speaker}*.wav", tables=["ages.csv"])
     assert shelf.files(corpus) == {name: [f"sub-{name}/sub-{name}_story.wav"] for name in ids}
     assert all(example.attributes == {"age": 30} for example in corpus.examples)
+
+
+def test_a_closing_row_of_totals_is_no_speaker(shelf):
+    assert facts(shelf, "speaker,label\na,1\nb,0\nTotal:,1\n").keys() == {"a", "b"}

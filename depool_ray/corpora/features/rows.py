@@ -257,7 +257,7 @@ class _Chooser:
         found = {}
         closest: dict[str, int] = defaultdict(int)
         for typed in dict.fromkeys(self.cells.speakers[row] for row in self.rows):
-            ending = next((one for one in _endings(typed) if one in paths_ending), None)
+            ending = next((one for one in _endings(typed) if one in paths_ending), ())
             if ending:
                 found[typed] = ending
                 path = paths_ending[ending][0]

@@ -25,7 +25,7 @@ Value = str | float
 Who = tuple[str, str | None]
 """A speaker, and a visit or None."""
 Given = list[tuple[Who, Row]]
-"""The rows that have a cell in one column, each with the example that it describes."""
+"""Rows, each with the example that it describes."""
 
 
 class Attributes:
@@ -56,8 +56,9 @@ class Attributes:
         for who, rows in rows_of.items():
             self._examples_of[who[0]].append(who)
             for row in rows:
+                described = (who, row)
                 for column in row.cells:
-                    self._own[column].append((who, row))
+                    self._own[column].append(described)
         for row in other_rows:
             if row["speaker"] in self._examples_of:
                 for column in row.cells:
@@ -66,7 +67,11 @@ class Attributes:
     def read(self, column: str, is_categorical: bool = False, quietly: bool = False) -> str:
         """Add a column to `of`, and say what became of it. One that is left out is listed."""
         where = self.table.where(column)
-        own = [(who, row) for who, row in self._own[column] if row[column] not in self.missing]
+        own = self._own[column]
+        counts = Counter(row.cells[column] for _, row in own)
+        no_values = {cell: count for cell, count in counts.items() if cell in self.missing}
+        if no_values:
+            own = [(who, row) for who, row in own if row[column] not in no_values]
         borrowed = self._from_other_rows(column, {who for who, _ in own})
         pairs = _values(column, own + borrowed)
         values = dict(pairs)
@@ -96,7 +101,10 @@ class Attributes:
             self.problems.append(Problem(where, what, "took it from those", ProblemKind.REPAIRED))
         if not is_categorical:
             values = self._without_codes(where, values)
-        self._note_missing(where, column)
+        no_values.pop("", None)
+        if no_values:
+            what = f'says "no value" ({some(no_values)}) in {sum(no_values.values())} of its cells'
+            self.problems.append(Problem(where, what, "left them blank"))
         for who, value in self._spread_over_visits(where, values).items():
             self.of[who][column] = value
         return AS_ATTRIBUTE if values else "not used: it is empty"
@@ -162,18 +170,12 @@ class Attributes:
         self.problems.append(Problem(where, what, "left it blank", ProblemKind.REPAIRED))
         return {who: value for who, value in values.items() if value not in codes}
 
-    def _note_missing(self, where: str, column: str) -> None:
-        cells = Counter(row[column] for _, row in self._own[column])
-        spellings = [cell for cell in cells if cell and cell in self.missing]
-        if spellings:
-            count = sum(cells[cell] for cell in spellings)
-            what = f'says "no value" ({some(spellings)}) in {count} of its cells'
-            self.problems.append(Problem(where, what, "left them blank"))
-
     def _spread_over_visits(self, where: str, values: Mapping[Who, Value]) -> Mapping[Who, Value]:
         """A column that nobody has at more than one visit, as age often is, holds for them all."""
+        if not self._has_visits:
+            return values
         of_speaker = {speaker: value for (speaker, _), value in values.items()}
-        if not self._has_visits or len(of_speaker) < len(values):
+        if len(of_speaker) < len(values):
             return values
         spread = {who: of_speaker[who[0]] for who in self.of if who[0] in of_speaker}
         if len(spread) > len(values):
@@ -184,16 +186,14 @@ class Attributes:
 
 def _values(column: str, given: Given) -> set[tuple[Who, Value]]:
     """Each example's values: numbers if all are, otherwise text in its first spelling."""
-    row_with = {row[column]: row for _, row in given}
     try:
-        numbers = {cell: row.number(column) or 0.0 for cell, row in row_with.items()}
+        return {(who, row.number(column) or 0.0) for who, row in given}
     except BadInput:
         spellings: dict[str, str] = {}
         texts: set[tuple[Who, Value]] = set()
         for who, row in given:
             texts.add((who, spellings.setdefault(row[column].casefold(), row[column])))
         return texts
-    return {(who, numbers[row[column]]) for who, row in given}
 
 
 def _check_group_names(where: str, values: Mapping[Who, Value]) -> None:

@@ -18,6 +18,7 @@ from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
 
 ALWAYS_OURS = ("speaker", "label", "audio", "text", "theme")
+TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average", "median")
 
 VOICE_TITLE = re.compile(
     r"voice|role|tier|who|party|side|personid|participant|"
@@ -115,6 +116,7 @@ def _read_tables(
     _, *others = table_locations(spec, reading.folder)
     in_main = {"speaker": required["speaker"]} if others else required
     table = read_table(location, in_main, optional, encoding=spec.encoding, problems=problems)
+    _drop_totals(table, problems)
     names = [table.name]
     for file in others:
         other = read_other_table(file, optional, table, spec.encoding, problems)
@@ -122,8 +124,8 @@ def _read_tables(
             other.name = f"{file.parent.name}/{file.name}"
         names.append(other.name)
         table = joined(table, other, spec, problems)
-    for column, (title,) in required.items():
-        if column not in table.titles:
+    for key, (title,) in required.items():
+        if key not in table.titles:
             known = suggest(title, table.titles.values())
             raise BadInput(f"None of the tables ({some(names)}) has a column '{title}'. {known}")
     for twin, first in twins.items():
@@ -132,6 +134,14 @@ def _read_tables(
         for row in table:
             row.cells[twin] = row[first]
     return table
+
+
+def _drop_totals(table: Table, problems: list[Problem]) -> None:
+    """A spreadsheet may end in rows of sums or means, which are nobody's."""
+    while table.rows and fold_title(table.rows[-1]["speaker"]) in TOTALS:
+        row = table.rows.pop()
+        what = f"'{row['speaker']}' sums up the table, and is no speaker"
+        problems.append(Problem(row.where, what, "skipped the row", ProblemKind.SKIPPED))
 
 
 def _without_ignored(

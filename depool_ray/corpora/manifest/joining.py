@@ -27,8 +27,11 @@ def read_other_table(
     `titles` are those of our columns. The ids may stand under another usual title.
     """
     location.check_reachable()
-    for required in [{key: titles[key]} for key in ("speaker", "audio") if key in main.titles]:
+    for key in (
+        ["speaker", "audio"] if "audio" in main.titles and "audio" in titles else ["speaker"]
+    ):
         with suppress(NoHeader):
+            required = {key: titles[key]}
             return read_table(location, required, titles, encoding=encoding, problems=problems)
     try:
         table = read_table(location, {"speaker": ID_TITLES}, titles, False, encoding, problems)
@@ -60,7 +63,7 @@ def joined(main: Table, other: Table, spec: Manifest, problems: list[Problem]) -
     pairs: list[tuple[Row, Row | None]] = []
     for row in main:
         partners = rows_of.get(key_of(row, id_of[row[by]])) if row[by] in id_of else None
-        pairs += [(row, partner) for partner in partners or [None]]
+        pairs += [(row, partner) for partner in partners] if partners else [(row, None)]
         if len(pairs) > TABLE_LIMITS.rows:
             raise BadInput(f"`tables`: {other.name} repeats its ids too often to be joined.")
 

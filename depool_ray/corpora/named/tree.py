@@ -101,7 +101,7 @@ class Tree:
         problems = merge_encoding_notes(self.problems)
         corpus = Corpus(examples, problems, themes or {}, official or [], self.excluded)
         attributes = set(corpus.attribute_names)
-        columns = {}
+        columns: dict[str, str] = {}
         for table, sought in self._tables:
             uses = dict.fromkeys(table.titles, f"not used: no part of {self.origin.format}")
             for column in sought & table.titles.keys():

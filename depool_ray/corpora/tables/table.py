@@ -11,6 +11,7 @@ from typing import TypeVar
 from depool_ray.corpora.tables.cells import TABLE_LIMITS, Limits, Lines, UnbalancedQuote, readings
 from depool_ray.corpora.tables.values import (
     MISSING,
+    PLAIN_NUMBER,
     AmbiguousNumber,
     parse_number,
     uses_decimal_commas,
@@ -57,6 +58,8 @@ class Row:
 
     def number(self, column: str) -> float | None:
         """The cell's number, or None if it is missing. Anything else raises BadInput."""
+        if PLAIN_NUMBER.fullmatch(cell := self.cells.get(column, "")):
+            return float(cell)
         if self.is_missing(column):
             return None
         if self.holder(column) is not self:

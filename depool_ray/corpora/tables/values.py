@@ -16,6 +16,8 @@ MISSING = frozenset(
 )
 # Python's own float() would also take 1_0 and infinity.
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
+# The usual cell, which means the same in any table. Three decimals may be thousands.
+PLAIN_NUMBER = re.compile(r"-?\d{1,20}(?:\.(?:\d\d?|\d{4,}))?|-?0\.\d+")
 THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 THOUSANDS_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
 DECIMAL_POINT = re.compile(r"-?\d+\.\d+")
@@ -160,7 +162,9 @@ def likely_codes(values: Iterable[float], ratio: float) -> list[float]:
     Apart means over `ratio` times the size of any other, or negative where no other is.
     """
     distinct = set(values)
-    shaped = {value for value in distinct if CODE.fullmatch(f"{value:.10g}")}
+    # Every code is a whole number, or just under 1,000.
+    possible = [value for value in distinct if value % 1 == 0 or abs(value) > 999]
+    shaped = {value for value in possible if CODE.fullmatch(f"{value:.10g}")}
     others = distinct - shaped
     if not others:
         return []

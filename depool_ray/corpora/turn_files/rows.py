@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from depool_ray.corpora.tables.table import fold_title
 from depool_ray.corpora.tables.times import Edge, time_title
-from depool_ray.corpora.tables.values import parse_clock_time
+from depool_ray.corpora.tables.values import parse_clock_time, parse_number
 from depool_ray.corpora.turn_files.segments import (
     INTERVIEWER,
     Segment,
@@ -72,7 +73,9 @@ class TurnTimes:
         unit = self.unit or time_unit
         if unit != "s" and THOUSANDS.fullmatch(cell):
             cell = cell.replace(",", "")
-        number = checked_time(cell.replace(",", "."), row.where)
+        with suppress(ValueError):  # `checked_time` refuses it, without quoting the cell
+            cell = str(parse_number(cell))
+        number = checked_time(cell, row.where)
         return number / 1000 if unit == "ms" else number
 
 

@@ -1,7 +1,7 @@
 """Which tiers of a TextGrid or an ELAN file are voices, and which only annotate them."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -115,11 +115,21 @@ def _voice_tiers(tiers: Sequence[Tier]) -> list[Tier]:
             voices.append(tier)
     named = [tier for tier in voices if tier.participant or not _is_named_for_words(tier)]
     if not named:
-        return voices[:1]
+        return voices[:1] + [tier for tier in voices[1:] if _takes_turns_with(tier, voices[0])]
     # Beside only an `interviewer` tier, a `transcript` tier is the participant's.
     if all(INTERVIEWER.fullmatch(tier.name) for tier in named):
         return voices
     return named
+
+
+def _takes_turns_with(tier: Tier, other: Tier) -> bool:
+    """Whether most of a tier lies in another's gaps, so that it is no second transcript of it."""
+    theirs = sorted(other.intervals, key=lambda interval: interval.start)
+    apart = 0
+    for interval in tier.intervals:
+        before = bisect_left(theirs, interval.end, key=lambda one: one.start)
+        apart += before == 0 or theirs[before - 1].end <= interval.start
+    return apart > len(tier.intervals) / 2
 
 
 def _is_another_voice(tier: Tier, parent: Tier) -> bool:

@@ -41,7 +41,7 @@ def announce_warnings(plan: Plan) -> None:
             minutes = sum(member.seconds for member in waiting) / 60
             say(
                 f"{cohort.name}: still to transcribe: {count(len(waiting), 'example')}, "
-                f"{minutes:,.1f} minutes of audio. Their words are not counted yet."
+                f"{minutes:,.1f} minutes of audio. No count or estimate includes that yet."
             )
         if cohort.shorter_clips_would_keep:
             warn(f"{cohort.name}: {advice_on_short_turns(cohort)}")

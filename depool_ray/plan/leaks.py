@@ -143,7 +143,9 @@ def numbered_leak(numbered: NumberedIds, person: str | None) -> Problem:
 
 
 def _shared_texts(members: Sequence[Member]) -> Iterator[Problem]:
-    long_enough = [member for member in members if member.words >= FEWEST_SHARED_WORDS]
+    # A machine rightly writes one text for two people who read one passage.
+    given = [member for member in members if not member.transcriber]
+    long_enough = [member for member in given if member.words >= FEWEST_SHARED_WORDS]
     marks = [(member.example.text.casefold(), member) for member in long_enough]
     for speakers in _speakers_sharing(marks):
         where, what = f"speaker {speakers[0]}", f"speakers {some(speakers)} have identical text"
@@ -219,6 +221,8 @@ def sharing_content(earlier: Sequence[Member], later: Sequence[Member]) -> set[s
 def _marks(member: Member) -> set[Hashable]:
     """What, apart from audio, recognises a person in another corpus."""
     marks: set[Hashable] = set(row_marks(member))
+    if member.transcriber:
+        return marks
     if member.words >= FEWEST_SHARED_WORDS:
         marks.add(member.example.text)
     elif member.words:

@@ -99,3 +99,15 @@ def test_nothing_is_transcribed_for_backbones_that_read_no_text(clinic):
 def test_transcribe_takes_only_a_whisper(clinic, name):
     with pytest.raises(BadInput, match=rf"`transcribe`.*{name}"):
         clinic.set_corpus(transcribe=name).plan()
+
+
+def test_two_people_who_read_one_passage_are_no_leak(clinic):
+    for number in (0, 1):
+        with_audio_only(clinic, number, MORNING, 0.5, WEATHER, 1)
+    (extraction,) = missing(clinic)
+    passage = np.frombuffer(f"{MORNING} {WEATHER}".encode(), np.uint8)
+    for ref in extraction.sources:
+        FeatureStore.at(clinic.store).write(ref, passage)
+    cohort = clinic.plan().cohorts[0]
+    assert [member.words for member in cohort.members[:2]] == [15, 15]
+    assert not cohort.problems

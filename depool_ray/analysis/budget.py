@@ -31,7 +31,8 @@ GAPS = (0.05, 0.10)
 LIKENESS = 0.25
 # What the reuse of test speakers for training multiplies a variance by, in five of our folds.
 SIGNAL_INFLATION = 1.8
-GAP_INFLATION = 1.63
+# For a gap, the luck of each fold's own choices comes on top.
+GAP_INFLATION = 1.9
 
 
 def holm(p_values: Sequence[float] | np.ndarray) -> np.ndarray:

@@ -223,10 +223,11 @@ def _mean_scores(trials: pd.DataFrame, members: set[str], task: Task) -> pd.Seri
     return pd.DataFrame(rows).mean()
 
 
-def scores_by_site(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
+def scores_by_site(results: Results, answers: pd.DataFrame, size: int) -> pd.DataFrame:
     """Return the main metric of one corpus's `answers` on each held-out group, with its interval.
 
-    A group under five, or with fewer than two speakers of a class, is left out.
+    A group under five, or with fewer than two speakers of a class, is left out. `size` counts the
+    speakers of every role.
     """
     task = results.task
     corpus, kind = answers.iloc[0][["corpus", "kind"]]
@@ -241,7 +242,7 @@ def scores_by_site(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
         if len(tested) and is_mixed and not is_small(members["speaker"].nunique()):
             # Within one group, its speakers are the independent units.
             tested = tested.assign(groups=tested["speakers"])
-            bootstrap = Bootstrap(tested, results.corpus_size(corpus, kind), task=task)
+            bootstrap = Bootstrap(tested, size, task=task)
             row = {"corpus": corpus, "kind": kind, "group": group, "speakers": bootstrap.tested}
             rows.append(row | intervals(bootstrap, bootstrap.rows))
     return pd.DataFrame(rows)

@@ -44,6 +44,11 @@ def outcome_words(outcome: Outcome, where: str, judgement: Judgement, leads: boo
     else:
         headline = f"no model does clearly better than chance ({figure}; chance is {task.chance:g})"
         details.append("That does not show that there is no signal.")
+        if judgement.dataset.held_out and not judgement.dataset.has_sites:
+            witnesses = count(len(set(judgement.dataset.groups)), "group")
+            details.append(
+                f"Speakers of one group count as one witness, and there are {witnesses}."
+            )
         details.append(_what_was_tried(judgement))
 
     details.append(_luck_of_the_split(outcome, judgement))
@@ -63,9 +68,11 @@ def _figure(outcome: Outcome, winner: Winner | None, judgement: Judgement) -> st
     value, low, high = [decimal(end, 2) for end in winner.estimate]
     figure = f"{metric} {value} on {speakers}, 95% interval {low} to {high}"
     adjusted = judgement.adjusted
-    if adjusted and judgement.baselines.rivals and adjusted.estimate.value >= 0:
-        covariates = rival_names(adjusted.covariates, 3) or "covariates"
+    if adjusted and adjusted.covariates and adjusted.estimate.value >= 0:
+        covariates = rival_names(adjusted.covariates, 3)
         figure += f"; {decimal(adjusted.estimate.value, 2)} adjusted for {covariates}"
+    elif adjusted and not adjusted.covariates and judgement.baselines.rivals:
+        figure += f"; no covariate moves it, so the adjusted {metric} is {value} too"
     return figure
 
 
@@ -77,7 +84,8 @@ def _winner_words(outcome: Outcome, winner: Winner | None) -> str:
         name += f" under {winner.cell.condition}"
     if winner.candidates == 1:
         return f"The model is {name}."
-    return f"The best of {winner.candidates:,} is {name}, and the figure allows for that choice."
+    best = "the best that adds" if outcome.kind is FindingKind.WIN else "the best"
+    return f"Of {winner.candidates:,} models, {best} is {name}. The figure allows for that choice."
 
 
 def _limits_of_win(outcome: Outcome, judgement: Judgement) -> list[str]:
@@ -89,7 +97,7 @@ def _limits_of_win(outcome: Outcome, judgement: Judgement) -> list[str]:
         limits.append("It tells people apart, but is not shown to follow a person between visits.")
     if outcome.needed_reliability is not None:
         limits.append(
-            "The result would vanish if those rivals were measured with a reliability under "
+            "Errors in measuring those rivals could undo it only at a reliability under "
             f"{outcome.needed_reliability:.2f}, where 1 is exact and 0 is noise."
         )
     for control, why in judgement.dataset.missing_controls.items():
@@ -147,6 +155,8 @@ def _luck_of_the_split(outcome: Outcome, judgement: Judgement) -> str:
     partitions = f"{kinds.total()} partitions of the speakers"
     if list(kinds) == [outcome.kind]:
         return f"All {partitions} agree."
+    if len(kinds) == 1:
+        return f"Taken alone, each of the {partitions} gives {next(iter(kinds))}."
     if kinds:
         each = listed(f"{kind} in {times}" for kind, times in kinds.most_common())
         return f"The {partitions} do not all agree. Taken alone they give {each}."

@@ -143,6 +143,11 @@ def faint_room(random, size):
     return Population(liability, [room], _people(random, size)[0], channel=room / 3, moved=12)
 
 
+def faint_room_of_all_patients(random, size):
+    liability, room = _two_groups(random, size, 1.0)
+    return Population(liability, [room / 2], _people(random, size)[0], channel=0.8 * room)
+
+
 def eight_sites(random, size, groups=8, spread=0.6):
     site = random.permutation(size) % groups
     rate, sound = random.normal(size=groups), random.normal(size=(3, groups))

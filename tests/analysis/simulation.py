@@ -68,6 +68,9 @@ BADLY_MEASURED = {
     "a room that shifts 12 statistics a little, 189 speakers": Design(
         189, population=confounds.faint_room, **LARGE
     ),
+    "a room that all patients share, faint in 2 statistics, 120 speakers": Design(
+        120, population=confounds.faint_room_of_all_patients, **LARGE
+    ),
     "8 sites that nobody recorded, 189 speakers": Design(
         189, population=confounds.unrecorded_sites, **LARGE
     ),
@@ -114,9 +117,9 @@ PLANTED = {
     # What `power` says that these studies can detect.
     "at the detectable score, 1 cell": Design(backbones=1, heads=1, distance=DETECTABLE),
     "the same, 10 positives of 100": Design(100, 0.1, backbones=1, heads=1, distance=1.95),
-    "at the detectable gap, 2 cells": replace(SIGNAL, heads=1, other_distance=0.42),
+    "at the detectable gap, 2 cells": replace(SIGNAL, heads=1, other_distance=0.3),
     "a gap of 0.10, with the speakers it needs": Design(
-        620, heads=1, distance=1.22, other_distance=0.79
+        720, heads=1, distance=1.22, other_distance=0.79
     ),
 }
 ONE_SEED = Design(189, **LARGE)

@@ -92,7 +92,7 @@ def test_a_model_that_hears_only_which_held_out_site_has_more_patients_has_no_si
 def test_a_real_signal_wins_in_held_out_sites_and_each_has_its_score(tmp_path):
     results = run(tmp_path, held_out(200, lambda n: n % 10))
     assert "win" in by_kind(results)
-    table = scores_by_site(results, judge(results).winners[0].answers).set_index("group")
+    table = scores_by_site(results, judge(results).winners[0].answers, 200).set_index("group")
     own = results.predictions[results.predictions["speaker"].str.endswith("3")]
     assert table.loc["site3", "auc"] == pytest.approx(roc_auc_score(own.label, own.probability))
     assert list(table["speakers"]) == [20] * 10
@@ -271,3 +271,16 @@ def test_the_files_for_a_paper_are_written(tmp_path):
     assert pd.read_csv(summary / "change.csv")["icc"].iloc[0] > 0.5
     assert "\\*age\\*" in (summary / "methods.md").read_text()
     assert "@article{janes2009," in (summary / "references.bib").read_text()
+
+
+def test_sites_of_one_class_each_count_as_witnesses(tmp_path):
+    corpus = held_out(240, lambda n: n // 8, lambda n: n // 8 % 2)
+    assert "win" in by_kind(run(tmp_path, corpus, effect=lambda trial: 4))
+
+
+def test_a_transfers_intervals_at_the_threshold_allow_for_its_training_corpus(tmp_path):
+    corpora = {name: fake_corpus(name, 120) for name in "ab"}
+    verdict = judge(fake_run(tmp_path, corpora, transfer=[("a", "b")], **ONE_MODEL))
+    own, _, transfer = [table.iloc[0] for table in verdict.at_threshold]
+    widths = [row["sensitivity_high"] - row["sensitivity_low"] for row in (own, transfer)]
+    assert widths[1] == pytest.approx(widths[0], abs=0.06)

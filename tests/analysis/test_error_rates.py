@@ -60,7 +60,7 @@ def test_under_noise_the_z_score_of_a_signal_is_no_wider_than_a_standard_normal(
         [judgement] = simulated_verdict(design, random).judgements
         dataset = judgement.dataset
         ranks = example_scores(dataset, dataset.answers, np.zeros(5, int))[:, 0]
-        scores.append(Association(judgement.baselines, []).signal(ranks))
+        scores.append(Association(judgement.baselines).signal(ranks))
     assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.15
 
 

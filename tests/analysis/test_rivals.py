@@ -268,6 +268,23 @@ def test_a_model_that_is_deaf_to_an_unbalanced_site_wins(tmp_path):
     assert outcome(verdict).kind is FindingKind.WIN
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_room_that_all_patients_share_bars_a_win_though_its_traces_are_noisy(tmp_path, seed):
+    def recording(corpus, example):
+        return {"noise": 2.2 * example.label + NOISE[int(example.id[6:]) + 90 * seed, 1]}
+
+    verdict = verdict_with(tmp_path, None, 120, effect=lambda trial: 2.2, recording=recording)
+    assert (outcome(verdict).obstacle, outcome(verdict).rivals) == (
+        Obstacle.EXPLAINED,
+        ("recording",),
+    )
+
+
+def test_who_rated_the_illness_is_a_rival_whatever_the_scale_in_its_title(tmp_path):
+    verdict = verdict_with(tmp_path, lambda n, label: {"HAMD_rater": "ab"[mostly(n, label)]})
+    assert confounds(verdict) == [("HAMD_rater",)]
+
+
 def test_a_confound_that_the_model_does_not_hear_is_not_blamed(tmp_path):
     def attributes(number, label):
         return {"site": "ab"[label ^ (number % 16 == 0)]}

@@ -24,7 +24,7 @@ def test_a_win_names_what_was_held_fixed_and_the_corrected_winner(tmp_path):
     assert all(rival in text for rival in ("recording", "amount of speech", "gender", "age"))
     [winner] = judge(fake_run(tmp_path)).winners
     figures = [f"{value:.2f}" for value in winner.estimate]
-    assert all(part in text for part in (*figures, winner.cell.backbone, "49", "of 4"))
+    assert all(part in text for part in (*figures, winner.cell.backbone, "49", "4 models"))
 
 
 @pytest.mark.parametrize(("task", "chance"), [("binary", 0.5), ("severity", 0)])

@@ -18,6 +18,7 @@ ARRAYS = ["examples", "speakers", "groups", "targets", "predictions"]
 # Groups of this many speakers on average, if few enough, are like sites rather than families.
 FEWEST_AT_A_SITE = 6
 MOST_SITES = 64
+LEAST_WITHIN_SITES = 0.25
 
 
 def trial_answers(results: Results, trials: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -43,13 +44,16 @@ def trial_answers(results: Results, trials: pd.DataFrame | None = None) -> pd.Da
     return done.assign(**arrays)
 
 
-def are_sites(groups: Collection[str], speakers: Collection[str]) -> bool:
-    """Say whether these examples' groups are few and large.
+def are_sites(groups: np.ndarray, speakers: np.ndarray, targets: np.ndarray) -> bool:
+    """Say whether these examples' groups are few and large, with targets that vary within them.
 
-    Speakers are then compared within their group. A small group counts as one witness instead.
+    Speakers are then compared within their group. Any other group counts as one witness.
     """
     count = len(set(groups))
-    return count <= MOST_SITES and len(set(speakers)) >= FEWEST_AT_A_SITE * count
+    if count > MOST_SITES or len(set(speakers)) < FEWEST_AT_A_SITE * count:
+        return False
+    within = targets - pd.Series(targets).groupby(groups).transform("mean").to_numpy()
+    return bool(within.var() >= LEAST_WITHIN_SITES * targets.var())
 
 
 def scored(answers: pd.DataFrame, task: Task) -> pd.DataFrame:

@@ -83,12 +83,12 @@ class Bootstrap:
         groups = answers["groups"].to_numpy()[firsts]
         self.tested = len(np.unique(np.concatenate(speakers)))
         self.resamples = resamples
+        targets = np.concatenate(answers["targets"].to_numpy()[firsts])
         # Sites are too few to resample. How they differ shows between the folds that test them.
-        self._has_sites = are_sites(np.concatenate(groups), np.concatenate(speakers))
+        self._has_sites = are_sites(np.concatenate(groups), np.concatenate(speakers), targets)
         drawn = np.concatenate(speakers if self._has_sites else groups)
         self._units, unit = np.unique(drawn, return_inverse=True)
 
-        targets = np.concatenate(answers["targets"].to_numpy()[firsts])
         strata = task.class_numbers(np.bincount(unit, targets) / np.bincount(unit))
         self._counts = stratified_counts(strata, resamples)
         self._positives = max(int(np.count_nonzero(strata)), 1)
@@ -184,7 +184,9 @@ class Bootstrap:
         if not len(left):
             return NO_DIFFERENCE
         gaps = self.scores(metric)[left] - self.scores(metric)[right]
-        return difference_of(self.task, metric, self._moments(gaps, left), self.tested)
+        # A choice on one fold's validation speakers, as of a penalty, is luck that its seeds share.
+        moments = self._moments(gaps, left, folds_have_luck=True)
+        return difference_of(self.task, metric, moments, self.tested)
 
     def difference_of_means(
         self, metric: str, first: pd.DataFrame, second: pd.DataFrame
@@ -201,10 +203,13 @@ class Bootstrap:
         moments = self._combined(gaps[0], self._sampling(gaps), Luck(variance, freedom))
         return difference_of(self.task, metric, moments, self.tested)
 
-    def _moments(self, scores: np.ndarray, positions: np.ndarray) -> Moments:
+    def _moments(
+        self, scores: np.ndarray, positions: np.ndarray, folds_have_luck: bool = False
+    ) -> Moments:
         means = _mean(scores)
         sampling = self._sampling(means)
-        return self._combined(means[0], sampling, self._luck(scores, positions, sampling))
+        luck = self._luck(scores, positions, sampling, folds_have_luck)
+        return self._combined(means[0], sampling, luck)
 
     def _sampling(self, means: np.ndarray) -> float:
         resampled = means[1:][np.isfinite(means[1:])]
@@ -213,10 +218,16 @@ class Bootstrap:
         # A bootstrap's variance falls short by one speaker a class, which tells on one small fold.
         return float(resampled.var(ddof=1)) * len(self._units) / max(len(self._units) - 2, 1)
 
-    def _luck(self, scores: np.ndarray, positions: np.ndarray, sampling: float) -> Luck:
+    def _luck(
+        self,
+        scores: np.ndarray,
+        positions: np.ndarray,
+        sampling: float,
+        folds_have_luck: bool = False,
+    ) -> Luck:
         folds, seeds = self._folds[positions], self._seeds[positions]
         luck = training_luck(scores[:, 0], folds, seeds, sampling)
-        if not self._has_sites:
+        if not (folds_have_luck or self._has_sites):
             return luck
         by_fold = pd.Series(scores[:, 0]).groupby(folds).mean().dropna().to_numpy()
         return max(luck, _between_folds(by_fold, sampling))

@@ -24,15 +24,14 @@ REACH = float(ndtri(0.975))
 SUREST = 1e-6
 
 
-def at_threshold(results: Results, winner: Winner) -> pd.DataFrame:
+def at_threshold(results: Results, winner: Winner, size: int) -> pd.DataFrame:
     """Return a row of MEASURES for everyone, with no `attribute`, and one for each subgroup.
 
-    A figure is missing where it, or what is left once it is subtracted, would rest on fewer than
-    five speakers of a label.
+    A subgroup's figure is missing where it, or what is left once it is subtracted, would rest on
+    fewer than five speakers of a label. `size` counts the speakers of every role.
     """
     point, corpus = results.stored_plan.operating_point, winner.cell.corpus
     examples = _by_example(results, winner.answers, point)
-    size = results.corpus_size(corpus, winner.cell.kind)
     inflation = Bootstrap(winner.answers, size, resamples=2).inflation
     rows = [{"attribute": None, "group": None} | _measures(examples, point, inflation)]
     for attribute, group, members, shown in _subgroups(results, corpus, examples):

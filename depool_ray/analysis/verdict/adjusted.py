@@ -17,10 +17,11 @@ from depool_ray.analysis.verdict.association import ENTRY_LEVEL, example_scores
 from depool_ray.analysis.verdict.baselines import Baselines
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.term_search import Held, TermSearch, indicators, orthonormal
+from depool_ray.analysis.verdict.terms import MOST_NAMED
 
 # A rival that is no confound is adjusted for when luck would move the scores so less often.
 HEARD_LEVEL = 0.1
-MOST_TERMS = 4
+MOST_COVARIATES = 4
 # Examples are alike if the covariates put them in the same of at most this many strata.
 MOST_STRATA = 4
 
@@ -65,7 +66,7 @@ def _covariates(
     dataset = baselines.dataset
     labels = dataset.targets[tested]
     held = [control for control in baselines.held_controls if confounded & set(control.rivals)]
-    if dataset.held_out and dataset.sites.any():
+    if dataset.held_out and dataset.has_sites:
         held.append(Held((dataset.held_out,), indicators(dataset.sites)))
 
     def basis(*more: np.ndarray) -> np.ndarray:
@@ -75,9 +76,11 @@ def _covariates(
     search = TermSearch(baselines.terms, tested, dataset.units)
     of_confounds = np.array([confounded >= set(term.rivals) for term in baselines.terms], bool)
     both = np.column_stack([scores, labels])
-    held += search.select(both, basis(), ENTRY_LEVEL, MOST_TERMS, among=of_confounds)
-    of_few = np.array([len(term.rivals) <= 3 for term in baselines.terms], bool)
-    return held + search.select(scores[:, None], basis(labels), HEARD_LEVEL, MOST_TERMS, of_few)
+    held += search.select(both, basis(), ENTRY_LEVEL, MOST_COVARIATES, among=of_confounds)
+    of_few = np.array([len(term.rivals) <= MOST_NAMED for term in baselines.terms], bool)
+    return held + search.select(
+        scores[:, None], basis(labels), HEARD_LEVEL, MOST_COVARIATES, of_few
+    )
 
 
 def _placements(dataset: Dataset, answers: pd.DataFrame, expected: pd.Series) -> Estimate:

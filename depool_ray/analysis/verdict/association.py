@@ -4,12 +4,14 @@ Both test a partial rank correlation between the target and predictions that wer
 which is known as pre-validation (Hoefling and Tibshirani 2008).
 
     signal   the correlation, with nothing but the folds and any held-out sites held fixed
-    win      the same with the rivals held fixed too, less an allowance for rivals that are
-             measured with error (Spearman 1904)
+    win      the same with the rivals held fixed too, in the form of their baselines' predictions
+             and of the terms that matter. Rivals are measured with error, so a further allowance
+             is taken off for those that the model hears (Spearman 1904)
 
 outcomes.py turns the z-scores into claims, and docs/verdict.md has the simulation that checks them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +20,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from depool_ray.analysis.scores.answers import rows_by_test_set
-from depool_ray.analysis.verdict.baselines import Baselines
+from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.rivals import JOINT, standardized
 from depool_ray.analysis.verdict.term_search import (
@@ -37,7 +39,7 @@ ENTRY_LEVEL = 0.3
 MOST_TERMS = 8
 # A model that is deaf to a rival is taken to hear it this often.
 HEARING_LEVEL = 0.05
-# Without these, the normal tail would overrate a perfect ranking of ten speakers.
+# Taken off the sample size, as in Fisher's z, since the normal tail overrates very small samples.
 SPARE_FREEDOM = 4
 
 
@@ -91,13 +93,16 @@ class AddedValue:
 class Association:
     """The tests of one dataset. Speakers who are part of a leak count in neither."""
 
-    def __init__(self, baselines: Baselines, confounded: list[str]) -> None:
-        """`confounded` names the baselines that are known to predict the target."""
+    def __init__(self, baselines: Baselines, confounds: Sequence[tuple[str, ...]] = ()) -> None:
+        """`confounds` gives the rivals of each confound that was found."""
         self.baselines = baselines
         self.dataset = baselines.dataset
-        self._held_baselines = list(
-            filter(baselines.is_fitted, dict.fromkeys([JOINT, *confounded]))
-        )
+        names = dict.fromkeys([JOINT, *map(baseline_of, confounds)])
+        self._held_baselines = list(filter(baselines.is_fitted, names))
+        # If all patients share a room, its traces say nothing more once the label is known, and a
+        # model that hears only the room would pass for deaf. So such a confound counts as heard.
+        indirect = {rival.name for rival in baselines.rivals if rival.is_indirect}
+        self._always_heard = indirect & {name for rivals in confounds for name in rivals}
         roles = self.dataset.roles[self.dataset.folds]
         self._reuse = reuse_inflation(roles)
         self._first_fold = (roles == "test").argmax(axis=0)
@@ -125,7 +130,7 @@ class Association:
             remaining,
             explained=max(at_first.covariance - remaining.covariance, 0),
             explained_by_heard=max(at_first.covariance - beyond_heard.covariance, 0),
-            heard=frozenset(name for one in heard for name in one.rivals),
+            heard=frozenset(name for one in heard if one.names_its_cause for name in one.rivals),
             reuse=self._reuse,
         )
 
@@ -157,6 +162,8 @@ class Association:
 
         This is Spisak's (2022) partial confounder test, in a linear form.
         """
+        if self._always_heard & set(rival.rivals):
+            return True
         expected = targets - residuals(targets, self._basis(rows, [rival]))
         given_target = [Held((), targets[:, None])]
         return self._correlation(scores, expected, rows, given_target).z() > -ndtri(HEARING_LEVEL)

@@ -14,8 +14,8 @@ from depool_ray.analysis.verdict.terms import plain_columns, terms_of
 
 RIDGE_PENALTY = 2.0
 # A term joins a baseline when luck would give its evidence less often than this.
-ENTRY_LEVEL = 0.2
-MOST_TERMS = 4
+JOINING_LEVEL = 0.2
+MOST_JOINING = 4
 OWN_PARTS = 5
 
 
@@ -78,7 +78,7 @@ class Baselines:
         arrays = {
             "examples": examples.index.to_numpy(str),
             "speakers": examples["speaker"].to_numpy(str),
-            "groups": examples["group"].fillna(examples["speaker"]).to_numpy(str),
+            "groups": self.dataset.groups,
             "targets": self.dataset.targets,
         }
         rows = []
@@ -145,8 +145,8 @@ class Baselines:
             return np.full(len(train), dataset.task.trivial_prediction(targets))
         among = np.array([name == JOINT or term.rivals == (name,) for term in self.terms], bool)
         weight = sum(term.weight for term, is_own in zip(self.terms, among, strict=True) if is_own)
-        level = ENTRY_LEVEL / (weight or 1)
-        picks = search.select(targets[:, None], intercept(len(targets)), level, MOST_TERMS, among)
+        level = JOINING_LEVEL / (weight or 1)
+        picks = search.select(targets[:, None], intercept(len(targets)), level, MOST_JOINING, among)
         features = [self._plain[name], *extra]
         for pick in picks:
             features.append(standardized(pick.columns) / np.sqrt(pick.columns.shape[1]))

@@ -26,7 +26,7 @@ def change_within_people(
     """Test whether `answers` follow change. None if too few speakers were tested twice."""
     dataset = baselines.dataset
     visits = dataset.examples.assign(prediction=_mean_predictions(answers))
-    rows = visits["prediction"].notna()
+    rows = visits["prediction"].notna() & ~dataset.is_leaked
     rows &= rows.groupby(visits["speaker"]).transform("sum") > 1
     visits = visits[rows]
     people = pd.factorize(visits["speaker"])[0]

@@ -12,14 +12,13 @@ from scipy.stats import rankdata
 from depool_ray.analysis.verdict.association import Association
 from depool_ray.analysis.verdict.baselines import Baselines
 from depool_ray.analysis.verdict.term_search import TermSearch, indicators, orthonormal, residuals
-from depool_ray.analysis.verdict.terms import TOGETHER_WEIGHT, Term
+from depool_ray.analysis.verdict.terms import MOST_NAMED, TOGETHER_WEIGHT, Term
 
 FEWEST_SHUFFLES = 500
 # Enough shuffles are drawn for this many to lie beyond the threshold.
 SHUFFLES_BEYOND = 10
 MOST_SHUFFLES = 5000
 SHUFFLES_AT_ONCE = 250
-MOST_NAMED = 3
 
 
 class Confound(NamedTuple):
@@ -40,7 +39,7 @@ def find_confounds(baselines: Baselines, level: float) -> list[Confound]:
     for control in controls:
         scores = control.variables[0].numbers
         assert scores is not None
-        if ndtr(-Association(baselines, []).signal(scores)) <= level / 2 / len(controls):
+        if ndtr(-Association(baselines).signal(scores)) <= level / 2 / len(controls):
             found.append(Confound((control.name,), ()))
     return found + _confounds_among_terms(baselines, level / 2)
 

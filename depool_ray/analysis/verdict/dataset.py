@@ -73,17 +73,24 @@ class Dataset:
         return pd.factorize(self.examples["speaker"])[0]
 
     @cached_property
+    def groups(self) -> np.ndarray:
+        """What the folds keep together, by name: a site, a family, a matched set or a speaker."""
+        return self.examples["group"].fillna(self.examples["speaker"]).to_numpy(str)
+
+    @cached_property
+    def has_sites(self) -> bool:
+        """Whether speakers are compared within their groups, or else each group is one witness."""
+        return are_sites(self.groups, self.people, self.targets)
+
+    @cached_property
     def sites(self) -> np.ndarray:
-        """Each example's group, if groups are large enough to compare speakers within. Else 0."""
-        groups = self.examples["group"].fillna(self.examples["speaker"])
-        return pd.factorize(groups)[0] * are_sites(groups, self.examples["speaker"])
+        """Each example's site, as a number. Without sites all are 0."""
+        return pd.factorize(self.groups)[0] if self.has_sites else np.zeros_like(self.people)
 
     @cached_property
     def units(self) -> np.ndarray:
-        """Each example's independent unit: a small group such as a family, or else its speaker."""
-        if self.sites.any():
-            return self.people
-        return pd.factorize(self.examples["group"].fillna(self.examples["speaker"]))[0]
+        """Each example's independent witness, as a number: its group, or at a site its speaker."""
+        return self.people if self.has_sites else pd.factorize(self.groups)[0]
 
     @property
     def speakers(self) -> int:

@@ -56,7 +56,6 @@ class Judgement:
     def confounds(self) -> list[ConfoundFinding]:
         """The rivals that predict the label, strongest first."""
         dataset, metric = self.dataset, self.dataset.task.main_metric
-        cells = dataset.answers.groupby(["condition", "backbone", "head"])[metric].mean()
         findings = []
         for confound in find_confounds(self.baselines, budget.CONFOUND_ALARMS / self.datasets):
             baseline = baseline_of(confound.rivals)
@@ -64,11 +63,17 @@ class Judgement:
             overall = np.nan
             if self.baselines.is_fitted(baseline) and not score >= dataset.task.chance + FAINT:
                 overall = self.baselines.overall_score(baseline)
-            scores = score, overall, float(cells.max())
+            scores = score, overall, self.highest_score
             separates = score >= PERFECT
             remedy = remedy_for(confound.rivals, separates, self.baselines)
             findings.append(ConfoundFinding(dataset.corpus, *confound, *scores, separates, remedy))
         return findings
+
+    @cached_property
+    def highest_score(self) -> float:
+        """The highest mean score of any cell. NaN while no trial has finished."""
+        cells = self.dataset.answers.groupby(["condition", "backbone", "head"])
+        return float(cells[self.dataset.task.main_metric].mean().max())
 
     @property
     def confounded(self) -> set[str]:
@@ -157,7 +162,7 @@ class Judgement:
     def partitions(self) -> list["Judgement"]:
         """The same tests on each run of folds that tests everyone once, if there are several."""
         dataset = self.dataset
-        runs = dataset.partitions[:MOST_PARTITIONS]
+        runs = dataset.partitions[:MOST_PARTITIONS] if len(dataset.fair_answers) else []
         judgements = []
         for folds in runs if len(runs) > 1 else []:
             answers = dataset.answers[dataset.answers["fold"].isin(folds)]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from depool_ray.analysis.budget import BestOfMany
 from depool_ray.analysis.verdict.association import AddedValue, Association, example_scores
-from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
+from depool_ray.analysis.verdict.baselines import Baselines
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
 from depool_ray.problems import ProblemKind
@@ -74,7 +74,7 @@ def run_model_tests(
     answers = dataset.fair_answers
     if answers.empty:
         return []
-    association = Association(baselines, [baseline_of(one.rivals) for one in confounds])
+    association = Association(baselines, [one.rivals for one in confounds])
     families = _families(answers)
     tests: list[ModelTest] = []
     for names, model_of_trial in families:
@@ -99,7 +99,7 @@ def adding_cells(tests: list[ModelTest]) -> list[ModelTest]:
     """
     cells = [test for test in tests if not test.is_average]
     adding = [cell for cell in cells if cell.adds]
-    for average in tests:
+    for average in [test for test in tests if test.is_average]:
         own = [cell for cell in cells if cell.condition == average.condition]
         if average.adds and not any(cell.adds for cell in own):
             adding.append(max(own, key=lambda cell: cell.added_z))

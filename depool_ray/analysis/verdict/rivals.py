@@ -120,7 +120,7 @@ def attributes(dataset: Dataset) -> Iterator[Rival]:
     if dataset.examples["visit"].notna().any():
         taken.add(VISIT)
     for title, column in attribute_table(dataset.examples, dataset.assumptions.categorical).items():
-        if not names_an_outcome(title) and title != dataset.held_out:
+        if not _is_outcome(title) and title != dataset.held_out:
             name = f"{title} (column)" if title in taken else title
             yield Rival(name, [Variable.of(title, column)], is_attribute=True)
 
@@ -163,7 +163,7 @@ def outcome_columns(dataset: Dataset) -> list[str]:
     names: dict[str, None] = {}
     for of_example in dataset.examples["attributes"]:
         names |= dict.fromkeys(of_example)
-    return [name for name in names if names_an_outcome(name)]
+    return [name for name in names if _is_outcome(name)]
 
 
 def shared_groups(groups: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -182,6 +182,11 @@ def standardized(columns: np.ndarray) -> np.ndarray:
     centred = columns - columns.sum(axis=0) / len(columns)
     spread = np.sqrt((centred**2).sum(axis=0) / len(columns))
     return centred / np.where(spread > 1e-9, spread, np.inf)
+
+
+def _is_outcome(title: str) -> bool:
+    """`HAMD_total` is, but `HAMD_rater` is not."""
+    return names_an_outcome(title) and not names_a_group(title)
 
 
 def _can_predict(variable: Variable, units: np.ndarray) -> bool:

@@ -1,7 +1,7 @@
 """The verdict on a run: its findings, its winners and the tables behind them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pandas as pd
@@ -71,7 +71,11 @@ class Verdict:
         """For each of the winners, if the task has a threshold, what it does there."""
         if self.results is None or not self.task.has_threshold:
             return []
-        return [at_threshold(self.results, winner) for winner in self.winners]
+        return [
+            at_threshold(self.results, one.winner, one.dataset.size)
+            for one in self.judgements
+            if one.winner
+        ]
 
     def judgement_of(self, corpus: str, kind: str) -> Judgement:
         """The tests of one corpus, for speech or for text."""
@@ -146,7 +150,8 @@ def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
             outcomes.setdefault(outcome.condition, []).append(outcome)
         if judgement.with_signal:
             findings += difference_findings(judgement.main_pairs)
-    findings += confounds.values()
+    best = pd.Series([judgement.highest_score for judgement in judgements]).max()
+    findings += [replace(confound, best_model=best) for confound in confounds.values()]
     for both in outcomes.values():
         findings.append(min(both, key=lambda one: (ORDER.index(one.kind), -one.speakers)))
 

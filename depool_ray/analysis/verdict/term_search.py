@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import log_ndtr
 
 from depool_ray.analysis.verdict.rivals import standardized
-from depool_ray.analysis.verdict.terms import MOST_LEVELS, Term, level_columns
+from depool_ray.analysis.verdict.terms import MOST_LEVELS, MOST_NAMED, Term, level_columns
 
 # A column that keeps less than this share of its variance is already accounted for.
 LEAST_LEFT = 1e-6
@@ -20,6 +20,11 @@ class Held(NamedTuple):
     columns: np.ndarray
     hidden_width: int = 0
     """The degrees of freedom that they use beyond their width, as means of many groups do."""
+
+    @property
+    def names_its_cause(self) -> bool:
+        """Whether it is of a few rivals, and not a sum of them all."""
+        return len(self.rivals) <= MOST_NAMED
 
 
 def orthonormal(columns: np.ndarray) -> np.ndarray:

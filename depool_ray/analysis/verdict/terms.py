@@ -23,6 +23,8 @@ WIDEST_GAPS = 3
 # Interactions are sought among this many variables, in the order of the table's columns.
 MOST_IN_PAIRS = 40
 MOST_IN_TRIPLES = 12
+# A term of more rivals than this is a sum of them all, and points to none.
+MOST_NAMED = 3
 
 
 @dataclass(frozen=True)

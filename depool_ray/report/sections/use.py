@@ -23,8 +23,8 @@ def at_its_threshold(study: Study) -> Parts:
         "operating-point",
         "The best model at its threshold",
         f"{describe_threshold(study)} Predictive values are for {assumed}. A calibration slope of "
-        "1 is right, and a lower one overconfident. Intervals are 95%. A figure that would rest on "
-        f"fewer than {SMALLEST_GROUP} speakers of a label is withheld.",
+        "1 is right, and a lower one overconfident. Intervals are 95%. A group's figure that would "
+        f"rest on fewer than {SMALLEST_GROUP} speakers of a label is withheld.",
         table,
         {"Speakers": words(_who)}
         | {title: interval(measure) for title, measure in zip(TITLES, MEASURES, strict=True)},
@@ -53,7 +53,7 @@ def by_site(study: Study) -> Parts:
     for judgement in study.verdict.judgements:
         answers = judgement.winner.answers if judgement.winner else judgement.dataset.answers
         if judgement.dataset.held_out and len(answers):
-            tables.append(scores_by_site(study.results, answers))
+            tables.append(scores_by_site(study.results, answers, judgement.dataset.size))
     if any(map(len, tables)):
         yield ResultTable(
             "by-site",

@@ -213,9 +213,14 @@ def show_names() -> None:
     for name, (strategy, members) in ENSEMBLES.items():
         backbones.append((name, "text", f"{' + '.join(members)}, {joined[strategy]}"))
     table(["backbone", "reads", ""], backbones)
-    heads = [(name, head.kind, head.summary) for name, head in BUILTIN.items()]
+    heads = [
+        (name, head.kind if head.method.is_network else "either", head.summary)
+        for name, head in BUILTIN.items()
+    ]
     table(["head", "reads", ""], heads)
     line("A backbone may also be a hub id, a folder, or {name: NAME, table: features.csv}.")
+    line("{name: NAME, join: [acoustic, tfidf]} puts backbones side by side.")
+    line("A head may also be any of scikit-learn's estimators, written sklearn.module:Class.")
     line("Your own model is written ./file.py:Class.")
 
 

@@ -77,23 +77,39 @@ class UserClass:
         """The digest of the class's name and of its file's text."""
         return key_of(self.name, self.source)
 
+    @property
+    def is_estimator(self) -> bool:
+        """Whether it is in scikit-learn's style rather than torch's, judged without running it."""
+        nodes = list(ast.walk(ast.parse(self.source)))
+        defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+        for node in nodes:
+            if isinstance(node, ast.ClassDef) and node.name == self.name:
+                methods = {getattr(member, "name", "") for member in node.body}
+                if methods & {"fit", "forward"}:
+                    return "forward" not in methods
+        return "forward" not in defined and ("fit" in defined or "sklearn" in self.source)
+
     def build(self, args: dict[str, Any]) -> Any:
         """Return a new instance. Raise BadInput if that fails or gives no torch module."""
         from torch import nn
 
+        instance = self.call(args)
+        if not isinstance(instance, nn.Module):
+            raise BadInput(f"{self.name} in {self.module} must be a torch.nn.Module.")
+        return instance
+
+    def call(self, args: dict[str, Any]) -> Any:
+        """Return a new instance, of whatever type. Raise BadInput if that fails."""
         try:
             module = self._load()
         except Exception as error:
             raise BadInput(f"{self.module} could not be imported: {describe(error)}") from error
         try:
-            instance = getattr(module, self.name)(**args)
+            return getattr(module, self.name)(**args)
         except Exception as error:
             raise BadInput(
                 f"{self.name} could not be built with args {args}: {describe(error)}"
             ) from error
-        if not isinstance(instance, nn.Module):
-            raise BadInput(f"{self.name} in {self.module} must be a torch.nn.Module.")
-        return instance
 
     def _load(self) -> ModuleType:
         """Import the module if this machine has the same text, or else run the carried text."""

@@ -127,7 +127,11 @@ class TextEmbedder(Embedder):
     """Turns a text into the last layer's state of each of its tokens."""
 
     def __init__(
-        self, encoder: Encoder, max_tokens: int, precision: Precision = "fp32", device: str = "cpu"
+        self,
+        encoder: Encoder,
+        max_tokens: int | None,
+        precision: Precision = "fp32",
+        device: str = "cpu",
     ) -> None:
         super().__init__(encoder, precision, device)
         self.model = TextEncoder(encoder, max_tokens).to(self.device).eval()
@@ -138,9 +142,17 @@ class TextEmbedder(Embedder):
         One text at a time, as padding would make its states depend on its neighbours' lengths.
         """
         tokens = self.model.tokenize(text)
+        return self._states(tokens.ids), tokens.cut
 
+    def mean(self, text: str) -> np.ndarray:
+        """The mean state `[1, 1, dim]` of all the text's tokens. A long one is read in windows."""
+        windows = self.model.windows(text)
+        sums = [self._states(ids).sum(axis=1, keepdims=True, dtype=float) for ids in windows]
+        return (np.sum(sums, axis=0) / sum(map(len, windows))).astype(np.float32)
+
+    def _states(self, ids: Tensor) -> np.ndarray:
         def forward() -> Tensor:
-            states, _ = self.model([tokens.ids])
+            states, _ = self.model([ids])
             return states.transpose(0, 1)  # [tokens, 1 layer, dim]
 
-        return self._compute(forward).transpose(0, 1).numpy(), tokens.cut
+        return self._compute(forward).transpose(0, 1).numpy()

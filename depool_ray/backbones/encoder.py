@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from depool_ray.backbones.yardsticks import YARDSTICKS
 from depool_ray.backbones.yardsticks.yardstick import Yardstick
-from depool_ray.grid.schema import KIND_OF_SHAPE, Kind, Shape
+from depool_ray.grid.schema import Kind, Shape
 from depool_ray.usercode import UserClass
 
-Strategy = Literal["classifier", "average"]
+Strategy = Literal["classifier", "average", "join"]
 Material = Literal["audio", "text", "table"]
 """What a backbone reads of an example."""
 WAV2VEC_FAMILIES = ("wav2vec2", "wavlm", "hubert", "data2vec-audio")
@@ -48,12 +48,14 @@ class Encoder:
     @property
     def gives(self) -> Shape:
         """The shape of its features. A table's rows stand for clips."""
+        if self.yardstick and self.reads == "text":
+            return "pooled"
         return "tokens" if self.family == "text" else "clips"
 
     @property
     def kind(self) -> Kind:
         """What tables call its models."""
-        return KIND_OF_SHAPE[self.gives]
+        return "text" if self.reads == "text" else "speech"
 
     @property
     def reads(self) -> Material:
@@ -96,7 +98,7 @@ class Encoder:
 
 @dataclass(frozen=True)
 class Backbone:
-    """What a grid names under `backbones`: one encoder, or an ensemble of text encoders."""
+    """What a grid names under `backbones`: one encoder, an ensemble of text encoders, or a join."""
 
     name: str
     encoders: tuple[Encoder, ...]
@@ -105,12 +107,23 @@ class Backbone:
     @property
     def gives(self) -> Shape:
         """The shape of its features, which decides the heads that fit."""
-        return self.encoders[0].gives
+        return "pooled" if self.strategy == "join" else self.encoders[0].gives
+
+    @property
+    def is_made_of_clips(self) -> bool:
+        """Whether it has features for each clip or row, rather than for a whole example."""
+        return self.gives == "clips" and not self.encoders[0].yardstick
+
+    @property
+    def layers(self) -> int | None:
+        """How many layers there are to choose from. None until every configuration is seen."""
+        depths = [one.layers if one.gives == "clips" else 1 for one in self.encoders]
+        return None if None in depths else max(filter(None, depths))
 
     @property
     def kind(self) -> Kind:
-        """What tables call its models, and which recipe they follow."""
-        return KIND_OF_SHAPE[self.gives]
+        """What tables call its models, and which recipe they follow. Speech with text is speech."""
+        return "text" if self.reads == {"text"} else "speech"
 
     @property
     def reads(self) -> frozenset[Material]:

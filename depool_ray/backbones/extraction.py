@@ -190,14 +190,18 @@ class TextExtractor:
         from depool_ray.backbones.embedder import TextEmbedder  # imports torch
 
         self.embedder = TextEmbedder(spec.encoder, spec.max_tokens, spec.precision, device)
+        self.gives_the_mean = spec.max_tokens is None
 
     def extract(
         self, sources: Sequence[Source], to_measure: Collection[FeatureRef] = ()
     ) -> Iterator[Extracted]:
-        """Yield `[1, tokens, dim]` for each source."""
+        """Yield `[1, tokens, dim]` for each source, or its mean as `[1, 1, dim]`."""
         for source in sources:
-            states, cut = self.embedder(source.text)
-            yield Extracted(source, states, {"cut": cut})
+            if self.gives_the_mean:
+                yield Extracted(source, self.embedder.mean(source.text))
+            else:
+                states, cut = self.embedder(source.text)
+                yield Extracted(source, states, {"cut": cut})
 
 
 class TableExtractor:

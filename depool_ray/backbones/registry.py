@@ -1,5 +1,6 @@
 """From a name in a grid to the exact checkpoints behind it. Imports no model code."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,8 +40,10 @@ class Resolver:
     likely_kind: Kind = "speech"
     """What to take a model for when its configuration cannot be seen."""
 
-    def backbone(self, spec: BackboneSpec) -> Backbone:
-        """The backbone for one entry of the grid's `backbones`."""
+    def backbone(self, spec: BackboneSpec, entries: Sequence[BackboneSpec] = ()) -> Backbone:
+        """The backbone for one of the `entries` of the grid's `backbones`."""
+        if spec.join:
+            return self._joined(spec, entries)
         if spec.table:
             return Backbone(spec.name, (self._table(spec.name, spec.table),))
         strategy, members = spec.strategy, spec.encoders
@@ -51,11 +54,21 @@ class Resolver:
         resolver = replace(self, likely_kind="text")
         encoders = tuple(resolver.encoder(member, spec.args) for member in members)
         for encoder in encoders:
-            if encoder.kind != "text":
+            if encoder.gives != "tokens":
                 raise BadInput(
-                    f"'{encoder.name}' is no text encoder, so it cannot join an ensemble."
+                    f"'{encoder.name}' is no text encoder, so it cannot be in an ensemble. Use `join`."
                 )
         return Backbone(spec.name, encoders, strategy)
+
+    def _joined(self, spec: BackboneSpec, entries: Sequence[BackboneSpec]) -> Backbone:
+        named = {entry.name: entry for entry in entries}
+        encoders: list[Encoder] = []
+        for name in spec.join:
+            member = named.get(name) or BackboneSpec.model_validate({"name": name})
+            if member.join:
+                raise BadInput(f"'{spec.name}' joins the join '{name}'. List its backbones.")
+            encoders += self.backbone(member).encoders
+        return Backbone(spec.name, tuple(encoders), "join")
 
     def encoder(self, name: str, args: dict[str, Any]) -> Encoder:
         """The encoder for a user's class, a built-in name, a checkpoint folder or a hub id."""

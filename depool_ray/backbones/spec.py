@@ -26,6 +26,7 @@ FORMAT_1_DEFAULTS = {"normalize": True}
 
 FLOAT_BYTES = 4
 TOKENS_PER_WORD = 1.5
+TERM_BYTES_PER_WORD = 50
 WHISPER_SECONDS = 30
 
 
@@ -53,8 +54,8 @@ class FeatureSpec:
 
     encoder: Encoder
     precision: Precision = "fp32"
-    max_tokens: int = 128
-    """Where a text is cut. It means nothing for speech."""
+    max_tokens: int | None = 128
+    """Where a text encoder cuts a text. With None it gives the mean over all the text's tokens."""
     clipping: Clipping = field(default_factory=Clipping)
 
     def __post_init__(self) -> None:
@@ -73,7 +74,7 @@ class FeatureSpec:
             encoder.revision or encoder.location,
             encoder.args,
             self.precision if encoder.is_neural else "fp32",
-            self.max_tokens if encoder.reads == "text" else None,
+            self.max_tokens if encoder.gives == "tokens" else None,
         ]
         for name, default in FORMAT_1_DEFAULTS.items():
             value = getattr(encoder, name)
@@ -102,14 +103,15 @@ class FeatureSpec:
             others = tuple(other_spans) if yardstick.also_reads_other_turns else ()
             if others:
                 content = key_of(content, spans_key(uncut(others)))
-            return Source(FeatureRef(self.key, content), turns, text, row_bytes, other_spans=others)
+            size = row_bytes or TERM_BYTES_PER_WORD * words
+            return Source(FeatureRef(self.key, content), turns, text, size, other_spans=others)
 
         if self.encoder.family == TRANSCRIBER:
             turns = tuple(span for span in spans if span.samples)
             return Source(FeatureRef(self.key, spans_key(uncut(turns))), turns)
 
         if self.encoder.reads == "text":
-            tokens = min(self.max_tokens, int(TOKENS_PER_WORD * words) + 2)
+            tokens = min(self.max_tokens or 1, int(TOKENS_PER_WORD * words) + 2)
             return Source(FeatureRef(self.key, key_of(text)), text=text, size=tokens * row_bytes)
 
         if self.encoder.reads == "table":

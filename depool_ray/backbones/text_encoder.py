@@ -1,5 +1,7 @@
 """A text encoder with its own tokenizer and mask."""
 
+import math
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.loading import load_pretrained, load_tokenizer
 from depool_ray.errors import BadInput
+
+LONGEST_WINDOW = 512
 
 
 class Tokens(NamedTuple):
@@ -27,19 +31,23 @@ def pad(sequences: Sequence[Tensor], value: float = 0) -> tuple[Tensor, Tensor]:
 
 
 class TextEncoder(nn.Module):
-    """A pretrained text model that reads at most `max_tokens` tokens of each text."""
+    """A pretrained text model that reads at most `max_tokens` tokens at a time.
 
-    def __init__(self, encoder: Encoder, max_tokens: int) -> None:
+    With None, that is as many as the model allows, up to LONGEST_WINDOW.
+    """
+
+    def __init__(self, encoder: Encoder, max_tokens: int | None) -> None:
         super().__init__()
         self.model = load_pretrained(encoder)
         self.tokenizer = load_tokenizer(encoder)
-        self.max_tokens = max_tokens
         self.model.pooler = None  # heads read token states, so it would only hold idle weights
         longest = min(
             self.tokenizer.model_max_length,
-            getattr(self.model.config, "max_position_embeddings", max_tokens),
+            getattr(self.model.config, "max_position_embeddings", sys.maxsize),
         )
-        if max_tokens > longest:
+        # RoBERTa counts two positions that no token can have.
+        self.max_tokens = max_tokens or min(longest - 2, LONGEST_WINDOW)
+        if self.max_tokens > longest:
             raise BadInput(
                 f"'{encoder.name}' reads at most {longest} tokens. Lower training.max_tokens."
             )
@@ -52,6 +60,18 @@ class TextEncoder(nn.Module):
 
         is_cut = len(ids(self.max_tokens + 1)) > self.max_tokens
         return Tokens(torch.tensor(ids(self.max_tokens)), is_cut)
+
+    def windows(self, text: str) -> list[Tensor]:
+        """The ids of all the text's tokens, in equal parts that each have the special tokens."""
+        encoded = self.tokenizer(text, return_special_tokens_mask=True, verbose=False)
+        ids = torch.tensor(encoded["input_ids"])
+        if len(ids) <= self.max_tokens:
+            return [ids]
+        own = [at for at, special in enumerate(encoded["special_tokens_mask"]) if not special]
+        before, body, after = ids.tensor_split([own[0], own[-1] + 1])
+        room = self.max_tokens - len(before) - len(after)
+        parts = body.tensor_split(math.ceil(len(body) / room))
+        return [torch.cat([before, part, after]) for part in parts]
 
     def forward(self, texts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Token ids to the last layer's states `[texts, tokens, dim]`, and their mask."""

@@ -20,10 +20,8 @@ from depool_ray.grid.fields import Listed, Name, Section, Seed, Text
 from depool_ray.tasks import TASKS, task_named
 
 Kind = Literal["speech", "text"]
-Shape = Literal["clips", "tokens"]
-"""What a backbone gives a head: `[layers, clips, dim]`, or a state for each token."""
-KIND_OF_SHAPE: dict[Shape, Kind] = {"clips": "speech", "tokens": "text"}
-"""What tables and recipes call the models of each shape."""
+Shape = Literal["clips", "tokens", "pooled"]
+"""What a backbone gives a head: `[layers, clips, dim]`, a state for each token, or only one row."""
 Precision = Literal["fp32", "tf32", "bf16"]
 Protocol = Literal["validation", "paper"]
 
@@ -77,7 +75,7 @@ class HeadSpec(Section):
 
     name: Name
     source: str = Field(alias="class")
-    """A built-in name, `./file.py:Class` or `package.module:Class`."""
+    """A built-in name, `./file.py:Class`, or `package.module:Class` such as scikit-learn's."""
     args: dict[str, Any] = {}
 
     @model_validator(mode="before")
@@ -91,18 +89,24 @@ class HeadSpec(Section):
 
 
 class BackboneSpec(HeadSpec):
-    """A backbone with a name of its own, an ensemble of text encoders, or a table of features."""
+    """A backbone with a name of its own, an ensemble of text encoders, a table, or a join."""
 
     encoders: Annotated[list[str], Listed] = []
     strategy: Literal["classifier", "average"] = "classifier"
     """Join the encoders in one final classifier, or average their logits."""
     table: str | None = None
     """A table of features made elsewhere: a speaker column, and numeric columns."""
+    join: Annotated[list[str], Listed] = []
+    """Backbones whose pooled features stand side by side. It may name the grid's other entries."""
 
     @model_validator(mode="after")
     def _table_stands_alone(self) -> Self:
         if self.table is not None and (self.encoders or self.args or self.source != self.name):
             raise ValueError("a backbone with a `table` takes only a `name` beside it")
+        if self.join and (self.table or self.encoders or self.args or self.source != self.name):
+            raise ValueError("a backbone with a `join` takes only a `name` beside it")
+        if self.join and not 2 <= len(self.join) == len(set(self.join)):
+            raise ValueError("a `join` needs two or more backbones, each named once")
         return self
 
 

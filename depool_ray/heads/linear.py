@@ -2,12 +2,13 @@
 
 With penalty p and d columns, the fits are scikit-learn's
 `LogisticRegression(C=1 / (p d), class_weight="balanced")` and `Ridge(alpha=p d)`. Multiplying by d
-lets one list of penalties serve 88 columns as well as 25,600.
+lets one list of penalties serve 88 columns as well as 25,600. For terms, which are not
+standardized one by one, d is their variance in all.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -110,29 +111,41 @@ class Ridge:
 REGRESSIONS: dict[str, type[Regression]] = {"logistic": Logistic, "ridge": Ridge}
 
 
-def fit_penalties(
-    regression: Regression, columns: np.ndarray, penalties: Sequence[float]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fit standardized `columns[examples, d]` once for each penalty, strongest first.
+def dense(matrix: Any) -> np.ndarray:
+    """Return a sparse or dense matrix as an array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
-    Return the weights `[penalties, d]` and the intercepts `[penalties]`.
+
+def in_span(columns: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return the examples' coordinates in their own span, where the best weights lie.
+
+    Also return what turns weights there into a weight for each example.
+    """
+    variances, directions = np.linalg.eigh(dense(columns @ columns.T))
+    kept = variances > 1e-12 * variances.max()
+    lengths = np.sqrt(variances[kept])
+    return directions[:, kept] * lengths, directions[:, kept] / lengths
+
+
+def fit_penalties(
+    regression: Regression, columns: Any, strengths: Sequence[float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit `columns[examples, d]`, which may be sparse, once for each p d, strongest first.
+
+    Return the weights `[strengths, d]` and the intercepts `[strengths]`.
     """
     examples, width = columns.shape
     is_wide = width > examples
     if is_wide:
-        # The best weights lie in the span of the examples, so the fit is made in that span.
-        variances, directions = np.linalg.eigh(columns @ columns.T)
-        kept = variances > 1e-12 * variances.max()
-        to_span = directions[:, kept] / np.sqrt(variances[kept])
-        design = directions[:, kept] * np.sqrt(variances[kept])
+        design, to_span = in_span(columns)
     else:
-        design = columns
+        design = dense(columns)
     design = np.column_stack([np.ones(examples), design])
     is_penalised = np.arange(design.shape[1]) > 0  # all but the intercept
     solution = np.zeros(design.shape[1])
-    solutions = np.empty((len(penalties), design.shape[1]))
-    for row, penalty in enumerate(penalties):
-        solution = regression.solve(design, penalty * width * is_penalised, start=solution)
+    solutions = np.empty((len(strengths), design.shape[1]))
+    for row, strength in enumerate(strengths):
+        solution = regression.solve(design, strength * is_penalised, start=solution)
         solutions[row] = solution
     intercepts, weights = solutions[:, 0], solutions[:, 1:]
     if is_wide:

@@ -52,7 +52,10 @@ def announce_warnings(plan: Plan) -> None:
         warn(f"{problem.what}: {problem.action}.")
     unpaired = plan.unpaired()
     if unpaired:
-        warn(f"no trial uses {some(unpaired)}: speech pairs with speech, and text with text.")
+        warn(
+            f"no trial uses {some(unpaired)}: speech pairs with speech, and text with text. "
+            "`tfidf` and a join need a head such as `linear`."
+        )
 
 
 def announce_work(plan: Plan, work: MissingWork) -> None:
@@ -139,8 +142,8 @@ def _idle_grid_options(plan: Plan, trials: dict[Axes, Trial]) -> Iterator[Proble
         yield _idle("clips", "no backbone reads clips of audio")
     if grid.precision != "fp32" and not any(encoder.is_neural for encoder in frozen):
         yield _idle("precision", "no backbone is a frozen network")
-    if len(grid.seeds) > 1 and not any(trial.head.is_network for trial in trials.values()):
-        yield _idle("seeds", "the `linear` head is one model for every seed")
+    if len(grid.seeds) > 1 and not any(one.head.method.is_seeded for one in trials.values()):
+        yield _idle("seeds", "`linear` and `svm` are one model for every seed")
 
 
 def _idle(option: str, why: str) -> Problem:
@@ -155,7 +158,7 @@ def _decoders_read_at_first_token(trials: list[Trial], store: FeatureStore) -> I
             yield Problem(
                 f"backbone {name}",
                 f"'{name}' is a decoder, so head `b` sees only the first token of each text",
-                "it runs all the same; `ba` and `bla` read every token",
+                "it runs all the same; `linear`, `ba` and `bla` read every token",
                 ProblemKind.SETTING,
             )
 

@@ -21,7 +21,7 @@ from depool_ray.plan.stored import read_plan
 from depool_ray.plan.transfers import TransferCohort, check_names, transfer_cohorts
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.runs import RunFolder
-from depool_ray.training.trial import Inputs, Recipe, Split, Trial
+from depool_ray.training.trial import Inputs, Split, Trial
 
 MAX_TRIALS = 200_000
 AUTO_PRECISIONS: tuple[Precision, ...] = ("bf16", "fp32")
@@ -70,14 +70,19 @@ class Plan:
 
 
 def make_plan(
-    source: GridFile, store: FeatureStore, online: bool, given_up: Mapping[str, str] | None = None
+    source: GridFile,
+    store: FeatureStore,
+    online: bool,
+    given_up: Mapping[str, str] | None = None,
+    expects_text: bool = False,
 ) -> Plan:
     """Read the grid's corpora and models, and list its trials.
 
-    Raises BadInput with everything that is wrong, not only the first thing.
+    Raises BadInput with everything that is wrong, not only the first thing. `expects_text` takes
+    a model whose configuration cannot be seen for a text encoder.
     """
     grid, complaints = source.grid, Complaints()
-    models = resolve_models(source, store, online, complaints)
+    models = resolve_models(source, store, online, complaints, expects_text)
     # A quick refusal, before any corpus is read: each offers at least one modality.
     fewest = min(map(models.trainings_per_fold, models.modalities), default=0)
     _check_trial_limit(grid, len(grid.corpora) * grid.folds * fewest)
@@ -100,6 +105,8 @@ def make_plan(
             check_ids_of_partners(cohort, cohorts, grid)
     complaints.raise_any()
     if not any(cohort.modalities for cohort in cohorts):
+        if not online and not expects_text:
+            return make_plan(source, store, online, given_up, expects_text=True)
         raise BadInput(
             f"no corpus fits any backbone: the grid needs {' or '.join(map(str, modalities))}, and "
             f"{some(grid.corpora)} has none. Change the backbones and heads, or the corpus."
@@ -174,23 +181,23 @@ def _add_backbones_trials(
 ) -> None:
     members = cohort.having(modality_of(backbone))
     heads = plan.models.heads_for(backbone)
-    known_inputs: dict[tuple[bool, int], Inputs] = {}
+    known_inputs: dict[tuple[bool, int | None], Inputs] = {}
     for condition in plan.models.conditions:
         if backbone.name not in condition.backbones:
             continue
-        for candidate, recipe in condition.candidates[backbone.kind].items():
-            # Of a recipe, only these two decide what is read.
-            reading = (recipe.finetune, recipe.max_tokens)
-            if reading not in known_inputs:
-                known_inputs[reading] = _inputs(plan, backbone, members, recipe)
-            inputs = known_inputs[reading]
+        for candidate, shared_recipe in condition.candidates[backbone.kind].items():
             folds = range(len(cohort.folds.roles))
             for permutation, head, seed, fold in product(
                 range(len(splits)), heads, plan.grid.seeds, folds
             ):
+                recipe = shared_recipe.used_by(head)
+                # Of a recipe, only these two decide what is read.
+                reading = (recipe.finetune, recipe.tokens_read_by(head))
+                if reading not in known_inputs:
+                    known_inputs[reading] = _inputs(plan, backbone, members, *reading)
                 cell = (cohort.name, backbone.name, head.name, condition.name)
                 axes = Axes(*cell, seed, fold, permutation, candidate)
-                split = splits[permutation][fold]
+                split, inputs = splits[permutation][fold], known_inputs[reading]
                 trial = Trial(inputs, split, head, recipe, seed, keep_model=permutation == 0)
                 if isinstance(cohort, TransferCohort):
                     trained = plan.trials[axes._replace(corpus=cohort.trained_on.name)]
@@ -221,15 +228,21 @@ def _splits(members: Sequence[Member], folds_by_permutation: Sequence[Folds]) ->
     return splits
 
 
-def _inputs(plan: Plan, backbone: Backbone, members: Sequence[Member], recipe: Recipe) -> Inputs:
+def _inputs(
+    plan: Plan,
+    backbone: Backbone,
+    members: Sequence[Member],
+    finetune: bool,
+    max_tokens: int | None,
+) -> Inputs:
     """What the backbone's trials read. The features among that join the plan's extractions."""
     examples = tuple(member.example.id for member in members)
-    if recipe.finetune:
+    if finetune:
         return Inputs(backbone, examples, texts=tuple(member.example.text for member in members))
     features, size = [], 0
     for encoder in backbone.encoders:
         clipping = clipping_of(plan.grid.clips)
-        spec = FeatureSpec(encoder, plan.precision, recipe.max_tokens, clipping)
+        spec = FeatureSpec(encoder, plan.precision, max_tokens, clipping)
         extraction = plan.extractions.setdefault(spec.key, Extraction(spec))
         refs = []
         for member in members:
@@ -240,7 +253,8 @@ def _inputs(plan: Plan, backbone: Backbone, members: Sequence[Member], recipe: R
             refs.append(source.ref)
             size += source.size
         features.append(tuple(refs))
-    return Inputs(backbone, examples, tuple(features), size=size)
+    people = tuple(member.example.speaker for member in members)
+    return Inputs(backbone, examples, tuple(features), size=size, people=people)
 
 
 def settled_precision(plan: Plan, store: FeatureStore, run: RunFolder | None) -> Precision | None:

@@ -13,12 +13,12 @@ from depool_ray.backbones.registry import Resolver
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Kind, Training
-from depool_ray.heads.registry import BUILTIN, Head
+from depool_ray.heads.registry import BUILTIN, SCIKIT, Head
 from depool_ray.plan.members import SPEECH, TEXT, TURNS, Modality, modality_of
 from depool_ray.plan.recordings import clipping_of
 from depool_ray.plan.transcripts import transcriber_named
 from depool_ray.store.features import FeatureStore
-from depool_ray.tasks import task_named
+from depool_ray.tasks import Task, task_named
 from depool_ray.training.trial import Recipe, resolve_recipe
 
 MAX_CANDIDATES = 1000
@@ -69,7 +69,7 @@ def _one_per_layer(
     grid: Grid, name: str, prefix: str, options: dict[str, Any], backbones: list[Backbone]
 ) -> list[Condition]:
     """Each layer's condition, for the backbones that are deep enough to have it."""
-    layered = [backbone for backbone in backbones if backbone.gives == "clips"]
+    layered = [backbone for backbone in backbones if backbone.kind == "speech"]
     others = [backbone for backbone in backbones if backbone not in layered]
     if backbones and not layered:
         raise BadInput("`layers: each` needs a speech backbone: text heads read the last layer.")
@@ -86,7 +86,7 @@ def _one_per_layer(
 
 def _depth(backbone: Backbone) -> int:
     """Until a model has been fetched, `check` counts one layer for it."""
-    return backbone.encoders[0].layers or 1
+    return backbone.layers or 1
 
 
 def _condition(
@@ -141,7 +141,7 @@ def _check_selection(training: Training, grid: Grid) -> None:
 
 
 def _check_layer(condition: str, recipe: Recipe, backbone: Backbone) -> None:
-    depth = backbone.encoders[0].layers
+    depth = backbone.layers
     if depth and isinstance(recipe.layers, int) and not -depth <= recipe.layers < depth:
         raise BadInput(
             f"condition '{condition}': there is no layer {recipe.layers} in '{backbone.name}'. "
@@ -181,7 +181,7 @@ class Models:
 
 
 def resolve_models(
-    source: GridFile, store: FeatureStore, online: bool, complaints: Complaints
+    source: GridFile, store: FeatureStore, online: bool, complaints: Complaints, expects_text: bool
 ) -> Models:
     """Look up every name in the grid. What is wrong joins `complaints`.
 
@@ -194,15 +194,17 @@ def resolve_models(
             heads.append(Head.resolve(head_spec, source.folder))
 
     only_text_heads = bool(heads) and all(head.kind == "text" for head in heads)
-    likely_kind: Kind = "text" if only_text_heads else "speech"
+    likely_kind: Kind = "text" if only_text_heads or expects_text else "speech"
     resolver = Resolver(source.folder, store, online, likely_kind)
     backbones = []
     for backbone_spec in grid.backbone_specs:
         with complaints.gather("backbones: "):
-            backbones.append(resolver.backbone(backbone_spec))
+            backbones.append(resolver.backbone(backbone_spec, grid.backbone_specs))
 
+    for head in heads:
+        with complaints.gather(f"head '{head.name}': "):
+            _try_head(head, task_named(grid.task), online)
     if online:
-        _try_heads(heads, complaints)
         clipping = clipping_of(grid.clips)
         backbones = [_tried(backbone, clipping, complaints) for backbone in backbones]
     conditions = []
@@ -210,11 +212,12 @@ def resolve_models(
         conditions = expand_conditions(grid, backbones)
     models = Models(backbones, heads, conditions)
     if not models.modalities and len(complaints.causes) == complaints_before:
-        kind = backbones[0].kind
-        fitting = [name for name, head in BUILTIN.items() if head.kind == kind]
+        first = backbones[0]
+        fitting = [name for name, head in BUILTIN.items() if first.gives in head.method.takes]
         complaints.add(
-            f"no head fits any backbone: {some(b.name for b in backbones)} read {kind}, and "
-            f"{some(h.name for h in heads)} do not. The {kind} heads are {some(fitting, 10)}."
+            f"no head fits any backbone: {some(h.name for h in heads)} cannot read "
+            f"{some(b.name for b in backbones)}. The {first.kind} heads that fit '{first.name}' "
+            f"are {some(fitting, 10)}."
         )
     return models
 
@@ -226,7 +229,7 @@ def fetch_models(source: GridFile) -> dict[str, str]:
     folders = {}
     for spec in source.grid.backbone_specs:
         with complaints.gather("backbones: "):
-            for encoder in resolver.backbone(spec).encoders:
+            for encoder in resolver.backbone(spec, source.grid.backbone_specs).encoders:
                 if encoder.location:
                     folders[encoder.name] = local_folder(encoder.location, encoder.revision)
     for corpus in source.grid.corpora.values():
@@ -238,24 +241,29 @@ def fetch_models(source: GridFile) -> dict[str, str]:
     return folders
 
 
-def _try_heads(heads: list[Head], complaints: Complaints) -> None:
-    """Run each head that has the user's code or arguments on a small batch."""
-    for head in heads:
-        if head.code or head.args:
-            from depool_ray.heads.dry_run import try_head  # imports torch
+def _try_head(head: Head, task: Task, online: bool) -> None:
+    """Run a head that has a class or arguments of the user's choice on a small batch."""
+    if head.builtin and not head.args:
+        return
+    if head.method.estimator == SCIKIT.estimator:
+        if online or not head.code:
+            from depool_ray.heads.scikit import try_estimator  # imports scikit-learn
 
-            with complaints.gather(f"head '{head.name}': "):
-                try_head(head)
+            try_estimator(head.build_estimator(task))
+    elif online:
+        from depool_ray.heads.dry_run import try_head  # imports torch
+
+        try_head(head)
 
 
 def _tried(backbone: Backbone, clipping: Clipping, complaints: Complaints) -> Backbone:
-    """A user's own backbone, with the depth and width that it showed on a small batch."""
-    encoder = backbone.encoders[0]
-    if encoder.code is None:
-        return backbone
-    from depool_ray.backbones.loading import try_speech_model  # imports torch
+    """The backbone, with the depth and width that a user's own class showed on a small batch."""
+    encoders = list(backbone.encoders)
+    for number, encoder in enumerate(encoders):
+        if encoder.code:
+            from depool_ray.backbones.loading import try_speech_model  # imports torch
 
-    with complaints.gather(f"backbone '{backbone.name}': "):
-        layers, dim = try_speech_model(encoder, clipping)
-        return replace(backbone, encoders=(replace(encoder, layers=layers, dim=dim),))
-    return backbone
+            with complaints.gather(f"backbone '{backbone.name}': "):
+                layers, dim = try_speech_model(encoder, clipping)
+                encoders[number] = replace(encoder, layers=layers, dim=dim)
+    return replace(backbone, encoders=tuple(encoders))

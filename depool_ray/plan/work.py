@@ -22,10 +22,12 @@ from depool_ray.training.trial import Trial
 
 RESULT_BYTES = 30_000
 PROJECTION_WIDTH = 256
+TERMS = 4000
 # A head's own weights at its default sizes, without the projection or the encoders.
 HEAD_WEIGHTS = {"bigru-attention": 670_000, "b": 5_000, "ba": 1_000_000, "bla": 5_700_000}
 OTHER_HEAD_WEIGHTS = 100_000
 FRAMES_PER_SECOND = 50
+WINDOW_TOKENS = 512
 WHISPER_FRAMES = 1500
 FRONT_END_FLOP_PER_SECOND = 5.4e9
 # Seconds of one core for a second of audio: decoding and measuring it, and openSMILE.
@@ -162,7 +164,10 @@ def _model_bytes(trial: Trial) -> int:
     encoder = backbone.encoders[0]
     dim, layers = encoder.dim or 0, encoder.layers or 0
     if not trial.head.is_network:
-        return 2 * FLOAT_BYTES * 3 * dim * layers
+        columns = sum((one.dim or TERMS) * (one.layers or 1) for one in backbone.encoders)
+        # One of scikit-learn's models holds its training examples.
+        rows = 6 if trial.head.is_linear else 6 + len(trial.train_examples)
+        return FLOAT_BYTES * rows * columns
     weights = head_weights(trial)
     if backbone.strategy == "average":
         weights *= len(backbone.encoders)
@@ -229,7 +234,11 @@ def _extraction_flop(extraction: Extraction) -> float:
         return 0.0  # it is no transformer, or a user's class whose cost is unknown
     flop = 0.0
     for source in extraction.sources.values():
-        if source.text:
+        if source.text and extraction.spec.max_tokens is None:
+            tokens = TOKENS_PER_WORD * (source.text.count(" ") + 1)
+            windows = math.ceil(tokens / WINDOW_TOKENS)
+            flop += windows * transformer_flop(encoder, tokens / windows)
+        elif source.text:
             flop += transformer_flop(encoder, source.size / (FLOAT_BYTES * (encoder.dim or 1)))
         for span in source.spans:
             seconds = span.clip_samples / RATE

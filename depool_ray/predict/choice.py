@@ -91,11 +91,11 @@ def _having(trials: pd.DataFrame, axis: str, value: str | int) -> pd.DataFrame:
 
 def _without_tables(trials: pd.DataFrame, results: Results) -> pd.DataFrame:
     backbones = results.stored_plan.backbones
-    tables = [name for name in trials["backbone"].unique() if backbones[name].encoders[0].table]
+    tables = [name for name in trials["backbone"].unique() if "table" in backbones[name].reads]
     others = trials[~trials["backbone"].isin(tables)]
     if others.empty:
         raise BadInput(
-            f"'{tables[0]}' is a table of features made elsewhere, so its models cannot score a "
+            f"'{tables[0]}' reads a table of features made elsewhere, so its models cannot score a "
             "recording. Add a backbone such as mfcc to the grid, or name one with --backbone."
         )
     if tables:

@@ -53,7 +53,9 @@ def list_files(
 
     named = [path for path, inside in found.items() if inside is None]
     is_text = has_texts or "speech" not in kinds
-    if named and not has_texts:
+    if has_texts and any(path.lower().endswith(AUDIO_SUFFIXES) for path in named):
+        is_text = False  # the texts are the recordings' transcripts
+    elif named and not has_texts:
         is_text = all(path.lower().endswith(TEXT_SUFFIX) for path in named)
     suffixes = (TEXT_SUFFIX,) if is_text else AUDIO_SUFFIXES
 
@@ -93,6 +95,22 @@ def read_recording(path: str, clipping: Clipping, needs_clips: bool) -> NewItem:
         shortest = clipping.shortest_seconds
         item.give_up(f"it is {span.seconds:.2f} s long, shorter than one clip of {shortest:g} s")
     return item
+
+
+def add_transcripts(items: Sequence[NewItem], texts: Sequence[str], are_needed: bool) -> None:
+    """Give each recording its text: the next of `texts`, or else the .txt file of its name."""
+    if texts and len(texts) != len(items):
+        raise BadInput(f"give one --text for each recording: {len(items)}, not {len(texts)}.")
+    for number, item in enumerate(items):
+        if not item.is_usable:
+            continue
+        file = posixpath.splitext(item.name)[0] + TEXT_SUFFIX
+        if texts:
+            item.text = text_item(item.name, texts[number]).text
+        elif Location.parse(file).stamp():
+            item.text = read_text_file(file).text
+        if are_needed and not item.text:
+            item.give_up(f"this model reads its transcript too; put that in {file}, or in --text")
 
 
 def read_text_file(path: str) -> NewItem:

@@ -19,6 +19,7 @@ from depool_ray.plan.recordings import clipping_of
 from depool_ray.predict.choice import CELL, ChosenModels, choose_models, usable_trials
 from depool_ray.predict.items import (
     NewItem,
+    add_transcripts,
     joined,
     list_files,
     read_recording,
@@ -53,8 +54,12 @@ def predict(
     hears = "audio" in models.backbone.reads
     if hears:
         clipping = clipping_of(results.stored_plan.clips)
-        needs_clips = SPEECH in modality_of(models.backbone).parts
-        items = [read_recording(file, clipping, needs_clips) for file in files]
+        modality = modality_of(models.backbone)
+        items = [read_recording(file, clipping, SPEECH in modality.parts) for file in files]
+        if "text" in modality.kinds:
+            add_transcripts(items, texts, are_needed="text" in models.backbone.reads)
+        elif texts:
+            raise BadInput(f"'{models.backbone.name}' reads no text. Give the recordings alone.")
     else:
         items = [read_text_file(file) for file in files]
         items += [text_item(f"text {n}", text) for n, text in enumerate(texts, start=1)]
@@ -144,7 +149,9 @@ class _Predictor:
         self.extractors: dict[str, FeatureExtractor] = {}
         self.recipes: list[Recipe] = []
         for trial in models.trials.fillna({"chosen": ""}).itertuples():
-            recipe = results.recipe(trial.backbone, trial.condition, trial.chosen)
+            recipe = results.recipe(trial.backbone, trial.condition, trial.chosen).used_by(
+                models.head
+            )
             if recipe.finetune and not recipe.keep_encoders:
                 raise BadInput(
                     "this run did not keep its fine-tuned encoders. Run it with "
@@ -157,24 +164,25 @@ class _Predictor:
         # `shuffle_clips` draws an order from the name, which must not vary with a path's spelling.
         names = tuple(PurePath(item.name).name for item in items)
         inputs = Inputs(self.models.backbone, names, texts=tuple(item.text for item in items))
-        features: dict[int, list[list[Mapped]]] = {}
+        features: dict[int | None, list[list[Mapped]]] = {}
         answers = []
         for trial, recipe in zip(self.models.trials.itertuples(), self.recipes, strict=True):
             # In a search, each fold's pick may cut texts at another length.
-            if not recipe.finetune and recipe.max_tokens not in features:
-                features[recipe.max_tokens] = self._features(items, recipe)
-            stored = [] if recipe.finetune else features[recipe.max_tokens]
+            max_tokens = recipe.tokens_read_by(self.models.head)
+            if not recipe.finetune and max_tokens not in features:
+                features[max_tokens] = self._features(items, max_tokens)
+            stored = [] if recipe.finetune else features[max_tokens]
             setup = Setup(inputs, self.models.head, recipe, trial.seed)
             model = self.results.folder.load_model(trial.key)
             answers.append(predict_with(setup, model, stored, self.device))
         return np.array(answers)
 
-    def _features(self, items: Sequence[NewItem], recipe: Recipe) -> list[list[Mapped]]:
+    def _features(self, items: Sequence[NewItem], max_tokens: int | None) -> list[list[Mapped]]:
         """Per encoder and item, as a trial would find them in the store."""
         plan = self.results.stored_plan
         by_encoder = []
         for encoder in self.models.backbone.encoders:
-            spec = FeatureSpec(encoder, plan.precision, recipe.max_tokens, clipping_of(plan.clips))
+            spec = FeatureSpec(encoder, plan.precision, max_tokens, clipping_of(plan.clips))
             if spec.key not in self.extractors:
                 self.extractors[spec.key] = load_extractor(spec, self.device)
             sources = [spec.source(item.spans, item.text) for item in items]

@@ -1,6 +1,7 @@
 """What every kind of model offers, and the helpers that they share. Imports no torch."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
@@ -26,7 +27,7 @@ class Finished(NamedTuple):
 
 
 class Estimator(Protocol):
-    """A kind of model: the speech networks, the text networks or the linear head."""
+    """A kind of model: the speech networks, the text networks, `linear`, or scikit-learn's."""
 
     def fit_many(self, features: Features, task: Task, jobs: Sequence[Trial]) -> Iterator[Finished]:
         """Fit trials that share these features, and yield each as it ends, in any order.
@@ -68,3 +69,28 @@ def scored(trial: Trial, positions: Sequence[int], predictions: np.ndarray) -> P
 def history_row(task: Task, role: str, scores: dict[str, float]) -> dict[str, float]:
     """Return the scores that a history keeps, under names such as `validation_auc`."""
     return {f"{role}_{name}": scores[name] for name in task.history_scores}
+
+
+def single_fit_result(
+    trial: Trial,
+    predictions: np.ndarray,
+    started: float,
+    history: dict[str, float],
+    parameters: int | None = None,
+) -> TrialResult:
+    """Return the result of a model without epochs, from its prediction for every example."""
+    records = {}
+    for role, positions in trial.scored_examples.items():
+        if not np.isfinite(predictions[positions]).all():
+            raise FloatingPointError("the head's predictions are not finite")
+        records[role] = scored(trial, positions, predictions[positions])
+        history = history | history_row(trial.task, role, records[role].scores)
+    return TrialResult(
+        epoch=1,
+        seconds=time.perf_counter() - started,
+        test=records["test"],
+        validation=records.get("validation"),
+        history={name: [value] for name, value in history.items()},
+        parameters=parameters,
+        head_parameters=parameters,
+    )

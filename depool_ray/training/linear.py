@@ -1,63 +1,21 @@
-"""Trials of the linear head: pool each example, standardize, and let validation pick a penalty."""
+"""Trials of the linear head: prepare each example's columns, pick a penalty, and fit."""
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import safetensors.numpy
 
-from depool_ray.corpora.features.cells import mean_of_known
-from depool_ray.heads.linear import REGRESSIONS, fit_penalties
-from depool_ray.store.records import TrialResult
+from depool_ray.heads.linear import REGRESSIONS, dense, fit_penalties, in_span
 from depool_ray.tasks import Task
-from depool_ray.training.estimator import Features, Finished, failing_alone, history_row, scored
+from depool_ray.training.estimator import Features, Finished, failing_alone, single_fit_result
+from depool_ray.training.pooled import EncoderFeatures, Matrix, Preparation, pool
 from depool_ray.training.trial import Setup, Trial
 
-# A column that varies less than this, relative to its size, is constant but for rounding.
-CONSTANT = 1e-6
-
-
-class PooledFeatures:
-    """Each example's mean over its clips. A layer is read once, when it is first needed."""
-
-    def __init__(self, features: Features) -> None:
-        self.arrays = [array for array, _ in features[0]]
-        self.layers = len(self.arrays[0])
-        self.by_layer: dict[int, np.ndarray] = {}
-        self.by_choice: dict[str | int, np.ndarray] = {}
-
-    def layer(self, number: int) -> np.ndarray:
-        """Return `[examples, dim]`. A value is NaN where all the example's clips lack it."""
-        if number not in self.by_layer:
-            means = [mean_of_known(array[number]) for array in self.arrays]
-            self.by_layer[number] = np.stack(means)
-        return self.by_layer[number]
-
-    def columns(self, layers: str | int) -> np.ndarray:
-        """Return `[examples, columns]`: one layer, the mean of all, or all side by side."""
-        if isinstance(layers, int):
-            return self.layer(layers)
-        if layers not in self.by_choice:
-            every = [self.layer(number) for number in range(self.layers)]
-            joined = np.mean(every, axis=0) if layers == "uniform" else np.hstack(every)
-            self.by_choice[layers] = joined
-        return self.by_choice[layers]
-
-
-@dataclass(frozen=True)
-class LinearModel:
-    """output = (columns - mean) . weights + intercept, with a missing value taken as the mean."""
-
-    mean: np.ndarray
-    weights: np.ndarray
-    """Already divided by each column's deviation."""
-    intercept: np.ndarray
-
-    def outputs(self, columns: np.ndarray) -> np.ndarray:
-        """Return the weighted sum for each row of `columns`."""
-        return _centred(columns, self.mean) @ self.weights + self.intercept
+INNER_FOLDS = 5
+# With this many validation examples, their loss alone is steady enough to pick a penalty.
+ENOUGH_TO_PICK = 100
 
 
 class LinearEstimator:
@@ -65,95 +23,95 @@ class LinearEstimator:
 
     def fit_many(self, features: Features, task: Task, jobs: Sequence[Trial]) -> Iterator[Finished]:
         """Fit the trials one by one, on features that are pooled once for all of them."""
-        pooled = PooledFeatures(features)
+        pooled = pool(features)
         for trial in jobs:
-            yield failing_alone(trial, partial(_fit_trial, trial, task, pooled))
+            yield failing_alone(trial, partial(_fit_trial, trial, pooled))
 
     def predict(self, state: bytes, features: Features, setup: Setup) -> np.ndarray:
         """Return the stored model's prediction for every example."""
-        model = LinearModel(**safetensors.numpy.load(state))
-        columns = PooledFeatures(features).columns(setup.recipe.layers)
-        return REGRESSIONS[setup.task.regression].predictions(model.outputs(columns))
+        model = safetensors.numpy.load(state)
+        columns = Preparation.load(model, setup).columns(pool(features), setup)
+        outputs = columns @ model["weights"] + model["intercept"]
+        return REGRESSIONS[setup.task.regression].predictions(outputs)
 
 
-def _fit_trial(trial: Trial, task: Task, pooled: PooledFeatures) -> Finished:
+class Fits:
+    """A model for each penalty, fitted to the examples at the positions `train`."""
+
+    def __init__(
+        self,
+        trial: Trial,
+        pooled: Sequence[EncoderFeatures],
+        train: list[int],
+        penalties: Sequence[float],
+    ) -> None:
+        self.trial, self.train = trial, train
+        self.targets = np.array(trial.split.targets)
+        self.regression = REGRESSIONS[trial.task.regression](self.targets[train])
+        self.preparation = Preparation.learn(pooled, trial.setup, train)
+        columns, scale, variance = self.preparation.scaled(pooled, trial.setup, train)
+        self.strengths = [penalty * variance for penalty in penalties]
+        self.scaled: Matrix = columns[train] * scale[None]
+        weights, self.intercepts = fit_penalties(self.regression, self.scaled, self.strengths)
+        self.weights = (weights * scale).astype(np.float32)
+        self.outputs = (columns @ self.weights.T + self.intercepts).T
+        """`[penalties, examples]`."""
+
+    def losses(self, positions: list[int]) -> np.ndarray:
+        """Return each penalty's mean loss on these examples."""
+        targets = self.targets[positions]
+        return np.array([self.regression.loss(one[positions], targets) for one in self.outputs])
+
+    def inner_losses(self) -> np.ndarray:
+        """Return each penalty's mean loss in a cross-validation over the training speakers."""
+        targets = self.targets[self.train]
+        speakers = self.trial.inputs.speakers_at(self.train)
+        # Speakers are dealt to the folds in order of their target, which balances the folds.
+        in_order = dict.fromkeys(speakers[at] for at in np.argsort(targets, kind="stable"))
+        fold_of = {speaker: place % INNER_FOLDS for place, speaker in enumerate(in_order)}
+        folds = np.array([fold_of[speaker] for speaker in speakers])
+        is_wide = self.scaled.shape[1] > len(targets)
+        columns = in_span(self.scaled)[0] if is_wide else dense(self.scaled)
+        outputs = np.empty((len(self.strengths), len(targets)))
+        for fold in np.unique(folds):
+            rest = folds != fold
+            if len(np.unique(targets[rest])) < 2:
+                return np.zeros(len(self.strengths))
+            regression = type(self.regression)(targets[rest])
+            weights, intercepts = fit_penalties(regression, columns[rest], self.strengths)
+            outputs[:, ~rest] = (columns[~rest] @ weights.T + intercepts).T
+        return np.array([self.regression.loss(one, targets) for one in outputs])
+
+
+def _fit_trial(trial: Trial, pooled: Sequence[EncoderFeatures]) -> Finished:
     started = time.perf_counter()
-    columns = pooled.columns(trial.recipe.layers)
-    targets = np.array(trial.split.targets)
-    train = trial.train_examples
-    penalty, model = _choose_and_fit(trial, columns, targets)
-    regression = REGRESSIONS[task.regression](targets[train])
-    outputs = model.outputs(columns)
-    row = {"loss": regression.loss(outputs[train], targets[train]), "penalty": penalty}
-    records = {}
+    penalty, fits, best = _choose_and_fit(trial, pooled)
+    history = {"loss": fits.losses(trial.train_examples)[best], "penalty": penalty}
     for role, positions in trial.scored_examples.items():
-        if not np.isfinite(outputs[positions]).all():
-            raise FloatingPointError("the linear head's predictions are not finite")
-        records[role] = scored(trial, positions, regression.predictions(outputs[positions]))
-        row |= history_row(task, role, records[role].scores)
-        row[f"{role}_loss"] = regression.loss(outputs[positions], targets[positions])
-    result = TrialResult(
-        epoch=1,
-        seconds=time.perf_counter() - started,
-        test=records["test"],
-        validation=records.get("validation"),
-        history={name: [value] for name, value in row.items()},
-        parameters=len(model.weights) + 1,
-        head_parameters=len(model.weights) + 1,
-    )
-    stored = safetensors.numpy.save(vars(model)) if trial.keep_model else None
+        history[f"{role}_loss"] = fits.losses(positions)[best]
+    predictions = fits.regression.predictions(fits.outputs[best])
+    result = single_fit_result(trial, predictions, started, history, fits.weights.shape[1] + 1)
+    model = {"weights": fits.weights[best], "intercept": fits.intercepts[best : best + 1]}
+    stored = safetensors.numpy.save(fits.preparation.state() | model) if trial.keep_model else None
     return Finished(trial, result, stored)
 
 
-def _choose_and_fit(
-    trial: Trial, columns: np.ndarray, targets: np.ndarray
-) -> tuple[float, LinearModel]:
-    """Return the penalty with the lowest validation loss, and its model. The strongest wins a tie.
+def _choose_and_fit(trial: Trial, pooled: Sequence[EncoderFeatures]) -> tuple[float, Fits, int]:
+    """Return the penalty with the lowest held-out loss, some fits, and its place among them.
 
-    Under `paper` that penalty is then fitted again, on the training and validation examples.
+    The strongest wins a tie. Under `paper` it is then fitted again, with the validation examples.
     """
     train = trial.split.having("train")
     validation = trial.split.having("validation")
     penalties = trial.head.build().penalties
-    if not validation:
-        penalties = [penalties[len(penalties) // 2]]
-    models = _fit_models(trial, columns[train], targets[train], penalties)
-    if not validation:
-        return penalties[0], models[0]
-    regression = REGRESSIONS[trial.task.regression](targets[train])
-    centred = _centred(columns[validation], models[0].mean)
-    losses = []
-    for model in models:
-        outputs = centred @ model.weights + model.intercept
-        losses.append(regression.loss(outputs, targets[validation]))
+    if not validation or len(penalties) == 1:
+        middle = penalties[len(penalties) // 2]
+        return middle, Fits(trial, pooled, trial.train_examples, [middle]), 0
+    fits = Fits(trial, pooled, train, penalties)
+    losses = fits.losses(validation)
+    if not trial.inputs.backbone.is_made_of_clips and len(validation) < ENOUGH_TO_PICK:
+        losses = len(validation) * losses + len(train) * fits.inner_losses()
     best = int(np.argmin(losses))
     if trial.recipe.protocol == "validation":
-        return penalties[best], models[best]
-    both = trial.train_examples
-    (refitted,) = _fit_models(trial, columns[both], targets[both], [penalties[best]])
-    return penalties[best], refitted
-
-
-def _fit_models(
-    trial: Trial, columns: np.ndarray, targets: np.ndarray, penalties: Sequence[float]
-) -> list[LinearModel]:
-    """Standardize the training examples' columns, and return a model for each penalty."""
-    # Models are stored in fp32. Rounding now makes a stored model give the trial's predictions.
-    mean = np.nan_to_num(mean_of_known(columns)).astype(np.float32)
-    standardized = _centred(columns, mean)
-    deviation = np.sqrt(np.einsum("ec,ec->c", standardized, standardized) / len(columns))
-    varies = deviation > CONSTANT * np.abs(mean)
-    scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
-    standardized *= scale
-    regression = REGRESSIONS[trial.task.regression](targets)
-    weights, intercepts = fit_penalties(regression, standardized, penalties)
-    weights = (weights * scale).astype(np.float32)
-    return [
-        LinearModel(mean, weights[row], intercepts[row : row + 1]) for row in range(len(penalties))
-    ]
-
-
-def _centred(columns: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    centred = columns - mean
-    centred[np.isnan(centred)] = 0
-    return centred
+        return penalties[best], fits, best
+    return penalties[best], Fits(trial, pooled, trial.train_examples, [penalties[best]]), 0

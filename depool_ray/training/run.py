@@ -35,6 +35,12 @@ def _linear(device: str, gpu_share: float, notify: Notify) -> Estimator:
     return LinearEstimator()
 
 
+def _scikit(device: str, gpu_share: float, notify: Notify) -> Estimator:
+    from depool_ray.training.scikit import ScikitEstimator
+
+    return ScikitEstimator()
+
+
 def _token_network(device: str, gpu_share: float, notify: Notify) -> Estimator:
     from depool_ray.training.text_network import TextEstimator
 
@@ -49,6 +55,7 @@ def _clip_network(device: str, gpu_share: float, notify: Notify) -> Estimator:
 
 ESTIMATORS: dict[str, Callable[[str, float, Notify], Estimator]] = {
     "linear": _linear,
+    "scikit": _scikit,
     "token-network": _token_network,
     "clip-network": _clip_network,
 }
@@ -122,7 +129,7 @@ def trials_per_group(trial: Trial, on_gpu: bool = False) -> int:
     if trial.recipe.finetune:
         return 1
     if not trial.head.is_network:
-        return MOST_SINGLE_FITS_PER_GROUP
+        return MOST_SINGLE_FITS_PER_GROUP if trial.head.is_linear else MOST_NETWORKS_PER_GROUP
     if trial.trained_by:
         return MOST_NETWORKS_PER_GROUP
     if trial.inputs.backbone.gives == "tokens" and trial.head.builtin != "b":

@@ -1,5 +1,6 @@
 """Everything that determines one trial, from its recipe on. Its key is the digest of just that."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -31,7 +32,7 @@ FORMAT_1_DEFAULTS = {
     "keep_encoders": False,
     "task": "binary",
 }
-# A head that is no network has no epochs, draws nothing at random, and always standardizes.
+# A head that is no network has no epochs, reads whole texts, and always standardizes.
 SINGLE_FIT_OPTIONS = ("task", "protocol", "layers")
 
 
@@ -63,6 +64,14 @@ class Recipe:
         if self.protocol == "validation":
             return "validation-selected"
         return PAPER_SELECTION[self.kind]
+
+    def used_by(self, head: Head) -> "Recipe":
+        """The recipe as this head follows it. Only a network can fine-tune an encoder."""
+        return self if head.is_network else replace(self, finetune=False, keep_encoders=False)
+
+    def tokens_read_by(self, head: Head) -> int | None:
+        """Where texts are cut for this head. None if it takes the mean over all their tokens."""
+        return self.max_tokens if head.is_network else None
 
 
 FINE_TUNED_TEXT = Recipe("text", epochs=10, learning_rate=2e-5, weight_decay=0.01, finetune=True)
@@ -114,6 +123,12 @@ class Inputs:
     """Only when fine-tuning."""
     size: int = 0
     """The bytes of the features, as far as they are known."""
+    people: tuple[str, ...] = ()
+    """Each example's speaker, who has several examples where there are visits."""
+
+    def speakers_at(self, positions: Sequence[int]) -> list[str]:
+        """The speakers of the examples at these positions."""
+        return [(self.people or self.speakers)[position] for position in positions]
 
     @cached_property
     def key(self) -> str:
@@ -207,8 +222,8 @@ class Trial:
                 "yardsticks, tables, eGeMAPS and the `linear` head's input are always standardized"
             )
         if not self.head.is_network and option not in SINGLE_FIT_OPTIONS:
-            return f"the `{self.head.builtin}` head does not use it"
-        if option == "layers" and encoder.layers == 1:
+            return f"the `{self.head.builtin or self.head.name}` head does not use it"
+        if option == "layers" and self.inputs.backbone.layers == 1:
             return f"'{self.inputs.backbone.name}' has only one layer"
         if option == "shuffle_clips" and self.head.ignores_order:
             return f"the head '{self.head.name}' ignores the order of clips"
@@ -228,7 +243,7 @@ class Trial:
             is_used = self.head.is_network or name in SINGLE_FIT_OPTIONS
             if is_used and value != FORMAT_1_DEFAULTS[name]:
                 options[name] = value
-        seed = self.seed if self.head.is_network else None
+        seed = self.seed if self.head.method.is_seeded else None
         return key_of(
             self.inputs.key, self.split.key, self.head.key, options, seed, self.keep_model
         )

@@ -4,6 +4,7 @@ To add one, write a file here that makes a `Yardstick`, and list it below.
 """
 
 from depool_ray.backbones.yardsticks.acoustic import ACOUSTIC
+from depool_ray.backbones.yardsticks.tfidf import TFIDF
 from depool_ray.backbones.yardsticks.timing import TIMING
 
-YARDSTICKS = {yardstick.name: yardstick for yardstick in (ACOUSTIC, TIMING)}
+YARDSTICKS = {yardstick.name: yardstick for yardstick in (ACOUSTIC, TIMING, TFIDF)}

@@ -45,3 +45,8 @@ class Yardstick:
     also_reads_text: bool = False
     """Whether a yardstick of audio is given the example's text too, where there is one."""
     also_reads_other_turns: bool = False
+    words: Callable[[str], list[str]] | None = None
+    """How it splits a text, if its columns are the terms that training speakers used.
+
+    `compute` then gives `[terms, 2]`: each term's hash, in rising order, and its frequency.
+    """

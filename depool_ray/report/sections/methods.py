@@ -12,6 +12,7 @@ from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.audio.windows import SHORTEST_CLIP_SECONDS
 from depool_ray.backbones.yardsticks import YARDSTICKS
 from depool_ray.grid.schema import Kind, OperatingPoint
+from depool_ray.heads.registry import Head
 from depool_ray.plan.stored import StoredPlan
 from depool_ray.report.references import cited_in
 from depool_ray.report.sections.overview import machine_text
@@ -21,6 +22,7 @@ from depool_ray.report.study import Study
 from depool_ray.report.wording import caveats, listed, metric_name
 from depool_ray.screen import count
 from depool_ray.tasks import task_named
+from depool_ray.training.linear import ENOUGH_TO_PICK, INNER_FOLDS
 from depool_ray.training.trial import Recipe
 
 MOST_NAMES = 20
@@ -35,10 +37,13 @@ FEATURES = {
     "clip, and always standardized on the training speakers.",
     "table": "Features made elsewhere ({names}) were read from a table, whose rows stood for "
     "clips, and always standardized on the training speakers.",
+    "text": "For heads that are no networks, frozen text encoders ({names}) gave the last layer's "
+    "mean over all tokens, with a long text read in windows.",
     "user": "Our own code ({names}) gave features for each clip.",
     "x-vector": "Each speaker-verification model ({names}) gave its embedding of each clip.",
     "pretrained": "Each frozen backbone ({names}) gave each layer's mean per clip, in {precision}.",
 }
+ESTIMATORS = {"svm": "a support vector machine", "forest": "a random forest"}
 SELECTIONS = {
     "validation-selected": "the epoch with the best validation {select} was kept",
     "test-selected": "validation speakers joined the training set, and the epoch with the best "
@@ -205,16 +210,19 @@ def describe_models(study: Study) -> Iterator[str]:
         heads = list(trials["head"].unique())
         networks = [head for head in heads if plan.heads[head].is_network]
         conditions = _conditions(plan, kind, list(trials["condition"].unique()))
-        if kind == "speech":
-            yield from _describe_features(plan, backbones)
+        yield from _describe_features(plan, backbones, pools_text=len(networks) < len(heads))
         if networks:
-            yield _describe_networks(plan, kind, backbones, networks)
+            under_networks = list(trials.loc[trials["head"].isin(networks), "backbone"].unique())
+            yield _describe_networks(plan, kind, under_networks, networks)
             for title, options in conditions.items():
                 start = f"Under {title}, training" if len(conditions) > 1 else "Training"
                 yield f"{start} used {_describe_training(options)}."
             yield f"Each of these was trained with {count(len(plan.seeds), 'seed')}."
         if len(networks) < len(heads):
-            yield _describe_linear(plan, list(conditions.values()))
+            yield from _describe_pooling(plan, backbones, list(conditions.values()))
+    for name in study.results.trials["head"].unique():
+        if not plan.heads[name].is_network:
+            yield _describe_single_fit(plan, plan.heads[name])
     if any(plan.searches.values()):
         yield (
             "Where several values are given, every combination was trained within each fold and "
@@ -239,12 +247,15 @@ def _conditions(plan: StoredPlan, kind: Kind, names: list[str]) -> dict[str, Opt
     return conditions
 
 
-def _describe_features(plan: StoredPlan, backbones: list[str]) -> Iterator[str]:
+def _describe_features(plan: StoredPlan, backbones: list[str], pools_text: bool) -> Iterator[str]:
     by_family: dict[str, list[str]] = {}
-    for name in backbones:
-        family = plan.backbones[name].encoders[0].family
-        by_family.setdefault(family if family in FEATURES else "pretrained", []).append(name)
-    if by_family.keys() - {"table", *YARDSTICKS}:
+    for backbone in (plan.backbones[name] for name in backbones):
+        for encoder in backbone.encoders:
+            family = encoder.family if encoder.family in FEATURES else "pretrained"
+            name = encoder.name if backbone.strategy == "join" else backbone.name
+            if name not in by_family.get(family, []) and (family != "text" or pools_text):
+                by_family.setdefault(family, []).append(name)
+    if by_family.keys() - {"table", "text", *YARDSTICKS}:
         clips = plan.clips
         short = "shorter turns were dropped"
         if clips.short == "keep":
@@ -292,19 +303,47 @@ def _describe_training(options: Options) -> str:
     )
 
 
-def _describe_linear(plan: StoredPlan, conditions: list[Options]) -> str:
+def _describe_pooling(
+    plan: StoredPlan, backbones: list[str], conditions: list[Options]
+) -> Iterator[str]:
+    """Yield what the heads that are no networks were given."""
     names = {"learned": "all layers side by side", "uniform": "the mean of all layers"}
     layers = []
     for options in conditions:
         layers += [names.get(choice) or _layer_mix(choice) for choice in options["layers"]]
-    regression = task_named(plan.task).words.regression
+    used = [plan.backbones[name] for name in backbones]
+    encoders = [encoder for backbone in used for encoder in backbone.encoders]
+    if any(encoder.gives == "clips" and not encoder.yardstick for encoder in encoders):
+        yield (
+            "Heads that are no networks took the mean over clips "
+            f"({' or '.join(dict.fromkeys(layers))})."
+        )
+    for backbone in used:
+        if backbone.strategy == "join":
+            members = listed([encoder.name for encoder in backbone.encoders], MOST_NAMES)
+            yield f"In {backbone.name}, {members} stood side by side, scaled to equal variance."
+
+
+def _describe_single_fit(plan: StoredPlan, head: Head) -> str:
+    columns = "on features standardized on the training speakers"
+    if any(one.family == "tfidf" for each in plan.backbones.values() for one in each.encoders):
+        columns += " (but for TF-IDF)"
+    if not head.is_linear:
+        settings = ", ".join(f"{name}={value}" for name, value in head.args.items())
+        model = ESTIMATORS.get(head.builtin or "", head.estimator.rpartition(":")[2])
+        model += f" ({settings})" if settings else ""
+        return f"The head {head.name} was {model}, fitted with scikit-learn {columns}."
     sentence = (
-        f"The linear head was {regression} on the mean over clips "
-        f"({' or '.join(dict.fromkeys(layers))}), standardized on the training speakers. The "
+        f"The {head.name} head was {task_named(plan.task).words.regression} {columns}. The "
         "validation speakers picked its penalty"
     )
     if plan.protocol == "paper":
-        return f"{sentence}, and then joined the training set."
+        sentence += ", and then joined the training set"
+    if not all(backbone.is_made_of_clips for backbone in plan.backbones.values()):
+        sentence += (
+            f"; for yardsticks, texts and joins, fewer than {ENOUGH_TO_PICK} validation examples "
+            f"were helped by a {INNER_FOLDS}-fold cross-validation over the training speakers"
+        )
     return f"{sentence}."
 
 

@@ -59,7 +59,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m benchmarks $(BENCH)
+	$(BIN)/python -m benchmarks $(BENCH) $(if $(MANIFEST),--manifest "$(MANIFEST)")
 
 bench-gpu: install
 	$(BIN)/python -m benchmarks card --device cuda $(BENCH)

@@ -24,6 +24,7 @@ from depool_ray.plan.announce import (
 from depool_ray.plan.describe import run_info, stored_plan
 from depool_ray.plan.expand import Plan, in_precision, make_plan, settled_precision
 from depool_ray.plan.measuring import measure_cohorts
+from depool_ray.plan.named_columns import keep_named_columns
 from depool_ray.plan.stored import write_plan
 from depool_ray.plan.transcripts import missing_transcripts
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
@@ -229,6 +230,7 @@ class _Job:
             self._execute(plan, self._missing_work(plan))
         if self.run and not self.summary.plan_again:
             self.summary.plan_again = not measure_cohorts(plan.cohorts, self.store, self.run)
+            keep_named_columns(plan, self.store, self.run)
 
     def _missing_work(self, plan: Plan) -> MissingWork:
         if self.run is None:

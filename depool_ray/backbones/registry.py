@@ -56,7 +56,7 @@ class Resolver:
         for encoder in encoders:
             if encoder.gives != "tokens":
                 raise BadInput(
-                    f"'{encoder.name}' is no text encoder, so it cannot be in an ensemble. Use `join`."
+                    f"'{encoder.name}' is no text encoder, as an ensemble needs. Use `join`."
                 )
         return Backbone(spec.name, encoders, strategy)
 

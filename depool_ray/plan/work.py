@@ -166,7 +166,7 @@ def _model_bytes(trial: Trial) -> int:
     if not trial.head.is_network:
         columns = sum((one.dim or TERMS) * (one.layers or 1) for one in backbone.encoders)
         # One of scikit-learn's models holds its training examples.
-        rows = 6 if trial.head.is_linear else 6 + len(trial.train_examples)
+        rows = 6 if trial.head.builtin == "linear" else 6 + len(trial.train_examples)
         return FLOAT_BYTES * rows * columns
     weights = head_weights(trial)
     if backbone.strategy == "average":

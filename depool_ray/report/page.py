@@ -16,6 +16,7 @@ from depool_ray.report.sections import (
     checklist,
     depool,
     generalising,
+    heard,
     methods,
     overview,
     ranking,
@@ -44,6 +45,7 @@ RESULT_CHAPTERS: dict[str, Sections] = {
     "Results": {
         "The best model": best.best_model,
         "Scores": scores.scores,
+        "What was heard": heard.what_was_heard,
         "Transfer between corpora": generalising.transfer,
         "Text models": text_models.text_models,
         "Ensembles": text_models.ensembles,

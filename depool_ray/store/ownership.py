@@ -27,7 +27,8 @@ LATEX_START = rb"\ifdefined\section\let\depoolend"
 TABLES = ("trials.csv", "predictions.csv", "splits.csv", "problems.csv")
 OUTPUTS = (*TABLES, "report.html", "run.json", LEDGER)
 """The files that show one plan's results. They are replaced when the plan or the results change."""
-RESERVED = (*OUTPUTS, "plan.json", "recordings.json")
+NAMED_COLUMNS = "named-columns.json"
+RESERVED = (*OUTPUTS, "plan.json", "recordings.json", NAMED_COLUMNS)
 
 
 @dataclass

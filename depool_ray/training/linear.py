@@ -53,7 +53,7 @@ class Fits:
         self.strengths = [penalty * variance for penalty in penalties]
         self.scaled: Matrix = columns[train] * scale[None]
         weights, self.intercepts = fit_penalties(self.regression, self.scaled, self.strengths)
-        self.weights = (weights * scale).astype(np.float32)
+        self.weights = (weights * scale).astype(np.float32, order="C")  # as safetensors needs
         self.outputs = (columns @ self.weights.T + self.intercepts).T
         """`[penalties, examples]`."""
 

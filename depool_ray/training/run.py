@@ -129,7 +129,11 @@ def trials_per_group(trial: Trial, on_gpu: bool = False) -> int:
     if trial.recipe.finetune:
         return 1
     if not trial.head.is_network:
-        return MOST_SINGLE_FITS_PER_GROUP if trial.head.is_linear else MOST_NETWORKS_PER_GROUP
+        return (
+            MOST_SINGLE_FITS_PER_GROUP
+            if trial.head.builtin == "linear"
+            else MOST_NETWORKS_PER_GROUP
+        )
     if trial.trained_by:
         return MOST_NETWORKS_PER_GROUP
     if trial.inputs.backbone.gives == "tokens" and trial.head.builtin != "b":

@@ -8,6 +8,9 @@ import numpy as np
 
 from depool_ray.audio.windows import Span
 
+Splitting = Callable[[str], list[str]]
+"""From a text to its words."""
+
 
 class HeardTurn(NamedTuple):
     """One whole turn of the participant, however short."""
@@ -45,7 +48,7 @@ class Yardstick:
     also_reads_text: bool = False
     """Whether a yardstick of audio is given the example's text too, where there is one."""
     also_reads_other_turns: bool = False
-    words: Callable[[str], list[str]] | None = None
+    words: Splitting | None = None
     """How it splits a text, if its columns are the terms that training speakers used.
 
     `compute` then gives `[terms, 2]`: each term's hash, in rising order, and its frequency.

@@ -328,7 +328,7 @@ def _describe_single_fit(plan: StoredPlan, head: Head) -> str:
     columns = "on features standardized on the training speakers"
     if any(one.family == "tfidf" for each in plan.backbones.values() for one in each.encoders):
         columns += " (but for TF-IDF)"
-    if not head.is_linear:
+    if head.builtin != "linear":
         settings = ", ".join(f"{name}={value}" for name, value in head.args.items())
         model = ESTIMATORS.get(head.builtin or "", head.estimator.rpartition(":")[2])
         model += f" ({settings})" if settings else ""

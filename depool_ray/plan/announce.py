@@ -52,10 +52,10 @@ def announce_warnings(plan: Plan) -> None:
         warn(f"{problem.what}: {problem.action}.")
     unpaired = plan.unpaired()
     if unpaired:
-        warn(
-            f"no trial uses {some(unpaired)}: speech pairs with speech, and text with text. "
-            "`tfidf` and a join need a head such as `linear`."
-        )
+        hint = "speech pairs with speech, and text with text"
+        if any(not plan.models.heads_for(one) for one in plan.models.backbones):
+            hint += "; `linear` fits every backbone"
+        warn(f"no trial uses {some(unpaired)}: {hint}.")
 
 
 def announce_work(plan: Plan, work: MissingWork) -> None:

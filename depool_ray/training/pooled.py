@@ -27,8 +27,6 @@ State = dict[str, np.ndarray]
 CONSTANT = 1e-6
 # A yardstick's value is wild if it lies this many interquartile ranges beyond a quartile.
 WILD = 3
-# A term that one speaker alone used could identify them, and says little of anybody else.
-FEWEST_SPEAKERS_OF_A_TERM = 2
 
 
 class EncoderFeatures:
@@ -107,16 +105,18 @@ class Vocabulary:
 
     @classmethod
     def learn(cls, texts: Sequence[np.ndarray], speakers: Sequence[str], most: int | None) -> Self:
-        """Keep the terms that several training speakers used: at most the `most` commonest."""
+        """Keep the terms that these speakers used, or at most the `most` commonest.
+
+        A pair of words needs two speakers: one speaker's own pairs would chain into sentences.
+        """
         by_speaker: dict[str, list[np.ndarray]] = {}
         for speaker, text in zip(speakers, texts, strict=True):
             by_speaker.setdefault(speaker, []).append(text[0, :, 0])
         used = [np.unique(np.concatenate(hashes)) for hashes in by_speaker.values()]
         terms, users = np.unique(np.concatenate(used), return_counts=True)
         commonest = np.sort(np.argsort(-users, kind="stable")[:most])
-        kept = commonest[users[commonest] >= FEWEST_SPEAKERS_OF_A_TERM]
-        if not len(kept):
-            raise ValueError("no two training speakers have a term in common")
+        is_pair = terms[commonest] % 2 == 1
+        kept = commonest[~is_pair | (users[commonest] > 1)]
         idf = 1 + np.log((1 + len(used)) / (1 + users[kept]))
         return cls(terms[kept], idf.astype(np.float32))
 

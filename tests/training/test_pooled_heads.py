@@ -55,11 +55,10 @@ def test_mandarin_gives_scikit_learns_tfidf_of_one_and_two_characters():
 
     generator = np.random.default_rng(0)
     texts = ["".join(generator.choice(list("我很累好不睡开心"), 15)) for _ in range(20)]
-    steps = make_pipeline(
-        CountVectorizer(analyzer="char", ngram_range=(1, 2), min_df=2),
-        TfidfTransformer(sublinear_tf=True),
-    )
-    expected = steps.fit(texts[:12]).transform(texts)
+    texts = [f"{text}我很累好不睡开心" for text in texts]  # no character is one speaker's alone
+    counts = CountVectorizer(analyzer="char", ngram_range=(1, 2), min_df=2)
+    expected = make_pipeline(counts, TfidfTransformer(sublinear_tf=True)).fit(texts[:12])
+    expected = expected.transform(texts)
     stored = EncoderFeatures(counted(texts))
     found = Vocabulary.learn(stored.arrays[:12], list("abcdefghijkl"), None).columns(stored, 0)
     np.testing.assert_allclose(
@@ -67,9 +66,10 @@ def test_mandarin_gives_scikit_learns_tfidf_of_one_and_two_characters():
     )
 
 
-def test_a_term_of_one_speaker_is_no_column_however_many_visits_have_it():
+def test_a_pair_of_words_of_one_speaker_is_no_column_however_many_visits_have_it():
     texts = [array for array, _ in counted(["a z", "a z", "a"])]
-    assert len(Vocabulary.learn(texts, ["ann", "ann", "bob"], None).terms) == 1
+    assert len(Vocabulary.learn(texts, ["ann", "ann", "bob"], None).terms) == 2
+    assert len(Vocabulary.learn(texts, ["ann", "eve", "bob"], None).terms) == 3
 
 
 @pytest.mark.parametrize("head", ["linear", "svm"])

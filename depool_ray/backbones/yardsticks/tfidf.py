@@ -49,14 +49,15 @@ def compute(turns: Iterable[HeardTurn], text: str) -> np.ndarray:
             edged = f" {word} "
             for length in RUN_LENGTHS:
                 runs.update(edged[at : at + length] for at in range(len(edged) - length + 1))
-    # The empty term gives a text without words a row too.
-    phrases = Counter([*words, *map(" ".join, pairwise(words))] or [""])
+    singles = Counter(words or [""])  # so that a text without words has a row too
+    pairs = Counter(map(" ".join, pairwise(words)))
 
     values = {}
-    for seed, (counts, weight) in enumerate([(runs, RUN_WEIGHT), (phrases, 1.0)]):
+    for seed, counts in enumerate([runs, singles, pairs]):
+        weight = RUN_WEIGHT if counts is runs else 1.0
         for term, times in counts.items():
-            hashed = xxhash.xxh3_64_intdigest(term.encode(errors="replace"), seed) % HASHES
-            values[hashed] = weight * (1 + math.log(times))
+            digest = xxhash.xxh3_64_intdigest(term.encode(errors="replace"), seed)
+            values[2 * digest % HASHES + (counts is pairs)] = weight * (1 + math.log(times))
     return np.array(sorted(values.items()))
 
 

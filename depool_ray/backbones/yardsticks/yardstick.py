@@ -52,4 +52,5 @@ class Yardstick:
     """How it splits a text, if its columns are the terms that training speakers used.
 
     `compute` then gives `[terms, 2]`: each term's hash, in rising order, and its frequency.
+    The hash is odd if the term spans several words.
     """

@@ -1,6 +1,6 @@
 """Which of a run's trained models score new input."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -9,7 +9,7 @@ from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.winner import best_cell, in_cells
 from depool_ray.analysis.verdict import judge
 from depool_ray.backbones.checkpoints import examine_folder
-from depool_ray.backbones.encoder import Backbone
+from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.schema import Kind
 from depool_ray.heads.registry import Head
@@ -28,6 +28,8 @@ class ChosenModels:
     trials: pd.DataFrame
     backbone: Backbone
     head: Head
+    transcriber: Encoder | None = None
+    """What wrote the texts that they were trained on, where recordings are to be scored."""
 
 
 def usable_trials(results: Results) -> pd.DataFrame:
@@ -38,12 +40,19 @@ def usable_trials(results: Results) -> pd.DataFrame:
     return trials[(trials["status"] == Status.DONE) & trials["corpus"].isin(trained)]
 
 
+def can_score(trials: pd.DataFrame, results: Results, kind: str) -> pd.Series:
+    """Which trials can score this kind. Models of a machine's text can score recordings too."""
+    corpora = results.stored_plan.corpora
+    transcribed = [name for name in corpora if corpora[name].transcriber and kind == "speech"]
+    return (trials["kind"] == kind) | trials["corpus"].isin(transcribed)
+
+
 def choose_models(
     results: Results, choice: Mapping[str, str | int], kind: Kind, trust_code: bool
 ) -> ChosenModels:
     """The models of the cell that `choice` names, or else of the one that the report names."""
     trials = usable_trials(results)
-    trials = trials[trials["kind"] == kind]
+    trials = trials[can_score(trials, results, kind)]
     if trials.empty:
         fix = "Give texts with --text or as .txt files, and recordings as audio files."
         raise BadInput(f"the run has no finished {kind} trial. {fix}")
@@ -70,11 +79,13 @@ def choose_models(
     _warn_of_doubts(trials)
     backbone = results.stored_plan.backbones[first["backbone"]]
     head = results.stored_plan.heads[first["head"]]
-    _check_checkpoints(backbone)
+    corpus = results.stored_plan.corpora[first["corpus"]]
+    transcriber = corpus.transcriber if kind == "speech" else None
+    _check_checkpoints(filter(None, [*backbone.encoders, transcriber]))
     if not trust_code:
         for code in (head.code, *(encoder.code for encoder in backbone.encoders)):
             _check_is_users_own(code)
-    return ChosenModels(trials, backbone, head)
+    return ChosenModels(trials, backbone, head, transcriber)
 
 
 def _having(trials: pd.DataFrame, axis: str, value: str | int) -> pd.DataFrame:
@@ -138,8 +149,8 @@ def _warn_of_doubts(trials: pd.DataFrame) -> None:
         warn("these models were trained on synthetic data.")
 
 
-def _check_checkpoints(backbone: Backbone) -> None:
-    for encoder in backbone.encoders:
+def _check_checkpoints(encoders: Iterable[Encoder]) -> None:
+    for encoder in encoders:
         if encoder.yardstick and encoder.yardstick.revision != encoder.revision:
             raise BadInput(f"'{encoder.name}' has changed since the run. Run the grid again.")
         is_folder = encoder.location.startswith("/")

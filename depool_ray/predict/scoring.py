@@ -16,7 +16,7 @@ from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.errors import BadInput
 from depool_ray.plan.members import SPEECH, modality_of
 from depool_ray.plan.recordings import clipping_of
-from depool_ray.predict.choice import CELL, ChosenModels, choose_models, usable_trials
+from depool_ray.predict.choice import CELL, ChosenModels, can_score, choose_models, usable_trials
 from depool_ray.predict.items import (
     NewItem,
     add_transcripts,
@@ -26,6 +26,7 @@ from depool_ray.predict.items import (
     read_text_file,
     text_item,
 )
+from depool_ray.predict.transcripts import transcribe
 from depool_ray.screen import warn
 from depool_ray.store.node_cache import Mapped
 from depool_ray.training.run import predict_with
@@ -49,15 +50,18 @@ def predict(
 
     `choice` narrows the run's models by axis. What cannot be scored gets NaN and a `note`.
     """
-    kind, files = list_files(paths, bool(texts), set(usable_trials(results)["kind"]))
+    trials = usable_trials(results)
+    kinds = {kind for kind in ("speech", "text") if can_score(trials, results, kind).any()}
+    kind, files = list_files(paths, bool(texts), kinds)
     models = choose_models(results, choice, kind, trust_code)
-    hears = "audio" in models.backbone.reads
+    corpus = models.trials["corpus"].iloc[0]
+    hears, modality = kind == "speech", modality_of(models.backbone)
+    needs_text = "text" in models.backbone.reads
     if hears:
         clipping = clipping_of(results.stored_plan.clips)
-        modality = modality_of(models.backbone)
         items = [read_recording(file, clipping, SPEECH in modality.parts) for file in files]
         if "text" in modality.kinds:
-            add_transcripts(items, texts, are_needed="text" in models.backbone.reads)
+            add_transcripts(items, texts, are_needed=needs_text and not models.transcriber)
         elif texts:
             raise BadInput(f"'{models.backbone.name}' reads no text. Give the recordings alone.")
     else:
@@ -66,7 +70,9 @@ def predict(
     if speaker:
         items = [joined(speaker, items)]
     if hears:
-        _note_unfamiliar(items, results, models.trials["corpus"].iloc[0], score_unfamiliar)
+        _note_unfamiliar(items, results, corpus, score_unfamiliar)
+    if models.transcriber and "text" in modality.kinds:
+        transcribe(items, models.transcriber, needs_text)
 
     predictor = _Predictor(results, models)
     answers = np.full((len(models.trials), len(items)), np.nan)

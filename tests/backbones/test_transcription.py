@@ -13,6 +13,7 @@ from depool_ray.plan.transcripts import missing_transcripts
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.runs import RunFolder
 from tests.spoken import needs_espeak, recording
+from tests.test_predict import predicted
 from tests.tiny import invoke
 
 pytestmark = needs_espeak
@@ -41,8 +42,8 @@ def texts(study):
 
 
 @pytest.fixture
-def clinic(study, checkpoints):
-    study.set(backbones=[checkpoints("bert")], heads=["b"], training={"finetune": False})
+def clinic(study):
+    study.set(backbones=["tfidf"], heads=["linear"], training={})
     return study.set_corpus(transcribe="whisper-tiny")
 
 
@@ -87,6 +88,18 @@ def test_a_grid_transcribes_once_and_its_run_holds_no_text(clinic):
     assert not clinic.work()
     assert not any(b"morning" in file.read_bytes() for file in clinic.out.rglob("*.*"))
     assert any(b"morning" in file.read_bytes() for file in clinic.store.rglob("*.npy"))
+
+
+def test_predict_transcribes_a_recording_as_the_grid_did(clinic):
+    with_audio_only(clinic, 0, MORNING, 1)
+    written = texts(clinic)["0000"]
+    clinic.run_serially()
+    quiet = clinic.folder / "quiet.wav"
+    soundfile.write(quiet, recording(3)[0], 16_000)
+    heard = predicted(clinic, clinic.folder / "audio/0000.wav", quiet, "--score-unfamiliar")
+    assert heard.probability[0] == predicted(clinic, "--text", written).probability[0]
+    assert "whisper-tiny" in heard.note[0]
+    assert np.isnan(heard.probability[1])
 
 
 def test_nothing_is_transcribed_for_backbones_that_read_no_text(clinic):

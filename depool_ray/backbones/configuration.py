@@ -65,7 +65,7 @@ def following(encoder: Encoder, folder: Path) -> Encoder:
     files = [folder / name for name in preprocessor_files(encoder)]
     if not files:
         return encoder
-    settings = {}
+    settings: checkpoints.Config = {}
     for file in filter(Path.is_file, files):
         found = checkpoints.read_config(file)
         settings |= _first_setting(found, ("feature_extractor", "audio_processor")) or found

@@ -170,7 +170,7 @@ class WholeExampleExtractor:
         with _unchanged(self.guard, source.spans):
             values = self.compute(_heard_turns(source), source.text)
             measurement = measure(measured_spans(source.spans)) if measured else None
-        features = np.atleast_2d(values)[None].astype(self.dtype)
+        features: np.ndarray = np.atleast_2d(values)[None].astype(self.dtype)
         return Extracted(source, features, measurement=measurement)
 
 

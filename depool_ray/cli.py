@@ -93,6 +93,10 @@ def run_grid(
 def check(
     grid: GridPath,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    listen: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Write short excerpts of the audio that would be used."),
+    ] = None,
     out: Out = None,
     store: Store = None,
     overrides: Overrides = None,
@@ -102,10 +106,12 @@ def check(
         from depool_ray import pipeline, printing
         from depool_ray.grid.load import load_grid
         from depool_ray.store.features import FeatureStore
+        from depool_ray.store.location import Location
 
         source = load_grid(grid, overrides or ())
         run = pipeline.run_folder(source.grid, out)
-        overview = pipeline.check(source, FeatureStore.at(store), run)
+        excerpts = Location.parse(listen) if listen else None
+        overview = pipeline.check(source, FeatureStore.at(store), run, excerpts)
         if as_json:
             print(json.dumps(overview, indent=2))
         else:
@@ -271,12 +277,16 @@ def init(
             help="A shipped grid to copy, such as full or paper.",
         ),
     ] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="ELSEWHERE", help="Write the grid in this folder, and nothing in FOLDER."),
+    ] = None,
 ) -> None:
     """Write a grid for the corpus in FOLDER, or a starter grid where it has none."""
     with clean_exit():
         from depool_ray.scaffold import init_folder
 
-        for line in init_folder(folder, grid).lines():
+        for line in init_folder(folder, grid, out).lines():
             say(line)
 
 

@@ -6,7 +6,7 @@ Running, resuming and extending a grid are all this one operation.
 import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
@@ -22,13 +22,20 @@ from depool_ray.plan.announce import (
     note_doubtful_settings,
 )
 from depool_ray.plan.describe import run_info, stored_plan
-from depool_ray.plan.expand import Plan, in_precision, make_plan, settled_precision
+from depool_ray.plan.expand import (
+    Plan,
+    in_precision,
+    make_plan,
+    settled_precision,
+    with_all_shuffles,
+)
 from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.named_columns import keep_named_columns
 from depool_ray.plan.stored import write_plan
 from depool_ray.plan.transcripts import missing_transcripts
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
 from depool_ray.report.build import preload, write_report, write_without_report
+from depool_ray.report.excerpts import write_excerpts
 from depool_ray.screen import count, say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -76,15 +83,23 @@ def write_outputs(results: Results, report: bool = True) -> None:
 
 
 def plan_offline(source: GridFile, store: FeatureStore, run: RunFolder | None = None) -> Plan:
-    """The grid's plan, as far as it is known without Ray, a download or the user's own code."""
-    plan = make_plan(source, store, online=False)
+    """The grid's plan, as far as it is known without Ray, a download or the user's own code.
+
+    Its first permutation stands for them all: each is the same work, on the same features.
+    """
+    plan = make_plan(source, store, online=False, most_shuffles=1)
     if plan.grid.precision != "auto":
         return plan
     return in_precision(plan, settled_precision(plan, store, run) or plan.precision)
 
 
-def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, Any]:
-    """Make the checks that `run_grid` starts with, and return the figures of what it would do."""
+def check(
+    source: GridFile, store: FeatureStore, run: RunFolder, listen: Location | None = None
+) -> dict[str, Any]:
+    """Make the checks that `run_grid` starts with, and return the figures of what it would do.
+
+    With `listen`, writes excerpts of what would be heard into that folder.
+    """
     plan = plan_offline(source, store, run)
     note_doubtful_settings(plan, store, online=False)
     announce_warnings(plan)
@@ -96,7 +111,12 @@ def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, An
             "starts."
         )
     done = run.done(trial.key for trial in plan.trials.values())
+    if any(axes.permutation and trial.key in done for axes, trial in plan.trials.items()):
+        plan = with_all_shuffles(plan)  # only their keys tell how many are stored
+        done = run.done(trial.key for trial in plan.trials.values())
     work = find_work(plan, store, done)
+    shuffled = [trial for trial in work.trials if work.axes[trial.key].permutation]
+    work = replace(work, trials=work.trials + shuffled * (plan.grid.permutations - plan.shuffles))
     try:
         _check_can_write_run(source, run)
         check_disk(work, store, run.location)
@@ -105,7 +125,10 @@ def check(source: GridFile, store: FeatureStore, run: RunFolder) -> dict[str, An
     # Imported late: it loads scipy.stats, which a finished grid does not need.
     from depool_ray.report.check import overview
 
-    return overview(plan, work, store, done)
+    figures = overview(source, plan, work, store, done)
+    if listen:
+        figures["excerpts"] = [str(file) for file in write_excerpts(source, plan, listen)]
+    return figures
 
 
 def _check_can_write_run(source: GridFile, run: RunFolder) -> None:

@@ -16,6 +16,7 @@ from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN
 from depool_ray.plan.work import WorkSummary
+from depool_ray.report.file_kinds import FileKind, column_lines, file_lines
 from depool_ray.report.terminal import show_findings, show_summary
 from depool_ray.screen import count, out, say
 from depool_ray.store.features import FeatureStore
@@ -74,6 +75,10 @@ def show_check(overview: dict[str, Any]) -> None:
             "Not counted, as their size shows only once they are loaded: "
             f"{some(overview['unsized'])}"
         )
+    if "excerpts" in overview:
+        line("Listen to these. Each should hold one participant, and nobody else:", "bold")
+        for file in overview["excerpts"]:
+            line(f"  {file}")
 
 
 def _show_estimate(estimate: dict[str, Any]) -> None:
@@ -109,6 +114,14 @@ def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
     first_column = "fold (negative + positive)" if "positive" in classes else "fold"
     table([first_column, "train", "validation", "test"], rows)
 
+    for text in file_lines(FileKind(**kind) for kind in corpus["files"]):
+        line(text)
+    uses_by_table: dict[str, dict[str, str]] = {}
+    for column, use in corpus["columns"].items():
+        table_name, _, title = column.partition(", ")
+        uses_by_table.setdefault(table_name, {})[title] = use
+    for table_name, uses in uses_by_table.items():
+        line("\n".join(column_lines(table_name, uses)))
     if corpus["excluded"]:
         reasons = [f"{n} {reason.replace('-', ' ')}" for reason, n in corpus["excluded"].items()]
         left_out = count(sum(corpus["excluded"].values()), "speaker")

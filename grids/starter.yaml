@@ -16,18 +16,17 @@ corpora:
     # voice: PAR                            # and the participant's name in those files
 
 # `depool-ray list` shows every name. A backbone may also be a hub id or a folder.
-# `mfcc` and `linear` are yardsticks: a larger model should earn its place against them.
-backbones: [facebook/wav2vec2-base-960h, mfcc]
-# Add your own as ./mine.py:MaxPool.
-heads: [linear, mean, statistical, self-attention, transformer, bigru-attention]
+# The yardsticks take minutes on a laptop, and a larger model should earn its place against them.
+backbones: [
+  acoustic, timing,             # add tfidf if there are transcripts
+  # facebook/wav2vec2-base-960h, wavlm-base-plus,   # uncomment for the larger grid
+]
+heads: [linear]                 # also svm, forest, networks, or your own as ./mine.py:MaxPool
 
 clips: {short: keep}            # a turn under 3 seconds is used whole, not dropped
-training: {standardize: true}   # also: epochs, select, learning_rate, layers
-seeds: [0, 1, 2]
 folds: 5                        # five rotations test each speaker once
-protocol: validation            # `paper` picks the epoch on test speakers, as DEPOOL's tables did
+precision: auto                 # larger backbones run in half precision where a GPU has it
 
-# conditions:                   # named overrides of `training`, as one more axis
-#   standardized: {}
-#   as-published: {standardize: false}
+# seeds: [0, 1, 2]              # for heads that are networks, such as mean and transformer,
+# training: {standardize: true} # as are epochs, select, learning_rate and layers
 # permutations: 20              # reruns on shuffled labels: what chance alone gives

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -5,7 +6,10 @@ from importlib import metadata
 
 import pytest
 
+from depool_ray.plan import expand
+from depool_ray.plan.work import find_work
 from depool_ray.scaffold import shipped_grid
+from depool_ray.store.features import FeatureStore
 from depool_ray.store.records import TrialResult
 from tests.tiny import invoke
 
@@ -39,7 +43,7 @@ def test_init_writes_a_grid_that_works_once_its_manifest_is_filled(study):
         manifest.writelines(
             f"{r['speaker']},{r['label']},../{r['audio']},,,,\n" for r in study.rows
         )
-    assert "180 trials" in invoke(*check).stdout
+    assert "\n10 trials" in invoke(*check).stdout
     assert invoke("init", folder).exit_code == 2
 
 
@@ -92,3 +96,19 @@ def test_fetched_models_load_offline_and_an_unreachable_one_stops_early(study):
     log = study.finish(study.set(backbones=["nobody/nothing"]).start(env=offline), status=2)
     assert "the model 'nobody/nothing' cannot be fetched" in log
     assert "Traceback" not in log
+
+
+def test_check_sizes_every_permutation_from_the_first(study, monkeypatch):
+    study.set(heads=["linear"], training={}, permutations=4)
+    whole = find_work(study.plan(), FeatureStore.at(study.store))
+    shuffles, shuffle = [], expand.permuted_folds
+    monkeypatch.setattr(expand, "permuted_folds", lambda *a: shuffles.append(a[2]) or shuffle(*a))
+    figures = json.loads(invoke(*study.arguments("check"), "--json").stdout)
+    assert shuffles == [1]
+    assert figures["trials"] + figures["permutation_trials"] == len(whole.trials)
+    assert figures["bytes_needed"]["run"] == whole.result_bytes
+
+    study.set(permutations=2).run_serially()
+    figures = json.loads(invoke(*study.set(permutations=4).arguments("check"), "--json").stdout)
+    assert figures["stored"]["trials"] == 3 * figures["trials"]
+    assert figures["permutation_trials"] == 4 * figures["trials"]

@@ -140,7 +140,7 @@ def _idle_grid_options(plan: Plan, trials: dict[Axes, Trial]) -> Iterator[Proble
     frozen = [extraction.encoder for extraction in plan.extractions.values()]
     if grid.clips != ClipOptions() and SPEECH not in map(read_by, frozen):
         yield _idle("clips", "no backbone reads clips of audio")
-    if grid.precision != "fp32" and not any(encoder.is_neural for encoder in frozen):
+    if grid.precision not in ("fp32", "auto") and not any(encoder.is_neural for encoder in frozen):
         yield _idle("precision", "no backbone is a frozen network")
     if len(grid.seeds) > 1 and not any(one.head.method.is_seeded for one in trials.values()):
         yield _idle("seeds", "`linear` and `svm` are one model for every seed")

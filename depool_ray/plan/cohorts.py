@@ -20,6 +20,7 @@ from depool_ray.plan.members import SPEECH, TURNS, FeatureTable, Member, Modalit
 from depool_ray.plan.splitters import Sample, Splitter, group_name
 from depool_ray.plan.stored import Assumptions, StoredCorpus
 from depool_ray.problems import Exclusion, Problem, ProblemKind
+from depool_ray.store.location import Location
 from depool_ray.tasks import Task
 
 MAX_SHUFFLES = 200
@@ -156,6 +157,9 @@ class Cohort:
     visit_order: dict[tuple[str, str], int] = field(default_factory=dict)
     """By speaker and visit, among all their visits that have a target."""
     feature_titles: dict[FeatureTable, list[str]] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    files: frozenset[Location] = frozenset()
+    """With `columns`, what its `Corpus` says that it read."""
     shorter_clips_would_keep: int = 0
     """How many speakers have no clip, but would have one with `clips: {short: keep}`."""
     trains_models: ClassVar[bool] = True

@@ -51,6 +51,8 @@ class Plan:
     models: Models
     precision: Precision
     """The grid's. For `auto` it is fp32 until `in_precision` sets the one that was decided."""
+    shuffles: int
+    """How many of the grid's permutations have their trials here."""
     trials: dict[Axes, Trial] = field(default_factory=dict)
     extractions: dict[str, Extraction] = field(default_factory=dict)
     """By the key of their FeatureSpec."""
@@ -75,8 +77,9 @@ def make_plan(
     online: bool,
     given_up: Mapping[str, str] | None = None,
     expects_text: bool = False,
+    most_shuffles: int = MAX_TRIALS,
 ) -> Plan:
-    """Read the grid's corpora and models, and list its trials.
+    """Read the grid's corpora and models, and list its trials, on at most so many shuffles.
 
     Raises BadInput with everything that is wrong, not only the first thing. `expects_text` takes
     a model whose configuration cannot be seen for a text encoder.
@@ -114,7 +117,8 @@ def make_plan(
     note_shared_speakers(cohorts)
 
     precision: Precision = "fp32" if grid.precision == "auto" else grid.precision
-    plan = Plan(grid, [*cohorts, *_transfers(grid, cohorts)], models, precision)
+    shuffles = min(grid.permutations, most_shuffles)
+    plan = Plan(grid, [*cohorts, *_transfers(grid, cohorts)], models, precision, shuffles)
     _check_cohorts(plan)
     return _with_trials(plan)
 
@@ -123,7 +127,12 @@ def in_precision(plan: Plan, precision: Precision) -> Plan:
     """The same plan, with its features extracted in this precision."""
     if precision == plan.precision:
         return plan
-    return _with_trials(Plan(plan.grid, plan.cohorts, plan.models, precision))
+    return _with_trials(replace(plan, precision=precision, trials={}, extractions={}))
+
+
+def with_all_shuffles(plan: Plan) -> Plan:
+    """The same plan, with the trials of every permutation."""
+    return _with_trials(replace(plan, shuffles=plan.grid.permutations, trials={}, extractions={}))
 
 
 def _with_trials(plan: Plan) -> Plan:
@@ -163,7 +172,7 @@ def _check_trial_limit(grid: Grid, trainings_per_seed: int) -> None:
 def _add_trials(plan: Plan, cohort: Cohort) -> None:
     """Add the cohort's trials, with those that read the same features next to each other."""
     # A rerun on shuffled labels keeps no model, so there is none to transfer.
-    shuffles = plan.grid.permutations if cohort.trains_models else 0
+    shuffles = plan.shuffles if cohort.trains_models else 0
     folds_by_permutation = [cohort.folds]
     folds_by_permutation += [permuted_folds(cohort, plan.grid, n + 1) for n in range(shuffles)]
     splits_by_modality = {}

@@ -107,6 +107,8 @@ class CohortReader:
                 distinct=distinct,
                 visit_order=visit_orders(visits),
                 feature_titles={table: one.titles for table, one in tables.items()},
+                columns=corpus.columns,
+                files=corpus.files,
             )
             cohorts.append(_with_leaks(self._without_unusable(whole), spec.person))
             problems = []  # those of the whole corpus are listed once, with its first theme

@@ -10,21 +10,35 @@ import numpy as np
 
 from depool_ray.analysis.budget import power_of
 from depool_ray.corpora.named.themes import PAPER_THEMES
+from depool_ray.grid.load import GridFile
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.describe import planned_trials
 from depool_ray.plan.expand import Plan
 from depool_ray.plan.members import Member
 from depool_ray.plan.work import MissingWork, estimate
+from depool_ray.report.file_kinds import files_of_corpus
 from depool_ray.report.findings import power_text
 from depool_ray.store.features import FeatureStore
 
 
 def overview(
-    plan: Plan, work: MissingWork, store: FeatureStore, done: Collection[str]
+    source: GridFile, plan: Plan, work: MissingWork, store: FeatureStore, done: Collection[str]
 ) -> dict[str, Any]:
     """The corpora, the number of trials, what is stored and the disk that is still needed."""
     trials = planned_trials(plan)
     shuffled = sum(trial.permutation > 0 for trial in trials)
+    times = plan.grid.permutations // max(plan.shuffles, 1)  # one shuffle may stand for all
+    candidates = 0
+    for trial in trials:
+        if len(trial.candidates) > 1:
+            candidates += len(trial.candidates) * (times if trial.permutation else 1)
+    corpora = {cohort.name: _corpus(cohort, plan) for cohort in plan.cohorts}
+    for name in plan.grid.corpora:
+        # As with problems, those of a whole corpus are given once, with its first theme.
+        cohorts = [one for one in plan.cohorts if one.source == name and one.trains_models]
+        if cohorts:
+            corpora[cohorts[0].name]["columns"] = cohorts[0].columns
+            corpora[cohorts[0].name]["files"] = list(map(asdict, files_of_corpus(source, cohorts)))
     finished = sum(all(c.key in done for c in trial.trainings) for trial in trials)
     stored_files = files_in_all = 0
     for extraction in plan.extractions.values():
@@ -34,9 +48,9 @@ def overview(
     return {
         "task": plan.grid.task,
         "trials": len(trials) - shuffled,
-        "permutation_trials": shuffled,
-        "search_candidates": sum(len(t.candidates) for t in trials if len(t.candidates) > 1),
-        "corpora": {cohort.name: _corpus(cohort, plan) for cohort in plan.cohorts},
+        "permutation_trials": shuffled * times,
+        "search_candidates": candidates,
+        "corpora": corpora,
         "stored": {
             "trials": finished,
             "feature_files": stored_files,
@@ -61,6 +75,8 @@ def _corpus(cohort: Cohort, plan: Plan) -> dict[str, Any]:
         "synthetic": cohort.is_synthetic,
         "classes": {name: _amounts(members) for name, members in _classes(cohort).items()},
         "folds": _balance_of_folds(cohort),
+        "columns": {},
+        "files": [],
         "paper": None,
         "power": _power(cohort, plan),
     }

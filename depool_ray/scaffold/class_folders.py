@@ -5,15 +5,12 @@ import re
 from dataclasses import dataclass
 
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder, Sheet, path_stem
-from depool_ray.scaffold.questions import (
-    FEWEST_SPEAKERS,
-    ask_about_values,
-    ask_who_is_who,
-    groupings,
-    is_class_name,
-)
-from depool_ray.scaffold.turns import with_turn_files
+from depool_ray.scaffold.folder import Folder, path_stem
+from depool_ray.scaffold.labels import ask_about_values, is_class_name
+from depool_ray.scaffold.people import FEWEST_SPEAKERS, ask_who_is_who, groupings
+from depool_ray.scaffold.sheets import Sheet
+from depool_ray.scaffold.tracks import ask_for_track, find_tracks
+from depool_ray.scaffold.turns import find_turn_files, with_turn_files
 
 MAX_CLASS_FOLDERS = 4
 SPLIT_NAME = re.compile(r"(?:train|test|dev|val|valid|eval|fold)(?:ing|el|ation)?[\W_]*\d*")
@@ -78,17 +75,21 @@ def draft_classes(folder: Folder, classes: Classes) -> Draft:
     sheet = Sheet(["label", "audio"], rows)
     draft = Draft(f"{len(rows)} recordings in the classes {', '.join(sheet.distinct('label'))}")
     draft.assumptions.append(f"paths give the labels: {rows[0]['audio']} is {rows[0]['label']}.")
-    outside = len(folder.audio) - len(rows)
-    if outside:
-        draft.assumptions.append(f"the {outside} recordings in no class are not used.")
+    folder.use(classes.label_of, "recordings")
     ask_about_values(draft, sheet, "label")
-    sheet = with_turn_files(draft, folder, sheet)
-
-    speakers = classes.inner_folders()
+    files = list(classes.label_of)
+    speakers, ways = classes.inner_folders(), _ways(classes)
+    owners = next(iter(ways.values()))
+    found = find_turn_files(draft, folder, files, len(set(owners)), {})
+    sheet = with_turn_files(draft, folder, sheet, found)
+    tracks = find_tracks(folder, zip(owners, files, strict=True))
+    if tracks.are_in_doubt or tracks.interviewers:
+        sheet = sheet.with_columns({"track": [tracks.of_file[file] for file in files]})
+        ask_for_track(draft, zip(sheet.cells("track"), files, strict=True))
     if speakers is None or not _are_people(classes, speakers):
-        ask_who_is_who(draft, folder, sheet, _ways(draft, classes))
+        ask_who_is_who(draft, folder, sheet, ways)
         return draft
-    table = sheet.with_column("speaker", speakers)
+    table = sheet.with_columns({"speaker": speakers})
     draft.use_table(folder.free_name("recordings"), Sheet(["speaker", *sheet.titles], table.rows))
     draft.assumptions.append(
         f"the {len(set(speakers))} folders such as {speakers[0]} are different people."
@@ -103,16 +104,11 @@ def _are_people(classes: Classes, folders: list[str]) -> bool:
     return "name" not in groupings(folders)
 
 
-def _ways(draft: Draft, classes: Classes) -> dict[str, list[str]]:
+def _ways(classes: Classes) -> dict[str, list[str]]:
     ways = groupings([path_stem(file) for file in classes.label_of])
     folders = classes.inner_folders()
     if folders and "name" in groupings(folders):
         ways["name"] = groupings(folders)["name"]
-    if "name" in ways and classes.share_any(ways["name"]):
+    if "name" in ways and classes.share_any(ways["name"]):  # as when each class counts from 1
         ways["name"] = list(map(posixpath.join, classes.label_of.values(), ways["name"]))
-    names = [posixpath.basename(path_stem(file)) for file in classes.label_of]
-    if classes.share_any(folders or names):
-        draft.assumptions.append(
-            "a name that is in two classes means two people, as when each class counts from 1."
-        )
     return ways

@@ -10,26 +10,20 @@ from typing import Any
 
 import yaml
 
+from depool_ray.corpora.manifest.columns import ALWAYS_OURS
 from depool_ray.corpora.tables.table import fold_title
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.fields import OPEN_QUESTION
 from depool_ray.grid.schema import Grid
-from depool_ray.scaffold.folder import Sheet
+from depool_ray.scaffold.sheets import Sheet
 
 LINE_WIDTH = 100
 PLAIN = re.compile(r"[A-Za-z_][\w./-]*", re.ASCII)
 YAML_WORDS = ("true", "false", "yes", "no", "on", "off", "y", "n", "null")
 # From this line on, the starter grid says nothing of its corpus.
 STARTER_MODELS = "# `depool-ray list` shows every name."
-TEXT_MODELS = """\
-# `depool-ray list` shows every name. A backbone may also be a hub id or a folder.
-backbones: [distilbert, roberta]
-heads: [b, ba]
-
-seeds: [0, 1, 2]
-folds: 5                        # five rotations test each speaker once
-training: {finetune: false}     # true trains the encoders too, which wants a GPU
-"""
+STARTER_YARDSTICKS = "acoustic, timing"
+STARTER_LARGER = "facebook/wav2vec2-base-960h, wavlm-base-plus"
 
 
 @dataclass
@@ -42,10 +36,16 @@ class Draft:
     assumptions: list[str] = field(default_factory=list)
     questions: dict[str, str] = field(default_factory=dict)
     """By the option that answers each, such as `positive` or `columns.speaker`."""
-    tables: dict[str, str] = field(default_factory=dict)
-    """The derived tables to write beside the grid, as CSV by file name."""
-    is_text: bool = False
-    """Whether the corpus has transcripts and no audio."""
+    tables: dict[str, Sheet] = field(default_factory=dict)
+    """The derived tables to write beside the grid, by file name."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """What each column is used as, or why it is not."""
+    has_audio: bool = True
+    has_turns: bool = False
+    """Whether something says where in the recordings the participant speaks."""
+    has_text: bool = False
+    features: str | None = None
+    """The table of features that is the grid's backbone."""
 
     def set(self, option: str, value: object) -> None:
         """Set an option. `columns.label` is the entry `label` under `columns`."""
@@ -57,14 +57,32 @@ class Draft:
 
     def use_table(self, name: str, sheet: Sheet) -> None:
         """Make a derived table the corpus's, to be written under this name."""
-        self.tables[name] = sheet.as_csv()
+        self.tables[name] = sheet
         self.set("path", name)
 
     def name_column(self, ours: str, title: str) -> None:
         """Say which of the table's columns is ours, unless its title says so already."""
+        self.columns[title] = ours
         # A visit counts only where `columns` names it.
         if fold_title(title) != ours or ours == "visit":
             self.set(f"columns.{ours}", title)
+
+    def ignore(self, title: str, why: str) -> None:
+        """Put a column under `ignore`."""
+        self.options.setdefault("ignore", []).append(title)
+        self.columns[title] = f"under `ignore`, since {why}"
+
+    def account_for(self, sheet: Sheet) -> None:
+        """Give a use to each of the table's columns that has none yet."""
+        for title in sheet.titles:
+            if title in self.options.get("keep", {}):
+                self.columns.setdefault(title, "chooses the rows")
+            elif fold_title(title) in ALWAYS_OURS:
+                self.columns.setdefault(title, fold_title(title))
+            elif not any(row.get(title) for row in sheet.rows):
+                self.columns.setdefault(title, "not used, since it is empty")
+            else:
+                self.columns.setdefault(title, "a baseline, if `check` finds one value a speaker")
 
     def ask(self, option: str, question: str) -> None:
         """Leave an option open, so that the grid is refused until the user answers."""
@@ -72,8 +90,11 @@ class Draft:
         self.questions[option] = question
 
 
-def grid_text(draft: Draft, folder_name: str | None) -> str:
-    """Return the grid for a draft. It is named after the folder, or else as the starter grid is."""
+def grid_text(draft: Draft, folder_name: str | None, account: list[str]) -> str:
+    """Return the grid for a draft. It is named after the folder, or else as the starter grid is.
+
+    `account` says what became of the files and columns.
+    """
     name = re.sub(r"[\W_]+", "-", folder_name or "").strip("-").lower()[:60]
     corpus = name or "my-corpus"
     if draft.options["format"] != "manifest":
@@ -86,6 +107,8 @@ def grid_text(draft: Draft, folder_name: str | None) -> str:
     ]
     for assumption in draft.assumptions:
         lines += _comment(f"Assumed: {assumption}")
+    for note in account:
+        lines += _comment(note)
     lines += ["corpora:", f"  {_value(corpus)}:"]
     for option, value in draft.options.items():
         if not isinstance(value, dict):
@@ -98,10 +121,26 @@ def grid_text(draft: Draft, folder_name: str | None) -> str:
 
 
 def _models(draft: Draft) -> str:
-    if draft.is_text:
-        return TEXT_MODELS
+    """Return the rest of the starter grid, with backbones for all that the corpus offers."""
+    yardsticks, larger = [], []
+    if draft.has_audio:
+        yardsticks.append(STARTER_YARDSTICKS)
+        larger.append(STARTER_LARGER)
+    if draft.has_text:
+        yardsticks.append("tfidf")
+        larger.append("distilbert")
+    if draft.features:
+        yardsticks.append(f"{{name: features, table: {_value(draft.features)}}}")
     starter = shipped_grid("starter").read_text(encoding="utf-8")
-    return starter[starter.index(STARTER_MODELS) :]
+    lines = []
+    for line in starter[starter.index(STARTER_MODELS) :].splitlines(keepends=True):
+        if STARTER_YARDSTICKS in line:
+            lines.append(f"  {', '.join(yardsticks)},\n")
+        elif STARTER_LARGER in line:
+            lines += [line.replace(STARTER_LARGER, ", ".join(larger))] if larger else []
+        elif draft.has_audio or not line.startswith("clips:"):
+            lines.append(line)
+    return "".join(lines)
 
 
 def _option(key: str, value: object, question: str | None, indent: str) -> list[str]:

@@ -6,21 +6,27 @@ import re
 from depool_ray.corpora.files import AUDIO_SUFFIXES, read_text
 from depool_ray.errors import BadInput, some
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder, Sheet, read_sheets, suffix_of
-from depool_ray.scaffold.questions import (
-    ask_about_numbered_ids,
-    ask_who_is_who,
-    groupings,
-    label_columns,
-    set_label,
-    with_labels_from,
-)
+from depool_ray.scaffold.folder import Folder, suffix_of
+from depool_ray.scaffold.joins import with_other_tables
+from depool_ray.scaffold.labels import set_label
+from depool_ray.scaffold.people import ask_about_numbered_ids, ask_who_is_who, groupings
+from depool_ray.scaffold.sheets import Sheet, read_sheets
 
-OUR_TITLES = ["speaker", "audio", "start", "end", "channel"]
+OUR_TITLES = ["speaker", "audio", "start", "end", "channel", "text"]
 BOOKKEEPING = re.compile(r"utt|spk|dur|num_frames|num_samples|uniq|warp")
-# A command with any of these gives other audio than the file that it names.
-CHANGES_AUDIO = re.compile(r"(?<!\S)(?:trim|remix|speed|tempo|-ss|-to|-af|-map\w*|-t [\d:.]+)\s")
-CHANNEL_OF_SPH2PIPE = re.compile(r"sph2pipe\b.* -c ([12])\b")
+FFMPEG_OPTION = r" -(?:(?:v|loglevel|f|ar|acodec|c:a) \w+|ac 1|nostdin|hide_banner|y|vn)"
+# The commands that are known to give the audio of FILE unchanged, but for its format and rate.
+CONVERSIONS = [
+    r"cat FILE",
+    r"flac(?: -[cds]+| --(?:decode|stdout|silent))* FILE",
+    r"sph2pipe(?: -f \w+| -p| -c (?P<channel>[12]))* FILE",
+    r"sox(?: -t \w+| -[RDqV]\d?)* FILE(?: -[trbe] ?[\w-]+| -c ?1| -[RDLBq])* -"
+    r"(?: rate(?: -\w)? \d+k?| channels 1| remix -| dither)*",
+    rf"ffmpeg(?:{FFMPEG_OPTION})* -i FILE(?:{FFMPEG_OPTION})* (?:-|pipe:1?)",
+    r"opusdec(?: --force-wav| --quiet| --rate \d+)* FILE -",
+    r"mpg123(?: -q| -m| -r \d+)* -w - FILE",
+]
+CONVERSION = re.compile(rf"(?:\S*/)?(?:{'|'.join(CONVERSIONS)})")
 
 
 def draft_kaldi(folder: Folder) -> Draft:
@@ -39,19 +45,20 @@ def draft_kaldi(folder: Folder) -> Draft:
     rows = list(utterances.values())
     if not any(row["audio"] for row in rows):
         raise BadInput(
-            f"{folder.root}: no entry of wav.scp names an audio file that is here. Commands in it "
-            "are never run: write their output to files, and name those in wav.scp."
+            f"{folder.root}: each entry of wav.scp names no audio file that is here, or is a "
+            "command that may change the audio. Commands are never run: write their output to "
+            "files, and name those in wav.scp."
         )
     titles: dict[str, None] = {}
     for row in rows:
         titles.update(dict.fromkeys(row))
-    sheet = Sheet(list(titles), rows)
-    if not label_columns(sheet):
-        labelled = with_labels_from(read_sheets(folder), sheet, "speaker")
-        if labelled:
-            sheet, file = labelled
-            draft.assumptions.append(f"{file} holds the labels of utt2spk's speakers.")
+    sheet = with_other_tables(folder, Sheet(list(titles), rows), [], read_sheets(folder))
     label = set_label(draft, sheet, OUR_TITLES)
+    folder.use(sheet.files, "tables")
+    folder.use(sheet.distinct("audio"), "recordings")
+    draft.has_turns = "start" in titles or "channel" in titles
+    draft.has_text = "text" in titles
+    draft.account_for(sheet)
 
     speakers = sheet.distinct("speaker")
     if not has_speakers:
@@ -86,6 +93,8 @@ class _Directory:
         recordings = self._recordings()
         segments = self._entries("segments") or {name: name for name in recordings}
         of_speakers, of_utterances = self._columns("spk2"), self._columns("utt2")
+        if texts := self._entries("text"):
+            of_utterances["text"] = texts
 
         rows = []
         for utterance, segment in segments.items():
@@ -105,6 +114,7 @@ class _Directory:
         entries = {}
         for file in self.folder.named(name):
             if posixpath.dirname(file) == self.path:
+                self.folder.use([file], "tables")
                 for line in read_text(self.folder.location / file).splitlines():
                     key, *rest = line.split(maxsplit=1) or [""]
                     entries[key] = "".join(rest).strip()
@@ -127,12 +137,11 @@ class _Directory:
         commands = 0
         for name, entry in self._entries("wav.scp").items():
             is_command = entry.endswith("|")
-            written = _file_in_command(entry) if is_command else entry
+            written, channel = _converted_file(entry[:-1]) if is_command else (entry, None)
             file = self._file(written) if written else None
             recordings[name] = {"audio": file or ""}
-            channel = CHANNEL_OF_SPH2PIPE.search(entry)
-            if is_command and channel:
-                recordings[name]["channel"] = str(int(channel[1]) - 1)
+            if channel:
+                recordings[name]["channel"] = str(int(channel) - 1)
             commands += is_command and file is not None
         scp = posixpath.join(self.path, "wav.scp")
         if commands:
@@ -142,9 +151,9 @@ class _Directory:
             )
         lost = [name for name, cells in recordings.items() if not cells["audio"]]
         if lost:
-            self.folder.remarks.append(
-                f"{scp}: no audio for {some(lost, 3)}. The file is not here, or the entry is a "
-                "command that changes the audio, and commands are never run."
+            self.draft.assumptions.append(
+                f"{some(lost, 3)} in {scp} can be left out. The file is not here, or the entry is "
+                "a command that may change the audio, and commands are never run."
             )
         return recordings
 
@@ -157,10 +166,9 @@ class _Directory:
         return None
 
 
-def _file_in_command(command: str) -> str | None:
-    """Return the one audio file that a command converts, or None if it does anything more."""
-    if command.count("|") > 1 or CHANGES_AUDIO.search(command):
-        return None
+def _converted_file(command: str) -> tuple[str | None, str | None]:
+    """Return the file that a command only converts and its channel, or None if it does more."""
     words = [word.strip("'\"") for word in re.findall(r"\"[^\"]*\"|'[^']*'|\S+", command)]
     files = [word for word in words if suffix_of(word) in AUDIO_SUFFIXES]
-    return files[0] if len(files) == 1 else None
+    plain = CONVERSION.fullmatch(" ".join("FILE" if word in files else word for word in words))
+    return (files[0], plain["channel"]) if plain and files else (None, None)

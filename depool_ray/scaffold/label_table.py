@@ -1,146 +1,191 @@
-"""Corpora with a table: choose the one that holds the labels, and settle its columns."""
+"""Corpora with a table: choose the main one, and settle its columns."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 
 from depool_ray.corpora.tables.table import fold_title
-from depool_ray.corpora.tables.values import fold_value
+from depool_ray.corpora.turn_files import TURN_SUFFIXES
 from depool_ray.corpora.turn_files.segments import INTERVIEWER
-from depool_ray.errors import some
+from depool_ray.errors import BadInput, some
 from depool_ray.scaffold.class_folders import Classes
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder, Sheet, path_stem, read_sheets
-from depool_ray.scaffold.links import FILE_TITLE, Link, id_key, link_to_recordings, speaker_columns
-from depool_ray.scaffold.questions import (
-    ask_about_numbered_ids,
-    groupings,
-    is_class_name,
-    label_columns,
-    set_label,
-    with_labels_from,
+from depool_ray.scaffold.folder import Folder, suffix_of
+from depool_ray.scaffold.joins import (
+    FEATURE_TABLE_MEASURES,
+    contradicts,
+    shared_column,
+    with_other_tables,
 )
-from depool_ray.scaffold.sources import set_sources
+from depool_ray.scaffold.labels import is_class_name, label_columns, set_label
+from depool_ray.scaffold.links import Link, columns_of_paths, link_to_recordings
+from depool_ray.scaffold.people import FEWEST_SPEAKERS, VISIT_TITLE, set_speaker, set_visit
+from depool_ray.scaffold.sheets import Sheet, read_sheets
+from depool_ray.scaffold.sources import name_own_table, set_sources, use_copy
+from depool_ray.scaffold.turns import look_into
 
-TEXT_TITLE = re.compile(r"text|transcript(?:ion)?")
-
-VISIT_TITLE = re.compile(
-    r"(?:visit|session|ses|week|month|day|wave|timepoint|time|phase|assessment)(?:id|no|number)?|date"
-)
+TEXT_TITLE = re.compile(r"text|transcript(?:ion)?s?")
+EDGE_TITLE = re.compile(r"(?:start|begin|end|stop)(?:time)?(?:s|sec|ms)?")
+DATE = re.compile(r"\d{4}-\d\d?-\d\d?|\d\d?[./-]\d\d?[./-]\d{2,4}|^[^\W\d_]{2,}")
 MAX_ROLES = 5
-NAME_COLUMNS = {"name": "name_start", "folder": "folder"}
+FEWEST_FEATURES = 3
 
 
-def find_label_table(folder: Folder, classes: Classes | None) -> Link | None:
-    """Return the table that is likeliest to hold the labels, linked to the recordings."""
-    recordings = _without_interviewers(folder)
-    links = []
+def draft_label_table(folder: Folder, classes: Classes | None) -> Draft | None:
+    """Return the draft for the table that names the recordings, or holds the text or features."""
     sheets = read_sheets(folder)
+    link = _main_table(folder, sheets)
+    if link is None:
+        return None
+    folder.use(link.sheet.files, "tables")
+    link = _with_roles_renamed(_with_labels_from_paths(link, classes))
+    draft = Draft(f"{len(link.recordings)} recordings, described by {some(link.sheet.files)}")
+    link, speaker = set_speaker(draft, folder, link)
+    sheet = link.sheet
+    taken = [*link.columns[:1], *draft.columns, *sheet.titled(VISIT_TITLE), *_role_columns(sheet)]
+    label = set_label(draft, sheet, taken)
+    if speaker and label:
+        set_visit(draft, link, speaker, label)
+    _settle_roles_and_times(draft, link)
+    for title in _text_columns(sheet)[:1]:
+        draft.name_column("text", title)
+        draft.has_text = True
+
+    if not folder.audio and not (link.holds_paths and link.recordings):
+        _use_without_audio(draft, folder, link, sheets)
+    if link.recordings or draft.has_audio:
+        set_sources(draft, folder, link, speaker)
+    elif not name_own_table(draft, folder, link, speaker):
+        use_copy(draft, folder, sheet, "transcripts" if draft.has_text else "labels")
+    if label:
+        _ask_if_labels_disagree(draft, folder, link, label, sheets)
+    draft.account_for(sheet)
+    return draft
+
+
+def _main_table(folder: Folder, sheets: list[Sheet]) -> Link | None:
+    """Return the table that says most of the recordings, with the columns of those that join it."""
+    recordings = folder.audio or _transcripts(folder)
+    links = []
     for sheet in sheets:
         link = link_to_recordings(folder, sheet, recordings)
-        if link is None and sheet.titled(TEXT_TITLE) and speaker_columns(sheet) and not recordings:
+        if link is None and not folder.audio:
             link = Link(sheet, [], [[] for _ in sheet.rows])
         if link:
             links.append(link)
-    if not links:
-        return None
-    best = max(links, key=_rank)
-    folder.label_tables.update(link.sheet.file for link in links)
-    merged, files = _with_its_other_parts(best, links)
-    unused = sorted({link.sheet.file for link in links} - set(files))
-    if unused:
-        folder.remarks.append(f"Not used, though their ids fit too: {some(unused)}.")
-    return merged if label_columns(merged.sheet) else _with_labels(merged, sheets, classes)
+    links = [_with_its_other_parts(link, links) for link in links]
+    most = max((len(link.recordings) for link in links), default=0)
+    joined = []
+    for link in sorted(links, key=lambda link: _rank(link, most), reverse=True):
+        others = [one for one in sheets if one.file not in link.sheet.joined]
+        if link.sheet.joined:  # its own first part
+            others = [one for one in others if one.file != link.sheet.file]
+        link = replace(link, sheet=with_other_tables(folder, link.sheet, link.columns, others))
+        if link.columns or _text_columns(link.sheet) or _feature_table(link, sheets):
+            if label_columns(link.sheet):
+                return link
+            joined.append(link)
+    return next((link for link in joined if link.columns or _text_columns(link.sheet)), None)
 
 
-def _rank(link: Link) -> tuple[bool, bool, int]:
-    return bool(link.recordings), bool(label_columns(link.sheet)), len(link.recordings)
+def _rank(link: Link, most: int) -> tuple[int, ...]:
+    """A list of files or of turns says more than a list of people, which can be joined to it."""
+    sheet, has_labels = link.sheet, bool(label_columns(link.sheet))
+    return (
+        bool(link.recordings),
+        len(link.recordings) >= (0.5 if has_labels else 0.9) * most,
+        len(sheet.measures) < FEATURE_TABLE_MEASURES,
+        link.holds_paths,
+        link.holds_paths and bool(sheet.titled(EDGE_TITLE)),
+        bool(_text_columns(sheet)),
+        has_labels,
+        len(link.recordings),
+    )
 
 
-def _with_labels(link: Link, sheets: list[Sheet], classes: Classes | None) -> Link:
-    """Give a table without labels those of a table of speakers, or of the class folders."""
-    for speaker in speaker_columns(link.sheet)[:1]:
-        labelled = with_labels_from(sheets, link.sheet, speaker)
-        if labelled:
-            sheet, file = labelled
-            return replace(link, sheet=replace(sheet, file=f"{sheet.file} and {file}"))
+def _transcripts(folder: Folder) -> list[str]:
+    """Return the commonest kind of file in a folder without audio, if such files hold words."""
+    suffixes = Counter(suffix_of(file) for file in folder.files if suffix_of(file) in TURN_SUFFIXES)
+    for suffix, count in suffixes.most_common():
+        files = [file for file in folder.files if suffix_of(file) == suffix]
+        if count >= 2 * FEWEST_SPEAKERS:
+            kind = look_into(folder, {file: file for file in files})
+            if kind.has_words or kind.is_prose:
+                return files
+    return []
+
+
+def _text_columns(sheet: Sheet) -> list[str]:
+    titles = sheet.titled(TEXT_TITLE)
+    paths = columns_of_paths(replace(sheet, titles=titles), TURN_SUFFIXES)
+    return [title for title in titles if title not in paths and len(sheet.distinct(title)) > 1]
+
+
+def _feature_table(link: Link, sheets: list[Sheet]) -> Sheet | None:
+    """Return the table with the most measures of speech, if it is about the link's people."""
+    for table in sorted(sheets, key=lambda table: -len(table.measures)):
+        if len(table.measures) < FEWEST_FEATURES:
+            break
+        if table.file in link.sheet.files or shared_column(link.sheet, link.columns, table):
+            return table
+    return None
+
+
+def _use_without_audio(draft: Draft, folder: Folder, link: Link, sheets: list[Sheet]) -> None:
+    table = _feature_table(link, sheets)
+    if table:
+        draft.features = folder.from_grid(table.file)
+        folder.use([table.file], "features")
+        for title in table.measures:
+            draft.columns.setdefault(title, "features")
+    # A list of recordings with nothing else to go on is taken to mean audio that lies elsewhere.
+    draft.has_audio = link.holds_paths and not (table or draft.has_text)
+    if not draft.has_audio:
+        held = "features" if table else "transcripts"
+        draft.layout = f"{held} and no audio, described by {some(link.sheet.files)}"
+
+
+def _with_its_other_parts(link: Link, links: list[Link]) -> Link:
+    """Join tables with the same titles and other recordings, such as train.csv and test.csv."""
+    sheet, files, covered = link.sheet, link.files, set(link.recordings)
+    for other in links:
+        is_alike = other.columns == link.columns and set(other.sheet.titles) == set(sheet.titles)
+        if other is not link and is_alike and covered and covered.isdisjoint(other.recordings):
+            parts = sheet.joined | {other.sheet.file: ""}
+            sheet = Sheet(sheet.titles, sheet.rows + other.sheet.rows, sheet.file, joined=parts)
+            files = files + other.files
+            covered.update(other.recordings)
+    return link if sheet is link.sheet else Link(sheet, link.columns, files, link.holds_paths)
+
+
+def _with_labels_from_paths(link: Link, classes: Classes | None) -> Link:
+    """Label the rows by the class in their files' paths, if the table has none or cannot be right.
+
+    An id with files in two classes gets a row for each, and the table's cells belong to neither.
+    """
     if classes is None or not any(map(is_class_name, set(classes.label_of.values()))):
         return link
-    labels = []
+    by_class: list[dict[str, list[str]]] = []
     for files in link.files:
-        own = {classes.label_of.get(file, "") for file in files}
-        labels.append(own.pop() if len(own) == 1 else "")
-    sheet = link.sheet.with_column("label", labels)
-    return replace(link, sheet=replace(sheet, file=f"{sheet.file} and the classes in the paths"))
-
-
-def _without_interviewers(folder: Folder) -> list[str]:
-    """Leave out `p01_interviewer.wav`, where each person's microphone has its own file."""
-    kept = []
-    for file in folder.audio:
-        words = re.findall(r"[a-z]{4,}|inv", file.casefold())
-        if not any(INTERVIEWER.fullmatch(word) for word in words):
-            kept.append(file)
-    if not len(folder.audio) / 3 <= len(kept) < len(folder.audio):
-        return folder.audio
-    left_out = sorted(set(folder.audio) - set(kept))
-    folder.remarks.append(
-        f"{len(left_out)} recordings, such as {left_out[0]}, are named after an interviewer. They "
-        "are used only if the table names them."
+        by_class.append({})
+        for file in files:
+            by_class[-1].setdefault(classes.label_of.get(file, ""), []).append(file)
+    in_two = [len(own.keys() - {""}) > 1 for own in by_class]
+    # With one row each and files in both, people were all asked for `positive` and `negative`.
+    are_tasks = classes.depth is None or (
+        sum(in_two) > 0.9 * len(in_two) and not link.shares_recordings
     )
-    return kept
-
-
-def _with_its_other_parts(best: Link, links: list[Link]) -> tuple[Link, list[str]]:
-    """Join tables with the same titles and other recordings, such as train.csv and test.csv."""
-    parts = [best]
-    covered = set(best.recordings)
-    for link in links:
-        is_alike = link.columns == best.columns and set(link.sheet.titles) == set(best.sheet.titles)
-        if link is not best and is_alike and covered.isdisjoint(link.recordings):
-            parts.append(link)
-            covered.update(link.recordings)
-    names = [part.sheet.file for part in parts]
-    if len(parts) == 1:
-        return best, names
-    rows, files = [], []
-    for part in parts:
-        rows += part.sheet.rows
-        files += part.files
-    sheet = Sheet(best.sheet.titles, rows, " and ".join(dict.fromkeys(names)))
-    return replace(best, sheet=sheet, files=files), names
-
-
-def draft_label_table(folder: Folder, link: Link) -> Draft:
-    """Return the draft for a table whose rows have been linked to the recordings."""
-    draft = Draft(f"{len(link.recordings)} recordings, described by {link.sheet.file}")
-    link = _with_roles_renamed(link)
-    speaker = _speaker_column(link)
-    if speaker is None:
-        link = _ask_for_speaker(draft, link)
-    elif set(link.columns[1:]) & set(label_columns(link.sheet)[:1]):
-        link = _ask_about_repeated_ids(draft, link, speaker)
-        speaker = None
-    else:
-        draft.name_column("speaker", speaker)
-    label = set_label(draft, link.sheet, [*link.columns[:1], speaker or ""])
-    if speaker and not ask_about_numbered_ids(draft, link.sheet, speaker, label):
-        count = len(link.sheet.distinct(speaker))
-        draft.assumptions.insert(0, f"the {count} values of {speaker} are different people.")
-    if speaker and label:
-        _set_visit(draft, link, speaker, label)
-    _ask_for_role(draft, link.sheet)
-
-    if link.columns:
-        set_sources(draft, folder, link, speaker)
-    else:
-        draft.layout = f"the table {link.sheet.file}, with transcripts and no audio"
-        draft.is_text = True
-        draft.name_column("text", link.sheet.titled(TEXT_TITLE)[0])
-        if link.sheet.is_usable_as_is:
-            draft.set("path", link.sheet.file)
-        else:
-            draft.use_table(folder.free_name("transcripts"), link.sheet)
-    return draft
+    if label_columns(link.sheet) and (are_tasks or not any(in_two)):
+        return link
+    rows, labels, files_of_rows = [], [], []
+    for row, own, is_in_two in zip(link.sheet.rows, by_class, in_two, strict=True):
+        for label, files in own.items() or [("", [])]:
+            if not (is_in_two and files in files_of_rows):
+                rows.append({title: row[title] for title in link.columns} if is_in_two else row)
+                labels.append(label)
+                files_of_rows.append(files)
+    sheet = replace(link.sheet, rows=rows).with_columns({"label": labels})
+    return Link(sheet, link.columns, files_of_rows, link.holds_paths)
 
 
 def _role_columns(sheet: Sheet) -> list[str]:
@@ -148,8 +193,9 @@ def _role_columns(sheet: Sheet) -> list[str]:
     titles = []
     for title in sheet.titles:
         values = sheet.distinct(title)
-        interviewers = [value for value in values if INTERVIEWER.fullmatch(value)]
-        if len(values) <= MAX_ROLES and 0 < len(interviewers) < len(values):
+        if len(values) <= MAX_ROLES and 0 < sum(
+            map(bool, map(INTERVIEWER.fullmatch, values))
+        ) < len(values):
             titles.append(title)
     return titles
 
@@ -158,97 +204,38 @@ def _with_roles_renamed(link: Link) -> Link:
     """A `speaker` column that holds INV and PAR must make way for the people's ids."""
     for title in _role_columns(link.sheet):
         if fold_title(title) == "speaker":
-            sheet = link.sheet.with_column("role", [row.get(title, "") for row in link.sheet.rows])
+            sheet = link.sheet.with_columns({"role": link.sheet.cells(title)})
             titles = [other for other in sheet.titles if other != title]
             return replace(link, sheet=replace(sheet, titles=titles))
     return link
 
 
-def _ask_for_role(draft: Draft, sheet: Sheet) -> None:
+def _settle_roles_and_times(draft: Draft, link: Link) -> None:
+    sheet = link.sheet
     for title in _role_columns(sheet)[:1]:
         roles = some(sheet.distinct(title))
         draft.ask(f"keep.{title}", f"which rows are the participant's? {title} holds {roles}.")
+    for title in sheet.titled(EDGE_TITLE):
+        if any(map(DATE.search, sheet.distinct(title))):
+            draft.ignore(title, "it holds no times within a recording")
+        elif sheet.distinct(title):
+            draft.columns[title] = "where the participant's speech starts or ends"
+            draft.has_turns = True
 
 
-def _speaker_column(link: Link) -> str | None:
-    sheet = link.sheet
-    names_files = link.holds_paths or any(FILE_TITLE.fullmatch(fold_title(t)) for t in link.columns)
-    for title in speaker_columns(sheet):
-        # A bare `id` that is new in every row of a list of files may only number the files.
-        is_bare = fold_title(title) in ("id", "code", "name")
-        if not (is_bare and names_files and len(sheet.distinct(title)) == len(sheet.rows)):
-            return title
-    return None if names_files else link.columns[0]
-
-
-def _ask_for_speaker(draft: Draft, link: Link) -> Link:
-    """Ask which column names the people, and add those that the files' names suggest."""
-    sheet = link.sheet
-    files = [own[0] if own else "" for own in link.files]
-    choices = [f"{link.columns[0]} if each file is another person"]
-    for way, speakers in groupings([path_stem(file) for file in files if file]).items():
-        if way in NAME_COLUMNS:
-            remaining = iter(speakers)
-            cells = [next(remaining) if file else f"row {row}" for row, file in enumerate(files, 2)]
-            sheet = sheet.with_column(NAME_COLUMNS[way], cells)
-            people = list(dict.fromkeys(speakers))
-            choices.append(f"{NAME_COLUMNS[way]} if the {len(people)} people are {some(people, 3)}")
-    draft.ask(
-        "columns.speaker",
-        "which column says who speaks? One person under two ids makes every score too good. "
-        f"Write {'; or '.join(choices)}. The table has: {some(link.sheet.titles, 20)}.",
-    )
-    return replace(link, sheet=sheet)
-
-
-def _ask_about_repeated_ids(draft: Draft, link: Link, speaker: str) -> Link:
-    """One id is in two classes: each class counts from 1, or a person was recorded in both."""
-    label = link.columns[1]
-    cells = [f"{row.get(label, '')}/{row.get(speaker, '')}" for row in link.sheet.rows]
-    draft.ask(
-        "columns.speaker",
-        f"the same {speaker} has more than one {label}. Write class_and_id if those are different "
-        f"people. If they are one person, write {speaker} and add `visit: {label}` below it.",
-    )
-    return replace(link, sheet=link.sheet.with_column("class_and_id", cells))
-
-
-def _set_visit(draft: Draft, link: Link, speaker: str, label: str) -> None:
-    """Name the column of visits, if a speaker's label changes from row to row."""
-    labelled = [row for row in link.sheet.rows if row.get(label)]
-    if not _label_varies(labelled, [speaker], label):
-        return
-    for title in [*link.sheet.titled(VISIT_TITLE), *link.columns[1:]]:
-        if title != label and not _label_varies(labelled, [speaker, title], label):
-            if _share_recordings(link):
-                draft.ask(
-                    f"keep.{title}",
-                    f"the names of the recordings do not give their {title}. At which one were "
-                    f"they made? The table has: {some(link.sheet.distinct(title), 20)}.",
-                )
-                return
-            draft.name_column("visit", title)
-            draft.assumptions.append(f"each {title} of a speaker is a visit with its own label.")
-            return
-    others = [title for title in link.sheet.titles if title not in (speaker, label)]
-    draft.ask(
-        "columns.visit",
-        f"a speaker's {label} differs between rows. Which column tells their visits apart? The "
-        f"table has: {some(others, 20) or 'no other'}.",
-    )
-
-
-def _share_recordings(link: Link) -> bool:
-    """Whether all of a speaker's rows were given the same recordings, for want of a better clue."""
-    if link.holds_paths or len(link.columns) != 1:
-        return False
-    return len(link.recordings) < sum(len(files) for files in link.files)
-
-
-def _label_varies(rows: list[dict[str, str]], titles: list[str], label: str) -> bool:
-    labels: dict[tuple[str, ...], str] = {}
-    for row in rows:
-        key = tuple(id_key(row.get(title, "")) for title in titles)
-        if labels.setdefault(key, fold_value(row[label])) != fold_value(row[label]):
-            return True
-    return False
+def _ask_if_labels_disagree(
+    draft: Draft, folder: Folder, link: Link, label: str, sheets: list[Sheet]
+) -> None:
+    for table in sheets:
+        if table.file != link.sheet.file and contradicts(table, link.sheet, link.columns, label):
+            cause = (
+                f"{link.sheet.file} and {table.file} give some people different values of {label}."
+            )
+            if draft.tables:
+                raise BadInput(f"{cause} Move the wrong one out of {folder.root}.")
+            right = draft.options["path"]
+            draft.ask(
+                "path",
+                f"{cause} Write {right} if that is right. Otherwise move it away, delete this grid "
+                "and run `init` again.",
+            )

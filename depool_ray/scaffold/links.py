@@ -4,29 +4,32 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
 
 from depool_ray.corpora.files import AUDIO_SUFFIXES
 from depool_ray.corpora.tables.values import NUMBER, fold_value
-from depool_ray.scaffold.folder import Folder, Sheet, path_stem, suffix_of
+from depool_ray.scaffold.folder import Folder, path_stem
+from depool_ray.scaffold.sheets import Sheet
 
-PERSON = "speaker|spk|participant|subject|subj|patient|client|person|user|proband|respondent"
-# Folded titles, the surest first.
-SPEAKER_TITLES = [
-    re.compile(r"speaker"),
-    re.compile(rf"(?:id)?(?:{PERSON})(?:id|no|nr|num|number|code|name)?|pid|sid|ppid"),
-    re.compile(r"(?:study|record)?id|code|name"),
-]
-FILE_TITLE = re.compile(
-    r"(?:audio|wav|sound)?(?:file|audio|wav|path|recording|utterance|utt|clip|segment|sample)"
-    r"(?:file)?(?:name|path|id)?"
+PERSON = (
+    "speaker|spk|talker|participant|subject|subj|patient|client|person|user|proband|respondent|"
+    "volunteer|interviewee"
 )
-MAX_COLUMNS_TRIED = 4
+NUMBERED = "id|no|nr|num|number|code"
+# Folded titles.
+PERSON_TITLE = re.compile(rf"(?:id)?(?:{PERSON})(?:{NUMBERED})?|pid|sid|ppid")
+BARE_ID_TITLE = re.compile(r"(?:study|record)?id|code")
+NAME_TITLE = re.compile(rf"(?:{PERSON}|first|last|full|sur|given)?name|initials")
+FILE_TITLE = re.compile(
+    r"(?:audio|wav|sound)?(?:file|audio|wav|path|recording|rec|utterance|utt|clip|segment|sample)"
+    rf"(?:file)?(?:name|path|{NUMBERED})?"
+)
+FEWEST_IDS = 4
 
 # An id starts and ends where letters or digits do, so that 1 is not found in 10.
 ATOM = re.compile(r"\d+|[^\W\d_]+")
-MAX_ATOMS_IN_ID = 12
+REDCAP_ARM = re.compile(r" arm \d+$")
 Place = tuple[str, int, int]
 """Where in a path an id stands: counted from the top or the bottom, which name, which atom."""
 
@@ -51,114 +54,130 @@ class Link:
     """For each row."""
     holds_paths: bool = False
     """Whether the column's cells are file names, rather than ids."""
+    rivals: dict[str, list[list[str]]] = field(default_factory=dict)
+    """Other columns that fit the files' names as well, and what each would give the rows."""
 
-    @property
+    @cached_property
     def recordings(self) -> list[str]:
         """Every recording that has a row."""
         return list(dict.fromkeys(file for files in self.files for file in files))
+
+    @property
+    def shares_recordings(self) -> bool:
+        """Whether an id's rows were all given the same recordings, for want of a better clue."""
+        return not self.holds_paths and len(self.recordings) < sum(map(len, self.files))
+
+    def only(self, kept: Collection[str]) -> "Link":
+        """Return the link with just these of its recordings."""
+        return replace(self, files=[[file for file in own if file in kept] for own in self.files])
 
 
 def link_to_recordings(folder: Folder, sheet: Sheet, recordings: Sequence[str]) -> Link | None:
     """Find the recordings of a table's rows, by a column of paths or else by a column of ids."""
     start = posixpath.dirname(sheet.file)
-    for title in sheet.titles:
-        cells = sheet.values(title)
-        if sum(suffix_of(cell) in AUDIO_SUFFIXES for cell in cells) > len(cells) / 2:
-            found = [folder.file_for(row.get(title, ""), start) for row in sheet.rows]
-            # The audio may also lie in a bucket, or on a disk that is not mounted.
-            if any(found) or not recordings:
-                files = [[file] if file else [] for file in found]
-                return Link(sheet, [title], files, holds_paths=True)
+    for title in columns_of_paths(sheet, AUDIO_SUFFIXES):
+        found = [folder.file_for(cell, start) for cell in sheet.cells(title)]
+        # The audio may also lie in a bucket, or on a disk that is not mounted.
+        if any(found) or not folder.audio:
+            return Link(sheet, [title], [[file] if file else [] for file in found], True)
     # A table for each of train/ and test/ means the recordings beside it.
     beside = [file for file in recordings if file.startswith(f"{start}/")]
-    return _link_by_ids(sheet, beside or recordings)
+    return _link_by_ids(sheet, beside or recordings) if recordings else None
+
+
+def columns_of_paths(sheet: Sheet, suffixes: tuple[str, ...]) -> list[str]:
+    """Return the columns in which most values end in one of these suffixes."""
+    titles = []
+    for title in sheet.titles:
+        values = sheet.distinct(title)
+        if sum(value.lower().endswith(suffixes) for value in values) > len(values) / 2:
+            titles.append(title)
+    return titles
 
 
 def _link_by_ids(sheet: Sheet, recordings: Sequence[str]) -> Link | None:
-    present = _keys_in(tuple(recordings))
-    keys_of = {title: _keys(sheet, title, present) for title in _id_columns(sheet)}
-    likely = sorted(keys_of, key=lambda title: -len(present.intersection(keys_of[title])))
-    best_title = ""
+    links: list[Link] = []
     best: dict[str, Found] = {}
-    for title in likely[:MAX_COLUMNS_TRIED]:
-        found = find_ids(recordings, set(keys_of[title]))
+    best_keys: list[str] = []
+    for title in _id_columns(sheet):
+        keys, found = _keys_and_finds(sheet.cells(title), recordings)
+        files_of: dict[str, list[str]] = {}
+        for file, match in found.items():
+            files_of.setdefault(match.key, []).append(file)
+        link = Link(sheet, [title], [files_of.get(key, []) for key in keys])
         if _id_count(found) > _id_count(best):
-            best_title, best = title, found
-    if _id_count(best) < 2:
+            links, best, best_keys = [link], found, keys
+        elif _id_count(found) == _id_count(best):
+            links.append(link)
+    ids = set(best_keys)
+    if _id_count(best) < 2 or (_id_count(best) < len(ids) / 2 and len(best) < len(recordings) / 2):
         return None
-    keys = keys_of[best_title]
-    if _id_count(best) < len(set(keys)) / 2 and len(best) < len(recordings) / 2:
-        return None
+    link, *others = links
+    if len(ids) < len(best_keys):
+        link = _narrowed(link, best_keys, best) or link
+    rivals = {one.columns[0]: one.files for one in others if one.files != links[0].files}
+    return replace(link, rivals=rivals)
 
-    files_of: dict[str, list[str]] = {}
-    for file, match in best.items():
-        files_of.setdefault(match.key, []).append(file)
-    link = Link(sheet, [best_title], [files_of.get(key, []) for key in keys])
-    if len(set(keys)) == len(keys):
-        return link
-    return _narrowed(link, keys, best) or link
+
+def _keys_and_finds(cells: list[str], paths: Sequence[str]) -> tuple[list[str], dict[str, Found]]:
+    """Return each row's id and each path's, without a prefix that only the table has: `sub-`."""
+    keys = list(map(id_key, cells))
+    found = find_ids(paths, set(keys))
+    if not found and len({key.partition(" ")[0] for key in keys if key}) == 1:
+        keys = [key.partition(" ")[2] for key in keys]
+        found = find_ids(paths, set(keys))
+    return keys, found
 
 
 def _narrowed(link: Link, keys: list[str], first: dict[str, Found]) -> Link | None:
     """Share out an id's recordings among its rows, by a second column such as the visit."""
     sheet = link.sheet
+    spelled = set()  # beside the ids: a quick way to rule out most columns
+    for file, own in first.items():
+        atoms = [atom for name in _atoms(file) for atom in name]
+        spelled.update(atom.key for atom in atoms if not own.start <= atom.start < own.end)
     for title in sheet.titles:
-        second_keys = [id_key(row.get(title, "")) for row in sheet.rows]
-        pairs = list(zip(keys, second_keys, strict=True))
-        if len(set(pairs)) == len(set(keys)):
+        key_of = {cell: REDCAP_ARM.sub("", id_key(cell)) for cell in sheet.distinct(title)}
+        if sum(spelled.issuperset(key.split()) for key in key_of.values()) < len(key_of) / 4:
             continue
-        second = find_ids(list(first), set(second_keys), taken=first)
+        pairs = list(zip(keys, (key_of.get(cell, "") for cell in sheet.cells(title)), strict=True))
+        if len({pair for pair in pairs if pair[1]}) <= len({key for key, own in pairs if own}):
+            continue
         files_of: dict[tuple[str, str], list[str]] = {}
-        for file, match in second.items():
+        for file, match in find_ids(list(first), set(key_of.values()), taken=first).items():
             files_of.setdefault((first[file].key, match.key), []).append(file)
-        files = [files_of.get(pair, []) for pair in pairs]
-        if sum(map(bool, files)) > 0.7 * sum(map(bool, link.files)):
-            return Link(sheet, [*link.columns, title], files)
+        narrowed = Link(sheet, [*link.columns, title], [files_of.get(pair, []) for pair in pairs])
+        if len(narrowed.recordings) > 0.7 * len(link.recordings):
+            return narrowed
     return None
 
 
-def _id_count(found: dict[str, Found]) -> int:
+def _id_count(found: Mapping[str, Found]) -> int:
     return len({match.key for match in found.values()})
 
 
-@lru_cache(maxsize=1)
-def _keys_in(recordings: tuple[str, ...]) -> frozenset[str]:
-    keys: set[str] = set()
-    for file in recordings:
-        keys.update(found.key for _, found in ids_in(file))
-    return frozenset(keys)
-
-
 def speaker_columns(sheet: Sheet) -> list[str]:
-    """Return the columns whose titles say that they name people, the likeliest first."""
-    titles = []
-    for pattern in SPEAKER_TITLES:
-        titles += [title for title in sheet.titled(pattern) if len(sheet.distinct(title)) > 3]
-    return list(dict.fromkeys(titles))
+    """Return the columns whose titles say that they may name people, the likeliest first."""
+    titles = sheet.titled(re.compile("speaker"))
+    for pattern in (PERSON_TITLE, BARE_ID_TITLE, NAME_TITLE):
+        titles += sheet.titled(pattern)
+    return [title for title in dict.fromkeys(titles) if len(sheet.distinct(title)) >= FEWEST_IDS]
 
 
 def _id_columns(sheet: Sheet) -> list[str]:
     """Return the columns that may hold ids. Ages and row numbers would fit numbered files too."""
     speakers = speaker_columns(sheet)
+    has_ids = bool(set(speakers) - set(sheet.titled(NAME_TITLE)))
     titles = [*speakers, *sheet.titled(FILE_TITLE)]
     for title in sheet.titles:
         values = sheet.distinct(title)
-        if all(NUMBER.fullmatch(value) for value in values):
-            is_id = not speakers and len(values) == len(sheet.rows)
+        if all(NUMBER.fullmatch(value.replace(",", ".")) for value in values):
+            is_id = not has_ids and len(values) == len(sheet.rows) and title not in sheet.measures
         else:
             is_id = len(values) >= min(10, len(sheet.rows))
         if is_id:
             titles.append(title)
     return list(dict.fromkeys(titles))
-
-
-def _keys(sheet: Sheet, title: str, present: frozenset[str]) -> list[str]:
-    """Return each row's id, without a prefix that all ids have and the files lack: `sub-`."""
-    keys = [id_key(row.get(title, "")) for row in sheet.rows]
-    prefixes = {key.partition(" ")[0] for key in keys if key}
-    if len(prefixes) == 1 and present.isdisjoint(keys):
-        return [key.partition(" ")[2] for key in keys]
-    return keys
 
 
 def id_key(text: str) -> str:
@@ -167,21 +186,36 @@ def id_key(text: str) -> str:
     return " ".join(atom.lstrip("0") or "0" for atom in atoms)
 
 
-def ids_in(path: str) -> Iterator[tuple[Place, Found]]:
-    """Yield every run of letters and digits in a path that could be an id."""
-    names = path_stem(path).split("/")
-    offset = 0
-    for depth, name in enumerate(names):
-        atoms = list(ATOM.finditer(unicodedata.normalize("NFC", name)))
-        keys = [atom[0].casefold().lstrip("0") or "0" for atom in atoms]
-        for first in range(len(atoms)):
-            for last in range(first, min(first + MAX_ATOMS_IN_ID, len(atoms))):
-                key = " ".join(keys[first : last + 1])
-                found = Found(key, offset + atoms[first].start(), offset + atoms[last].end())
+def words_in(path: str) -> list[str]:
+    """Return the runs of letters and of digits in a path without its suffix, in lower case."""
+    return ATOM.findall(path_stem(path).casefold())
+
+
+@lru_cache(maxsize=100_000)
+def _atoms(path: str) -> list[list[Found]]:
+    """Return the runs of letters and of digits in each name of a path."""
+    names, offset = [], 0
+    for name in path_stem(path).split("/"):
+        atoms = []
+        for atom in ATOM.finditer(unicodedata.normalize("NFC", name)):
+            key = atom[0].casefold().lstrip("0") or "0"
+            atoms.append(Found(key, offset + atom.start(), offset + atom.end()))
+        names.append(atoms)
+        offset += len(name) + 1
+    return names
+
+
+def _ids_in(path: str, lengths: Mapping[str, set[int]]) -> Iterator[tuple[Place, Found]]:
+    """Yield what could be an id in a path. `lengths` has the ids' atom counts, by first atom."""
+    names = _atoms(path)
+    for depth, atoms in enumerate(names):
+        for first, atom in enumerate(atoms):
+            for length in lengths.get(atom.key, ()):
+                run = atoms[first : first + length]
+                found = Found(" ".join(one.key for one in run), atom.start, run[-1].end)
                 yield ("top", depth, first), found
                 yield ("bottom", len(names) - depth, first), found
-                yield ("end of name", len(names) - depth, len(atoms) - last), found
-        offset += len(name) + 1
+                yield ("end of name", len(names) - depth, len(atoms) - first - len(run)), found
 
 
 def find_ids(
@@ -192,21 +226,19 @@ def find_ids(
     Sticking to one place keeps speaker 3 from being given `speaker_7/3.wav`. `taken` is the part of
     each path that another column accounts for.
     """
+    lengths: dict[str, set[int]] = {}
+    for key in keys:
+        lengths.setdefault(key.partition(" ")[0], set()).add(key.count(" ") + 1)
     by_place: dict[Place, dict[str, Found]] = {}
     for path in paths:
         other = taken.get(path) if taken else None
-        for place, found in ids_in(path):
+        for place, found in _ids_in(path, lengths):
             if found.key not in keys:
                 continue
             if other and found.start < other.end and other.start < found.end:
                 continue
-            # Of `p1` and `p1 b`, the longer comes later.
+            # Of `p1` and `p1 b`, the longer is meant.
             at_place = by_place.setdefault(place, {})
             if path not in at_place or len(found.key) > len(at_place[path].key):
                 at_place[path] = found
-    return max(by_place.values(), key=_strength, default={})
-
-
-def _strength(found: Mapping[str, Found]) -> tuple[int, int]:
-    """Rank one way of finding ids: by the ids that it finds, then by the files."""
-    return len({match.key for match in found.values()}), len(found)
+    return max(by_place.values(), key=lambda found: (_id_count(found), len(found)), default={})

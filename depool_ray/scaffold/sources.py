@@ -2,100 +2,173 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from depool_ray.corpora.files import AUDIO_SUFFIXES, fold_path
-from depool_ray.corpora.manifest.files import files_by_row
 from depool_ray.corpora.turn_files import TURN_SUFFIXES
-from depool_ray.errors import BadInput, some
+from depool_ray.errors import some
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder, Sheet, suffix_of
-from depool_ray.scaffold.links import Found, Link, find_ids, id_key
-from depool_ray.scaffold.turns import TurnFiles, find_turn_files, set_voice, with_turns_column
+from depool_ray.scaffold.folder import Folder
+from depool_ray.scaffold.links import Link, columns_of_paths
+from depool_ray.scaffold.patterns import pattern_for
+from depool_ray.scaffold.people import PERHAPS_SPEAKER
+from depool_ray.scaffold.sheets import Sheet
+from depool_ray.scaffold.tracks import QUESTION, ask_for_track, find_tracks
+from depool_ray.scaffold.turns import WHICH_TURNS, TurnFiles, find_turn_files, with_turn_files
 
-PLACEHOLDER = re.compile(r"(\{[^{}]*\})")
+Choices = dict[str, dict[str, str]]
+"""For each option, the values that fit, each with what it would find."""
 
 
 def set_sources(draft: Draft, folder: Folder, link: Link, speaker: str | None) -> None:
     """Set the draft's `path`, and the options that find each row's files."""
-    _describe(draft, folder, link)
-    turn_files = None
-    if not {"turns", "start"} & {title.casefold() for title in link.sheet.titles}:
-        turn_files = find_turn_files(folder, link.recordings)
-    if turn_files:
-        set_voice(draft, turn_files, link.sheet)
-
-    options = _options_for_own_table(folder, link, turn_files, speaker)
-    if options is not None:
-        draft.set("path", link.sheet.file)
-        for option, value in options.items():
-            draft.set(option, value)
-        return
-    sheet = _row_per_recording(link)
-    if turn_files:
-        sheet = with_turns_column(sheet, turn_files)
-    name = folder.free_name("recordings")
-    draft.use_table(name, sheet)
-    draft.assumptions.append(
-        f"{name} lists each recording with its row of {link.sheet.file}. It is a copy: make "
-        "later corrections there."
+    # While it is open who is who, the most people that there may be.
+    titles = [title for title, use in draft.columns.items() if use == PERHAPS_SPEAKER]
+    owner = max(titles, key=lambda title: len(link.sheet.distinct(title)), default=None)
+    people = link.sheet.cells(speaker or owner or link.columns[0])
+    links, question = _readings(draft, folder, link, people)
+    recordings = list(dict.fromkeys(file for one in links.values() for file in one.recordings))
+    link = link.only(set(recordings))
+    _describe(draft, link)
+    column, named = _named_turn_files(folder, link)
+    if folder.audio:
+        folder.use(recordings, "recordings")
+    elif not link.holds_paths:  # the ids were found in the names of transcripts
+        named = {file: file for file in recordings}
+    for title in link.sheet.titled(re.compile("voice")):
+        draft.columns[title] = "voice"
+    found = find_turn_files(
+        draft, folder, recordings, min(len(set(people)), len(recordings)), named
     )
 
+    choices: Choices = {}
+    if folder.audio or link.holds_paths:
+        choices |= _audio_choices(folder, links)
+    if column and found.turns:
+        choices["columns.turns"] = {column: ""} if _are_as_written(link, column, named) else {}
+    elif found.turns:
+        choices["turns"] = _turn_choices(folder, link, found.turns, speaker)
+    if all(choices.values()) and not found.prose and name_own_table(draft, folder, link, speaker):
+        for option, values in choices.items():
+            _set_or_ask(draft, option, values, question if option == "audio" else WHICH_TURNS)
+        return
 
-def _describe(draft: Draft, folder: Folder, link: Link) -> None:
-    """Show one row's files, and count what is left over on each side."""
-    if not link.holds_paths:
-        row, files = next(pair for pair in zip(link.sheet.rows, link.files, strict=True) if pair[1])
+    sheet = with_turn_files(draft, folder, _row_per_recording(links), found)
+    if len(links) > 1:
+        ask_for_track(draft, [(name, one.recordings[0]) for name, one in links.items()], question)
+    if not folder.audio and not link.holds_paths:
+        sheet = replace(sheet, titles=[title for title in sheet.titles if title != "audio"])
+    use_copy(draft, folder, sheet, "recordings")
+
+
+def name_own_table(draft: Draft, folder: Folder, link: Link, speaker: str | None) -> bool:
+    """Name the user's own tables in the draft, if they serve as they are."""
+    sheet = link.sheet
+    if not sheet.is_usable_as_is or set(sheet.joined.values()) - {speaker}:
+        return False
+    draft.set("path", folder.from_grid(sheet.file))
+    if sheet.joined:
+        draft.set("tables", list(map(folder.from_grid, sheet.joined)))
+    return True
+
+
+def use_copy(draft: Draft, folder: Folder, sheet: Sheet, stem: str) -> None:
+    """Give the draft a table that is derived from the user's own."""
+    name = folder.free_name(stem)
+    draft.use_table(name, sheet)
+    draft.assumptions.append(f"{name} is made from {some(sheet.files)}. Make corrections in it.")
+
+
+def _readings(
+    draft: Draft, folder: Folder, link: Link, people: list[str]
+) -> tuple[dict[str, Link], str]:
+    """Return each way of giving the rows their recordings, by name, and the question among them."""
+    if link.rivals:
+        links = {link.columns[0]: link}
+        links |= {title: Link(link.sheet, [title], files) for title, files in link.rivals.items()}
+        return links, f"which column gives the names of the recordings? {some(links)} all fit."
+    has_roles = link.holds_paths and "keep" in draft.options
+    if has_roles or not folder.audio:
+        return {"": link}, ""
+    owners = []
+    for name, files in zip(people, link.files, strict=True):
+        owners += [(name, file) for file in files]
+    tracks = find_tracks(folder, owners)
+    if tracks.are_in_doubt or (tracks.interviewers and link.holds_paths):
+        files_of: dict[str, set[str]] = {}
+        for file, kind in tracks.of_file.items():
+            files_of.setdefault(kind, set()).add(file)
+        return {kind: link.only(files) for kind, files in files_of.items()}, QUESTION
+    folder.pass_over(tracks.interviewers, "named after an interviewer")
+    return {"": link.only(tracks.of_file.keys() - set(tracks.interviewers))}, ""
+
+
+def _describe(draft: Draft, link: Link) -> None:
+    """Show one row's files, and count the rows that have none."""
+    for title in link.columns:
+        draft.columns.setdefault(title, "finds the recordings")
+    rows = list(zip(link.sheet.rows, link.files, strict=True))
+    if link.recordings and not link.holds_paths:
+        row, files = next(pair for pair in rows if pair[1])
         name = " and ".join(f"{title} {row[title]}" for title in link.columns)
         draft.assumptions.append(f"the row with {name} has {some(files, 3)}, and so on.")
-    rows_without_file = sum(not files for files in link.files)
-    if rows_without_file:
-        folder.remarks.append(f"Rows whose recording was not found here: {rows_without_file}.")
-    linked = set(link.recordings)
-    unlinked = [file for file in folder.audio if file not in linked]
-    if unlinked:
-        folder.remarks.append(f"Recordings without a row: {some(unlinked, 3)}.")
+    without = [row.get(link.columns[0], "") for row, files in rows if not files]
+    if without:
+        draft.assumptions.append(f"{len(without)} rows have no file here: {some(without, 3)}.")
 
 
-def _options_for_own_table(
-    folder: Folder, link: Link, turn_files: TurnFiles | None, speaker: str | None
-) -> dict[str, str] | None:
-    """Return the options under which the user's own table serves, or None if there are none."""
-    if not link.sheet.is_usable_as_is:
-        return None
-    options = {}
-    if not _paths_are_as_written(link):
-        pattern = pattern_for(folder, link)
-        if pattern is None:
-            return None
-        options["audio"] = pattern
-    elif link.columns[0].casefold() != "audio":
-        options["columns.audio"] = link.columns[0]
-    if turn_files:
-        pattern = _turns_pattern(folder, link, turn_files, speaker)
-        if pattern is None:
-            return None
-        options["turns"] = pattern
-    return options
-
-
-def _paths_are_as_written(link: Link) -> bool:
-    if not link.holds_paths:
-        return False
+def _named_turn_files(folder: Folder, link: Link) -> tuple[str | None, dict[str, str]]:
+    """Return the table's column of turn files, and the one that it gives each recording."""
     start = posixpath.dirname(link.sheet.file)
-    for row, files in zip(link.sheet.rows, link.files, strict=True):
-        written = row.get(link.columns[0], "").replace("\\", "/")
-        path = posixpath.normpath(posixpath.join(start, written))
-        if files and files[0].casefold() != path.casefold():
+    for title in columns_of_paths(link.sheet, TURN_SUFFIXES):
+        named = {}
+        for cell, files in zip(link.sheet.cells(title), link.files, strict=True):
+            turn_file = folder.file_for(cell, start)
+            if turn_file and len(files) == 1:
+                named[files[0]] = turn_file
+        if named:
+            return title, named
+    return None, {}
+
+
+def _are_as_written(link: Link, title: str, meant: dict[str, str]) -> bool:
+    """Whether a column's paths lead from the table to the file that each recording was given."""
+    start = posixpath.dirname(link.sheet.file)
+    for cell, files in zip(link.sheet.cells(title), link.files, strict=True):
+        written = posixpath.normpath(posixpath.join(start, cell.replace("\\", "/")))
+        if files and meant.get(files[0], written).casefold() != written.casefold():
             return False
     return True
 
 
+def _audio_choices(folder: Folder, links: dict[str, Link]) -> Choices:
+    link, *others = links.values()
+    themselves = {file: file for file in link.recordings}
+    if link.holds_paths and not others and _are_as_written(link, link.columns[0], themselves):
+        return {"columns.audio": {link.columns[0]: ""}}
+    values = {}
+    for one in links.values():
+        pattern = None if one.holds_paths and others else pattern_for(folder, one)
+        if pattern is None:
+            return {"audio": {}}
+        values[pattern] = one.recordings[0]
+    return {"audio": values}
+
+
+def _turn_choices(
+    folder: Folder, link: Link, kinds: list[TurnFiles], speaker: str | None
+) -> dict[str, str]:
+    values = {}
+    for kind in kinds:
+        pattern = _turns_pattern(folder, link, kind.of_recording, speaker)
+        if pattern is None:
+            return {}
+        values[pattern] = kind.example
+    return values
+
+
 def _turns_pattern(
-    folder: Folder, link: Link, turn_files: TurnFiles, speaker: str | None
+    folder: Folder, link: Link, of_recording: dict[str, str], speaker: str | None
 ) -> str | None:
-    of_recording = turn_files.of_recording
     shared = set(of_recording.values())
     if len(shared) == 1:
         path = posixpath.relpath(shared.pop(), posixpath.dirname(link.sheet.file) or ".")
@@ -104,131 +177,28 @@ def _turns_pattern(
     files = []
     for recordings in link.files:
         files.append([of_recording[file] for file in recordings if file in of_recording])
-    return pattern_for(folder, replace(link, columns=columns, files=files, holds_paths=False))
+    return pattern_for(folder, Link(link.sheet, columns, files))
 
 
-def _row_per_recording(link: Link) -> Sheet:
-    rows, cells = [], []
-    for row, files in zip(link.sheet.rows, link.files, strict=True):
-        for file in files or [""]:
-            rows.append(row)
-            cells.append(file)
-    return Sheet(link.sheet.titles, rows).with_column("audio", cells)
+def _set_or_ask(draft: Draft, option: str, values: dict[str, str], question: str) -> None:
+    if option.startswith("columns."):
+        draft.name_column(option.removeprefix("columns."), min(values))
+    elif len(values) == 1:
+        draft.set(option, min(values))
+    else:
+        choices = [f'"{pattern}" for such as {file}' for pattern, file in values.items()]
+        draft.ask(option, f"{question} Write {'; or '.join(choices)}; or a pattern of your own.")
 
 
-def pattern_for(folder: Folder, link: Link) -> str | None:
-    """Return a pattern that finds each row's files and no others, or None if there is none."""
-    start = posixpath.dirname(link.sheet.file) or "."
-    pattern = _pattern_of_paths(link, start) if link.holds_paths else _pattern_of_ids(link, start)
-    if pattern is None or not _finds_exactly(pattern, folder, link, start):
-        return None
-    return pattern
-
-
-def _pattern_of_paths(link: Link, start: str) -> str | None:
-    """The cells are the ends of the paths, as `p01.wav` is of `clips/p01.wav`."""
-    title = link.columns[0]
-    templates = []
-    for row, files in zip(link.sheet.rows, link.files, strict=True):
-        for file in files:
-            path = posixpath.relpath(file, start)
-            if not fold_path(path).endswith(fold_path(row[title])):
-                return None
-            templates.append(f"{path[: -len(row[title])]}{{{title}}}")
-    return _common_pattern(templates)
-
-
-def _pattern_of_ids(link: Link, start: str) -> str | None:
-    row_of = {}
-    for row, files in zip(link.sheet.rows, link.files, strict=True):
-        row_of.update(dict.fromkeys(files, row))
-    found: dict[str, dict[str, Found]] = {}
-    taken = None
-    for title in link.columns:
-        keys = {id_key(value) for value in link.sheet.values(title)}
-        taken = found[title] = find_ids(list(row_of), keys, taken)
-        if len(taken) < len(row_of):
-            return None
-    templates = []
-    for file, row in row_of.items():
-        marked = _template(file, {title: found[title][file] for title in link.columns}, row)
-        templates.append(posixpath.relpath(marked, start))
-    return _common_pattern(templates)
-
-
-def _finds_exactly(pattern: str, folder: Folder, link: Link, start: str) -> bool:
-    """Try a pattern with the manifest reader's own matcher."""
+def _row_per_recording(links: dict[str, Link]) -> Sheet:
     rows = []
-    for row in link.sheet.rows:
-        rows.append({title: row.get(title, "") for title in link.columns})
-    is_audio = suffix_of(link.recordings[0]) in AUDIO_SUFFIXES
-    suffixes = AUDIO_SUFFIXES if is_audio else TURN_SUFFIXES
-    try:
-        found = files_by_row(folder.location / start, pattern, rows, suffixes)
-    except BadInput:
-        return False  # such as a brace in a file's name, or one recording in two formats
-    for locations, files in zip(found, link.files, strict=True):
-        if set(locations) != {folder.location / file for file in files}:
-            return False
-    return True
-
-
-def _template(path: str, ids: Mapping[str, Found], row: Mapping[str, str]) -> str:
-    """Return a path with `{title}` in place of the id that each of these columns gives it."""
-    for title, found in sorted(ids.items(), key=lambda item: -item[1].start):
-        spelled = path[found.start : found.end]
-        padding = (
-            f":0{len(spelled)}" if spelled.isdigit() and len(spelled) > len(row[title]) else ""
-        )
-        path = f"{path[: found.start]}{{{title}{padding}}}{path[found.end :]}"
-    return path
-
-
-def _common_pattern(templates: Sequence[str]) -> str | None:
-    """Return one pattern that covers paths in which the ids are replaced by placeholders.
-
-    Returns None where they have no common shape. The pattern may match further files.
-    """
-    # 7 is padded to 007, and 123 needs no padding: the padded placeholder serves both.
-    for padded in set(re.findall(r"\{[^{}]*:0\d+\}", " ".join(set(templates)))):
-        plain = padded.rpartition(":")[0] + "}"
-        templates = [path.replace(plain, padded) for path in templates]
-    paths = [path.split("/") for path in set(templates)]
-    if len({len(names) for names in paths}) == 1:
-        return _joined([_common_name(set(names)) for names in zip(*paths, strict=True)])
-
-    # The depth varies, so `**` stands on each side of the names that hold the ids.
-    holders = [[name for name in names[:-1] if "{" in name] for names in paths]
-    if len({len(names) for names in holders}) > 1:
-        return None
-    pattern: list[str | None] = ["**"]
-    for names in zip(*holders, strict=True):
-        pattern += [_common_name(set(names)), "**"]
-    return _joined([*pattern, _common_name({names[-1] for names in paths})])
-
-
-def _joined(names: Sequence[str | None]) -> str | None:
-    if None in names:
-        return None
-    return "/".join(name for name in names if name)
-
-
-def _common_name(names: set[str]) -> str | None:
-    """Return a pattern for the names at one depth, with `*` where they differ."""
-    split = [PLACEHOLDER.split(name) for name in names]
-    if len({tuple(parts[1::2]) for parts in split}) > 1:
-        return None
-    pattern = ""
-    for texts in zip(*split, strict=True):
-        if len(set(texts)) == 1:
-            pattern += texts[0]
-            continue
-        # Only the separators next to an id, and the suffix, are worth keeping.
-        opening = posixpath.commonprefix(texts)[:1] if pattern else ""
-        ending = posixpath.commonprefix([text[::-1] for text in texts])[::-1]
-        closing = re.search(r"\.\w+$|[\W_]$", ending)
-        closing_text = closing[0] if closing else ""
-        if opening.isalnum() or min(map(len, texts)) < len(opening + closing_text):
-            opening = ""
-        pattern += f"{opening}*{closing_text}"
-    return pattern
+    columns: dict[str, list[str]] = {"audio": [], "track": []}
+    for track, link in links.items():
+        for row, files in zip(link.sheet.rows, link.files, strict=True):
+            for file in files or ([] if link.holds_paths and track else [""]):
+                rows.append(row)
+                columns["audio"].append(file)
+                columns["track"].append(track)
+    if len(links) == 1:
+        del columns["track"]
+    return replace(link.sheet, rows=rows).with_columns(columns)

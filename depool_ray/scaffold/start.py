@@ -1,23 +1,34 @@
 """Decide what a folder holds, and write its grid without touching the user's files."""
 
 import os
+import re
 import shlex
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from depool_ray.corpora.named.tree import format_of_paths
 from depool_ray.errors import BadInput
+from depool_ray.report.file_kinds import column_lines, file_lines
 from depool_ray.scaffold.class_folders import draft_classes, find_classes
 from depool_ray.scaffold.draft import Draft, grid_text, json_schema, shipped_grid
 from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.kaldi import draft_kaldi
-from depool_ray.scaffold.label_table import draft_label_table, find_label_table
+from depool_ray.scaffold.label_table import draft_label_table
+from depool_ray.scaffold.sheets import Sheet
 
 GRID_FILE = "grid.yaml"
 MANIFEST_FILE = "manifest.csv"
 MANIFEST_HEADER = "speaker,label,audio,start,end,gender,age\n"
 SCHEMA_FILE = "grid.schema.json"
 SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
+COLUMN_OF_PATHS = re.compile(r"audio|turns(?:_\d+)?")
+# How the published corpora that have transcripts name them.
+CLINICAL_TRANSCRIPT = re.compile(r"(?:_transcript\.\w+|/neutral\.txt)$", re.IGNORECASE)
+NOTHING_FOUND = (
+    "Found no corpus. Sought a table of labels that names recordings or holds transcripts or "
+    "features, class folders, and a Kaldi directory."
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class Started:
     draft: Draft | None = None
     """The corpus that was found, if any."""
     remarks: list[str] = field(default_factory=list)
+    """What became of the folder's files and the tables' columns."""
 
     def lines(self) -> list[str]:
         """Return what to show on the screen."""
@@ -36,39 +48,49 @@ class Started:
         wrote = f"Wrote {', '.join(map(str, self.written))}."
         if self.draft is None:
             return [*self.remarks, wrote, f"Fill in your data, then run: {check}"]
-        lines = [f"Found {self.draft.layout}."]
+        lines = [f"Found {self.draft.layout}.", *self.remarks]
         lines += [f"Assumed: {assumption}" for assumption in self.draft.assumptions]
         lines += [f"QUESTION ({key}): {text}" for key, text in self.draft.questions.items()]
-        lines += [*self.remarks, wrote]
+        lines.append(wrote)
         if self.draft.questions:
-            return [*lines, f"Put your answer in place of each ??? in the grid, then run: {check}"]
-        return [*lines, f"Next, run: {check}"]
+            lines.append(f"Put your answer in place of each ??? in the grid, then run: {check}")
+        else:
+            lines.append(f"Next, run: {check}")
+        if self.draft.has_audio:
+            beside = shlex.quote(f"{os.path.abspath(self.written[0].parent)}-excerpts")
+            lines.append(f"To hear a minute of what will be used, add: --listen {beside}")
+        return lines
 
 
-def init_folder(folder: Path, grid: str | None = None) -> Started:
-    """Write FOLDER/grid.yaml for the corpus in the folder, or else the starter grid.
+def init_folder(folder: Path, grid: str | None = None, out: Path | None = None) -> Started:
+    """Write grid.yaml for the corpus in the folder, or else the starter grid, there or in `out`.
 
     With `grid`, copies that shipped grid and does not look at the folder. Overwrites nothing.
     """
+    if out and not folder.is_dir():
+        raise BadInput(f"{folder} is no folder. With --out, name the one that holds the corpus.")
+    out = out or folder
     if grid is not None or not folder.is_dir():
-        return Started(start_folder(folder, grid or "starter"))
-    _check_free(folder)
-    contents = Folder(folder)
+        return Started(start_folder(out, grid or "starter"))
+    _check_free(out)
+    contents = Folder(folder, out)
     draft = _draft(contents)
+    account = file_lines(contents.kinds())
     if draft is None:
-        remarks = list(contents.remarks)
-        if contents.audio or contents.tables:
-            remarks.append(
-                f"Found no corpus among {len(contents.audio)} recordings and "
-                f"{len(contents.tables)} possible tables. Sought a table with the recordings' "
-                "paths or with ids that are in their names, class folders and a Kaldi directory."
-            )
-        return Started(start_folder(folder, "starter"), remarks=remarks)
+        remarks = [NOTHING_FOUND, *account] if account else []
+        return Started(start_folder(out, "starter"), remarks=remarks)
 
+    if draft.has_audio and not draft.has_turns and "turns" not in draft.questions:
+        draft.assumptions.append(
+            "each recording holds one voice, the participant's, since no turn files say who speaks "
+            "when. If an interviewer is heard too, add `turns` or `channel`."
+        )
+    account += column_lines("the tables", draft.columns)
     # The starter grid's names stay for a manifest.csv, which scripts may name in `--set`.
     name = None if draft.options["path"] == MANIFEST_FILE else contents.root.name
-    files = {GRID_FILE: SCHEMA_LINE + grid_text(draft, name)} | draft.tables
-    return Started(_write(folder, files), draft, contents.remarks)
+    files = {GRID_FILE: SCHEMA_LINE + grid_text(draft, name, account)}
+    files |= {file: _as_csv(sheet, contents) for file, sheet in draft.tables.items()}
+    return Started(_write(out, files), draft, account)
 
 
 def start_folder(folder: Path, grid: str) -> list[Path]:
@@ -86,30 +108,52 @@ def _draft(folder: Folder) -> Draft | None:
     """Try the layouts, those that leave the least doubt first."""
     clinical = format_of_paths(f"/{folder.root.name}/{file}" for file in folder.files)
     if clinical is not None:
-        return Draft(f"the layout of {clinical}", {"format": clinical, "path": "."})
+        return _draft_clinical(folder, clinical)
     if folder.named("wav.scp"):
         return draft_kaldi(folder)
     classes = find_classes(folder)
-    table = find_label_table(folder, classes)
-    if table:
-        return draft_label_table(folder, table)
-    if classes:
-        return draft_classes(folder, classes)
-    return None
+    return draft_label_table(folder, classes) or (classes and draft_classes(folder, classes))
+
+
+def _draft_clinical(folder: Folder, format: str) -> Draft:
+    draft = Draft(f"the layout of {format}", {"format": format, "path": folder.from_grid(".")})
+    draft.has_text = any(map(CLINICAL_TRANSCRIPT.search, folder.files))
+    draft.has_audio = bool(folder.audio) or not draft.has_text
+    draft.has_turns = True  # its reader knows who speaks
+    folder.use(folder.files, f"{format}, where its reader needs them (`check` says which)")
+    return draft
+
+
+def _as_csv(sheet: Sheet, folder: Folder) -> str:
+    paths = {}
+    for title in filter(COLUMN_OF_PATHS.fullmatch, sheet.titles):
+        cells = sheet.cells(title)
+        paths[title] = [folder.from_grid(cell) if cell in folder.used else cell for cell in cells]
+    return Sheet(sheet.titles, sheet.with_columns(paths).rows).as_csv()
 
 
 def _check_free(folder: Path) -> None:
     taken = folder / GRID_FILE if folder.is_dir() else folder
     if os.path.lexists(taken):
-        raise BadInput(f"{taken} exists already. Name another folder.")
+        raise BadInput(f"{taken} exists already. Name another folder, or add --out ELSEWHERE.")
 
 
 def _write(folder: Path, files: dict[str, str]) -> list[Path]:
+    """Write all of the files, or none."""
     if not os.path.lexists(folder / SCHEMA_FILE):
         files = files | {SCHEMA_FILE: json_schema()}
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        # Mode x fails rather than overwrite a file that appeared meanwhile.
-        with open(folder / name, "x", encoding="utf-8", newline="") as file:
-            file.write(content)
+    with ExitStack() as undo:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, content in files.items():
+                # Mode x fails rather than overwrite a file that appeared meanwhile.
+                with open(folder / name, "x", encoding="utf-8", newline="") as file:
+                    undo.callback((folder / name).unlink)
+                    file.write(content)
+        except OSError as error:
+            raise BadInput(
+                f"{folder} cannot be written to ({error.strerror}). Write the grid in another "
+                "folder, with --out ELSEWHERE."
+            ) from error
+        undo.pop_all()
     return [folder / name for name in files]

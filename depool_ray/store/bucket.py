@@ -1,6 +1,6 @@
 """Objects in an S3 or Google Cloud Storage bucket, through pyarrow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import BinaryIO
@@ -69,11 +69,14 @@ class Bucket:
         """The object or folder at `path`. None if there is neither."""
         return _entry(self.filesystem.get_file_info(path))
 
-    def entries(self, folder: str, recursive: bool) -> list[Entry]:
-        """What the folder holds."""
-        selector = fs.FileSelector(folder, allow_not_found=True, recursive=recursive)
-        found = map(_entry, self.filesystem.get_file_info(selector))
-        return [entry for entry in found if entry]
+    def entries(self, folder: str, enters: Callable[[str], bool] | None) -> list[Entry]:
+        """What the folder holds, and what those below it do that `enters` accepts."""
+        selector = fs.FileSelector(folder, allow_not_found=True, recursive=enters is not None)
+        found = [entry for entry in map(_entry, self.filesystem.get_file_info(selector)) if entry]
+        # One request lists every depth, so what is not wanted is dropped afterwards.
+        folders = [entry.path for entry in found if entry.is_folder]
+        skipped = tuple(f"{path}/" for path in folders if enters and not enters(path))
+        return [entry for entry in found if not entry.path.startswith(skipped)]
 
     def version(self, path: str) -> Version | None:
         """The object's size and ETag. Its time is too coarse to tell two versions apart."""

@@ -7,7 +7,7 @@ import errno
 import os
 import stat
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -65,19 +65,24 @@ class Disk:
             return Entry(path, Stamp(status.st_size, status.st_mtime_ns))
         return None
 
-    def entries(self, folder: str, recursive: bool, ancestors: tuple[str, ...] = ()) -> list[Entry]:
-        """What the folder holds, through links, except those that lead back into a parent."""
+    def entries(
+        self, folder: str, enters: Callable[[str], bool] | None, ancestors: tuple[str, ...] = ()
+    ) -> list[Entry]:
+        """What the folder holds, and what those below it do that `enters` accepts.
+
+        Links are followed, except those that lead back into a parent.
+        """
         real_path = os.path.realpath(folder)
         if real_path in ancestors:
             return []
         found = []
-        for name in os.listdir(folder):
+        for name in sorted(os.listdir(folder)):
             entry = self.entry(os.path.join(folder, name))
             if entry is None:
                 continue
             found.append(entry)
-            if recursive and entry.is_folder:
-                found += self.entries(entry.path, recursive, (*ancestors, real_path))
+            if entry.is_folder and enters and enters(entry.path):
+                found += self.entries(entry.path, enters, (*ancestors, real_path))
         return found
 
     def version(self, path: str) -> Version | None:

@@ -133,17 +133,26 @@ class Location:
         """What tells, without reading the file, whether it has changed. None if it is missing."""
         return self._patiently(lambda: self._files.version(self.path))
 
-    def files(self, recursive: bool = False) -> "dict[Location, Stamp]":
-        """The files in this folder. A missing folder has none."""
+    def files(
+        self, recursive: bool = False, skip: "Callable[[Location], bool] | None" = None
+    ) -> "dict[Location, Stamp]":
+        """The files in this folder, but none in a folder below it that `skip` is true of.
+
+        A missing folder has none.
+        """
+
+        def enters(path: str) -> bool:
+            return skip is None or not skip(replace(self, path=path))
+
         files = {}
-        for entry in self._entries(recursive):
+        for entry in self._entries(enters if recursive else None):
             if entry.stamp is not None:
                 files[replace(self, path=entry.path)] = entry.stamp
         return files
 
     def children(self) -> "list[Location]":
         """The files and folders in this folder, sorted by name."""
-        return sorted(replace(self, path=entry.path) for entry in self._entries(recursive=False))
+        return sorted(replace(self, path=entry.path) for entry in self._entries(None))
 
     def read(self) -> bytes:
         """The whole file."""
@@ -199,10 +208,10 @@ class Location:
     def _entry(self) -> Entry | None:
         return self._patiently(lambda: self._files.entry(self.path))
 
-    def _entries(self, recursive: bool) -> list[Entry]:
+    def _entries(self, enters: Callable[[str], bool] | None) -> list[Entry]:
         if not self.is_folder():
             return []
-        return self._patiently(lambda: self._files.entries(self.path, recursive))
+        return self._patiently(lambda: self._files.entries(self.path, enters))
 
     def _with_file(self, use: Callable[[BinaryIO], T], seekable: bool = False) -> T:
         def open_and_use() -> T:

@@ -8,7 +8,7 @@ import yaml
 from depool_ray.backbones import suitability
 from depool_ray.plan.announce import note_doubtful_settings
 from depool_ray.problems import ProblemKind
-from depool_ray.scaffold.draft import TEXT_MODELS, shipped_grid
+from depool_ray.scaffold.draft import shipped_grid
 from depool_ray.store.features import FeatureStore
 from tests.tiny import invoke
 
@@ -39,7 +39,7 @@ def doubts(study):
             ["training.epochs", "training.layers"],
         ),
         (
-            LINEAR | {"precision": "auto", "seeds": [0, 1], "clips": {"seconds": 2}},
+            LINEAR | {"precision": "bf16", "seeds": [0, 1], "clips": {"seconds": 2}},
             ["precision", "seeds"],
         ),
         (LINEAR | {"heads": ["linear", "b"], "training": {"epochs": 2}}, ["training.epochs"]),
@@ -69,9 +69,9 @@ def test_an_option_that_no_trial_uses_is_named(study, checkpoints, keys, idle):
     assert sorted(problem.where for problem in doubts(study)) == idle
 
 
-@pytest.mark.parametrize("name", [*SHIPPED, "init's, for text"])
+@pytest.mark.parametrize("name", SHIPPED)
 def test_the_shipped_grids_have_no_idle_option(study, checkpoints, name):
-    keys = yaml.safe_load(shipped_grid(name).read_text() if name in SHIPPED else TEXT_MODELS)
+    keys = yaml.safe_load(shipped_grid(name).read_text())
     stand_in = checkpoints("bert" if "b" in keys["heads"] else "wavlm")
     for of_its_corpora in ("corpora", "transfer", "task"):
         keys.pop(of_its_corpora, None)

@@ -1,4 +1,8 @@
+import zlib
+
+import numpy as np
 import pytest
+import soundfile
 
 from depool_ray.corpora.records import Reading
 from depool_ray.corpora.registry import read_corpus
@@ -7,9 +11,11 @@ from depool_ray.scaffold import init_folder
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 
+RATE = 8000
+
 
 class CorpusFolder:
-    """A folder to lay a corpus out in. Its audio files are empty, since nothing decodes them."""
+    """A folder to lay a corpus out in. Most audio files are empty, since nothing decodes them."""
 
     def __init__(self, path):
         self.path = path
@@ -18,6 +24,13 @@ class CorpusFolder:
     def put(self, name, content=""):
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         (self.path / name).write_text(content, encoding="utf-8")
+
+    def sound(self, name, seconds, pitch=200):
+        """A real recording, for the rules that compare lengths. No two are alike."""
+        self.put(name)
+        time = np.arange(round(seconds * RATE)) / RATE
+        noise = np.random.default_rng(zlib.crc32(name.encode())).normal(0, 0.01, len(time))
+        soundfile.write(self.path / name, 0.3 * np.sin(2 * np.pi * pitch * time) + noise, RATE)
 
     def table(self, name, header, rows, separator=","):
         lines = [header, *(separator.join(map(str, row)) for row in rows)]
@@ -35,9 +48,11 @@ class CorpusFolder:
         assert text.count(": ???") == len(answers), text
         for answer in answers:
             text = text.replace(": ???", f": {answer}", 1)
-        answered = self.path / "answered.yaml"
-        answered.write_text(text, encoding="utf-8")
-        loaded = load_grid(answered)
+        self.put("answered.yaml", text)
+        return self.read_answered("answered.yaml", kind)
+
+    def read_answered(self, name, kind="speech"):
+        loaded = load_grid(self.path / name)
         (spec,) = loaded.grid.corpora.values()
         store = FeatureStore(Location.parse(self.path.parent / "store"))
         return read_corpus(spec, Reading(loaded.folder, frozenset({kind}), store))

@@ -242,7 +242,7 @@ def test_transcripts_without_audio_get_text_models(folder):
     folder.table("t.csv", "id,label,transcript", [(f"p{n}", n % 2, f"words {n}") for n in PEOPLE])
     folder.init()
     assert folder.read(kind="text").examples[0].text == "words 1"
-    assert "distilbert" in load_grid(folder.path / "grid.yaml").grid.backbones
+    assert load_grid(folder.path / "grid.yaml").grid.backbones == ["tfidf"]
 
 
 def test_a_list_of_files_takes_its_labels_from_a_table_of_speakers(folder):

@@ -144,13 +144,3 @@ def test_a_named_grid_is_copied_whatever_the_folder_holds(folder):
     kaldi(folder, "wav/r{n}.wav")
     init_folder(folder.path, "demo")
     assert list(load_grid(folder.path / "grid.yaml").grid.corpora) == ["synthetic"]
-
-
-def test_the_grid_suits_a_small_corpus(folder):
-    kaldi(folder, "wav/r{n}.wav")
-    folder.init()
-    grid = load_grid(folder.path / "grid.yaml").grid
-    assert (grid.clips.short, grid.training.standardize, grid.folds) == ("keep", True, 5)
-    assert "linear" in grid.heads
-    assert "mfcc" in grid.backbones
-    assert len(grid.seeds) > 1

@@ -61,6 +61,15 @@ def test_a_listing_survives_links_that_loop_or_dangle(tmp_path):
     assert list(Location.parse(tmp_path).files(recursive=True)) == [Location(f"{tmp_path}/a/file")]
 
 
+def test_a_listing_does_not_enter_the_folders_that_it_skips(tmp_path):
+    for name in ("a/kept", "a/env/deep/file", "env/file"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    asked = []
+    files = Location.parse(tmp_path).files(True, lambda f: asked.append(f.name) or f.name == "env")
+    assert ([file.name for file in files], asked) == (["kept"], ["a", "env", "env"])
+
+
 def test_files_of_equal_size_and_time_that_swap_names_are_noticed(study):
     first, second = study.folder / "audio/0000.wav", study.folder / "audio/0003.wav"
     assert first.stat().st_size == second.stat().st_size

@@ -1,19 +1,18 @@
-"""What `init` assumes or asks about every corpus: which is the label, and who is who."""
+"""Which column is the label, what its values mean, and which other columns only repeat it."""
 
-import posixpath
 import re
-from collections.abc import Sequence
+from itertools import pairwise
 
 from depool_ray.corpora.manifest.targets import PLAIN_LABELS
-from depool_ray.corpora.outcomes import names_an_outcome
-from depool_ray.corpora.people import find_numbered_ids
+from depool_ray.corpora.outcomes import names_a_circumstance, names_an_outcome
 from depool_ray.corpora.tables.table import fold_title
+from depool_ray.corpora.tables.times import TIME_TITLE
 from depool_ray.corpora.tables.values import NUMBER, fold_value
 from depool_ray.errors import some
-from depool_ray.grid.corpus_options import PERSON
+from depool_ray.plan.assumptions import RECORDING_TITLE
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder, Sheet
-from depool_ray.scaffold.links import ATOM, id_key
+from depool_ray.scaffold.links import ATOM
+from depool_ray.scaffold.sheets import Sheet
 
 SCALES = "phq|bdi|hamd|hdrs|hrsd|madrs|cesd|sds|gds|epds|qids|hadsd"
 # Folded titles, the surest first.
@@ -35,12 +34,10 @@ USUAL_THRESHOLDS = {
 }
 POSITIVE_WORD = re.compile(r"depress\w*|dep|mdd|patients?|pt|cases?|positive|pos|clinical|sick")
 NEGATIVE_WORD = re.compile(r"controls?|ctrl|hc|nc|healthy|normal|negative|neg|non\w*|not\w*|no")
+# The manifest's reader needs these, whatever they go with.
+READERS_TITLE = re.compile(rf"{TIME_TITLE.pattern}|channel|voice|turns|text|theme")
 MAX_CLASSES = 8
 LONGEST_SHOWN = 40
-
-FEWEST_SPEAKERS = 5
-# `p01` in `p01_task2` and `sub-01` in `sub-01_ses-1`; or else `ana` in `ana_2`.
-NAME_STARTS = (re.compile(r"\D*\d+"), re.compile(r"[^\W_]+"))
 
 
 def label_columns(sheet: Sheet) -> list[str]:
@@ -49,30 +46,6 @@ def label_columns(sheet: Sheet) -> list[str]:
     for pattern in LABEL_TITLES:
         titles += [title for title in sheet.titled(pattern) if _could_be_label(sheet, title)]
     return list(dict.fromkeys(titles))
-
-
-def with_labels_from(tables: list[Sheet], sheet: Sheet, speaker: str) -> tuple[Sheet, str] | None:
-    """Add the columns of a table that has a label for most of the sheet's speakers.
-
-    `speaker` is the sheet's column of speakers. Returns the wider sheet and that table's file, or
-    None if there is no such table.
-    """
-    speakers = {id_key(name) for name in sheet.distinct(speaker)}
-    for table in tables:
-        if not label_columns(table):
-            continue
-        for title in table.titles:
-            by_speaker = {id_key(row.get(title, "")): row for row in table.rows}
-            covers_most = len(speakers & set(by_speaker)) > len(speakers) / 2
-            if not covers_most or len(by_speaker) < len(table.rows):
-                continue
-            theirs = [by_speaker.get(id_key(row.get(speaker, "")), {}) for row in sheet.rows]
-            present = {fold_title(own) for own in [*sheet.titles, title]}
-            for other in table.titles:
-                if fold_title(other) not in present:
-                    sheet = sheet.with_column(other, [row.get(other, "") for row in theirs])
-            return sheet, table.file
-    return None
 
 
 def is_class_name(name: str) -> bool:
@@ -97,7 +70,7 @@ def set_label(draft: Draft, sheet: Sheet, taken: list[str]) -> str | None:
     rivals = f", rather than {some(candidates[1:])}" if candidates[1:] else ""
     draft.assumptions.append(f"the label is the column {title}{rivals}.")
     ask_about_values(draft, sheet, title)
-    _ignore_restatements(draft, [other for other in spare if other != title])
+    _ignore_restatements(draft, sheet, title, [other for other in spare if other != title])
     return title
 
 
@@ -117,10 +90,15 @@ def ask_about_values(draft: Draft, sheet: Sheet, title: str) -> None:
             )
 
 
+def holds_scores(sheet: Sheet, title: str) -> bool:
+    """Whether a column holds scores, rather than classes."""
+    return _is_score(title, _classes(sheet, title))
+
+
 def _classes(sheet: Sheet, title: str) -> list[str]:
     """Return a column's values, once each however they are capitalised."""
     spellings: dict[str, str] = {}
-    for value in sheet.values(title):
+    for value in sheet.distinct(title):
         spellings.setdefault(fold_value(value), value)
     return sorted(spellings.values())
 
@@ -169,74 +147,48 @@ def _guess(values: list[str]) -> str:
     return f" Probably {likely[0]}." if len(likely) == 1 else ""
 
 
-def _ignore_restatements(draft: Draft, titles: list[str]) -> None:
-    """As a baseline, the score behind a label predicts it perfectly, and hides every result."""
-    restating = [title for title in titles if names_an_outcome(title)]
-    if restating:
-        draft.set("ignore", restating)
-        draft.assumptions.append(
-            f"diagnoses and symptom scores are no baselines, so it ignores {some(restating)}."
-        )
+def _ignore_restatements(draft: Draft, sheet: Sheet, label: str, titles: list[str]) -> None:
+    """As a baseline, a copy of the label predicts it perfectly, and hides every result."""
+    other_labels = label_columns(sheet)
+    is_score = holds_scores(sheet, label)
+    for title in titles:
+        if READERS_TITLE.fullmatch(fold_title(title)):
+            continue
+        if is_score:
+            is_copy = _is_cut_from(sheet, title, label)
+        else:
+            # A diagnosis may have more classes than the label that was made of it.
+            is_copy = _gives(sheet, title, label) and (
+                title in other_labels or not sheet.varies(title, [label])
+            )
+        if names_a_circumstance(title) or RECORDING_TITLE.fullmatch(fold_title(title)):
+            if is_copy:  # ignoring a true confound would make a false win
+                draft.assumptions.append(
+                    f"{title} gives the label away and is a confound, so no model can beat it. "
+                    "Only if it is the label under another name, put it under `ignore`."
+                )
+        elif names_an_outcome(title):
+            draft.ignore(title, "a diagnosis or a symptom score is no baseline")
+        elif is_copy:
+            draft.ignore(title, "it equals the label; take it out of `ignore` if it is a confound")
 
 
-def groupings(files: Sequence[str]) -> dict[str, list[str]]:
-    """Return the ways in which paths could name speakers: a speaker for each file, by way.
-
-    `files` are paths without their suffixes, or ids.
-    """
-    names = [posixpath.basename(file) for file in files]
-    ways = {}
-    # The shallowest level with many folders: below it, a person's folders may be tasks or days.
-    for depth in range(1, max((file.count("/") for file in files), default=0) + 1):
-        folders = ["/".join(posixpath.dirname(file).split("/")[:depth]) for file in files]
-        if _groups_files(folders, files):
-            ways["folder"] = folders
-            break
-    for start in NAME_STARTS:
-        matches = [start.match(name) for name in names]
-        starts = [match[0] for match in matches if match]
-        if len(starts) == len(files) and _groups_files(starts, files):
-            ways["name"] = starts
-            break
-    ways["file"] = names if len(set(names)) == len(set(files)) else list(files)
-    return ways
-
-
-def _groups_files(speakers: Sequence[str], files: Sequence[str]) -> bool:
-    return FEWEST_SPEAKERS <= len(set(speakers)) < len(set(files))
-
-
-def ask_about_numbered_ids(draft: Draft, sheet: Sheet, speaker: str, label: str | None) -> bool:
-    """Ask whether ids such as S01_1 and S01_2 are one person. Returns whether there are such."""
-    rows = [row for row in sheet.rows if row.get(speaker) and label and row.get(label)]
-    numbered = find_numbered_ids({row[speaker]: fold_value(row[label or ""]) for row in rows})
-    if numbered is None:
+def _gives(sheet: Sheet, title: str, label: str) -> bool:
+    """Whether a column has few values, is filled in for both classes, and decides the label."""
+    if not 2 <= len(sheet.distinct(title)) <= MAX_CLASSES or sheet.varies(label, [title]):
         return False
-    ids = " and ".join(numbered.sets[0][:2])
-    if numbered.pattern is None:
-        draft.assumptions.append(f"ids such as {ids} may be one person: `check` says what to add.")
-    else:
-        draft.ask(
-            "person",
-            f"are ids such as {ids} one person? One person under two ids makes every score too "
-            f'good. Write "{numbered.pattern}" if they are, or "{PERSON}" if each id is another '
-            "person, with the quotes.",
-        )
-    return True
+    labels = [own for own, cell in zip(*map(sheet.cells, (label, title)), strict=True) if cell]
+    return len(labels) > len(sheet.values(label)) / 2 and len(set(labels) - {""}) > 1
 
 
-def ask_who_is_who(draft: Draft, folder: Folder, sheet: Sheet, ways: dict[str, list[str]]) -> None:
-    """Write a table for each way of naming the speakers, and ask which one is right."""
-    choices = []
-    for way, speakers in ways.items():
-        name = folder.free_name(f"speakers-by-{way}")
-        table = sheet.with_column("speaker", speakers)
-        draft.tables[name] = Sheet(["speaker", *table.titles[:-1]], table.rows).as_csv()
-        people = list(dict.fromkeys(speakers))
-        choices.append(f"{name} if the {len(people)} speakers are {some(people, 3)}")
-    draft.ask(
-        "path",
-        "is each file another person? One person under two ids makes every score too good. "
-        f"Write {'; or '.join(choices)}. Or else correct the speaker column of such a table, and "
-        "write its name.",
-    )
+def _is_cut_from(sheet: Sheet, title: str, score: str) -> bool:
+    """Whether a column's few values are bands of the score, such as `mild` and `severe`."""
+    if not 2 <= len(sheet.distinct(title)) <= MAX_CLASSES:
+        return False
+    scores_of: dict[str, list[float]] = {}
+    for band, cell in zip(sheet.cells(title), sheet.cells(score), strict=True):
+        if band and _numbers([cell]):
+            scores_of.setdefault(fold_value(band), []).extend(_numbers([cell]))
+    bands = sorted(scores_of.values(), key=min)
+    is_filled = sum(map(len, bands)) > len(sheet.values(score)) / 2
+    return is_filled and len(bands) > 1 and all(max(a) < min(b) for a, b in pairwise(bands))

@@ -1,0 +1,244 @@
+"""Folders that allow more than one reading get a question, and those that allow one get none."""
+
+import json
+import random
+import uuid
+
+import pytest
+
+from depool_ray.errors import BadInput
+from tests.scaffold.test_label_tables import PEOPLE, labels, lay_out, rttm
+from tests.scaffold.test_other_layouts import kaldi
+
+
+def spans(corpus):
+    return {one.id: [(turn.start, turn.end) for turn in one.turns] for one in corpus.examples}
+
+
+def one_voice(start, end):
+    return f"SPEAKER talk 1 {start} {end - start} <NA> <NA> Speaker <NA> <NA>\n"
+
+
+def test_an_id_may_be_a_uuid(folder):
+    draw = random.Random(1)
+    ids = [str(uuid.UUID(int=draw.getrandbits(128))) for _ in PEOPLE]
+    for name in ids:
+        folder.put(f"sub-{name}/sub-{name}_task-talk.wav")
+    folder.table("t.csv", "participant_id,label", [(name, n % 2) for n, name in enumerate(ids)])
+    folder.init()
+    assert folder.examples()[ids[3]] == (1, [f"sub-{ids[3]}/sub-{ids[3]}_task-talk.wav"])
+
+
+@pytest.mark.parametrize("title", ["name", "Speaker name", "surname"])
+@pytest.mark.parametrize("with_paths", [False, True])
+def test_names_are_not_taken_where_there_is_an_id(folder, title, with_paths):
+    expected = lay_out(folder, "p{n}", "wav/p{n}.wav")
+    rows = [(f"Name {'abcdefghij'[n % 10]}", f"p{n}", n % 2, f"wav/p{n}.wav") for n in PEOPLE]
+    header = f"{title},ID,label" + ",audio" * with_paths
+    folder.table("t.csv", header, [row[: 3 + with_paths] for row in rows])
+    folder.init()
+    assert folder.examples() == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "people", "asks"),
+    [
+        ("recording_no", "talker_id", False),
+        ("ID", "participant", False),
+        ("subject_id", "patient_id", True),
+        ("ID", "chart_no", True),
+        ("Kennung", "Akte", True),
+    ],
+)
+def test_a_second_column_of_ids_may_name_the_people(folder, files, people, asks):
+    rows = [(100 * visit + n, f"k{n}", n % 2) for n in PEOPLE for visit in (1, 2)]
+    for number, *_ in rows:
+        folder.put(f"wav/{number}.wav")
+    folder.table("t.csv", f"{files},{people},label", rows)
+    assert list(folder.init().questions) == ["columns.speaker"] * asks
+    assert folder.examples(*[people] * asks)["k3"] == (1, ["wav/103.wav", "wav/203.wav"])
+
+
+def test_an_interviewers_id_or_a_score_is_no_second_id(folder):
+    expected = lay_out(folder, "p{n}", "p{n}.wav")
+    rows = [(f"p{n}", n % 2, n % 6, n % 2 * 10 + n % 3) for n in PEOPLE]
+    folder.table("t.csv", "ID,label,interviewer_id,phq9", rows)
+    folder.init()
+    assert folder.examples() == expected
+
+
+def test_two_columns_that_both_fit_the_files_names_are_asked_about(folder):
+    expected = lay_out(folder, "{n}", "wav/{n}.wav")
+    folder.table("t.csv", "subject,recording,label", [(n, n % 12 + 1, n % 2) for n in PEOPLE])
+    assert list(folder.init().questions) == ["audio"]
+    assert folder.examples('"wav/{subject}.wav"') == expected
+    assert folder.examples('"wav/{recording}.wav"')["1"] == (1, ["wav/2.wav"])
+
+
+def test_numbers_that_repeat_across_class_folders_are_asked_about(folder):
+    rows = [(n, 30 + n) for n in range(1, 9)] + [(n, 60 + n) for n in range(7, 15)]
+    for number, age in rows:
+        folder.put(f"{'depressed' if age > 60 else 'control'}/{number}.wav")
+    folder.table("t.csv", "ID,age", rows)
+    assert "columns.speaker" in folder.init().questions
+    examples = {one.id: one for one in folder.read("class_and_id", "depressed").examples}
+    assert len(examples) == 16
+    assert [turn.audio.parent.name for turn in examples["control/7"].turns] == ["control"]
+    assert examples["control/6"].attributes["age"] == 36
+    assert "age" not in examples["control/7"].attributes
+
+
+@pytest.mark.parametrize("place", ["{site}", "elsewhere {length}"])
+def test_numbers_that_repeat_across_sites_are_not_visits(folder, place):
+    rows = [(n, site, n % 2) for n in PEOPLE for site in ("east", "north") if n > 6 or site < "n"]
+    for n, site, _ in rows:
+        folder.put(f"{place.format(site=site, length='x' * len(site))}/{n}.wav")
+    folder.table("t.csv", "id,site,label", rows)
+    assert list(folder.init().questions) == ["columns.speaker"]
+    files = folder.examples("class_and_id")["north/7"][1]
+    assert files == (["north/7.wav"] if place == "{site}" else [])
+
+
+def test_a_recording_and_turn_file_for_each_named_side_need_no_question(folder):
+    labels(folder)
+    for n in PEOPLE:
+        for side, times in (("doctor", (0, n)), ("patient", (n, n + 5))):
+            folder.put(f"wav/p{n}_{side}.wav")
+            folder.put(f"marks/p{n}_{side}.rttm", one_voice(*times))
+    folder.init()
+    assert spans(folder.read()) == {f"p{n}": [(n, n + 5)] for n in PEOPLE}
+    assert folder.examples()["p1"][1] == ["wav/p1_patient.wav"]
+
+
+@pytest.mark.parametrize("sides", [("_A", "_B"), ("_ch1", "_ch2"), ("", "_lapel")])
+def test_recordings_of_equal_length_may_be_the_sides_of_a_talk(folder, sides):
+    labels(folder)
+    for n in PEOPLE:
+        for side in sides:
+            folder.sound(f"wav/p{n}{side}.wav", 1 + n / 10)
+    assert list(folder.init().questions) == ["audio"]
+    pattern = f'"wav/{{ID}}{sides[1]}.wav"'
+    assert pattern in folder.said
+    assert folder.examples(pattern)["p2"][1] == [f"wav/p2{sides[1]}.wav"]
+
+
+@pytest.mark.parametrize(
+    "lengths", [lambda n: {"read": 1 + n / 10, "story": 3}, lambda n: {"1": 1, "2": 1}]
+)
+def test_tasks_and_pieces_of_a_fixed_length_are_no_sides(folder, lengths):
+    labels(folder)
+    for n in PEOPLE:
+        for task, seconds in lengths(n).items():
+            folder.sound(f"wav/p{n}_{task}.wav", seconds)
+    folder.init()
+    assert len(folder.examples()["p2"][1]) == 2
+
+
+@pytest.mark.parametrize("has_table", [True, False])
+def test_a_calls_mix_beside_its_tracks_is_asked_about(folder, has_table):
+    for n in PEOPLE:
+        call = f"{n % 2}/p{n}/call {n + 70}"
+        for name in (f"audio{n}9", f"tracks/Lab{n}9", f"tracks/{'Guest' + 'x' * n}{n}9"):
+            folder.sound(f"{call}/{name}.wav", 1 + n / 10)
+    if has_table:
+        labels(folder)
+    assert list(folder.init().questions) == ["keep.track"]
+    assert folder.examples("tracks")["p2"][1] == ["0/p2/call 72/tracks/Guestxx29.wav"]
+
+
+def test_a_turn_file_for_each_side_of_one_recording_is_asked_about(folder):
+    lay_out(folder, "p{n}", "wav/p{n}.wav")
+    labels(folder)
+    for n in PEOPLE:
+        folder.put(f"marks/p{n}_left.rttm", one_voice(0, n))
+        folder.put(f"marks/p{n}_right.rttm", one_voice(n, n + 5))
+    assert list(folder.init().questions) == ["turns"]
+    assert spans(folder.read('"marks/{ID}_right.rttm"'))["p2"] == [(2, 7)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "asks"),
+    [
+        ("wav/p{n}.docx", "", True),
+        ("notes/p{n}_talk.json", json.dumps({"odd": [{"who": "A", "at": 1}]}), True),
+        ("marks/p{n}_doctor.rttm", one_voice(0, 2), True),
+        ("wav/p{n}.json", json.dumps({"SamplingFrequency": 16000, "Channels": [1]}), False),
+    ],
+)
+def test_files_beside_the_recordings_that_cannot_be_used_are_a_question(
+    folder, name, content, asks
+):
+    expected = lay_out(folder, "p{n}", "wav/p{n}.wav")
+    labels(folder)
+    for n in PEOPLE:
+        folder.put(name.format(n=n), content)
+    assert list(folder.init().questions) == ["turns"] * asks
+    assert name.format(n=1) in folder.said
+    assert folder.examples(*["null"] * asks) == expected
+
+
+@pytest.mark.parametrize(
+    ("title", "cell"), [("start", "2024-03-01"), ("turns", "17"), ("turns", "d/p{n}.rttm")]
+)
+def test_a_column_titled_start_or_turns_hides_no_turn_file(folder, title, cell):
+    lay_out(folder, "p{n}", "wav/p{n}.wav")
+    folder.table("t.csv", f"ID,label,{title}", [(f"p{n}", n % 2, cell.format(n=n)) for n in PEOPLE])
+    for n in PEOPLE:
+        folder.put(f"d/p{n}.rttm", rttm("talk", n))
+    assert list(folder.init().questions) == ["voice"]
+    assert spans(folder.read("PAR"))["p2"] == [(2, 7)]
+
+
+@pytest.mark.parametrize("label", ["label", "phq9"])
+def test_a_copy_of_the_label_is_ignored_but_never_a_confound(folder, label):
+    lay_out(folder, "p{n}", "p{n}.wav")
+    rows = []
+    for n in PEOPLE:
+        target = n % 2 if label == "label" else n % 2 * 10 + n // 2
+        rows.append((f"p{n}", target, "AB"[n % 2], "XY"[n % 2], "fm"[n % 2], n % 3))
+    rows = [(*row, 0, 3 + n % 2) for n, row in enumerate(rows)]
+    folder.table("t.csv", f"ID,{label},Befund,site,sex,coffee,start,end", rows)
+    draft = folder.init()
+    assert draft.options["ignore"] == ["Befund"]
+    corpus = folder.read(*["10"] * len(draft.questions))
+    assert corpus.attribute_names == ["site", "sex", "coffee"]
+
+
+def test_two_tables_that_disagree_on_labels_are_asked_about(folder):
+    lay_out(folder, "p{n}", "p{n}.wav")
+    labels(folder)
+    folder.table("old.csv", "ID,label", [(f"p{n}", n % 2 * (n > 2)) for n in PEOPLE])
+    assert list(folder.init().questions) == ["path"]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "sox wav/r{n}.wav -t wav - pad 2 |",
+        "sox wav/r{n}.wav -t wav - pitch 300 |",
+        "sox wav/r{n}.wav -t wav - sinc 300-3400 |",
+        "sox wav/r{n}.wav -t wav - remix 2 |",
+        "sox -v 0.5 wav/r{n}.wav -t wav - |",
+        "ffmpeg -i wav/r{n}.wav -filter:a atempo=2 -f wav - |",
+        "wav-reverberate --snrs=5 wav/r{n}.wav - |",
+    ],
+)
+def test_a_kaldi_command_that_changes_the_audio_is_no_conversion(folder, entry):
+    kaldi(folder, entry)
+    with pytest.raises(BadInput, match="change the audio"):
+        folder.init()
+
+
+@pytest.mark.parametrize(
+    ("entry", "channel"),
+    [
+        ("ffmpeg -v 8 -i wav/r{n}.wav -f wav -ar 16000 -ac 1 - |", None),
+        ("/opt/sph2pipe -f wav -p -c 2 wav/r{n}.wav |", 1),
+        ("sox 'wav/r{n}.wav' -t wav -b 16 -e signed-integer - rate 16k |", None),
+    ],
+)
+def test_a_kaldi_conversion_is_read_directly(folder, entry, channel):
+    kaldi(folder, entry)
+    folder.init()
+    turn = folder.read().examples[0].turns[0]
+    assert (turn.audio.name, turn.channel) == ("r9.wav", channel)

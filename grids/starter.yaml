@@ -23,10 +23,10 @@ backbones: [
 ]
 heads: [linear]                 # also svm, forest, networks, or your own as ./mine.py:MaxPool
 
-clips: {short: keep}            # a turn under 3 seconds is used whole, not dropped
 folds: 5                        # five rotations test each speaker once
 precision: auto                 # larger backbones run in half precision where a GPU has it
 
+# clips: {short: keep}          # larger backbones then use turns under 3 seconds too
 # seeds: [0, 1, 2]              # for heads that are networks, such as mean and transformer,
 # training: {standardize: true} # as are epochs, select, learning_rate and layers
 # permutations: 20              # reruns on shuffled labels: what chance alone gives

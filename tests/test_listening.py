@@ -22,9 +22,9 @@ def calls(tmp_path):
         rows.append(f"{name},{n % 2},{n}.wav,1,5")
     (tmp_path / "t.csv").write_text("\n".join(rows))
 
-    def listen(folder, **options):
+    def listen(folder, backbone="mfcc", **options):
         corpus = {"format": "manifest", "path": "t.csv", "audio": "{file}", "channel": "right"}
-        grid = {"corpora": {"c": corpus | options}, "backbones": ["mfcc"], "heads": ["linear"]}
+        grid = {"corpora": {"c": corpus | options}, "backbones": [backbone], "heads": ["linear"]}
         (tmp_path / "grid.yaml").write_text(json.dumps(grid))
         places = ["--store", tmp_path / ".store", "--out", tmp_path / "run"]
         return invoke("check", tmp_path / "grid.yaml", *places, "--listen", tmp_path / folder)
@@ -32,16 +32,17 @@ def calls(tmp_path):
     return listen
 
 
-def test_an_excerpt_is_the_participants_channel_as_far_as_clips_cover_it(calls, tmp_path):
-    assert calls("heard").exit_code == 0
+# Four seconds hold one clip of three, and a yardstick hears them all.
+@pytest.mark.parametrize(("backbone", "end"), [("mfcc", 4), ("acoustic", 5)])
+def test_an_excerpt_is_what_the_backbone_hears(calls, tmp_path, backbone, end):
+    assert calls("heard", backbone).exit_code == 0
     names = {file.stem for file in (tmp_path / "heard").iterdir()}
     assert len(names) == 6
     assert {"_._up", "a_b", "p14", "p15"} <= names
     excerpt, rate = soundfile.read(tmp_path / "heard/p15.wav")
     whole, _ = soundfile.read(tmp_path / "19.wav")
-    # Four seconds hold one clip of three.
     assert rate == RATE
-    np.testing.assert_allclose(excerpt, whole[RATE : 4 * RATE, 1], atol=1e-4)
+    np.testing.assert_allclose(excerpt, whole[RATE : end * RATE, 1], atol=1e-4)
 
 
 def test_only_our_own_excerpts_are_overwritten(calls, tmp_path):

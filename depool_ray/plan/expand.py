@@ -109,7 +109,7 @@ def make_plan(
     complaints.raise_any()
     if not any(cohort.modalities for cohort in cohorts):
         if not online and not expects_text:
-            return make_plan(source, store, online, given_up, expects_text=True)
+            return make_plan(source, store, online, given_up, True, most_shuffles)
         raise BadInput(
             f"no corpus fits any backbone: the grid needs {' or '.join(map(str, modalities))}, and "
             f"{some(grid.corpora)} has none. Change the backbones and heads, or the corpus."

@@ -1,6 +1,7 @@
 """`check --listen`: excerpts of what a grid would use, cut by the code that cuts its clips."""
 
 import io
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,13 +12,13 @@ import numpy as np
 import soundfile
 
 from depool_ray.audio.decode import Undecodable, read_pieces
-from depool_ray.audio.windows import RATE
+from depool_ray.audio.windows import RATE, Span, uncut
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.grid.load import GridFile
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.expand import Plan
-from depool_ray.plan.members import SPEECH, Member
+from depool_ray.plan.members import SPEECH, TURNS, Member, Modality
 from depool_ray.store.location import Location
 
 T = TypeVar("T")
@@ -36,28 +37,35 @@ def write_excerpts(source: GridFile, plan: Plan, folder: Location) -> list[Locat
 
     Raises BadInput before writing anything if a file that is no excerpt is in the way.
     """
-    cohorts = [one for one in plan.cohorts if one.trains_models and one.having(SPEECH)]
+    cohorts = [one for one in plan.cohorts if one.trains_models and one.having(_heard(one))]
     if not cohorts:
         raise BadInput("--listen: this grid reads no audio, so there is nothing to hear.")
     places = [folder]
     if len(cohorts) > 1:
         places = [folder / name for name in _file_names([cohort.name for cohort in cohorts])]
-    members: dict[Location, Member] = {}
+    spans_of: dict[Location, list[Span]] = {}
     for cohort, place in zip(cohorts, places, strict=True):
         chosen = _chosen(cohort)
         names = _file_names([member.example.speaker for member in chosen])
-        members |= {place / f"{name}.wav": one for name, one in zip(names, chosen, strict=True)}
-    for file in members:
+        for name, member in zip(names, chosen, strict=True):
+            spans_of[place / f"{name}.wav"] = _excerpt(member, _heard(cohort))
+    for file in spans_of:
         _check_place(file, source)
-    for file, member in members.items():
-        file.write(_as_wav(_excerpt(member)))
-    return list(members)
+    for file, spans in spans_of.items():
+        file.write(_as_wav(spans))
+    return list(spans_of)
+
+
+def _heard(cohort: Cohort) -> Modality:
+    """Return whole turns if any backbone reads those, since they hold all that the clips do."""
+    parts = [part for modality in cohort.modalities for part in modality.parts]
+    return TURNS if TURNS.name in [part.name for part in parts] else SPEECH
 
 
 def _chosen(cohort: Cohort) -> list[Member]:
     """Return one example each of a few speakers, spread over the classes or the scores."""
     first_of: dict[str, Member] = {}
-    for member in cohort.having(SPEECH):
+    for member in cohort.having(_heard(cohort)):
         first_of.setdefault(member.example.speaker, member)
     by_target = defaultdict(list)
     for member in first_of.values():
@@ -74,21 +82,21 @@ def _spread(items: Sequence[T], count: int) -> list[T]:
     return [items[round(position)] for position in positions]
 
 
-def _excerpt(member: Member) -> np.ndarray:
-    """Return the first clips of some turns from the start, middle and end of an example."""
-    spans = _spread([span for span in member.spans if span.clips], MOST_TURNS)
-    parts = []
+def _excerpt(member: Member, heard: Modality) -> list[Span]:
+    """Return the beginnings of some turns from the start, middle and end of an example."""
+    spans = _spread([span for span in member.spans if span.clips or heard is TURNS], MOST_TURNS)
+    starts = []
     for span in spans:
         seconds = max(SECONDS / len(spans), span.clipping.seconds)
-        start = replace(span, frames=min(span.frames, int(np.ceil(seconds * span.rate))))
-        try:
-            parts += [piece.samples for piece in read_pieces([start])]
-        except Undecodable as error:
-            raise BadInput(f"{span.audio} cannot be decoded: {error.cause}.") from error
-    return np.concatenate(parts)
+        starts.append(replace(span, frames=min(span.frames, math.ceil(seconds * span.rate))))
+    return uncut(starts) if heard is TURNS else starts
 
 
-def _as_wav(samples: np.ndarray) -> bytes:
+def _as_wav(spans: list[Span]) -> bytes:
+    try:
+        samples = np.concatenate([piece.samples for piece in read_pieces(spans)])
+    except Undecodable as error:
+        raise BadInput(f"{error.span.audio} cannot be decoded: {error.cause}.") from error
     content = io.BytesIO()
     with soundfile.SoundFile(content, "w", RATE, 1, "PCM_16", format="WAV") as file:
         file.comment = OUR_MARK

@@ -138,7 +138,7 @@ def _models(draft: Draft) -> str:
             lines.append(f"  {', '.join(yardsticks)},\n")
         elif STARTER_LARGER in line:
             lines += [line.replace(STARTER_LARGER, ", ".join(larger))] if larger else []
-        elif draft.has_audio or not line.startswith("clips:"):
+        elif draft.has_audio or not line.startswith("# clips:"):
             lines.append(line)
     return "".join(lines)
 

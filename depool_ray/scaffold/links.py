@@ -132,7 +132,7 @@ def _keys_and_finds(cells: list[str], paths: Sequence[str]) -> tuple[list[str], 
 def _narrowed(link: Link, keys: list[str], first: dict[str, Found]) -> Link | None:
     """Share out an id's recordings among its rows, by a second column such as the visit."""
     sheet = link.sheet
-    spelled = set()  # beside the ids: a quick way to rule out most columns
+    spelled: set[str] = set()  # beside the ids: a quick way to rule out most columns
     for file, own in first.items():
         atoms = [atom for name in _atoms(file) for atom in name]
         spelled.update(atom.key for atom in atoms if not own.start <= atom.start < own.end)

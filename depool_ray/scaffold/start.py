@@ -112,7 +112,8 @@ def _draft(folder: Folder) -> Draft | None:
     if folder.named("wav.scp"):
         return draft_kaldi(folder)
     classes = find_classes(folder)
-    return draft_label_table(folder, classes) or (classes and draft_classes(folder, classes))
+    draft = draft_label_table(folder, classes)
+    return draft_classes(folder, classes) if classes and not draft else draft
 
 
 def _draft_clinical(folder: Folder, format: str) -> Draft:

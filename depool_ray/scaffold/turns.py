@@ -59,7 +59,7 @@ class Companions:
 def find_turn_files(
     draft: Draft, folder: Folder, recordings: Sequence[str], people: int, named: dict[str, str]
 ) -> Companions:
-    """Find what goes with most people's recordings, and ask about what may be turns but cannot be used.
+    """Find what goes with most people's recordings. Ask about what may be turns, and is unread.
 
     `named` are the turn files that a table gives the recordings.
     """
@@ -169,7 +169,7 @@ def _words(folder: Folder, file: str) -> str:
 
 
 def _pairings(folder: Folder, recordings: Sequence[str], fewest: float) -> list[dict[str, str]]:
-    """Return each kind of file that enough recordings have one of, as the file of each recording."""
+    """Return each kind of file that enough recordings have, as the file of each recording."""
     of_others = {without_suffix(file).rpartition("/")[2] for file in folder.audio}
     of_others -= {without_suffix(file).rpartition("/")[2] for file in recordings}
     by_suffix: dict[str, list[str]] = {}

@@ -87,9 +87,9 @@ def test_features_without_audio_become_the_backbone(folder, is_one_table):
 
 def test_a_table_with_many_measures_is_joined_if_it_brings_the_labels(folder):
     expected = lay_out(folder, "p{n}x", "r{n}.wav")
-    folder.table("files.csv", "ID,file", [(f"p{n}x", f"r{n}.wav") for n in PEOPLE])
+    folder.table("files.csv", "pid,file", [(f"p{n}x", f"r{n}.wav") for n in PEOPLE])
     titles = ",".join(f"blood_{n}" for n in range(12))
-    folder.table("t.csv", f"ID,label,{titles}", [(f"p{n}x", n % 2, *features(n)) for n in PEOPLE])
+    folder.table("t.csv", f"pid,label,{titles}", [(f"p{n}x", n % 2, *features(n)) for n in PEOPLE])
     folder.init()
     assert folder.examples() == expected
 
@@ -124,7 +124,7 @@ def test_transcripts_are_used_wherever_there_are_any(folder, has_audio, suffix, 
     assert grid.backbones == ["acoustic", "timing"] * has_audio + ["tfidf"]
     assert (grid.heads, grid.folds, grid.precision) == (["linear"], 5, "auto")
     result = check(folder, grid="answered.yaml")
-    assert (result.exit_code, "Warning" in result.stderr) == (0, False)
+    assert (result.exit_code, result.stderr) == (0, "")
 
 
 def test_eatd_gets_its_transcripts_and_the_larger_grid_is_one_line_away(folder):

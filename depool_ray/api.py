@@ -139,14 +139,17 @@ def read_features(
 ) -> dict[str, np.ndarray]:
     """Return each speaker's stored features as `[clips, layers, dim]`, memory-mapped.
 
-    With visits the keys are `speaker@visit`. A frozen text encoder gives `[tokens, 1, dim]`.
+    With visits the keys are `speaker@visit`. A frozen text encoder gives `[tokens, 1, dim]`, or
+    only their mean if no network reads it.
     """
     feature_store = FeatureStore.at(store)
     plan = pipeline.plan_offline(load_grid(grid, overrides), feature_store)
     feature_sets = {}
     for axes, trial in plan.trials.items():
         if len(trial.inputs.features) == 1:  # neither an ensemble nor a fine-tuned encoder
-            feature_sets[f"{axes.corpus} x {axes.backbone}"] = trial.inputs
+            cell = f"{axes.corpus} x {axes.backbone}"
+            if trial.head.is_network or cell not in feature_sets:
+                feature_sets[cell] = trial.inputs
     name = f"{corpus} x {backbone}"
     if name not in feature_sets:
         raise BadInput(f"the grid stores no features for '{name}'. {suggest(name, feature_sets)}")

@@ -40,7 +40,7 @@ def load_extractor(
     device: str = "cpu",
     gpu_share: float = 1,
     decoders: int = 1,
-    notify: Callable[[str], object] = warn,
+    notify: Callable[[str], None] = warn,
 ) -> FeatureExtractor:
     """Load the spec's model onto the device. `decoders` threads will read audio for it.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from depool_ray.backbones import checkpoints
 from depool_ray.backbones.configuration import configured, following, preprocessor_files
-from depool_ray.backbones.encoder import Backbone, Encoder
+from depool_ray.backbones.encoder import Backbone, Encoder, Strategy
 from depool_ray.backbones.known import (
     DEPOOL_CHECKPOINTS,
     EGEMAPS_FUNCTIONALS,
@@ -46,7 +46,8 @@ class Resolver:
             return self._joined(spec, entries)
         if spec.table:
             return Backbone(spec.name, (self._table(spec.name, spec.table),))
-        strategy, members = spec.strategy, spec.encoders
+        strategy: Strategy = spec.strategy
+        members = spec.encoders
         if not members and spec.source.lower() in ENSEMBLES:
             strategy, members = ENSEMBLES[spec.source.lower()]
         if not members:

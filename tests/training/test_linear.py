@@ -81,6 +81,22 @@ def test_any_penalty_agrees_on_awkward_tables(task, seed):
     assert run(trial, stored)[0].test.values == pytest.approx(expected[TEST], abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_for_a_text_encoder_the_training_speakers_help_to_pick_the_penalty(seed):
+    trial = trial_of("linear", task="severity", family="text")
+    stored = features(signal=0.6, layers=1, seed=seed)
+    scores = np.array(trial.split.targets)
+    columns = StandardScaler().fit(pooled(stored, 0)[TRAIN]).transform(pooled(stored, 0))
+    inner = np.argsort(np.argsort(scores[TRAIN], kind="stable")) % 5
+    splits = [(TRAIN, VALIDATION), *((TRAIN[inner != n], TRAIN[inner == n]) for n in range(5))]
+    errors = np.zeros(len(PENALTIES))
+    for row, penalty in enumerate(PENALTIES):
+        for train, held in splits:
+            model = Ridge(alpha=penalty * 12).fit(columns[train], scores[train])
+            errors[row] += np.sum((model.predict(columns[held]) - scores[held]) ** 2)
+    assert run(trial, stored)[0].history["penalty"] == [PENALTIES[errors.argmin()]]
+
+
 def test_features_that_never_vary_give_the_trivial_answer():
     stored = [[(np.ones((2, 3, 40), np.float32), {}) for _ in LABELS]]
     assert run(trial_of("linear"), stored)[0].test.values == pytest.approx([0.5] * 6)

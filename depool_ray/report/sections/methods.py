@@ -251,6 +251,8 @@ def _describe_features(plan: StoredPlan, backbones: list[str], pools_text: bool)
     by_family: dict[str, list[str]] = {}
     for backbone in (plan.backbones[name] for name in backbones):
         for encoder in backbone.encoders:
+            if backbone.strategy == "join" and encoder.name in plan.backbones:
+                continue  # it is described as a backbone of its own
             family = encoder.family if encoder.family in FEATURES else "pretrained"
             name = encoder.name if backbone.strategy == "join" else backbone.name
             if name not in by_family.get(family, []) and (family != "text" or pools_text):

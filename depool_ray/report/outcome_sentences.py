@@ -70,7 +70,8 @@ def _figure(outcome: Outcome, winner: Winner | None, judgement: Judgement) -> st
     adjusted = judgement.adjusted
     if adjusted and adjusted.covariates and adjusted.estimate.value >= 0:
         covariates = rival_names(adjusted.covariates, 3)
-        figure += f"; {decimal(adjusted.estimate.value, 2)} adjusted for {covariates}"
+        value, low, high = [decimal(end, 2) for end in adjusted.estimate]
+        figure += f"; {value} adjusted for {covariates}, interval {low} to {high}"
     elif adjusted and not adjusted.covariates and judgement.baselines.rivals:
         figure += f"; no covariate moves it, so the adjusted {metric} is {value} too"
     return figure
@@ -100,6 +101,8 @@ def _limits_of_win(outcome: Outcome, judgement: Judgement) -> list[str]:
             "Errors in measuring those rivals could undo it only at a reliability under "
             f"{outcome.needed_reliability:.2f}, where 1 is exact and 0 is noise."
         )
+    if judgement.dataset.has_second_rating:
+        limits.append("A feature looks like a second rating of the illness: see problems.csv.")
     for control, why in judgement.dataset.missing_controls.items():
         limits.append(f"The control {control} did not run: {why}.")
     is_unchecked = outcome.input_kind == "speech" and RECORDING not in outcome.rivals

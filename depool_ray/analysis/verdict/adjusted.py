@@ -24,6 +24,8 @@ HEARD_LEVEL = 0.1
 MOST_COVARIATES = 4
 # Examples are alike if the covariates put them in the same of at most this many strata.
 MOST_STRATA = 4
+# Smaller strata would leave most positive examples of a trial with nobody to compare with.
+EXAMPLES_A_STRATUM = 8
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def _placements(dataset: Dataset, answers: pd.DataFrame, expected: pd.Series) ->
     """The mean placement, with its interval. Only examples of one trial are compared."""
     task = dataset.task
     bootstrap = Bootstrap(answers, dataset.size, task=task)
-    stratum_of = _strata(expected)
+    stratum_of = _strata(expected, answers["examples"].map(len).mean())
     in_order = pairs = np.zeros(bootstrap.resamples + 1)
     weights: dict[str, float] = {}
     for trial in answers.itertuples():
@@ -107,7 +109,7 @@ def _placements(dataset: Dataset, answers: pd.DataFrame, expected: pd.Series) ->
             in_order, pairs = in_order + weight * np.nan_to_num(auc), pairs + weight
             for speaker in trial.speakers[well]:
                 weights[speaker] = weights.get(speaker, 0) + ill.sum() / well.sum()
-    if not weights:  # no positive example has a negative one like it
+    if len(weights) < 2:  # hardly any positive example has a negative one like it
         return Estimate(np.nan, np.nan, np.nan)
 
     # Where a few negative speakers stand in for many, the estimate rests on those few.
@@ -117,11 +119,12 @@ def _placements(dataset: Dataset, answers: pd.DataFrame, expected: pd.Series) ->
         return bootstrap.estimate_from(task.main_metric, in_order / pairs, witnesses)
 
 
-def _strata(expected: pd.Series) -> pd.Series:
+def _strata(expected: pd.Series, test_size: float) -> pd.Series:
     """A stratum for each value if they are few, and otherwise for each part of their range."""
     if expected.nunique() <= MOST_STRATA:
         return expected
-    return (expected.rank(pct=True) * MOST_STRATA - 1e-9).astype(int)
+    parts = np.clip(test_size // EXAMPLES_A_STRATUM, 1, MOST_STRATA)
+    return (expected.rank(pct=True) * parts - 1e-9).astype(int)
 
 
 def _normal_scores(values: np.ndarray) -> np.ndarray:

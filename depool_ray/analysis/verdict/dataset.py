@@ -53,6 +53,8 @@ class Dataset:
     """The grid's other controls: why each cannot run, or None if it is only unfinished."""
     second_voices: set[str] = field(default_factory=set)
     """The speakers whose audio probably holds another voice too."""
+    has_second_rating: bool = False
+    """Whether a table of features seems to hold another rating of the illness."""
     untried_yardsticks: tuple[str, ...] = ()
     may_be_split_again: bool = True
     """Whether more folds would bring new partitions, as given or held-out ones do not."""
@@ -155,6 +157,7 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
             leaks=_leaks(results, name, materials),
             assumptions=corpus.assumptions,
             held_out=corpus.held_out,
+            has_second_rating=any(one.kind is ProblemKind.SECOND_RATING for one in corpus.problems),
             untried_yardsticks=_untried_yardsticks(results, name),
             may_be_split_again=corpus.splits == Rotation.name,
             matched_on=corpus.matching.on if corpus.matching else (),

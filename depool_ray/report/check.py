@@ -67,7 +67,7 @@ def overview(
 
 
 def _corpus(cohort: Cohort, plan: Plan) -> dict[str, Any]:
-    figures = {
+    figures: dict[str, Any] = {
         "speakers": [_example(member, cohort) for member in cohort.members],
         "problems": [asdict(problem) for problem in cohort.problems],
         "excluded": dict(Counter(cohort.excluded.values())),
@@ -80,6 +80,9 @@ def _corpus(cohort: Cohort, plan: Plan) -> dict[str, Any]:
         "paper": None,
         "power": _power(cohort, plan),
     }
+    if not any("clips" in cohort.amounts(member) for member in cohort.members):
+        for amounts in figures["classes"].values():  # whole turns are heard, or no audio at all
+            amounts |= {"clips": 0, "share_kept": None}
     if cohort.format == "daic-woz" and cohort.theme in PAPER_THEMES:
         speakers, share_positive = PAPER_THEMES[cohort.theme]
         figures["paper"] = {"speakers": speakers, "share_positive": share_positive}

@@ -18,7 +18,7 @@ from depool_ray.scaffold.joins import (
     with_other_tables,
 )
 from depool_ray.scaffold.labels import is_class_name, label_columns, set_label
-from depool_ray.scaffold.links import Link, columns_of_paths, link_to_recordings
+from depool_ray.scaffold.links import Link, columns_of_paths, link_to_recordings, speaker_columns
 from depool_ray.scaffold.people import FEWEST_SPEAKERS, VISIT_TITLE, set_speaker, set_visit
 from depool_ray.scaffold.sheets import Sheet, read_sheets
 from depool_ray.scaffold.sources import name_own_table, set_sources, use_copy
@@ -85,7 +85,7 @@ def _main_table(folder: Folder, sheets: list[Sheet]) -> Link | None:
             if label_columns(link.sheet):
                 return link
             joined.append(link)
-    return next((link for link in joined if link.columns or _text_columns(link.sheet)), None)
+    return next((link for link in joined if link.columns or speaker_columns(link.sheet)), None)
 
 
 def _rank(link: Link, most: int) -> tuple[int, ...]:

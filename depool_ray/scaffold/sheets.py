@@ -18,7 +18,7 @@ from depool_ray.scaffold.folder import Folder, path_stem, suffix_of
 
 TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".txt", ".csv.gz", ".tsv.gz"),
-    *(".jsonl.gz", ".xls", ".ods", ".numbers", ".parquet", ".dta", ".sav"),
+    *(".jsonl.gz", ".xls", ".ods", ".numbers", ".parquet", ".dta", ".sav", ".data"),
 )
 MAX_TABLES = 100
 MAX_TABLES_OF_ONE_SHAPE = 10

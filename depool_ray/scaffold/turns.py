@@ -76,7 +76,7 @@ def find_turn_files(
         elif _holds_settings(folder, kind.example):
             why = "they describe the recordings, and list no turns"
         elif not kind.is_prose:
-            why = f"not read as turns: {kind.fault}"
+            why = "they cannot be read as turns"
             unread.append(kind)
         folder.pass_over(kind.of_recording.values(), why)
 
@@ -134,7 +134,7 @@ def _note_turn_files(draft: Draft, folder: Folder, turns: list[TurnFiles]) -> No
 def _ask_about_unread(draft: Draft, folder: Folder, unread: list[TurnFiles]) -> None:
     unpaired = [file for file in folder.files if suffix_of(file) in SURE_SUFFIXES]
     if unread:
-        cause = f"Files such as {unread[0].example} lie with most, and {unread[0].fault}."
+        cause = f"Files such as {unread[0].example} lie with most ({unread[0].fault})."
     elif unpaired:
         cause = f"Turn files such as {unpaired[0]} could not be paired with most of them."
         folder.pass_over(unpaired, "turn files that could not be paired with most recordings")
@@ -245,7 +245,7 @@ def look_into(folder: Folder, pairs: Mapping[str, str]) -> TurnFiles:
         try:
             segments = read_turn_file(folder.location / file, recording=recording)
         except BadInput as error:  # `check` lists it, if others can be read
-            kind.fault = f"they cannot be read ({error.causes[0].replace(f'{folder.root}/', '')})"
+            kind.fault = error.causes[0].replace(f"{folder.root}/", "").rstrip(".")
             continue
         # A table of features has numbers in its first columns too, but no voices or words.
         if suffix_of(file) in SURE_SUFFIXES or any(one.voice or one.text for one in segments):

@@ -85,6 +85,16 @@ def test_features_without_audio_become_the_backbone(folder, is_one_table):
     assert "Warning" not in result.stderr
 
 
+def test_a_feature_corpus_is_asked_for_its_label_and_its_people(folder):
+    titles = ",".join(f"jitter_{n}" for n in range(12))
+    rows = [(f"r_S{n:02}_{take}", *features(3 * n + take), n % 2) for n in MANY for take in (1, 2)]
+    folder.table("voice.data", f"name,{titles},status", rows)
+    assert list(folder.init().questions) == ["person"]
+    (folder.path / "grid.yaml").unlink()
+    folder.table("voice.data", f"name,{titles},krank", rows)
+    assert list(folder.init().questions) == ["columns.label"]
+
+
 def test_a_table_with_many_measures_is_joined_if_it_brings_the_labels(folder):
     expected = lay_out(folder, "p{n}x", "r{n}.wav")
     folder.table("files.csv", "pid,file", [(f"p{n}x", f"r{n}.wav") for n in PEOPLE])
@@ -154,6 +164,7 @@ def test_init_and_check_account_for_every_file_and_column(folder):
     (corpus,) = json.loads(check(folder, "--json").stdout)["corpora"].values()
     used = {kind["suffix"]: kind["count"] for kind in corpus["files"] if kind["is_used"]}
     unused = [file for kind in corpus["files"] if not kind["is_used"] for file in kind["examples"]]
+    assert corpus["classes"]["positive"]["share_kept"] is None  # yardsticks cut no clips
     assert (used, sorted(unused)) == ({".wav": 20, ".csv": 1}, sorted([*spare, "env/"]))
     assert set(corpus["columns"]) == {f"labels.csv, {title}" for title in draft.columns}
     shown = check(folder).stdout

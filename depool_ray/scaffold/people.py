@@ -143,7 +143,8 @@ def _ask_for_column(draft: Draft, link: Link, readings: list[str]) -> Link:
                 choices.append(f"{title} if the {len(people)} people are {some(people, 3)}")
     draft.ask(
         "columns.speaker",
-        f"which column says who speaks? {WHY_IT_MATTERS} Write {'; or '.join(choices) or 'its title'}. "
+        f"which column says who speaks? {WHY_IT_MATTERS} "
+        f"Write {'; or '.join(choices) or 'its title'}. "
         f"The table has: {some(link.sheet.titles, 20)}.",
     )
     draft.columns |= dict.fromkeys(readings, PERHAPS_SPEAKER)

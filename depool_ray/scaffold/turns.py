@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from posixpath import basename, dirname
 
 from depool_ray.corpora.files import AUDIO_SUFFIXES, read_text, without_suffix
 from depool_ray.corpora.manifest.pairing import pair_by_names
@@ -15,7 +16,7 @@ from depool_ray.corpora.turn_files.segments import INTERVIEWER
 from depool_ray.errors import BadInput
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, suffix_of
-from depool_ray.scaffold.links import words_in
+from depool_ray.scaffold.links import ATOM, words_in
 from depool_ray.scaffold.sheets import Sheet
 
 FILES_LOOKED_INTO = 30
@@ -170,22 +171,22 @@ def _words(folder: Folder, file: str) -> str:
 
 def _pairings(folder: Folder, recordings: Sequence[str], fewest: float) -> list[dict[str, str]]:
     """Return each kind of file that enough recordings have, as the file of each recording."""
-    of_others = {without_suffix(file).rpartition("/")[2] for file in folder.audio}
-    of_others -= {without_suffix(file).rpartition("/")[2] for file in recordings}
+    of_others = {_name_of(file) for file in folder.audio}
+    of_others -= {_name_of(file) for file in recordings}
     by_suffix: dict[str, list[str]] = {}
     for file in folder.files:
         if file in folder.used or suffix_of(file) in AUDIO_SUFFIXES:
             continue
-        if without_suffix(file).rpartition("/")[2] in of_others:
+        if _name_of(file) in of_others:
             folder.pass_over([file], "named after a recording that is not used")
         else:
             by_suffix.setdefault(suffix_of(file), []).append(file)
     pairings = [_in_shared_files(folder, recordings, by_suffix.get(".rttm", []))]
     for files in by_suffix.values():
         for kind in dict.fromkeys(_kinds_among(files, fewest)):
-            pairs = pair_by_names(recordings, kind)
+            pairs = _pair_by_beginnings(recordings, kind)
             if len(pairs) < min(len(recordings), len(kind)):
-                pairs = max(pairs, _pair_by_own_words(recordings, kind), key=len)
+                pairs = max(pairs, pair_by_names(recordings, kind), key=len)
             pairings.append(pairs)
     kept: list[dict[str, str]] = []
     for pairs in sorted(pairings, key=len, reverse=True):
@@ -207,15 +208,25 @@ def _kinds_among(files: list[str], fewest: float) -> Iterator[tuple[str, ...]]:
             yield tuple(file for file in files if word not in words_of[file])
 
 
-def _pair_by_own_words(recordings: Sequence[str], files: Sequence[str]) -> dict[str, str]:
-    """Pair `wav/ana_talk.wav` with `marks/ana_b.eaf`, by the words that not all paths have."""
-    sides = []
-    for paths in (recordings, files):
-        shared = set.intersection(*(set(words_in(path)) for path in paths))
-        own = {path: frozenset(words_in(path)) - shared for path in paths}
-        counts = Counter(own.values())
-        sides.append({words: path for path, words in own.items() if counts[words] == 1})
-    return {path: sides[1][words] for words, path in sides[0].items() if words in sides[1]}
+def _pair_by_beginnings(recordings: Sequence[str], files: Sequence[str]) -> dict[str, str]:
+    """Pair `marks/ana_guest_left.eaf` with `ana_guest.wav` or else with `ana.wav`, one to one."""
+    named: dict[str, list[str]] = defaultdict(list)
+    for recording in recordings:
+        named[_name_of(recording)].append(recording)
+    files_of: dict[str, list[str]] = defaultdict(list)
+    for file in files:
+        name = _name_of(file)
+        beginnings = [name[: word.end()] for word in ATOM.finditer(name)]
+        fitting = next((named[start] for start in reversed(beginnings) if start in named), [])
+        if len(fitting) > 1:
+            fitting = [one for one in fitting if dirname(one) == dirname(file)]
+        if fitting:
+            files_of[fitting[0]].append(file)
+    return {recording: own[0] for recording, own in files_of.items() if len(own) == 1}
+
+
+def _name_of(path: str) -> str:
+    return basename(without_suffix(path))
 
 
 def _in_shared_files(

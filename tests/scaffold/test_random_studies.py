@@ -176,6 +176,5 @@ def outcome(folder, seed):
 @pytest.mark.parametrize("seed", range(30))
 def test_a_study_is_read_rightly_or_a_question_stays_open(folder, seed):
     traits, result = outcome(folder, seed)
-    # Turn files that cannot be read or paired leave the owner with work to do.
-    is_unpaired = traits["turns"] == "file per side" and traits["sides"] and result != "right"
-    assert result == ("open: turns" if is_unpaired or traits["turns"] == "unreadable" else "right")
+    # Only turn files that cannot be read leave the owner without an answer.
+    assert result == ("open: turns" if traits["turns"] == "unreadable" else "right"), traits

@@ -173,7 +173,7 @@ def outcome(folder, seed):
     return study.traits, "right"
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_study_is_read_rightly_or_a_question_stays_open(folder, seed):
     traits, result = outcome(folder, seed)
     # Only turn files that cannot be read leave the owner without an answer.

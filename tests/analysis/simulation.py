@@ -136,6 +136,7 @@ STILL_NOTHING = {
 ANSWERED = {
     "a site that is heard, and nothing else": replace(ONE_SEED, population=confounds.heard_site),
     "gender plus age, and nothing else": Design(population=confounds.gender_and_age),
+    "gender plus age, 30 speakers": Design(30, population=confounds.gender_and_age),
     "medium, beside a site that is heard": replace(
         LARGER, distance=MEDIUM, population=confounds.heard_site
     ),

@@ -80,9 +80,10 @@ def _covariates(
     both = np.column_stack([scores, labels])
     held += search.select(both, basis(), ENTRY_LEVEL, MOST_COVARIATES, among=of_confounds)
     of_few = np.array([len(term.rivals) <= MOST_NAMED for term in baselines.terms], bool)
-    return held + search.select(
-        scores[:, None], basis(labels), HEARD_LEVEL, MOST_COVARIATES, of_few
-    )
+    held += search.select(scores[:, None], basis(labels), HEARD_LEVEL, MOST_COVARIATES, of_few)
+    # In a small study, a strong covariate may show only while the label is not allowed for.
+    held += search.select(scores[:, None], basis(), HEARD_LEVEL, MOST_COVARIATES, of_few)
+    return held
 
 
 def _placements(dataset: Dataset, answers: pd.DataFrame, expected: pd.Series) -> Estimate:

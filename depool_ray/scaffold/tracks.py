@@ -68,19 +68,21 @@ def find_tracks(folder: Folder, owners: Iterable[tuple[str, str]]) -> Tracks:
 
 
 def _run_together(folder: Folder, people: list[list[str]], kind_of: Mapping[str, str]) -> bool:
-    """Whether most people have two kinds of recording that are equally long."""
+    """Whether the same two kinds of recording are equally long for most people."""
     sample = people[:: max(1, len(people) // PEOPLE_MEASURED)]
-    lengths = []
-    for files in sample:
+    lengths_of: dict[tuple[str, ...], dict[int, float]] = defaultdict(dict)
+    for person, files in enumerate(sample):
         seconds = {file: _seconds(folder, file) for file in islice(files, FILES_MEASURED)}
         for first, second in combinations(seconds, 2):
             if kind_of[first] != kind_of[second] and _are_equal(seconds[first], seconds[second]):
-                lengths.append((seconds[first], (kind_of[first] + kind_of[second]).isdecimal()))
-                break
-    # Numbered pieces that have one length for everybody were cut to it.
-    if all(is_numbered and _are_equal(length, lengths[0][0]) for length, is_numbered in lengths):
-        return False
-    return len(lengths) > len(sample) / 2
+                kinds = tuple(sorted([kind_of[first], kind_of[second]]))
+                lengths_of[kinds][person] = seconds[first]
+    for kinds, lengths in lengths_of.items():
+        # Numbered pieces that have one length for everybody were cut to it.
+        is_one_length = _are_equal(min(lengths.values()), max(lengths.values()))
+        if len(lengths) > len(sample) / 2 and not (is_one_length and "".join(kinds).isdecimal()):
+            return True
+    return False
 
 
 def _are_equal(first: float, second: float) -> bool:

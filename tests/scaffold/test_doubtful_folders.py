@@ -134,6 +134,15 @@ def test_tasks_and_pieces_of_a_fixed_length_are_no_sides(folder, lengths):
     assert len(folder.examples()["p2"][1]) == 2
 
 
+def test_takes_that_happen_to_be_equally_long_are_no_sides(folder):
+    labels(folder)
+    for n in PEOPLE:
+        for take in range(1, 7):
+            is_twin = take == n % 5 + 2
+            folder.sound(f"wav/p{n}_{take}.wav", n / 10 + (1 if is_twin else take) / 2)
+    assert not folder.init().questions
+
+
 @pytest.mark.parametrize("has_table", [True, False])
 def test_a_calls_mix_beside_its_tracks_is_asked_about(folder, has_table):
     for n in PEOPLE:

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ import yaml
 
 import depool_ray
 from depool_ray.errors import BadInput
+from depool_ray.grid.schema import Grid
 from depool_ray.plan.describe import run_info
 from depool_ray.plan.stored import write_plan
 from depool_ray.publishing.grid import PublicGrid
@@ -136,3 +138,12 @@ def test_only_an_earlier_exports_files_are_replaced(private, tmp_path, monkeypat
         with pytest.raises(BadInput):
             depool_ray.export(study.out, taken)
         assert before == {file: file.read_bytes() for file in taken.iterdir() if file.is_file()}
+
+
+@pytest.mark.parametrize("release", ["format-1", "format-2-visits"])
+def test_a_released_runs_grid_can_be_published(release):
+    results = depool_ray.open_run(Path(__file__).parent / "store" / release / "run")
+    grid = PublicGrid(results, PublicNames(results.stored_plan))
+    published = Grid.model_validate(yaml.safe_load(grid.text()))
+    assert published.head_specs == grid.grid.head_specs
+    assert {getattr(one, "path", "???") for one in published.corpora.values()} == {"???"}

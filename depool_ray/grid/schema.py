@@ -148,16 +148,29 @@ class ClipOptions(Section):
     """What happens to a turn shorter than a clip. `keep` uses it whole."""
 
 
-class Transfer(Section):
-    """Score the corpus `test` with the models that were trained on the corpus `train`."""
+CorpusName = Annotated[Text, Field(min_length=1)]
 
-    train: Annotated[Text, Field(min_length=1)]
-    test: Annotated[Text, Field(min_length=1)]
+
+class Transfer(Section):
+    """Score the corpus `test` with the models that were trained on `train`."""
+
+    train: Annotated[
+        Annotated[CorpusName, Tag("[one]")]
+        | Annotated[list[CorpusName], Field(min_length=1), Tag("[list]")],
+        Discriminator(_one_or_list),
+    ]
+    """One corpus, or a list of corpora to train on together."""
+    test: CorpusName
+
+    @property
+    def trained_on(self) -> list[str]:
+        """The names in `train`."""
+        return [self.train] if isinstance(self.train, str) else self.train
 
     @property
     def name(self) -> str:
         """The corpus name under which its results appear."""
-        return f"{self.train}->{self.test}"
+        return f"{'+'.join(self.trained_on)}->{self.test}"
 
 
 class OperatingPoint(Section):
@@ -238,8 +251,9 @@ class Grid(Section):
         linked = {corpus}
         for _ in self.corpora:
             for transfer in self.transfer:
-                if transfer.train in linked or transfer.test in linked:
-                    linked |= {transfer.train, transfer.test}
+                named = {*transfer.trained_on, transfer.test}
+                if named & linked:
+                    linked |= named
         return [name for name in self.corpora if name in linked and name != corpus]
 
     @field_validator("backbones", "heads", "seeds", "transfer")

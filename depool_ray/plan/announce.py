@@ -8,10 +8,11 @@ from depool_ray.backbones.suitability import is_decoder, unknown_share
 from depool_ray.errors import some
 from depool_ray.grid.schema import ClipOptions
 from depool_ray.plan.cohorts import Cohort, advice_on_short_turns
+from depool_ray.plan.designs import describe_design
 from depool_ray.plan.expand import Axes, Plan
 from depool_ray.plan.members import SPEECH, read_by
 from depool_ray.plan.work import MissingWork
-from depool_ray.problems import LEAK_KINDS, Problem, ProblemKind
+from depool_ray.problems import LEAK_KINDS, Exclusion, Problem, ProblemKind
 from depool_ray.screen import count, say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.training.trial import Trial
@@ -84,8 +85,10 @@ def _figures(cohort: Cohort) -> list[str]:
     for member in members:
         totals.update(cohort.amounts(member))
     figures += [count(total, units.removesuffix("s")) for units, total in totals.items()]
-    if cohort.excluded:
-        figures.append(f"{count(len(cohort.excluded), 'speaker')} left out")
+    figures += describe_design(cohort)
+    left_out = sum(reason is not Exclusion.UNMATCHED for reason in cohort.excluded.values())
+    if left_out:
+        figures.append(f"{count(left_out, 'speaker')} left out")
     if cohort.problems:
         skipped = [problem for problem in cohort.problems if problem.kind is ProblemKind.SKIPPED]
         figures.append(

@@ -26,7 +26,7 @@ def without_ignored(corpus: Corpus, spec: CorpusSpec) -> Corpus:
     """The corpus without the attributes in `ignore`. A manifest's reader never read them."""
     if isinstance(spec, Manifest) or not spec.ignore:
         return corpus
-    ignored = _resolved("ignore", spec.ignore, [*corpus.attribute_names, *corpus.ignored])
+    ignored = resolved("ignore", spec.ignore, [*corpus.attribute_names, *corpus.ignored])
     note = Problem("ignore", f"names the columns {some(ignored, 50)}", "did not use them")
     return replace(corpus.without_attributes(ignored, note), ignored=ignored)
 
@@ -36,8 +36,8 @@ def declared_columns(corpus: Corpus, spec: CorpusSpec) -> Assumptions:
     attributes = corpus.attribute_names
     return Assumptions(
         ignored=corpus.ignored,
-        categorical=_resolved("categorical", spec.categorical, attributes),
-        symptoms=_resolved("symptoms", spec.symptoms, [*attributes, *MEASURED_SYMPTOMS]),
+        categorical=resolved("categorical", spec.categorical, attributes),
+        symptoms=resolved("symptoms", spec.symptoms, [*attributes, *MEASURED_SYMPTOMS]),
     )
 
 
@@ -83,7 +83,7 @@ def _is_measured(corpus: Corpus, name: str) -> bool:
     return True
 
 
-def _resolved(option: str, names: Sequence[str], known: Collection[str]) -> tuple[str, ...]:
+def resolved(option: str, names: Sequence[str], known: Collection[str]) -> tuple[str, ...]:
     """The known names that `names` mean, in any letter case or spacing."""
     meant = []
     for name in names:

@@ -17,8 +17,9 @@ from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Grid
 from depool_ray.keys import key_of
 from depool_ray.plan.members import SPEECH, TURNS, FeatureTable, Member, Modality, TurnsModality
-from depool_ray.plan.splitters import Sample, Splitter, group_name
-from depool_ray.plan.stored import Assumptions, StoredCorpus
+from depool_ray.plan.shuffling import donors
+from depool_ray.plan.splitters import HeldOut, Sample, Splitter, group_name
+from depool_ray.plan.stored import Assumptions, Matching, StoredCorpus
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.store.location import Location
 from depool_ray.tasks import Task
@@ -59,24 +60,24 @@ class Folds:
 
         A speaker's visits move together, to a speaker with the same modalities, and are repeated
         if that one has more. Folds that do not depend on the targets stay, and targets move within
-        each role.
+        each role. Groups are respected, as plan/shuffling.py says.
         """
         examples_of: dict[str, list[str]] = defaultdict(list)
         for example in modalities_of:
             examples_of[self.speaker_of[example]].append(example)
         fixed_roles = [] if self.splitter.reads_targets else self.roles
-        alike = defaultdict(list)
+        kind_of = {}
         for speaker, examples in examples_of.items():
             modalities = frozenset(modalities_of[example] for example in examples)
-            roles = tuple(fold.get(speaker) for fold in fixed_roles)
-            alike[modalities, roles].append(speaker)
+            kind_of[speaker] = modalities, tuple(fold.get(speaker) for fold in fixed_roles)
 
+        by_id = {example.id: example for example in self.sample.examples}
+        shuffled = [by_id[example] for example in modalities_of]
         generator = np.random.default_rng([self.splitter.seed, *seed])
         targets = dict(self.targets)
-        for speakers in alike.values():
-            for speaker, at in zip(speakers, generator.permutation(len(speakers)), strict=True):
-                for example, donor in zip(examples_of[speaker], cycle(examples_of[speakers[at]])):
-                    targets[example] = self.targets[donor]
+        for speaker, donor in donors(shuffled, self.targets, kind_of, generator).items():
+            for example, given in zip(examples_of[speaker], cycle(examples_of[donor])):
+                targets[example] = self.targets[given]
         sample = replace(self.sample, targets=targets)
         new_roles = fixed_roles or self.splitter.split(sample)[: len(self.roles)]
         return Folds(sample, self.splitter, new_roles)
@@ -90,6 +91,8 @@ def make_folds(
     targets = {example.id: getattr(example, task.target_column) for example in examples}
     _check_targets_vary(targets, task)
     roles = splitter.split(Sample(task, examples, targets))
+    if isinstance(splitter, HeldOut):  # it decides how many folds, and validates within groups
+        return Folds(Sample(task, examples, targets), splitter, roles)
     _check_groups_stay_together(examples, roles)
     if len(roles) != splitter.folds:
         what = f"has {len(roles)} folds, and the grid asks for {splitter.folds}"
@@ -162,6 +165,9 @@ class Cohort:
     """With `columns`, what its `Corpus` says that it read."""
     shorter_clips_would_keep: int = 0
     """How many speakers have no clip, but would have one with `clips: {short: keep}`."""
+    matching: Matching | None = None
+    held_out: str | None = None
+    """The attribute whose groups are never split between training and test."""
     trains_models: ClassVar[bool] = True
     """False for a transfer, which is scored by another cohort's models."""
 
@@ -248,6 +254,8 @@ class Cohort:
             rows_filtered=self.rows_filtered,
             assumptions=self.assumptions,
             distinct=self.distinct,
+            matching=self.matching,
+            held_out=self.held_out,
             transcribed_by=transcribers[0].name if transcribers else None,
             transcribed=len(transcribers),
             transcriber=transcribers[0] if transcribers else None,
@@ -302,6 +310,8 @@ def _first_lack(cohort: Cohort, modality: Modality, grid: Grid) -> str | None:
         for role, targets in cohort.targets_by_role(modality, fold).items():
             if role == "validation" and grid.protocol == "paper":
                 continue
+            if role == "test" and targets and cohort.held_out:
+                continue  # a site may have one class, or one speaker
             for number, name in enumerate(cohort.folds.task.classes):
                 if number not in targets:
                     return f"there is no {name} {role} speaker in fold {fold}"

@@ -50,7 +50,7 @@ class Covariate:
     def is_known(self) -> np.ndarray:
         """For each speaker."""
         if self.numbers is None:
-            return self.groups != ""
+            return np.not_equal(np.asarray(self.groups), "")
         return ~np.isnan(self.numbers)
 
 

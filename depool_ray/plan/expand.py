@@ -142,10 +142,11 @@ def _with_trials(plan: Plan) -> Plan:
 
 
 def _transfers(grid: Grid, cohorts: Sequence[Cohort]) -> list[Cohort]:
-    complaints, made = Complaints(), []
+    complaints = Complaints()
+    made: list[Cohort] = []
     for transfer in grid.transfer:
         with complaints.gather(f"transfer {transfer.name}: "):
-            made += transfer_cohorts(transfer, cohorts)
+            made += transfer_cohorts(transfer, [*cohorts, *made])
     complaints.raise_any()
     return made
 

@@ -65,7 +65,7 @@ def match(
         advice = _advice(pool, caliper, len(pairs))
         raise BadInput(f"{found}, and {PARTS} are needed. To keep more, {advice}.")
     if len(pairs) < possible / 2:
-        action = f"ran on those; to keep more, {_advice(pool, caliper, len(pairs))}"
+        action = f"kept those; to keep more, {_advice(pool, caliper, len(pairs))}"
         problems.append(Problem("match", found, action, ProblemKind.SETTING))
 
     named_pairs = sorted([speakers[at].speaker for at in pair] for pair in pairs)
@@ -125,7 +125,7 @@ class _Pool:
                 groups.append(covariate.groups)
 
         strata = defaultdict(list)
-        for at in sorted(np.flatnonzero(is_complete), key=lambda at: tuple(numbers[at])):
+        for at in sorted(np.flatnonzero(is_complete).tolist(), key=lambda at: tuple(numbers[at])):
             strata[within.get(speakers[at].speaker), *(one[at] for one in groups)].append(at)
         blocks = []
         for stratum in map(np.array, strata.values()):
@@ -149,7 +149,7 @@ class _Pool:
         from scipy.optimize import linear_sum_assignment
         from scipy.spatial.distance import cdist
 
-        pairs = []
+        pairs: list[tuple[int, int]] = []
         for positive, negative in self.blocks:
             cost = np.full((len(positive), len(negative)), -worth)
             if self.numbers.size:

@@ -27,6 +27,7 @@ from depool_ray.plan.assumptions import (
     without_ignored,
 )
 from depool_ray.plan.cohorts import Cohort, make_folds
+from depool_ray.plan.designs import with_design
 from depool_ray.plan.leaks import find_leaks, numbered_ids, numbered_leak
 from depool_ray.plan.members import SPEECH, FeatureTable, Member, Modality
 from depool_ray.plan.recordings import Recordings, clipping_of
@@ -110,7 +111,8 @@ class CohortReader:
                 columns=corpus.columns,
                 files=corpus.files,
             )
-            cohorts.append(_with_leaks(self._without_unusable(whole), spec.person))
+            chosen_by_design = with_design(self._without_unusable(whole), spec)
+            cohorts.append(_with_leaks(chosen_by_design, spec.person))
             problems = []  # those of the whole corpus are listed once, with its first theme
         return cohorts
 

@@ -64,6 +64,11 @@ class People:
     """By example, what was measured of its recordings."""
 
 
+def people_of(cohort: Cohort) -> People:
+    """What is known of a cohort's speakers before anything is measured."""
+    return People(cohort.format, [member.example for member in cohort.members])
+
+
 def identity(
     first: People, second: People, spelling: Callable[[str], object] = str, agreement: float = MOST
 ) -> Identity:
@@ -171,6 +176,7 @@ def distinct_sets(name: str, grid: Grid, person_of: Mapping[str, str]) -> Sets:
         typed_for: dict[str, str] = {}
         for typed in ids:
             person = person_named(typed, person_of)
+            person = person or person_named(typed.removeprefix(f"{name}:"), person_of)
             if person is None and not grid.transfer_partners(name):
                 raise unknown_id("distinct", typed, person_of)
             first = typed_for.setdefault(person or typed, typed)
@@ -219,7 +225,7 @@ def judged_voices(pair: Problem, corpus: StoredCorpus, plan: StoredPlan) -> Prob
     if pair.kind is not ProblemKind.SAME_VOICE:
         return pair
     if corpus.trained_on is not None:
-        return _judged_across(pair, corpus.distinct, plan.corpora[corpus.trained_on].source)
+        return _judged_across(pair, corpus.distinct, plan.corpora[corpus.trained_on])
     speakers = pair.speakers
     if are_distinct(speakers, corpus.distinct):
         return Problem(pair.where, pair.what, ANSWERED)
@@ -230,7 +236,7 @@ def judged_voices(pair: Problem, corpus: StoredCorpus, plan: StoredPlan) -> Prob
     return Problem(pair.where, pair.what, f"kept, as they share a role in every fold; {advice}")
 
 
-def _judged_across(pair: Problem, distinct: Sets, trained_on: str) -> Problem:
+def _judged_across(pair: Problem, distinct: Sets, trained_on: StoredCorpus) -> Problem:
     """A transfer's pair is a tested speaker and a trained one."""
     speakers = pair.speakers
     if speakers in distinct:
@@ -238,7 +244,8 @@ def _judged_across(pair: Problem, distinct: Sets, trained_on: str) -> Problem:
     action = "kept, but the models may know them; if they are one person, leave them out of one"
     action += " corpus"
     if len(speakers) == 2:  # format 2 has only the test speaker
-        ids = as_typed([[speakers[0], f"{trained_on}:{speakers[1]}"]])
+        trained = speakers[1] if trained_on.pooled_from else f"{trained_on.source}:{speakers[1]}"
+        ids = as_typed([[speakers[0], trained]])
         action += f"; if not, add `distinct: {ids}` to the test corpus"
     return replace(pair, action=action, speakers=speakers[:1])
 

@@ -104,6 +104,13 @@ class Official(FromTable):
     phrase = "the corpus's official partition"
 
 
+class Pooled(FromTable):
+    """The folds of several corpora, side by side."""
+
+    name = "pooled"
+    phrase = "the folds of each of its corpora"
+
+
 class AllTested(Splitter):
     """For a transfer: every fold tests everyone, with that fold's models of another corpus."""
 
@@ -192,7 +199,7 @@ def _is_representative(validates: np.ndarray, strata: np.ndarray) -> bool:
     return all(0.1 <= validates[strata == stratum].mean() <= 0.5 for stratum in set(strata))
 
 
-BUILT_IN = (Rotation, FromTable, Official, AllTested, HeldOut)
+BUILT_IN = (Rotation, FromTable, Official, Pooled, AllTested, HeldOut)
 SPLITTERS: dict[str, type[Splitter]] = {splitter.name: splitter for splitter in BUILT_IN}
 
 

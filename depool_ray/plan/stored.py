@@ -121,6 +121,8 @@ class StoredCorpus(StoredRecord):
     """Whether its recordings are used with nothing to say who speaks when."""
     skipped_controls: dict[str, str] = Field(default_factory=dict)
     """Each control of the grid that has no trials here, and why. The reason names nobody."""
+    pooled_from: tuple[str, ...] = ()
+    """For a transfer's training set of several corpora, their names. Its ids are `CORPUS:ID`."""
     trained_on: str | None = None
     """For a transfer, the corpus whose models are used."""
     tested_on: str | None = None

@@ -7,7 +7,9 @@ from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.schema import Grid, Transfer
 from depool_ray.plan.cohorts import Cohort, Folds
 from depool_ray.plan.leaks import sharing_content
-from depool_ray.plan.same_people import People, distinct_across, probably_shared
+from depool_ray.plan.members import Modality
+from depool_ray.plan.pooling import PooledCohort, pooled, qualified
+from depool_ray.plan.same_people import Sets, distinct_across, people_of, probably_shared
 from depool_ray.plan.splitters import AllTested, Sample
 from depool_ray.plan.stored import StoredCorpus
 from depool_ray.problems import Problem, ProblemKind
@@ -37,47 +39,77 @@ class TransferCohort(Cohort):
 
 
 def check_names(transfer: Transfer, grid: Grid) -> None:
-    """Raise BadInput unless the transfer names two different corpora of the grid."""
-    for name in (transfer.train, transfer.test):
+    """Raise BadInput unless the transfer names different corpora of the grid."""
+    for name in (*transfer.trained_on, transfer.test):
         if name not in grid.corpora:
             raise BadInput(f"the grid has no corpus '{name}'. {suggest(name, grid.corpora)}")
-    if transfer.train == transfer.test:
-        raise BadInput(f"'{transfer.train}' is both `train` and `test`. Name two corpora.")
+        if transfer.trained_on.count(name) > 1:
+            raise BadInput(f"`train` names '{name}' twice. Remove one.")
+    if transfer.test in transfer.trained_on:
+        raise BadInput(f"'{transfer.test}' is both `train` and `test`. Name two corpora.")
 
 
 def transfer_cohorts(transfer: Transfer, cohorts: Sequence[Cohort]) -> list[Cohort]:
-    """The transfer's cohorts: one, or one for each theme that both corpora can be paired on."""
-    trained = [cohort for cohort in cohorts if cohort.source == transfer.train]
-    tested = [cohort for cohort in cohorts if cohort.source == transfer.test]
-    made = []
-    for train in trained:
-        for test in tested:
-            if None in (train.theme, test.theme) or train.theme == test.theme:
-                made.append(_cohort(transfer, train, test))
+    """The transfer's cohorts: one, or one for each theme that its corpora can be paired on.
+
+    A training set of several corpora comes before them, unless it is among `cohorts` already.
+    """
+    names = [*transfer.trained_on, transfer.test]
+    by_source = [[cohort for cohort in cohorts if cohort.source == name] for name in names]
+    themes: list[str | None] = [cohort.theme for own in by_source for cohort in own if cohort.theme]
+    pools = {cohort.name: cohort for cohort in cohorts if isinstance(cohort, PooledCohort)}
+    made: list[Cohort] = []
+    for theme in dict.fromkeys(themes or [None]):
+        sides = [cohort for own in by_source for cohort in own if cohort.theme in (None, theme)]
+        if len(sides) < len(names):
+            continue
+        *parts, test = sides
+        train = parts[0]
+        if len(parts) > 1:
+            pool = pooled("+".join(transfer.trained_on), parts, _common_modalities(parts))
+            train = pools.setdefault(pool.name, pool)
+            if train is pool:
+                made.append(pool)
+        made.append(_cohort(transfer, train, test))
     if not made:
         raise BadInput(
-            f"'{transfer.train}' and '{transfer.test}' have no theme in common. Give their themes "
-            "the same names, or remove the transfer."
+            f"{some(map(repr, names))} have no theme in common. Give their themes the same names, "
+            "or remove the transfer."
         )
     return made
 
 
-def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
-    modalities = [modality for modality in test.modalities if modality in train.modalities]
-    if not modalities:
+def _common_modalities(cohorts: Sequence[Cohort]) -> list[Modality]:
+    """What one model can read of all these cohorts. Raises BadInput if that is nothing."""
+    *others, last = cohorts
+    common = [one for one in last.modalities if all(one in other.modalities for other in others)]
+    if not common:
+        offers = [
+            f"'{one.name}' gives the grid {some(one.modalities) or 'nothing'}" for one in cohorts
+        ]
         raise BadInput(
-            f"'{train.name}' gives the grid {some(train.modalities) or 'nothing'}, and "
-            f"'{test.name}' {some(test.modalities) or 'nothing'}, so no model fits both. A model "
-            "of speech cannot score text: transfer between two corpora of one kind."
+            f"{', and '.join(offers)}, so no model fits both. A model of speech cannot score "
+            "text: transfer between corpora of one kind."
         )
-    _check_same_columns(train, test)
+    for other in others:
+        _check_same_columns(other, last)
+    return common
+
+
+def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
+    modalities = _common_modalities([train, test])
     members = [member for member in test.members if any(one.is_in(member) for one in modalities)]
     examples = [member.example for member in members]
     sample = Sample(test.folds.task, examples, test.folds.targets)
     splitter = AllTested(len(train.folds.roles))
     folds = Folds(sample, splitter, splitter.split(sample))
     ignored = tuple(dict.fromkeys([*test.assumptions.ignored, *train.assumptions.ignored]))
-    distinct = distinct_across(train, test)
+    distinct: Sets = []
+    problems = []
+    for part in train.parts if isinstance(train, PooledCohort) else [train]:
+        problems += _leaks(transfer, part, test)
+        for tested, trained in distinct_across(part, test):
+            distinct.append((tested, trained if part is train else qualified(part.source, trained)))
     overruled = test.assumptions.distinct + len(distinct)
     assumptions = test.assumptions.model_copy(update={"ignored": ignored, "distinct": overruled})
     return TransferCohort(
@@ -90,7 +122,9 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
         members=members,
         modalities=modalities,
         folds=folds,
-        problems=_leaks(transfer, train, test),
+        problems=problems,
+        matching=test.matching,
+        held_out=test.held_out,
         assumptions=assumptions,
         distinct=distinct,
         trained_on=train,
@@ -118,7 +152,7 @@ def _leaks(transfer: Transfer, train: Cohort, test: Cohort) -> list[Problem]:
         action = "kept, but the models were trained on them; leave them out of one corpus"
         kind = ProblemKind.SHARED_AUDIO
         problems.append(Problem(transfer.name, what, action, kind, tuple(sorted(same_content))))
-    same_ids = probably_shared(_people(train), _people(test)) - same_content
+    same_ids = probably_shared(people_of(train), people_of(test)) - same_content
     if same_ids:
         what = f"the speaker ids {some(sorted(same_ids))} are in {train.name} too"
         action = (
@@ -128,7 +162,3 @@ def _leaks(transfer: Transfer, train: Cohort, test: Cohort) -> list[Problem]:
         kind = ProblemKind.SHARED_SPEAKERS
         problems.append(Problem(transfer.name, what, action, kind, tuple(sorted(same_ids))))
     return problems
-
-
-def _people(cohort: Cohort) -> People:
-    return People(cohort.format, [member.example for member in cohort.members])

@@ -23,7 +23,8 @@ def is_local(encoder: Encoder) -> bool:
 
 def encoders_of(plan: StoredPlan) -> list[Encoder]:
     """Every model that the run loaded, apart from its heads."""
-    return [encoder for backbone in plan.backbones.values() for encoder in backbone.encoders]
+    encoders = [encoder for backbone in plan.backbones.values() for encoder in backbone.encoders]
+    return encoders + [corpus.transcriber for corpus in plan.corpora.values() if corpus.transcriber]
 
 
 class PublicNames:
@@ -78,12 +79,12 @@ class PublicNames:
             return self._private.sub(lambda found: self.of[found[0]], value)
         if isinstance(value, dict):
             return {self.within(key): self.within(item) for key, item in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [self.within(item) for item in value]
         return value
 
     def _record(self, record: Record) -> Record:
-        return record.model_validate(self.within(record.model_dump(mode="json")))
+        return record.model_validate(self.within(record.model_dump()))
 
     def _records(self, records: Mapping[str, Record]) -> dict[str, Record]:
         return {self.within(key): self._record(record) for key, record in records.items()}

@@ -13,6 +13,7 @@ from depool_ray.corpora.named.themes import PAPER_THEMES
 from depool_ray.grid.load import GridFile
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.describe import planned_trials
+from depool_ray.plan.designs import describe_design
 from depool_ray.plan.expand import Plan
 from depool_ray.plan.members import Member
 from depool_ray.plan.work import MissingWork, estimate
@@ -71,6 +72,8 @@ def _corpus(cohort: Cohort, plan: Plan) -> dict[str, Any]:
         "speakers": [_example(member, cohort) for member in cohort.members],
         "problems": [asdict(problem) for problem in cohort.problems],
         "excluded": dict(Counter(cohort.excluded.values())),
+        "design": describe_design(cohort),
+        "balance": [one.model_dump() for one in cohort.matching.balance] if cohort.matching else [],
         "rows_filtered": cohort.rows_filtered,
         "synthetic": cohort.is_synthetic,
         "classes": {name: _amounts(members) for name, members in _classes(cohort).items()},

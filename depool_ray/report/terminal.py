@@ -1,6 +1,7 @@
 """What the terminal shows of results: tables of scores, the opening findings, and a comparison."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import pandas as pd
 from rich import box
@@ -179,7 +180,7 @@ def show_comparison(first: Results, second: Results) -> None:
 
 def comparison_table(first: Results, second: Results) -> pd.DataFrame:
     """Return what `show_comparison` prints. Corpora that cannot be compared get a row too."""
-    rows = []
+    rows: list[dict[str, Any]] = []
     for comparison in _comparisons(first, second):
         about = {"basis": comparison.basis.value, "note": " ".join(describe(comparison))}
         for name, side in (("first", comparison.first), ("second", comparison.second)):

@@ -6,6 +6,7 @@ A research benchmark, never a diagnostic tool.
     run_grid        run what a grid still lacks, and return its Results
     open_run        open a run, finished or not
     compare         two runs side by side
+    predict         score new recordings or texts
     export          write what may be published of a run
     read_features   each speaker's stored features
     make_head       a head as an ordinary torch module
@@ -30,6 +31,7 @@ __all__ = [
     "export",
     "make_head",
     "open_run",
+    "predict",
     "read_features",
     "run_grid",
 ]
@@ -45,6 +47,7 @@ if TYPE_CHECKING:
         export,
         make_head,
         open_run,
+        predict,
         read_features,
         run_grid,
     )

@@ -3,14 +3,14 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from os import PathLike
+from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from depool_ray import pipeline
-from depool_ray.analysis.results import Results
+from depool_ray.analysis.results import AXES, Results
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.load import load_grid
 from depool_ray.grid.schema import Grid, HeadSpec
@@ -34,6 +34,7 @@ __all__ = [
     "export",
     "make_head",
     "open_run",
+    "predict",
     "read_features",
     "run_grid",
 ]
@@ -106,13 +107,45 @@ def check(
     )
 
 
+def predict(
+    run: Run,
+    files: PathOrUri | Sequence[PathOrUri] = (),
+    *,
+    text: str | Sequence[str] = (),
+    speaker: str | None = None,
+    corpus: str | None = None,
+    backbone: str | None = None,
+    head: str | None = None,
+    condition: str | None = None,
+    seed: int | None = None,
+    fold: int | None = None,
+    trust_code: bool = False,
+    score_unfamiliar: bool = False,
+) -> pd.DataFrame:
+    """Score new recordings or texts, as `depool-ray predict` does. This is not a diagnosis.
+
+    The arguments are that command's options. What cannot be scored gets NaN, and a `note`.
+    """
+    from depool_ray import prediction  # imported late, as the statistics are slow to load
+
+    paths = [files] if isinstance(files, str | PathLike) else files
+    texts = [text] if isinstance(text, str) else text
+    if not len(paths) and not len(texts):
+        raise BadInput("name at least one recording, or give a `text`.")
+    axes = zip(AXES, (corpus, backbone, head, condition, seed, fold), strict=True)
+    choice = {axis: value for axis, value in axes if value is not None}
+    names = [fspath(path) for path in paths]
+    return prediction.predict(
+        _opened(run), names, choice, list(texts), speaker, trust_code, score_unfamiliar
+    )
+
+
 def compare(first: Run, second: Run) -> pd.DataFrame:
     """Compare two runs as `depool-ray compare` does: a row per pair of corpora and `models`.
 
     `difference` is `first` less `second`. Its interval and `p` are for that row alone; `differs`
     is the claim, at one error rate for the whole table. `note` says how the runs were compared.
     """
-    # Imported late: the statistics are slow to load.
     from depool_ray.report.terminal import comparison_table
 
     return comparison_table(_opened(first), _opened(second))

@@ -60,7 +60,7 @@ def private(tmp_path_factory, checkpoints):
     )
     own = {"class": "./my_pooling.py:Largest", "args": {"notes": "notes.txt", "scale": 2}}
     study.set(
-        backbones=["mfcc", "ward-seven/tuned", {"name": "voice", "table": "by-hand.csv"}],
+        backbones=["mfcc", "ward-seven/tuned", {"name": "voice", "table": "by-hand.csv"}, {"name": "both", "join": ["voice", "ward-seven/tuned"]}],
         heads=["linear", own],
         training={"epochs": 1},
         precision="auto",

@@ -144,6 +144,11 @@ class PublicGrid:
         entry: dict[str, Any] = {"name": spec.name}
         if spec.table:
             entry["table"] = self._withhold(f"{key}.table", "where the table of features is")
+        elif spec.join:
+            entries = self.plan.backbones
+            entry["join"] = [
+                name if name in entries else self._source(f"{key}.join", name) for name in spec.join
+            ]
         elif spec.encoders or len(backbone.encoders) > 1:
             members = [encoder.name for encoder in backbone.encoders]
             entry["encoders"] = [self._source(f"{key}.encoders", name) for name in members]

@@ -15,7 +15,7 @@ from depool_ray.analysis.verdict.terms import Term
 from depool_ray.corpora.records import Example
 from depool_ray.plan.cohorts import make_folds
 from depool_ray.plan.splitters import Rotation
-from depool_ray.predict.choice import choose_models
+from depool_ray.prediction.choice import choose_models
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run, unrelated_statistics
 

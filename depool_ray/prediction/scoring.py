@@ -16,8 +16,8 @@ from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.errors import BadInput
 from depool_ray.plan.members import SPEECH, modality_of
 from depool_ray.plan.recordings import clipping_of
-from depool_ray.predict.choice import CELL, ChosenModels, can_score, choose_models, usable_trials
-from depool_ray.predict.items import (
+from depool_ray.prediction.choice import CELL, ChosenModels, can_score, choose_models, usable_trials
+from depool_ray.prediction.items import (
     NewItem,
     add_transcripts,
     joined,
@@ -26,7 +26,7 @@ from depool_ray.predict.items import (
     read_text_file,
     text_item,
 )
-from depool_ray.predict.transcripts import transcribe
+from depool_ray.prediction.transcripts import transcribe
 from depool_ray.screen import warn
 from depool_ray.store.node_cache import Mapped
 from depool_ray.training.run import predict_with

@@ -6,7 +6,7 @@ from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.extraction import load_extractor
 from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.plan.transcripts import text_of
-from depool_ray.predict.items import NewItem
+from depool_ray.prediction.items import NewItem
 
 
 def transcribe(items: Sequence[NewItem], transcriber: Encoder, is_needed: bool) -> None:

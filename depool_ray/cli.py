@@ -169,6 +169,21 @@ def compare(first: RunPath, second: RunPath) -> None:
 
 
 @app.command()
+def export(
+    run: RunPath, folder: Annotated[str, Argument(metavar="FOLDER", help="Where to write.")]
+) -> None:
+    """Write what may be published of a run: no speaker id, no path, nothing per speaker."""
+    with clean_exit():
+        from depool_ray import api
+
+        exported = api.export(run, folder)
+        say(
+            f"Wrote {count(len(exported.files), 'file')} to {exported.folder}. Its README.md lists "
+            f"the {count(len(exported.withheld), 'value')} withheld from the grid."
+        )
+
+
+@app.command()
 def predict(
     run: RunPath,
     files: Annotated[
@@ -200,7 +215,7 @@ def predict(
     with clean_exit():
         if not files and not text:
             raise BadInput("name at least one recording, or give --text.")
-        from depool_ray import predict as scoring
+        from depool_ray import prediction as scoring
         from depool_ray.analysis.results import Results
         from depool_ray.report.table_files import csv_text
 

@@ -16,6 +16,7 @@ from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN
 from depool_ray.plan.work import WorkSummary
+from depool_ray.problems import Exclusion
 from depool_ray.report.file_kinds import FileKind, column_lines, file_lines
 from depool_ray.report.terminal import show_findings, show_summary
 from depool_ray.screen import count, out, say
@@ -122,9 +123,18 @@ def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
         uses_by_table.setdefault(table_name, {})[title] = use
     for table_name, uses in uses_by_table.items():
         line("\n".join(column_lines(table_name, uses)))
-    if corpus["excluded"]:
-        reasons = [f"{n} {reason.replace('-', ' ')}" for reason, n in corpus["excluded"].items()]
-        left_out = count(sum(corpus["excluded"].values()), "speaker")
+    if corpus["design"]:
+        line(f"Design: {', '.join(corpus['design'])}")
+    if corpus["balance"]:
+        rows = [
+            [one["attribute"], f"{one['before']:.2f}", f"{one['after']:.2f}"]
+            for one in corpus["balance"]
+        ]
+        table(["standardized difference", "before", "after"], rows)
+    lost = {why: n for why, n in corpus["excluded"].items() if why != Exclusion.UNMATCHED}
+    if lost:
+        reasons = [f"{n} {reason.replace('-', ' ')}" for reason, n in lost.items()]
+        left_out = count(sum(lost.values()), "speaker")
         line(f"Left out, and not counted above: {left_out} ({', '.join(reasons)})")
     if corpus["rows_filtered"]:
         line(f"`keep` leaves out {count(corpus['rows_filtered'], 'row')}")

@@ -60,7 +60,12 @@ def private(tmp_path_factory, checkpoints):
     )
     own = {"class": "./my_pooling.py:Largest", "args": {"notes": "notes.txt", "scale": 2}}
     study.set(
-        backbones=["mfcc", "ward-seven/tuned", {"name": "voice", "table": "by-hand.csv"}, {"name": "both", "join": ["voice", "ward-seven/tuned"]}],
+        backbones=[
+            "mfcc",
+            "ward-seven/tuned",
+            {"name": "voice", "table": "by-hand.csv"},
+            {"name": "both", "join": ["voice", "ward-seven/tuned"]},
+        ],
         heads=["linear", own],
         training={"epochs": 1},
         precision="auto",
@@ -129,7 +134,7 @@ def test_only_an_earlier_exports_files_are_replaced(private, tmp_path, monkeypat
     folder = shutil.copytree(study.folder.parent / "public", tmp_path / "public")
     (folder / "summary/mine.csv").write_text("mine")
     monkeypatch.setattr("depool_ray.publishing.folder.make_report", lambda _: ("page", {}))
-    depool_ray.export(study.out, folder)
+    assert tiny.invoke("export", study.out, folder).exit_code == 0
     assert [file.name for file in (folder / "summary").iterdir()] == ["mine.csv"]
 
     (folder / "README.md").write_text("edited")

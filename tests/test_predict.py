@@ -7,6 +7,7 @@ import pytest
 import soundfile
 import torch
 
+import depool_ray
 from depool_ray.usercode import seeded
 from tests.plan.test_own_models import HEAD, SOUND
 from tests.tiny import invoke, voice
@@ -35,6 +36,14 @@ def test_one_trials_model_reproduces_its_stored_probability(study, checkpoints):
     assert (both.probability, both.spread, both.members) == pytest.approx(
         (members.mean(), members.std(ddof=0), 2), abs=1e-6
     )
+
+
+def test_the_function_gives_the_stored_probability_each_time_it_is_called(study):
+    results = study.set(heads=["linear"], folds=2).run_serially()
+    row = results.predictions.query("fold == 1").iloc[0]
+    for run in (results, study.out):
+        scores = depool_ray.predict(run, study.folder / f"audio/{row.speaker}.wav", fold=1)
+        assert scores.probability.tolist() == pytest.approx([row.probability], abs=1e-6)
 
 
 RANDOM_MODELS = """

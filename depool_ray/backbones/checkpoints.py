@@ -3,30 +3,38 @@
 import json
 import os
 import textwrap
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import huggingface_hub as hub  # it loads its parts when they are first used
 
 from depool_ray.errors import BadInput, describe
 from depool_ray.keys import key_of
+from depool_ray.screen import warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.sealed import file_digest
 
 SMALL_FILES = ("*.json", "*.txt", "*.model")
 VOCABULARIES = ("tokenizer.json", "vocab.*", "*.model")
-# In order of preference. Several speech checkpoints ship only the second.
 WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
+# What transformers loads, in order of preference. Several speech checkpoints ship only the second.
+LOADED_WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 Config = dict[str, Any]
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
 PROCESSOR = "processor_config.json"
-REFUSALS = (401, 403, 429)
+RATE_LIMITED = 429
+REFUSALS = (401, 403, RATE_LIMITED)
+# The hub counts requests in windows of five minutes, and a cluster's nodes all ask at once.
+RATE_LIMIT_PATIENCE = 660
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,9 @@ def local_folder(location: str, revision: str | None) -> str:
     if folder and _has_weights(folder):
         return str(folder)
     folder = download_config(location, revision).parent
-    download(location, revision, _needed(file_names(location, revision)))
+    names = file_names(location, revision)
+    download(location, revision, [name for name in names if _matches(name, SMALL_FILES)])
+    download(location, revision, _weights_among(names, folder))  # once they are here, all is
     if not _has_weights(folder):
         raise BadInput(f"the model '{location}' has no PyTorch weights. Choose another.")
     return str(folder)
@@ -100,26 +110,22 @@ def _examine_model_file(location: Location) -> ModelFile:
     return ModelFile(file_digest(location))
 
 
-def _needed(names: list[str]) -> list[str]:
-    """The small files and one kind of weights. Those come last: once they are here, all is."""
-    small = [name for name in names if _matches(name, SMALL_FILES)]
-    for pattern in WEIGHT_FILES:
-        weights = [name for name in names if fnmatch(name, pattern)]
-        if weights:
-            return small + weights
-    return small
+def _weights_among(names: list[str], folder: Path) -> list[str]:
+    """The first whole set of weights among these files, and no copy in another type or format."""
+    for name in LOADED_WEIGHTS:
+        if name in names:
+            return [name]
+        index = folder / f"{name}.index.json"
+        if index.exists():
+            shards = sorted(set(read_config(index)["weight_map"].values()))
+            if all(shard in names for shard in shards):
+                return shards
+    return []
 
 
 def _has_weights(folder: Path) -> bool:
-    for name in ("model.safetensors", "pytorch_model.bin"):
-        if (folder / name).exists():
-            return True
-        index = folder / f"{name}.index.json"
-        if index.exists():
-            shards = read_config(index)["weight_map"].values()
-            if all((folder / shard).exists() for shard in shards):
-                return True
-    return False
+    names = [file.name for file in folder.iterdir() if file.exists()]
+    return bool(_weights_among(names, folder))
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:
@@ -150,14 +156,15 @@ def download_if_there(hub_id: str, name: str, commit: str) -> None:
         return
     with suppress(Exception):  # a checkpoint that is here must also work with no network
         with suppress(hub.errors.RemoteEntryNotFoundError):  # the download notes that
-            _ask_once(hub_id, name, commit)
+            _ask_for(hub_id, name, commit)
         hub.hf_hub_download(hub_id, name, revision=commit)
 
 
 def file_names(hub_id: str, revision: str) -> list[str]:
     """The names of the files at the top of the repository."""
     with _explained(hub_id):
-        return [name for name in hub.list_repo_files(hub_id, revision=revision) if "/" not in name]
+        names = _patiently(partial(hub.list_repo_files, hub_id, revision=revision))
+    return [name for name in names if "/" not in name]
 
 
 def download(hub_id: str, revision: str, names: Iterable[str]) -> None:
@@ -168,14 +175,33 @@ def download(hub_id: str, revision: str, names: Iterable[str]) -> None:
             hub.hf_hub_download(hub_id, name, revision=revision)
 
 
-def _ask_once(hub_id: str, name: str, revision: str) -> None:
-    hub.get_hf_file_metadata(hub.hf_hub_url(hub_id, name, revision=revision))
+def _ask_for(hub_id: str, name: str, revision: str) -> None:
+    _patiently(partial(hub.get_hf_file_metadata, hub.hf_hub_url(hub_id, name, revision=revision)))
+
+
+def _patiently(request: Callable[[], Answer]) -> Answer:
+    """Make a request of the hub. Its rate limit is announced, and waited out for some minutes."""
+    from huggingface_hub.errors import HfHubHTTPError
+    from huggingface_hub.utils import parse_ratelimit_headers
+
+    waited = 0
+    while True:
+        try:
+            return request()
+        except HfHubHTTPError as error:
+            limit = parse_ratelimit_headers(error.response.headers)
+            seconds = limit.reset_in_seconds + 1 if limit else max(5, waited)
+            if _status(error) != RATE_LIMITED or waited + seconds > RATE_LIMIT_PATIENCE:
+                raise
+        warn(f"the hub's rate limit was hit; trying again in {seconds} s. HF_TOKEN raises it.")
+        time.sleep(seconds)
+        waited += seconds
 
 
 def _raise_if_refused(hub_id: str, name: str, revision: str) -> None:
     """A download would sit out a rate limit for many minutes, and say nothing."""
     try:
-        _ask_once(hub_id, name, revision)
+        _ask_for(hub_id, name, revision)
     except Exception as error:
         if _status(error) in REFUSALS:
             raise
@@ -217,7 +243,7 @@ def _cause(hub_id: str, error: BaseException) -> str:
             "the hub, or a proxy on the way, denied access (403 Forbidden). Check that your "
             "token may read this model, and that your network allows the hub."
         )
-    if status == 429:
+    if status == RATE_LIMITED:
         return f"the hub's rate limit was hit (429 Too Many Requests). Wait a while, or {log_in}."
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}. Set HF_HOME to a folder that you can write."

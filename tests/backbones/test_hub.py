@@ -1,11 +1,15 @@
 """Downloads from a stand-in for the hub, on loopback."""
 
 import json
+import os
+from contextlib import contextmanager
 from hashlib import sha256
+from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import HfApi, constants
 
+from depool_ray.backbones import checkpoints
 from depool_ray.backbones.registry import Resolver
 from depool_ray.errors import BadInput
 from depool_ray.store.location import Location
@@ -15,9 +19,17 @@ COMMIT = "1" * 40
 CONFIG = {"model_type": "wavlm", "num_hidden_layers": 2, "hidden_size": 8}
 
 
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    seconds = []
+    monkeypatch.setattr(checkpoints, "time", SimpleNamespace(sleep=seconds.append), raising=False)
+    return seconds
+
+
 @pytest.fixture
-def resolve(monkeypatch, tmp_path):
-    def resolve(name, answer, offline=False):
+def hub(monkeypatch, tmp_path):
+    @contextmanager
+    def hub(answer, offline=False):
         with serving(answer) as host:
             template = f"http://{host}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
             monkeypatch.setattr(constants, "ENDPOINT", f"http://{host}")
@@ -26,6 +38,17 @@ def resolve(monkeypatch, tmp_path):
             monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
             monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
             monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+            api = HfApi(f"http://{host}")
+            monkeypatch.setattr(checkpoints.hub, "list_repo_files", api.list_repo_files)
+            yield
+
+    return hub
+
+
+@pytest.fixture
+def resolve(hub, tmp_path):
+    def resolve(name, answer, offline=False):
+        with hub(answer, offline):
             return Resolver(Location.parse(tmp_path), None, online=True).encoder(name, {})
 
     return resolve
@@ -33,6 +56,9 @@ def resolve(monkeypatch, tmp_path):
 
 def repository(files):
     def answer(method, path):
+        if "/tree/" in path:
+            listed = [{"type": "file", "path": name, "size": 1, "oid": COMMIT} for name in files]
+            return 200, {}, json.dumps(listed).encode()
         name = path.rsplit("/", 1)[1]
         if name not in files:
             return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT}, b""
@@ -40,6 +66,39 @@ def repository(files):
         return 200, {"X-Repo-Commit": COMMIT, "ETag": f'"{sha256(content).hexdigest()}"'}, content
 
     return answer
+
+
+@pytest.mark.parametrize("limited", ["config.json", "model.safetensors"])
+def test_a_rate_limit_is_announced_and_waited_out(hub, waits, capsys, limited):
+    usual = repository({"config.json": CONFIG, "model.safetensors": "weights"})
+
+    def answer(method, path):
+        if limited in path and not waits:
+            return 429, {"RateLimit": '"resolvers";r=0;t=40'}, b""
+        return usual(method, path)
+
+    with hub(answer):
+        folder = checkpoints.local_folder("lab/model", COMMIT)
+    assert sorted(os.listdir(folder)) == ["config.json", "model.safetensors"]
+    assert waits == [41]
+    assert "41 s" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("wanted", "others"),
+    [
+        (["model.safetensors"], ["model.fp32-00001-of-00002.safetensors", "pytorch_model.bin"]),
+        (["pytorch_model.bin"], ["model.fp16.safetensors", "pytorch_model.fp32.bin"]),
+        (["model-1-of-2.safetensors", "model-2-of-2.safetensors"], ["model.fp32.safetensors"]),
+    ],
+)
+def test_only_the_weights_that_are_loaded_are_downloaded(hub, wanted, others):
+    files = {"config.json": CONFIG} | {name: name for name in wanted + others}
+    if len(wanted) > 1:
+        files["model.safetensors.index.json"] = {"weight_map": dict(zip("ab", wanted, strict=True))}
+    with hub(repository(files)):
+        folder = checkpoints.local_folder("lab/model", COMMIT)
+    assert sorted(name for name in os.listdir(folder) if not name.endswith(".json")) == wanted
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,9 @@ def connect(address: str | None = None) -> Iterator[None]:
         stack.enter_context(environment(ALWAYS | _unless_set(DRIVER_DEFAULTS)))
         if address and address != "local":
             _join_cluster(address, stack)
+            from depool_ray.cluster.launches import showing_failed_launches  # it imports Ray
+
+            stack.enter_context(showing_failed_launches())
         else:
             _start_private(stack)
         try:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 import yaml
+from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 
 from depool_ray import open_run
 from depool_ray.cluster.connect import ALWAYS, PRIVATE_ENVIRONMENT
@@ -120,12 +121,14 @@ def home_for_a_head(folder):
 
 
 @contextmanager
-def autoscaling_cluster(folder):
+def autoscaling_cluster(folder, like_ray_up=False, workers_store_bytes=100_000_000):
     """Ray's real autoscaler: a head with one CPU, and up to two workers of one logical GPU.
 
+    With `like_ray_up` it is autoscaler v2, and the head has no CPU, as in cluster.yaml.
     Yields the address, a driver's environment, and a function that counts the workers.
     """
-    worker = {"CPU": 1, "GPU": 1, "object_store_memory": 100_000_000}
+    worker = {"CPU": 1, "GPU": 1, "object_store_memory": workers_store_bytes}
+    head_cpus = 0 if like_ray_up else 1
     empty_lists = ["initialization_commands", "setup_commands", "cluster_synced_files"]
     empty_lists += [
         f"{node}_{step}_commands" for node in ("head", "worker") for step in ("setup", "start_ray")
@@ -142,12 +145,18 @@ def autoscaling_cluster(folder):
         ),
         "head_node_type": "ray.head.default",
         "available_node_types": {
-            "ray.head.default": {"resources": {"CPU": 1}, "node_config": {}, "max_workers": 0},
+            "ray.head.default": {
+                "resources": {"CPU": head_cpus},
+                "node_config": {},
+                "max_workers": 0,
+            },
             "gpu": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": 2},
         },
         **{key: [] for key in empty_lists},
         **{key: {} for key in ("file_mounts", "auth", "docker")},
     }
+    if like_ray_up:
+        config["provider"] |= {"launch_multiple": True, "head_node_id": FAKE_HEAD_NODE_ID}
     (folder / "autoscaler.yaml").write_text(yaml.safe_dump(config))
     env = os.environ | PRIVATE_ENVIRONMENT | ALWAYS | {"RAY_AUTH_TOKEN": token}
     command = [
@@ -155,7 +164,7 @@ def autoscaling_cluster(folder):
         "start",
         "--head",
         "--block",
-        "--num-cpus=1",
+        f"--num-cpus={head_cpus}",
         f"--port={port}",
     ]
     command += [
@@ -174,6 +183,12 @@ def autoscaling_cluster(folder):
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",
             "PYTHONUNBUFFERED": "1",
         }
+        if like_ray_up:
+            head_env |= {
+                "RAY_enable_autoscaler_v2": "1",
+                "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
+                "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
+            }
         head = subprocess.Popen(
             command, env=head_env, stdout=log, stderr=log, start_new_session=True
         )

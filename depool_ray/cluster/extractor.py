@@ -21,7 +21,7 @@ from depool_ray.backbones.extraction import (
 )
 from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
 from depool_ray.cluster.sizing import Request
-from depool_ray.cluster.worker import TRIES, WorkerContext, end_if_device_is_lost, free_memory
+from depool_ray.cluster.worker import TRIES, WorkerContext, free_memory
 from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.store.changes import FileChanged
 from depool_ray.store.features import FeatureRef
@@ -88,6 +88,9 @@ class Extractor:
     def _run(self, spec: FeatureSpec, sources: list[Source]) -> BlockReport:
         report = BlockReport(spec.key, sum(source.units for source in sources))
         block = "/".join(sources[0].ref)
+        report.failure = self.context.why_hopeless(spec.key) if self.request.gpus else None
+        if report.failure:
+            return report
         try:
             model = self._loaded_model(spec, block)
             attempt = self._begin(f"{self.context.id}/{block}")
@@ -97,6 +100,8 @@ class Extractor:
                 for source in sources:
                     self._store_alone(model, source, report)
             self._end(f"{self.context.id}/{block}")
+            if not report.given_up:
+                self.context.ledger.note_success.remote(spec.key)
         except FATAL_ERRORS as error:
             report.fatal = error
         except Exception as error:
@@ -131,7 +136,7 @@ class Extractor:
         except FATAL_ERRORS:
             raise
         except Exception as error:
-            end_if_device_is_lost(error)
+            self.context.end_if_device_is_lost(error, self.spec.key, sources[0].ref.source)
             return False
         return True
 
@@ -166,12 +171,11 @@ class Extractor:
         """The features of these spans of one recording, or None if it failed."""
         digest = spans[0].digest
         try:
-            with self._counting_crashes(f"{self.spec.key}/{digest}"):
+            with self._counting_crashes(f"{self.spec.key}/{digest}"), self._on_the_card(digest):
                 (result,) = model.extract([replace(source, spans=spans)])
         except FATAL_ERRORS:
             raise
         except Exception as error:
-            end_if_device_is_lost(error)
             report.given_up[digest] = f"given up in '{self.spec.encoder.name}': {_cause(error)}"
             return None
         if result.failures:
@@ -188,6 +192,15 @@ class Extractor:
             yield
         finally:
             self._end(name)
+
+    @contextmanager
+    def _on_the_card(self, piece: str) -> Iterator[None]:
+        """End the worker at a CUDA error, before the ledger is told that the work has ended."""
+        try:
+            yield
+        except Exception as error:
+            self.context.end_if_device_is_lost(error, self.spec.key, piece)
+            raise
 
     def _begin(self, name: str) -> int:
         """Tell the ledger that this work begins. Gives the number of the attempt, from 1."""

@@ -7,8 +7,10 @@ import time
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from statistics import fmean
 from typing import Any
 
@@ -19,10 +21,11 @@ from depool_ray.cluster.monitor import ClusterMonitor
 from depool_ray.cluster.process import environment
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.trial_queue import Ending, Group
-from depool_ray.cluster.worker import WorkerContext, card_name, end_if_device_is_lost, use_threads
+from depool_ray.cluster.worker import WorkerContext, card_name, use_threads
 from depool_ray.errors import BadInput, StorageUnavailable, describe
 from depool_ray.plan.expand import Axes
-from depool_ray.store.node_cache import DamagedFeatures, NodeCache
+from depool_ray.store.features import FeatureRef
+from depool_ray.store.node_cache import DamagedFeatures, Mapped, NodeCache
 from depool_ray.store.records import Status, TrialResult, Worker
 from depool_ray.training.estimator import Features, Finished
 from depool_ray.training.run import TrialRunner
@@ -30,6 +33,8 @@ from depool_ray.training.trial import Inputs, Trial
 
 # The settings of the recipe that Tune shows beside a trial's axes.
 SHOWN_SETTINGS = ("learning_rate", "weight_decay", "batch_size", "epochs", "layers", "standardize")
+# One connection to a bucket carries far less than a node's network can.
+FETCHES_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -128,30 +133,49 @@ class TrialWorker(tune.Trainable):
             for trial in group:
                 yield trial, None
             return
-        for trial, result, model in _train(self.runner, group, features):
-            context.run.save(trial.key, result.model_copy(update={"worker": worker}), model)
-            yield trial, result
+        for _, trials in groupby(group, lambda trial: trial.head.key):
+            for trial, result, model in train(context, self.runner, list(trials), features):
+                context.run.save(trial.key, result.model_copy(update={"worker": worker}), model)
+                yield trial, result
 
     def _open(self, inputs: Inputs) -> Features:
         """Return the very features of the last group if they are the same, with their caches."""
         if inputs.key not in self.opened:
-            self.opened = {inputs.key: [self.cache.open(refs) for refs in inputs.features]}
+            self.opened = {inputs.key: [fetch(self.cache, refs) for refs in inputs.features]}
         return self.opened[inputs.key]
 
 
-def _train(runner: TrialRunner, group: Group, features: Features) -> Iterator[Finished]:
-    """Yield the group's trials as they end.
+def fetch(cache: NodeCache, refs: Sequence[FeatureRef]) -> list[Mapped]:
+    """Open these features. A bucket's are fetched several at a time."""
+    if not cache.store.location.bucket:
+        return cache.open(refs)
+    with ThreadPoolExecutor(FETCHES_AT_ONCE) as threads:
+        fetches = [threads.submit(cache.open, [ref]) for ref in refs]
+    return [each.result()[0] for each in fetches]
 
-    An error that is no one trial's fault ends the group, which then comes back in smaller groups.
+
+def train(
+    context: WorkerContext, runner: TrialRunner, trials: list[Trial], features: Features
+) -> Iterator[Finished]:
+    """Yield these trials of one head as they end.
+
+    An error that is no one trial's fault ends them all. They then come back in smaller groups.
     """
+    model = f"{trials[0].inputs.key}/{trials[0].head.key}"
+    cause = context.why_hopeless(model) if trials[0].uses_gpu else None
+    if cause:
+        for trial in trials:
+            yield Finished(trial, TrialResult.failure(cause))
+        return
     try:
-        yield from runner.run(group, features)
+        yield from runner.run(trials, features)
+        context.ledger.note_success.remote(model)
     except (BadInput, StorageUnavailable):
         raise
     except Exception as error:
-        end_if_device_is_lost(error)
-        if len(group) == 1:
-            yield Finished(group[0], TrialResult.failure(describe(error)))
+        context.end_if_device_is_lost(error, model, trials[0].key)
+        if len(trials) == 1:
+            yield Finished(trials[0], TrialResult.failure(describe(error)))
 
 
 def _ending(result: TrialResult | None) -> Ending:
@@ -238,7 +262,7 @@ class _EachGroup(tune.search.Searcher):
 
 
 def _name(trial: Any) -> str:
-    cell = " x ".join(trial.config[axis] for axis in ("corpus", "backbone", "head"))
+    cell = " x ".join(str(trial.config[axis]) for axis in ("corpus", "backbone", "head"))
     return f"{cell} ({trial.trial_id})"
 
 

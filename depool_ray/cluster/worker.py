@@ -9,9 +9,12 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+import ray
+
 from depool_ray import __version__
+from depool_ray.cluster.cards import CPU_INSTEAD, why_card_is_unusable
 from depool_ray.cluster.sizing import Request
-from depool_ray.errors import BadInput
+from depool_ray.errors import BadInput, describe
 from depool_ray.store import location
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -39,7 +42,8 @@ class WorkerContext:
     def enter(self, request: Request) -> str:
         """Prepare this process for work, and return its device: "cuda" or "cpu".
 
-        Raises BadInput if it has another version of depool-ray, or cannot see the job's files.
+        Raises BadInput if it has another version of depool-ray, cannot see the job's files, or has
+        a card that is too old for torch.
         """
         node = platform.node()
         if self.version != __version__:
@@ -61,13 +65,27 @@ class WorkerContext:
 
         import torch
 
-        if torch.cuda.is_available():
+        cause = why_card_is_unusable()
+        if cause is None:
             return "cuda"
-        self.ledger.notify.remote(
-            f"torch finds no GPU on {node}, and uses its CPU. Check the node's driver against "
-            "torch's CUDA version."
-        )
+        if torch.cuda.is_available():
+            raise BadInput(f"on the worker {node}, {cause}. {CPU_INSTEAD}")
+        self.ledger.notify.remote(f"{node} uses few of its CPUs, since {cause}. {CPU_INSTEAD}")
         return "cpu"
+
+    def end_if_device_is_lost(self, error: Exception, model: str, piece: str) -> None:
+        """Exit after a CUDA error, which would fail all later work here. Ray starts a new worker.
+
+        The ledger first hears the cause, and which piece of which model's work met it.
+        """
+        torch = sys.modules.get("torch")
+        if torch and isinstance(error, torch.AcceleratorError):
+            ray.get(self.ledger.note_cuda_error.remote(model, piece, describe(error)))
+            os._exit(1)
+
+    def why_hopeless(self, model: str) -> str | None:
+        """Return the CUDA error that this model would meet whatever its input, if there is one."""
+        return ray.get(self.ledger.why_hopeless.remote(model))
 
 
 def use_threads(threads: int) -> None:
@@ -85,13 +103,6 @@ def card_name(device: str) -> str:
     import torch
 
     return torch.cuda.get_device_name()
-
-
-def end_if_device_is_lost(error: Exception) -> None:
-    """Exit after a CUDA error, which would fail all later work here. Ray starts a fresh worker."""
-    torch = sys.modules.get("torch")
-    if torch and isinstance(error, torch.AcceleratorError):
-        os._exit(1)
 
 
 def free_memory() -> None:

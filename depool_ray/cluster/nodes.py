@@ -10,13 +10,16 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 import ray
 import yaml
 
+from depool_ray.cluster.cards import why_card_is_unusable
+from depool_ray.cluster.launches import HEAD_RESOURCE
 from depool_ray.cluster.sizing import Capacity, Growth, Node, NoSuchNode, Request
 from depool_ray.grid.schema import Resources
 from depool_ray.plan.work import MissingWork
@@ -24,10 +27,18 @@ from depool_ray.screen import count, say, warn
 
 # Nodes that a batch script starts together with the command take a while to join.
 JOINING_SECONDS = 30
-HEAD_RESOURCE = "node:__internal_head__"
 HEAD_ANSWER_SECONDS = 30
+MOST_NODES_OF_A_TYPE = 256
 # Ray counts these as "GPU" too: AMD's, Intel's, MetaX's and Apple's. We need CUDA.
 OTHER_ACCELERATOR = re.compile(r"accelerator_type:(AMD|Intel|MX|Apple|M\d(-|$))")
+
+
+class Autoscaler(NamedTuple):
+    """How a cluster grows, in the terms of `Capacity`."""
+
+    growth: Growth
+    launchable: tuple[Node, ...] = ()
+    most_launched: int | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,8 @@ def size_workers(work: MissingWork, resources: Resources) -> Requests:
         if capacity.growth is Growth.UNKNOWN and not capacity.nodes:
             _start_one_worker()
             continue
+        if capacity.private and capacity.gpu_nodes:
+            capacity = replace(capacity, gpus_work=_own_gpus_work())
         try:
             requests = _size_for(capacity, work, resources)
         except NoSuchNode:
@@ -65,6 +78,15 @@ def size_workers(work: MissingWork, resources: Resources) -> Requests:
             continue
         _announce(requests, work, resources)
         return requests
+
+
+@cache
+def _own_gpus_work() -> bool:
+    """Whether torch can use this machine's GPUs. If not, workers must be sized for its CPUs."""
+    cause = why_card_is_unusable()
+    if cause:
+        warn(f"only CPUs will be used, since {cause}.")
+    return cause is None
 
 
 def _size_for(capacity: Capacity, work: MissingWork, resources: Resources) -> Requests:
@@ -136,18 +158,20 @@ def cluster_capacity() -> Capacity:
     session = ray.get_runtime_context().get_session_name()
     autoscaler = _find_autoscaler(session)
     if autoscaler is None:
-        growth, launchable = _ask_the_head(session)
+        growth, launchable, most_launched = _ask_the_head(session)
     else:
-        growth, launchable = _read_autoscaler(autoscaler)
+        growth, launchable, most_launched = _read_autoscaler(autoscaler)
         started_by_us = os.getpid() in [parent.pid for parent in autoscaler.parents()[:2]]
         if growth is Growth.BY_HAND and started_by_us and len(alive_nodes()) == 1:
             growth = Growth.NONE
-    return Capacity(alive_nodes(), launchable, growth)
+    return Capacity(alive_nodes(), list(launchable), growth, most_launched)
 
 
 def alive_nodes() -> list[Node]:
-    """Return the nodes that are up now."""
-    return [as_node(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+    """Return the nodes that are up now, the head first."""
+    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    alive.sort(key=lambda resources: HEAD_RESOURCE not in resources)
+    return [as_node(resources) for resources in alive]
 
 
 def as_node(resources: Mapping[str, float]) -> Node:
@@ -159,14 +183,13 @@ def as_node(resources: Mapping[str, float]) -> Node:
 
 
 def launchable_nodes(config: Mapping[str, Any]) -> list[Node]:
-    """Return one node of each worker type that an autoscaler's configuration allows."""
-    if config.get("max_workers") == 0:
-        return []
+    """Return as many nodes of each worker type as an autoscaler's configuration allows."""
+    most = min(config.get("max_workers", MOST_NODES_OF_A_TYPE), MOST_NODES_OF_A_TYPE)
     nodes = []
     for name, node_type in config["available_node_types"].items():
-        usual_limit = 0 if name == config.get("head_node_type") else 1
-        if node_type.get("max_workers", usual_limit) > 0:
-            nodes.append(as_node(node_type.get("resources") or {}))
+        usual_limit = 0 if name == config.get("head_node_type") else most
+        number = min(node_type.get("max_workers", usual_limit), most)
+        nodes += [as_node(node_type.get("resources") or {})] * number
     return nodes
 
 
@@ -180,27 +203,29 @@ def _find_autoscaler(session: str) -> psutil.Process | None:
     return None
 
 
-def _read_autoscaler(process: psutil.Process) -> tuple[Growth, list[Node]]:
+def _read_autoscaler(process: psutil.Process) -> Autoscaler:
     with suppress(psutil.Error, OSError, yaml.YAMLError, KeyError):
         for word in process.cmdline():
             option, _, value = word.partition("=")
             if option == "--autoscaling-config":
                 path = Path(process.cwd(), os.path.expanduser(value))
-                return Growth.AUTOSCALED, launchable_nodes(yaml.safe_load(path.read_text()))
-        return Growth.BY_HAND, []
-    return Growth.UNKNOWN, []
+                config = yaml.safe_load(path.read_text())
+                nodes = tuple(launchable_nodes(config))
+                return Autoscaler(Growth.AUTOSCALED, nodes, config.get("max_workers"))
+        return Autoscaler(Growth.BY_HAND)
+    return Autoscaler(Growth.UNKNOWN)
 
 
-def _read_local_autoscaler(session: str) -> tuple[Growth, list[Node]]:
+def _read_local_autoscaler(session: str) -> Autoscaler:
     autoscaler = _find_autoscaler(session)
     if autoscaler is None:  # KubeRay runs it in another container
-        return Growth.UNKNOWN, []
+        return Autoscaler(Growth.UNKNOWN)
     return _read_autoscaler(autoscaler)
 
 
-def _ask_the_head(session: str) -> tuple[Growth, list[Node]]:
+def _ask_the_head(session: str) -> Autoscaler:
     on_head = ray.remote(num_cpus=0, resources={HEAD_RESOURCE: 0.001})(_read_local_autoscaler)
     try:
         return ray.get(on_head.remote(session), timeout=HEAD_ANSWER_SECONDS)
     except ray.exceptions.RayError:
-        return Growth.UNKNOWN, []
+        return Autoscaler(Growth.UNKNOWN)

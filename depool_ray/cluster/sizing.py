@@ -79,9 +79,14 @@ class Capacity:
     """What a cluster offers now, and what it may offer later."""
 
     alive: list[Node]
+    """The head comes first."""
     launchable: list[Node]
-    """One of each type that the autoscaler may start."""
+    """As many of each type as the autoscaler may run at once."""
     growth: Growth
+    most_launched: int | None = None
+    """Its limit on all types together."""
+    gpus_work: bool = True
+    """False where Ray counts GPUs that torch is known not to use."""
 
     @property
     def private(self) -> bool:
@@ -90,8 +95,8 @@ class Capacity:
 
     @property
     def nodes(self) -> list[Node]:
-        """The nodes that can compute, whether they are up or not."""
-        return [node for node in (*self.alive, *self.launchable) if node.cpus]
+        """One of each kind of node that can compute, whether it is up or not."""
+        return [node for node in dict.fromkeys((*self.alive, *self.launchable)) if node.cpus]
 
     @property
     def gpu_nodes(self) -> list[Node]:
@@ -101,6 +106,12 @@ class Capacity:
     def room_for(self, request: Request) -> int:
         """Return how many workers with this request fit on the nodes that are up."""
         return sum(node.room_for(request) for node in self.alive)
+
+    def room_when_grown(self, request: Request) -> int:
+        """Return how many such workers fit once the autoscaler has started all that it may."""
+        launched = sorted((node.room_for(request) for node in self.launchable), reverse=True)
+        grown = self.alive[0].room_for(request) + sum(launched[: self.most_launched])
+        return max(grown, self.room_for(request))
 
     def for_extraction(self, encoder: Encoder, wishes: StageResources) -> Request:
         """Size the workers that run a frozen encoder. Raises BadInput if no node can hold one."""
@@ -135,6 +146,9 @@ class Capacity:
 
     def has_room_for_both(self, extraction: Request, trial: Request) -> bool:
         """Whether a trial can run beside the whole pool of extractors."""
+        if self.growth is Growth.AUTOSCALED and extraction.gpus and trial.gpus:
+            card = Request(min(extraction.cpus, trial.cpus), extraction.gpus)
+            return self.room_when_grown(card) > extraction.workers
         if not self.private:
             return True
         (machine,) = self.alive
@@ -148,7 +162,7 @@ class Capacity:
     def _gpus(self, wishes: StageResources, useful: bool) -> float:
         if wishes.gpus is not None:
             return wishes.gpus
-        return 1 if useful and self.gpu_nodes else 0
+        return 1 if useful and self.gpu_nodes and self.gpus_work else 0
 
     def _settle(self, stage: str, estimate: Request, wishes: StageResources) -> Request:
         """Put the grid's wishes over our estimate, and check that some node can meet the result."""
@@ -168,7 +182,10 @@ class Capacity:
         room = self.room_for(request)
         if self.private:
             return replace(request, workers=min(room, wishes.max_workers or room))
-        return replace(request, workers=wishes.max_workers or max(room, estimate.workers))
+        workers = wishes.max_workers or max(room, estimate.workers)
+        if self.growth is Growth.AUTOSCALED:
+            workers = min(workers, self.room_when_grown(request))
+        return replace(request, workers=workers)
 
     def _refusal(self, stage: str, request: Request) -> str:
         if self.private:

@@ -21,7 +21,7 @@ WAVE_TRIALS = 20_000
 PARTS_AFTER_CRASH = 8
 
 Group = list[Trial]
-"""Trials with the same inputs and head. They go to one worker, and are one trial to Tune."""
+"""Trials with the same inputs, head by head. They go to one worker, and are one trial to Tune."""
 
 
 class Ending(StrEnum):
@@ -59,7 +59,7 @@ class TrialQueue:
     def next_wave(self, is_ready: Callable[[Inputs], bool]) -> list[Group]:
         """Return groups of trials whose inputs are ready, and which need the same kind of worker.
 
-        They keep the plan's order, so a worker stays with one feature set until it is used up.
+        A feature set's trials stay together, since each node that has some must fetch all of it.
         """
         inputs = {trial.inputs.key: trial.inputs for trial in self.waiting.values()}
         ready_inputs = {key for key, each in inputs.items() if is_ready(each)}
@@ -73,11 +73,16 @@ class TrialQueue:
         for trial in trials:
             companions.setdefault(self._what_a_group_shares(trial), []).append(trial)
         share_of_a_worker = math.ceil(len(trials) / request.workers)
-        groups = []
+        stacks, groups = [], []
         for alike in companions.values():
-            largest = min(self._group_limit(alike[0]), share_of_a_worker)
-            groups += _split_evenly(alike, largest)
-        return groups[:WAVE_GROUPS]
+            largest = self._group_limit(alike[0])
+            if self._trains_in_stacks(alike[0]):
+                stacks += _split_evenly(alike, largest)
+            else:
+                groups += _split_evenly(alike, min(largest, share_of_a_worker))
+        if request.workers > 1 and not self.by_condition:
+            stacks = _joined_by_inputs(stacks, request.workers)
+        return (stacks + groups)[:WAVE_GROUPS]
 
     def ended(self, key: str, ending: Ending) -> None:
         """Count a trial that its worker has stored, or has found damaged features for."""
@@ -117,6 +122,12 @@ class TrialQueue:
                 if self._crashes_alone[left[0].key] >= TRIES:
                     self.fail(left[0], f"it killed its worker {TRIES} times")
 
+    def _trains_in_stacks(self, trial: Trial) -> bool:
+        """Whether many such trials take little longer than one, so that splitting gains nothing."""
+        if trial.key in self._largest_group or trial.trained_by or not trial.head.builtin:
+            return False
+        return self.requests[trial.key].gpus > 0 and trial.head.method.estimator == "clip-network"
+
     def _group_limit(self, trial: Trial) -> int:
         on_gpu = self.requests[trial.key].gpus > 0
         return self._largest_group.get(trial.key) or trials_per_group(trial, on_gpu)
@@ -128,6 +139,27 @@ class TrialQueue:
             is_shuffled = axes.permutation > 0
             return (*shared, axes.condition, axes.candidate, is_shuffled)
         return shared
+
+
+def _joined_by_inputs(stacks: list[Group], workers: int) -> list[Group]:
+    """Join each feature set's stacks into as few groups as keep the workers equally busy.
+
+    The longest groups come first, so that the workers end together.
+    """
+    by_inputs: dict[str, list[Group]] = {}
+    for stack in stacks:
+        by_inputs.setdefault(stack[0].inputs.key, []).append(stack)
+    share_of_a_worker = sum(map(_bytes_read, stacks)) / workers
+    groups = []
+    for alike in by_inputs.values():
+        parts = min(len(alike), math.ceil(sum(map(_bytes_read, alike)) / share_of_a_worker))
+        for part in range(parts):
+            groups.append([trial for stack in alike[part::parts] for trial in stack])
+    return sorted(groups, key=_bytes_read, reverse=True)
+
+
+def _bytes_read(group: Group) -> int:
+    return len(group) * max(1, group[0].inputs.size)
 
 
 def _split_evenly(trials: list[Trial], largest: int) -> list[Group]:

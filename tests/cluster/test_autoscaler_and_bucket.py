@@ -55,6 +55,20 @@ def test_a_cluster_with_no_gpu_up_starts_a_node_and_extracts_there(sabotaged):
 
 
 @pytest.mark.slow
+def test_the_reason_for_a_failed_launch_reaches_the_terminal_once(sabotaged):
+    too_small = {"like_ray_up": True, "workers_store_bytes": 1234}
+    with autoscaling_cluster(sabotaged.folder, **too_small) as (address, env, workers):
+        driver = sabotaged.start("--address", address, command="extract", env=env)
+        log = sabotaged.log.read_text
+        wait_for(lambda: "1234" in log() or driver.poll() is not None, seconds=240)
+        driver.terminate()
+        sabotaged.finish(driver, status=143)
+        assert workers() == 0
+    assert re.search(r"Extraction:.* 2 workers", log())
+    assert len(re.findall(r"'gpu'.*1234", log())) == 1
+
+
+@pytest.mark.slow
 def test_the_cluster_grows_as_printed_survives_lost_nodes_and_shrinks_back(sabotaged, undisturbed):
     sabotaged.hold("extract", "train")
     (sabotaged.control / "two-nodes").touch()
@@ -71,7 +85,7 @@ def test_the_cluster_grows_as_printed_survives_lost_nodes_and_shrinks_back(sabot
                 kill_node_of(worker)
         log = sabotaged.finish(driver)
         wait_for(lambda: workers() == 0)
-    assert re.search(r"Extraction:.* 8 workers.* 1 CPU, 1 GPU", log)
+    assert re.search(r"Extraction:.* 2 workers.* 1 CPU, 1 GPU", log)
     assert re.search(r"Waiting .* 1 CPU, 1 GPU", log)
     for stage in ("extract", "train"):
         assert {float(gpus) for _, gpus in sabotaged.visits(stage)} == {1}

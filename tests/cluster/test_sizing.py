@@ -93,4 +93,26 @@ def test_cluster_yaml_passes_rays_validation_and_opens_nothing():
     assert config["auth_mode"] == "token"
     head, gpu = config["available_node_types"].values()
     assert (head["resources"], gpu["min_workers"]) == ({"CPU": 0}, 0)
-    assert launchable_nodes(config) == [Node(16, 1)]
+    assert launchable_nodes(config) == [Node(16, 1)] * 8
+
+
+def test_no_more_workers_are_planned_than_the_autoscaler_can_supply():
+    config = yaml.safe_load((Path(__file__).parents[2] / "cluster.yaml").read_text())
+    shipped = Capacity([Node(0), Node(16, 1)], launchable_nodes(config), Growth.AUTOSCALED)
+    trials, extraction = shipped.for_trial(trial(), UNSET), shipped.for_extraction(XLS_R, UNSET)
+    assert (trials.workers, extraction.workers) == (8, 8)
+    assert not shipped.has_room_for_both(extraction, trials)
+    assert shipped.has_room_for_both(replace(extraction, workers=6), trials)
+    assert replace(EMPTY_CLUSTER, most_launched=1).for_trial(trial(), UNSET).workers == 4
+
+
+def test_a_machine_whose_driver_is_too_old_trains_on_all_its_cores(monkeypatch, capsys):
+    machine = Capacity([Node(64, 1, 256 * GB)], [], Growth.NONE)
+    monkeypatch.setattr(nodes, "cluster_capacity", lambda: machine)
+    monkeypatch.setattr("torch.version.cuda", "13.0")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr(nodes, "_own_gpus_work", nodes._own_gpus_work.__wrapped__)
+    work = SimpleNamespace(extractions=[], trials=[trial()])
+    (request,) = nodes.size_workers(work, Resources()).trials.values()
+    assert (request.gpus, request.workers) == (0, 64)
+    assert "CUDA 13.0" in capsys.readouterr().err

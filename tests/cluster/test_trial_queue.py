@@ -1,4 +1,6 @@
 import random
+from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -7,6 +9,7 @@ from depool_ray.cluster.trial_queue import Ending, TrialQueue
 from depool_ray.plan.work import WorkSummary
 from depool_ray.store.records import Status, TrialResult
 from depool_ray.store.runs import RunFolder
+from tests.tiny import SPEECH_HEADS
 
 
 def queue_for(study, workers, **options):
@@ -44,3 +47,29 @@ def test_a_crash_in_a_group_is_traced_to_its_one_trial(study, seed):
     assert {key for key in keys if results[key].status is Status.FAILED} == set(deadly)
     assert sorted(ran) == sorted(set(keys) - set(deadly))
     assert (queue.summary.trained, queue.summary.failed_trials) == (len(ran), set(deadly))
+
+
+def test_on_gpus_stacks_stay_whole_and_few_nodes_fetch_each_feature_set(study):
+    work = study.set(heads=SPEECH_HEADS, seeds=list(range(5)), folds=5).work()
+    gigabytes = [18.1, 7.4, 7.4, 7.4, 7.4, 2.9, 3.2, 1.3, 1.3, 1.3, 1.3, 0.5]
+    trials, axes = [], {}
+    for number, size in enumerate(gigabytes):
+        inputs = replace(work.trials[0].inputs, texts=(str(number),), size=int(size * 1e9))
+        for trial in work.trials:
+            trials.append(replace(trial, inputs=inputs))
+            axes[trials[-1].key] = work.axes[trial.key]
+    requests = dict.fromkeys(axes, Request(1, gpus=1, workers=8))
+    work = replace(work, trials=trials, axes=axes)
+    queue = TrialQueue(work, requests, RunFolder.at(study.out), WorkSummary())
+
+    groups = queue.next_wave(lambda inputs: True)
+    assert sorted(trial.key for group in groups for trial in group) == sorted(axes)
+    assert len(axes) == 1800
+    for group in groups:
+        assert len({trial.inputs.key for trial in group}) == 1
+        assert set(Counter(trial.head.name for trial in group).values()) == {25}
+    assert sum(group[0].inputs.size for group in groups) < 2 * sum(gigabytes) * 1e9
+    assert len(groups) >= 8
+
+    one_set = queue.next_wave(lambda inputs: inputs.key == trials[0].inputs.key)
+    assert [len(group) for group in one_set] == [25] * 6

@@ -34,12 +34,14 @@ available_node_types:
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true}
-  gpu:                          # one 24 GB A10G, 16 vCPUs and 64 GiB
+  gpu:                          # one 48 GB L40S, 16 vCPUs and 128 GiB
     min_workers: 0
     max_workers: 8
     resources: {CPU: 16, GPU: 1}
     node_config:
-      InstanceType: g5.4xlarge
+      # grids/full.yaml needs 26 GB, for XLS-R-1B on E-DAIC. Without that backbone, g5.4xlarge will
+      # do. `depool-ray check`, run in this folder, warns of a card that is too small.
+      InstanceType: g6e.4xlarge
       ImageId: *ami
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Arn: "arn:aws:iam::CHANGE-ME:instance-profile/depool-ray-worker"}
@@ -58,6 +60,7 @@ rsync_filter: []
 # Each list is written out: an omitted one inherits a nightly Ray and an open dashboard.
 initialization_commands: []
 setup_commands:
+  - command -v gcc || (sudo apt-get update && sudo apt-get install -y gcc)    # for Triton
   - pip install "ray[data,default,tune]==2.61.0" torch==2.14.1 transformers==5.27.1 /tmp/depool-ray-dist/*.whl
   - pip install --force-reinstall --no-deps /tmp/depool-ray-dist/*.whl
 head_setup_commands: []

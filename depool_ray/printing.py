@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -11,15 +12,17 @@ from rich.table import Table
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.registry import ENSEMBLES, KNOWN
 from depool_ray.backbones.yardsticks import YARDSTICKS
+from depool_ray.cluster.cards import cards_in
 from depool_ray.cluster.process import usable_cpus
 from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN
+from depool_ray.plan.card_memory import CardNeed
 from depool_ray.plan.work import WorkSummary
 from depool_ray.problems import Exclusion
 from depool_ray.report.file_kinds import FileKind, column_lines, file_lines
 from depool_ray.report.terminal import show_findings, show_summary
-from depool_ray.screen import count, out, say
+from depool_ray.screen import count, out, say, warn
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.records import Status
 
@@ -70,6 +73,7 @@ def show_check(overview: dict[str, Any]) -> None:
         f"Disk still needed: {decimal(needed['store'])} in the store, about "
         f"{decimal(needed['run'])} in the run"
     )
+    _show_gpu_memory([CardNeed(**need) for need in overview["gpu_memory"]])
     _show_estimate(overview["estimate"])
     if overview["unsized"]:
         line(
@@ -80,6 +84,21 @@ def show_check(overview: dict[str, Any]) -> None:
         line("Listen to these. Each should hold one participant, and nobody else:", "bold")
         for file in overview["excerpts"]:
             line(f"  {file}")
+
+
+def _show_gpu_memory(needs: list[CardNeed]) -> None:
+    """Say which card the trials need, and warn if cluster.yaml in this folder has a smaller one."""
+    if not needs or needs[0].card_bytes < 1e9:
+        return
+    largest = needs[0]
+    line(
+        f"GPU memory for training at full speed: {decimal(largest.card_bytes)}, for "
+        f"{largest.backbone} on {largest.corpus}"
+    )
+    for instance_type, card_bytes in cards_in(Path("cluster.yaml")).items():
+        for need in needs:
+            if need.card_bytes > card_bytes:
+                warn(need.too_large_for(f"cluster.yaml's {instance_type}", card_bytes))
 
 
 def _show_estimate(estimate: dict[str, Any]) -> None:

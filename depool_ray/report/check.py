@@ -11,6 +11,7 @@ import numpy as np
 from depool_ray.analysis.budget import power_of
 from depool_ray.corpora.named.themes import PAPER_THEMES
 from depool_ray.grid.load import GridFile
+from depool_ray.plan.card_memory import card_needs
 from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.describe import planned_trials
 from depool_ray.plan.designs import describe_design
@@ -58,6 +59,7 @@ def overview(
             "feature_files_in_all": files_in_all,
         },
         "bytes_needed": {"store": work.feature_bytes, "run": work.result_bytes},
+        "gpu_memory": [asdict(need) for need in card_needs(work.trials, work.axes)],
         "estimate": asdict(estimate(work, gpu_precision)),
         "unsized": [
             extraction.encoder.name

@@ -13,6 +13,8 @@ from depool_ray.store.records import Predictions, TrialResult
 from depool_ray.tasks import Task
 from depool_ray.training.trial import Setup, Trial
 
+# The part of a worker's share of the card that features may fill.
+RESIDENT_SHARE = 0.7
 Features = Sequence[Sequence[Mapped]]
 """Per encoder and example: the stored array `[layers, clips, dim]`, and the note stored with it."""
 

@@ -14,13 +14,11 @@ from depool_ray.backbones.embedder import is_out_of_memory
 from depool_ray.backbones.precision import computing_in
 from depool_ray.store.records import TrialResult
 from depool_ray.tasks import Task
-from depool_ray.training.estimator import Features, Finished, failing_alone, scored
+from depool_ray.training.estimator import RESIDENT_SHARE, Features, Finished, failing_alone, scored
 from depool_ray.training.loop import Learner, Progress, evaluate, fit
 from depool_ray.training.trial import Setup, Trial
 from depool_ray.usercode import seeded
 
-# The part of a worker's share of the card that features may fill.
-RESIDENT_SHARE = 0.7
 # A stored model keeps its objective's state, such as the scale of the scores, under this prefix.
 TARGET_PREFIX = "target."
 

@@ -111,6 +111,8 @@ class StackingEstimator(SpeechEstimator):
         torch.cuda.empty_cache()
         needs_room = self._resident is None and trial.head.builtin != "mean"
         if needs_room and not self.features_fit(features):
+            name = trial.inputs.backbone.name
+            self._say_why_alone(trial, f"{name}'s features do not fit on it, and are streamed")
             return False
         layers, _, dim = features[0][0][0].shape
         recipe = trial.recipe

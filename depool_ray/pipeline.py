@@ -11,7 +11,7 @@ from os import PathLike
 from typing import Any
 
 from depool_ray.analysis.results import Results
-from depool_ray.cluster.connect import connect
+from depool_ray.cluster.connect import connect, modules_for
 from depool_ray.errors import BadInput, StorageUnavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
@@ -209,7 +209,7 @@ class _Job:
         work = MissingWork(missing, [])
         say(f"Transcribing {count(work.feature_files, 'example')}.")
         self.store.location.check_writable()
-        self._start_ray()
+        self._start_ray(work)
         from depool_ray.cluster.schedule import execute  # imports Ray, so only after `connect`
 
         for extraction in missing:
@@ -228,7 +228,7 @@ class _Job:
             return plan
         self._precision = self._precision or settled_precision(plan, self.store, self.run)
         if self._precision is None:
-            self._start_ray()
+            self._start_ray(self._missing_work(plan))
             from depool_ray.cluster.precision import choose_precision  # imports Ray
 
             self._precision = choose_precision(plan.extractions.values(), plan.grid.resources)
@@ -243,7 +243,7 @@ class _Job:
         if self.run:
             self.run.location.check_writable()
         if work:
-            self._start_ray()
+            self._start_ray(work)
         if self.run:
             self._claim(self.run)
             self._record(plan, self.run)
@@ -261,10 +261,11 @@ class _Job:
         done = self.run.done(trial.key for trial in plan.trials.values())
         return find_work(plan, self.store, done, self.summary.failed_trials)
 
-    def _start_ray(self) -> None:
+    def _start_ray(self, work: MissingWork) -> None:
         if self._ray is None:
             self._ray = ExitStack()
-            self._ray.enter_context(connect(self.address))
+            modules = modules_for(work.extractions, work.trials)
+            self._ray.enter_context(connect(self.address, modules))
 
     def _claim(self, run: RunFolder) -> None:
         if self._lock is None:

@@ -8,16 +8,18 @@ import site
 import subprocess
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from depool_ray.backbones.spec import Extraction
 from depool_ray.cluster.process import environment, signals_held, usable_cpus, usable_memory
 from depool_ray.errors import BadInput, describe
 from depool_ray.screen import say
+from depool_ray.training.trial import Trial
 
 PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback alone
@@ -27,6 +29,8 @@ PRIVATE_ENVIRONMENT = {
     # Workers started in advance would have the wrong HOME, and so would never be used.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
+    # The first workers wait for the fork server's imports, which a network disk makes slow.
+    "RAY_worker_register_timeout_seconds": "600",
 }
 ALWAYS = {
     # Under `uv run`, Ray would upload the working folder, which may hold recordings.
@@ -42,11 +46,30 @@ DRIVER_DEFAULTS = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
 JOINING_DEFAULTS = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "10"}
 
 
+def modules_for(extractions: Iterable[Extraction], trials: Iterable[Trial] = ()) -> list[str]:
+    """The modules that this work's workers will import, and that take long to."""
+    modules = ["ray"]
+    for extraction in extractions:
+        modules += ["ray.data", "depool_ray.cluster.extractor"]
+        if extraction.encoder.reads == "audio" or extraction.encoder.is_neural:
+            modules.append("depool_ray.backbones.speech")
+        if extraction.encoder.location:
+            modules += ["transformers.modeling_utils", "transformers.models.auto.modeling_auto"]
+    for trial in trials:
+        modules.append("depool_ray.cluster.tune")
+        if trial.head.is_network:
+            modules.append("depool_ray.fast.stacks.estimator")
+        else:
+            modules.append("depool_ray.training.linear")
+    return list(dict.fromkeys(modules))
+
+
 @contextmanager
-def connect(address: str | None = None) -> Iterator[None]:
+def connect(address: str | None = None, modules: Sequence[str] = ()) -> Iterator[None]:
     """Connect to the Ray cluster at `address`, or start a private Ray and end it afterwards.
 
-    A Ray that the caller started is used as it is, and left running.
+    A private Ray imports `modules` once for all its workers. A Ray that the caller started is used
+    as it is, and left running.
     """
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
@@ -63,7 +86,7 @@ def connect(address: str | None = None) -> Iterator[None]:
 
             stack.enter_context(showing_failed_launches())
         else:
-            _start_private(stack)
+            _start_private(stack, modules)
         try:
             yield
         finally:
@@ -82,14 +105,16 @@ def _forget_our_token() -> None:
         internals.reread_token()
 
 
-def _start_private(stack: ExitStack) -> None:
+def _start_private(stack: ExitStack, modules: Sequence[str]) -> None:
     stack.enter_context(environment(PRIVATE_ENVIRONMENT))
     # Ray's processes get a private HOME, and must still find what `pip install --user` put there.
     user_packages = {"PYTHONUSERBASE": site.getuserbase()}
     program = Path(__file__).with_name("private_head.py")
+    search_path = os.pathsep.join(map(str, sys.path))
+    arguments = [str(usable_cpus()), str(usable_memory()), search_path, *modules]
     with signals_held():
         head = subprocess.Popen(
-            [sys.executable, "-P", str(program), str(usable_cpus()), str(usable_memory())],
+            [sys.executable, "-P", str(program), *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -9,6 +9,8 @@ import ctypes
 import json
 import os
 import signal
+import socket
+import subprocess
 import sys
 import tempfile
 import time
@@ -23,10 +25,14 @@ OBJECT_STORE_BYTES = 300 * 10**6
 LONGEST_FOLDER = 35
 SHORT_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 EXIT_SECONDS = 10
+FORK_SERVER = Path(__file__).with_name("fork_server.py")
 
 
-def main(cpus: int, memory: int) -> None:
-    """Start Ray with this many CPUs and bytes of memory, and end it when the command ends."""
+def main(cpus: int, memory: int, search_path: str, modules: list[str]) -> None:
+    """Start Ray with this many CPUs and bytes of memory, and end it when the command ends.
+
+    Its workers will need these `modules`, which the command finds on its `search_path`.
+    """
     # Slurm signals every process of a job. Ray's inherit this mask, and so last until the command
     # has stopped in good order.
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
@@ -36,7 +42,12 @@ def main(cpus: int, memory: int) -> None:
         try:
             folder = _make_folder(cleanup)
             cleanup.callback(_end_processes)
-            answer = {"address": _start_ray(folder, cpus, memory)}
+            os.environ.update(TMPDIR=str(folder), RAY_TMPDIR=str(folder))
+            # Neither macOS's libraries nor CUDA can be trusted after a fork.
+            forks = sys.platform == "linux" and not _has_nvidia_driver()
+            if forks:
+                _start_fork_server(folder, search_path, modules)
+            answer = {"address": _start_ray(folder, cpus, memory, forks)}
         except Exception as error:
             answer = {"error": f"{type(error).__name__}: {error}"}
         with suppress(BrokenPipeError):
@@ -66,12 +77,34 @@ def _make_folder(cleanup: ExitStack) -> Path:
     raise OSError(f"{folder.parent} is too long a path for Ray's sockets. Shorten TMPDIR")
 
 
-def _start_ray(folder: Path, cpus: int, memory: int) -> str:
+def _start_fork_server(folder: Path, search_path: str, modules: list[str]) -> None:
+    """Start the workers' imports now, while Ray starts. Requests queue until they are done."""
+    os.environ["DEPOOL_RAY_FORK_SERVER"] = address = str(folder / "forks")
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(address)
+        listener.listen(socket.SOMAXCONN)
+        subprocess.Popen(
+            [sys.executable, "-P", FORK_SERVER, "--serve", str(listener.fileno()), *modules],
+            stdin=subprocess.DEVNULL,
+            pass_fds=[listener.fileno()],
+            # Threads do not survive a fork. Each worker starts its own.
+            env=os.environ | {"PYTHONPATH": search_path, "OMP_NUM_THREADS": "1"},
+        )
+
+
+def _start_ray(folder: Path, cpus: int, memory: int, forks: bool) -> str:
     # Ray's head asks cloud metadata addresses where it runs, unless its HOME holds this file.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    os.environ.update(HOME=str(folder), TMPDIR=str(folder), RAY_TMPDIR=str(folder))
+    os.environ["HOME"] = str(folder)
     import ray
+    from ray._private import node, ray_constants
 
+    # `ray.init` has no options for these. The first two processes would only gather usage
+    # statistics and forward logs, and each takes seconds to start.
+    for unused in ("start_api_server", "start_log_monitor"):
+        setattr(node.Node, unused, lambda *arguments, **options: None)
+    if forks:
+        ray_constants.SETUP_WORKER_FILENAME = str(FORK_SERVER)
     context = ray.init(
         address="local",
         num_cpus=cpus,
@@ -118,4 +151,4 @@ def _running_in_session() -> list[psutil.Process]:
 
 
 if __name__ == "__main__":
-    main(cpus=int(sys.argv[1]), memory=int(sys.argv[2]))
+    main(int(sys.argv[1]), int(sys.argv[2]), search_path=sys.argv[3], modules=sys.argv[4:])

@@ -1,5 +1,5 @@
-"""Every use of Ray's private names. Ray has no public call for these, and they are the reason why
-pyproject.toml caps its version."""
+"""The driver's uses of Ray's private names. Ray has no public call for these. They, and those in
+private_head.py, are the reason why pyproject.toml caps its version."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
+from threadpoolctl import threadpool_limits
 
 from depool_ray import __version__
 from depool_ray.cluster.cards import CPU_INSTEAD, why_card_is_unusable
@@ -58,6 +59,7 @@ class WorkerContext:
                     "gs:// URI, or a mount that every node shares."
                 )
         location.on_wait = self.ledger.notify.remote
+        threadpool_limits(math.ceil(request.cpus))  # numpy's, which a forked worker has at 1
         use_threads(math.ceil(request.cpus))
         keep_freed_memory()
         if not request.gpus:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 import soundfile
+import torch
 import transformers
 
 import depool_ray
@@ -90,7 +92,9 @@ class TestOnARayThatTheCallerStarted:
     def started_ray():
         import ray  # first, as a program with Tune callbacks does
 
-        with connect():
+        ahead = ["depool_ray.cluster.extractor", "depool_ray.cluster.tune", "no.such.module"]
+        ahead += ["depool_ray.fast.stacks.estimator", "transformers.modeling_utils", "ray.data"]
+        with connect(modules=[*ahead, "wave"]):
             yield
             assert ray.is_initialized()
 
@@ -102,6 +106,20 @@ class TestOnARayThatTheCallerStarted:
                 listening |= {c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"}
         assert listening
         assert listening <= LOOPBACK
+
+    @pytest.mark.skipif(sys.platform != "linux" or torch.cuda.is_available(), reason="not forked")
+    def test_workers_are_born_with_their_libraries_and_the_users_home(self):
+        import ray
+
+        def look():
+            torch.set_num_threads(2)  # which hangs in a fork of a process that had used its threads
+            product = (torch.ones(300, 300) @ torch.ones(300, 300)).sum().item()
+            return "wave" in sys.modules, os.environ["HOME"], product, os.getpid()
+
+        task = ray.remote(max_calls=1)(look)
+        first, second = ray.get([task.remote(), task.remote()], timeout=600)
+        assert first[:3] == second[:3] == (True, str(Path.home()), 300**3)
+        assert first[3] != second[3]
 
     def test_tune_shows_each_trials_axes_and_validation_scores_and_nothing_private(self, study):
         from ray import tune

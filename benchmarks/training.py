@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from benchmarks import reference
 from benchmarks.stand_ins import interview_lengths
@@ -96,6 +97,7 @@ def compare(device: str, epochs: int, rounds: int) -> None:
         f"{'standardized':>12}"
     )
     data.run(data.trials("bigru-attention", 1, Recipe(epochs=1)), device)  # warms up
+    threadpool_limits(1)  # the GRU has loaded SciPy's BLAS
     totals = np.zeros(3)
     for head in reference.HEADS:
         raw = data.trials(head, 1, Recipe(epochs=epochs))

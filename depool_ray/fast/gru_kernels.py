@@ -27,7 +27,7 @@ EVEN, ODD = TERMS[-1::-2], TERMS[-2::-2]
 
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a function on first use, and keep the result on disk where there is a place."""
-    # Fused multiply-adds, but no reordering: an example's sums are the same in any batch.
+    # Fused multiply-adds, but none of fastmath's other licences: a NaN must stay a NaN.
     kernel = numba.njit(fastmath={"contract"}, error_model="numpy")(function)
     # If the installation and the home folder are both read-only, each process compiles anew.
     with suppress(RuntimeError):
@@ -48,22 +48,12 @@ def tanh(x: np.float32) -> np.float32:
 
 
 @compiled
-def _add_product(out: np.ndarray, x: np.ndarray, w: np.ndarray, examples: int) -> None:
-    """out += x @ w for the first examples, who share eight rows of w while those are in cache."""
-    blocks = len(w) // 8
-    for block in range(blocks):
-        k = 8 * block
-        for s in range(examples):
-            a, b, c, d = x[s, k], x[s, k + 1], x[s, k + 2], x[s, k + 3]
-            e, f, g, h = x[s, k + 4], x[s, k + 5], x[s, k + 6], x[s, k + 7]
-            for j in range(w.shape[1]):
-                out[s, j] = (
-                    out[s, j] + a * w[k, j] + b * w[k + 1, j] + c * w[k + 2, j] + d * w[k + 3, j]
-                ) + (e * w[k + 4, j] + f * w[k + 5, j] + g * w[k + 6, j] + h * w[k + 7, j])
-    for k in range(8 * blocks, len(w)):
-        for s in range(examples):
-            for j in range(w.shape[1]):
-                out[s, j] += x[s, k] * w[k, j]
+def _multiply(x: np.ndarray, w: np.ndarray, out: np.ndarray, examples: int) -> None:
+    """out = x @ w for the first examples, through SciPy's BLAS."""
+    if examples == 1:  # the longest example ends alone, and a matrix-vector product packs nothing
+        np.dot(x[0], w, out[0])
+    else:
+        np.dot(x[:examples], w, out[:examples])
 
 
 @compiled
@@ -85,11 +75,10 @@ def forward(
         u = from_state.reshape(sizes[0], 3, hidden)
         row = 0
         for running in sizes:
+            _multiply(h, w_h_transposed[direction], from_state, running)
             for s in range(running):
                 for j in range(3 * hidden):
-                    from_state[s, j] = b_h[direction, j]
-            _add_product(from_state, h, w_h_transposed[direction], running)
-            for s in range(running):
+                    from_state[s, j] += b_h[direction, j]
                 clip = order[direction, row + s]
                 x, gate = from_input[clip, direction], gates[clip, direction]
                 for g in (R, Z):
@@ -121,6 +110,7 @@ def backward(
     hidden = d_states.shape[2]
     for direction in range(2):
         d_h = np.zeros((sizes[0], hidden), np.float32)
+        d_through_gates = np.zeros((sizes[0], hidden), np.float32)
         d_step = np.zeros((sizes[0], 3 * hidden), np.float32)
         d = d_step.reshape(sizes[0], 3, hidden)
         row = len(d_states)
@@ -134,7 +124,7 @@ def backward(
                     d_from_input[clip, direction],
                 )
                 for j in range(hidden):
-                    d_h[s, j] += d_states[clip, direction, j]
+                    d_h[s, j] += d_through_gates[s, j] + d_states[clip, direction, j]
                 for j in range(hidden):
                     d_x[N, j] = d_h[s, j] * (ONE - gate[Z, j]) * (ONE - gate[N, j] * gate[N, j])
                 for j in range(hidden):
@@ -149,4 +139,4 @@ def backward(
                     d_x[Z, j] = d[s, Z, j] = d_h[s, j] * (h[j] - gate[N, j]) * (ONE - gate[Z, j])
                 for j in range(3 * hidden):
                     d_from_state[direction, clip, j] = d_step[s, j]
-            _add_product(d_h, d_step, w_h[direction], running)
+            _multiply(d_step, w_h[direction], d_through_gates, running)

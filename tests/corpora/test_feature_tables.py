@@ -53,6 +53,18 @@ def test_any_way_of_saving_gives_the_numbers_that_were_saved(load, seed):
     np.testing.assert_array_equal(np.concatenate([rows[name] for name in SPEAKERS]), expected)
 
 
+@pytest.mark.parametrize("negative", ["({})", "{}-"])
+def test_a_spreadsheets_formats_of_negative_numbers_are_numbers(load, negative):
+    table = features()
+    expected, _ = load(table)
+    rows, problems = load(
+        table, float_format=lambda x: f"{x:.4f}" if x >= 0 else negative.format(f"{-x:.4f}")
+    )
+    assert problems == []
+    for name in SPEAKERS:
+        np.testing.assert_array_equal(rows[name], expected[name])
+
+
 def test_a_table_as_wide_as_compare_is_read(load):
     rows, problems = load(features(6400))
     assert (rows["023"].shape, problems) == ((1, 6400), [])

@@ -1,6 +1,7 @@
 """A feature table's cells as numbers, with NaN for the gaps. No table of text is ever held."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -23,6 +24,8 @@ from depool_ray.store.location import Location
 # ComParE has 6,373 features, so this holds 7,000 of its rows.
 FEATURE_LIMITS = Limits(bytes=600_000_000)
 CELLS_FOR_DECIMAL_MARK = 100_000
+# A spreadsheet's number formats can write -0.5 as (0.5) or 0.5-.
+FORMATTED_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")
 
 
 @dataclass(frozen=True)
@@ -162,6 +165,9 @@ def _number(cell: str, decimal_commas: bool, missing: MissingValues) -> float:
             pass
     if cell in missing or cell.casefold() == "none":
         return math.nan
+    negative = FORMATTED_NEGATIVE.fullmatch(cell)
+    if negative:
+        return -parse_number(negative[1] or negative[2], decimal_commas)
     return parse_number(cell, decimal_commas)
 
 

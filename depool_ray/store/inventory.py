@@ -29,7 +29,7 @@ WAV_HEADER_BYTES = 44
 SYNTHETIC_WAV_FORMAT = b"WAVEfmt " + struct.pack("<IHHIIHH", 16, 1, 1, 16_000, 32_000, 2, 16)
 
 
-class FileKind(Enum):
+class StoredKind(Enum):
     """What one of our files holds."""
 
     FEATURES = auto()
@@ -40,12 +40,12 @@ class FileKind(Enum):
 
 # Every path that we write under the store's root.
 PATHS = {
-    r"features/(?P<model>[^/]+)/[^/]+\.npy": FileKind.FEATURES,
-    r"features/(?P<model>[^/]+)/about\.json": FileKind.RECORD,
-    rf"facts/{KEY}\.json": FileKind.RECORD,
-    rf"measurements/\d+/{KEY}\.json": FileKind.RECORD,
-    rf"undecodable/{KEY}": FileKind.RECORD,
-    rf"synthetic/{KEY}/synthetic-\d+-\d+\.wav": FileKind.SYNTHETIC_AUDIO,
+    r"features/(?P<model>[^/]+)/[^/]+\.npy": StoredKind.FEATURES,
+    r"features/(?P<model>[^/]+)/about\.json": StoredKind.RECORD,
+    rf"facts/{KEY}\.json": StoredKind.RECORD,
+    rf"measurements/\d+/{KEY}\.json": StoredKind.RECORD,
+    rf"undecodable/{KEY}": StoredKind.RECORD,
+    rf"synthetic/{KEY}/synthetic-\d+-\d+\.wav": StoredKind.SYNTHETIC_AUDIO,
 }
 UNFINISHED_PATH = re.compile(rf"(?P<intended>.+)\.{KEY}{re.escape(PARTIAL_SUFFIX)}")
 
@@ -55,7 +55,7 @@ class OurFile(NamedTuple):
 
     location: Location
     stamp: Stamp
-    content: FileKind
+    content: StoredKind
     model: str | None
 
     @property
@@ -110,7 +110,7 @@ def prune(root: Location, names: list[str], unused_days: float | None, everythin
     chosen = _choose(inventory.models(), names, unused_days)
     freed = 0
     for file in inventory.ours:
-        is_abandoned = file.content is FileKind.UNFINISHED_WRITE and file.idle_days > 1
+        is_abandoned = file.content is StoredKind.UNFINISHED_WRITE and file.idle_days > 1
         if everything or file.model in chosen or is_abandoned:
             file.location.delete()
             freed += file.stamp.size
@@ -167,20 +167,20 @@ def _recognize(root: Location, location: Location, stamp: Stamp | None) -> OurFi
             continue
         model = match.groupdict().get("model")
         if unfinished:  # it may hold any part of its content, but nobody else gives such a name
-            return OurFile(location, stamp, FileKind.UNFINISHED_WRITE, model)
+            return OurFile(location, stamp, StoredKind.UNFINISHED_WRITE, model)
         if _holds(location, content):
             return OurFile(location, stamp, content, model)
     return None
 
 
-def _holds(location: Location, content: FileKind) -> bool:
+def _holds(location: Location, content: StoredKind) -> bool:
     try:
-        if content is FileKind.FEATURES:
+        if content is StoredKind.FEATURES:
             # The note repeats the file's own name, which a user's renamed copy no longer has.
             note = location.read_parts(read_note)
             own_name = (note.get("model"), f"{note.get('source')}.npy")
             return own_name == (location.parent.name, location.name)
-        if content is FileKind.SYNTHETIC_AUDIO:
+        if content is StoredKind.SYNTHETIC_AUDIO:
             header = location.read_parts(lambda file: file.read(WAV_HEADER_BYTES))
             return header[8:].startswith(SYNTHETIC_WAV_FORMAT)
         read_record(location)
@@ -192,12 +192,12 @@ def _holds(location: Location, content: FileKind) -> bool:
 def _summary(key: str, files: list[OurFile]) -> StoredModel:
     name = "unknown"
     for file in files:
-        if file.content is FileKind.RECORD:
+        if file.content is StoredKind.RECORD:
             name = read_record(file.location).get("name", name)
     return StoredModel(
         key,
         name,
-        speakers=sum(file.content is FileKind.FEATURES for file in files),
+        speakers=sum(file.content is StoredKind.FEATURES for file in files),
         size=sum(file.stamp.size for file in files),
         idle_days=min(file.idle_days for file in files),
     )

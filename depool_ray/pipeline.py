@@ -11,10 +11,11 @@ from os import PathLike
 from typing import Any
 
 from depool_ray.analysis.results import Results
+from depool_ray.backbones.spec import Arithmetic
 from depool_ray.cluster.connect import connect, modules_for
 from depool_ray.errors import BadInput, StorageUnavailable
 from depool_ray.grid.load import GridFile
-from depool_ray.grid.schema import Grid, Precision
+from depool_ray.grid.schema import Grid
 from depool_ray.plan.announce import (
     announce_corpora,
     announce_warnings,
@@ -24,13 +25,13 @@ from depool_ray.plan.announce import (
 from depool_ray.plan.describe import run_info, stored_plan
 from depool_ray.plan.expand import (
     Plan,
-    in_precision,
+    in_arithmetic,
     make_plan,
-    settled_precision,
     with_all_shuffles,
 )
 from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.named_columns import keep_named_columns
+from depool_ray.plan.precision import remembered, settled_arithmetic, undecided
 from depool_ray.plan.stored import write_plan
 from depool_ray.plan.transcripts import missing_transcripts
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
@@ -88,9 +89,7 @@ def plan_offline(source: GridFile, store: FeatureStore, run: RunFolder | None = 
     Its first permutation stands for them all: each is the same work, on the same features.
     """
     plan = make_plan(source, store, online=False, most_shuffles=1)
-    if plan.grid.precision != "auto":
-        return plan
-    return in_precision(plan, settled_precision(plan, store, run) or plan.precision)
+    return in_arithmetic(plan, remembered(plan, store) | settled_arithmetic(plan, store, run))
 
 
 def check(
@@ -161,8 +160,8 @@ class _Job:
     when_idle: Callable[[], None] | None = None
     """Work for the driver while it waits for features."""
     summary: WorkSummary = field(default_factory=WorkSummary)
-    _precision: Precision | None = None
-    """What `precision: auto` was decided to mean."""
+    _arithmetic: dict[str, Arithmetic] = field(default_factory=dict)
+    """What `precision: auto` or `bf16` was decided to mean for each network."""
     _lock: ExitStack | None = None
     _ray: ExitStack | None = None
 
@@ -224,15 +223,14 @@ class _Job:
         """Announce the plan, and decide its precision."""
         note_doubtful_settings(plan, self.store, online=True)
         announce_corpora(plan)
-        if plan.grid.precision != "auto":
-            return plan
-        self._precision = self._precision or settled_precision(plan, self.store, self.run)
-        if self._precision is None:
+        self._arithmetic = settled_arithmetic(plan, self.store, self.run) | self._arithmetic
+        if to_try := undecided(plan, self._arithmetic):
+            self.store.location.check_writable()
             self._start_ray(self._missing_work(plan))
-            from depool_ray.cluster.precision import choose_precision  # imports Ray
+            from depool_ray.cluster.precision import choose_arithmetic  # imports Ray
 
-            self._precision = choose_precision(plan.extractions.values(), plan.grid.resources)
-        return in_precision(plan, self._precision)
+            self._arithmetic |= choose_arithmetic(to_try, plan, self.store)
+        return in_arithmetic(plan, self._arithmetic)
 
     def _compute(self, plan: Plan) -> None:
         work = self._missing_work(plan)

@@ -24,7 +24,7 @@ backbones: [
 heads: [linear]                 # also svm, forest, networks, or your own as ./mine.py:MaxPool
 
 folds: 5                        # five rotations test each speaker once
-precision: auto                 # larger backbones run in half precision where a GPU has it
+precision: auto                 # networks run in half precision where the GPU or processor has it
 
 # clips: {short: keep}          # larger backbones then use turns under 3 seconds too
 # seeds: [0, 1, 2]              # for heads that are networks, such as mean and transformer,

@@ -1,16 +1,22 @@
 """A frozen model on a device: its precision, its batch size, and recovery from a full card."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from depool_ray.audio.windows import WINDOW
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.loading import load_speech_model
-from depool_ray.backbones.precision import TOLERANCE, TooImprecise, computing_in, layer_errors
+from depool_ray.backbones.precision import (
+    TOLERANCE,
+    Stages,
+    TooImprecise,
+    computing_in,
+    layer_errors,
+)
 from depool_ray.backbones.text_encoder import TextEncoder
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import BadInput
@@ -39,6 +45,17 @@ class Embedder:
         self.precision: Precision = precision if encoder.is_neural else "fp32"
         self.device = torch.device(device if encoder.uses_gpu else "cpu")
         self.precision_is_checked = self.precision == "fp32"
+
+    def _split_into_stages(self, model: nn.Module, fp32_stages: Iterable[int] | None) -> None:
+        if self.precision != "bf16":
+            return
+        self.stages = model.stages if isinstance(model, PooledWav2Vec) else Stages(model)
+        if fp32_stages is None and isinstance(model, PooledWav2Vec) and self.device.type == "cpu":
+            fp32_stages = [0]  # as in the features of run formats 1 and 2
+        for stage in fp32_stages or ():
+            if stage >= len(self.stages):
+                raise BadInput(f"'{self.name}' has no block {stage}. Correct `fp32_stages`.")
+            self.stages.keep_in_fp32(stage)
 
     @torch.inference_mode()
     def _compute(self, forward: Callable[[], Tensor]) -> Tensor:
@@ -77,9 +94,11 @@ class SpeechEmbedder(Embedder):
         device: str = "cpu",
         gpu_share: float = 1,
         notify: Notify = warn,
+        fp32_stages: Iterable[int] | None = None,
     ) -> None:
         super().__init__(encoder, precision, device)
         self.model = load_speech_model(encoder).to(self.device)
+        self._split_into_stages(self.model, fp32_stages)
         self.batch = CPU_BATCH
         # An abandoned extraction's thread may still be at work, and precision is set process-wide.
         self._one_batch_at_a_time = threading.Lock()
@@ -132,9 +151,11 @@ class TextEmbedder(Embedder):
         max_tokens: int | None,
         precision: Precision = "fp32",
         device: str = "cpu",
+        fp32_stages: Iterable[int] | None = None,
     ) -> None:
         super().__init__(encoder, precision, device)
         self.model = TextEncoder(encoder, max_tokens).to(self.device).eval()
+        self._split_into_stages(self.model, fp32_stages)
 
     def __call__(self, text: str) -> tuple[np.ndarray, bool]:
         """Token states `[1, tokens, dim]`, and whether the text was cut at the limit.

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from itertools import chain, groupby
 from typing import Protocol
 
@@ -80,25 +79,6 @@ def extract_into(
                 yield writing.popleft().result()
         for future in writing:
             yield future.result()
-
-
-def works_in_bf16(spec: FeatureSpec, sources: Sequence[Source], device: str) -> bool:
-    """Whether the device has bf16, and the model's first features in it agree with fp32's."""
-    from depool_ray.backbones.precision import TooImprecise, has_fast_bf16  # imports torch
-
-    if not has_fast_bf16(device):
-        return False
-    if not spec.encoder.is_neural:
-        return True
-    extractor = load_extractor(replace(spec, precision="bf16"), device)
-    try:
-        for source in sources:
-            (result,) = extractor.extract([source])
-            if result.features is not None:
-                return True
-    except TooImprecise:
-        return False
-    return False
 
 
 def measure_into(store: FeatureStore, examples: Iterable[Sequence[Span]]) -> bool:
@@ -189,7 +169,9 @@ class TextExtractor:
     def __init__(self, spec: FeatureSpec, device: str) -> None:
         from depool_ray.backbones.embedder import TextEmbedder  # imports torch
 
-        self.embedder = TextEmbedder(spec.encoder, spec.max_tokens, spec.precision, device)
+        self.embedder = TextEmbedder(
+            spec.encoder, spec.max_tokens, spec.precision, device, spec.fp32_stages
+        )
         self.gives_the_mean = spec.max_tokens is None
 
     def extract(

@@ -1,11 +1,11 @@
 """The arithmetic that a model runs in, and how far a reduced one may stray from fp32."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Precision
@@ -42,9 +42,56 @@ def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
                 operation.fp32_precision = setting
 
 
-def has_fast_bf16(device: str) -> bool:
-    """Whether the device is a GPU that computes in bf16 itself, as NVIDIA's do since Ampere."""
-    return device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+class Stages:
+    """A network's stages, of which the sensitive ones stay in fp32 while the rest run in bf16.
+
+    Stage 0 is the front end: all that lies outside the blocks. Stage `n` is block `n`, from 1.
+    """
+
+    def __init__(self, network: nn.Module, blocks: nn.ModuleList | None = None) -> None:
+        if blocks is None:
+            lists = [part for part in network.modules() if isinstance(part, nn.ModuleList)]
+            blocks = max(lists, key=_count_weights, default=nn.ModuleList())
+        in_blocks = set(blocks.modules())
+        front_end: list[nn.Module] = []
+        for part in network.modules():
+            if isinstance(part, nn.Linear | nn.Conv1d | nn.Conv2d) and part not in in_blocks:
+                front_end.append(part)
+        self.parts = [front_end, *([block] for block in blocks)]
+        self.in_fp32: set[int] = set()
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def keep_in_fp32(self, stage: int) -> None:
+        """Run this stage in fp32 from now on."""
+        self.in_fp32.add(stage)
+        for part in self.parts[stage]:
+            always_in_fp32(part)
+
+    def running(self, stage: int, device: torch.device) -> AbstractContextManager[None]:
+        """The stage's arithmetic, for a pass that reads its weights without calling its modules."""
+        return computing_in("fp32", device) if stage in self.in_fp32 else nullcontext()
+
+
+def always_in_fp32(module: nn.Module) -> None:
+    """Make the module compute in fp32, in whatever precision it is called."""
+    forward = module.forward
+
+    def widened(value: Any) -> Any:
+        is_rounded = isinstance(value, Tensor) and value.dtype == torch.bfloat16
+        return value.float() if is_rounded else value
+
+    def in_fp32(*args: Any, **options: Any) -> Any:
+        device = next(module.parameters(), torch.empty(0)).device
+        with computing_in("fp32", device):
+            return forward(*map(widened, args), **{k: widened(v) for k, v in options.items()})
+
+    module.forward = in_fp32
+
+
+def _count_weights(module: nn.Module) -> int:
+    return sum(weight.numel() for weight in module.parameters())
 
 
 def layer_errors(features: Tensor, exact: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
 """Everything that determines a feature file, and the keys that name it. Imports no model code."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import xxhash
@@ -10,7 +10,7 @@ import xxhash
 from depool_ray.audio.windows import Clipping, Span, spans_key, uncut
 from depool_ray.backbones.encoder import TRANSCRIBER, Encoder
 from depool_ray.errors import BadInput
-from depool_ray.grid.schema import Precision
+from depool_ray.grid.schema import PinnedStages, Precision
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureRef
 from depool_ray.store.sealed import FileNote
@@ -49,6 +49,48 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Arithmetic:
+    """How one frozen network computes."""
+
+    precision: Precision = "fp32"
+    fp32_stages: tuple[int, ...] | None = None
+    """In bf16, the stages found to need fp32: 0 is the front end, and `n` block `n`.
+
+    None if none were looked for, as in the features of run formats 1 and 2.
+    """
+    why_fp32: Literal["imprecise", "untried"] | None = None
+    """Whether bf16 was found too far off, or could not be tried, which settles nothing."""
+
+    @classmethod
+    def pinned_by(cls, stages: PinnedStages) -> "Arithmetic":
+        """The arithmetic that an entry of a grid's `fp32_stages` stands for."""
+        return cls() if stages == "all" else cls("bf16", tuple(sorted(set(stages))))
+
+    def __str__(self) -> str:
+        if not self.fp32_stages:
+            return self.precision
+        names = [f"block {stage}" if stage else "the front end" for stage in self.fp32_stages]
+        return f"{self.precision} with {' and '.join(names)} in fp32"
+
+
+FP32 = Arithmetic("fp32")
+IMPRECISE = Arithmetic("fp32", why_fp32="imprecise")
+UNTRIED = Arithmetic("fp32", why_fp32="untried")
+
+
+class Finding(NamedTuple):
+    """The arithmetic that a network should run in, and why."""
+
+    arithmetic: Arithmetic
+    reason: str
+
+
+def model_key(encoder: Encoder) -> str:
+    """Names a model, whatever the grid calls it and however it is run."""
+    return FeatureSpec(encoder).key
+
+
+@dataclass(frozen=True)
 class FeatureSpec:
     """An encoder with the settings that it runs under. Raises BadInput if they do not suit it."""
 
@@ -57,6 +99,8 @@ class FeatureSpec:
     max_tokens: int | None = 128
     """Where a text encoder cuts a text. With None it gives the mean over all the text's tokens."""
     clipping: Clipping = field(default_factory=Clipping)
+    fp32_stages: tuple[int, ...] | None = None
+    """As in `Arithmetic`."""
 
     def __post_init__(self) -> None:
         if self.encoder.family == "whisper" and self.clipping.seconds > WHISPER_SECONDS:
@@ -80,7 +124,13 @@ class FeatureSpec:
             value = getattr(encoder, name)
             if value != default:
                 parts.append({name: value})
+        if self.fp32_stages is not None:
+            parts.append({"fp32_stages": list(self.fp32_stages)})
         return key_of(*parts)
+
+    def computed_in(self, arithmetic: Arithmetic) -> "FeatureSpec":
+        """The same features, in this arithmetic."""
+        return replace(self, precision=arithmetic.precision, fp32_stages=arithmetic.fp32_stages)
 
     def source(
         self,

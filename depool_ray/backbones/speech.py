@@ -71,7 +71,9 @@ class SpeechExtractor:
     def __init__(
         self, spec: FeatureSpec, device: str, gpu_share: float, decoders: int, notify: Notify
     ) -> None:
-        self.embedder = SpeechEmbedder(spec.encoder, spec.precision, device, gpu_share, notify)
+        self.embedder = SpeechEmbedder(
+            spec.encoder, spec.precision, device, gpu_share, notify, spec.fp32_stages
+        )
         self.normalize = spec.encoder.normalize
         self.decoders = decoders
         self.guard = ChangeGuard()

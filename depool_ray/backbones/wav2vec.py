@@ -12,6 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrize
 
+from depool_ray.backbones.precision import Stages, always_in_fp32, computing_in
+
 
 class PooledWav2Vec(nn.Module):
     """Each forward pass here takes `[clips, samples]` and gives `[clips, layers, dim]`."""
@@ -29,18 +31,22 @@ class PooledWav2Vec(nn.Module):
         for module in list(model.modules()):
             if parametrize.is_parametrized(module, "weight"):
                 parametrize.remove_parametrizations(module, "weight")  # weight norm, once
+        self.stages = Stages(model, model.encoder.layers)
+        # Rounding the waveform spoils the features of a few voices, which a search might not meet.
+        always_in_fp32(model.feature_extractor.conv_layers[0].conv)
+        always_in_fp32(self.front_end[0])
 
     def forward(self, clips: Tensor) -> Tensor:
         """The pass for a CPU, whose front end takes one clip at a time."""
-        with torch.autocast("cpu", enabled=False):
+        with self.stages.running(0, clips.device):
             frames = torch.stack([self.front_end(clip[:, None]) for clip in clips])
-        return self._encode(self.project(frames))
+        return self._encode(frames)
 
     def forward_batched(self, clips: Tensor) -> Tensor:
         """The pass for a GPU, in any precision."""
-        frames = batched_front_end(self.model.feature_extractor.conv_layers, clips)
-        # In fp32, so that rounding does not add up along the residual stream.
-        return self._encode(self.project(frames).float())
+        with self.stages.running(0, clips.device):
+            frames = batched_front_end(self.model.feature_extractor.conv_layers, clips)
+        return self._encode(frames)
 
     def forward_stock(self, clips: Tensor) -> Tensor:
         """transformers' own pass, which the others must agree with."""
@@ -65,7 +71,7 @@ class PooledWav2Vec(nn.Module):
         """Return WavLM's bias for each pair of frames: `[heads, frames, frames]`."""
         return self.model.encoder.layers[0].attention.compute_bias(frames, frames).contiguous()
 
-    def _run_block(self, block: Any, state: Tensor, bias: Tensor | None) -> Tensor:
+    def run_block(self, block: Any, state: Tensor, bias: Tensor | None) -> Tensor:
         """Pass `[clips, frames, dim]` through one transformer block. `bias` is WavLM's."""
         if not self.norm_first:
             state = block.layer_norm(state + _attend(block.attention, state, bias))
@@ -75,17 +81,20 @@ class PooledWav2Vec(nn.Module):
         adapter = getattr(block, "adapter_layer", None)
         return state if adapter is None else state + adapter(state)
 
-    def _encode(self, state: Tensor) -> Tensor:
+    def _encode(self, frames: Tensor) -> Tensor:
         encoder = self.model.encoder
+        # In fp32, so that rounding does not add up along the residual stream.
+        state = self.project(frames).float()
         state = state + encoder.pos_conv_embed(state)  # [clips, frames, dim]
         if not self.norm_first:
             state = encoder.layer_norm(state)
         bias = self.position_bias(state.shape[1]) if self.is_wavlm else None
 
         pooled = []
-        for block in encoder.layers:
+        for stage, block in enumerate(encoder.layers, 1):
             pooled.append(state.mean(1, dtype=torch.float32))
-            state = self._run_block(block, state, bias)
+            with self.stages.running(stage, state.device):
+                state = self.run_block(block, state, bias)
         if self.norm_first:
             state = encoder.layer_norm(state)
         pooled.append(state.mean(1, dtype=torch.float32))
@@ -125,7 +134,8 @@ def convolve_channels_last(conv: nn.Conv1d, frames: Tensor, bias: Tensor | None)
     if conv.in_channels == 1:  # which convolution kernels handle badly
         padding = (0, -taps % 8)  # tensor cores read eight values at a time
         windows = F.pad(frames[..., 0].unfold(1, taps, stride), padding)
-        return F.linear(windows, F.pad(conv.weight[:, 0], padding), bias)
+        with computing_in("fp32", frames.device):  # the waveform is never rounded
+            return F.linear(windows, F.pad(conv.weight[:, 0], padding), bias)
     # cuDNN has a channels-last layout for images only, so time is an image one row high.
     image = frames[:, None].permute(0, 3, 1, 2)
     weight = conv.weight[:, :, None].contiguous(memory_format=torch.channels_last)
@@ -177,8 +187,9 @@ class ConvAsMatrixProduct(nn.Module):
             weight, bias = _fold_norm_over_time(windows, weight, norm)
 
         pieces = [(windows, weight)]
-        if channels > 1:
+        if channels > 1 and not torch.is_autocast_enabled("cpu"):
             # Windows overlap, which BLAS cannot read in place. Each hop of them by itself does not.
+            # In bf16 they are copied, so that the sum is rounded only once.
             pieces = list(zip(windows.split(hop, 1), weight.split(hop), strict=True))
         output = torch.addmm(bias, *pieces[0])
         for piece in pieces[1:]:

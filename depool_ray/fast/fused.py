@@ -1,7 +1,8 @@
 """The bf16 pass of the wav2vec2 family on a GPU. backbones/wav2vec.py is its reference.
 
 In bf16 the matrix products take less time than the steps between them, so Triton kernels do each of
-those steps in one pass over memory. The residual stream and all statistics stay in fp32.
+those steps in one pass over memory. The residual stream and all statistics stay in fp32. A stage
+that must stay in fp32 as a whole is left to the reference.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import triton.language as tl
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from depool_ray.backbones.wav2vec import PooledWav2Vec, convolve_channels_last
+from depool_ray.backbones.wav2vec import PooledWav2Vec, batched_front_end, convolve_channels_last
 
 VALUES_PER_PROGRAM = 2048
 ATTENTION_TILE = {"QUERIES": 64, "KEYS": 32}
@@ -78,12 +79,20 @@ class FusedWav2Vec:
         self.blocks = [FusedBlock(block, plain.is_wavlm, dtype) for block in self.encoder.layers]
 
     def __call__(self, clips: Tensor) -> Tensor:
-        state = self.plain.project(self._front_end(clips))
-        positions = self.encoder.pos_conv_embed(state).to(self.dtype)
+        stages = self.plain.stages
+        if 0 in stages.in_fp32:
+            with stages.running(0, clips.device):
+                frames = batched_front_end(self.plain.model.feature_extractor.conv_layers, clips)
+                state = self.plain.project(frames)
+                positions = self.encoder.pos_conv_embed(state)
+        else:
+            state = self.plain.project(self._front_end(clips))
+            positions = self.encoder.pos_conv_embed(state).to(self.dtype)
         state = state.float().contiguous()
-        position_bias = None
+        bias = position_bias = None
         if self.plain.is_wavlm:
-            position_bias = padded_bias(self.plain.position_bias(state.shape[1]))
+            bias = self.plain.position_bias(state.shape[1])
+            position_bias = padded_bias(bias)
 
         # Each sum is normalized by the next layer norm in the model's order.
         norms = []
@@ -97,25 +106,37 @@ class FusedWav2Vec:
             # The last state is pooled after its norm in either order.
             return add_norm(state, change, norm, norm_first and bool(norms))
 
-        normed = add(positions)
+        normed = add(positions).to(self.dtype)
         pooled = [state.mean(1)]
-        for block in self.blocks:
-            normed = add(block.attend(normed, position_bias))
-            normed = add(block.feed_forward(normed))
+        for stage, block in enumerate(self.blocks, 1):
+            if stage in stages.in_fp32:
+                with stages.running(stage, clips.device):
+                    state.copy_(self.plain.run_block(self.encoder.layers[stage - 1], state, bias))
+                # The reference has applied the block's own norms, but not one that comes after it.
+                norms.pop(0)
+                if norm_first:
+                    normed = add(torch.zeros_like(normed))
+                else:
+                    norms.pop(0)
+                    normed = state.to(self.dtype)
+            else:
+                normed = add(block.attend(normed, position_bias))
+                normed = add(block.feed_forward(normed))
             pooled.append(state.mean(1))
         return torch.stack(pooled, 1)
 
     def _front_end(self, clips: Tensor) -> Tensor:
         """`[clips, samples]` to `[clips, frames, channels]`."""
-        frames = clips.to(self.dtype)[..., None]
+        frames = clips[..., None]
         for layer in self.plain.model.feature_extractor.conv_layers:
             conv = layer.conv
             norm = getattr(layer, "layer_norm", None)
             if isinstance(norm, nn.LayerNorm):
                 shift = torch.zeros_like(norm.bias) if conv.bias is None else conv.bias
-                frames = norm_gelu(convolve_channels_last(conv, frames, None), shift, norm)
+                frames = convolve_channels_last(conv, frames, None).to(self.dtype)
+                frames = norm_gelu(frames, shift, norm)
                 continue
-            frames = convolve_channels_last(conv, frames, conv.bias)
+            frames = convolve_channels_last(conv, frames, conv.bias).to(self.dtype)
             if norm is not None:  # a group norm: each channel by itself, over time
                 variance, mean = torch.var_mean(frames, 1, correction=0, keepdim=True)
                 scale = norm.weight * (variance.float() + norm.eps).rsqrt()

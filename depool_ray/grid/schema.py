@@ -23,6 +23,7 @@ Kind = Literal["speech", "text"]
 Shape = Literal["clips", "tokens", "pooled"]
 """What a backbone gives a head: `[layers, clips, dim]`, a state for each token, or only one row."""
 Precision = Literal["fp32", "tf32", "bf16"]
+PinnedStages = list[Annotated[int, Field(ge=0)]] | Literal["all"]
 Protocol = Literal["validation", "paper"]
 
 
@@ -220,7 +221,9 @@ class Grid(Section):
     split_seed: Seed = 0
     protocol: Protocol = "validation"
     precision: Literal[Precision, "auto"] = "fp32"
-    """Of feature extraction. `auto` is bf16 where that works, and otherwise fp32."""
+    """Of feature extraction. `auto` is bf16 for each network where that works and is fast."""
+    fp32_stages: dict[Text, PinnedStages] = {}
+    """What stays in fp32 under `precision: bf16`, by each model's digest. `export` writes it."""
     training: Training = Training()
     conditions: dict[Name, Training] = Field(default={"default": Training()}, min_length=1)
     """Named overrides of `training`, as one more axis."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from depool_ray.backbones.encoder import Encoder
+from depool_ray.backbones.spec import model_key
 from depool_ray.backbones.suitability import is_decoder, unknown_share
 from depool_ray.errors import some
 from depool_ray.grid.schema import ClipOptions
@@ -145,6 +146,10 @@ def _idle_grid_options(plan: Plan, trials: dict[Axes, Trial]) -> Iterator[Proble
         yield _idle("clips", "no backbone reads clips of audio")
     if grid.precision not in ("fp32", "auto") and not any(encoder.is_neural for encoder in frozen):
         yield _idle("precision", "no backbone is a frozen network")
+    if grid.fp32_stages and grid.precision != "bf16":
+        yield _idle("fp32_stages", "`precision` is not bf16")
+    elif unknown := grid.fp32_stages.keys() - set(map(model_key, frozen)):
+        yield _idle(f"fp32_stages.{min(unknown)}", "no backbone has this digest")
     if len(grid.seeds) > 1 and not any(one.head.method.is_seeded for one in trials.values()):
         yield _idle("seeds", "`linear` and `svm` are one model for every seed")
 

@@ -43,11 +43,13 @@ def stored_plan(plan: Plan) -> StoredPlan:
         searched = {kind: dict(named) for kind, named in by_kind.items() if len(named) > 1}
         if searched:
             searches[condition.name] = searched
+    in_bf16 = any(one.precision == "bf16" for one in plan.arithmetic.values())
     return StoredPlan(
         name=grid.name,
         task=grid.task,
         protocol=grid.protocol,
-        precision=plan.precision,
+        precision="bf16" if in_bf16 else plan.precision,
+        arithmetic=dict(plan.arithmetic),
         clips=grid.clips,
         seeds=grid.seeds,
         folds=grid.folds,

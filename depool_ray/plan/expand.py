@@ -6,7 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 from depool_ray.backbones.encoder import Backbone
-from depool_ray.backbones.spec import Extraction, FeatureSpec
+from depool_ray.backbones.spec import Arithmetic, Extraction, FeatureSpec, model_key
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
@@ -17,14 +17,11 @@ from depool_ray.plan.models import Models, resolve_models
 from depool_ray.plan.read_cohorts import CohortReader
 from depool_ray.plan.recordings import clipping_of
 from depool_ray.plan.same_people import check_ids_of_partners
-from depool_ray.plan.stored import read_plan
 from depool_ray.plan.transfers import TransferCohort, check_names, transfer_cohorts
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.runs import RunFolder
 from depool_ray.training.trial import Inputs, Split, Trial
 
 MAX_TRIALS = 200_000
-AUTO_PRECISIONS: tuple[Precision, ...] = ("bf16", "fp32")
 
 
 class Axes(NamedTuple):
@@ -50,12 +47,14 @@ class Plan:
     cohorts: list[Cohort]
     models: Models
     precision: Precision
-    """The grid's. For `auto` it is fp32 until `in_precision` sets the one that was decided."""
+    """The grid's, and fp32 for `auto`. It holds for a network that is not in `arithmetic`."""
     shuffles: int
     """How many of the grid's permutations have their trials here."""
     trials: dict[Axes, Trial] = field(default_factory=dict)
     extractions: dict[str, Extraction] = field(default_factory=dict)
     """By the key of their FeatureSpec."""
+    arithmetic: Mapping[str, Arithmetic] = field(default_factory=dict)
+    """What `auto` or `bf16` was decided to mean for each network, by its `model_key`."""
 
     def unpaired(self) -> list[str]:
         """What the grid names but no trial uses, for want of a partner of its kind."""
@@ -123,11 +122,12 @@ def make_plan(
     return _with_trials(plan)
 
 
-def in_precision(plan: Plan, precision: Precision) -> Plan:
-    """The same plan, with its features extracted in this precision."""
-    if precision == plan.precision:
-        return plan
-    return _with_trials(replace(plan, precision=precision, trials={}, extractions={}))
+def in_arithmetic(plan: Plan, decided: Mapping[str, Arithmetic]) -> Plan:
+    """The same plan, with these networks' features extracted as was decided."""
+    usual = Arithmetic(plan.precision)
+    if not plan.arithmetic and all(arithmetic == usual for arithmetic in decided.values()):
+        return replace(plan, arithmetic=decided)  # no key changes
+    return _with_trials(replace(plan, arithmetic=decided, trials={}, extractions={}))
 
 
 def with_all_shuffles(plan: Plan) -> Plan:
@@ -252,7 +252,8 @@ def _inputs(
     features, size = [], 0
     for encoder in backbone.encoders:
         clipping = clipping_of(plan.grid.clips)
-        spec = FeatureSpec(encoder, plan.precision, max_tokens, clipping)
+        arithmetic = plan.arithmetic.get(model_key(encoder), Arithmetic(plan.precision))
+        spec = FeatureSpec(encoder, "fp32", max_tokens, clipping).computed_in(arithmetic)
         extraction = plan.extractions.setdefault(spec.key, Extraction(spec))
         refs = []
         for member in members:
@@ -265,33 +266,3 @@ def _inputs(
         features.append(tuple(refs))
     people = tuple(member.example.speaker for member in members)
     return Inputs(backbone, examples, tuple(features), size=size, people=people)
-
-
-def settled_precision(plan: Plan, store: FeatureStore, run: RunFolder | None) -> Precision | None:
-    """The precision that the run began in, or else one in which the store has all its features.
-
-    None if neither decides it. `plan` may have been made in any precision.
-    """
-    neural = [each for each in plan.extractions.values() if each.encoder.is_neural]
-    if not neural:
-        return "fp32"
-    begun_in = _precision_of(run)
-    if begun_in in AUTO_PRECISIONS:
-        return begun_in
-    for precision in AUTO_PRECISIONS:
-        if all(_is_stored(extraction, precision, store) for extraction in neural):
-            return precision
-    return None
-
-
-def _precision_of(run: RunFolder | None) -> Precision | None:
-    try:
-        return read_plan(run).precision if run else None
-    except BadInput:  # there is no plan yet, or it is damaged and will be written again
-        return None
-
-
-def _is_stored(extraction: Extraction, precision: Precision, store: FeatureStore) -> bool:
-    model = replace(extraction.spec, precision=precision).key
-    stored = {ref.source for ref in store.stored(model)}
-    return all(ref.source in stored for ref in extraction.sources)

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import Field, ValidationError, field_serializer
 
 from depool_ray.backbones.registry import Backbone, Encoder
+from depool_ray.backbones.spec import Arithmetic, model_key
 from depool_ray.corpora.records import Roles
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import ClipOptions, Kind, OperatingPoint, Precision, Protocol, TaskName
@@ -177,6 +178,8 @@ class StoredPlan(StoredRecord):
     task: TaskName = "binary"
     protocol: Protocol = "validation"
     precision: Precision = "fp32"
+    arithmetic: dict[str, Arithmetic] = Field(default_factory=dict)
+    """What `auto` or `bf16` was decided to mean for each network, by its `model_key`."""
     clips: ClipOptions = ClipOptions()
     seeds: list[int]
     folds: int
@@ -195,6 +198,10 @@ class StoredPlan(StoredRecord):
     @field_serializer("backbones", "heads")
     def _with_kinds(self, models: dict[str, Backbone | Head]) -> dict[str, Any]:
         return {name: {"kind": model.kind, **asdict(model)} for name, model in models.items()}
+
+    def arithmetic_of(self, encoder: Encoder) -> Arithmetic:
+        """How this frozen network's features were computed."""
+        return self.arithmetic.get(model_key(encoder), Arithmetic(self.precision))
 
     def describe_splits(self, corpus: str) -> str:
         """How a corpus's speakers got their roles, as in "5 folds, from *this*"."""

@@ -188,7 +188,8 @@ class _Predictor:
         plan = self.results.stored_plan
         by_encoder = []
         for encoder in self.models.backbone.encoders:
-            spec = FeatureSpec(encoder, plan.precision, max_tokens, clipping_of(plan.clips))
+            spec = FeatureSpec(encoder, max_tokens=max_tokens, clipping=clipping_of(plan.clips))
+            spec = spec.computed_in(plan.arithmetic_of(encoder))
             if spec.key not in self.extractors:
                 self.extractors[spec.key] = load_extractor(spec, self.device)
             sources = [spec.source(item.spans, item.text) for item in items]

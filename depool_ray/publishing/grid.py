@@ -14,7 +14,7 @@ from depool_ray.corpora.tables.table import fold_title
 from depool_ray.corpora.tables.values import fold_value
 from depool_ray.errors import BadInput
 from depool_ray.grid.fields import OPEN_QUESTION
-from depool_ray.grid.schema import BackboneSpec, Grid, HeadSpec
+from depool_ray.grid.schema import BackboneSpec, Grid, HeadSpec, PinnedStages
 from depool_ray.plan.covariates import SMALLEST_GROUP, group_named_by
 from depool_ray.plan.splitters import SPLITTERS
 from depool_ray.publishing.names import PublicNames, encoders_of, is_local
@@ -71,6 +71,9 @@ class PublicGrid:
         content["backbones"] = [self._backbone(spec) for spec in self.grid.backbone_specs]
         content["heads"] = [self._head(spec) for spec in self.grid.head_specs]
         content["precision"] = self.plan.precision
+        del content["fp32_stages"]
+        if self.plan.precision == "bf16":
+            content["fp32_stages"] = self._fp32_stages()
         self.content = names.within(content)
 
     def text(self) -> str:
@@ -90,6 +93,16 @@ class PublicGrid:
                 line = f"{found[1]}{found[2]}'{OPEN_QUESTION}'"
             lines.append(line)
         return "\n".join(lines) + "\n"
+
+    def _fp32_stages(self) -> dict[str, PinnedStages]:
+        """Each network's arithmetic, which another device's search might not find again."""
+        pinned: dict[str, PinnedStages] = {}
+        for model, arithmetic in self.plan.arithmetic.items():
+            if arithmetic.precision == "fp32":
+                pinned[model] = "all"
+            elif arithmetic.fp32_stages is not None:
+                pinned[model] = list(arithmetic.fp32_stages)
+        return pinned
 
     def _withhold(self, key: str, description: str) -> Withheld:
         self.withheld.append(Withheld(self.names.within(key), description))

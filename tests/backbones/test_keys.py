@@ -51,6 +51,10 @@ def test_whatever_changes_the_features_changes_their_name():
         FeatureSpec(WAVLM).source([replace(SPAN, clipping=Clipping(3.1, 1.5))]).ref,
         FeatureSpec(WAVLM).source([replace(SPAN, clipping=Clipping(3, 1.6))]).ref,
         FeatureSpec(WAVLM).source([replace(SPAN, channel=0)]).ref,
+        *(
+            FeatureSpec(WAVLM, "bf16", fp32_stages=stages).source([SPAN]).ref
+            for stages in (None, (), (0,), (12,))
+        ),
         FeatureSpec(TEXT).source(text="good day").ref,
         FeatureSpec(TEXT, max_tokens=64).source(text="good day").ref,
     ]

@@ -11,6 +11,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from benchmarks.reference import stock_features
+from depool_ray.backbones.precision import computing_in, layer_errors
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.fast.fused import FusedWav2Vec
 from depool_ray.fast.stacks.batch import FeatureBank
@@ -46,12 +47,22 @@ def miniature(name):
 
 
 def interpret():
-    for name in ("wav2vec2", "wavlm", "wavlm-stable", "hubert-stable", "data2vec"):
+    for name in ("data2vec", "wavlm", "wavlm-stable", "hubert-stable", "wav2vec2"):
         model = miniature(name)
         clips = torch.randn(2, 22_000 if name == "wavlm" else 2000)  # past one tile of queries
         expected = stock_features(model, clips)
-        ours = FusedWav2Vec(PooledWav2Vec(model), torch.float32)(clips)
-        torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
+        for fp32_stages in ([], [0, 1], [expected.shape[1] - 1]):
+            plain = PooledWav2Vec(model)
+            for stage in fp32_stages:
+                plain.stages.keep_in_fp32(stage)
+            ours = FusedWav2Vec(plain, torch.float32)(clips)
+            torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
+    plain = PooledWav2Vec(model)
+    for stage in range(len(plain.stages)):
+        plain.stages.keep_in_fp32(stage)
+        with computing_in("bf16", clips.device):
+            errors = layer_errors(FusedWav2Vec(plain, torch.bfloat16)(clips), expected)
+        assert (errors < 1e-5).tolist() == [layer <= stage for layer in range(len(errors))]
     for ours, reference, inputs in kernels_and_references(layers=3, dim=150, hidden=16):
         expected = reference()
         torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)

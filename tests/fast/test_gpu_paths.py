@@ -8,9 +8,7 @@ import transformers
 from benchmarks.reference import stock_features
 from depool_ray.backbones import precision, wav2vec
 from depool_ray.backbones.embedder import SpeechEmbedder
-from depool_ray.backbones.extraction import works_in_bf16
 from depool_ray.backbones.registry import Resolver
-from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.fast import extraction
 from depool_ray.fast.extraction import SelfChecking
@@ -100,12 +98,24 @@ def test_a_real_card_matches_stock_transformers(checkpoints, name, arithmetic, t
     assert (embedder.model.fused is not None) == (arithmetic == "bf16")
 
 
-def test_bf16_is_chosen_only_where_the_device_has_it_and_features_agree(checkpoints, monkeypatch):
-    encoder = Resolver(Location.parse("."), None, online=False).encoder(checkpoints("bert"), {})
-    spec = FeatureSpec(encoder)
-    sources = [spec.source(text="good day")]
-    assert not works_in_bf16(spec, sources, "cpu")
-    monkeypatch.setattr(precision, "has_fast_bf16", lambda device: True)
-    assert works_in_bf16(spec, sources, "cpu")
-    monkeypatch.setitem(precision.TOLERANCE, "bf16", 1e-9)
-    assert not works_in_bf16(spec, sources, "cpu")
+@pytest.mark.parametrize("name", ["wav2vec2", "wavlm-stable"])
+def test_the_first_convolution_is_never_rounded(checkpoints, name):
+    conv = load(checkpoints(name))[0].model.model.feature_extractor.conv_layers[0].conv
+    expected = torch.nn.functional.conv1d(CLIPS[:, None], conv.weight, conv.bias, conv.stride)
+    with precision.computing_in("bf16", CLIPS.device):
+        assert_close(wav2vec.convolve_channels_last(conv, CLIPS[..., None], conv.bias).mT, expected)
+        assert_close(conv(CLIPS[:, None]), expected)
+
+
+@pytest.mark.parametrize("way", ["forward", "forward_batched", "forward_stock"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_pass_keeps_the_chosen_stages_in_fp32(checkpoints, name, way):
+    checking, expected, _ = load(checkpoints(name))
+    model = checking.model
+    for stage in range(len(model.stages)):
+        for last_is_kept in (False, True):
+            if last_is_kept:
+                model.stages.keep_in_fp32(stage)
+            with precision.computing_in("bf16", CLIPS.device):
+                errors = precision.layer_errors(getattr(model, way)(CLIPS), expected)
+            assert (errors[stage] < 1e-5) == last_is_kept

@@ -10,6 +10,7 @@ from depool_ray.analysis.robustness.training import layer_sweeps
 from depool_ray.analysis.scores.bootstrap import RESAMPLES
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.audio.windows import SHORTEST_CLIP_SECONDS
+from depool_ray.backbones.spec import model_key
 from depool_ray.backbones.yardsticks import YARDSTICKS
 from depool_ray.grid.schema import Kind, OperatingPoint
 from depool_ray.heads.registry import Head
@@ -41,7 +42,7 @@ FEATURES = {
     "mean over all tokens, with a long text read in windows.",
     "user": "Our own code ({names}) gave features for each clip.",
     "x-vector": "Each speaker-verification model ({names}) gave its embedding of each clip.",
-    "pretrained": "Each frozen backbone ({names}) gave each layer's mean per clip, in {precision}.",
+    "pretrained": "Each frozen backbone ({names}) gave each layer's mean per clip{precision}.",
 }
 ESTIMATORS = {"svm": "a support vector machine", "forest": "a random forest"}
 SELECTIONS = {
@@ -266,8 +267,22 @@ def _describe_features(plan: StoredPlan, backbones: list[str], pools_text: bool)
             f"Speech was cut into {clips.seconds:g} s clips every {clips.stride:g} s within each "
             f"turn, at 16 kHz; {short}."
         )
+    differs_by_network = plan.precision == "bf16" and bool(plan.arithmetic)
+    precision = "" if differs_by_network else f", in {plan.precision}"
     for family, names in by_family.items():
-        yield FEATURES[family].format(names=listed(names, MOST_NAMES), precision=plan.precision)
+        yield FEATURES[family].format(names=listed(names, MOST_NAMES), precision=precision)
+    if differs_by_network:
+        yield from _describe_arithmetic(plan, backbones)
+
+
+def _describe_arithmetic(plan: StoredPlan, backbones: list[str]) -> Iterator[str]:
+    by_arithmetic: dict[str, dict[str, None]] = {}
+    for backbone in backbones:
+        for encoder in plan.backbones[backbone].encoders:
+            if arithmetic := plan.arithmetic.get(model_key(encoder)):
+                by_arithmetic.setdefault(str(arithmetic), {})[encoder.name] = None
+    for how, names in by_arithmetic.items():
+        yield f"The features of {listed(list(names), MOST_NAMES)} were computed in {how}."
 
 
 def _describe_networks(plan: StoredPlan, kind: Kind, backbones: list[str], heads: list[str]) -> str:

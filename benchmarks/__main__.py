@@ -5,7 +5,16 @@ import platform
 
 import torch
 
-from benchmarks import card, extraction, linear, scheduling, training, whole_runs, yardsticks
+from benchmarks import (
+    card,
+    extraction,
+    linear,
+    precision,
+    scheduling,
+    training,
+    whole_runs,
+    yardsticks,
+)
 
 # Extraction goes first: `training` changes the allocator's settings, for both of its sides.
 STAGES = {
@@ -20,9 +29,13 @@ STAGES = {
     "memory": scheduling.memory,
     "card": lambda: card.table(options.device, options.rounds),
     "full-grid": lambda: whole_runs.full_grid(options.device),
+    "precision": lambda: precision.compare(
+        options.manifest, options.encoder, options.device, options.rounds
+    ),
     "yardsticks": lambda: yardsticks.compare(options.manifest, options.score, options.encoder),
 }
-USUAL_STAGES = [stage for stage in STAGES if stage not in ("card", "full-grid", "yardsticks")]
+ON_A_MANIFEST = ("precision", "yardsticks")
+USUAL_STAGES = [stage for stage in STAGES if stage not in ("card", "full-grid", *ON_A_MANIFEST)]
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks", description="Time depool-ray against plain PyTorch."
@@ -31,19 +44,23 @@ parser.add_argument(
     "stages",
     nargs="*",
     metavar="STAGE",
-    help=f"any of {', '.join(STAGES)}; by default all but the last three",
+    help=f"any of {', '.join(STAGES)}; by default all but the last four",
 )
 parser.add_argument("--device", default="cpu")
 parser.add_argument("--precision", default="fp32", choices=["fp32", "tf32", "bf16"])
 parser.add_argument("--epochs", type=int, default=8)
 parser.add_argument("--rounds", type=int, default=2)
 parser.add_argument("--trials", type=int, help="for scheduling (5,000) and linear (1,000)")
-parser.add_argument("--manifest", help="for yardsticks")
+parser.add_argument("--manifest", help="for precision and yardsticks")
 parser.add_argument("--score", help="for yardsticks: a column to estimate, in place of the label")
-parser.add_argument("--encoder", help="for yardsticks: a text encoder's hub id, to compare too")
+parser.add_argument(
+    "--encoder",
+    help="a hub id: for precision the backbone, for yardsticks a text encoder to compare too",
+)
 options = parser.parse_args()
-if "yardsticks" in options.stages and not options.manifest:
-    parser.error("yardsticks needs a manifest: make bench BENCH=yardsticks MANIFEST=manifest.csv")
+for stage in ON_A_MANIFEST:
+    if stage in options.stages and not options.manifest:
+        parser.error(f"{stage} needs a manifest: make bench BENCH={stage} MANIFEST=manifest.csv")
 unknown = set(options.stages) - set(STAGES)
 if unknown:
     parser.error(f"unknown stage: {', '.join(unknown)}")

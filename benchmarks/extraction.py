@@ -95,7 +95,8 @@ def model_alone(device: str, precision: Precision, rounds: int) -> None:
             stock_seconds, our_seconds = alternately(stock.embed, ours, rounds=rounds)
             clips = len(stock.clips)
             _print_row(name, stock, clips / stock_seconds, clips / our_seconds)
-            print(f"{'':14} differs from stock in fp32 by {stock.error_of(embedder):.1e} at most")
+            if precision == "fp32":  # random weights understate a reduced precision's error
+                print(f"{'':14} differs from stock by {stock.error_of(embedder):.1e} at most")
 
 
 def through_ray(device: str, precision: Precision) -> None:

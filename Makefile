@@ -3,7 +3,8 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 .PHONY: install demo test test-cluster test-lowest lint bench bench-gpu
-.PHONY: install-newest test-newest bench-check bench-voices fuzz-audio fuzz-corpora fuzz-turns simulation
+.PHONY: install-newest test-newest bench-check bench-voices bench-second-voice
+.PHONY: bench-controls fuzz-audio fuzz-corpora fuzz-turns simulation
 
 install: .venv/installed
 
@@ -69,6 +70,12 @@ bench-check: install
 
 bench-voices: install
 	$(BIN)/python -m benchmarks.same_voice $(MANIFEST)
+
+bench-second-voice: install
+	$(BIN)/python -m benchmarks.second_voice $(MANIFEST) $(if $(GENDER),--gender "$(GENDER)")
+
+bench-controls: install
+	$(BIN)/python -m benchmarks.controls $(MANIFEST) build/controls $(if $(GENDER),--gender "$(GENDER)")
 
 fuzz-audio: install
 	$(BIN)/python -m tests.audio.fuzz

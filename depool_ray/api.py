@@ -178,7 +178,7 @@ def read_features(
     feature_store = FeatureStore.at(store)
     plan = pipeline.plan_offline(load_grid(grid, overrides), feature_store)
     feature_sets = {}
-    for axes, trial in plan.trials.items():
+    for axes, trial in plan.model_trials.items():
         if len(trial.inputs.features) == 1:  # neither an ensemble nor a fine-tuned encoder
             cell = f"{axes.corpus} x {axes.backbone}"
             if trial.head.is_network or cell not in feature_sets:

@@ -13,6 +13,7 @@ from typing import Any
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.spec import Arithmetic
 from depool_ray.cluster.connect import connect, modules_for
+from depool_ray.backbones.yardsticks import second_voice
 from depool_ray.errors import BadInput, StorageUnavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid
@@ -43,7 +44,7 @@ from depool_ray.store.location import Location
 from depool_ray.store.ownership import RESERVED, check_ours
 from depool_ray.store.runs import RunFolder, locked
 
-MAX_ROUNDS = 6
+MAX_ROUNDS = 8
 
 
 def run_folder(grid: Grid, out: str | PathLike[str] | None) -> RunFolder:
@@ -179,7 +180,7 @@ class _Job:
         """Compute all that is missing.
 
         Work can reveal a damaged recording or feature file. Then the grid is planned again, as it
-        is once transcripts have been made, since the keys of all that reads them depend on them.
+        is once there are transcripts and the controls' features, since trials' keys depend on them.
         """
         try:
             for _ in range(MAX_ROUNDS):
@@ -187,7 +188,7 @@ class _Job:
                 plan = make_plan(
                     self.source, self.store, online=True, given_up=self.summary.given_up
                 )
-                if self._transcribe(plan):
+                if self._transcribe(plan) or self._listen_for_controls(plan):
                     continue
                 self._compute(self._settled(plan))
                 if not self.summary.plan_again:
@@ -207,17 +208,35 @@ class _Job:
             return False
         work = MissingWork(missing, [])
         say(f"Transcribing {count(work.feature_files, 'example')}.")
+        if self._extract_first(plan, work, "transcripts").failed_models:
+            raise BadInput("the recordings could not be transcribed. Check `transcribe`.")
+        return True
+
+    def _listen_for_controls(self, plan: Plan) -> bool:
+        """Store the features that decide who is in a control. Gives False if none is missing."""
+        if not plan.awaited:
+            return False
+        work = MissingWork(plan.awaited, [])
+        if any(one.encoder.yardstick is second_voice.SECOND_VOICE for one in plan.awaited):
+            second_voice.model_file()  # once, before the workers start
+        say(f"For the controls: {count(work.feature_files, 'feature file')}.")
+        summary = self._extract_first(plan, work, "for controls")
+        if summary.failed_models:
+            raise BadInput("the controls could not be extracted. Mend that, or remove `controls`.")
+        self.summary.extracted += summary.extracted
+        return True
+
+    def _extract_first(self, plan: Plan, work: MissingWork, title: str) -> WorkSummary:
+        """Extract what the plan itself depends on. `title` ends its names in the store."""
         self.store.location.check_writable()
         self._start_ray(work)
         from depool_ray.cluster.schedule import execute  # imports Ray, so only after `connect`
 
-        for extraction in missing:
-            self.store.mark_used(extraction.key, f"{extraction.encoder.name} transcripts")
+        for extraction in work.extractions:
+            self.store.mark_used(extraction.key, f"{extraction.encoder.name} {title}")
         summary = WorkSummary(given_up=self.summary.given_up)
         execute(work, plan.grid.resources, self.store, None, summary)
-        if summary.failed_models:
-            raise BadInput("the recordings could not be transcribed. Check `transcribe`.")
-        return True
+        return summary
 
     def _settled(self, plan: Plan) -> Plan:
         """Announce the plan, and decide its precision."""

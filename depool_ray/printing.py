@@ -61,6 +61,8 @@ def show_check(overview: dict[str, Any]) -> None:
     trials = count(overview["trials"], "trial")
     if overview["permutation_trials"]:
         trials += f", and {overview['permutation_trials']:,} on shuffled labels"
+    if overview["control_trials"]:
+        trials += f", and {overview['control_trials']:,} of controls"
     line(trials, "bold")
     if overview["search_candidates"]:
         line(f"The search trains {overview['search_candidates']:,} candidates to pick these from.")
@@ -157,6 +159,8 @@ def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
         line(f"Left out, and not counted above: {left_out} ({', '.join(reasons)})")
     if corpus["rows_filtered"]:
         line(f"`keep` leaves out {count(corpus['rows_filtered'], 'row')}")
+    for sentence in corpus["controls"]:
+        line(sentence)
     if corpus["power"]:
         line(f"Power: {corpus['power']['text']}")
     line(count(len(corpus["problems"]), "problem"))
@@ -201,7 +205,8 @@ def show_status(results: Results) -> None:
     for names, part in trials.groupby(["corpus", "backbone"], sort=False):
         rows.append([*names, *((part["status"] == status).sum() for status in Status)])
     table(["corpus", "backbone", *Status], rows)
-    for title, part in (("Trials", trials), ("On shuffled labels", results.permutations)):
+    beside = {"On shuffled labels": results.permutations, "Controls": results.controls}
+    for title, part in {"Trials": trials, **beside}.items():
         if len(part):
             counts = [f"{(part['status'] == status).sum():,} {status}" for status in Status]
             line(f"{title}: {', '.join(counts)}")

@@ -15,6 +15,8 @@ class ProblemKind(StrEnum):
     """No speaker or speech is lost or changed, but the user should know."""
     SETTING = "setting"
     """An option of the grid does nothing, or a model cannot read what it is given."""
+    CONTROL = "control"
+    """A control did not run, or those whom it leaves out differ from the rest."""
     SECOND_RATING = "second-rating"
     """A table's feature may be another rating of the illness, and no measure of speech."""
     SHARED_AUDIO = "shared-audio"

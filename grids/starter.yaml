@@ -29,4 +29,5 @@ precision: auto                 # networks run in half precision where the GPU o
 # clips: {short: keep}          # larger backbones then use turns under 3 seconds too
 # seeds: [0, 1, 2]              # for heads that are networks, such as mean and transformer,
 # training: {standardize: true} # as are epochs, select, learning_rate and layers
+# controls: [silence, other-voice]   # does the room, or an interviewer, give the label away?
 # permutations: 20              # reruns on shuffled labels: what chance alone gives

@@ -141,6 +141,11 @@ class Study:
 
     def run_serially(self):
         store, run, plan = FeatureStore.at(self.store), RunFolder.at(self.out), self.plan()
+        for extraction in plan.awaited:
+            sources = list(extraction.sources.values())
+            list(extract_into(store, load_extractor(extraction.spec), sources))
+        if plan.awaited:
+            plan = self.plan()
         write_plan(run, stored_plan(plan))
         for _ in ("trainings", "transfers"):
             work = find_work(plan, store, run.done(trial.key for trial in plan.trials.values()))

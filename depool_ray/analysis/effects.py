@@ -31,7 +31,8 @@ def effects(results: Results, judgements: list[Judgement]) -> pd.DataFrame:
     judged = {(one.dataset.corpus, one.dataset.kind): one for one in judgements}
     first_keys: dict[tuple[str, str], str] = {}
     for trial in plan.trials:
-        first_keys.setdefault((trial.corpus, trial.backbone), trial.key)
+        if not trial.control:
+            first_keys.setdefault((trial.corpus, trial.backbone), trial.key)
     tables = []
     for (corpus, backbone), key in first_keys.items():
         judgement = judged.get((corpus, plan.backbones[backbone].kind))

@@ -34,11 +34,8 @@ def speech_in(samples: np.ndarray, longest_seconds: float = math.inf) -> list[St
 
     Speech that lasts over `longest_seconds` is divided, at a breath if there is one.
     """
-    loud = np.quantile(np.abs(samples - samples.mean()), 0.999)
-    if loud < SILENCE:
-        return []
     found = _package().get_speech_timestamps_from_probs(
-        speech_probabilities((samples - samples.mean()) * (LEVEL / loud)),
+        speech_at_any_level(samples),
         sampling_rate=RATE,
         min_speech_duration_ms=SHORTEST_SPEECH_MS,
         min_silence_duration_ms=SHORTEST_PAUSE_MS,
@@ -47,6 +44,14 @@ def speech_in(samples: np.ndarray, longest_seconds: float = math.inf) -> list[St
         audio_length_samples=len(samples),
     )
     return [(stretch["start"], stretch["end"]) for stretch in found]
+
+
+def speech_at_any_level(samples: np.ndarray) -> list[float]:
+    """`speech_probabilities` of the samples, once they are brought to one level."""
+    loud = np.quantile(np.abs(samples - samples.mean()), 0.999)
+    if loud < SILENCE:
+        return [0.0] * math.ceil(len(samples) / FRAME)
+    return speech_probabilities((samples - samples.mean()) * (LEVEL / loud))
 
 
 def speech_probabilities(samples: np.ndarray) -> list[float]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from depool_ray.backbones.yardsticks import YARDSTICKS
+from depool_ray.backbones.yardsticks import OF_CONTROLS, YARDSTICKS
 from depool_ray.backbones.yardsticks.yardstick import Yardstick
 from depool_ray.grid.schema import Kind, Shape
 from depool_ray.usercode import UserClass
@@ -43,7 +43,7 @@ class Encoder:
     @property
     def yardstick(self) -> Yardstick | None:
         """The yardstick that it is, if it is one."""
-        return YARDSTICKS.get(self.family)
+        return YARDSTICKS.get(self.family) or OF_CONTROLS.get(self.family)
 
     @property
     def gives(self) -> Shape:

@@ -17,6 +17,7 @@ from pydantic_core import PydanticKnownError
 
 from depool_ray.grid.corpus_options import CorpusSpec
 from depool_ray.grid.fields import Listed, Name, Section, Seed, Text
+from depool_ray.problems import Control
 from depool_ray.tasks import TASKS, task_named
 
 Kind = Literal["speech", "text"]
@@ -230,6 +231,8 @@ class Grid(Section):
     transfer: Annotated[list[Transfer], Listed] = []
     permutations: int = Field(default=0, ge=0, le=10_000)
     """Reruns on shuffled labels."""
+    controls: Annotated[list[Control], Listed] = []
+    """Rivals: linear models that are given only the silence, or only the interviewer's turns."""
     operating_point: OperatingPoint = OperatingPoint()
     resources: Resources = Resources()
 
@@ -238,6 +241,11 @@ class Grid(Section):
         if self.operating_point != OperatingPoint() and not task_named(self.task).has_threshold:
             raise ValueError(f"`operating_point` is for yes/no labels, not `task: {self.task}`")
         return self
+
+    @field_validator("controls")
+    @classmethod
+    def _each_once(cls, controls: list[Control]) -> list[Control]:
+        return list(dict.fromkeys(controls))
 
     @property
     def backbone_specs(self) -> list[BackboneSpec]:

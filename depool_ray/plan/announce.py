@@ -47,6 +47,9 @@ def announce_warnings(plan: Plan) -> None:
             )
         if cohort.shorter_clips_would_keep:
             warn(f"{cohort.name}: {advice_on_short_turns(cohort)}")
+        for problem in cohort.problems:
+            if problem.kind is ProblemKind.CONTROL:
+                warn(f"{cohort.name}: the {problem.where} {problem.action}: {problem.what}.")
     settings = []
     for cohort in plan.cohorts:
         settings += [problem for problem in cohort.problems if problem.kind is ProblemKind.SETTING]
@@ -105,7 +108,7 @@ def note_doubtful_settings(plan: Plan, store: FeatureStore, online: bool) -> Non
     """
     # Seeds, folds and shuffled labels change no setting, so one trial stands for them all.
     trials = {}
-    for axes, trial in plan.trials.items():
+    for axes, trial in plan.model_trials.items():
         if (axes.seed, axes.fold, axes.permutation) == (plan.grid.seeds[0], 0, 0):
             trials[axes] = trial
     of_grid = [*_idle_training_options(plan, trials), *_idle_grid_options(plan, trials)]

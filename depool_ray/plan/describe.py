@@ -8,10 +8,13 @@ from typing import Any
 
 import psutil
 
+from depool_ray.plan.cohorts import Cohort
+from depool_ray.plan.controls import assumes_one_voice
 from depool_ray.plan.expand import Axes, Plan
 from depool_ray.plan.stored import (
     Candidate,
     PlannedTrial,
+    StoredCorpus,
     StoredPlan,
 )
 from depool_ray.store.records import Hardware, RunInfo
@@ -29,6 +32,7 @@ LIBRARIES = (
     "pandas",
     "soundfile",
     "av",
+    "onnxruntime",
     "opensmile",
 )
 
@@ -56,12 +60,24 @@ def stored_plan(plan: Plan) -> StoredPlan:
         split_seed=grid.split_seed,
         operating_point=grid.operating_point,
         permutations=grid.permutations,
-        corpora={cohort.name: cohort.stored() for cohort in plan.cohorts},
+        corpora={cohort.name: _stored_corpus(cohort, plan) for cohort in plan.cohorts},
         backbones={backbone.name: backbone for backbone in models.backbones},
         heads={head.name: head for head in models.heads},
         recipes=recipes,
         searches=searches,
         trials=planned_trials(plan),
+    )
+
+
+def _stored_corpus(cohort: Cohort, plan: Plan) -> StoredCorpus:
+    controls = plan.controls[cohort.name]
+    return cohort.stored().model_copy(
+        update={
+            "one_voice_assumed": assumes_one_voice(cohort),
+            "skipped_controls": controls.skipped,
+            "uneven_controls": controls.uneven,
+            "screened": controls.screened,
+        }
     )
 
 
@@ -99,7 +115,7 @@ def run_info(plan: Plan, nodes: list[dict[str, Any]]) -> RunInfo:
     return RunInfo(
         grid=plan.grid.model_dump(mode="json"),
         synthetic=[cohort.name for cohort in plan.cohorts if cohort.is_synthetic],
-        selection=sorted({trial.recipe.selection for trial in plan.trials.values()}),
+        selection=sorted({trial.recipe.selection for trial in plan.model_trials.values()}),
         versions=versions,
         revisions=revisions,
         hardware=Hardware(

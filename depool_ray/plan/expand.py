@@ -10,7 +10,9 @@ from depool_ray.backbones.spec import Arithmetic, Extraction, FeatureSpec, model
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
+from depool_ray.heads.registry import Head
 from depool_ray.plan.cohorts import Cohort, Folds, permuted_folds, why_unusable
+from depool_ray.plan.controls import Controls, backbone_of, plan_controls
 from depool_ray.plan.leaks import note_shared_speakers
 from depool_ray.plan.members import SPEECH, TEXT, Member, Modality, modality_of, read_by
 from depool_ray.plan.models import Models, resolve_models
@@ -19,7 +21,7 @@ from depool_ray.plan.recordings import clipping_of
 from depool_ray.plan.same_people import check_ids_of_partners
 from depool_ray.plan.transfers import TransferCohort, check_names, transfer_cohorts
 from depool_ray.store.features import FeatureStore
-from depool_ray.training.trial import Inputs, Split, Trial
+from depool_ray.training.trial import Inputs, Recipe, Split, Trial
 
 MAX_TRIALS = 200_000
 
@@ -37,6 +39,8 @@ class Axes(NamedTuple):
     """0 for the true labels."""
     candidate: str = ""
     """In a search, the values that this trial tries."""
+    control: str = ""
+    """For a control's trial, the sound that it is given in place of the speech."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,15 @@ class Plan:
     """By the key of their FeatureSpec."""
     arithmetic: Mapping[str, Arithmetic] = field(default_factory=dict)
     """What `auto` or `bf16` was decided to mean for each network, by its `model_key`."""
+    controls: dict[str, Controls] = field(default_factory=dict)
+    """By cohort."""
+    awaited: list[Extraction] = field(default_factory=list)
+    """Features that the controls lack. Once they are stored, the grid needs planning again."""
+
+    @property
+    def model_trials(self) -> dict[Axes, Trial]:
+        """The trials of the grid's own backbones and heads, without the controls'."""
+        return {axes: trial for axes, trial in self.trials.items() if not axes.control}
 
     def unpaired(self) -> list[str]:
         """What the grid names but no trial uses, for want of a partner of its kind."""
@@ -65,7 +78,7 @@ class Plan:
         }
         unpaired = []
         for axis, names in named.items():
-            used = {getattr(axes, axis) for axes in self.trials}
+            used = {getattr(axes, axis) for axes in self.model_trials}
             unpaired += [f"{axis} '{name}'" for name in names if name not in used]
         return unpaired
 
@@ -119,7 +132,8 @@ def make_plan(
     shuffles = min(grid.permutations, most_shuffles)
     plan = Plan(grid, [*cohorts, *_transfers(grid, cohorts)], models, precision, shuffles)
     _check_cohorts(plan)
-    return _with_trials(plan)
+    controls, awaited = plan_controls(plan.cohorts, grid, store)
+    return _with_trials(replace(plan, controls=controls, awaited=awaited))
 
 
 def in_arithmetic(plan: Plan, decided: Mapping[str, Arithmetic]) -> Plan:
@@ -138,6 +152,7 @@ def with_all_shuffles(plan: Plan) -> Plan:
 def _with_trials(plan: Plan) -> Plan:
     for cohort in plan.cohorts:
         _add_trials(plan, cohort)
+        _add_control_trials(plan, cohort)
     return plan
 
 
@@ -213,6 +228,23 @@ def _add_backbones_trials(
                     trained = plan.trials[axes._replace(corpus=cohort.trained_on.name)]
                     trial = _as_transfer(trial, trained)
                 plan.trials[axes] = trial
+
+
+def _add_control_trials(plan: Plan, cohort: Cohort) -> None:
+    """Add a linear model for each control and fold. No seed or condition would change it."""
+    head, seed = Head("linear", "linear"), plan.grid.seeds[0]
+    recipe = Recipe(protocol=plan.grid.protocol, task=plan.grid.task)
+    for control, members in plan.controls[cohort.name].members.items():
+        inputs = _inputs(plan, backbone_of(control), members, finetune=False, max_tokens=None)
+        [splits] = _splits(members, [cohort.folds])
+        for fold, split in enumerate(splits):
+            name = control.value
+            axes = Axes(cohort.name, name, head.name, "control", seed, fold, control=name)
+            trial = Trial(inputs, split, head, recipe, seed)
+            if isinstance(cohort, TransferCohort):
+                trained = plan.trials[axes._replace(corpus=cohort.trained_on.name)]
+                trial = _as_transfer(trial, trained)
+            plan.trials[axes] = trial
 
 
 def _as_transfer(trial: Trial, trained: Trial) -> Trial:

@@ -25,6 +25,8 @@ from depool_ray.screen import count, say, warn
 from depool_ray.store.features import READERS, FeatureStore
 from depool_ray.store.runs import RunFolder
 
+LISTED_FOR_A_TRANSFER = (ProblemKind.SHARED_AUDIO, ProblemKind.SHARED_SPEAKERS)
+
 
 def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) -> bool:
     """Add to the run the measurements of those cohorts that it has none for.
@@ -119,7 +121,8 @@ def _same_voices_across(
         for example, measurement in measurements.items():
             together[side + example] = measurement
             speaker_of[side + example] = side + speakers[example]
-    listed: set[str] = set().union(*(problem.speakers for problem in transfer.problems))
+    leaks = [one for one in transfer.problems if one.kind in LISTED_FOR_A_TRANSFER]
+    listed: set[str] = set().union(*(leak.speakers for leak in leaks))
     problems = []
     for pair in same_voice_pairs(together, speaker_of):
         by_side = dict(name.split(":", 1) for name in (pair.first, pair.second))

@@ -10,6 +10,7 @@ from depool_ray.audio.windows import Clipping
 from depool_ray.backbones.checkpoints import local_folder
 from depool_ray.backbones.encoder import Backbone
 from depool_ray.backbones.registry import Resolver
+from depool_ray.backbones.yardsticks import second_voice
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Kind, Training
@@ -17,6 +18,7 @@ from depool_ray.heads.registry import BUILTIN, SCIKIT, Head
 from depool_ray.plan.members import SPEECH, TEXT, TURNS, Modality, modality_of
 from depool_ray.plan.recordings import clipping_of
 from depool_ray.plan.transcripts import transcriber_named
+from depool_ray.problems import Control
 from depool_ray.store.features import FeatureStore
 from depool_ray.tasks import Task, task_named
 from depool_ray.training.trial import Recipe, resolve_recipe
@@ -237,6 +239,9 @@ def fetch_models(source: GridFile) -> dict[str, str]:
             with complaints.gather():
                 encoder = transcriber_named(corpus.transcribe, resolver)
                 folders[encoder.name] = local_folder(encoder.location, encoder.revision)
+    if Control.OTHER_VOICE in source.grid.controls:
+        with complaints.gather("controls: "):
+            folders[second_voice.MODEL] = second_voice.model_file()
     complaints.raise_any()
     return folders
 

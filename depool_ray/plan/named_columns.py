@@ -54,7 +54,7 @@ def read_named_columns(run: RunFolder) -> dict[str, NamedColumns]:
 def keep_named_columns(plan: Plan, store: FeatureStore, run: RunFolder) -> None:
     """Give the run the named features of the plan's backbones, as far as they were extracted."""
     first_trials = {}
-    for axes, trial in reversed(plan.trials.items()):
+    for axes, trial in reversed(plan.model_trials.items()):
         first_trials[axes.corpus, axes.backbone] = trial
     cohorts = {cohort.name: cohort for cohort in plan.cohorts if cohort.trains_models}
     known, kept = read_named_columns(run), {}

@@ -122,6 +122,10 @@ class StoredCorpus(StoredRecord):
     """Whether its recordings are used with nothing to say who speaks when."""
     skipped_controls: dict[str, str] = Field(default_factory=dict)
     """Each control of the grid that has no trials here, and why. The reason names nobody."""
+    uneven_controls: list[str] = Field(default_factory=list)
+    """Controls that leave out speakers whose targets differ from the rest's."""
+    screened: int = 0
+    """How many speakers' audio was screened for a second voice."""
     pooled_from: tuple[str, ...] = ()
     """For a transfer's training set of several corpora, their names. Its ids are `CORPUS:ID`."""
     trained_on: str | None = None

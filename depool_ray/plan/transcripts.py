@@ -3,7 +3,6 @@
 A transcript is stored as a feature file is, under the key of its checkpoint and its audio.
 """
 
-import io
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -16,8 +15,7 @@ from depool_ray.backbones.registry import Resolver
 from depool_ray.backbones.spec import Extraction, FeatureSpec
 from depool_ray.errors import BadInput
 from depool_ray.plan.members import Member
-from depool_ray.store.features import READERS, FeatureRef, FeatureStore
-from depool_ray.store.sealed import Damaged, verify_array
+from depool_ray.store.features import READERS, FeatureStore
 
 # A change to backbones/transcriber.py needs a new number, or old transcripts would pass for new.
 METHOD = f"1.{speech_detector.REVISION}"
@@ -50,8 +48,8 @@ def with_transcripts(
         if member.words or not member.measured_spans:
             return member
         ref = spec.source(member.spans).ref
-        stored = _stored_text(store, ref)
-        example = replace(member.example, text=ref.source if stored is None else stored)
+        stored = store.read(ref)
+        example = replace(member.example, text=ref.source if stored is None else text_of(stored))
         return replace(member, example=example, transcriber=transcriber, awaits_text=stored is None)
 
     with ThreadPoolExecutor(READERS) as pool:
@@ -72,12 +70,3 @@ def missing_transcripts(members: Iterable[Member]) -> list[Extraction]:
 def text_of(transcript: np.ndarray) -> str:
     """The text whose UTF-8 bytes a transcriber gave."""
     return transcript.tobytes().decode().strip()
-
-
-def _stored_text(store: FeatureStore, ref: FeatureRef) -> str | None:
-    try:
-        content = store.file(ref).read()
-        verify_array(io.BytesIO(content))
-    except (FileNotFoundError, Damaged):
-        return None
-    return text_of(np.load(io.BytesIO(content)))

@@ -13,6 +13,7 @@ from depool_ray.corpora.named.themes import PAPER_THEMES
 from depool_ray.grid.load import GridFile
 from depool_ray.plan.card_memory import card_needs
 from depool_ray.plan.cohorts import Cohort
+from depool_ray.plan.controls import describe_controls
 from depool_ray.plan.describe import planned_trials
 from depool_ray.plan.designs import describe_design
 from depool_ray.plan.expand import Plan
@@ -28,6 +29,7 @@ def overview(
 ) -> dict[str, Any]:
     """The corpora, the number of trials, what is stored and the disk that is still needed."""
     trials = planned_trials(plan)
+    of_controls = sum(bool(trial.control) for trial in trials)
     shuffled = sum(trial.permutation > 0 for trial in trials)
     times = plan.grid.permutations // max(plan.shuffles, 1)  # one shuffle may stand for all
     candidates = 0
@@ -49,7 +51,8 @@ def overview(
     gpu_precision = "bf16" if plan.grid.precision == "auto" else plan.precision
     return {
         "task": plan.grid.task,
-        "trials": len(trials) - shuffled,
+        "trials": len(trials) - shuffled - of_controls,
+        "control_trials": of_controls,
         "permutation_trials": shuffled * times,
         "search_candidates": candidates,
         "corpora": corpora,
@@ -75,6 +78,7 @@ def _corpus(cohort: Cohort, plan: Plan) -> dict[str, Any]:
         "problems": [asdict(problem) for problem in cohort.problems],
         "excluded": dict(Counter(cohort.excluded.values())),
         "design": describe_design(cohort),
+        "controls": describe_controls(plan.controls[cohort.name], is_final=not plan.awaited),
         "balance": [one.model_dump() for one in cohort.matching.balance] if cohort.matching else [],
         "rows_filtered": cohort.rows_filtered,
         "synthetic": cohort.is_synthetic,
@@ -104,7 +108,9 @@ def _corpus(cohort: Cohort, plan: Plan) -> dict[str, Any]:
 
 def _power(cohort: Cohort, plan: Plan) -> dict[str, Any] | None:
     """What a corpus of this size can detect. None if no trial uses it."""
-    cells = {(a.backbone, a.head, a.condition) for a in plan.trials if a.corpus == cohort.name}
+    cells = {
+        (a.backbone, a.head, a.condition) for a in plan.model_trials if a.corpus == cohort.name
+    }
     if not cells:
         return None
     speakers = cohort.speakers

@@ -6,6 +6,7 @@ from depool_ray.analysis.scores.winner import Winner
 from depool_ray.analysis.verdict.findings import CLAIMS, FindingKind, Obstacle, Outcome
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.analysis.verdict.rivals import RECORDING
+from depool_ray.plan.controls import UNEVEN
 from depool_ray.report.sentences import MEASURE_AGAIN, Words, rival_names
 from depool_ray.report.wording import decimal, listed, metric_name
 from depool_ray.screen import count
@@ -105,6 +106,10 @@ def _limits_of_win(outcome: Outcome, judgement: Judgement) -> list[str]:
         limits.append("A feature looks like a second rating of the illness: see problems.csv.")
     for control, why in judgement.dataset.missing_controls.items():
         limits.append(f"The control {control} did not run: {why}.")
+    for control in judgement.dataset.uneven_controls:
+        limits.append(
+            f"Who has too little sound for the control {control} {UNEVEN}: see problems.csv."
+        )
     is_unchecked = outcome.input_kind == "speech" and RECORDING not in outcome.rivals
     equipment = ", such as the equipment," if is_unchecked else ""
     return [*limits, f"A cause that nobody measured{equipment} could still explain it."]

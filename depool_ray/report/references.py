@@ -80,6 +80,14 @@ REFERENCES = (
         "239-281",
     ),
     Reference(
+        ("Plaquet, A.", "Bredin, H."),
+        2023,
+        "Powerset multi-class cross entropy loss for neural speaker diarization",
+        "Proceedings of Interspeech",
+        "2023",
+        "3222-3226",
+    ),
+    Reference(
         ("Spearman, C.",),
         1904,
         "The proof and measurement of association between two things",

@@ -69,7 +69,8 @@ STEPS = {
     "keep": "To use only speakers who are alike, add to the corpus",
     "symptoms": "If everyone had the same task, so that it follows from the illness, add",
     "ignore": "If the column only restates {target}, add to the corpus",
-    "controls": "To see whether the sound between the words gives {target} away, add to the grid",
+    "controls": "To see what other sound gives {target} away, add to the grid",
+    "turns": "To leave out that voice, make files that say who speaks when, and add to the corpus",
 }
 MEASURE_AGAIN = "Run the grid again to measure them: nothing is retrained."
 
@@ -140,6 +141,8 @@ def _advice_on_confound(confound: ConfoundFinding, target: str) -> str:
     if confound.rivals == (RECORDING,) and "level" in confound.variables:
         meaning += " If the equipment was the same, quiet speech may be one of the symptoms "
         meaning += "(symptoms: [loudness])."
+    if remedy.option == "turns":
+        meaning = "The second voice could be the cause, as could the equipment or the rooms."
     step = STEPS[remedy.option].format(target=target)
     if confound.separates and remedy.option in ("match", "hold_out", "keep"):
         step = f"Record speakers who share it but differ in {target}, and then add to the corpus"
@@ -157,7 +160,7 @@ def second_voice_words(found: SecondVoiceFinding) -> Words:
     return (
         f"In {found.corpus}, the audio of {found.speakers:,} of {count(found.analysed, 'speaker')} "
         "probably holds a second voice, so a model may be hearing the interviewer.",
-        "Listen with check --listen, and give the corpus turns that say who speaks when.",
+        "problems.csv says where to listen. Give the corpus turns that say who speaks when.",
     )
 
 

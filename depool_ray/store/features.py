@@ -1,5 +1,6 @@
 """The store: a disposable cache of features, one sealed `[layers, clips, dim]` array an example."""
 
+import io
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,14 @@ from depool_ray.errors import BadInput
 from depool_ray.store import inventory
 from depool_ray.store.changes import READERS, examine_once
 from depool_ray.store.location import AccessRefused, Location
-from depool_ray.store.sealed import Damaged, FileNote, read_record, write_array, write_record
+from depool_ray.store.sealed import (
+    Damaged,
+    FileNote,
+    read_record,
+    verify_array,
+    write_array,
+    write_record,
+)
 
 __all__ = ["READERS", "FeatureRef", "FeatureStore"]
 
@@ -56,6 +64,15 @@ class FeatureStore:
         """Store one example's features, with anything that is to be noted about them."""
         own_name = FileNote(format=STORE_FORMAT, model=ref.model, source=ref.source)
         write_array(self.file(ref), features, own_name | note)
+
+    def read(self, ref: FeatureRef) -> np.ndarray | None:
+        """One small file's features, or None if it is missing or damaged."""
+        try:
+            content = self.file(ref).read()
+            verify_array(io.BytesIO(content))
+        except (FileNotFoundError, Damaged):
+            return None
+        return np.load(io.BytesIO(content))
 
     def stored(self, model: str) -> set[FeatureRef]:
         """The features that the store has under a model's key."""

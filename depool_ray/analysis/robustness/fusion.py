@@ -42,7 +42,8 @@ def text_conditions_of_layers(plan: StoredPlan) -> dict[str, str]:
     """
     conditions: dict[str, set[str]] = {"speech": set(), "text": set()}
     for trial in plan.trials:
-        conditions[plan.backbones[trial.backbone].kind].add(trial.condition)
+        if not trial.control:
+            conditions[plan.backbones[trial.backbone].kind].add(trial.condition)
     text_only = conditions["text"] - conditions["speech"]
     partners = {}
     for layer, text in product(conditions["speech"] - conditions["text"], text_only):

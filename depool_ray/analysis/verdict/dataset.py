@@ -51,6 +51,9 @@ class Dataset:
     """The answers of each control whose trials have all finished."""
     missing_controls: dict[str, str | None] = field(default_factory=dict)
     """The grid's other controls: why each cannot run, or None if it is only unfinished."""
+    uneven_controls: tuple[str, ...] = ()
+    """Those that leave out speakers whose targets differ from the rest's."""
+    one_voice_assumed: bool = False
     second_voices: set[str] = field(default_factory=set)
     """The speakers whose audio probably holds another voice too."""
     has_second_rating: bool = False
@@ -162,8 +165,10 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
             may_be_split_again=corpus.splits == Rotation.name,
             matched_on=corpus.matching.on if corpus.matching else (),
             missing_controls=dict(corpus.skipped_controls),
+            uneven_controls=tuple(corpus.uneven_controls),
+            one_voice_assumed=corpus.one_voice_assumed,
         )
-        if "audio" in materials:
+        if "audio" in materials or corpus.transcribed:  # a machine writes down both voices
             dataset.second_voices = results.speakers_with(ProblemKind.SECOND_VOICE, name)
         for control, trials in controls[controls["corpus"] == name].groupby("control"):
             if (trials["status"] == "done").all():

@@ -23,8 +23,13 @@ def remedy_for(names: tuple[str, ...], separates: bool, baselines: Baselines) ->
     if VISIT in names:
         first = dataset.examples.loc[dataset.examples["visit_order"] == 0, "visit"].mode()
         return Remedy("keep", {VISIT: first.iloc[0]})
-    if RECORDING in names and Control.SILENCE not in dataset.asked_controls:
-        return Remedy("controls", [*dataset.asked_controls, Control.SILENCE.value])
+    if dataset.second_voices and Control.OTHER_VOICE not in names:
+        return Remedy("turns", "diarized/{speaker}.rttm")
+    # An interviewer whom no turns mark changes the statistics of a recording, as a room does.
+    telling = list(Control) if dataset.one_voice_assumed else [Control.SILENCE]
+    untried = [control.value for control in telling if control not in dataset.asked_controls]
+    if RECORDING in names and untried:
+        return Remedy("controls", [*dataset.asked_controls, *untried])
     if Control.OTHER_VOICE in names:
         return Remedy("hold_out", "interviewer", new_column="interviewer")
     if dataset.task.has_threshold:

@@ -44,7 +44,7 @@ COLUMNS = (
 
 def compute(turns: Iterable[HeardTurn], text: str) -> np.ndarray:
     """Return the value of each column. Those of the voiced frames are NaN if there are too few."""
-    measured = [_measure(_frames(block)) for turn in turns for block in turn.blocks]
+    measured = [measure_frames(_frames(block)) for turn in turns for block in turn.blocks]
     frames = np.concatenate(measured)
     values = np.full(len(COLUMNS), np.nan)
     if len(frames) < 2:
@@ -73,13 +73,18 @@ def _frames(samples: np.ndarray) -> np.ndarray:
     if len(samples) < FRAME:
         return np.empty((0, FRAME))
     frames = np.lib.stride_tricks.sliding_window_view(samples, FRAME)[::HOP].astype(float)
-    runs = frames.reshape(len(frames), -1, SILENT_RUN)
+    return frames[~holds_digital_silence(frames)]
+
+
+def holds_digital_silence(frames: np.ndarray) -> np.ndarray:
+    """Return, for each frame, whether some of it is padding or a cut."""
+    runs = frames.reshape(len(frames), FRAME // SILENT_RUN, SILENT_RUN)
     # A clipped peak is flat too, but far from zero.
     is_silent = ((np.ptp(runs, axis=2) == 0) & (np.abs(runs[:, :, 0]) < 0.01)).any(axis=1)
-    return frames[~is_silent & (np.ptp(frames, axis=1) > 0)]
+    return is_silent | (np.ptp(frames, axis=1) == 0)
 
 
-def _measure(frames: np.ndarray) -> np.ndarray:
+def measure_frames(frames: np.ndarray) -> np.ndarray:
     """Return a row a frame: its MFCCs, energy in dB, pitch, and correlation at that pitch."""
     from scipy import fft
 

@@ -41,9 +41,9 @@ class Yardstick:
 
     The turns are decoded as they are read: go through them once, and each one's blocks in turn.
     """
-    summary: str
+    summary: str = ""
     """For `depool-ray list`."""
-    method: str
+    method: str = ""
     """Its sentence in the methods paragraph. `{names}` stands for its names in the grid."""
     also_reads_text: bool = False
     """Whether a yardstick of audio is given the example's text too, where there is one."""

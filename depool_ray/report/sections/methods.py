@@ -11,10 +11,11 @@ from depool_ray.analysis.scores.bootstrap import RESAMPLES
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.audio.windows import SHORTEST_CLIP_SECONDS
 from depool_ray.backbones.spec import model_key
-from depool_ray.backbones.yardsticks import YARDSTICKS
+from depool_ray.backbones.yardsticks import YARDSTICKS, silence
 from depool_ray.grid.schema import Kind, OperatingPoint
 from depool_ray.heads.registry import Head
 from depool_ray.plan.stored import StoredPlan
+from depool_ray.problems import Control
 from depool_ray.report.references import cited_in
 from depool_ray.report.sections.overview import machine_text
 from depool_ray.report.sections.use import describe_threshold
@@ -98,6 +99,12 @@ def _describe_data(study: Study) -> Iterator[str]:
     whole = [name for name, one in study.results.own_corpora.items() if one.one_voice_assumed]
     if whole:
         yield f"In {listed(whole, 20)}, we assumed that each recording holds one voice."
+    screened = [name for name, one in study.results.own_corpora.items() if one.screened]
+    if screened:
+        yield (
+            f"In {listed(screened, 20)}, audio in which no other voice was marked was screened for "
+            "one with pyannote's segmentation-3.0 (Plaquet and Bredin 2023)."
+        )
     if machine_text(study):
         yield machine_text(study)
     yield study.task.words.about_target
@@ -160,6 +167,11 @@ def _describe_statistics(study: Study) -> Iterator[str]:
         yield (
             f"As controls, linear models were given only {rival_names(tuple(controls))} in turn, "
             "on the same folds, and their predictions were covariates."
+        )
+    if Control.SILENCE in controls:
+        yield (
+            f"The silence was {silence.SECONDS} s from each example, at least 0.1 s from any "
+            "speech that Silero VAD found."
         )
     corpora_by_covariates: dict[str, list[str]] = {}
     for judgement in with_rivals:

@@ -5,6 +5,8 @@ import pandas as pd
 from depool_ray.analysis.budget import GAPS
 from depool_ray.analysis.verdict.rivals import outcome_columns
 from depool_ray.audio import voices
+from depool_ray.plan.controls import UNEVEN
+from depool_ray.problems import ProblemKind
 from depool_ray.report.blocks import (
     GAP,
     MODEL_COLUMNS,
@@ -146,6 +148,15 @@ def _notes(study: Study) -> Parts:
     for name, corpus in study.plan.corpora.items():
         for control, why in corpus.skipped_controls.items():
             yield f"The control {control} did not run for {name}: {why}."
+        for control in corpus.uneven_controls:
+            yield f"In {name}, who has too little sound for the control {control} {UNEVEN}."
+        if corpus.screened:
+            found = len(study.results.speakers_with(ProblemKind.SECOND_VOICE, name))
+            yield (
+                f"In {name}, the audio of {count(corpus.screened, 'speaker')} was screened for a "
+                f"second voice, which was found in {found or 'no more than false alarms explain'}. "
+                "The screen often misses a voice that says little, or is like the participant's."
+            )
     if outcomes:
         yield (
             f"Not used as a baseline: {listed(outcomes, 20)}. Each title names a diagnosis or a "

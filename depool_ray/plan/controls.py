@@ -1,0 +1,246 @@
+"""The grid's `controls`: the sound that each is given, and who has enough of it.
+
+How much silence someone has, and whether a second voice speaks, shows only in their features. So,
+like transcripts, those are extracted first, and the grid is then planned again. Until then everyone
+counts as having enough silence, and one voice.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from depool_ray.audio.windows import Span
+from depool_ray.backbones.encoder import Backbone, Encoder
+from depool_ray.backbones.spec import Extraction, FeatureSpec
+from depool_ray.backbones.yardsticks import second_voice, silence
+from depool_ray.backbones.yardsticks.acoustic import ACOUSTIC
+from depool_ray.backbones.yardsticks.timing import LONGEST_UNHEARD_GAP
+from depool_ray.backbones.yardsticks.yardstick import Yardstick
+from depool_ray.grid.schema import Grid
+from depool_ray.plan.cohorts import Cohort, why_unusable
+from depool_ray.plan.members import TURNS, Member
+from depool_ray.plan.second_voices import second_voice_problems
+from depool_ray.plan.transfers import TransferCohort
+from depool_ray.problems import Control, Problem, ProblemKind
+from depool_ray.screen import count
+from depool_ray.store.features import READERS, FeatureStore
+
+YARDSTICK_OF = {Control.SILENCE: silence.SILENCE, Control.OTHER_VOICE: ACOUSTIC}
+LEAST_OTHER_VOICE_SECONDS = 1
+ENOUGH = {
+    Control.SILENCE: f"{silence.SECONDS} s of sound between the words",
+    Control.OTHER_VOICE: f"{LEAST_OTHER_VOICE_SECONDS} s of another voice's turns",
+}
+# The other voice is taken this far from the participant's turns, whose times are never exact.
+MARGIN_SECONDS = 0.1
+SHORTEST_PIECE_SECONDS = 0.2
+UNEVEN_LEVEL = 0.05
+UNEVEN = "goes with the target, which may itself be a confound"
+
+
+@dataclass
+class Controls:
+    """The controls of one cohort."""
+
+    members: dict[Control, list[Member]] = field(default_factory=dict)
+    """For each that runs, those who have enough of its sound, with that as their `spans`."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Why each of the others does not run."""
+    uneven: list[str] = field(default_factory=list)
+    """Those that run, but leave out speakers whose targets differ from the rest's."""
+    screened: int = 0
+    """How many speakers' audio is screened for a second voice."""
+
+
+class Listener:
+    """Reads from the store what a yardstick made of members, and notes what is not there yet."""
+
+    def __init__(self, store: FeatureStore) -> None:
+        self.store = store
+        self.awaited: dict[str, Extraction] = {}
+
+    def values(self, yardstick: Yardstick, members: Sequence[Member]) -> list[np.ndarray | None]:
+        """Each member's columns, or None if they are still to be extracted."""
+        spec = FeatureSpec(_encoder(yardstick))
+        sources = [spec.source(one.spans, other_spans=one.other_spans) for one in members]
+        with ThreadPoolExecutor(READERS) as pool:
+            stored = list(pool.map(lambda source: self.store.read(source.ref), sources))
+        for source, array in zip(sources, stored, strict=True):
+            if array is None:
+                self.awaited.setdefault(spec.key, Extraction(spec)).sources[source.ref] = source
+        return [None if array is None else array.ravel() for array in stored]
+
+
+def backbone_of(control: Control) -> Backbone:
+    """What turns a control's sound into features."""
+    return Backbone(control.value, (_encoder(YARDSTICK_OF[control]),))
+
+
+def plan_controls(
+    cohorts: Sequence[Cohort], grid: Grid, store: FeatureStore
+) -> tuple[dict[str, Controls], list[Extraction]]:
+    """Each cohort's controls, and the features that must be stored before that is final.
+
+    Whoever is left out of a control joins the cohort's problems.
+    """
+    listener = Listener(store)
+    planned: dict[str, Controls] = {}
+    for cohort in cohorts:
+        controls = planned[cohort.name] = Controls()
+        heard = list(filter(cohort.is_heard, cohort.members)) if grid.controls else []
+        if Control.OTHER_VOICE in grid.controls:
+            controls.screened = _screen(cohort, heard, listener)
+        for control in grid.controls:
+            members = _with_enough(control, heard, listener)
+            is_uneven = _lack_follows_target(cohort, heard, members)
+            why = _why_skipped(control, cohort, heard, members, grid, planned)
+            if why:
+                why += f", and who lacks that sound {UNEVEN}" if is_uneven else ""
+                controls.skipped[control.value] = why
+                cohort.problems.append(_problem(control, why, "did not run"))
+                continue
+            controls.members[control] = members
+            cohort.problems.extend(_left_out(control, heard, members))
+            if is_uneven:
+                controls.uneven.append(control.value)
+                what = f"who has under {ENOUGH[control]} {UNEVEN}"
+                cohort.problems.append(_problem(control, what, "ran without some speakers"))
+    return planned, list(listener.awaited.values())
+
+
+def describe_controls(controls: Controls, is_final: bool) -> list[str]:
+    """A sentence on what each control will do. Until `is_final`, silence is yet to be measured."""
+    sentences = []
+    for control, members in controls.members.items():
+        speakers = count(len({member.example.speaker for member in members}), "speaker")
+        if control is Control.OTHER_VOICE:
+            minutes = sum(member.seconds for member in members) / 60
+            sound = f"the other voices' turns of {speakers}, {minutes:,.1f} minutes in all"
+        else:
+            sound = f"{ENOUGH[control]} from each of {speakers}"
+            sound += "" if is_final else ", or of those who prove to have that much"
+        sentences.append(f"The control {control} is given {sound}.")
+    sentences += [
+        f"The control {name} will not run: {why}." for name, why in controls.skipped.items()
+    ]
+    if controls.screened:
+        sentences.append(
+            f"The audio of {count(controls.screened, 'speaker')} is screened for a second voice, "
+            f"with {second_voice.MODEL} (a download of 6 MB)."
+        )
+    return sentences
+
+
+def assumes_one_voice(cohort: Cohort) -> bool:
+    """Whether some recording is heard whole, with no times or channel to pick out its speaker."""
+    for member in filter(cohort.is_heard, cohort.members):
+        for turn in member.example.turns:
+            if not turn.start and turn.end is None and turn.channel is None:
+                return not cohort.is_synthetic
+    return False
+
+
+def _encoder(yardstick: Yardstick) -> Encoder:
+    name, columns = yardstick.name, len(yardstick.columns)
+    return Encoder(name, name, revision=yardstick.revision, layers=1, dim=columns)
+
+
+def _screen(cohort: Cohort, heard: list[Member], listener: Listener) -> int:
+    """Look for a second voice wherever no turn names one. Gives the number of those speakers."""
+    members = [member for member in heard if not member.other_spans]
+    stored = [one for one in listener.values(second_voice.SECOND_VOICE, members) if one is not None]
+    if members and len(stored) == len(members):
+        cohort.problems.extend(second_voice_problems(members, stored))
+    return len({member.example.speaker for member in members})
+
+
+def _with_enough(control: Control, heard: list[Member], listener: Listener) -> list[Member]:
+    """The members who have enough of the control's sound, with that in place of their turns."""
+    if control is Control.OTHER_VOICE:
+        others = [replace(one, spans=_other_voice(one), other_spans=()) for one in heard]
+        return [one for one in others if one.seconds >= LEAST_OTHER_VOICE_SECONDS]
+    members = [replace(one, spans=_with_gaps(one.spans)) for one in heard]
+    found = zip(members, listener.values(silence.SILENCE, members), strict=True)
+    return [one for one, values in found if values is None or not np.isnan(values).all()]
+
+
+def _with_gaps(spans: Iterable[Span]) -> tuple[Span, ...]:
+    """The turns, joined across short gaps. Where turns are cut tightly, the silence lies there."""
+    by_track: dict[tuple[str, int | None], list[Span]] = defaultdict(list)
+    for span in sorted(spans, key=lambda span: span.first):
+        joined = by_track[span.digest, span.channel]
+        last = joined[-1] if joined else None
+        if last and span.start - last.start - last.seconds <= LONGEST_UNHEARD_GAP:
+            frames = max(last.frames, span.first + span.frames - last.first)
+            joined[-1] = replace(last, frames=frames)
+        else:
+            joined.append(span)
+    return tuple(span for joined in by_track.values() for span in joined)
+
+
+def _other_voice(member: Member) -> tuple[Span, ...]:
+    """The parts of the other voices' turns in which the participant does not speak."""
+    own_turns = sorted(member.spans, key=lambda span: span.first)
+    pieces = []
+    for other in member.other_spans:
+        margin = round(MARGIN_SECONDS * other.rate)
+        first, end = other.first, other.first + other.frames
+        for own in own_turns:
+            if own.digest == other.digest and own.first - margin < end:
+                if own.first - margin > first:
+                    pieces.append(replace(other, first=first, frames=own.first - margin - first))
+                first = max(first, own.first + own.frames + margin)
+        pieces.append(replace(other, first=first, frames=end - first))
+    return tuple(piece for piece in pieces if piece.seconds >= SHORTEST_PIECE_SECONDS)
+
+
+def _why_skipped(
+    control: Control,
+    cohort: Cohort,
+    heard: list[Member],
+    members: list[Member],
+    grid: Grid,
+    planned: Mapping[str, Controls],
+) -> str | None:
+    """Why the control cannot run on these members, in words that name and count nobody."""
+    if not heard:
+        return "no model of the grid hears this corpus's audio"
+    if control is Control.OTHER_VOICE and not any(member.other_spans for member in heard):
+        return "no turns mark another voice, so the audio is screened for a second voice instead"
+    if 2 * len(members) < len(heard):
+        return f"most speakers have under {ENOUGH[control]}"
+    if isinstance(cohort, TransferCohort):
+        if control not in planned[cohort.trained_on.name].members:
+            return f"it has no model, as it did not run for {cohort.trained_on.name}"
+    elif any(why_unusable(replace(cohort, members=members, modalities=[TURNS]), grid)):
+        return f"in some fold too few speakers have {ENOUGH[control]}"
+    return None
+
+
+def _lack_follows_target(cohort: Cohort, heard: list[Member], members: list[Member]) -> bool:
+    """Whether the speakers who are left out have other targets than the rest, by their ranks."""
+    kept = {member.example.id for member in members}
+    if len(kept) in (0, len(heard)):
+        return False
+    from scipy.stats import mannwhitneyu  # slow to import
+
+    targets_of: dict[tuple[bool, str], list[float]] = defaultdict(list)
+    for example in (member.example for member in heard):
+        targets_of[example.id in kept, example.speaker].append(cohort.folds.targets[example.id])
+    having = [np.mean(targets) for (has, _), targets in targets_of.items() if has]
+    lacking = [np.mean(targets) for (has, _), targets in targets_of.items() if not has]
+    return bool(mannwhitneyu(having, lacking).pvalue < UNEVEN_LEVEL)
+
+
+def _left_out(control: Control, heard: list[Member], members: list[Member]) -> list[Problem]:
+    kept = {member.example.id for member in members}
+    what, action = f"has under {ENOUGH[control]}", f"left out of the control {control} only"
+    lacking = [member.example.id for member in heard if member.example.id not in kept]
+    return [Problem(f"speaker {example}", what, action) for example in lacking]
+
+
+def _problem(control: Control, what: str, action: str) -> Problem:
+    return Problem(f"control {control}", what, action, ProblemKind.CONTROL)

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import ray
 
@@ -39,43 +40,46 @@ def showing_failed_launches() -> Iterator[None]:
 
 
 def _watch(closed: threading.Event) -> None:
-    on_head = ray.remote(num_cpus=0, resources={HEAD_RESOURCE: 0.001})(read_log)
-    position = None
+    # An actor, since a head with no CPUs keeps no idle worker, and would start one for each task.
+    on_head = ray.remote(num_cpus=0, resources={HEAD_RESOURCE: 0.001}, max_restarts=-1)
+    log: Any = on_head(AutoscalerLog).remote()
     shown = set()
     while not closed.wait(POLL_SECONDS):
         with suppress(ray.exceptions.RayError):
-            question = on_head.remote(position)
+            question = log.new_failures.remote()
             while not ray.wait([question], timeout=1)[0]:
                 if closed.is_set():
-                    ray.cancel(question)
                     return
-            log, failures, position = ray.get(question)
-            for node_type, reason in failures:
+            for node_type, reason in ray.get(question):
                 # AWS puts ids of its own after the first sentence, which differ each time.
                 gist = node_type, reason.partition(". ")[0]
                 if gist not in shown:
                     shown.add(gist)
                     warn(
                         f"the autoscaler could not start a node of type '{node_type}', and keeps "
-                        f"trying: {reason or f'see {log} on the head'}"
+                        f"trying: {reason}"
                     )
 
 
-def read_log(position: int | None) -> tuple[Path, list[tuple[str, str]], int]:
-    """On the head: return the log's path, its failures after `position`, and where it now ends.
+class AutoscalerLog:
+    """The log on the head, from where it ends now. Earlier failures may be an earlier job's."""
 
-    The first call finds none, since they may be an earlier job's. Those that last will recur.
-    """
-    context = ray.get_runtime_context()
-    log = Path(context.get_temp_dir(), context.get_session_name(), "logs", "monitor.log")
-    if not log.exists():
-        return log, [], 0
-    size = log.stat().st_size
-    if position is None:
-        return log, [], size
-    with log.open("rb") as file:
-        file.seek(position if position <= size else 0)  # a full log is replaced by a new one
-        return log, failures_in(file.read().decode(errors="replace")), file.tell()
+    def __init__(self) -> None:
+        context = ray.get_runtime_context()
+        self.path = Path(context.get_temp_dir(), context.get_session_name(), "logs", "monitor.log")
+        self.position = self.path.stat().st_size if self.path.exists() else 0
+
+    def new_failures(self) -> list[tuple[str, str]]:
+        """Return the node type and the reason of each failure since the last call."""
+        if not self.path.exists():
+            return []
+        if self.path.stat().st_size < self.position:  # a full log is replaced by a new one
+            self.position = 0
+        with self.path.open("rb") as file:
+            file.seek(self.position)
+            failures = failures_in(file.read().decode(errors="replace"))
+            self.position = file.tell()
+        return [(kind, reason or f"see {self.path} on the head") for kind, reason in failures]
 
 
 def failures_in(log: str) -> list[tuple[str, str]]:

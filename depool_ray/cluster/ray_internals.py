@@ -1,6 +1,7 @@
 """The driver's uses of Ray's private names. Ray has no public call for these. They, and those in
 private_head.py, are the reason why pyproject.toml caps its version."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -37,6 +38,8 @@ def reread_token() -> None:
 
 def stop_dataset(dataset: Any) -> None:
     """End a dataset's execution, from another thread than the one that iterates over it."""
-    executor = dataset._current_executor
-    if executor:
-        executor.shutdown(force=True)
+    # The dataset itself learns of its executor only once the first block is done.
+    threads: list[Any] = threading.enumerate()
+    for executor in threads:
+        if getattr(executor, "_dataset_id", None) == dataset.get_dataset_id():
+            executor.shutdown(force=True)

@@ -1,8 +1,11 @@
+import shutil
 import subprocess
+import uuid
 
 import pytest
+from pyarrow import fs
 
-from tests.cluster.harness import Sabotaged
+from tests.cluster.harness import S3Server, Sabotaged
 from tests.tiny import probabilities
 
 
@@ -28,3 +31,22 @@ def small_disk(tmp_path):
         pytest.skip("filling a real disk needs permission to mount a tmpfs")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.fixture
+def s3(tmp_path, monkeypatch):
+    if not shutil.which("weed"):
+        pytest.skip("needs SeaweedFS (`weed`) on PATH: install the conda-forge package seaweedfs")
+    server = S3Server(tmp_path / "s3")
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    server.start()
+    server.bucket = f"s3://{uuid.uuid4().hex}"
+    client = fs.S3FileSystem(
+        endpoint_override=server.env["AWS_ENDPOINT_URL"],
+        region="us-east-1",
+        allow_bucket_creation=True,
+    )
+    client.create_dir(server.bucket.removeprefix("s3://"))
+    yield server
+    server.stop()

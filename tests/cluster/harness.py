@@ -17,6 +17,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE
 
 from depool_ray import open_run
 from depool_ray.cluster.connect import ALWAYS, PRIVATE_ENVIRONMENT
+from tests.cluster.cloud import CONTROL
 from tests.tiny import Study, probabilities
 
 SABOTEUR = Path(__file__).with_name("saboteur.py")
@@ -121,14 +122,13 @@ def home_for_a_head(folder):
 
 
 @contextmanager
-def autoscaling_cluster(folder, like_ray_up=False, workers_store_bytes=100_000_000):
-    """Ray's real autoscaler: a head with one CPU, and up to two workers of one logical GPU.
+def autoscaling_cluster(folder, autoscaler="v2", idle_minutes=0.15):
+    """Ray's real autoscaler: a head with no CPU, and up to two workers of one logical GPU.
 
-    With `like_ray_up` it is autoscaler v2, and the head has no CPU, as in cluster.yaml.
-    Yields the address, a driver's environment, and a function that counts the workers.
+    Files in `folder`/control steer its cloud. Yields the address, a driver's environment, and a
+    function that counts the workers.
     """
-    worker = {"CPU": 1, "GPU": 1, "object_store_memory": workers_store_bytes}
-    head_cpus = 0 if like_ray_up else 1
+    worker = {"CPU": 1, "GPU": 1, "object_store_memory": 100_000_000}
     empty_lists = ["initialization_commands", "setup_commands", "cluster_synced_files"]
     empty_lists += [
         f"{node}_{step}_commands" for node in ("head", "worker") for step in ("setup", "start_ray")
@@ -137,34 +137,33 @@ def autoscaling_cluster(folder, like_ray_up=False, workers_store_bytes=100_000_0
     config = {
         "cluster_name": "loopback",
         "max_workers": 2,
-        "idle_timeout_minutes": 0.15,
+        "idle_timeout_minutes": idle_minutes,
         "upscaling_speed": 1.0,
-        "provider": {"type": "fake_multinode", "gcs_address": f"127.0.0.1:{port}"}
+        "provider": {
+            "type": "external",
+            "module": "tests.cluster.cloud.Cloud",
+            "gcs_address": f"127.0.0.1:{port}",
+        }
         | dict.fromkeys(
             ("use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"), True
         ),
         "head_node_type": "ray.head.default",
         "available_node_types": {
-            "ray.head.default": {
-                "resources": {"CPU": head_cpus},
-                "node_config": {},
-                "max_workers": 0,
-            },
+            "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
             "gpu": {"resources": worker, "node_config": {}, "min_workers": 0, "max_workers": 2},
         },
         **{key: [] for key in empty_lists},
         **{key: {} for key in ("file_mounts", "auth", "docker")},
     }
-    if like_ray_up:
-        config["provider"] |= {"launch_multiple": True, "head_node_id": FAKE_HEAD_NODE_ID}
     (folder / "autoscaler.yaml").write_text(yaml.safe_dump(config))
     env = os.environ | PRIVATE_ENVIRONMENT | ALWAYS | {"RAY_AUTH_TOKEN": token}
+    env["PYTHONPATH"] = str(Path(__file__).parents[2])  # where Ray finds tests.cluster.cloud
     command = [
         Path(sys.executable).with_name("ray"),
         "start",
         "--head",
         "--block",
-        f"--num-cpus={head_cpus}",
+        "--num-cpus=0",
         f"--port={port}",
     ]
     command += [
@@ -182,13 +181,14 @@ def autoscaling_cluster(folder, like_ray_up=False, workers_store_bytes=100_000_0
             "RAY_FAKE_CLUSTER": "1",
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",
             "PYTHONUNBUFFERED": "1",
+            CONTROL: str(folder / "control"),
+            "RAY_enable_autoscaler_v2": "1" if autoscaler == "v2" else "0",
+            "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
+            "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
+            # On a busy machine, Ray's own limits would end processes that are only slow to start.
+            "RAY_worker_register_timeout_seconds": "600",
+            "RAY_agent_register_timeout_ms": "600000",
         }
-        if like_ray_up:
-            head_env |= {
-                "RAY_enable_autoscaler_v2": "1",
-                "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
-                "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
-            }
         head = subprocess.Popen(
             command, env=head_env, stdout=log, stderr=log, start_new_session=True
         )

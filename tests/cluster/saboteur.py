@@ -21,6 +21,8 @@ def reach(control, stage, poisoned=False):
         print(context.get_node_id(), context.get_assigned_resources().get("GPU", 0), file=file)
     if poisoned:
         os.kill(os.getpid(), signal.SIGKILL)
+    if (control / f"{stage}.broken-card").exists():
+        raise torch.AcceleratorError("CUDA error: no kernel image is available")
     # Where asked, wait for a worker on a second node, so that both are sure to take part.
     wait_while(
         lambda: (control / "two-nodes").exists() and len(set(log.read_text().splitlines())) < 2

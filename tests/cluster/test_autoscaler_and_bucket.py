@@ -4,43 +4,23 @@ import os
 import re
 import shutil
 import time
-import uuid
 from pathlib import Path
 
 import pytest
-from pyarrow import fs
 
 from depool_ray import open_run
+from depool_ray.cluster.launches import POLL_SECONDS
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.node_cache import NodeCache
+from tests.cluster.cloud import QUOTA
 from tests.cluster.harness import (
     SPEAKERS,
     TRIALS,
-    S3Server,
     autoscaling_cluster,
     kill_node_of,
     wait_for,
 )
-
-
-@pytest.fixture
-def s3(tmp_path, monkeypatch):
-    if not shutil.which("weed"):
-        pytest.skip("needs SeaweedFS (`weed`) on PATH: install the conda-forge package seaweedfs")
-    server = S3Server(tmp_path / "s3")
-    for name, value in server.env.items():
-        monkeypatch.setenv(name, value)
-    server.start()
-    server.bucket = f"s3://{uuid.uuid4().hex}"
-    client = fs.S3FileSystem(
-        endpoint_override=server.env["AWS_ENDPOINT_URL"],
-        region="us-east-1",
-        allow_bucket_creation=True,
-    )
-    client.create_dir(server.bucket.removeprefix("s3://"))
-    yield server
-    server.stop()
 
 
 def test_a_cluster_with_no_gpu_up_starts_a_node_and_extracts_there(sabotaged):
@@ -55,17 +35,33 @@ def test_a_cluster_with_no_gpu_up_starts_a_node_and_extracts_there(sabotaged):
 
 
 @pytest.mark.slow
-def test_the_reason_for_a_failed_launch_reaches_the_terminal_once(sabotaged):
-    too_small = {"like_ray_up": True, "workers_store_bytes": 1234}
-    with autoscaling_cluster(sabotaged.folder, **too_small) as (address, env, workers):
+def test_the_older_autoscalers_reason_for_a_failed_launch_is_told_once(sabotaged):
+    (sabotaged.control / "no-quota").touch()
+    with autoscaling_cluster(sabotaged.folder, autoscaler="v1") as (address, env, workers):
         driver = sabotaged.start("--address", address, command="extract", env=env)
         log = sabotaged.log.read_text
-        wait_for(lambda: "1234" in log() or driver.poll() is not None, seconds=240)
+        wait_for(lambda: QUOTA in log() or driver.poll() is not None)
+        time.sleep(3 * POLL_SECONDS)  # more launches fail meanwhile
         driver.terminate()
         sabotaged.finish(driver, status=143)
         assert workers() == 0
     assert re.search(r"Extraction:.* 2 workers", log())
-    assert len(re.findall(r"'gpu'.*1234", log())) == 1
+    assert len(re.findall(f"'gpu'.*{QUOTA}", log())) == 1
+    assert "Traceback" not in log()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["extract", "train"])
+def test_a_card_that_always_fails_is_named_and_soon_given_up(sabotaged, stage):
+    (sabotaged.control / f"{stage}.broken-card").touch()
+    one_worker = [f"--set=resources.{each}.max_workers=1" for each in ("extract", "trial")]
+    with autoscaling_cluster(sabotaged.folder) as (address, env, _):
+        driver = sabotaged.start("--address", address, *one_worker, env=env)
+        log = sabotaged.finish(driver, status=1)
+    assert "no kernel image" in log
+    causes = [result.cause for result in open_run(sabotaged.out).trial_results.values()]
+    assert ["no kernel image" in cause for cause in causes] == [True] * TRIALS
+    assert len(sabotaged.visits(stage)) <= 5
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from tests.cluster.harness import autoscaling_cluster
 @pytest.mark.slow
 def test_a_node_that_starts_slowly_is_waited_for(study, checkpoints):
     study.set(backbones=[checkpoints("wavlm")], heads=["linear"], training={}, precision="auto")
-    with autoscaling_cluster(study.folder, like_ray_up=True) as (address, env, _):
+    with autoscaling_cluster(study.folder) as (address, env, _):
         impatient = env | {"DEPOOL_RAY_PATIENCE": "0.01", "CUDA_VISIBLE_DEVICES": ""}
         log = study.finish(study.start("--address", address, command="extract", env=impatient))
     # Only the node itself can have said that its GPU is not a real one.

@@ -12,8 +12,8 @@ from typing import Any
 
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.spec import Arithmetic
-from depool_ray.cluster.connect import connect, modules_for
 from depool_ray.backbones.yardsticks import second_voice
+from depool_ray.cluster.connect import connect, modules_for
 from depool_ray.errors import BadInput, StorageUnavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid

@@ -71,7 +71,7 @@ def _silent_frames(samples: np.ndarray, start: float, others: Sequence[Span]) ->
     if len(rest):
         is_voice[rest] = _is_speech(samples[rest], SPEECH)
 
-    is_silent = ~_with_margin(is_voice).reshape(-1, FRAME).any(axis=1)[sounding]
+    is_silent = ~_with_margin(is_voice).reshape(-1, FRAME)[sounding].any(axis=1)
     if is_silent.any():
         is_silent &= energy <= np.median(energy[is_silent]) + LOUDEST_DB
     return measured[is_silent, : COEFFICIENTS + 1]

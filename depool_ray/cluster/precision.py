@@ -116,8 +116,10 @@ def _try_on_a_worker(
         return ray.get(answer)
     except ray.exceptions.RayError as error:
         return [Finding(UNTRIED, describe(error))] * len(samples)
-    finally:
+    except BaseException:
+        # Not in a `finally`: to cancel a task as its answer arrives can abort Ray's driver.
         ray.cancel(answer)
+        raise
 
 
 def try_on_this_node(samples: list[Sample], request: Request, only_if_fast: bool) -> list[Finding]:

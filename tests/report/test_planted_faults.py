@@ -163,7 +163,7 @@ def test_a_head_that_gives_one_answer_is_blamed_and_never_first(tmp_path):
     report = Report(study.set(heads=heads, seeds=[0, 1, 2], training={"epochs": 1}).run_serially())
     assert report.verdict.winners[0].cell.head == "linear"
     assert report.evidence.scores.set_index("name").loc["constant", "f1_first"] == 0
-    assert any("the head constant (100%)" in sentence.text for sentence in report.opening)
+    assert any("with constant (100%)" in sentence.text for sentence in report.opening)
 
 
 def test_collapse_in_every_head_blames_none(tmp_path):

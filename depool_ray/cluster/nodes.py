@@ -114,9 +114,11 @@ def _start_one_worker() -> None:
     try:
         ray.get(answer, timeout=patience())
     except ray.exceptions.GetTimeoutError:
-        raise never_came(Request(1)) from None
-    finally:
         ray.cancel(answer)
+        raise never_came(Request(1)) from None
+    except KeyboardInterrupt:
+        ray.cancel(answer)
+        raise
 
 
 def _announce(requests: Requests, work: MissingWork, resources: Resources) -> None:

@@ -19,8 +19,8 @@ from benchmarks.second_voice import Person, read_people
 from depool_ray.audio.windows import RATE
 
 NOISE_BELOW_SPEECH_DB = 25
-# The share of the speakers who meet their own class's interviewer.
-FOLLOWING = 0.9
+# One speaker in this many meets the other class's interviewer.
+EXCEPTION_EVERY = 10
 QUESTIONS_BEFORE = (1, 4)
 """The interviewer says one sentence before each of these recordings."""
 STUDIES = ("gender", "noise", "interviewer-with-turns", "interviewer-without-turns")
@@ -38,7 +38,7 @@ def write_study(study: str, people: list[Person], folder: Path) -> Path:
         turns = [("participant", samples) for samples in person.recordings]
         level = np.concatenate(person.sentences).std()
         if study.startswith("interviewer"):
-            interviewer = interviewers[label if generator.random() < FOLLOWING else 1 - label]
+            interviewer = interviewers[label if number % EXCEPTION_EVERY else 1 - label]
             for position in reversed(QUESTIONS_BEFORE):
                 asked = interviewer.sentences[generator.integers(len(interviewer.sentences))]
                 turns.insert(position, ("interviewer", asked * level / asked.std()))

@@ -37,7 +37,7 @@ STATISTICS = {
     "noise": Statistic("background noise", "the noise floor in the telephone band, in dB", 1),
     **{
         noise_band_name(low, high): Statistic(
-            "background noise" if high <= 3400 else "noise or bandwidth",
+            "background noise" if high <= 3400 else "high-frequency noise or bandwidth",
             f"the noise floor from {low} to {high} Hz, in dB above `noise`",
             1,
         )

@@ -168,3 +168,11 @@ def test_a_channel_column_is_an_attribute_too_and_can_be_ignored(shelf):
     assert (example.turns[0].channel, example.attributes) == (1, {"channel": 1})
     (example,) = shelf.read(text, ignore=["channel", "duration"]).examples
     assert (example.turns[0].channel, example.turns[0].end, example.attributes) == (None, None, {})
+
+
+def test_the_table_is_not_listed_as_a_turn_file_without_a_row(shelf):
+    shelf.touch("p1.wav")
+    for name in ("p1.csv", "p9.csv"):
+        shelf.write(name, "start,end\n1,5\n")
+    corpus = shelf.read(ONE, audio="{speaker}.wav", turns="{speaker}.csv")
+    assert [problem.where for problem in corpus.problems] == ["p9.csv"]

@@ -152,7 +152,10 @@ class TurnSources:
             self._census.refuse_covering_tiers()
         if self.found is None:
             return
-        unused = dict.fromkeys(self.found.without_row, "this turn file has no row in the table")
+        unused = {}
+        for location in self.found.without_row:
+            if self.folder.where(location) != self.columns.table.name:  # {speaker}.csv fits it too
+                unused[location] = "this turn file has no row in the table"
         for choice in self._choices.values():
             for file in choice.files:
                 if file.location not in self._opened:

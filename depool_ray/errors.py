@@ -1,5 +1,6 @@
 """The failures that users see as a message rather than as a traceback."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -48,6 +49,12 @@ class Complaints:
         """Raise one BadInput that lists each noted cause once, if there are any."""
         if self.causes:
             raise BadInput(*dict.fromkeys(self.causes))
+
+
+def is_device_error(error: BaseException) -> bool:
+    """Whether this is a CUDA error, after which the process can no longer use its card."""
+    torch = sys.modules.get("torch")  # work that needs no torch does not import it for this
+    return torch is not None and isinstance(error, torch.AcceleratorError)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

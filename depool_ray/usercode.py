@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from depool_ray.errors import BadInput, describe, suggest
+from depool_ray.errors import BadInput, describe, is_device_error, suggest
 from depool_ray.keys import key_of
 from depool_ray.store.location import Location
 
@@ -107,6 +107,8 @@ class UserClass:
         try:
             return getattr(module, self.name)(**args)
         except Exception as error:
+            if is_device_error(error):
+                raise  # the card is at fault, not the class
             raise BadInput(
                 f"{self.name} could not be built with args {args}: {describe(error)}"
             ) from error

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from depool_ray import __version__
 from depool_ray.cluster.cards import CPU_INSTEAD, why_card_is_unusable
 from depool_ray.cluster.sizing import Request
-from depool_ray.errors import BadInput, describe
+from depool_ray.errors import BadInput, describe, is_device_error
 from depool_ray.store import location
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -80,8 +80,7 @@ class WorkerContext:
 
         The ledger first hears the cause, and which piece of which model's work met it.
         """
-        torch = sys.modules.get("torch")
-        if torch and isinstance(error, torch.AcceleratorError):
+        if is_device_error(error):
             ray.get(self.ledger.note_cuda_error.remote(model, piece, describe(error)))
             os._exit(1)
 

@@ -1,13 +1,12 @@
 """What every kind of model offers, and the helpers that they share. Imports no torch."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from depool_ray.errors import BadInput, StorageUnavailable, describe
+from depool_ray.errors import BadInput, StorageUnavailable, describe, is_device_error
 from depool_ray.store.node_cache import Mapped
 from depool_ray.store.records import Predictions, TrialResult
 from depool_ray.tasks import Task
@@ -51,9 +50,8 @@ def failing_alone(trial: Trial, work: Callable[[], Finished]) -> Finished:
     except (BadInput, StorageUnavailable):
         raise
     except Exception as error:
-        torch = sys.modules.get("torch")
-        if torch and isinstance(error, torch.AcceleratorError):
-            raise  # this process can no longer use its card
+        if is_device_error(error):
+            raise
         return Finished(trial, TrialResult.failure(describe(error)))
 
 

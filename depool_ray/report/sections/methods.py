@@ -164,9 +164,10 @@ def _describe_statistics(study: Study) -> Iterator[str]:
         )
     controls = sorted(set(study.results.controls["control"]))
     if controls:
+        given = " or only ".join(rival_names((control,)) for control in controls)
         yield (
-            f"As controls, linear models were given only {rival_names(tuple(controls))} in turn, "
-            "on the same folds, and their predictions were covariates."
+            f"As controls, linear models were given only {given}, on the same folds, and their "
+            "predictions were covariates."
         )
     if Control.SILENCE in controls:
         yield (

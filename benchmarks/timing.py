@@ -1,6 +1,7 @@
 """Timing a function or the real command, and this machine's own limits."""
 
 import math
+import os
 import subprocess
 import sys
 import time
@@ -49,11 +50,15 @@ def measure_limits(device: str, dtype: torch.dtype = torch.float32) -> Limits:
     return Limits(2 * size**3 / product, memory.nbytes / read)
 
 
-def run_command(folder: Path, name: str, *options: str) -> float:
-    """Run a command on the folder's grid.yaml and store, and return its seconds."""
+def run_command(folder: Path, name: str, *options: str, checkout: Path | None = None) -> float:
+    """Run a command on the folder's grid.yaml and store, and return its seconds.
+
+    `checkout` holds another version of the package, to run in place of this one.
+    """
+    env = os.environ | {"PYTHONPATH": str(checkout)} if checkout else None
     line = [sys.executable, "-m", "depool_ray", name, "grid.yaml", "--store", "store", *options]
     started = time.perf_counter()
-    done = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=False)
+    done = subprocess.run(line, cwd=folder, env=env, capture_output=True, text=True, check=False)
     if done.returncode:
         raise SystemExit(done.stdout + done.stderr)
     for printed in done.stderr.splitlines():

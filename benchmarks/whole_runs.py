@@ -12,33 +12,54 @@ from benchmarks.timing import run_command, times_written
 
 SPEAKERS = 49
 CLIPS_EACH = 6
+TRAINED = "facebook/wav2vec2-base-960h"
 GRID = Path(__file__).parents[1] / "grids/full.yaml"
 
 
-def cold_run() -> None:
-    """Print the waits of 294 clips and five trials on an empty store, and then of a rerun."""
+def cold_runs(manifest: str | None, against: str | None, rounds: int) -> None:
+    """Print where a run of five trials on an empty store waits, in fp32 and under `auto`.
+
+    With a manifest, the checkpoint has its trained weights, which `auto` needs to choose as it
+    really would. Otherwise they are random, and the corpus is 294 clips of noise. `against` is a
+    checkout of another version, which takes its turn in fp32.
+    """
+    sides = {"fp32": ("fp32", None), "auto": ("auto", None)}
+    if against:
+        sides["other, fp32"] = ("fp32", Path(against).resolve())
+    with tempfile.TemporaryDirectory() as scratch:
+        if manifest:
+            corpus = {"format": "manifest", "path": str(Path(manifest).resolve())}
+            backbone = TRAINED
+        else:
+            corpus = write_corpus(Path(scratch, "noise"), [[CLIPS_EACH]] * SPEAKERS)
+            backbone = str(Path(scratch, "checkpoint"))
+            save_random("wav2vec2-base", Path(backbone))
+        grid = {"corpora": {"speech": corpus}, "backbones": [backbone], "heads": ["mean"]}
+        print(
+            f"{'seconds':12} {'whole':>6} {'waiting':>8} {'to features':>12} {'to a trial':>11} "
+            f"{'after':>6} {'run again':>10}"
+        )
+        for _ in range(rounds):
+            for name, (precision, checkout) in sides.items():
+                _cold_run(name, grid | {"folds": 5, "precision": precision}, checkout)
+
+
+def _cold_run(name: str, grid: dict, checkout: Path | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        save_random("wav2vec2-base", folder / "checkpoint")
-        grid = {
-            "corpora": {"noise": write_corpus(folder / "noise", [[CLIPS_EACH]] * SPEAKERS)},
-            "backbones": [str(folder / "checkpoint")],
-            "heads": ["mean"],
-            "folds": 5,
-        }
         (folder / "grid.yaml").write_text(yaml.safe_dump(grid))
         started = time.time()
-        total = run_command(folder, "grid", "--out", "run")
+        total = run_command(folder, "grid", "--out", "run", checkout=checkout)
         features = times_written(folder / "store", "*.npy")
         trials = times_written(folder / "run/trials", "*.json")
-        again = min(run_command(folder, "grid", "--out", "run") for _ in range(2))
+        again = run_command(folder, "grid", "--out", "run", checkout=checkout)
     before = features[0] - started
     between = trials[0] - features[-1]
     after = started + total - trials[-1]
     print(
-        f"A cold run took {total:.0f} s, of which {before + between + after:.1f} s was waiting: "
-        f"{before:.1f} s for the first features, {between:.1f} s for the first trial and "
-        f"{after:.1f} s after the last.\nRun again, it took {again:.1f} s."
+        f"{name:12} {total:6.1f} {before + between + after:8.1f} {before:12.1f} {between:11.1f} "
+        f"{after:6.1f} {again:10.1f}",
+        flush=True,
     )
 
 

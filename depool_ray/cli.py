@@ -1,5 +1,7 @@
 """The commands: parse, call, print. Each imports what it needs, so that `--help` is instant."""
 
+import atexit
+import gc
 import json
 import sys
 from contextlib import redirect_stdout
@@ -64,6 +66,7 @@ def main(
 
     A research benchmark, never a diagnostic tool. Start with `depool-ray demo`.
     """
+    atexit.register(gc.freeze)  # or Python spends a second at its exit, looking for garbage
 
 
 @app.command("grid")

@@ -20,7 +20,8 @@ from depool_ray.backbones.precision import (
 from depool_ray.backbones.text_encoder import TextEncoder
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import BadInput
-from depool_ray.fast.extraction import Notify, SelfChecking, is_out_of_memory, upload
+from depool_ray.fast.extraction import CHECKED_CLIPS, Notify, SelfChecking, is_out_of_memory, upload
+from depool_ray.fast.packed import pack_for_cpu
 from depool_ray.grid.schema import Precision
 from depool_ray.screen import warn
 
@@ -98,8 +99,12 @@ class SpeechEmbedder(Embedder):
     ) -> None:
         super().__init__(encoder, precision, device)
         self.model = load_speech_model(encoder).to(self.device)
+        if isinstance(self.model, PooledWav2Vec) and self.device.type == "cpu":
+            pack_for_cpu(self.model.model.encoder)
         self._split_into_stages(self.model, fp32_stages)
         self.batch = CPU_BATCH
+        # A whole batch in fp32 takes a CPU seconds, and the search has already tried more voices.
+        self.checks_few_clips = fp32_stages is not None and self.device.type == "cpu"
         # An abandoned extraction's thread may still be at work, and precision is set process-wide.
         self._one_batch_at_a_time = threading.Lock()
         self.upload_stream = None
@@ -127,6 +132,8 @@ class SpeechEmbedder(Embedder):
         done = 0
         while done < len(clips):
             batch = torch.as_tensor(clips[done : done + self.batch_at(samples)])
+            if self.checks_few_clips and not self.precision_is_checked:
+                batch = batch[:CHECKED_CLIPS]
             try:
                 parts.append(self._embed(batch))
                 done += len(batch)

@@ -3,6 +3,7 @@
     path        does                                  is checked against
     extraction  chooses a GPU's pass; reads ahead     transformers' own pass, on the first clips
     fused       the wav2vec2 family in bf16           the same
+    packed      weights laid out for a CPU            the unpacked network, in the tests
     stacks/     many trials in one step, CUDA graphs  a small stack on the CPU, before the first
     gru         a GRU's recurrence on a CPU           nn.GRU, in the tests
 

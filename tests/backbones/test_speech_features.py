@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 
@@ -12,6 +13,7 @@ from depool_ray.backbones import precision
 from depool_ray.backbones.embedder import SpeechEmbedder, batch_for
 from depool_ray.backbones.registry import Resolver
 from depool_ray.errors import BadInput
+from depool_ray.fast.packed import pack_for_cpu
 from depool_ray.store.location import Location
 from tests.tiny import voice
 
@@ -81,14 +83,28 @@ def test_another_speech_family_is_refused_by_name(tmp_path):
         encoder(tmp_path)
 
 
+@pytest.mark.parametrize("shape", [(1, 3), (2, 149), (3, 4, 7)])
+@pytest.mark.parametrize("bias", [True, False])
+@torch.inference_mode()
+def test_a_packed_layer_gives_what_torchs_own_does(shape, bias):
+    torch.manual_seed(0)
+    plain, rows = torch.nn.Linear(48, 80, bias), torch.randn(*shape, 48).transpose(0, 1)
+    packed = copy.deepcopy(plain)
+    pack_for_cpu(packed)
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(packed(rows), plain(rows), atol=0.01, rtol=0.01)
+    assert torch.equal(packed(rows), plain(rows))
+
+
+@pytest.mark.parametrize("stages", [None, ()])
 @pytest.mark.parametrize("name", ["wavlm-stable", "wav2vec2"])
-def test_reduced_precision_is_compared_with_fp32_on_the_first_batch(checkpoints, monkeypatch, name):
+def test_reduced_precision_is_compared_with_fp32_at_first(checkpoints, monkeypatch, name, stages):
     model, clips = encoder(checkpoints(name)), some_clips()
-    error = worst_layer_error(SpeechEmbedder(model, "bf16")(clips), SpeechEmbedder(model)(clips))
-    assert 1e-5 < error < 0.05
+    reduced = SpeechEmbedder(model, "bf16", fp32_stages=stages)(clips)
+    assert 1e-5 < worst_layer_error(reduced, SpeechEmbedder(model)(clips)) < 0.05
     monkeypatch.setitem(precision.TOLERANCE, "bf16", 1e-6)
     with pytest.raises(precision.TooImprecise, match=r"bf16.*layer \d"):
-        SpeechEmbedder(model, "bf16")(clips)
+        SpeechEmbedder(model, "bf16", fp32_stages=stages)(clips)
 
 
 def test_features_that_are_not_finite_are_refused(checkpoints):

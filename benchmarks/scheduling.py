@@ -49,7 +49,8 @@ def run_grid(folder: Path, **keys: object) -> Measured:
             with suppress(psutil.Error):
                 driver = max(driver, process.memory_info().rss)
                 for child in process.children(recursive=True):
-                    if "TrialWorker" in child.name() + "".join(child.cmdline()[:1]):
+                    # Ray titles an actor's process by the method that it is running.
+                    if "".join(child.cmdline()[:1]).endswith(".train"):
                         memory = child.memory_info()
                         trial = max(trial, memory.rss - getattr(memory, "shared", 0))
             time.sleep(0.5)
@@ -101,6 +102,8 @@ def memory() -> None:
             heads=list(HEADS),
             training={"epochs": 3},
         )
+        if not measured.trial_bytes:
+            raise SystemExit("No trial worker was seen, so its memory is not measured.")
         features = sum(path.stat().st_size for path in folder.rglob("*.npy"))
         print(
             f"Private memory of a trial's worker: {measured.trial_bytes / 1e9:.2f} GB at most, "

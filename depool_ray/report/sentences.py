@@ -60,7 +60,7 @@ MEANINGS = {
     RECORDING: "The equipment or the rooms could explain a model's result.",
     AMOUNT: "A model may hear how much is said instead.",
     VISIT: "A model may hear which visit it is instead.",
-    Control.SILENCE: "It holds no speech, so the room or the microphone gives the label away.",
+    Control.SILENCE: "With no speech to go on, the room or the microphone gives the label away.",
     Control.OTHER_VOICE: "The interviewer speaks differently to different groups.",
 }
 STEPS = {

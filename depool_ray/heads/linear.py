@@ -46,11 +46,11 @@ class Regression(Protocol):
 
 
 class Logistic:
-    """Logistic regression in which both classes weigh the same."""
+    """Logistic regression in which both classes weigh the same, or else every example does."""
 
-    def __init__(self, train_targets: np.ndarray) -> None:
+    def __init__(self, train_targets: np.ndarray, balanced: bool = True) -> None:
         self.labels = train_targets.astype(int)
-        self.class_weights = class_weights(self.labels)
+        self.class_weights = class_weights(self.labels) if balanced else np.ones(2)
 
     def solve(self, design: np.ndarray, penalty: np.ndarray, start: np.ndarray) -> np.ndarray:
         """Return the weights found by Newton's method from `start`."""

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from scipy.optimize import minimize
 from scipy.special import ndtr
 from sklearn.metrics import brier_score_loss, recall_score, roc_auc_score
 
 from depool_ray.analysis.cohort import scores_by_site
-from depool_ray.analysis.scores.threshold import threshold_for
+from depool_ray.analysis.scores.threshold import _calibration_slope, threshold_for
 from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.findings import Obstacle
 from depool_ray.grid.schema import Grid, OperatingPoint
@@ -236,6 +237,20 @@ def test_a_misplaced_threshold_is_a_finding_until_an_operating_point_moves_it(tm
     assert row["ppv"] == pytest.approx(hits / (hits + alarms))
     # Normal scores two deviations apart have log odds of twice the score.
     assert row["calibration_slope_low"] < 2 < row["calibration_slope_high"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_calibration_slope_has_the_greatest_likelihood(seed):
+    random = np.random.default_rng(seed)
+    labels = (random.random(80) < 0.2).astype(float)
+    logits = 3 * (labels + random.normal(size=80)) - 4
+
+    def deviance(line):
+        outputs = line[0] + line[1] * logits
+        return np.sum(np.logaddexp(0, outputs) - labels * outputs)
+
+    ours = _calibration_slope(pd.DataFrame({"logit": logits, "label": labels}), 1)
+    assert ours[0] == pytest.approx(minimize(deviance, [0, 0]).x[1], rel=1e-4)
 
 
 def test_a_threshold_that_fails_at_one_site_names_it(tmp_path):

@@ -15,6 +15,7 @@ from depool_ray.analysis.scores.bootstrap import Bootstrap, Estimate
 from depool_ray.analysis.scores.summaries import TableRow
 from depool_ray.analysis.scores.winner import Winner
 from depool_ray.grid.schema import OperatingPoint
+from depool_ray.heads.linear import Logistic, fit_penalties
 from depool_ray.store.records import Predictions
 from depool_ray.tasks.binary import THRESHOLD
 
@@ -134,17 +135,16 @@ def _predictive_value(log_odds: float, found: Estimate, spared: Estimate) -> Est
 
 def _calibration_slope(examples: pd.DataFrame, design_effect: float) -> Estimate:
     """The slope of the label on the logit: 1 is right, and less is overconfident."""
-    from sklearn.linear_model import LogisticRegression  # slow to import
-
-    logits, labels = examples[["logit"]].to_numpy(), examples["label"].to_numpy()
+    logits, labels = examples["logit"].to_numpy(), examples["label"].to_numpy()
     ill, well = logits[labels == 1], logits[labels == 0]
     # Where the classes do not overlap, the slope is infinite.
     if not len(ill) or not len(well) or ill.min() >= well.max() or ill.max() <= well.min():
         return Estimate(np.nan, np.nan, np.nan)
-    scale = logits.std()
-    model = LogisticRegression(C=1e6, max_iter=1000).fit(logits / scale, labels)
-    chance = model.predict_proba(logits / scale)[:, 1]
+    standardized = (logits - logits.mean()) / logits.std()
+    regression = Logistic(labels, balanced=False)
+    fitted, intercept = fit_penalties(regression, standardized[:, None], [1e-6])
+    chance = expit(intercept[0] + fitted[0, 0] * standardized)
     weights = chance * (1 - chance)
-    information = weights @ (logits[:, 0] - np.average(logits[:, 0], weights=weights)) ** 2
-    slope, half = model.coef_[0, 0] / scale, REACH * np.sqrt(design_effect / information)
+    information = weights @ (logits - np.average(logits, weights=weights)) ** 2
+    slope, half = fitted[0, 0] / logits.std(), REACH * np.sqrt(design_effect / information)
     return Estimate(slope, slope - half, slope + half)

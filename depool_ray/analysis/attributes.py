@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.results import Results
+from depool_ray.corpora.tables.values import MOSTLY
 
-# A column with this share of numbers is numeric, and its other cells count as missing.
-MOSTLY = 0.8
 SMALLEST_GROUP = 5
 MOST_GROUPS = 12
 MOST_NUMERIC_CODES = 4

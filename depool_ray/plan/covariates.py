@@ -9,10 +9,9 @@ from datetime import date
 import numpy as np
 
 from depool_ray.corpora.outcomes import names_a_group, names_an_outcome
+from depool_ray.corpora.tables.values import MOSTLY
 from depool_ray.plan.stored import Balance
 
-# A column with this share of numbers is numeric, and its other cells count as missing.
-MOSTLY = 0.8
 MOST_NUMERIC_CODES = 4
 # No smaller group is published.
 SMALLEST_GROUP = 5

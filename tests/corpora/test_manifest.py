@@ -119,6 +119,17 @@ def test_every_skip_and_repair_is_listed(study):
     assert kinds == ["repaired"] * 2 + ["shared-audio"] + ["skipped"] * 3
 
 
+@pytest.mark.parametrize("stray", ["about 20", ">89", "2024-01-31"])
+def test_one_typed_remark_among_numbers_is_listed_and_spoils_no_other(shelf, stray):
+    shelf.touch(*(f"p{n}.wav" for n in range(10)))
+    ages = [stray, *(f"{30 + n},5" for n in range(1, 10))]
+    rows = [f"p{n};{n % 2};p{n}.wav;{age}\n" for n, age in enumerate(ages)]
+    corpus = shelf.read("speaker;label;audio;age\n" + "".join(rows))
+    read = [example.attributes["age"] for example in corpus.examples]
+    assert read == [stray, *(30.5 + n for n in range(1, 10))]
+    assert ["age" in problem.where for problem in corpus.problems] == [True]
+
+
 def test_themes_become_corpora_that_share_folds_and_constant_columns_attributes(study, checkpoints):
     study.rows = [
         row | {"theme": theme, "Age": "30,5", "take": theme}

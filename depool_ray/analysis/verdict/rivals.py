@@ -11,10 +11,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.attributes import MOSTLY, attribute_table, typed_column
+from depool_ray.analysis.attributes import attribute_table, typed_column
 from depool_ray.analysis.scores.answers import averaged
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.corpora.outcomes import names_a_group, names_an_outcome
+from depool_ray.corpora.tables.values import MOSTLY
 
 RECORDING = "recording"
 AMOUNT = "amount of speech"

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from depool_ray.corpora.tables.table import Row, Table, fold_title
 from depool_ray.corpora.tables.values import (
     ATTRIBUTE_CODE_RATIO,
     MAX_GROUP_NAME,
+    MOSTLY,
     MissingValues,
     fold_value,
     is_free_text,
@@ -73,10 +75,11 @@ class Attributes:
         if no_values:
             own = [(who, row) for who, row in own if row[column] not in no_values]
         borrowed = self._from_other_rows(column, {who for who, _ in own})
-        pairs = _values(column, own + borrowed)
+        pairs = _values(column, own + borrowed, 1 if is_categorical else MOSTLY)
         values = dict(pairs)
         texts = [value for _, value in pairs if isinstance(value, str)]
-        dates = as_dates(set(texts)) if texts and not is_categorical else []
+        is_text = len(texts) == len(pairs)
+        dates = as_dates(set(texts)) if texts and is_text and not is_categorical else []
         cause = None
         if len(dates) == 1:
             values = self._first_days(where, pairs, dates[0])
@@ -99,6 +102,9 @@ class Attributes:
         if borrowed:
             what = f"{len(borrowed)} examples have it only in rows that are not used"
             self.problems.append(Problem(where, what, "took it from those", ProblemKind.REPAIRED))
+        if texts and not is_text:
+            what = f"is numbers, but for {len(texts)} of its values. Correct those"
+            self.problems.append(Problem(where, what, "the baselines count them as missing"))
         if not is_categorical:
             values = self._without_codes(where, values)
         no_values.pop("", None)
@@ -184,16 +190,23 @@ class Attributes:
         return spread
 
 
-def _values(column: str, given: Given) -> set[tuple[Who, Value]]:
-    """Each example's values: numbers if all are, otherwise text in its first spelling."""
-    try:
-        return {(who, row.number(column) or 0.0) for who, row in given}
-    except BadInput:
-        spellings: dict[str, str] = {}
-        texts: set[tuple[Who, Value]] = set()
-        for who, row in given:
-            texts.add((who, spellings.setdefault(row[column].casefold(), row[column])))
-        return texts
+def _values(column: str, given: Given, share_of_numbers: float) -> set[tuple[Who, Value]]:
+    """Each example's values: numbers if this share of the cells are, and the rest as text.
+
+    Text keeps its first spelling.
+    """
+    numbers: dict[str, float] = {}
+    for cell, row in {row[column]: row for _, row in given}.items():
+        with suppress(BadInput):
+            numbers[cell] = row.number(column) or 0.0
+    if sum(row[column] in numbers for _, row in given) < share_of_numbers * len(given):
+        numbers = {}
+    spellings: dict[str, str] = {}
+    values: set[tuple[Who, Value]] = set()
+    for who, row in given:
+        cell = row[column]
+        values.add((who, numbers.get(cell, spellings.setdefault(cell.casefold(), cell))))
+    return values
 
 
 def _check_group_names(where: str, values: Mapping[Who, Value]) -> None:

@@ -30,6 +30,8 @@ CODE = re.compile(r"-?(?:7{2,}|8{2,}|6{3,}|9+9|9{2,}[5-8]|999\.9+)|-(?:[1789]|66
 ATTRIBUTE_CODE_RATIO = 4
 
 MAX_GROUP_NAME = 80
+# A column with this share of numbers is numeric, and its other cells count as missing.
+MOSTLY = 0.8
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 MAX_TIME_LENGTH = 40

@@ -192,8 +192,8 @@ def test_free_text_under_any_title_stays_out_of_the_run(study):
     study.rows[0] |= {"notes": "hopeless and tired " * 5, "age": "over 60"}
     study.save_manifest()
     results = study.run_serially()
-    assert results.speakers.attributes[1] == {"site": "b", "age": "21"}
-    assert ["free text" in what for what in results.problems.what] == [True, True]
+    assert results.speakers.attributes[1] == {"site": "b", "age": 21}
+    assert sorted("free text" in what for what in results.problems.what) == [False, True, True]
     assert b"hopeless" not in (study.out / "plan.json").read_bytes()
 
 

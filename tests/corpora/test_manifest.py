@@ -193,7 +193,8 @@ def test_free_text_under_any_title_stays_out_of_the_run(study):
     study.save_manifest()
     results = study.run_serially()
     assert results.speakers.attributes[1] == {"site": "b", "age": 21}
-    assert sorted("free text" in what for what in results.problems.what) == [False, True, True]
+    assert ["free text" in what for what in results.problems.what] == [True, False, True]
+    assert "age" in results.problems["where"][1]
     assert b"hopeless" not in (study.out / "plan.json").read_bytes()
 
 

@@ -175,5 +175,4 @@ def test_the_table_is_not_listed_as_a_turn_file_without_a_row(shelf):
     for name in ("p1.csv", "p9.csv"):
         shelf.write(name, "start,end\n1,5\n")
     corpus = shelf.read(ONE, audio="{speaker}.wav", turns="{speaker}.csv")
-    named = [problem.where for problem in corpus.problems if problem.where.endswith(".csv")]
-    assert named == ["p9.csv"]
+    assert [problem.where for problem in corpus.problems] == ["turn files", "p9.csv"]

@@ -7,12 +7,12 @@ from pathlib import Path
 import torch
 import yaml
 
+from benchmarks.precision import DEFAULT_ENCODER
 from benchmarks.stand_ins import MODMA_RATE, like_edaic, like_modma, save_random, write_corpus
 from benchmarks.timing import run_command, times_written
 
 SPEAKERS = 49
 CLIPS_EACH = 6
-TRAINED = "facebook/wav2vec2-base-960h"
 GRID = Path(__file__).parents[1] / "grids/full.yaml"
 
 
@@ -29,7 +29,7 @@ def cold_runs(manifest: str | None, against: str | None, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         if manifest:
             corpus = {"format": "manifest", "path": str(Path(manifest).resolve())}
-            backbone = TRAINED
+            backbone = DEFAULT_ENCODER
         else:
             corpus = write_corpus(Path(scratch, "noise"), [[CLIPS_EACH]] * SPEAKERS)
             backbone = str(Path(scratch, "checkpoint"))

@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.results import Results
-from depool_ray.corpora.tables.values import MOSTLY
+from depool_ray.corpora.tables.values import MOST_NUMERIC_CODES, MOSTLY
+from depool_ray.plan.covariates import MOST_GROUPS, SMALLEST_GROUP
 
-SMALLEST_GROUP = 5
-MOST_GROUPS = 12
-MOST_NUMERIC_CODES = 4
 # Another number may be an id or a telephone number, so its median is not printed.
 MEDIAN_SHOWN = ("age", "score")
 SMALLER_GROUPS = "(smaller groups together)"

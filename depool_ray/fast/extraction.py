@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from depool_ray.backbones.precision import computing_in, layer_errors
 from depool_ray.backbones.wav2vec import PooledWav2Vec
-from depool_ray.errors import describe
+from depool_ray.errors import describe, is_device_error
 from depool_ray.screen import Notify
 
 CHECKED_CLIPS = 2
@@ -80,7 +80,7 @@ class SelfChecking(nn.Module):
             yield
         except Exception as error:
             # A full card calls for a smaller batch, and a lost one for a fresh process.
-            if is_out_of_memory(error) or isinstance(error, torch.AcceleratorError):
+            if is_out_of_memory(error) or is_device_error(error):
                 raise
             self.dropped.add(path)
             self.notify(

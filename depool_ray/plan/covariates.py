@@ -9,10 +9,9 @@ from datetime import date
 import numpy as np
 
 from depool_ray.corpora.outcomes import names_a_group, names_an_outcome
-from depool_ray.corpora.tables.values import MOSTLY
+from depool_ray.corpora.tables.values import MOST_NUMERIC_CODES, MOSTLY
 from depool_ray.plan.stored import Balance
 
-MOST_NUMERIC_CODES = 4
 # No smaller group is published.
 SMALLEST_GROUP = 5
 MOST_GROUPS = 12

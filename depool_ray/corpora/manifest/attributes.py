@@ -11,6 +11,7 @@ from depool_ray.corpora.tables.table import Row, Table, fold_title
 from depool_ray.corpora.tables.values import (
     ATTRIBUTE_CODE_RATIO,
     MAX_GROUP_NAME,
+    MOST_NUMERIC_CODES,
     MOSTLY,
     MissingValues,
     fold_value,
@@ -20,8 +21,6 @@ from depool_ray.corpora.tables.values import (
 from depool_ray.corpora.visits import as_dates
 from depool_ray.errors import BadInput, some
 from depool_ray.problems import Problem, ProblemKind
-
-MAX_NUMBERED_GROUPS = 4
 
 Value = str | float
 Who = tuple[str, str | None]
@@ -170,7 +169,7 @@ class Attributes:
             return values
         shown = some(f"{code:.10g}" for code in codes)
         what = f"{shown} looks like a code. {self.missing.advice(codes)}"
-        if len(numbers) <= MAX_NUMBERED_GROUPS:
+        if len(numbers) <= MOST_NUMERIC_CODES:
             self.problems.append(Problem(where, what, "took it for a group"))
             return values
         self.problems.append(Problem(where, what, "left it blank", ProblemKind.REPAIRED))
@@ -205,7 +204,10 @@ def _values(column: str, given: Given, share_of_numbers: float) -> set[tuple[Who
     values: set[tuple[Who, Value]] = set()
     for who, row in given:
         cell = row[column]
-        values.add((who, numbers.get(cell, spellings.setdefault(cell.casefold(), cell))))
+        if cell in numbers:
+            values.add((who, numbers[cell]))
+        else:
+            values.add((who, spellings.setdefault(cell.casefold(), cell)))
     return values
 
 

@@ -32,6 +32,8 @@ ATTRIBUTE_CODE_RATIO = 4
 MAX_GROUP_NAME = 80
 # A column with this share of numbers is numeric, and its other cells count as missing.
 MOSTLY = 0.8
+# Up to this many distinct numbers are codes of groups, and not a quantity.
+MOST_NUMERIC_CODES = 4
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 MAX_TIME_LENGTH = 40

@@ -81,10 +81,10 @@ fuzz-audio: install
 	$(BIN)/python -m tests.audio.fuzz
 
 fuzz-corpora: install
-	$(BIN)/python -m tests.corpora.fuzz
+	$(BIN)/python -m tests.importers.fuzz
 
 fuzz-turns: install
-	$(BIN)/python -m tests.corpora.turn_files.fuzz
+	$(BIN)/python -m tests.importers.turn_files.fuzz
 
 simulation: install
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.analysis.simulation

@@ -9,7 +9,7 @@ from benchmarks import reference
 from benchmarks.stand_ins import like_edaic
 from benchmarks.timing import seconds
 from benchmarks.training import Interviews
-from depool_ray.fast.stacks.estimator import why_stacks_fail
+from depool_ray.training.stacks.estimator import why_stacks_fail
 from depool_ray.training.trial import Recipe
 
 

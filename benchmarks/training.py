@@ -15,9 +15,9 @@ from benchmarks.stand_ins import interview_lengths
 from benchmarks.timing import alternately, measure_limits, seconds
 from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.cluster.worker import keep_freed_memory
-from depool_ray.fast.stacks.estimator import MOST_ON_CPU, SWITCH
 from depool_ray.heads.registry import Head
 from depool_ray.training.run import run_trials
+from depool_ray.training.stacks.estimator import MOST_ON_CPU, SWITCH
 from depool_ray.training.trial import Inputs, Recipe, Split, Trial
 
 LAYERS, DIM = 25, 1024

@@ -22,8 +22,8 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.timing import run_command
 from depool_ray.grid.load import load_grid
 from depool_ray.plan.expand import make_plan
-from depool_ray.plan.members import Member
 from depool_ray.store.features import FeatureStore
+from depool_ray.study.members import Member
 from depool_ray.training.trial import Trial
 
 FOLDS = 15

@@ -17,12 +17,6 @@ from depool_ray.cluster.connect import connect, modules_for
 from depool_ray.errors import BadInput, StorageUnavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid
-from depool_ray.plan.announce import (
-    announce_corpora,
-    announce_warnings,
-    announce_work,
-    note_doubtful_settings,
-)
 from depool_ray.plan.describe import run_info, stored_plan
 from depool_ray.plan.expand import (
     Plan,
@@ -30,12 +24,16 @@ from depool_ray.plan.expand import (
     make_plan,
     with_all_shuffles,
 )
-from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.named_columns import keep_named_columns
 from depool_ray.plan.precision import remembered, settled_arithmetic, undecided
 from depool_ray.plan.stored import write_plan
-from depool_ray.plan.transcripts import missing_transcripts
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
+from depool_ray.report.announce import (
+    announce_corpora,
+    announce_warnings,
+    announce_work,
+    note_doubtful_settings,
+)
 from depool_ray.report.build import preload, write_report, write_without_report
 from depool_ray.report.excerpts import write_excerpts
 from depool_ray.screen import count, say, warn
@@ -43,6 +41,8 @@ from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.ownership import RESERVED, check_ours
 from depool_ray.store.runs import RunFolder, locked
+from depool_ray.study.measuring import measure_cohorts
+from depool_ray.study.transcripts import missing_transcripts
 
 MAX_ROUNDS = 8
 

@@ -14,9 +14,9 @@ from depool_ray.backbones.registry import ENSEMBLES, KNOWN
 from depool_ray.backbones.yardsticks import YARDSTICKS
 from depool_ray.cluster.cards import cards_in
 from depool_ray.cluster.process import usable_cpus
-from depool_ray.corpora.registry import READERS
 from depool_ray.errors import some
 from depool_ray.heads.registry import BUILTIN
+from depool_ray.importers.registry import READERS
 from depool_ray.plan.card_memory import CardNeed
 from depool_ray.plan.work import WorkSummary
 from depool_ray.problems import Exclusion

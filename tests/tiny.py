@@ -20,13 +20,13 @@ from depool_ray.cli import app
 from depool_ray.grid.load import load_grid
 from depool_ray.plan.describe import stored_plan
 from depool_ray.plan.expand import make_plan
-from depool_ray.plan.measuring import measure_cohorts
 from depool_ray.plan.named_columns import keep_named_columns
 from depool_ray.plan.stored import write_plan
 from depool_ray.plan.work import find_work
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.node_cache import NodeCache
 from depool_ray.store.runs import RunFolder
+from depool_ray.study.measuring import measure_cohorts
 from depool_ray.training.run import run_trials
 
 SPEECH_HEADS = list(reference.HEADS)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.results import Results
-from depool_ray.corpora.tables.values import MOST_NUMERIC_CODES, MOSTLY
-from depool_ray.plan.covariates import MOST_GROUPS, SMALLEST_GROUP
+from depool_ray.importers.tables.values import MOST_NUMERIC_CODES, MOSTLY
+from depool_ray.study.covariates import MOST_GROUPS, SMALLEST_GROUP
 
 # Another number may be an id or a telephone number, so its median is not printed.
 MEDIAN_SHOWN = ("age", "score")

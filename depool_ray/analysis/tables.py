@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from depool_ray.plan.same_people import judged_voices
 from depool_ray.plan.stored import Candidate, MeasuredCorpus, PlannedTrial, StoredPlan
 from depool_ray.problems import LEAK_KINDS, Exclusion, Problem, ProblemKind
 from depool_ray.store.records import Status, TrialResult
+from depool_ray.study.same_people import judged_voices
 from depool_ray.tasks import Task, task_named
 
 NOT_RUN = TrialResult(status=Status.MISSING)

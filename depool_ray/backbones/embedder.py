@@ -9,6 +9,14 @@ from torch import Tensor, nn
 
 from depool_ray.audio.windows import WINDOW
 from depool_ray.backbones.encoder import Encoder
+from depool_ray.backbones.fast.extraction import (
+    CHECKED_CLIPS,
+    Notify,
+    SelfChecking,
+    is_out_of_memory,
+    upload,
+)
+from depool_ray.backbones.fast.packed import pack_for_cpu
 from depool_ray.backbones.loading import load_speech_model
 from depool_ray.backbones.precision import (
     TOLERANCE,
@@ -20,8 +28,6 @@ from depool_ray.backbones.precision import (
 from depool_ray.backbones.text_encoder import TextEncoder
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import BadInput
-from depool_ray.fast.extraction import CHECKED_CLIPS, Notify, SelfChecking, is_out_of_memory, upload
-from depool_ray.fast.packed import pack_for_cpu
 from depool_ray.grid.schema import Precision
 from depool_ray.screen import warn
 

@@ -17,8 +17,8 @@ from depool_ray.audio.decode import Undecodable, read_clips
 from depool_ray.audio.measure import Measurement, Meter
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.embedder import SpeechEmbedder
+from depool_ray.backbones.fast.extraction import Notify, prefetched
 from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
-from depool_ray.fast.extraction import Notify, prefetched
 from depool_ray.store.changes import ChangeGuard, FileChanged
 from depool_ray.store.features import FeatureRef
 

@@ -58,7 +58,7 @@ def modules_for(extractions: Iterable[Extraction], trials: Iterable[Trial] = ())
     for trial in trials:
         modules.append("depool_ray.cluster.tune")
         if trial.head.is_network:
-            modules.append("depool_ray.fast.stacks.estimator")
+            modules.append("depool_ray.training.stacks.estimator")
         else:
             modules.append("depool_ray.training.linear")
     return list(dict.fromkeys(modules))

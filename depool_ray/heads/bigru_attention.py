@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
-from depool_ray.fast.gru import run_bidirectional
 from depool_ray.heads.clips import WIDTH, Clips, SpeechHead
+from depool_ray.heads.gru import run_bidirectional
 from depool_ray.heads.pooling import SelfAttentionPooling
 
 

@@ -20,13 +20,13 @@ from depool_ray.backbones.yardsticks.acoustic import ACOUSTIC
 from depool_ray.backbones.yardsticks.timing import LONGEST_UNHEARD_GAP
 from depool_ray.backbones.yardsticks.yardstick import Yardstick
 from depool_ray.grid.schema import Grid
-from depool_ray.plan.cohorts import Cohort, why_unusable
-from depool_ray.plan.members import TURNS, Member
-from depool_ray.plan.second_voices import second_voice_problems
-from depool_ray.plan.transfers import TransferCohort
 from depool_ray.problems import Control, Problem, ProblemKind
 from depool_ray.screen import count
 from depool_ray.store.features import READERS, FeatureStore
+from depool_ray.study.cohorts import Cohort, why_unusable
+from depool_ray.study.members import TURNS, Member
+from depool_ray.study.second_voices import second_voice_problems
+from depool_ray.study.transfers import TransferCohort
 
 YARDSTICK_OF = {Control.SILENCE: silence.SILENCE, Control.OTHER_VOICE: ACOUSTIC}
 LEAST_OTHER_VOICE_SECONDS = 1

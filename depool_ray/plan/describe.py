@@ -8,7 +8,6 @@ from typing import Any
 
 import psutil
 
-from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.controls import assumes_one_voice
 from depool_ray.plan.expand import Axes, Plan
 from depool_ray.plan.stored import (
@@ -18,6 +17,7 @@ from depool_ray.plan.stored import (
     StoredPlan,
 )
 from depool_ray.store.records import Hardware, RunInfo
+from depool_ray.study.cohorts import Cohort
 
 LIBRARIES = (
     "depool-ray",

@@ -11,16 +11,16 @@ from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
 from depool_ray.heads.registry import Head
-from depool_ray.plan.cohorts import Cohort, Folds, permuted_folds, why_unusable
 from depool_ray.plan.controls import Controls, backbone_of, plan_controls
-from depool_ray.plan.leaks import note_shared_speakers
-from depool_ray.plan.members import SPEECH, TEXT, Member, Modality, modality_of, read_by
 from depool_ray.plan.models import Models, resolve_models
 from depool_ray.plan.read_cohorts import CohortReader
-from depool_ray.plan.recordings import clipping_of
-from depool_ray.plan.same_people import check_ids_of_partners
-from depool_ray.plan.transfers import TransferCohort, check_names, transfer_cohorts
 from depool_ray.store.features import FeatureStore
+from depool_ray.study.cohorts import Cohort, Folds, permuted_folds, why_unusable
+from depool_ray.study.leaks import note_shared_speakers
+from depool_ray.study.members import SPEECH, TEXT, Member, Modality, modality_of, read_by
+from depool_ray.study.recordings import clipping_of
+from depool_ray.study.same_people import check_ids_of_partners
+from depool_ray.study.transfers import TransferCohort, check_names, transfer_cohorts
 from depool_ray.training.trial import Inputs, Recipe, Split, Trial
 
 MAX_TRIALS = 200_000

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from depool_ray.corpora.visits import visit_orders
+from depool_ray.importers.visits import visit_orders
 from depool_ray.problems import Exclusion, ProblemKind
 
 IDENTICAL_AUDIO = re.compile(r"speakers (.+), (.+) have identical audio")

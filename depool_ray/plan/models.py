@@ -15,11 +15,11 @@ from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Kind, Training
 from depool_ray.heads.registry import BUILTIN, SCIKIT, Head
-from depool_ray.plan.members import SPEECH, TEXT, TURNS, Modality, modality_of
-from depool_ray.plan.recordings import clipping_of
-from depool_ray.plan.transcripts import transcriber_named
 from depool_ray.problems import Control
 from depool_ray.store.features import FeatureStore
+from depool_ray.study.members import SPEECH, TEXT, TURNS, Modality, modality_of
+from depool_ray.study.recordings import clipping_of
+from depool_ray.study.transcripts import transcriber_named
 from depool_ray.tasks import Task, task_named
 from depool_ray.training.trial import Recipe, resolve_recipe
 

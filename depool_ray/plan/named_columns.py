@@ -11,16 +11,16 @@ from pydantic import ValidationError
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.known import MFCC_COEFFICIENTS
 from depool_ray.backbones.yardsticks.yardstick import Splitting
-from depool_ray.corpora.features.cells import mean_of_known
-from depool_ray.plan.cohorts import Cohort
+from depool_ray.importers.features.cells import mean_of_known
 from depool_ray.plan.expand import Plan
-from depool_ray.plan.members import FeatureTable, Member, modality_of
 from depool_ray.store.features import FeatureRef, FeatureStore
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
 from depool_ray.store.ownership import NAMED_COLUMNS
 from depool_ray.store.records import StoredRecord
 from depool_ray.store.runs import RunFolder
 from depool_ray.store.sealed import Damaged, read_record, write_record
+from depool_ray.study.cohorts import Cohort
+from depool_ray.study.members import FeatureTable, Member, modality_of
 from depool_ray.training.trial import Inputs
 
 # A word that fewer speakers used could identify them.

@@ -6,37 +6,37 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from depool_ray.backbones.registry import Encoder, Resolver
-from depool_ray.corpora.features.cells import FeatureCells
-from depool_ray.corpora.features.reader import (
+from depool_ray.errors import BadInput, some, suggest
+from depool_ray.grid.corpus_options import PERSON, CorpusOptions, CorpusSpec
+from depool_ray.grid.load import GridFile
+from depool_ray.importers.features.cells import FeatureCells
+from depool_ray.importers.features.reader import (
     TableFeatures,
     read_feature_table,
     table_features,
     with_feature_tables,
 )
-from depool_ray.corpora.records import Corpus, Example, Reading
-from depool_ray.corpora.registry import read_corpus
-from depool_ray.corpora.tables.table import fold_title
-from depool_ray.corpora.visits import visit_orders
-from depool_ray.errors import BadInput, some, suggest
-from depool_ray.grid.corpus_options import PERSON, CorpusOptions, CorpusSpec
-from depool_ray.grid.load import GridFile
-from depool_ray.plan.assumptions import (
+from depool_ray.importers.registry import read_corpus
+from depool_ray.importers.tables.table import fold_title
+from depool_ray.importers.visits import visit_orders
+from depool_ray.problems import Exclusion, Problem, ProblemKind
+from depool_ray.store.features import FeatureStore
+from depool_ray.store.location import Location
+from depool_ray.study.assumptions import (
     declared_columns,
     own_features,
     without_features,
     without_ignored,
 )
-from depool_ray.plan.cohorts import Cohort, make_folds
-from depool_ray.plan.designs import with_design
-from depool_ray.plan.leaks import find_leaks, numbered_ids, numbered_leak
-from depool_ray.plan.members import SPEECH, FeatureTable, Member, Modality
-from depool_ray.plan.recordings import Recordings, clipping_of
-from depool_ray.plan.same_people import distinct_sets
-from depool_ray.plan.splitters import splitter_for
-from depool_ray.plan.transcripts import transcriber_named, with_transcripts
-from depool_ray.problems import Exclusion, Problem, ProblemKind
-from depool_ray.store.features import FeatureStore
-from depool_ray.store.location import Location
+from depool_ray.study.cohorts import Cohort, make_folds
+from depool_ray.study.designs import with_design
+from depool_ray.study.leaks import find_leaks, numbered_ids, numbered_leak
+from depool_ray.study.members import SPEECH, FeatureTable, Member, Modality
+from depool_ray.study.recordings import Recordings, clipping_of
+from depool_ray.study.records import Corpus, Example, Reading
+from depool_ray.study.same_people import distinct_sets
+from depool_ray.study.splitters import splitter_for
+from depool_ray.study.transcripts import transcriber_named, with_transcripts
 from depool_ray.tasks import task_named
 
 Tables = dict[FeatureTable, TableFeatures]

@@ -11,18 +11,18 @@ from pydantic import Field, ValidationError, field_serializer
 
 from depool_ray.backbones.registry import Backbone, Encoder
 from depool_ray.backbones.spec import Arithmetic, model_key
-from depool_ray.corpora.records import Roles
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import ClipOptions, Kind, OperatingPoint, Precision, Protocol, TaskName
 from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
 from depool_ray.plan.migrations import upgrade_to_2, upgrade_to_3
-from depool_ray.plan.splitters import SPLITTERS
 from depool_ray.problems import Exclusion, Problem
 from depool_ray.store.ownership import output_files
 from depool_ray.store.records import RUN_FORMAT, RunInfo, StoredRecord
 from depool_ray.store.runs import RunFolder
 from depool_ray.store.sealed import Damaged, read_record, write_record
+from depool_ray.study.records import Roles
+from depool_ray.study.splitters import SPLITTERS
 from depool_ray.tasks import task_named
 from depool_ray.training.trial import Recipe
 

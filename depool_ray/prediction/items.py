@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from depool_ray.audio.examine import examine
 from depool_ray.audio.recording import FLAW_TEXT, Unreadable
 from depool_ray.audio.windows import Clipping, Span
-from depool_ray.corpora.files import AUDIO_SUFFIXES, natural_order, read_text
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Kind
+from depool_ray.importers.files import AUDIO_SUFFIXES, natural_order, read_text
 from depool_ray.screen import count, say
 from depool_ray.store.location import Location
 

@@ -14,8 +14,6 @@ from depool_ray.audio.windows import measured_spans
 from depool_ray.backbones.extraction import FeatureExtractor, load_extractor
 from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.errors import BadInput
-from depool_ray.plan.members import SPEECH, modality_of
-from depool_ray.plan.recordings import clipping_of
 from depool_ray.prediction.choice import CELL, ChosenModels, can_score, choose_models, usable_trials
 from depool_ray.prediction.items import (
     NewItem,
@@ -29,6 +27,8 @@ from depool_ray.prediction.items import (
 from depool_ray.prediction.transcripts import transcribe
 from depool_ray.screen import warn
 from depool_ray.store.node_cache import Mapped
+from depool_ray.study.members import SPEECH, modality_of
+from depool_ray.study.recordings import clipping_of
 from depool_ray.training.run import predict_with
 from depool_ray.training.trial import Inputs, Recipe, Setup
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.extraction import load_extractor
 from depool_ray.backbones.spec import FeatureSpec
-from depool_ray.plan.transcripts import text_of
 from depool_ray.prediction.items import NewItem
+from depool_ray.study.transcripts import text_of
 
 
 def transcribe(items: Sequence[NewItem], transcriber: Encoder, is_needed: bool) -> None:

@@ -9,15 +9,15 @@ import yaml
 
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.encoder import Encoder
-from depool_ray.corpora.keep import parse_range
-from depool_ray.corpora.tables.table import fold_title
-from depool_ray.corpora.tables.values import fold_value
 from depool_ray.errors import BadInput
 from depool_ray.grid.fields import OPEN_QUESTION
 from depool_ray.grid.schema import BackboneSpec, Grid, HeadSpec, PinnedStages
-from depool_ray.plan.covariates import SMALLEST_GROUP, group_named_by
-from depool_ray.plan.splitters import SPLITTERS
+from depool_ray.importers.keep import parse_range
+from depool_ray.importers.tables.table import fold_title
+from depool_ray.importers.tables.values import fold_value
 from depool_ray.publishing.names import PublicNames, encoders_of, is_local
+from depool_ray.study.covariates import SMALLEST_GROUP, group_named_by
+from depool_ray.study.splitters import SPLITTERS
 from depool_ray.usercode import UserClass
 
 # A corpus's other options are withheld, so a new one is private until it is listed here.

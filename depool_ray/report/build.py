@@ -81,9 +81,9 @@ def write_tables(results: Results) -> list[tuple[str, str]]:
         for name, table in tables.items():
             write_output(summary, name, csv_text(marked(table, results)))
 
-        from depool_ray.report.study import study_of  # the statistics are slow to import
+        from depool_ray.report.run_view import view_of  # the statistics are slow to import
 
-        study = study_of(results)
+        study = view_of(results)
         ledger.tables_key = ""
         summary.write(study.summary_files(), remove_others=report_is_stale)
         ledger.opening = [(sentence.headline, sentence.detail) for sentence in study.opening]

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from depool_ray.analysis.budget import power_of
-from depool_ray.corpora.named.themes import PAPER_THEMES
 from depool_ray.grid.load import GridFile
+from depool_ray.importers.named.themes import PAPER_THEMES
 from depool_ray.plan.card_memory import card_needs
-from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.controls import describe_controls
 from depool_ray.plan.describe import planned_trials
-from depool_ray.plan.designs import describe_design
 from depool_ray.plan.expand import Plan
-from depool_ray.plan.members import Member
 from depool_ray.plan.work import MissingWork, estimate
 from depool_ray.report.file_kinds import files_of_corpus
 from depool_ray.report.findings import power_text
 from depool_ray.store.features import FeatureStore
+from depool_ray.study.cohorts import Cohort
+from depool_ray.study.designs import describe_design
+from depool_ray.study.members import Member
 
 
 def overview(

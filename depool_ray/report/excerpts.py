@@ -16,10 +16,10 @@ from depool_ray.audio.windows import RATE, Span, uncut
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.grid.load import GridFile
-from depool_ray.plan.cohorts import Cohort
 from depool_ray.plan.expand import Plan
-from depool_ray.plan.members import SPEECH, TURNS, Member, Modality
 from depool_ray.store.location import Location
+from depool_ray.study.cohorts import Cohort
+from depool_ray.study.members import SPEECH, TURNS, Member, Modality
 
 T = TypeVar("T")
 SPEAKERS = 6

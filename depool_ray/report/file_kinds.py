@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from depool_ray.corpora.files import AUDIO_SUFFIXES, CLUTTER, natural_order
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.load import GridFile
-from depool_ray.plan.cohorts import Cohort
-from depool_ray.plan.members import FeatureTable
+from depool_ray.importers.files import AUDIO_SUFFIXES, CLUTTER, natural_order
 from depool_ray.store.location import Location
+from depool_ray.study.cohorts import Cohort
+from depool_ray.study.members import FeatureTable
 
 MAX_FOLDERS = 100_000
 # `check` also runs on tables that lie in a home folder, where it must not wander for long.

@@ -11,6 +11,7 @@ import pandas as pd
 from depool_ray.analysis.results import Results
 from depool_ray.report.blocks import Figure, Part, Parts, ResultTable
 from depool_ray.report.figures import canvas
+from depool_ray.report.run_view import RunView, view_of
 from depool_ray.report.sections import (
     best,
     checklist,
@@ -27,7 +28,6 @@ from depool_ray.report.sections import (
     training,
     use,
 )
-from depool_ray.report.study import Study, study_of
 from depool_ray.report.table_files import latex_text
 from depool_ray.report.wording import caveats, unfinished
 from depool_ray.screen import count
@@ -38,7 +38,7 @@ MOST_ROWS = 300
 # From a figure's pixels to the page's, so that its text is about as large as the page's.
 SCALE = 0.56
 # A section with nothing to say yields no block, and is left out.
-Sections = dict[str, Callable[[Study], Parts]]
+Sections = dict[str, Callable[[RunView], Parts]]
 WHAT_HOLDS_UP = "What holds up"
 COLLAPSE = "How often trials collapse"
 RESULT_CHAPTERS: dict[str, Sections] = {
@@ -128,7 +128,7 @@ def _pixels_wide(png: bytes) -> int:
 
 def make_report(results: Results) -> tuple[str, dict[str, bytes]]:
     """Return report.html, and the content of each file of summary/ by name."""
-    study = study_of(results)
+    study = view_of(results)
     page = _page(study)
     warnings = caveats(results.trials)
     if len(study.done) < len(results.trials):
@@ -155,7 +155,7 @@ def make_report(results: Results) -> tuple[str, dict[str, bytes]]:
     return page.html(pictures), files
 
 
-def _page(study: Study) -> Page:
+def _page(study: RunView) -> Page:
     trials = study.results.trials
     banners = [
         *caveats(trials),

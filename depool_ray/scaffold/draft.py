@@ -10,11 +10,11 @@ from typing import Any
 
 import yaml
 
-from depool_ray.corpora.manifest.columns import ALWAYS_OURS
-from depool_ray.corpora.tables.table import fold_title
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.fields import OPEN_QUESTION
 from depool_ray.grid.schema import Grid
+from depool_ray.importers.manifest.columns import ALWAYS_OURS
+from depool_ray.importers.tables.table import fold_title
 from depool_ray.scaffold.sheets import Sheet
 
 LINE_WIDTH = 100

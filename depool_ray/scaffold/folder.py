@@ -8,8 +8,8 @@ import posixpath
 from collections.abc import Iterable
 from pathlib import Path
 
-from depool_ray.corpora.files import AUDIO_SUFFIXES, fold_path
 from depool_ray.errors import BadInput
+from depool_ray.importers.files import AUDIO_SUFFIXES, fold_path
 from depool_ray.report.file_kinds import MAX_FOLDERS, FileKind, Listing
 from depool_ray.store.location import Location
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from depool_ray.corpora.tables.table import fold_title
-from depool_ray.corpora.tables.values import NUMBER, fold_value
+from depool_ray.importers.tables.table import fold_title
+from depool_ray.importers.tables.values import NUMBER, fold_value
 from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.labels import label_columns
 from depool_ray.scaffold.links import id_key, speaker_columns

@@ -3,8 +3,8 @@
 import posixpath
 import re
 
-from depool_ray.corpora.files import AUDIO_SUFFIXES, read_text
 from depool_ray.errors import BadInput, some
+from depool_ray.importers.files import AUDIO_SUFFIXES, read_text
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, suffix_of
 from depool_ray.scaffold.joins import with_other_tables

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from depool_ray.corpora.tables.table import fold_title
-from depool_ray.corpora.turn_files import TURN_SUFFIXES
-from depool_ray.corpora.turn_files.segments import INTERVIEWER
 from depool_ray.errors import BadInput, some
+from depool_ray.importers.tables.table import fold_title
+from depool_ray.importers.turn_files import TURN_SUFFIXES
+from depool_ray.importers.turn_files.segments import INTERVIEWER
 from depool_ray.scaffold.class_folders import Classes
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, suffix_of

@@ -3,16 +3,16 @@
 import re
 from itertools import pairwise
 
-from depool_ray.corpora.manifest.targets import PLAIN_LABELS
-from depool_ray.corpora.outcomes import names_a_circumstance, names_an_outcome
-from depool_ray.corpora.tables.table import fold_title
-from depool_ray.corpora.tables.times import TIME_TITLE
-from depool_ray.corpora.tables.values import NUMBER, fold_value
 from depool_ray.errors import some
-from depool_ray.plan.assumptions import RECORDING_TITLE
+from depool_ray.importers.manifest.targets import PLAIN_LABELS
+from depool_ray.importers.outcomes import names_a_circumstance, names_an_outcome
+from depool_ray.importers.tables.table import fold_title
+from depool_ray.importers.tables.times import TIME_TITLE
+from depool_ray.importers.tables.values import NUMBER, fold_value
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.links import ATOM
 from depool_ray.scaffold.sheets import Sheet
+from depool_ray.study.assumptions import RECORDING_TITLE
 
 SCALES = "phq|bdi|hamd|hdrs|hrsd|madrs|cesd|sds|gds|epds|qids|hadsd"
 # Folded titles, the surest first.

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
-from depool_ray.corpora.files import AUDIO_SUFFIXES
-from depool_ray.corpora.tables.values import NUMBER, fold_value
+from depool_ray.importers.files import AUDIO_SUFFIXES
+from depool_ray.importers.tables.values import NUMBER, fold_value
 from depool_ray.scaffold.folder import Folder, path_stem
 from depool_ray.scaffold.sheets import Sheet
 

@@ -4,10 +4,10 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 
-from depool_ray.corpora.files import AUDIO_SUFFIXES, fold_path
-from depool_ray.corpora.manifest.files import files_by_row
-from depool_ray.corpora.turn_files import TURN_SUFFIXES
 from depool_ray.errors import BadInput
+from depool_ray.importers.files import AUDIO_SUFFIXES, fold_path
+from depool_ray.importers.manifest.files import files_by_row
+from depool_ray.importers.turn_files import TURN_SUFFIXES
 from depool_ray.scaffold.folder import Folder, suffix_of
 from depool_ray.scaffold.links import Found, Link, find_ids, id_key
 

@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from depool_ray.corpora.outcomes import names_a_circumstance, names_an_outcome
-from depool_ray.corpora.people import MOST_BY_CHANCE, find_numbered_ids
-from depool_ray.corpora.tables.table import fold_title
-from depool_ray.corpora.tables.values import fold_value
 from depool_ray.errors import some
 from depool_ray.grid.corpus_options import PERSON
+from depool_ray.importers.outcomes import names_a_circumstance, names_an_outcome
+from depool_ray.importers.people import MOST_BY_CHANCE, find_numbered_ids
+from depool_ray.importers.tables.table import fold_title
+from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, path_stem
 from depool_ray.scaffold.labels import holds_scores, label_columns

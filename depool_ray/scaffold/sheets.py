@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
-from depool_ray.corpora.outcomes import names_a_circumstance, names_an_outcome
-from depool_ray.corpora.tables.cells import UnbalancedQuote, readings
-from depool_ray.corpora.tables.table import HEADER_WITHIN_ROWS, fold_title
-from depool_ray.corpora.tables.values import MISSING, NUMBER, fold_value
 from depool_ray.errors import BadInput
+from depool_ray.importers.outcomes import names_a_circumstance, names_an_outcome
+from depool_ray.importers.tables.cells import UnbalancedQuote, readings
+from depool_ray.importers.tables.table import HEADER_WITHIN_ROWS, fold_title
+from depool_ray.importers.tables.values import MISSING, NUMBER, fold_value
 from depool_ray.scaffold.folder import Folder, path_stem, suffix_of
 
 TABLE_SUFFIXES = (

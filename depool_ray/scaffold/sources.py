@@ -4,8 +4,8 @@ import posixpath
 import re
 from dataclasses import replace
 
-from depool_ray.corpora.turn_files import TURN_SUFFIXES
 from depool_ray.errors import some
+from depool_ray.importers.turn_files import TURN_SUFFIXES
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.links import Link, columns_of_paths

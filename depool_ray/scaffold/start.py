@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from depool_ray.corpora.named.tree import format_of_paths
 from depool_ray.errors import BadInput
+from depool_ray.importers.named.tree import format_of_paths
 from depool_ray.report.file_kinds import column_lines, file_lines
 from depool_ray.scaffold.class_folders import draft_classes, find_classes
 from depool_ray.scaffold.draft import Draft, grid_text, json_schema, shipped_grid

@@ -12,7 +12,7 @@ import av
 
 from depool_ray.audio.containers import open_content
 from depool_ray.audio.ffmpeg import ANY_TAGS, LOCAL_ONLY
-from depool_ray.corpora.turn_files.segments import INTERVIEWER
+from depool_ray.importers.turn_files.segments import INTERVIEWER
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, suffix_of
 from depool_ray.scaffold.links import words_in

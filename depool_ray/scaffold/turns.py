@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from posixpath import basename, dirname
 
-from depool_ray.corpora.files import AUDIO_SUFFIXES, read_text, without_suffix
-from depool_ray.corpora.manifest.pairing import pair_by_names
-from depool_ray.corpora.turn_files import TURN_SUFFIXES, read_turn_file, recordings_in
-from depool_ray.corpora.turn_files.participant import VoiceList
-from depool_ray.corpora.turn_files.segments import INTERVIEWER
 from depool_ray.errors import BadInput
+from depool_ray.importers.files import AUDIO_SUFFIXES, read_text, without_suffix
+from depool_ray.importers.manifest.pairing import pair_by_names
+from depool_ray.importers.turn_files import TURN_SUFFIXES, read_turn_file, recordings_in
+from depool_ray.importers.turn_files.participant import VoiceList
+from depool_ray.importers.turn_files.segments import INTERVIEWER
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, suffix_of
 from depool_ray.scaffold.links import ATOM, words_in

@@ -48,7 +48,7 @@ def _token_network(device: str, gpu_share: float, notify: Notify) -> Estimator:
 
 
 def _clip_network(device: str, gpu_share: float, notify: Notify) -> Estimator:
-    from depool_ray.fast.stacks.estimator import StackingEstimator
+    from depool_ray.training.stacks.estimator import StackingEstimator
 
     return StackingEstimator(device, gpu_share, notify)
 

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Literal
 
 from depool_ray.backbones.encoder import Backbone
-from depool_ray.corpora.records import Role
 from depool_ray.grid.schema import Kind, Protocol, Selection, TaskName, Training
 from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
 from depool_ray.store.features import FeatureRef
+from depool_ray.study.records import Role
 from depool_ray.tasks import TASKS, Task, register, task_named
 
 # An option is left out of a key when it has the value given here. Never change an entry: if a

@@ -13,10 +13,10 @@ from depool_ray.analysis.scores.threshold import _calibration_slope, threshold_f
 from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.findings import Obstacle
 from depool_ray.grid.schema import Grid, OperatingPoint
-from depool_ray.plan.splitters import rotations
 from depool_ray.report.build import write_report
-from depool_ray.report.study import Study
+from depool_ray.report.run_view import RunView
 from depool_ray.store.records import Predictions
+from depool_ray.study.splitters import rotations
 from tests.fake_runs import fake_corpus, fake_run
 
 ONE_MODEL = {"backbones": ["mfcc"], "heads": ["linear"], "seeds": [0]}
@@ -54,7 +54,7 @@ def test_the_adjusted_auc_is_scikit_learns_within_each_site(tmp_path):
     assert adjusted.estimate.value == pytest.approx(within)
     assert adjusted.estimate.low < within < judgement.winner.estimate.value - 0.04
     assert adjusted.covariates_alone < adjusted.covariates_with_model - 0.05
-    assert f"{within:.2f} adjusted" in Study(results).findings.set_index("finding")["text"]["win"]
+    assert f"{within:.2f} adjusted" in RunView(results).findings.set_index("finding")["text"]["win"]
 
 
 @pytest.mark.parametrize("effect", [0, 1.2])
@@ -128,7 +128,7 @@ def test_a_control_that_predicts_the_label_is_a_confound_and_bars_the_win(tmp_pa
     results = run(tmp_path / "room", fake_corpus("clinic", 120), **options)
     found = by_kind(results)
     assert (found["confound"].rivals, found["signal"].rivals) == ((control,), (control,))
-    assert control in Study(results).findings.set_index("finding")["text"]["confound"]
+    assert control in RunView(results).findings.set_index("finding")["text"]["confound"]
     assert len(results.trials) == 5
 
     clean = by_kind(run(tmp_path / "clean", fake_corpus("clinic", 120), controls=[control]))
@@ -158,7 +158,7 @@ def test_no_win_before_the_controls_have_finished_or_beside_a_second_voice(tmp_p
 )
 def test_a_confound_ends_with_a_line_that_a_grid_accepts(tmp_path, attributes, task, option):
     results = run(tmp_path, fake_corpus("clinic", 80, attributes=attributes), task=task)
-    text = Study(results).findings.set_index("finding")["text"]["confound"]
+    text = RunView(results).findings.set_index("finding")["text"]["confound"]
     line = yaml.safe_load(text[text.rindex(f" {option}: ") :])
     [column] = attributes(0, 0)
     assert column in line[option]
@@ -266,7 +266,7 @@ def test_partitions_that_disagree_are_counted_and_one_says_when_it_is_close(tmp_
     results = run(tmp_path, corpus, effect=lambda trial: 3 * (trial["fold"] < 10))
     partitions = judge(results).judgements[0].partitions
     assert [one.outcomes[0].kind for one in partitions] == ["win", "win", "nothing"]
-    assert "nothing in 1" in Study(results).findings.set_index("finding")["text"]["win"]
+    assert "nothing in 1" in RunView(results).findings.set_index("finding")["text"]["win"]
 
     close = {}
     for effect in (-1, 0.8, 4):

@@ -12,10 +12,10 @@ from depool_ray.analysis.verdict.confounds import shuffled_examples
 from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
 from depool_ray.analysis.verdict.term_search import TermSearch, orthonormal, residuals
 from depool_ray.analysis.verdict.terms import Term
-from depool_ray.corpora.records import Example
-from depool_ray.plan.cohorts import make_folds
-from depool_ray.plan.splitters import Rotation
 from depool_ray.prediction.choice import choose_models
+from depool_ray.study.cohorts import make_folds
+from depool_ray.study.records import Example
+from depool_ray.study.splitters import Rotation
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run, unrelated_statistics
 

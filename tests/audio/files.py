@@ -8,10 +8,10 @@ import soundfile
 
 from depool_ray.audio.decode import read_clips
 from depool_ray.audio.windows import Clipping
-from depool_ray.corpora.records import Example, Turn
-from depool_ray.plan.recordings import Recordings
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
+from depool_ray.study.recordings import Recordings
+from depool_ray.study.records import Example, Turn
 
 PHONE_FORMATS = {
     "m4a": ("ipod", "aac", 44_100),

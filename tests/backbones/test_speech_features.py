@@ -11,9 +11,9 @@ import transformers
 from benchmarks.reference import stock_features
 from depool_ray.backbones import precision
 from depool_ray.backbones.embedder import SpeechEmbedder, batch_for
+from depool_ray.backbones.fast.packed import pack_for_cpu
 from depool_ray.backbones.registry import Resolver
 from depool_ray.errors import BadInput
-from depool_ray.fast.packed import pack_for_cpu
 from depool_ray.store.location import Location
 from tests.tiny import voice
 

@@ -9,9 +9,9 @@ from depool_ray.backbones.transcriber import windows_of_speech
 from depool_ray.backbones.yardsticks.yardstick import HeardTurn
 from depool_ray.errors import BadInput
 from depool_ray.plan.stored import read_plan
-from depool_ray.plan.transcripts import missing_transcripts
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.runs import RunFolder
+from depool_ray.study.transcripts import missing_transcripts
 from tests.spoken import needs_espeak, recording
 from tests.test_predict import predicted
 from tests.tiny import invoke

@@ -34,7 +34,7 @@ def stack_as_on_a_gpu():
     """
     if os.environ.get("RAY_NODE_TYPE_NAME") != "gpu":
         return
-    from depool_ray.fast.stacks import estimator
+    from depool_ray.training.stacks import estimator
 
     estimator.CPU_HEADS = tuple(estimator.POOLINGS)
     estimator.MOST_ON_CPU = estimator.MOST_ON_GPU

@@ -16,11 +16,11 @@ from depool_ray.cluster.ledger import Ledger
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.trial_queue import TrialQueue
 from depool_ray.errors import BadInput
-from depool_ray.fast.stacks.estimator import StackingEstimator
 from depool_ray.plan.work import WorkSummary
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.runs import RunFolder
 from depool_ray.training.estimator import RESIDENT_SHARE
+from depool_ray.training.stacks.estimator import StackingEstimator
 from tests.tiny import SPEECH_HEADS, invoke
 
 CAUSE = "CUDA error: an illegal instruction was encountered"

@@ -93,7 +93,7 @@ class TestOnARayThatTheCallerStarted:
         import ray  # first, as a program with Tune callbacks does
 
         ahead = ["depool_ray.cluster.extractor", "depool_ray.cluster.tune", "no.such.module"]
-        ahead += ["depool_ray.fast.stacks.estimator", "transformers.modeling_utils", "ray.data"]
+        ahead += ["depool_ray.training.stacks.estimator", "transformers.modeling_utils", "ray.data"]
         with connect(modules=[*ahead, "wave"]):
             yield
             assert ray.is_initialized()

@@ -11,13 +11,13 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from benchmarks.reference import stock_features
+from depool_ray.backbones.fast.fused import FusedWav2Vec
 from depool_ray.backbones.precision import computing_in, layer_errors
 from depool_ray.backbones.wav2vec import PooledWav2Vec
-from depool_ray.fast.fused import FusedWav2Vec
-from depool_ray.fast.stacks.batch import FeatureBank
-from depool_ray.fast.stacks.kernels import FusedMix, find_extremes
-from depool_ray.fast.stacks.model import extreme_rows, mix_layers, scan_gru
-from depool_ray.fast.stacks.scan_kernels import FusedScan
+from depool_ray.training.stacks.batch import FeatureBank
+from depool_ray.training.stacks.kernels import FusedMix, find_extremes
+from depool_ray.training.stacks.model import extreme_rows, mix_layers, scan_gru
+from depool_ray.training.stacks.scan_kernels import FusedScan
 from tests import tiny
 
 

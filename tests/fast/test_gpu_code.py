@@ -12,10 +12,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks import card
-from depool_ray.fast.stacks import trainer
-from depool_ray.fast.stacks.estimator import stack_difference
-from depool_ray.fast.stacks.model import POOLINGS
-from depool_ray.fast.stacks.trainer import GraphLauncher, graph_rows, run_directly
+from depool_ray.training.stacks import trainer
+from depool_ray.training.stacks.estimator import stack_difference
+from depool_ray.training.stacks.model import POOLINGS
+from depool_ray.training.stacks.trainer import GraphLauncher, graph_rows, run_directly
 from tests.training.small_trials import trial_of
 
 READS_THE_DEVICE = {"_local_scalar_dense", "nonzero", "masked_select", "is_nonzero", "lift_fresh"}

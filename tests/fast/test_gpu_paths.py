@@ -8,10 +8,10 @@ import transformers
 from benchmarks.reference import stock_features
 from depool_ray.backbones import precision, wav2vec
 from depool_ray.backbones.embedder import SpeechEmbedder
+from depool_ray.backbones.fast import extraction
+from depool_ray.backbones.fast.extraction import SelfChecking
 from depool_ray.backbones.registry import Resolver
 from depool_ray.backbones.wav2vec import PooledWav2Vec
-from depool_ray.fast import extraction
-from depool_ray.fast.extraction import SelfChecking
 from depool_ray.store.location import Location
 
 FAMILIES = ["wav2vec2", "wavlm", "wavlm-stable", "hubert-stable", "data2vec"]

@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from depool_ray import make_head
-from depool_ray.fast.gru import Packing, run_packed, run_scanned
-from depool_ray.fast.gru_kernels import compiled, tanh
+from depool_ray.heads.gru import Packing, run_packed, run_scanned
+from depool_ray.heads.gru_kernels import compiled, tanh
 
 
 @pytest.mark.parametrize("run", [run_scanned, run_packed])

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import torch
 
-from depool_ray.fast.stacks import estimator
-from depool_ray.fast.stacks.batch import HashedMasks
-from depool_ray.fast.stacks.model import POOLINGS
-from depool_ray.fast.stacks.trainer import StackTrainer
 from depool_ray.heads.registry import Head
 from depool_ray.training.run import TrialRunner, predict_with, run_trials
 from depool_ray.training.speech_network import SpeechEstimator
+from depool_ray.training.stacks import estimator
+from depool_ray.training.stacks.batch import HashedMasks
+from depool_ray.training.stacks.model import POOLINGS
+from depool_ray.training.stacks.trainer import StackTrainer
 from tests.training.small_trials import ROLES, features, trial_of
 
 # A second name for the CPU, which the estimator takes for a card.

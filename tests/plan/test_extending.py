@@ -9,13 +9,13 @@ import pytest
 
 from depool_ray import tasks
 from depool_ray.analysis.verdict import rivals
-from depool_ray.corpora.records import Example
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Grid
-from depool_ray.plan.cohorts import make_folds
-from depool_ray.plan.members import Member
-from depool_ray.plan.splitters import SPLITTERS, FromTable, Rotation, Splitter
 from depool_ray.report.build import write_report
+from depool_ray.study.cohorts import make_folds
+from depool_ray.study.members import Member
+from depool_ray.study.records import Example
+from depool_ray.study.splitters import SPLITTERS, FromTable, Rotation, Splitter
 from depool_ray.tasks.binary import Binary
 from depool_ray.tasks.severity import Severity
 from tests.tiny import Study

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_rel
 
-from depool_ray.corpora.records import Example
 from depool_ray.errors import BadInput
-from depool_ray.plan.matching import match
 from depool_ray.problems import ProblemKind
+from depool_ray.study.matching import match
+from depool_ray.study.records import Example
 
 
 def clinic(speakers, seed=0, older_by=12):

@@ -8,8 +8,8 @@ import pytest
 import soundfile
 
 from depool_ray import BadInput
-from depool_ray.plan import recordings
 from depool_ray.store.location import Location
+from depool_ray.study import recordings
 from tests.tiny import Study, invoke, voice
 
 

@@ -11,13 +11,13 @@ import pytest
 from depool_ray import BadInput
 from depool_ray.analysis.results import Results
 from depool_ray.audio.voices import VoicePair
-from depool_ray.corpora.people import find_numbered_ids
-from depool_ray.corpora.visits import visit_orders
 from depool_ray.grid.typed_yaml import as_typed, parse_yaml
-from depool_ray.plan import measuring
+from depool_ray.importers.people import find_numbered_ids
+from depool_ray.importers.visits import visit_orders
 from depool_ray.plan.describe import stored_plan
 from depool_ray.plan.stored import read_recordings, write_recordings
 from depool_ray.problems import LEAK_KINDS, ProblemKind
+from depool_ray.study import measuring
 from tests.plan.test_designs import add_second_site
 from tests.tiny import Study, invoke
 

@@ -8,9 +8,9 @@ import pytest
 
 import depool_ray
 from depool_ray.errors import BadInput
-from depool_ray.plan.cohorts import permuted_folds
 from depool_ray.problems import Exclusion, ProblemKind
-from depool_ray.report.study import study_of
+from depool_ray.report.run_view import view_of
+from depool_ray.study.cohorts import permuted_folds
 from tests import tiny
 
 
@@ -100,7 +100,7 @@ def test_a_site_of_controls_is_tested_too_and_a_missing_site_is_listed(tmp_path)
     assert list(results.trials["status"]) == ["done"] * 4
     assert list(results.trials["auc"].isna()) == [False, False, False, True]
     assert list(results.problems.query("kind == 'skipped'")["where"]) == ["speaker p0"]
-    assert study_of(results).verdict.winners[0].estimate.value > 0.7
+    assert view_of(results).verdict.winners[0].estimate.value > 0.7
 
 
 def test_labels_are_shuffled_within_large_groups_and_between_small_ones(tmp_path):
@@ -198,7 +198,7 @@ def test_the_source_corpus_is_a_rival_and_each_corpus_keeps_its_folds(tmp_path):
     assert shuffled.targets != pool.folds.targets
     assert sum(shuffled.targets[f"a:{name}"] for name in a.speakers) == 48
 
-    findings = study_of(study.run_serially()).findings
+    findings = view_of(study.run_serially()).findings
     confounds = findings.query("corpus == 'a+b' and finding == 'confound'")
     assert confounds["text"].str.contains("source corpus").any()
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.model_selection import StratifiedGroupKFold
 
-from depool_ray.corpora.records import Example
 from depool_ray.errors import BadInput
-from depool_ray.plan.splitters import HeldOut, Sample, rotations
+from depool_ray.study.records import Example
+from depool_ray.study.splitters import HeldOut, Sample, rotations
 from depool_ray.tasks import BINARY
 
 

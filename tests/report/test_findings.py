@@ -7,15 +7,15 @@ from depool_ray.analysis.attributes import first_visits
 from depool_ray.analysis.budget import power_of
 from depool_ray.analysis.verdict import judge
 from depool_ray.report.findings import power_text
+from depool_ray.report.run_view import RunView
 from depool_ray.report.sections.methods import methods
 from depool_ray.report.sentences import MEASURE_AGAIN, REASONS
-from depool_ray.report.study import Study
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run, leak, unrelated_statistics
 
 
 def opening(where, corpus=None, **options):
-    study = Study(fake_run(where, corpus and {"clinic": corpus}, **options))
+    study = RunView(fake_run(where, corpus and {"clinic": corpus}, **options))
     return {sentence.finding: sentence.text for sentence in study.opening}
 
 
@@ -97,7 +97,7 @@ def test_five_rows_of_findings_open_the_report_worst_news_first(tmp_path):
         effect=lambda trial: 3 * (trial["corpus"] != "d"),
         bias=lambda trial: 20 * (trial["fold"] == 0),
     )
-    study = Study(results)
+    study = RunView(results)
     kinds = [sentence.finding for sentence in study.opening]
     assert kinds == ["leak", "confound", "excluded", "win", "signal"]
     table = study.findings
@@ -152,7 +152,7 @@ def test_the_methods_give_each_corpus_its_own_rivals_and_reliability(tmp_path):
         "north": fake_corpus("north", attributes=lambda n, label: {"site": "ab"[label]}),
         "south": fake_corpus("south", attributes=lambda n, label: {"shoes": n % 3}),
     }
-    text = " ".join(methods(Study(fake_run(tmp_path, corpora))))
+    text = " ".join(methods(RunView(fake_run(tmp_path, corpora))))
     found = re.findall(r"For (\w+), .*? and (\w+), .*? reliability of (0\.\d+)", text)
     assert found == [("north", "site", "0.5"), ("south", "shoes", "0.75")]
     assert "A study of pre-validation" in text

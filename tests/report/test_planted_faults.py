@@ -7,7 +7,7 @@ import pytest
 import soundfile
 from scipy import signal
 
-from depool_ray.report.study import Study as Report
+from depool_ray.report.run_view import RunView as Report
 from tests.tiny import Study
 
 RATE = 16_000

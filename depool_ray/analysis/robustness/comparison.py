@@ -14,7 +14,7 @@ from depool_ray.analysis.scores.paired import FEWEST_SHARED_SPEAKERS, PairedTest
 from depool_ray.analysis.scores.summaries import MODEL
 from depool_ray.analysis.scores.winner import choose_winner
 from depool_ray.grid.schema import Kind
-from depool_ray.plan.same_people import MOST, Identity, People, identity
+from depool_ray.study.same_people import MOST, Identity, People, identity
 from depool_ray.tasks import Task
 
 BEST = "best model"

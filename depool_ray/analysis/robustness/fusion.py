@@ -11,8 +11,8 @@ from depool_ray.analysis.budget import adjusted
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.answers import averaged, restricted
 from depool_ray.analysis.scores.bootstrap import Bootstrap, intervals
-from depool_ray.plan.same_people import Identity, People, identity
 from depool_ray.plan.stored import StoredCorpus, StoredExample, StoredPlan
+from depool_ray.study.same_people import Identity, People, identity
 from depool_ray.tasks import Task
 
 ROTATION = ["seed", "fold"]

@@ -5,7 +5,7 @@ import numpy as np
 from depool_ray.analysis.verdict.baselines import Baselines
 from depool_ray.analysis.verdict.findings import Remedy
 from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT, Rival, shared_groups
-from depool_ray.corpora.outcomes import names_a_circumstance, names_a_group
+from depool_ray.importers.outcomes import names_a_circumstance, names_a_group
 from depool_ray.problems import Control
 
 # With more groups than this, exact matching leaves few speakers.

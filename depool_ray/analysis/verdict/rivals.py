@@ -14,8 +14,8 @@ import pandas as pd
 from depool_ray.analysis.attributes import attribute_table, typed_column
 from depool_ray.analysis.scores.answers import averaged
 from depool_ray.analysis.verdict.dataset import Dataset
-from depool_ray.corpora.outcomes import names_a_group, names_an_outcome
-from depool_ray.corpora.tables.values import MOSTLY
+from depool_ray.importers.outcomes import names_a_group, names_an_outcome
+from depool_ray.importers.tables.values import MOSTLY
 
 RECORDING = "recording"
 AMOUNT = "amount of speech"

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure as Drawing
 from depool_ray.analysis.effects import ADJUSTED, EFFECT
 from depool_ray.report.figures import canvas
 from depool_ray.report.figures.canvas import BLUE, GREY, VERMILION, label
-from depool_ray.report.study import Panels
+from depool_ray.report.run_view import Panels
 
 
 def effects(measure: str, panels: Panels) -> Drawing:

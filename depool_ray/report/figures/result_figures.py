@@ -10,7 +10,7 @@ from depool_ray.analysis.scores.operating import binned, mean_roc
 from depool_ray.report.figures import canvas
 from depool_ray.report.figures.canvas import BLUE, GREY, Look, label
 from depool_ray.report.figures.score_figures import shades
-from depool_ray.report.study import Panels
+from depool_ray.report.run_view import Panels
 from depool_ray.report.wording import decimal, metric_name, percent
 from depool_ray.tasks import Task
 

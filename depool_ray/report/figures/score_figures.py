@@ -10,7 +10,7 @@ from depool_ray.analysis.robustness.spread import SOURCES
 from depool_ray.analysis.verdict.rivals import JOINT
 from depool_ray.report.figures import canvas
 from depool_ray.report.figures.canvas import BLUE, COLOURS, GREY, VERMILION, Look, label
-from depool_ray.report.study import Panels
+from depool_ray.report.run_view import Panels
 from depool_ray.report.wording import decimal, metric_name
 from depool_ray.tasks import Task
 

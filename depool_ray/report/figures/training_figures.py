@@ -8,7 +8,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentForma
 from depool_ray.analysis.robustness.training import curve_names
 from depool_ray.report.figures import canvas
 from depool_ray.report.figures.canvas import BLUE, GREY, VERMILION, label
-from depool_ray.report.study import Panels
+from depool_ray.report.run_view import Panels
 from depool_ray.report.wording import metric_name
 from depool_ray.tasks import Task
 

@@ -17,7 +17,7 @@ from depool_ray.report.blocks import (
     words,
 )
 from depool_ray.report.figures import result_figures
-from depool_ray.report.study import Study, paged
+from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.wording import listed, metric_name
 
 PICKS = "From the test answers behind the best model's corrected score."
@@ -51,7 +51,7 @@ FIGURES = {
 }
 
 
-def best_model(study: Study) -> Parts:
+def best_model(study: RunView) -> Parts:
     """Yield the winner of each corpus, all its metrics, and its plots."""
     yield from _winner(study)
     rows, panels = [], {}
@@ -74,7 +74,7 @@ def best_model(study: Study) -> Parts:
         yield from paged(name, title, f"{note} {PICKS}", draw, panels, most=12)
 
 
-def _winner(study: Study) -> Parts:
+def _winner(study: RunView) -> Parts:
     """Each corpus's best cell with its corrected score, and every cell with its interval."""
     task = study.results.task
     main = task.main_metric
@@ -130,7 +130,7 @@ def _winner(study: Study) -> Parts:
     )
 
 
-def _why_no_winner(study: Study) -> Parts:
+def _why_no_winner(study: RunView) -> Parts:
     by_reason: dict[str, list[str]] = {}
     for judgement in study.verdict.judgements:
         dataset = judgement.dataset

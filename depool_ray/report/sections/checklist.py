@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from depool_ray.report.blocks import ResultTable, prose, whole, words
-from depool_ray.report.study import Study
+from depool_ray.report.run_view import RunView
 
 METHODS = "the methods"
 
@@ -73,7 +73,7 @@ ITEMS = (
 )
 
 
-def checklist(study: Study, supplied: set[str]) -> ResultTable:
+def checklist(study: RunView, supplied: set[str]) -> ResultTable:
     """Return the checklist, given the names of the tables and figures that this report has."""
     available = {METHODS, *supplied}
     if study.done.empty:

@@ -18,14 +18,14 @@ from depool_ray.report.blocks import (
     plus_minus,
     words,
 )
-from depool_ray.report.study import Study
+from depool_ray.report.run_view import RunView
 from depool_ray.report.wording import metric_name, span
 from depool_ray.screen import count
 
 CREDIT = "Ours, then in brackets the figure that the DEPOOL paper publishes."
 
 
-def beside_depool(study: Study) -> Parts:
+def beside_depool(study: RunView) -> Parts:
     """Yield the paper's tables with our figures in them, if the run has one of its corpora."""
     done = study.with_format(study.done)
     done = done[done["format"].isin(list(published.DEPOOL_SPEAKERS)) & (done["kind"] == "speech")]
@@ -52,7 +52,7 @@ def beside_depool(study: Study) -> Parts:
         yield "A table of the paper that shares no row with this grid is left out."
 
 
-def _published_tables(study: Study, done: pd.DataFrame) -> Iterator[ResultTable]:
+def _published_tables(study: RunView, done: pd.DataFrame) -> Iterator[ResultTable]:
     def table(
         name: str, title: str, frame: pd.DataFrame, columns: dict[str, Column]
     ) -> ResultTable:

@@ -21,13 +21,13 @@ from depool_ray.report.blocks import (
     yes_or_no,
 )
 from depool_ray.report.figures import result_figures
-from depool_ray.report.study import Study, paged
+from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.wording import listed, metric_name
 
 PLURALS = {"head": "heads", "backbone": "backbones", "corpus": "corpora"}
 
 
-def transfer(study: Study) -> Parts:
+def transfer(study: RunView) -> Parts:
     """Yield the matrix of scores by the corpus trained on and the corpus tested on."""
     table = _transfer_scores(study)
     if table.empty:
@@ -58,7 +58,7 @@ def transfer(study: Study) -> Parts:
     )
 
 
-def agreement(study: Study) -> Parts:
+def agreement(study: RunView) -> Parts:
     """Yield how alike the rankings are, and a note where backbones differ in fine-tuning."""
     metric = study.task.main_metric
     corpora = list(study.results.own_corpora)
@@ -92,7 +92,7 @@ def agreement(study: Study) -> Parts:
         )
 
 
-def order_of_clips(study: Study) -> Parts:
+def order_of_clips(study: RunView) -> Parts:
     """Yield the shuffled-clips control, on the heads that can see the order of clips."""
     if not shuffled_pairs(study.plan):
         return
@@ -127,7 +127,7 @@ def order_of_clips(study: Study) -> Parts:
     )
 
 
-def _transfer_scores(study: Study) -> pd.DataFrame:
+def _transfer_scores(study: RunView) -> pd.DataFrame:
     """The mean of all models for each transfer, and for each of its corpora by itself."""
     pairs: dict[str, tuple[str, str]] = {}
     for name, pair in study.results.transfers.items():

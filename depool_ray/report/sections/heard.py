@@ -5,12 +5,12 @@ from functools import partial
 from depool_ray.analysis.effects import effects
 from depool_ray.report.blocks import Parts, ResultTable, TableRow, interval, whole, words
 from depool_ray.report.figures import effect_figures
-from depool_ray.report.study import Study, paged
+from depool_ray.report.run_view import RunView, paged
 
 MOST_DRAWN = 12
 
 
-def what_was_heard(study: Study) -> Parts:
+def what_was_heard(study: RunView) -> Parts:
     """Yield a figure of each backbone's largest effects, and the table of them all."""
     table = effects(study.results, study.verdict.judgements)
     if table.empty:

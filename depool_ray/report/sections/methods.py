@@ -17,10 +17,10 @@ from depool_ray.heads.registry import Head
 from depool_ray.plan.stored import StoredPlan
 from depool_ray.problems import Control
 from depool_ray.report.references import cited_in
+from depool_ray.report.run_view import RunView
 from depool_ray.report.sections.overview import machine_text
 from depool_ray.report.sections.use import describe_threshold
 from depool_ray.report.sentences import rival_names
-from depool_ray.report.study import Study
 from depool_ray.report.wording import caveats, listed, metric_name
 from depool_ray.screen import count
 from depool_ray.tasks import task_named
@@ -54,7 +54,7 @@ SELECTIONS = {
 }
 
 
-def methods(study: Study) -> Iterator[str]:
+def methods(study: RunView) -> Iterator[str]:
     """Yield paragraphs on the data, the models and the statistics, and the software's versions."""
     data, statistics = " ".join(_describe_data(study)), " ".join(_describe_statistics(study))
     paragraphs = [data, " ".join(describe_models(study)), statistics]
@@ -67,7 +67,7 @@ def methods(study: Study) -> Iterator[str]:
     yield "References: " + " ".join(source.entry for source in cited_in(" ".join(paragraphs)))
 
 
-def methods_files(study: Study) -> dict[str, bytes]:
+def methods_files(study: RunView) -> dict[str, bytes]:
     """Return the same paragraphs as Markdown, and what they cite as BibTeX."""
     paragraphs = [*caveats(study.results.trials), *methods(study)]
     text = "\n\n".join(MARKUP.sub(r"\\\g<0>", " ".join(one.split())) for one in paragraphs)
@@ -78,7 +78,7 @@ def methods_files(study: Study) -> dict[str, bytes]:
     }
 
 
-def _describe_data(study: Study) -> Iterator[str]:
+def _describe_data(study: RunView) -> Iterator[str]:
     plan = study.plan
     designs: dict[tuple[str, int], list[str]] = {}
     for name, corpus in study.results.own_corpora.items():
@@ -125,7 +125,7 @@ def _describe_data(study: Study) -> Iterator[str]:
         yield f"The whole procedure was repeated on {shuffles} of the targets."
 
 
-def _describe_size(study: Study, name: str) -> str:
+def _describe_size(study: RunView, name: str) -> str:
     """The speakers analysed, with the count of each kind where not everybody has both."""
     corpus = study.plan.corpora[name]
     everyone = len({example.speaker for example in corpus.examples})
@@ -146,7 +146,7 @@ def _describe_size(study: Study, name: str) -> str:
     return ", ".join(parts)
 
 
-def _describe_statistics(study: Study) -> Iterator[str]:
+def _describe_statistics(study: RunView) -> Iterator[str]:
     yield (
         f"Intervals and paired tests come from {RESAMPLES:,} bootstrap resamples of the speakers, "
         "widened for the overlap between folds (Nadeau and Bengio 2003) and for variation between "
@@ -216,7 +216,7 @@ def _describe_covariates(judgement: Judgement) -> str:
     return text
 
 
-def describe_models(study: Study) -> Iterator[str]:
+def describe_models(study: RunView) -> Iterator[str]:
     """Yield the sentences on how each kind of model was fed, built and trained."""
     plan = study.plan
     for kind, trials in study.results.trials.groupby("kind", sort=False):

@@ -19,12 +19,12 @@ from depool_ray.report.blocks import (
     words,
 )
 from depool_ray.report.figures import result_figures, score_figures
-from depool_ray.report.study import Study, paged
+from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.wording import listed, metric_name
 from depool_ray.screen import count
 
 
-def overview(study: Study) -> Parts:
+def overview(study: RunView) -> Parts:
     """Yield the blocks that the page shows before its folded sections."""
     yield ResultTable(
         "findings",
@@ -43,7 +43,7 @@ def overview(study: Study) -> Parts:
     yield _models_beside_baselines(study, folded=bool(curves))
 
 
-def about(study: Study) -> str:
+def about(study: RunView) -> str:
     """Say who was analysed and how many models were tried, in words that need no glossary."""
     sizes = []
     for source in dict.fromkeys(corpus.source for corpus in study.results.own_corpora.values()):
@@ -60,7 +60,7 @@ def about(study: Study) -> str:
     return f"{'; '.join(sizes)}. {models}, each tested on {splits} of the speakers."
 
 
-def machine_text(study: Study) -> str:
+def machine_text(study: RunView) -> str:
     """Say which corpora's text a machine wrote. Empty if none did."""
     written = []
     for name, corpus in study.results.own_corpora.items():
@@ -72,7 +72,7 @@ def machine_text(study: Study) -> str:
     return f"The text is a machine's transcript, which may hold errors, for {listed(written)}."
 
 
-def intervals_note(study: Study) -> str:
+def intervals_note(study: RunView) -> str:
     """Return the caption of a figure of scores with their intervals."""
     return (
         "Means with 95% intervals, each for itself alone, beside the leading baselines. The dotted "
@@ -80,7 +80,7 @@ def intervals_note(study: Study) -> str:
     )
 
 
-def _models_beside_baselines(study: Study, folded: bool) -> Figure:
+def _models_beside_baselines(study: RunView, folded: bool) -> Figure:
     panels = study.panels(study.drawn(study.evidence.scores))
     if len(panels) == 1:
         panels = {title: _under_winner(study, scores) for title, scores in panels.items()}
@@ -93,7 +93,7 @@ def _models_beside_baselines(study: Study, folded: bool) -> Figure:
     )
 
 
-def _under_winner(study: Study, scores: pd.DataFrame) -> pd.DataFrame:
+def _under_winner(study: RunView, scores: pd.DataFrame) -> pd.DataFrame:
     """Put a row above `scores` for the best of several cells, corrected for its being chosen."""
     metric = study.task.main_metric
     rows = []
@@ -105,7 +105,7 @@ def _under_winner(study: Study, scores: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame([*rows, *scores.to_dict("records")])
 
 
-def _layer_curves(study: Study) -> Parts:
+def _layer_curves(study: RunView) -> Parts:
     curve = layer_curve(study.plan, study.models)
     if curve.empty:
         return

@@ -18,7 +18,7 @@ from depool_ray.report.blocks import (
     words,
     yes_or_no,
 )
-from depool_ray.report.study import Study
+from depool_ray.report.run_view import RunView
 from depool_ray.report.wording import metric_name
 
 PAIR_COLUMNS: dict[str, Column] = {
@@ -33,7 +33,7 @@ PAIRS_LEFT_OUT = (
 )
 
 
-def ranking(study: Study) -> Parts:
+def ranking(study: RunView) -> Parts:
     """The heads in order of their worst backbone, and each head and backbone with its interval."""
     task = study.results.task
     main, second = task.interval_metrics[:2]
@@ -98,7 +98,7 @@ def ranking(study: Study) -> Parts:
     )
 
 
-def comparisons(study: Study) -> Parts:
+def comparisons(study: RunView) -> Parts:
     """The paired tests of heads, backbones, conditions and cells."""
     evidence = study.verdict.evidence
     main = study.results.task.main_metric

@@ -21,13 +21,13 @@ from depool_ray.report.blocks import (
     words,
     yes_or_no,
 )
+from depool_ray.report.run_view import RunView
 from depool_ray.report.sentences import MEASURE_AGAIN
-from depool_ray.report.study import Study
 from depool_ray.report.wording import listed, metric_name, percent
 from depool_ray.screen import count
 
 
-def baselines(study: Study) -> Parts:
+def baselines(study: RunView) -> Parts:
     """Each baseline's scores, which rivals were left out, and the models against each baseline."""
     task, evidence = study.results.task, study.verdict.evidence
     metrics = task.interval_metrics
@@ -72,7 +72,7 @@ def baselines(study: Study) -> Parts:
     )
 
 
-def shuffled_labels(study: Study) -> Parts:
+def shuffled_labels(study: RunView) -> Parts:
     """The real scores beside those of the reruns on shuffled labels."""
     reruns = study.results.permutations
     done = int((reruns["status"] == "done").sum())
@@ -101,7 +101,7 @@ def shuffled_labels(study: Study) -> Parts:
     )
 
 
-def power(study: Study) -> Parts:
+def power(study: RunView) -> Parts:
     """What each corpus could have shown, and how many speakers smaller gaps need."""
     rows = []
     for judgement in study.verdict.judgements:
@@ -129,7 +129,7 @@ def power(study: Study) -> Parts:
     )
 
 
-def _notes(study: Study) -> Parts:
+def _notes(study: RunView) -> Parts:
     """What the baselines and the screen for doubles did not cover."""
     unmeasured = []
     outcomes: dict[str, None] = {}

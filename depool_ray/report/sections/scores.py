@@ -15,12 +15,12 @@ from depool_ray.report.blocks import (
     words,
 )
 from depool_ray.report.figures import score_figures
+from depool_ray.report.run_view import RunView
 from depool_ray.report.sections.overview import intervals_note
-from depool_ray.report.study import Study
 from depool_ray.report.wording import metric_name
 
 
-def scores(study: Study) -> Parts:
+def scores(study: RunView) -> Parts:
     """Yield the scores as DEPOOL's Tables I to III and its Figure 4 lay them out."""
     task = study.task
     second = task.default_selection
@@ -77,7 +77,7 @@ def scores(study: Study) -> Parts:
     )
 
 
-def variance(study: Study) -> Parts:
+def variance(study: RunView) -> Parts:
     """Yield the split of the scores' variance into backbone, head, fold and seed."""
     split = variance_split(study.done, study.task)
     if split.empty:

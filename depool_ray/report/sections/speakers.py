@@ -17,8 +17,8 @@ from depool_ray.report.blocks import (
     words,
 )
 from depool_ray.report.figures.result_figures import balance_plot
+from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.sentences import REASONS
-from depool_ray.report.study import Study, paged
 from depool_ray.report.wording import decimal, listed, metric_name
 from depool_ray.screen import count
 from depool_ray.store.records import Status
@@ -31,7 +31,7 @@ STEPS = {
 }
 
 
-def who_was_analysed(study: Study) -> Parts:
+def who_was_analysed(study: RunView) -> Parts:
     """Yield the flow of speakers from table to analysis, and the cohort by label."""
     yield ResultTable(
         "flow",
@@ -63,7 +63,7 @@ def who_was_analysed(study: Study) -> Parts:
     yield _corpora(study)
 
 
-def balance(study: Study) -> Parts:
+def balance(study: RunView) -> Parts:
     """Yield how alike the classes were before and after matching."""
     rows = []
     for name, corpus in study.results.own_corpora.items():
@@ -80,7 +80,7 @@ def balance(study: Study) -> Parts:
     yield ResultTable("balance", "Balance", note, table, columns, words("corpus"))
 
 
-def scores_by_subgroup(study: Study) -> Parts:
+def scores_by_subgroup(study: RunView) -> Parts:
     """Yield the mean scores on each group of each attribute."""
     table = subgroups(study.results, study.drawn(study.done))
     if table.empty:
@@ -127,7 +127,7 @@ def _described(column: str) -> Column:
     return cell
 
 
-def _corpora(study: Study) -> ResultTable:
+def _corpora(study: RunView) -> ResultTable:
     rows = []
     problems = study.results.problems["corpus"].value_counts()
     for name, examples in study.results.examples.groupby("corpus", sort=False):
@@ -153,7 +153,7 @@ def _corpora(study: Study) -> ResultTable:
     )
 
 
-def unmeasured(study: Study) -> str:
+def unmeasured(study: RunView) -> str:
     """Say which corpora have audio that was not measured. Empty if there are none."""
     if study.done.empty:
         return ""
@@ -171,7 +171,7 @@ def unmeasured(study: Study) -> str:
     )
 
 
-def what_is_missing(study: Study) -> Parts:
+def what_is_missing(study: RunView) -> Parts:
     """Yield what an older run did not record, and the cells with unfinished trials."""
     if study.plan.format == 1:
         yield (

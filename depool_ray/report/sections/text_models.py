@@ -35,14 +35,14 @@ from depool_ray.report.blocks import (
     yes_or_no,
 )
 from depool_ray.report.figures import score_figures
-from depool_ray.report.study import Study
+from depool_ray.report.run_view import RunView
 from depool_ray.report.wording import metric_name
 
 SENN_METRICS = ("f1", "sensitivity", "specificity")
 REPEAT = "A repeat is one theme with one seed, its folds averaged."
 
 
-def text_models(study: Study) -> Parts:
+def text_models(study: RunView) -> Parts:
     """Yield the text models' scores over themes, beside the published ones where they apply."""
     done = study.text_trials
     if done.empty:
@@ -84,7 +84,7 @@ def _best_five(metrics: tuple[str, ...]) -> dict[str, Column]:
     return {f"{metric_name(name)}, best five": number(f"{name}_best_five", 2) for name in metrics}
 
 
-def _spread_figure(study: Study, table: pd.DataFrame, beside: pd.DataFrame) -> Figure:
+def _spread_figure(study: RunView, table: pd.DataFrame, beside: pd.DataFrame) -> Figure:
     metric = study.task.default_selection
     note = f"Mean and one standard deviation over repeats, as in Figure 2 of Senn et al. {REPEAT}"
     if len(beside):
@@ -99,7 +99,7 @@ def _spread_figure(study: Study, table: pd.DataFrame, beside: pd.DataFrame) -> F
     return Figure(f"text-{metric}", f"{metric_name(metric)} over all themes", note, draw)
 
 
-def _beside_senn(study: Study, table: pd.DataFrame) -> Parts:
+def _beside_senn(study: RunView, table: pd.DataFrame) -> Parts:
     yield (
         "Senn et al. report the best five of ten repeats, scored on test speakers, over twelve "
         "themes of 94 to 105 answers; our means keep every repeat, and our themes are cut by our "
@@ -123,7 +123,7 @@ def _beside_senn(study: Study, table: pd.DataFrame) -> Parts:
     )
 
 
-def _diagnosis(study: Study, table: pd.DataFrame) -> Parts:
+def _diagnosis(study: RunView, table: pd.DataFrame) -> Parts:
     on_it_alone = f"{study.task.default_selection}_diagnosis_only"
     if on_it_alone not in table:
         return
@@ -142,7 +142,7 @@ def _diagnosis(study: Study, table: pd.DataFrame) -> Parts:
     )
 
 
-def ensembles(study: Study) -> Parts:
+def ensembles(study: RunView) -> Parts:
     """Yield the comparisons of Senn et al.: ensembles beside their members, pooled over themes."""
     done = study.text_trials
     if done.empty:
@@ -170,7 +170,7 @@ def ensembles(study: Study) -> Parts:
     yield from _steadiness(study, done)
 
 
-def fusion(study: Study) -> Parts:
+def fusion(study: RunView) -> Parts:
     """Yield the scores of speech, of text and of their late fusion, on the same speakers."""
     if study.results.trials["kind"].nunique() < 2:
         return
@@ -203,7 +203,7 @@ def fusion(study: Study) -> Parts:
     )
 
 
-def _steadiness(study: Study, done: pd.DataFrame) -> Parts:
+def _steadiness(study: RunView, done: pd.DataFrame) -> Parts:
     table = steadiness(study.results, done)
     if table.empty:
         return

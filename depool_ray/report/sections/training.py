@@ -30,7 +30,7 @@ from depool_ray.report.blocks import (
     words,
 )
 from depool_ray.report.figures import training_figures
-from depool_ray.report.study import Study, paged
+from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.wording import metric_name, percent
 from depool_ray.tasks.binary import GOOD_RANKING
 
@@ -45,7 +45,7 @@ CAUSES: dict[str, Column] = {
 }
 
 
-def collapse_rates(study: Study) -> Parts:
+def collapse_rates(study: RunView) -> Parts:
     """Yield the collapse rates by head, backbone, corpus and condition."""
     yield study.task.words.about_collapse
     yield "A trial that does not collapse may still have learned nothing."
@@ -75,7 +75,7 @@ def collapse_rates(study: Study) -> Parts:
     )
 
 
-def averaging(study: Study) -> Parts:
+def averaging(study: RunView) -> Parts:
     """Yield the scores of predictions averaged over seeds and over backbones."""
     table = averaging_effects(study.results, study.done)
     if table.empty:
@@ -110,7 +110,7 @@ def _averaged_over(row: TableRow) -> str:
     return "nothing (single trials)" if row["over"] == SINGLE else row["over"]
 
 
-def why_they_collapse(study: Study) -> Parts:
+def why_they_collapse(study: RunView) -> Parts:
     """Yield what the collapsed trials did."""
     if not study.done["collapsed"].any():
         return
@@ -131,7 +131,7 @@ def why_they_collapse(study: Study) -> Parts:
     yield ResultTable("collapse-causes", "What the collapsed trials did", note, table, columns)
 
 
-def inside_the_models(study: Study) -> Parts:
+def inside_the_models(study: RunView) -> Parts:
     """Yield the training curves, the layer weights, what a search picked, and the sizes."""
     yield from study.figures(
         "training-curves",
@@ -168,7 +168,7 @@ def inside_the_models(study: Study) -> Parts:
     )
 
 
-def optimism_gap(study: Study) -> Parts:
+def optimism_gap(study: RunView) -> Parts:
     """Yield what picking the epoch on test speakers would have gained."""
     table = optimism(study.results, study.done)
     if table.empty:
@@ -191,7 +191,7 @@ def optimism_gap(study: Study) -> Parts:
     )
 
 
-def _layer_weights(study: Study) -> Parts:
+def _layer_weights(study: RunView) -> Parts:
     layers = layer_use(study.results, study.drawn(study.done))
     if layers.empty:
         return

@@ -6,12 +6,12 @@ from depool_ray.analysis.attributes import SMALLEST_GROUP
 from depool_ray.analysis.cohort import scores_by_site
 from depool_ray.analysis.scores.threshold import MEASURES
 from depool_ray.report.blocks import Parts, ResultTable, TableRow, interval, number, whole, words
-from depool_ray.report.study import Study
+from depool_ray.report.run_view import RunView
 
 TITLES = ("Sensitivity", "Specificity", "PPV", "NPV", "Brier score", "Calibration slope")
 
 
-def at_its_threshold(study: Study) -> Parts:
+def at_its_threshold(study: RunView) -> Parts:
     """Yield the best model's measures at the operating point, overall and by subgroup."""
     if not study.verdict.at_threshold:
         return
@@ -32,7 +32,7 @@ def at_its_threshold(study: Study) -> Parts:
     )
 
 
-def describe_threshold(study: Study) -> str:
+def describe_threshold(study: RunView) -> str:
     """Say how the threshold was chosen."""
     point = study.plan.operating_point
     measure = "sensitivity" if point.sensitivity else "specificity"
@@ -47,7 +47,7 @@ def describe_threshold(study: Study) -> str:
     )
 
 
-def by_site(study: Study) -> Parts:
+def by_site(study: RunView) -> Parts:
     """Yield the score on each group that was held out of training."""
     tables = []
     for judgement in study.verdict.judgements:
@@ -66,7 +66,7 @@ def by_site(study: Study) -> Parts:
         )
 
 
-def change(study: Study) -> Parts:
+def change(study: RunView) -> Parts:
     """Yield how well predictions follow a speaker from visit to visit."""
     rows = []
     for judgement in study.verdict.judgements:

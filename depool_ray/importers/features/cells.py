@@ -1,0 +1,194 @@
+"""A feature table's cells as numbers, with NaN for the gaps. No table of text is ever held."""
+
+import math
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from depool_ray.errors import BadInput, Complaints
+from depool_ray.importers.files import merge_encoding_notes
+from depool_ray.importers.tables.cells import Limits, Lines
+from depool_ray.importers.tables.table import find_headers, fold_title, only_sheet
+from depool_ray.importers.tables.values import (
+    AmbiguousNumber,
+    MissingValues,
+    parse_number,
+    uses_decimal_commas,
+)
+from depool_ray.problems import Problem
+from depool_ray.store.location import Location
+
+# ComParE has 6,373 features, so this holds 7,000 of its rows.
+FEATURE_LIMITS = Limits(bytes=600_000_000)
+CELLS_FOR_DECIMAL_MARK = 100_000
+# A spreadsheet's number formats can write -0.5 as (0.5) or 0.5-.
+FORMATTED_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a feature table that say whose a row is."""
+
+    speaker_titles: Sequence[str]
+    """Best first."""
+    is_tag: Callable[[str], bool]
+    """Whether rows may be chosen by the column with this title, so that its text is needed."""
+    never_features: Collection[str]
+    """Folded titles."""
+
+
+@dataclass(frozen=True)
+class FeatureCells:
+    """A feature table. `values` has all the columns that may be features."""
+
+    location: Location
+    speaker_title: str
+    speakers: list[str]
+    tags: dict[str, list[str]]
+    """By title, the text of the columns by which rows may be chosen."""
+    titles: list[str]
+    values: np.ndarray
+    """float32 [rows, columns], with NaN for a cell that is missing or holds text."""
+    is_text: np.ndarray
+    """bool [columns]"""
+    is_by_file: bool = False
+    """Whether `speakers` are the names of recordings, as openSMILE writes them."""
+
+    @property
+    def name(self) -> str:
+        """The file's name."""
+        return self.location.name
+
+    def tag_titled(self, titles: Sequence[str]) -> str | None:
+        """The first of these titles that a tag has, as the table spells it."""
+        spellings = {fold_title(title): title for title in reversed(self.tags)}
+        return next(filter(None, (spellings.get(fold_title(title)) for title in titles)), None)
+
+
+def read_feature_cells(
+    location: Location,
+    layout: Layout,
+    missing: MissingValues,
+    encoding: str | None,
+    problems: list[Problem],
+) -> FeatureCells:
+    """Read a table. Raises BadInput for a few words in a column of numbers."""
+    ids = {"speaker": layout.speaker_titles}
+    notes: list[Problem] = []
+    headers = find_headers(location, ids, encoding=encoding, problems=notes, limits=FEATURE_LIMITS)
+    sheets = (_read_rows(location, layout, missing, *sheet) for sheet in headers)
+    found = only_sheet(location, sheets, lambda cells: bool(cells.speakers))
+    problems += merge_encoding_notes(notes)
+    return found
+
+
+def _read_rows(
+    location: Location,
+    layout: Layout,
+    missing: MissingValues,
+    delimiter: str,
+    header: list[str],
+    rows: Lines,
+) -> FeatureCells:
+    speaker_at = _position(header, layout.speaker_titles)
+    tag_at = {title: header.index(title) for title in header if layout.is_tag(title)}
+    positions = []
+    for at, title in enumerate(header):
+        if at != speaker_at and fold_title(title) not in layout.never_features:
+            positions.append(at)
+    titles = [header[at] for at in positions]
+    first_rows = list(islice(rows, 1 + CELLS_FOR_DECIMAL_MARK // len(header)))
+    first_cells = chain.from_iterable(cells for _, cells in first_rows)
+    decimal_commas = uses_decimal_commas(first_cells, delimiter)
+
+    speakers: list[str] = []
+    tags: dict[str, list[str]] = {title: [] for title in tag_at}
+    row_values = []
+    text_counts = np.zeros(len(positions), dtype=int)
+    first_texts: dict[int, str] = {}
+    for line, cells in chain(first_rows, rows):
+        if (len(speakers) + 1) * len(header) > FEATURE_LIMITS.cells:
+            raise BadInput(f"{location} is over the limit of {FEATURE_LIMITS.cells:,} cells.")
+        cells += [""] * (len(header) - len(cells))
+        numbers = [math.nan] * len(positions)
+        for column, at in enumerate(positions):
+            try:
+                numbers[column] = _number(cells[at], decimal_commas, missing)
+            except ValueError as error:
+                text_counts[column] += 1
+                if column not in first_texts:
+                    fault = str(error) if isinstance(error, AmbiguousNumber) else "is not a number"
+                    first_texts[column] = f"row {line}: {titles[column]} '{cells[at][:20]}' {fault}"
+        speakers.append(cells[speaker_at])
+        for title, at in tag_at.items():
+            tags[title].append(cells[at])
+        with np.errstate(over="ignore"):
+            row_values.append(np.array(numbers, dtype=np.float32))
+    values = np.array(row_values, dtype=np.float32).reshape(len(speakers), len(positions))
+    values[np.isinf(values)] = np.nan
+
+    # A column of numbers with a few words in it has a slip, or a code that we do not know.
+    number_counts = (~np.isnan(values)).sum(axis=0)
+    is_text = (text_counts > 0) & (number_counts < 4 * text_counts)
+    complaints = Complaints()
+    for column, fault in first_texts.items():
+        if not is_text[column]:
+            complaints.add(f"{location.name}, {fault}. Write a number, or empty the cell.")
+    complaints.raise_any()
+    # A separator at the end of each line gives a column with no title and no cells.
+    is_present = (
+        np.array([bool(title) for title in titles], dtype=bool) | is_text | (number_counts > 0)
+    )
+    titles = [title for title, present in zip(titles, is_present, strict=True) if present]
+    values, is_text = values[:, is_present], is_text[is_present]
+    return FeatureCells(location, header[speaker_at], speakers, tags, titles, values, is_text)
+
+
+def _position(header: Sequence[str], titles: Sequence[str]) -> int:
+    folded_header = [fold_title(title) for title in header]
+    present = [fold_title(title) for title in titles if fold_title(title) in folded_header]
+    return folded_header.index(present[0])
+
+
+def _number(cell: str, decimal_commas: bool, missing: MissingValues) -> float:
+    """A cell's number, or NaN if it is missing. Raises ValueError for other text."""
+    if missing.option and cell in missing:
+        return math.nan
+    # There are millions of cells, and float() reads the usual ones much faster.
+    if "_" not in cell and ("." if decimal_commas else ",") not in cell:
+        try:
+            return float(cell.replace(",", "."))
+        except ValueError:
+            pass
+    if cell in missing or cell.casefold() == "none":
+        return math.nan
+    negative = FORMATTED_NEGATIVE.fullmatch(cell)
+    if negative:
+        return -parse_number(negative[1] or negative[2], decimal_commas)
+    return parse_number(cell, decimal_commas)
+
+
+def mean_of_known(rows: np.ndarray) -> np.ndarray:
+    """Return each column's mean over the rows that have a value, or NaN where none has."""
+    mean = rows.mean(axis=0, dtype=np.float64)
+    has_gaps = np.isnan(mean)
+    if has_gaps.any():
+        gappy = rows[:, has_gaps]
+        known = np.count_nonzero(~np.isnan(gappy), axis=0)
+        with np.errstate(invalid="ignore"):
+            mean[has_gaps] = np.nansum(gappy, axis=0, dtype=np.float64) / known
+    return mean
+
+
+def fill_values(train: Sequence[np.ndarray]) -> np.ndarray:
+    """Return `[layers, dim]`: the mean over the training examples' clips, or 0 if there is none."""
+    clips = np.concatenate(train, axis=1)  # [layers, clips, dim]
+    return np.nan_to_num([mean_of_known(layer) for layer in clips]).astype(np.float32)
+
+
+def filled(arrays: Sequence[np.ndarray], values: np.ndarray) -> list[np.ndarray]:
+    """Return copies of the arrays `[layers, clips, dim]`, with `values` in place of each NaN."""
+    return [np.where(np.isnan(array), values[:, None], array) for array in arrays]

@@ -1,0 +1,284 @@
+"""What each example gives to hear and to read: its turns and its text."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from depool_ray.errors import BadInput, Complaints
+from depool_ray.grid.corpus_options import Manifest, channel_number
+from depool_ray.grid.schema import Kind
+from depool_ray.importers.files import AUDIO_SUFFIXES
+from depool_ray.importers.manifest.attributes import Who
+from depool_ray.importers.manifest.columns import Columns, rows_of_other_voices
+from depool_ray.importers.manifest.files import (
+    File,
+    PatternFiles,
+    TableFolder,
+    refuse_both_sides,
+    refuse_shared_files,
+)
+from depool_ray.importers.manifest.pairing import stem_of
+from depool_ray.importers.manifest.patterns import FilePattern
+from depool_ray.importers.manifest.spans import TimeSpan
+from depool_ray.importers.manifest.turn_sources import TurnSources
+from depool_ray.importers.tables.table import Row
+from depool_ray.importers.turn_files import SeveralVoices
+from depool_ray.problems import Problem, ProblemKind
+from depool_ray.store.location import Location
+from depool_ray.study.records import Example, Turn
+
+
+class Contents:
+    """Fills examples with the turns and text that their rows name, for the `kinds` in the grid."""
+
+    def __init__(
+        self,
+        spec: Manifest,
+        columns: Columns,
+        kept: Sequence[Row],
+        folder: Location,
+        kinds: Collection[Kind],
+        problems: list[Problem],
+        complaints: Complaints,
+    ) -> None:
+        self.spec = spec
+        self.columns = columns
+        self.folder = TableFolder(folder)
+        self.kinds = kinds
+        self.problems = problems
+        self.complaints = complaints
+        self._other_rows = rows_of_other_voices(columns.table, kept, spec.keep)
+        self._absent: list[str] = []
+        self._named_count = 0
+        self._recordings: PatternFiles | None = None
+        self._turn_files: TurnSources | None = None
+
+        reads_turn_files = bool(kinds) and columns.has_turn_files
+        pattern = FilePattern("audio", spec.audio, columns.table) if spec.audio else None
+        if pattern and ("speech" in kinds or reads_turn_files):
+            self._recordings = PatternFiles("audio", pattern, self.folder, AUDIO_SUFFIXES)
+            if "speech" in kinds and not self._recordings.found_any:
+                raise self._recordings.nothing_found(kept[0])
+            refuse_shared_files(self._recordings, columns, kept)
+        if reads_turn_files:
+            self._turn_files = TurnSources(spec, columns, self.folder, pattern, problems)
+            found = self._turn_files.found
+            if found and not found.found_any:
+                raise found.nothing_found(kept[0])
+            has_recordings = "audio" in columns.table.titles
+            if self._recordings:
+                has_recordings = self._recordings.found_any
+            if found and not has_recordings:
+                refuse_shared_files(found, columns, kept)
+
+    def fill(self, example: Example, rows: Sequence[Row]) -> Example:
+        """The example with its turns and text. Mistakes in `rows` join the complaints."""
+        if not self.kinds:
+            return example
+        recordings_of = [self._recordings_of(row) for row in rows]
+        if "speech" in self.kinds and not (self.spec.voice or self.columns.voice):
+            for recordings in recordings_of:
+                refuse_both_sides(recordings, self.folder)
+        stems: set[str] = set()
+        for recordings in recordings_of:
+            stems.update(stem_of(file.location) for file in recordings)
+        turns: dict[Turn, Turn] = {}
+        other_turns = list(self._turns_of_other_rows(rows, recordings_of))
+        words = []
+        heard = set()
+        for row, recordings in zip(rows, recordings_of, strict=True):
+            try:
+                row_turns, others, spoken = self._read_row(row, recordings, stems)
+            except SeveralVoices:  # true of every file, so once is enough
+                raise
+            except BadInput as error:
+                self.complaints.causes += error.causes
+                continue
+            self._add_once(row, row_turns, turns)
+            other_turns += others
+            if row["text"]:
+                words += row["text"].split()
+            elif spoken not in heard:  # a speaker's rows may all name the same turn file
+                heard.add(spoken)
+                words += spoken.split()
+        text = " ".join(words) if "text" in self.kinds else ""
+        other_once = tuple(dict.fromkeys(other_turns))
+        return replace(example, turns=tuple(turns.values()), other_turns=other_once, text=text)
+
+    def finish(self) -> None:
+        """After the last example: list the files without a row, and complain of absent ones."""
+        if self._recordings and "speech" in self.kinds:
+            for location in self._recordings.without_row:
+                self._skip(
+                    self.folder.where(location), "this recording has no row in the table", "file"
+                )
+        if self._turn_files and not self.complaints.causes:
+            self._turn_files.finish(cuts_audio="speech" in self.kinds)
+        if not self._absent:
+            return
+        if len(self._absent) > 1 and len(self._absent) == self._named_count:
+            self.complaints.add(f"{self._absent[0]} Nor do the other {len(self._absent) - 1}.")
+        else:
+            self.complaints.causes += self._absent
+        self.complaints.add(
+            "Audio paths start at the manifest's folder. If you copied it here, point the grid's "
+            '`path` at the original. If they lie in another, write `audio: "FOLDER/{audio}"`.'
+        )
+
+    @property
+    def turn_files_read(self) -> Collection[Location]:
+        """The turn files that were read so far, without the damaged ones."""
+        return self._turn_files.files_read if self._turn_files else ()
+
+    def owners(
+        self, rows_of: Mapping[Who, Sequence[Row]], left_out: Sequence[Row]
+    ) -> dict[str, set[Who | None]]:
+        """Whose each recording is, as `Corpus.owners` has it. One in a cell need not exist."""
+        found = self._recordings
+        if self.spec.audio and found is None:
+            pattern = FilePattern("audio", self.spec.audio, self.columns.table)
+            found = PatternFiles("audio", pattern, self.folder, AUDIO_SUFFIXES)
+        owners: dict[str, set[Who | None]] = defaultdict(set)
+        for who, rows in [*rows_of.items(), (None, left_out)]:
+            for row in rows:
+                paths = [file.location.path for file in found.of(row)] if found else [row["audio"]]
+                for path in filter(None, paths):
+                    owners[path].add(who)
+        return dict(owners)
+
+    def _recordings_of(self, row: Row) -> Sequence[File]:
+        if self.spec.audio:
+            return self._recordings.of(row) if self._recordings else ()
+        if not row["audio"] or not ("speech" in self.kinds or self._turn_files):
+            return ()
+        with self.complaints.gather():
+            named = Location.parse(row["audio"], self.folder.location)
+            if "speech" not in self.kinds:  # only its name is needed, to find its turn file
+                return [File(named)]
+            self._named_count += 1
+            location = self.folder.find(named)
+            if location is None:
+                self._absent.append(f"{row.where}: the audio file {named} does not exist.")
+            return [File(location or named)]
+        return ()
+
+    def _read_row(
+        self, row: Row, recordings: Sequence[File], stems: Collection[str]
+    ) -> tuple[list[Turn], list[Turn], str]:
+        """The row's turns; and from its turn files, the others' and the participant's words."""
+        if not recordings:
+            self._note_no_recording(row)
+        if not self._turn_files and not (recordings and "speech" in self.kinds):
+            return [], [], ""
+        span = self.columns.times.span(row, self.problems)
+        if len(recordings) > 1 and not span.is_whole:
+            raise BadInput(
+                f"{row.where}: the row has times, but `audio` finds {len(recordings)} recordings "
+                "for it. Add the column that tells them apart to the pattern."
+            )
+        if self._turn_files:
+            return self._read_turn_files(self._turn_files, row, recordings, stems, span)
+        channel = self._channel(row)
+        turns = []
+        for file in recordings:
+            turns.append(
+                Turn(file.location, span.start, span.end, row.where, channel, span.in_samples)
+            )
+        return turns, [], ""
+
+    def _read_turn_files(
+        self,
+        sources: TurnSources,
+        row: Row,
+        recordings: Sequence[File],
+        stems: Collection[str],
+        span: TimeSpan,
+    ) -> tuple[list[Turn], list[Turn], str]:
+        choice = sources.choice(row)
+        pairs: list[tuple[Location, Location | None]] = []
+        for recording in recordings:
+            turn_file = choice.for_recording(recording, stems)
+            if turn_file:
+                pairs.append((turn_file, recording.location))
+            else:
+                # Used whole, it would hold the interviewer too.
+                what = f"this recording of speaker {row['speaker']} has no turn file"
+                self._skip(self.folder.where(recording.location), what, "recording")
+        if not recordings and "text" in self.kinds and sources.differ_by_row:
+            pairs = [(file.location, None) for file in choice.files]
+            if not pairs:
+                self._skip(row.where, f"speaker {row['speaker']} has no turn file", "row")
+        turns, others, spoken = [], [], []
+        for turn_file, audio in pairs:
+            segments = sources.segments(row, turn_file, audio)
+            if "text" in self.kinds:
+                spoken.append(sources.text(row, turn_file, segments, span))
+            if audio and "speech" in self.kinds:
+                channel = self._channel(row)
+                for turn in sources.turns(row, turn_file, segments, span):
+                    turns.append(
+                        Turn(audio, turn.start, turn.end, turn.where, channel, turn.in_samples)
+                    )
+                # The other voice is not in the participant's channel.
+                for turn in sources.other_turns(row, turn_file, segments, span):
+                    others.append(
+                        Turn(audio, turn.start, turn.end, turn.where, None, turn.in_samples)
+                    )
+        return turns, others, " ".join(spoken)
+
+    def _turns_of_other_rows(
+        self, rows: Sequence[Row], recordings_of: Sequence[Sequence[File]]
+    ) -> Iterator[Turn]:
+        """The other voices' timed rows in the recordings of these rows."""
+        if not self._other_rows or "speech" not in self.kinds:
+            return
+        recording_named = {}
+        for row, recordings in zip(rows, recordings_of, strict=True):
+            if len(recordings) == 1:
+                recording_named[self._recording_name(row)] = recordings[0].location
+        for row in self._other_rows.get(rows[0]["speaker"], []):
+            audio = recording_named.get(self._recording_name(row))
+            with suppress(BadInput):  # a row that `keep` left out cannot stop the grid
+                span = self.columns.times.span(row, [])
+                if audio and not span.is_whole:
+                    yield Turn(audio, span.start, span.end, row.where, None, span.in_samples)
+
+    def _recording_name(self, row: Row) -> str:
+        return self._recordings.pattern.filled(row) if self._recordings else row["audio"]
+
+    def _note_no_recording(self, row: Row) -> None:
+        may_have_spoken_text = self._turn_files and "text" in self.kinds
+        if self._recordings and "speech" in self.kinds:
+            sought = self._recordings.pattern.filled(row)
+            part = "row's audio" if "text" in self.kinds else "row"
+            self._skip(row.where, f"speaker {row['speaker']} has no recording {sought}", part)
+        elif not (row["audio"] or row["text"] or self.spec.audio or may_have_spoken_text):
+            self._skip(row.where, "no audio and no text", "row")
+
+    def _add_once(self, row: Row, row_turns: Sequence[Turn], turns: dict[Turn, Turn]) -> None:
+        repeated = None
+        for turn in row_turns:
+            first = turns.setdefault(replace(turn, where=""), turn)
+            if first is not turn:
+                repeated = first
+        if repeated:
+            what = f"repeats the turn of {repeated.where}"
+            self.problems.append(Problem(row.where, what, "used it once", ProblemKind.REPAIRED))
+
+    def _channel(self, row: Row) -> int | None:
+        column = self.columns.channel
+        if column is None or row.is_missing(column):
+            return None if self.spec.channel is None else channel_number(self.spec.channel)
+        if row[column].casefold() in ("mono", "both", "mix", "all"):
+            return None
+        channel = channel_number(row[column])
+        if channel is None:
+            raise BadInput(
+                f"{row.where}: '{row[column][:30]}' is no channel. Write left, right, A, B or a "
+                "number from 0, or leave the cell empty to mix them."
+            )
+        return channel
+
+    def _skip(self, where: str, what: str, part: str) -> None:
+        self.problems.append(Problem(where, what, f"skipped the {part}", ProblemKind.SKIPPED))

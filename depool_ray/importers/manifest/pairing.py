@@ -1,0 +1,115 @@
+"""Which turn file belongs to which recording. They pair by their names, never by their order.
+
+`TurnFileChoice` chooses among the files of one row. `pair_by_names` pairs those of a whole folder,
+for which `init` has no pattern yet.
+"""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Sequence
+
+from depool_ray.errors import BadInput, some
+from depool_ray.importers.files import fold_path, without_suffix
+from depool_ray.importers.manifest.files import File
+from depool_ray.store.location import Location
+
+
+def stem_of(recording: Location) -> str:
+    """A recording's name without its suffix, folded."""
+    return fold_path(recording.name).rsplit(".", 1)[0]
+
+
+class TurnFileChoice:
+    """The turn files that a row has, ready to be looked up by recording."""
+
+    def __init__(self, files: Sequence[File], wildcards_correspond: bool) -> None:
+        """`wildcards_correspond` is true where both patterns have the same placeholders."""
+        self.files = files
+        self._wildcards_correspond = wildcards_correspond
+        self._by_clue: dict[object, list[File]] = defaultdict(list)
+        for file in files:
+            for clue in self._clues(file, _stems(file.location.name)):
+                self._by_clue[clue].append(file)
+
+    def for_recording(self, recording: File, other_stems: Collection[str]) -> Location | None:
+        """The recording's turn file, or None. `other_stems` are of the example's recordings."""
+        stem = stem_of(recording.location)
+        several: list[File] = []
+        for clue in self._clues(recording, [stem]):
+            fitting = [file for file in self._by_clue.get(clue, ()) if self._fits(file, recording)]
+            if len(fitting) == 1:
+                return fitting[0].location
+            several = several or fitting
+        if several:
+            raise BadInput(
+                f"{recording.location.name} could go with any of the turn files "
+                f"{some((file.location.name for file in several), 3)}. Narrow the pattern `turns`."
+            )
+        if len(self.files) != 1 or not self._fits(self.files[0], recording):
+            return None
+        only = self.files[0].location
+        named_after_another = any(stem in other_stems for stem in _stems(only.name))
+        return None if named_after_another else only
+
+    def _clues(self, file: File, stems: Sequence[str]) -> list[object]:
+        """What a recording and its turn file may have in common, the surest first."""
+        clues: list[object] = [("stem", stem) for stem in stems]
+        if self._wildcards_correspond and file.wild:
+            clues.insert(0, ("wild", file.wild))
+            if _numbers(file.wild):
+                clues.append(("numbers", _numbers(file.wild)))
+        return clues
+
+    def _fits(self, turn_file: File, recording: File) -> bool:
+        """p1_2.rttm is not the turn file of p1_1.wav, even if it is p1's only one."""
+        if not (
+            self._wildcards_correspond and _numbers(turn_file.wild) and _numbers(recording.wild)
+        ):
+            return True
+        # One wildcard may also cover a folder, or a `_v2`, that the other does not.
+        shorter, longer = sorted([_numbers(turn_file.wild), _numbers(recording.wild)], key=len)
+        return shorter in (longer[: len(shorter)], longer[-len(shorter) :])
+
+
+def pair_by_names(recordings: Sequence[str], turn_files: Sequence[str]) -> dict[str, str]:
+    """Each recording's turn file, by the clue in their paths that pairs most.
+
+    A clue counts only where one recording and one turn file have it.
+    """
+    surest_first: list[Callable[[str], Hashable]] = [
+        lambda stem: stem,
+        lambda stem: tuple(stem.split("/")[-2:]),
+        posixpath.basename,
+        posixpath.dirname,
+        lambda stem: tuple(dict.fromkeys(_numbers(stem))),
+    ]
+    best: dict[str, str] = {}
+    for clue in surest_first:
+        turn_file_with = _only_file_with(clue, turn_files)
+        pairs: dict[str, str] = {}
+        for value, recording in _only_file_with(clue, recordings).items():
+            if value in turn_file_with:
+                pairs.setdefault(recording, turn_file_with[value])
+        if len(pairs) > len(best):
+            best = pairs
+    return best
+
+
+def _only_file_with(clue: Callable[[str], Hashable], paths: Sequence[str]) -> dict[Hashable, str]:
+    """Each value of a clue that only one of the paths has, with that path."""
+    paths_with = defaultdict(set)
+    for path in paths:
+        for stem in _stems(path):
+            paths_with[clue(stem)].add(path)
+    return {value: own.pop() for value, own in paths_with.items() if len(own) == 1}
+
+
+def _stems(path: str) -> list[str]:
+    """What a file may be named after: p1.wav.rttm and p1.en.srt both go with p1.wav."""
+    stem = posixpath.splitext(fold_path(path))[0]
+    return list(dict.fromkeys([stem, without_suffix(stem)]))
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(int(digits) for digits in re.findall(r"\d+", text))

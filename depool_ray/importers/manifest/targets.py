@@ -1,0 +1,166 @@
+"""A manifest's label column, read as labels or as scores. A missing one is never healthy."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from depool_ray.errors import BadInput, some, suggest
+from depool_ray.grid.corpus_options import Manifest
+from depool_ray.importers.outcomes import names_an_outcome
+from depool_ray.importers.tables.table import Row, Table
+from depool_ray.importers.tables.values import MissingValues, fold_value, likely_codes
+from depool_ray.problems import Problem, ProblemKind
+from depool_ray.study.records import Example
+from depool_ray.tasks import Task
+
+PLAIN_LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
+# 99 is a code on the BDI, which ends at 63, and a real score on a scale whose others reach 80.
+CODE_RATIO = 1.5
+
+
+class Targets:
+    """Reads each example's label and score from its rows."""
+
+    def __init__(self, spec: Manifest, task: Task, table: Table) -> None:
+        self.spec = spec
+        self.table = table
+        self.missing = MissingValues(spec.missing)
+        self.needs_scores = task.target_column == "score"
+        self.holds_scores = self.needs_scores or spec.threshold is not None
+
+    def check(self, rows: Sequence[Row], problems: list[Problem]) -> None:
+        """Raise BadInput for what is wrong with the column as a whole."""
+        labelled = [row for row in rows if self._has_label(row)]
+        if self.holds_scores:
+            first_row_of: dict[float, Row] = {}
+            for row in labelled:
+                with suppress(BadInput):  # `example` names each cell that is no number
+                    first_row_of.setdefault(self._score(row), row)
+            self._check_codes(first_row_of, problems)
+            if self.needs_scores and (self.spec.positive is not None or len(first_row_of) <= 2):
+                raise self._no_scores(labelled)
+        elif self.spec.positive is not None:
+            self._check_two_labels(labelled, self.spec.positive)
+
+    def example(
+        self, speaker: str, visit: str | None, rows: Sequence[Row], problems: list[Problem]
+    ) -> Example | None:
+        """The example that `rows` describe, with its label and score. None if they give none."""
+        who = f"speaker {speaker}" if visit is None else f"speaker {speaker} at visit {visit}"
+        labelled = [row for row in rows if self._has_label(row)]
+        if not labelled:
+            action = "skipped the speaker" if visit is None else "skipped the visit"
+            if any(self._is_negative_code(row) for row in rows):
+                action += "; if negative scores are real, write `missing: []`"
+            problems.append(
+                Problem(rows[0].where, f"{who} has no label", action, ProblemKind.SKIPPED)
+            )
+            return None
+        first = labelled[0]
+        target = self._score if self.needs_scores else self._label
+        for row in labelled:
+            if target(row) != target(first):
+                raise self._conflict(who, first, row)
+        scores = {self._score(row) for row in labelled} if self.holds_scores else set()
+        score = scores.pop() if len(scores) == 1 else None
+        return Example(speaker, self._label(first), score=score, visit=visit)
+
+    def _has_label(self, row: Row) -> bool:
+        cell = row["label"]
+        positive = self.spec.positive
+        if positive is not None and cell and fold_value(cell) == fold_value(positive):
+            return True
+        if cell == "-" and positive == "+":
+            return True
+        if self.holds_scores and cell.casefold() == "none":  # as Python writes a missing number
+            return False
+        return cell not in self.missing and not self._is_negative_code(row)
+
+    def _is_negative_code(self, row: Row) -> bool:
+        """A scale that is cut above zero has no negative scores: they stand for "not given"."""
+        if (self.spec.threshold or 0) <= 0 or self.missing.all_numbers_are_real:
+            return False
+        try:
+            return row["label"] not in self.missing and self._score(row) < 0
+        except BadInput:
+            return False
+
+    def _score(self, row: Row) -> float:
+        try:
+            return row.number("label") or 0.0
+        except BadInput as error:
+            raise BadInput(f'{error} If it means "no value", list it under `missing`.') from error
+
+    def _label(self, row: Row) -> int | None:
+        if self.spec.threshold is not None:
+            return int(self._score(row) >= self.spec.threshold)
+        if self.needs_scores:
+            return None
+        value = fold_value(row["label"])
+        if self.spec.positive is not None:
+            return int(value == fold_value(self.spec.positive))
+        if value not in PLAIN_LABELS:
+            raise BadInput(
+                f"{row.holder('label').where}: the label '{row['label'][:30]}' is not 0 or 1. "
+                "In the grid, name the depressed label with `positive`, cut a score with "
+                '`threshold`, or list codes for "no value" under `missing`.'
+            )
+        return PLAIN_LABELS[value]
+
+    def _check_codes(self, first_row_of: dict[float, Row], problems: list[Problem]) -> None:
+        codes = likely_codes(first_row_of, CODE_RATIO)
+        if not codes or self.missing.all_numbers_are_real:
+            return
+        where = first_row_of[codes[0]].holder("label").where
+        others = first_row_of.keys() - set(codes)
+        what = (
+            f"the score {some(f'{code:.10g}' for code in codes)} looks like a code, since the "
+            f"others lie from {min(others):g} to {max(others):g}"
+        )
+        # Whoever lists their codes may also have a real 88 or 99.
+        if self.missing.option and all(0 < code < 100 for code in codes):
+            problems.append(Problem(where, what, "took it for a score", ProblemKind.NOTE))
+            return
+        raise BadInput(f"{where}: {what}. {self.missing.advice(codes)}")
+
+    def _check_two_labels(self, rows: Sequence[Row], positive: str) -> None:
+        """With `positive`, all else is negative: so a third value may be a slip, and is refused."""
+        labels = {fold_value(row["label"]): row["label"] for row in rows}
+        if fold_value(positive) not in labels:
+            known = suggest(positive, labels.values())
+            raise BadInput(f"{self.table.name}: no row has the label '{positive}'. {known}")
+        if len(labels) > 2:
+            raise BadInput(
+                f"{self.table.name}: there are {len(labels)} labels ({some(labels.values())}), and "
+                "two are needed. Correct the others, or list them under `missing` to leave those "
+                "speakers out."
+            )
+
+    def _no_scores(self, rows: Sequence[Row]) -> BadInput:
+        if self.spec.positive is not None:
+            return BadInput(
+                "`task: severity` needs scores, and `positive` is for labels. Remove `positive` "
+                "and name the score's column, as in `columns: {label: PHQ8}`; or remove `task`."
+            )
+        held = some(dict.fromkeys(row["label"][:30] for row in rows), 4) or "nothing"
+        candidates = []
+        for column, title in self.table.titles.items():
+            if column != "label" and names_an_outcome(title):
+                candidates.append(title)
+        return BadInput(
+            f"{self.table.name}: `task: severity` needs scores, and the column "
+            f"'{self.table.titles['label']}' holds only {held}. Name the score's column, as in "
+            f"`columns: {{label: {candidates[0] if candidates else 'PHQ8'}}}`, or remove `task`."
+        )
+
+    def _conflict(self, who: str, first: Row, second: Row) -> BadInput:
+        first, second = first.holder("label"), second.holder("label")
+        fix = "Give each visit one."
+        if "visit" not in self.spec.columns:
+            fix = (
+                "Give each speaker one. If the rows are repeated visits, name the column that "
+                "tells them apart: `columns: {visit: COLUMN}`."
+            )
+        return BadInput(
+            f"{second.where}: {who} has conflicting labels, '{second['label']}' here and "
+            f"'{first['label']}' in row {first.line}. {fix}"
+        )

@@ -1,0 +1,112 @@
+"""EATD: a folder per speaker, with three answers and an SDS index. Each answer is one turn."""
+
+import re
+
+from depool_ray.errors import BadInput
+from depool_ray.grid.corpus_options import Eatd
+from depool_ray.importers.named.labels import LEFT_OUT
+from depool_ray.importers.named.tree import Origin, Tree
+from depool_ray.problems import Exclusion
+from depool_ray.store.location import Location
+from depool_ray.study.records import Corpus, Example, Reading, Roles, Turn
+
+ORIGIN = Origin(
+    "eatd",
+    "EATD",
+    "Download EATD from https://github.com/speechandlanguageprocessing/ICASSP2022-Depression",
+)
+ANSWERS = ("positive", "neutral", "negative")
+# The denoised _out.wav files are never used: some are empty, and a mix would differ by speaker.
+SUFFIX_OF_KIND = {"speech": "wav", "text": "txt"}
+# Not label.txt, which holds the raw score.
+INDEX_FILE = "new_label.txt"
+SDS_CUTOFF = 53
+SDS_RANGE = (25, 100)
+VALIDATE_ONE_IN = 5
+
+
+def read(spec: Eatd, reading: Reading) -> Corpus:
+    """Read EATD: an example per speaker, with the SDS index as the score."""
+    tree = Tree(ORIGIN, spec, reading)
+    index_files = tree.find(rf"([tv]_\d+/{re.escape(INDEX_FILE)})")
+    sought = {f"labels (t_<n>/{INDEX_FILE})": index_files}
+    answer_files: dict[str, Location] = {}
+    for kind, suffix in SUFFIX_OF_KIND.items():
+        if kind in reading.kinds:
+            found = tree.find(rf"([tv]_\d+/(?:{'|'.join(ANSWERS)})\.{suffix})")
+            sought[f"answers (t_<n>/positive.{suffix})"] = found
+            answer_files |= found
+    tree.require(sought)
+
+    cutoff = SDS_CUTOFF if spec.threshold is None else spec.threshold
+    speakers = {match[1].lower() for match, _ in tree.matches(r"([tv]_\d+)/[^/]+")}
+    examples = []
+    for speaker in sorted(speakers):
+        index = _sds_index(tree, speaker, index_files.get(f"{speaker}/{INDEX_FILE}"))
+        if index is None:
+            tree.excluded[speaker] = Exclusion.NO_LABEL
+            continue
+        turns = []
+        if "speech" in reading.kinds:
+            for audio in _answers(tree, speaker, answer_files, "wav"):
+                turns.append(Turn(audio, where=tree.where(audio)))
+        text = ""
+        if "text" in reading.kinds:
+            text = _text(tree, _answers(tree, speaker, answer_files, "txt"))
+        label = int(index >= cutoff)
+        examples.append(Example(speaker, label, tuple(turns), text, {"score": index}, score=index))
+    official = [_partition(examples)] if spec.splits == "official" else []
+    return tree.corpus(examples, official)
+
+
+def _sds_index(tree: Tree, speaker: str, location: Location | None) -> float | None:
+    if location is None:
+        tree.skip(f"speaker {speaker}", f"has files but no label ({INDEX_FILE})", LEFT_OUT)
+        return None
+    low, high = SDS_RANGE
+    with tree.skip_if_unreadable(location, LEFT_OUT):
+        written = tree.text(location).strip().replace(",", ".")
+        if not re.fullmatch(r"\d+(\.\d*)?", written) or not low <= float(written) <= high:
+            raise BadInput(f"it holds no SDS index from {low} to {high}")
+        return float(written)
+    return None
+
+
+def _answers(tree: Tree, speaker: str, found: dict[str, Location], suffix: str) -> list[Location]:
+    """A speaker's files of one type, in the order of the questions. Absent ones are listed."""
+    present = []
+    absent = []
+    for answer in ANSWERS:
+        name = f"{answer}.{suffix}"
+        if f"{speaker}/{name}" in found:
+            present.append(found[f"{speaker}/{name}"])
+        else:
+            absent.append(name)
+    if absent:
+        tree.skip_absent(speaker, f"no {', '.join(absent)}", "any other answers are used")
+    return present
+
+
+def _text(tree: Tree, transcripts: list[Location]) -> str:
+    words = []
+    for transcript in transcripts:
+        with tree.skip_if_unreadable(transcript, "answer left out"):
+            words += tree.text(transcript).split()
+    return " ".join(words)
+
+
+def _partition(examples: list[Example]) -> Roles:
+    """The shipped validation speakers are our test set; some of the others pick the epoch."""
+    roles: Roles = {}
+    training_by_label: dict[int | None, list[str]] = {0: [], 1: []}
+    for example in examples:
+        if example.speaker.startswith("t"):
+            roles[example.speaker] = "train"
+            training_by_label[example.label].append(example.speaker)
+        else:
+            roles[example.speaker] = "test"
+    for training in training_by_label.values():
+        training.sort(key=lambda speaker: int(speaker[2:]))
+        for speaker in training[::VALIDATE_ONE_IN]:
+            roles[speaker] = "validation"
+    return roles

@@ -1,0 +1,299 @@
+"""The one reader of tables, as people and spreadsheets save them. Every cell stays text."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from typing import TypeVar
+
+from depool_ray.errors import BadInput, some, suggest
+from depool_ray.importers.tables.cells import TABLE_LIMITS, Limits, Lines, UnbalancedQuote, readings
+from depool_ray.importers.tables.values import (
+    MISSING,
+    PLAIN_NUMBER,
+    AmbiguousNumber,
+    parse_number,
+    uses_decimal_commas,
+)
+from depool_ray.problems import Problem
+from depool_ray.store.location import Location
+
+HEADER_WITHIN_ROWS = 50
+
+T = TypeVar("T")
+Titles = Mapping[str, Sequence[str]]
+"""Our column keys, each mapped to the titles that it may have in a file."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of a table. `row[key]` is a cell's stripped text, or "" where there is none."""
+
+    table: "Table"
+    line: int
+    cells: dict[str, str]
+    parts: tuple["Row", ...] = ()
+    """The rows that were joined to make this one, if any."""
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    @property
+    def where(self) -> str:
+        """The file and row, for messages."""
+        return f"{self.table.name}, row {self.line}"
+
+    def holder(self, column: str) -> "Row":
+        """The row in which the cell was written, which may be in a joined table."""
+        for part in self.parts:
+            if self[column] and part[column] == self[column]:
+                return part
+        return self
+
+    def is_missing(self, column: str) -> bool:
+        """Whether the cell is empty, or spelled in a way that can only mean "no value"."""
+        return self[column].casefold() in MISSING
+
+    def number(self, column: str) -> float | None:
+        """The cell's number, or None if it is missing. Anything else raises BadInput."""
+        if PLAIN_NUMBER.fullmatch(cell := self.cells.get(column, "")):
+            return float(cell)
+        if self.is_missing(column):
+            return None
+        if self.holder(column) is not self:
+            return self.holder(column).number(column)
+        try:
+            return parse_number(self[column], self.table.has_decimal_commas)
+        except AmbiguousNumber as error:
+            raise BadInput(
+                f"{self.where}: {column} '{self[column]}' {error}. Write it as one of those."
+            ) from error
+        except ValueError as error:
+            raise BadInput(
+                f"{self.where}: {column} '{self[column][:30]}' is not a number. "
+                "Write one such as 12.5."
+            ) from error
+
+
+class Table:
+    """A header and the rows under it."""
+
+    def __init__(self, name: str, delimiter: str, titles: dict[str, str]) -> None:
+        self.name = name
+        self.delimiter = delimiter
+        self.titles = titles
+        """Each column's key, mapped to its title as written."""
+        self.rows: list[Row] = []
+        # The rest are set where tables were joined.
+        self.homes: dict[str, str] = {}
+        """The name of each column's own table."""
+        self.merged: dict[tuple[str, str], str] = {}
+        """By table and title, the use of the columns that added no column to this one."""
+        self.spare_rows: list[Row] = []
+        """Rows about its speakers that belong to none of its own."""
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    @cached_property
+    def has_decimal_commas(self) -> bool:
+        """Whether the table writes one half as 0,5."""
+        cells = chain.from_iterable(row.cells.values() for row in self.rows)
+        return uses_decimal_commas(cells, self.delimiter)
+
+    def where(self, column: str) -> str:
+        """The file and column, for messages."""
+        return f"{self.homes.get(column, self.name)}, column {self.titles[column]}"
+
+    def described(self, uses: Mapping[str, str]) -> dict[str, str]:
+        """The uses of columns, given by key, under the names that `Corpus.columns` has."""
+        described: dict[str, str] = {}
+        for column, use in uses.items():
+            name = f"{self.homes.get(column, self.name)}, {self.titles[column]}"
+            described[name] = f"{described[name]}; {use}" if name in described else use
+        return described | {f"{name}, {title}": use for (name, title), use in self.merged.items()}
+
+    def column_named(self, name: str) -> str | None:
+        """The key of the column that a user means by `name`: our name for it, or its title."""
+        if name.casefold() in self.titles:
+            return name.casefold()
+        for key, title in self.titles.items():
+            if fold_title(title) == fold_title(name):
+                return key
+        return None
+
+
+class NoHeader(BadInput):
+    """No row of a table has the titles that are needed."""
+
+
+def column_in_option(table: Table, option: str, name: str) -> str:
+    """The key of the column that an option names. Raises BadInput if the table has none such.
+
+    The table's own titles come first: its `speaker` may be the voice, and our `speaker` its `ID`.
+    """
+    for key, title in table.titles.items():
+        if title.casefold() == name.casefold():
+            return key
+    column = table.column_named(name)
+    if column is None:
+        known = suggest(name, table.titles.values())
+        raise BadInput(f"`{option}`: {table.name} has no column '{name}'. {known}")
+    return column
+
+
+def fold_title(title: str) -> str:
+    """One spelling of a title: `Participant_ID`, `participant id` and `ParticipantID` are alike."""
+    return re.sub(r"[\W_]+", "", title).casefold()
+
+
+def read_table(
+    location: Location,
+    required: Titles,
+    optional: Titles | None = None,
+    prose: bool = False,
+    encoding: str | None = None,
+    problems: list[Problem] | None = None,
+) -> Table:
+    """Read a CSV, TSV, xlsx or JSON Lines file. Its header is the first row with all of `required`.
+
+    A column in neither `required` nor `optional` has its title in lower case as its key. `prose` is
+    for transcripts: a stray quote stays in its own row, and a missing header quotes no row.
+    `encoding` and `problems` are as for `read_text`.
+    """
+    keys = _keys_by_title({**(optional or {}), **required})
+    headers = find_headers(location, required, keys, prose, encoding, problems)
+    tables = (
+        _table(location, delimiter, header, keys, rows) for delimiter, header, rows in headers
+    )
+    return only_sheet(location, tables, lambda table: bool(table.rows))
+
+
+def read_cells(
+    location: Location, encoding: str | None = None, problems: list[Problem] | None = None
+) -> list[list[str]]:
+    """The non-blank rows of a table that has no single header, split as widely as they go."""
+    tables = []
+    for _, rows in readings(location, encoding=encoding, problems=problems):
+        with suppress(UnbalancedQuote):
+            tables.append([cells for _, cells in rows])
+    return max(tables, key=lambda rows: sum(map(len, rows)), default=[])
+
+
+def find_headers(
+    location: Location,
+    required: Titles,
+    known_titles: Collection[str] = (),
+    prose: bool = False,
+    encoding: str | None = None,
+    problems: list[Problem] | None = None,
+    limits: Limits = TABLE_LIMITS,
+) -> Iterator[tuple[str, list[str], Lines]]:
+    """The delimiter, header and remaining rows of a text file, or of each sheet that has a header.
+
+    Raises BadInput if there is no header. Its suggestions pass over the folded `known_titles`.
+    """
+    keys = _keys_by_title(required)
+    nearest: list[str] = []
+    nearest_rank = (0, 0)
+    found = False
+    for delimiter, rows in readings(location, prose, encoding, problems, limits):
+        header = None
+        with suppress(UnbalancedQuote):  # another delimiter may balance it
+            for _, cells in islice(rows, HEADER_WITHIN_ROWS):
+                present = {keys.get(fold_title(cell)) for cell in cells} - {None}
+                if len(present) == len(required):
+                    header = cells
+                    break
+                rank = (len(present), len(list(filter(None, cells))))
+                if rank > nearest_rank:
+                    nearest, nearest_rank = cells, rank
+        if header is not None:
+            found = True
+            yield delimiter, header, _rows_under(location, delimiter, header, rows)
+            if delimiter:
+                return
+    if not found:
+        raise _no_header(location, required, known_titles, [] if prose else nearest)
+
+
+def only_sheet(location: Location, sheets: Iterator[T], has_rows: Callable[[T], bool]) -> T:
+    """The one sheet that has rows, or else the first. Raises BadInput if two have rows."""
+    found = next(sheets)
+    for sheet in filter(has_rows, sheets):
+        if has_rows(found):
+            raise BadInput(
+                f"{location} has two sheets with the columns needed. Merge them, or remove one."
+            )
+        found = sheet
+    return found
+
+
+def _keys_by_title(columns: Titles) -> dict[str, str]:
+    keys = {}
+    for key, titles in columns.items():
+        for title in titles:
+            keys[fold_title(title)] = key
+    return keys
+
+
+def _no_header(
+    location: Location, required: Titles, known_titles: Collection[str], nearest: list[str]
+) -> BadInput:
+    titles = [title[:40] for title in nearest if title]
+    if not titles:
+        columns = some(names[0] for names in required.values())
+        return NoHeader(f"{location} has no header row with the columns {columns}. Add one.")
+    present = {fold_title(title) for title in nearest}
+    spare = [title for title in titles if fold_title(title) not in known_titles] or titles
+    causes = []
+    for names in required.values():
+        if present.isdisjoint(map(fold_title, names)):
+            causes.append(f"{location} has no column '{names[0]}'. {suggest(names[0], spare)}")
+    return NoHeader(*causes)
+
+
+def _rows_under(location: Location, delimiter: str, header: list[str], rows: Lines) -> Lines:
+    folded_header = [title.casefold() for title in header]
+    for line, cells in rows:
+        if delimiter and any(cells[len(header) :]):
+            raise BadInput(
+                f"{location}, row {line}: {len(cells)} cells under {len(header)} columns. "
+                f"Put double quotes around a cell that holds {delimiter!r}."
+            )
+        # The header recurs where files were joined.
+        if (
+            cells[0].casefold() == folded_header[0]
+            and list(map(str.casefold, cells)) == folded_header
+        ):
+            continue
+        yield line, cells
+
+
+def _table(
+    location: Location, delimiter: str, header: list[str], keys: dict[str, str], rows: Lines
+) -> Table:
+    titles: dict[str, str] = {}
+    key_at: dict[int, str] = {}
+    for position, title in enumerate(header):
+        if not title:
+            continue
+        is_ours = fold_title(title) in keys
+        key = keys.get(fold_title(title), title.casefold())
+        if is_ours and key in titles:
+            raise BadInput(
+                f"{location}: the columns '{titles[key]}' and '{title}' both mean {key}. "
+                "Remove or rename one."
+            )
+        if not is_ours and (key in titles or key in keys.values()):
+            key = f"{key} (column {position + 1})"
+        titles[key] = title
+        key_at[position] = key
+    table = Table(location.name, delimiter, titles)
+    for line, cells in rows:
+        values = {key_at[at]: cell for at, cell in enumerate(cells) if cell and at in key_at}
+        if values:  # more than a note in an untitled column
+            table.rows.append(Row(table, line, values))
+    return table

@@ -1,0 +1,145 @@
+"""Gathering the measurements of each corpus's audio, and screening them for the same voice twice.
+
+Extraction measures audio as it decodes it. Only where features were stored without measurements
+is audio decoded here.
+"""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from depool_ray.audio.familiar import profile_of
+from depool_ray.audio.measure import (
+    Measurement,
+    load_measurements,
+)
+from depool_ray.audio.voices import VoicePair, same_voice_pairs
+from depool_ray.audio.windows import spans_key
+from depool_ray.backbones.extraction import measure_into
+from depool_ray.plan.stored import MeasuredCorpus, read_recordings, write_recordings
+from depool_ray.problems import Problem, ProblemKind
+from depool_ray.screen import count, say, warn
+from depool_ray.store.features import READERS, FeatureStore
+from depool_ray.store.runs import RunFolder
+from depool_ray.study.cohorts import Cohort
+from depool_ray.study.members import Member
+from depool_ray.study.same_people import MAY_LEAK
+from depool_ray.study.transfers import TransferCohort
+
+LISTED_FOR_A_TRANSFER = (ProblemKind.SHARED_AUDIO, ProblemKind.SHARED_SPEAKERS)
+
+
+def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) -> bool:
+    """Add to the run the measurements of those cohorts that it has none for.
+
+    Returns False if a recording proved damaged or has changed, so that the grid needs planning
+    again.
+    """
+    known = read_recordings(run)
+    measured = dict(known)
+    for cohort in cohorts:
+        key = cohort.audio_key()
+        if key is None or (key in measured and _names_both(measured[key])):
+            continue
+        try:
+            measured[key] = _measure_cohort(cohort, store)
+        except _AudioFailed:
+            return False
+        except PermissionError as error:
+            warn(f"the recordings of {cohort.name} were not measured. {error}")
+    if measured != known:
+        write_recordings(run, measured)
+    return True
+
+
+def _names_both(measured: MeasuredCorpus) -> bool:
+    """Format 2 kept only the test speaker of a transfer's pair, which `distinct` cannot answer."""
+    pairs = [one for one in measured.same_voices if one.kind is ProblemKind.SAME_VOICE]
+    return all(len(pair.speakers) == 2 for pair in pairs)
+
+
+class _AudioFailed(Exception):
+    """A recording is no longer what the plan took it for."""
+
+
+def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
+    measurements = _measurements(cohort, store)
+    if isinstance(cohort, TransferCohort):
+        trained = _measurements(cohort.trained_on, store)
+        same_voices = _same_voices_across(cohort, cohort.trained_on, measurements, trained)
+    else:
+        same_voices = _same_voices_within(cohort, measurements)
+    return MeasuredCorpus(
+        statistics={example: one.statistics for example, one in measurements.items()},
+        same_voices=same_voices,
+        profile=profile_of(measurements.values()),
+    )
+
+
+def _measurements(cohort: Cohort, store: FeatureStore) -> dict[str, Measurement]:
+    """By example: from the store, or else from the audio."""
+    key_of_example, spans_of_key = {}, {}
+    for member in filter(cohort.is_heard, cohort.members):
+        key = spans_key(member.measured_spans)
+        key_of_example[member.example.id] = key
+        spans_of_key[key] = member.measured_spans
+    stored = load_measurements(store, spans_of_key)
+    missing = [key for key in spans_of_key if key not in stored]
+    if missing:
+        say(f"{cohort.name}: measuring the recordings of {count(len(missing), 'example')}.")
+        pool = ThreadPoolExecutor(READERS)
+        try:
+            measured = list(pool.map(lambda key: measure_into(store, [spans_of_key[key]]), missing))
+        finally:
+            pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the whole corpus
+        if not all(measured):
+            raise _AudioFailed
+        stored |= load_measurements(store, missing)
+    return {example: stored[key] for example, key in key_of_example.items()}
+
+
+def _same_voices_within(cohort: Cohort, measurements: Mapping[str, Measurement]) -> list[Problem]:
+    listed = {frozenset(p.speakers) for p in cohort.problems if p.kind is ProblemKind.SHARED_AUDIO}
+    problems = []
+    for pair in same_voice_pairs(measurements, _speaker_of(cohort.members)):
+        speakers = (pair.first, pair.second)
+        if frozenset(speakers) not in listed:
+            problems.append(_problem(pair, speakers, f"speakers {pair.first} and {pair.second}"))
+    return problems
+
+
+def _same_voices_across(
+    transfer: Cohort,
+    train: Cohort,
+    tested: Mapping[str, Measurement],
+    trained: Mapping[str, Measurement],
+) -> list[Problem]:
+    """The test speakers of a transfer who sound like someone that its models were trained on."""
+    # Two corpora may use one id for two people, so each id gets its side in front.
+    together, speaker_of = {}, {}
+    for side, cohort, measurements in (("test:", transfer, tested), ("train:", train, trained)):
+        speakers = _speaker_of(cohort.members)
+        for example, measurement in measurements.items():
+            together[side + example] = measurement
+            speaker_of[side + example] = side + speakers[example]
+    leaks = [one for one in transfer.problems if one.kind in LISTED_FOR_A_TRANSFER]
+    listed: set[str] = set().union(*(leak.speakers for leak in leaks))
+    problems = []
+    for pair in same_voice_pairs(together, speaker_of):
+        by_side = dict(name.split(":", 1) for name in (pair.first, pair.second))
+        if len(by_side) == 2 and by_side["test"] not in listed:
+            who = f"speaker {by_side['test']} and speaker {by_side['train']} of {train.name}"
+            both = (by_side["test"], by_side["train"])
+            problems.append(_problem(pair, both[:1] if pair.identical else both, who))
+    return problems
+
+
+def _problem(pair: VoicePair, speakers: tuple[str, ...], who: str) -> Problem:
+    what, kind = f"{who} sound like one person", ProblemKind.SAME_VOICE
+    if pair.identical:
+        what, kind = f"{who} have identical audio, in two files", ProblemKind.SHARED_AUDIO
+    action = f"{MAY_LEAK}; listen to both, and give one person one id"
+    return Problem(f"speaker {speakers[0]}", what, action, kind, speakers)
+
+
+def _speaker_of(members: list[Member]) -> dict[str, str]:
+    return {member.example.id: member.example.speaker for member in members}

@@ -1,0 +1,184 @@
+"""Several corpora as one cohort, for a transfer that trains on them all.
+
+Each speaker is named `CORPUS:ID`, and keeps the role that they have in their own corpus. Features
+are stored by their audio or text, so none is extracted again.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import TypeVar
+
+from depool_ray.errors import BadInput, some
+from depool_ray.plan.stored import Assumptions, StoredCorpus
+from depool_ray.problems import Exclusion, Problem, ProblemKind
+from depool_ray.study.cohorts import Cohort, Folds
+from depool_ray.study.leaks import find_leaks
+from depool_ray.study.members import Modality
+from depool_ray.study.records import Example, Roles
+from depool_ray.study.same_people import (
+    MAY_LEAK,
+    Identity,
+    Sets,
+    distinct_across,
+    id_as_meant,
+    identity,
+    namesakes,
+    people_of,
+    probably_shared,
+)
+from depool_ray.study.splitters import Pooled, Sample
+
+SOURCE_CORPUS = "source corpus"
+"""The attribute that says where a speaker comes from. It is a rival like any other."""
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class PooledFolds(Folds):
+    """The folds of several corpora, side by side."""
+
+    parts: Mapping[str, Folds]
+
+    @classmethod
+    def of(cls, parts: Mapping[str, Folds]) -> "PooledFolds":
+        """As many folds as the corpus with the fewest has."""
+        roles: list[Roles] = [{} for _ in range(min(len(part.roles) for part in parts.values()))]
+        examples = []
+        targets: dict[str, float] = {}
+        for source, part in parts.items():
+            examples += [_from(source, example) for example in part.sample.examples]
+            targets |= _qualified_keys(source, part.targets)
+            for together, own in zip(roles, part.roles, strict=False):
+                together |= _qualified_keys(source, own)
+        first = next(iter(parts.values()))
+        splitter = Pooled(len(roles), first.splitter.seed, given=roles)
+        return cls(Sample(first.task, examples, targets), splitter, roles, parts)
+
+    def permuted(self, modalities_of: Mapping[str, Hashable], seed: Sequence[int]) -> Folds:
+        """Each corpus is shuffled by itself, as its own design asks."""
+        parts = {}
+        for number, (source, part) in enumerate(self.parts.items()):
+            names = {example: qualified(source, example) for example in part.targets}
+            own = {one: modalities_of[name] for one, name in names.items() if name in modalities_of}
+            parts[source] = part.permuted(own, [*seed, number])
+        return PooledFolds.of(parts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PooledCohort(Cohort):
+    """The members of all its `parts`."""
+
+    parts: Sequence[Cohort]
+
+    @property
+    def is_synthetic(self) -> bool:
+        """Whether any of its examples were generated."""
+        return any(part.is_synthetic for part in self.parts)
+
+    def stored(self) -> StoredCorpus:
+        """The cohort as plan.json holds it, with the names of its parts."""
+        names = tuple(part.name for part in self.parts)
+        return super().stored().model_copy(update={"pooled_from": names})
+
+
+def qualified(source: str, name: str) -> str:
+    """A speaker, an example or a group of one corpus, among those of several."""
+    return f"{source}:{name}"
+
+
+def pooled(name: str, parts: Sequence[Cohort], modalities: list[Modality]) -> PooledCohort:
+    """One cohort of the members of `parts` who have any of these modalities."""
+    members, visit_order, distinct = [], {}, []
+    excluded: dict[str, Exclusion] = {}
+    for part in parts:
+        source = part.source
+        excluded |= _qualified_keys(source, part.excluded)
+        usable = [one for one in part.members if any(read.is_in(one) for read in modalities)]
+        members += [replace(one, example=_from(source, one.example)) for one in usable]
+        kept = {member.example.speaker for member in usable}
+        for member in part.members:
+            if member.example.speaker not in kept:
+                reason = modalities[0].why_missing(member)
+                excluded[qualified(source, member.example.speaker)] = reason
+        for (speaker, visit), order in part.visit_order.items():
+            visit_order[qualified(source, speaker), visit] = order
+        distinct += [tuple(qualified(source, one) for one in ids) for ids in part.distinct]
+    if len({member.example.id for member in members}) < len(members):
+        raise BadInput(f"the names of the corpora in {name} hold a colon. Rename them.")
+    members.sort(key=lambda member: member.example.id)
+
+    problems = []
+    for first, second in combinations(parts, 2):
+        for later, earlier in distinct_across(first, second):
+            distinct.append((qualified(first.source, earlier), qualified(second.source, later)))
+        problems += _shared_ids(first, second, distinct)
+    problems += find_leaks(members, distinct)
+    folds = PooledFolds.of({part.source: part.folds for part in parts})
+    if any(len(part.folds.roles) > len(folds.roles) for part in parts):
+        what = "its corpora have different numbers of folds"
+        problems.append(Problem(name, what, f"ran {len(folds.roles)}"))
+    return PooledCohort(
+        source=name,
+        theme=next((part.theme for part in parts if part.theme), None),
+        format=Pooled.name,
+        members=members,
+        modalities=modalities,
+        folds=folds,
+        problems=problems,
+        excluded=excluded,
+        assumptions=_all_assumptions([part.assumptions for part in parts]),
+        distinct=distinct,
+        visit_order=visit_order,
+        feature_titles=parts[0].feature_titles,
+        parts=parts,
+    )
+
+
+def _from(source: str, example: Example) -> Example:
+    return replace(
+        example,
+        speaker=qualified(source, example.speaker),
+        group=example.group and qualified(source, example.group),
+        attributes=example.attributes | {SOURCE_CORPUS: source},
+    )
+
+
+def _qualified_keys(source: str, by_name: Mapping[str, T]) -> dict[str, T]:
+    return {qualified(source, name): value for name, value in by_name.items()}
+
+
+def _shared_ids(first: Cohort, second: Cohort, distinct: Sets) -> list[Problem]:
+    """A leak where the records show one person in both corpora, and a warning where they may."""
+    ours, theirs = people_of(first), people_of(second)
+    suspects = probably_shared(ours, theirs)
+    speakers: list[str] = []
+    for one, other in namesakes(ours, theirs, id_as_meant):
+        pair = qualified(first.source, one.speaker), qualified(second.source, other.speaker)
+        if other.speaker in suspects and pair not in distinct:
+            speakers += pair
+    if not speakers:
+        return []
+    what = f"the speaker ids {some(sorted(suspects))} are in {first.name} too"
+    action = f"{MAY_LEAK}; leave them out of one corpus, or rename them if they are other people"
+    is_certain = identity(ours, theirs, id_as_meant) is Identity.SAME_PEOPLE
+    kind = ProblemKind.LOOK_ALIKE_IDS if is_certain else ProblemKind.SHARED_SPEAKERS
+    return [Problem(second.name, what, action, kind, tuple(speakers))]
+
+
+def _all_assumptions(each: Sequence[Assumptions]) -> Assumptions:
+    """What any corpus declares. Only what all take for a symptom is no rival."""
+    return Assumptions(
+        ignored=tuple(dict.fromkeys(name for one in each for name in one.ignored)),
+        categorical=(
+            *dict.fromkeys(name for one in each for name in one.categorical),
+            SOURCE_CORPUS,
+        ),
+        features=tuple(dict.fromkeys(name for one in each for name in one.features)),
+        symptoms=tuple(
+            name for name in each[0].symptoms if all(name in one.symptoms for one in each)
+        ),
+        same=sum(one.same for one in each),
+        distinct=sum(one.distinct for one in each),
+    )

@@ -20,6 +20,7 @@ from depool_ray.plan.stored import (
 from depool_ray.problems import ProblemKind
 from depool_ray.store.records import RunInfo, Status, TrialResult
 from depool_ray.store.runs import RunFolder
+from depool_ray.study.table import Study
 from depool_ray.tasks import Task, task_named
 from depool_ray.training.trial import Recipe
 
@@ -106,6 +107,15 @@ class Results:
         """The corpora on which models were trained, which leaves out the transfers."""
         corpora = self.stored_plan.corpora.items()
         return {name: corpus for name, corpus in corpora if name not in self.transfers}
+
+    def study(self, corpus: str) -> Study:
+        """A corpus's examples and typed columns."""
+        return self._studies[corpus]
+
+    @cached_property
+    def _studies(self) -> dict[str, Study]:
+        corpora = self.stored_plan.corpora.items()
+        return {name: corpus.study(self.task.classes) for name, corpus in corpora}
 
     def materials(self, corpus: str, kind: str) -> set[frozenset[Material]]:
         """What each backbone of this kind reads, among those that the corpus has trials of."""

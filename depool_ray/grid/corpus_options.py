@@ -1,11 +1,13 @@
 """What a grid file may say about a corpus, by format."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from depool_ray.grid.fields import Listed, Section, Seed, Text
+from depool_ray.grid.ranges import comparison, parse_range
 
 Column = Literal[
     "speaker",
@@ -66,6 +68,19 @@ def _fraction_as_list(value: Any) -> Any:
     return [value] if isinstance(value, float) else value
 
 
+def _label_as_list(value: Any) -> Any:
+    """One label may be typed without brackets. It may hold a comma, as `MDD, recurrent` does."""
+    return value if isinstance(value, list) else [value]
+
+
+def _check_threshold(written: float | str) -> float | str:
+    with suppress(ValueError):
+        written = float(written)
+    if parse_range(comparison(written)) is None:
+        raise ValueError('write a number, as in 10, or a comparison in quotes, as in "< 24"')
+    return written
+
+
 def _as_sets(value: Any) -> Any:
     """One set of ids may be typed without the outer brackets."""
     if isinstance(value, list) and (not value or any(isinstance(one, list) for one in value)):
@@ -93,6 +108,12 @@ IdSets = Annotated[
     BeforeValidator(_as_sets, json_schema_input_type=list[Any] | str),
 ]
 CellValues = Annotated[list[Text], BeforeValidator(_fraction_as_list), Listed]
+Labels = Annotated[
+    list[Text],
+    Field(min_length=1),
+    BeforeValidator(_label_as_list, json_schema_input_type=list[Any] | str | float | bool),
+]
+Threshold = Annotated[float | str, AfterValidator(_check_threshold)]
 Pattern = Annotated[str, Field(min_length=1, max_length=MAX_PATTERN_LENGTH)]
 
 
@@ -100,7 +121,9 @@ class Declarations(Section):
     """What only the user can say of a corpus, in any format."""
 
     ignore: Names = []
-    """Columns to leave unread, such as the questionnaire that the label was cut from."""
+    """Columns to leave unread, such as names and notes."""
+    outcomes: Names = []
+    """Columns that measure the illness itself, such as the questionnaire's items. No rivals."""
     categorical: Names = []
     """Columns that name groups, whatever their cells look like: interviewers 1 to 32."""
     symptoms: Names = []
@@ -143,10 +166,10 @@ class Manifest(CorpusOptions):
     """More tables about the same people, joined on the speaker, and the visit if they have one."""
     columns: dict[Column, Text] = {}
     """Our column names mapped to the table's."""
-    positive: Text | None = None
-    """The label that means depressed."""
-    threshold: float | None = None
-    """The label column is a score, and this much or more is positive."""
+    positive: Labels | None = None
+    """The label that means ill, or a list of them. All other labels are negative."""
+    threshold: Threshold | None = None
+    """The label column is a score. This much or more is positive, or else as in `"< 24"`."""
     audio: Pattern | None = None
     """Each row's recordings, from the table's folder: `wav/{speaker}_*.wav`."""
     turns: Pattern | None = None
@@ -191,7 +214,7 @@ class ClinicalCorpus(CorpusOptions):
 class ScoredCorpus(ClinicalCorpus):
     """A corpus whose labels are cut from a questionnaire's score."""
 
-    threshold: float | None = None
+    threshold: Threshold | None = None
     """This score or more is positive. Default: 10 for PHQ-8, 53 for the SDS index."""
 
 

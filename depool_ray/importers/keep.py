@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from depool_ray.errors import BadInput, some, suggest
+from depool_ray.grid.ranges import Range, parse_range
 from depool_ray.importers.tables.table import Row, Table, column_in_option, fold_title
 from depool_ray.importers.tables.values import (
     ATTRIBUTE_CODE_RATIO,
-    NUMBER,
     MissingValues,
     fold_value,
     likely_codes,
@@ -20,26 +20,6 @@ from depool_ray.importers.tables.values import (
 from depool_ray.importers.turn_files.segments import is_short
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.study.records import Corpus, Reading
-
-BOUND = re.compile(rf"([<>]=?|[\u2264\u2265])\s*({NUMBER.pattern})")
-BETWEEN = re.compile(rf"({NUMBER.pattern})\s*\.\.\s*({NUMBER.pattern})")
-
-Range = tuple[float, float]
-"""The least and the greatest number that are in it."""
-
-
-def parse_range(written: str) -> Range | None:
-    """The range that `>= 50`, `< 18` or `50..70` means. None for any other text."""
-    written = fold_value(written)
-    if between := BETWEEN.fullmatch(written):
-        return float(between[1]), float(between[2])
-    bound = BOUND.fullmatch(written)
-    if bound is None:
-        return None
-    sign, limit = bound[1], float(bound[2])
-    if sign in ("<", ">"):
-        limit = math.nextafter(limit, -math.inf if sign == "<" else math.inf)
-    return (-math.inf, limit) if sign[0] in "<\u2264" else (limit, math.inf)
 
 
 class Filter:

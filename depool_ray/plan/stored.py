@@ -7,6 +7,7 @@ the audio. Neither holds audio or text. docs/formats.md describes each field.
 from dataclasses import asdict
 from typing import Any
 
+import pandas as pd
 from pydantic import Field, ValidationError, field_serializer
 
 from depool_ray.backbones.registry import Backbone, Encoder
@@ -14,6 +15,7 @@ from depool_ray.backbones.spec import Arithmetic, model_key
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import ClipOptions, Kind, OperatingPoint, Precision, Protocol, TaskName
 from depool_ray.heads.registry import Head
+from depool_ray.importers.outcomes import names_a_group, names_an_outcome
 from depool_ray.keys import key_of
 from depool_ray.plan.migrations import upgrade_to_2, upgrade_to_3
 from depool_ray.problems import Exclusion, Problem
@@ -23,6 +25,14 @@ from depool_ray.store.runs import RunFolder
 from depool_ray.store.sealed import Damaged, read_record, write_record
 from depool_ray.study.records import Roles
 from depool_ray.study.splitters import SPLITTERS
+from depool_ray.study.table import (
+    VISIT_ORDER,
+    Column,
+    ColumnKind,
+    ColumnRole,
+    Study,
+    group_named_by,
+)
 from depool_ray.tasks import task_named
 from depool_ray.training.trial import Recipe
 
@@ -139,6 +149,34 @@ class StoredCorpus(StoredRecord):
     def has_visits(self) -> bool:
         """Whether its examples are visits rather than speakers."""
         return any(example.visit is not None for example in self.examples)
+
+    def study(self, class_names: tuple[str, ...]) -> Study:
+        """Its examples and typed columns."""
+        rows = [example.model_dump() for example in self.examples]
+        examples = pd.DataFrame(rows).set_index("id")
+        cells = pd.DataFrame(list(examples.pop("attributes")), examples.index, dtype=object)
+        columns = []
+        for name in cells:
+            known = cells[name].dropna()
+            kind, role = ColumnKind.GROUP, ColumnRole.RIVAL
+            is_number = known.map(lambda cell: isinstance(cell, float))
+            if name not in self.assumptions.categorical and is_number.mean() >= 0.8:
+                kind, cells[name] = ColumnKind.NUMBER, known[is_number]
+            elif known.astype(str).str.fullmatch(r"\d{4}-\d\d-\d\d").all():
+                kind = ColumnKind.DATE
+            else:
+                cells[name] = known.map(group_named_by)
+            if name in self.assumptions.symptoms:
+                role = ColumnRole.SYMPTOM
+            elif names_an_outcome(name) and not names_a_group(name):
+                role = ColumnRole.OUTCOME
+            columns.append(Column(name, kind, role))
+        if self.has_visits:
+            cells[VISIT_ORDER] = examples["visit_order"].astype(float)
+            columns.append(Column(VISIT_ORDER, ColumnKind.NUMBER, ColumnRole.RIVAL))
+        for name in self.assumptions.ignored:
+            columns.append(Column(name, ColumnKind.GROUP, ColumnRole.IGNORED))
+        return Study(examples, cells, columns, class_names)
 
 
 class Candidate(StoredRecord):

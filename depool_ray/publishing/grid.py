@@ -11,8 +11,8 @@ from depool_ray.analysis.results import Results
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.errors import BadInput
 from depool_ray.grid.fields import OPEN_QUESTION
+from depool_ray.grid.ranges import parse_range
 from depool_ray.grid.schema import BackboneSpec, Grid, HeadSpec, PinnedStages
-from depool_ray.importers.keep import parse_range
 from depool_ray.importers.tables.table import fold_title
 from depool_ray.importers.tables.values import fold_value
 from depool_ray.publishing.names import PublicNames, encoders_of, is_local

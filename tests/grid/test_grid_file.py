@@ -77,7 +77,7 @@ def test_ids_and_labels_stay_as_typed(tmp_path):
     corpus = load(
         tmp_path, BASE.replace("m.csv", "m.csv, speakers: [0036, 12, no], positive: yes")
     ).corpora["c"]
-    assert (corpus.speakers, corpus.positive) == (["0036", "12", "no"], "yes")
+    assert (corpus.speakers, corpus.positive) == (["0036", "12", "no"], ["yes"])
 
 
 def test_set_reaches_any_key_and_its_paths_start_in_the_working_folder(tmp_path):

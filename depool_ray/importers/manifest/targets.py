@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import Manifest
+from depool_ray.grid.ranges import cut_of, is_positive
 from depool_ray.importers.outcomes import names_an_outcome
 from depool_ray.importers.tables.table import Row, Table
 from depool_ray.importers.tables.values import MissingValues, fold_value, likely_codes
@@ -24,6 +25,7 @@ class Targets:
         self.spec = spec
         self.table = table
         self.missing = MissingValues(spec.missing)
+        self.positive = {fold_value(label) for label in spec.positive or ()}
         self.needs_scores = task.target_column == "score"
         self.holds_scores = self.needs_scores or spec.threshold is not None
 
@@ -66,10 +68,9 @@ class Targets:
 
     def _has_label(self, row: Row) -> bool:
         cell = row["label"]
-        positive = self.spec.positive
-        if positive is not None and cell and fold_value(cell) == fold_value(positive):
+        if cell and fold_value(cell) in self.positive:
             return True
-        if cell == "-" and positive == "+":
+        if cell == "-" and "+" in self.positive:
             return True
         if self.holds_scores and cell.casefold() == "none":  # as Python writes a missing number
             return False
@@ -77,7 +78,7 @@ class Targets:
 
     def _is_negative_code(self, row: Row) -> bool:
         """A scale that is cut above zero has no negative scores: they stand for "not given"."""
-        if (self.spec.threshold or 0) <= 0 or self.missing.all_numbers_are_real:
+        if cut_of(self.spec.threshold or 0) <= 0 or self.missing.all_numbers_are_real:
             return False
         try:
             return row["label"] not in self.missing and self._score(row) < 0
@@ -92,12 +93,12 @@ class Targets:
 
     def _label(self, row: Row) -> int | None:
         if self.spec.threshold is not None:
-            return int(self._score(row) >= self.spec.threshold)
+            return int(is_positive(self._score(row), self.spec.threshold))
         if self.needs_scores:
             return None
         value = fold_value(row["label"])
         if self.spec.positive is not None:
-            return int(value == fold_value(self.spec.positive))
+            return int(value in self.positive)
         if value not in PLAIN_LABELS:
             raise BadInput(
                 f"{row.holder('label').where}: the label '{row['label'][:30]}' is not 0 or 1. "
@@ -122,13 +123,14 @@ class Targets:
             return
         raise BadInput(f"{where}: {what}. {self.missing.advice(codes)}")
 
-    def _check_two_labels(self, rows: Sequence[Row], positive: str) -> None:
+    def _check_two_labels(self, rows: Sequence[Row], positive: Sequence[str]) -> None:
         """With `positive`, all else is negative: so a third value may be a slip, and is refused."""
         labels = {fold_value(row["label"]): row["label"] for row in rows}
-        if fold_value(positive) not in labels:
-            known = suggest(positive, labels.values())
-            raise BadInput(f"{self.table.name}: no row has the label '{positive}'. {known}")
-        if len(labels) > 2:
+        for label in positive:
+            if fold_value(label) not in labels:
+                known = suggest(label, labels.values())
+                raise BadInput(f"{self.table.name}: no row has the label '{label}'. {known}")
+        if len(labels) > len(positive) + 1:
             raise BadInput(
                 f"{self.table.name}: there are {len(labels)} labels ({some(labels.values())}), and "
                 "two are needed. Correct the others, or list them under `missing` to leave those "

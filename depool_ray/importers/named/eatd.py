@@ -4,6 +4,7 @@ import re
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Eatd
+from depool_ray.grid.ranges import is_positive
 from depool_ray.importers.named.labels import LEFT_OUT
 from depool_ray.importers.named.tree import Origin, Tree
 from depool_ray.problems import Exclusion
@@ -53,7 +54,7 @@ def read(spec: Eatd, reading: Reading) -> Corpus:
         text = ""
         if "text" in reading.kinds:
             text = _text(tree, _answers(tree, speaker, answer_files, "txt"))
-        label = int(index >= cutoff)
+        label = int(is_positive(index, cutoff))
         examples.append(Example(speaker, label, tuple(turns), text, {"score": index}, score=index))
     official = [_partition(examples)] if spec.splits == "official" else []
     return tree.corpus(examples, official)

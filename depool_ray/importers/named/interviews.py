@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from depool_ray.errors import BadInput, Complaints
 from depool_ray.grid.corpus_options import Interviews
+from depool_ray.grid.ranges import is_positive
 from depool_ray.importers.named.labels import (
     LEFT_OUT,
     Rating,
@@ -186,7 +187,7 @@ def _targets(tree: Tree, spec: Interviews, row: Row) -> Rating | None:
         tree.skip(row.where, f"{who} has no PHQ-8 score from 0 to {PHQ8_MAX}", LEFT_OUT)
         label = None
     else:
-        label = int(score >= (PHQ8_CUTOFF if spec.threshold is None else spec.threshold))
+        label = int(is_positive(score, PHQ8_CUTOFF if spec.threshold is None else spec.threshold))
     if label is None:
         return None
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from depool_ray.analysis.budget import Power
 from depool_ray.analysis.scores.bootstrap import Difference, Estimate
+from depool_ray.analysis.scores.winner import Winner
 from depool_ray.backbones.encoder import Material
 from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import Exclusion, ProblemKind
@@ -51,8 +52,30 @@ class Obstacle(Enum):
     """The run has no measurements of its recordings."""
     UNCONTROLLED = auto()
     """A control of the grid has not finished."""
+    SPLIT = auto()
+    """Most partitions of the speakers, each taken alone, find nothing."""
     LARGE_ERRORS = auto()
     """The estimates follow the score, but lie further from it than the training mean does."""
+
+
+class Allowance(Enum):
+    """How the test for a win allowed for rivals that measure their cause badly."""
+
+    NONE = auto()
+    """No rival goes with both the model's scores and the target."""
+    MEASURED = auto()
+    """From the features."""
+    CAUTIOUS = auto()
+    """The features could not tell, so what the rivals explain was taken off twice."""
+
+
+class Withheld(Enum):
+    """Why an answer has no adjusted score."""
+
+    NOT_DEFINED = auto()
+    """The task has no two classes, or there is no named model."""
+    TOO_FEW_ALIKE = auto()
+    """The rivals leave too few speakers who are alike and yet of different classes."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +127,10 @@ class ConfoundFinding:
     """The highest mean score of any cell. NaN while no trial has finished."""
     separates: bool
     remedy: Remedy
+    nearly_the_target: bool = False
+    """Whether it is one column, so close to the target that it may measure the illness itself."""
+    feature_groups: int = 0
+    """If the rival is the groups that stand out in the features: how many there are."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +156,8 @@ class AssumedFinding:
     assumptions: Assumptions
     with_symptoms: FindingKind | None
     """The best outcome if the symptoms count as rivals. None where there are none."""
+    without_controls: bool = False
+    """Whether the models hear audio, and the grid asks for no control."""
 
 
 @dataclass(frozen=True)
@@ -153,6 +182,33 @@ class Outcome:
     """For a win over any rivals: it would vanish if they were measured less reliably than this."""
     is_close: bool = False
     """Whether a test so nearly went the other way that another split might turn it."""
+    partitions: tuple[FindingKind, ...] = ()
+    """Where there are several partitions of the speakers: what each gives alone."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What was found in one corpus, for speech or for text. It opens the report."""
+
+    outcome: Outcome
+    """That of the best condition."""
+    winner: Winner | None
+    """The named model. Without one, the scores are means over the models that were tested."""
+    score: Estimate
+    """The main metric. Its interval lies above chance if, and only if, a signal is claimed."""
+    class_scores: dict[str, float]
+    """Each of the task's `class_metrics`, such as sensitivity, for the same predictions."""
+    adjusted: Estimate | Withheld
+    """The score among speakers who are alike in `adjusted_for`."""
+    adjusted_for: tuple[str, ...]
+    """The rivals that were held fixed. Without any, `adjusted` is the score itself."""
+    tested_against: tuple[str, ...]
+    """Every rival that was tried."""
+    allowance: Allowance
+    lacks_features: bool
+    """Whether the run has not kept its features, as older ones did not. `grid` adds them."""
+    missing_controls: dict[str, str | None]
+    """The controls that are not among the rivals: why each cannot run, or None if unfinished."""
 
 
 @dataclass(frozen=True)

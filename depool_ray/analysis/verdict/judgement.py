@@ -8,7 +8,7 @@ import numpy as np
 
 from depool_ray.analysis import budget
 from depool_ray.analysis.budget import Power, power_of
-from depool_ray.analysis.scores.bootstrap import Bootstrap
+from depool_ray.analysis.scores.bootstrap import Bootstrap, Estimate
 from depool_ray.analysis.scores.winner import CellName, Winner, choose_winner, in_cells
 from depool_ray.analysis.verdict.adjusted import Adjusted, adjusted_auc
 from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
@@ -17,11 +17,14 @@ from depool_ray.analysis.verdict.confounds import find_confounds
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.differences import TableRow, compare_pairs, find_culprits
 from depool_ray.analysis.verdict.findings import (
+    Allowance,
+    Answer,
     ChangeFinding,
     ConfoundFinding,
     Culprit,
     FindingKind,
     Outcome,
+    Withheld,
 )
 from depool_ray.analysis.verdict.outcomes import ModelTest, adding_cells, decide, run_model_tests
 from depool_ray.analysis.verdict.remedies import remedy_for
@@ -144,6 +147,31 @@ class Judgement:
         if self.winner is None or not self.dataset.task.has_threshold:
             return None
         return adjusted_auc(self.baselines, self.confounded, self.winner)
+
+    @cached_property
+    def answer(self) -> Answer:
+        """The best outcome, with the one score that stands for it."""
+        dataset, winner, task = self.dataset, self.winner, self.dataset.task
+        named = winner.cell.condition if winner else None
+        order = list(FindingKind)
+        outcome = min(self.outcomes, key=lambda o: (order.index(o.kind), o.condition != named))
+        score, answers = Estimate(np.nan, np.nan, np.nan), dataset.answers
+        if winner:
+            score, answers = winner.estimate, winner.answers
+        elif len(answers):
+            score = self.bootstrap.estimate(task.main_metric, self.bootstrap.rows)
+        return Answer(
+            outcome,
+            winner,
+            score,
+            class_scores={name: float(answers[name].mean()) for name in task.class_metrics},
+            adjusted=self.adjusted.estimate if self.adjusted else Withheld.NOT_DEFINED,
+            adjusted_for=self.adjusted.covariates if self.adjusted else (),
+            tested_against=tuple(rival.name for rival in self.baselines.rivals),
+            allowance=Allowance.CAUTIOUS,
+            lacks_features=True,
+            missing_controls=dataset.missing_controls,
+        )
 
     @cached_property
     def change(self) -> ChangeFinding | None:

@@ -20,6 +20,7 @@ from depool_ray.importers.tables.values import MOSTLY
 RECORDING = "recording"
 AMOUNT = "amount of speech"
 VISIT = "visit"
+FEATURE_GROUPS = "groups in the features"
 JOINT = "all together"
 LOUDNESS = "loudness"
 

@@ -14,6 +14,7 @@ from depool_ray.analysis.verdict.dataset import datasets_of
 from depool_ray.analysis.verdict.differences import difference_findings
 from depool_ray.analysis.verdict.evidence import Evidence
 from depool_ray.analysis.verdict.findings import (
+    Answer,
     AssumedFinding,
     CollapseFinding,
     ConfoundFinding,
@@ -37,6 +38,8 @@ from depool_ray.tasks.binary import GOOD_RANKING
 ORDER = list(FindingKind)
 # Some of many groups do badly by luck, so one is named only if its whole interval is below this.
 SURELY_LOW = 0.7
+# The grid itself leaves these speakers out, so they are no loss.
+BY_DESIGN = (Exclusion.UNMATCHED, Exclusion.FILTERED, Exclusion.NOT_CHOSEN)
 
 
 @dataclass
@@ -60,6 +63,11 @@ class Verdict:
         for corpus, judgements in by_corpus.items():
             findings += _corpus_findings(corpus, judgements)
         return sorted(findings, key=lambda finding: ORDER.index(finding.kind))
+
+    @cached_property
+    def answers(self) -> list[Answer]:
+        """The one answer of each corpus, for speech and for text."""
+        return [one.answer for one in self.judgements]
 
     @cached_property
     def winners(self) -> list[Winner]:
@@ -176,8 +184,8 @@ def _best_with_symptoms(judgements: list[Judgement]) -> FindingKind | None:
 def _exclusions(results: Results) -> list[ExcludedFinding]:
     findings = []
     for flow in results.flow.to_dict("records"):
-        # The unmatched are a step of the design, not a loss.
-        left_out = flow["in_table"] - flow["analysed"] - flow.pop(Exclusion.UNMATCHED.value)
+        by_design = sum(flow.pop(reason.value) for reason in BY_DESIGN)
+        left_out = flow["in_table"] - flow["analysed"] - by_design
         lacking = _lacking_inputs(results, flow["corpus"], flow["analysed"])
         if left_out or lacking:
             reasons = [reason for reason in Exclusion if flow.get(reason.value)]

@@ -30,11 +30,15 @@ PERSON = "{person}"
 MAX_PERSON_WILDCARDS = 4
 CALIPER = 0.5
 MAX_CHANNELS = 64
-CHANNEL_NAMES = {"left": 0, "right": 1, "l": 0, "r": 1, "a": 0, "b": 1}
+Channel = int | Literal["mix"]
+"""One of a recording's channels, counted from 0, or the mean of them all."""
+MIX: Channel = "mix"
+CHANNEL_NAMES: dict[str, Channel] = {"left": 0, "right": 1, "l": 0, "r": 1, "a": 0, "b": 1}
+CHANNEL_NAMES |= dict.fromkeys(["mix", "both", "all", "mono"], MIX)
 
 
-def channel_number(written: str) -> int | None:
-    """The channel, counted from 0, that `left`, `B` or `1` names. None if it names no channel."""
+def channel_named(written: str) -> Channel | None:
+    """The channel that `left`, `B`, `1` or `mix` names. None if it names no channel."""
     written = written.strip().casefold()
     if written in CHANNEL_NAMES:
         return CHANNEL_NAMES[written]
@@ -45,8 +49,8 @@ def channel_number(written: str) -> int | None:
 
 
 def _check_channel(written: str) -> str:
-    if channel_number(written) is None:
-        raise ValueError(f"'{written}' is no channel. Write left, right, A, B or a number from 0")
+    if channel_named(written) is None:
+        raise ValueError(f"'{written}' is no channel. Write left, right, a number from 0, or mix")
     return written
 
 
@@ -144,6 +148,10 @@ class Declarations(Section):
     """A column, such as `site`, whose groups are never split between training and test."""
     transcribe: Text | None = None
     """A Whisper checkpoint that writes the text of each example that has none."""
+    language: Text | None = None
+    """Of the corpus, for `transcribe`: a code such as `de`, or a name. Default: detected once."""
+    channel: Annotated[Text, AfterValidator(_check_channel)] | None = None
+    """The participant's channel: left, right, A, B, a number from 0, or `mix` for all."""
 
 
 class CorpusOptions(Declarations):
@@ -180,8 +188,6 @@ class Manifest(CorpusOptions):
     """Values that mean "no value" in labels and attributes. `[]` says that every number is real."""
     time_unit: Annotated[TimeUnit, BeforeValidator(_lower_case)] = "s"
     """Of times that are written as plain numbers."""
-    channel: Annotated[Text, AfterValidator(_check_channel)] | None = None
-    """The participant's channel: left, right, A, B or a number from 0. Default: all, mixed."""
 
     @model_validator(mode="after")
     def _one_labelling(self) -> Self:

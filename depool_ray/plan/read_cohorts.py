@@ -81,7 +81,8 @@ class CohortReader:
             in_folds = [example for example in examples if example.id in folds.targets]
             parts[theme] = sorted(in_folds, key=lambda example: example.id)
         everyone = [example for examples in parts.values() for example in examples]
-        recordings = Recordings(everyone, self.store, self.given_up, clipping_of(grid.clips))
+        clipping = clipping_of(grid.clips)
+        recordings = Recordings(everyone, self.store, self.given_up, clipping, spec.channel)
 
         cohorts = []
         for theme, examples in parts.items():

@@ -24,7 +24,7 @@ from depool_ray.usercode import UserClass
 PUBLIC_OPTIONS = {
     *("format", "columns", "positive", "threshold", "missing", "encoding", "time_unit", "channel"),
     *("ignore", "categorical", "symptoms", "person", "match", "caliper", "hold_out"),
-    *("labels", "corrections", "themes", "tasks"),
+    *("labels", "corrections", "themes", "tasks", "language"),
 }
 DESCRIPTIONS = {
     "path": "where the corpus's table or folder is",

@@ -1,12 +1,15 @@
 """Turns, measured against the recordings that they lie in, and the unit in which they would fit."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 
 from depool_ray.audio.examine import cell_frames, examine
 from depool_ray.audio.recording import FLAW_TEXT, Flaw, Recording, Unreadable
+from depool_ray.audio.sides import Sides, compare_sides
 from depool_ray.audio.windows import RATE, Clipping, Span
-from depool_ray.errors import BadInput
+from depool_ray.errors import BadInput, some
+from depool_ray.grid.corpus_options import MIX, channel_named
 from depool_ray.grid.schema import ClipOptions
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
@@ -29,8 +32,9 @@ SHORTEST_REACH_SECONDS = 1.0
 class Recordings:
     """Every recording that some examples' turns name, examined once.
 
-    `given_up` holds the recordings, by digest, on which workers failed. Raises BadInput when the
-    turns' times or channels do not fit the recordings.
+    `given_up` holds the recordings, by digest, on which workers failed. `channel` is the corpus's,
+    for turns that name none. Raises BadInput when the turns' times or channels do not fit the
+    recordings.
     """
 
     def __init__(
@@ -39,30 +43,34 @@ class Recordings:
         store: FeatureStore,
         given_up: Mapping[str, str],
         clipping: Clipping = DEFAULT_CLIPPING,
+        channel: str | None = None,
     ) -> None:
         self.clipping = clipping
+        self.channel = None if channel is None else channel_named(channel)
         self.readable: dict[Location, Recording] = {}
         self.unreadable: dict[Location, str] = {}
         """The recordings that are missing, damaged or silent, each with its cause."""
 
         turns: list[Turn] = []
         for example in examples:
-            turns += example.turns
+            turns += self._turns_of(example)
         if turns:
             self._examine(sorted({turn.audio for turn in turns}), store, given_up)
         readable_turns = [turn for turn in turns if turn.audio in self.readable]
         self._refuse_missing_channels(readable_turns)
+        self._refuse_two_sides(readable_turns, store)
         refuse_wrong_unit(readable_turns, self.readable)
 
     def spans(self, example: Example, problems: list[Problem]) -> tuple[Span, ...]:
         """The example's usable turns, trimmed to the audio. Each repair joins `problems`."""
         channels_of: dict[Location, set[int | None]] = {}
-        for turn in example.turns:
-            channels_of.setdefault(turn.audio, set()).add(turn.channel)
+        turns = self._turns_of(example)
+        for turn in turns:
+            channels_of.setdefault(turn.audio, set()).add(_number_of(turn))
         for audio, channels in channels_of.items():
             problems += self._problems_of_file(audio, channels, example)
         spans = []
-        for turn in example.turns:
+        for turn in turns:
             if turn.audio in self.unreadable:
                 continue
             span = self._trimmed(turn, problems)
@@ -74,6 +82,13 @@ class Recordings:
         """The other voices' turns in the example's usable recordings, trimmed to the audio."""
         turns = [turn for turn in example.other_turns if turn.audio in self.readable]
         return tuple(filter(None, (self._trimmed(turn, []) for turn in turns)))
+
+    def _turns_of(self, example: Example) -> list[Turn]:
+        """The example's turns, in the corpus's channel unless they name their own."""
+        return [
+            replace(turn, channel=self.channel) if turn.channel is None else turn
+            for turn in example.turns
+        ]
 
     def _examine(
         self, files: list[Location], store: FeatureStore, given_up: Mapping[str, str]
@@ -93,18 +108,40 @@ class Recordings:
     def _refuse_missing_channels(self, turns: list[Turn]) -> None:
         causes = []
         for turn in turns:
-            channels = self.readable[turn.audio].channels
+            channel, channels = _number_of(turn), self.readable[turn.audio].channels
             # A mono file may be one side that was split off already. That is only listed.
-            if turn.channel is None or turn.channel < channels or channels == 1:
+            if channel is None or channel < channels or channels == 1:
                 continue
             causes.append(
                 f"{short_name(turn.audio)} has only channels 0 to {channels - 1}, but channel "
-                f"{turn.channel} is asked for. Channels count from 0: left or A is 0, and right or "
-                "B is 1. If a column `channel` means something else, write `ignore: [channel]` to "
-                "mix the channels."
+                f"{channel} is asked for. Channels count from 0: left or A is 0, and right or "
+                "B is 1. If a column `channel` means something else, write `ignore: [channel]`."
             )
         if causes:
             raise BadInput(*dict.fromkeys(causes))
+
+    def _refuse_two_sides(self, turns: list[Turn], store: FeatureStore) -> None:
+        """Raise BadInput if channels that carry different sound would be mixed unasked."""
+
+        def sides_of(audio: Location) -> Sides:
+            return compare_sides(audio, self.readable[audio])
+
+        unchosen = {turn.audio for turn in turns if turn.channel is None}
+        files = sorted(audio for audio in unchosen if self.readable[audio].channels > 1)
+        compared = store.remembered(files, sides_of, Sides)
+        calls = [audio for audio, sides in compared.items() if sides.differ]
+        if not calls:
+            return
+        channels = max(self.readable[audio].channels for audio in calls)
+        choices = "`channel: left` or `channel: right`"
+        if channels > 2:
+            choices = f"`channel: 0` to `channel: {channels - 1}`"
+        raise BadInput(
+            f"the channels of {some(map(short_name, calls), 3)} carry different sound, as the "
+            "sides of a call do, and an interviewer's side can give the label away. Name the "
+            f"participant's with {choices}, or with a manifest's column `channel` where it varies. "
+            f"`channel: {MIX}` mixes them all the same."
+        )
 
     def _problems_of_file(
         self, audio: Location, channels: set[int | None], example: Example
@@ -145,7 +182,7 @@ class Recordings:
         frames = min(frames, recording.frames - first)
         if frames <= 0:
             return None
-        return recording.span(turn.audio, first, frames, turn.channel, self.clipping)
+        return recording.span(turn.audio, first, frames, _number_of(turn), self.clipping)
 
     def _has_sound(self, turn: Turn, span: Span, example: Example, problems: list[Problem]) -> bool:
         """Whether the turn's clips hold more than digital silence. Long silences are listed."""
@@ -169,6 +206,11 @@ class Recordings:
             what = f"{subject} holds {silence / span.rate:.1f} s of digital silence"
             problems.append(Problem(where, what, "kept, so clips may be silent", ProblemKind.NOTE))
         return True
+
+
+def _number_of(turn: Turn) -> int | None:
+    """The one channel that a turn is heard in, or None for the mix."""
+    return turn.channel if isinstance(turn.channel, int) else None
 
 
 def short_name(audio: Location) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from depool_ray.grid.corpus_options import Channel
 from depool_ray.grid.schema import Kind
 from depool_ray.importers.tables.table import Table, fold_title
 from depool_ray.problems import Exclusion, Problem
@@ -39,8 +40,8 @@ class Turn:
     """None for the end of the recording."""
     where: str = ""
     """The file and row that gave its times."""
-    channel: int | None = None
-    """The recording's channel, counted from 0. None mixes all channels."""
+    channel: Channel | None = None
+    """None where its row names none. The corpus's `channel` then holds."""
     in_samples: bool = False
     """Whether `start` and `end` count samples at the recording's own rate, not seconds."""
 

@@ -62,12 +62,13 @@ def amr(frames, lost=()):
     return content
 
 
-def planned(path, content=None, turns=({},), clipping=ONE_CLIP):
+def planned(path, content=None, turns=({},), clipping=ONE_CLIP, channel=None):
     """The spans and problems of one speaker, whose turns lie in one file."""
     if content is not None:
         path.write_bytes(content)
     example = Example("ann", 1, tuple(Turn(Location.parse(path), **turn) for turn in turns))
-    recordings = Recordings([example], FeatureStore.at(path.parent / "store"), {}, clipping)
+    store = FeatureStore.at(path.parent / "store")
+    recordings = Recordings([example], store, {}, clipping, channel)
     problems = []
     return recordings.spans(example, problems), problems
 

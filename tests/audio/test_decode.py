@@ -42,7 +42,8 @@ def test_a_long_turn_read_in_pieces_equals_the_whole_turn_at_once(
     path = tmp_path / name
     samples = np.random.default_rng(0).normal(0, 0.1, (60 * rate, channels))
     soundfile.write(path, samples, rate, subtype)
-    (span,), problems = planned(path, turns=[{"start": 2.37, "end": 57.57}], clipping=Clipping())
+    turns = [{"start": 2.37, "end": 57.57}]
+    (span,), problems = planned(path, turns=turns, clipping=Clipping(), channel="mix")
     expected = plain_clips(path, span)
     expected = (expected - expected.mean(1, keepdims=True)) / expected.std(1, keepdims=True)
     np.testing.assert_allclose(clips_of([span]), expected, atol=2e-4)

@@ -15,7 +15,7 @@ def test_a_chosen_channel_is_read_alone_under_its_own_key(tmp_path):
     sides = np.stack([SOUND, SOUND[::-1]], 1)
     (tmp_path / "a.wav").write_bytes(encoded(sides, subtype="FLOAT"))
     keys = set()
-    for channel, expected in [(0, sides[:, 0]), (1, sides[:, 1]), (None, sides.mean(1))]:
+    for channel, expected in [(0, sides[:, 0]), (1, sides[:, 1]), ("mix", sides.mean(1))]:
         spans, problems = planned(tmp_path / "a.wav", turns=[{"channel": channel}])
         np.testing.assert_allclose(samples_of(spans), expected, atol=1e-6)
         assert problems == []

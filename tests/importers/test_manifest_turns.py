@@ -27,9 +27,9 @@ def test_only_the_participants_turns_are_used(shelf):
     shelf.write("p1.rttm", interview(1))
     shelf.write("p2.rttm", interview(2))
     options = {"audio": "{speaker}.wav", "turns": "{speaker}.rttm"}
-    corpus = shelf.read(TWO, voice="par", channel="right", **options)
+    corpus = shelf.read(TWO, voice="par", **options)
     assert spans(corpus) == {"p1": [(1, 5)], "p2": [(2, 6)]}
-    assert (corpus.examples[0].turns[0].channel, corpus.problems) == (1, [])
+    assert corpus.problems == []
     with pytest.raises(BadInput, match="INV, PAR") as raised:
         shelf.read(TWO, **options)
     assert len(raised.value.causes) == 1
@@ -128,7 +128,7 @@ def test_rows_of_both_voices_need_keep(shelf):
     ("cells", "options", "channels"),
     [
         (["left", "Right", ""], {}, [0, 1, None]),
-        (["B", "a", ""], {"channel": 1}, [1, 0, 1]),
+        (["B", "a", "mix"], {"channel": 1}, [1, 0, "mix"]),
         (["0", "1.0", "2"], {}, [0, 1, 2]),
         (["phone", "studio", "B"], {}, [None, None, None]),
     ],

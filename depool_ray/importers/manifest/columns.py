@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from depool_ray.errors import BadInput, some, suggest
-from depool_ray.grid.corpus_options import Manifest, channel_number
+from depool_ray.grid.corpus_options import Manifest, channel_named
 from depool_ray.importers.manifest.joining import joined, read_other_table
 from depool_ray.importers.manifest.spans import TimeColumns, find_time_columns
 from depool_ray.importers.tables.table import Row, Table, column_in_option, fold_title, read_table
@@ -176,7 +176,7 @@ def _channel_column(table: Table, spec: Manifest) -> str | None:
     if column is None or "channel" in spec.columns:
         return column
     values = {row[column].casefold() for row in table if not row.is_missing(column)}
-    if values & {"left", "right"} or all(channel_number(value) is not None for value in values):
+    if values & {"left", "right"} or all(channel_named(value) is not None for value in values):
         return column
     return None
 

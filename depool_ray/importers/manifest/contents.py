@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from depool_ray.errors import BadInput, Complaints
-from depool_ray.grid.corpus_options import Manifest, channel_number
+from depool_ray.grid.corpus_options import Channel, Manifest, channel_named
 from depool_ray.grid.schema import Kind
 from depool_ray.importers.files import AUDIO_SUFFIXES
 from depool_ray.importers.manifest.attributes import Who
@@ -266,17 +266,15 @@ class Contents:
             what = f"repeats the turn of {repeated.where}"
             self.problems.append(Problem(row.where, what, "used it once", ProblemKind.REPAIRED))
 
-    def _channel(self, row: Row) -> int | None:
+    def _channel(self, row: Row) -> Channel | None:
         column = self.columns.channel
         if column is None or row.is_missing(column):
-            return None if self.spec.channel is None else channel_number(self.spec.channel)
-        if row[column].casefold() in ("mono", "both", "mix", "all"):
             return None
-        channel = channel_number(row[column])
+        channel = channel_named(row[column])
         if channel is None:
             raise BadInput(
-                f"{row.where}: '{row[column][:30]}' is no channel. Write left, right, A, B or a "
-                "number from 0, or leave the cell empty to mix them."
+                f"{row.where}: '{row[column][:30]}' is no channel. Write left, right, A, B, a "
+                "number from 0, or mix."
             )
         return channel
 

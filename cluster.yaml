@@ -9,7 +9,6 @@ provider:
   type: aws
   region: us-east-1             # the bucket's region
   cache_stopped_nodes: false    # terminate nodes, so that no disk with features is left behind
-  # Ray's own security group admits SSH, and traffic between the cluster's nodes. Nothing else.
 
 auth_mode: token                # `ray up` makes a token on this machine, and gives it to each node
 auth:
@@ -30,6 +29,9 @@ available_node_types:
       # The region's Deep Learning Base GPU AMI (Ubuntu). torch's CUDA 13 build needs an NVIDIA
       # driver of 580 or later, and the AMI that Ray picks by itself is years older.
       ImageId: &ami ami-CHANGE-ME
+      # Which addresses may connect? Name a security group that admits SSH from those alone, as
+      # docs/clusters.md makes one. Any group that Ray makes opens SSH to the whole internet.
+      SecurityGroupIds: &who_may_connect [sg-CHANGE-ME]
       IamInstanceProfile: {Arn: "arn:aws:iam::CHANGE-ME:instance-profile/depool-ray-head"}
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
@@ -43,6 +45,7 @@ available_node_types:
       # do. `depool-ray check`, run in this folder, warns of a card that is too small.
       InstanceType: g6e.4xlarge
       ImageId: *ami
+      SecurityGroupIds: *who_may_connect
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Arn: "arn:aws:iam::CHANGE-ME:instance-profile/depool-ray-worker"}
       BlockDeviceMappings:      # the image, six checkpoints, and a cache of every feature set

@@ -57,7 +57,6 @@ def write_study(study: str, people: list[Person], folder: Path) -> Path:
     if study == "interviewer-with-turns":
         corpus |= {"turns": "{speaker}.csv", "voice": "participant"}
     grid = {"corpora": {study: corpus}, "backbones": ["acoustic"], "heads": ["linear"]}
-    grid |= {"folds": 5, "controls": ["silence", "other-voice"]}
     (folder / "grid.yaml").write_text(yaml.safe_dump(grid))
     return folder / "grid.yaml"
 

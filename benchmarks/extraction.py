@@ -116,6 +116,7 @@ def through_ray(device: str, precision: Precision) -> None:
                 "backbones": [str(checkpoint)],
                 "heads": ["mean"],
                 "precision": precision,
+                "controls": [],
             }
             (folder / "grid.yaml").write_text(yaml.safe_dump(grid))
             before = stock.rate()

@@ -41,7 +41,8 @@ def compare(trials: int) -> None:
             "backbones": ["./spectra.py:Spectra"],
             "heads": ["linear"],
             "folds": max(1, trials // LAYERS),
-            "training": {"layers": "each"},
+            "training": {"layers": "each", "bound": False},  # scikit-learn does not bound
+            "controls": [],
         }
         (folder / "grid.yaml").write_text(yaml.safe_dump(grid))
         run_command(folder, "extract")

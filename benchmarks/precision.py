@@ -82,6 +82,7 @@ def _examples(
     with tempfile.TemporaryDirectory() as scratch:
         corpus = {"format": "manifest", "path": str(Path(manifest).resolve())}
         grid = {"corpora": {"corpus": corpus}, "backbones": [encoder], "heads": ["linear"]}
+        grid["controls"] = []
         path = Path(scratch, "grid.yaml")
         path.write_text(yaml.safe_dump(grid))
         plan = make_plan(load_grid(path), FeatureStore.at(Path(scratch, "store")), online=True)

@@ -67,7 +67,7 @@ def overhead(trials: int) -> None:
             "corpora": {"tiny": {"format": "synthetic", "speakers": 10, "seconds": 4}},
             "backbones": ["mfcc"],
             "heads": ["mean"],
-            "folds": 5,
+            "controls": [],
             "training": {"epochs": 1},
         }
         run_grid(folder, **grid, seeds=[trials])  # extracts
@@ -101,6 +101,8 @@ def memory() -> None:
             backbones=["./wide.py:Wide"],
             heads=list(HEADS),
             training={"epochs": 3},
+            folds=1,
+            controls=[],
         )
         if not measured.trial_bytes:
             raise SystemExit("No trial worker was seen, so its memory is not measured.")

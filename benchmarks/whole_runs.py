@@ -35,13 +35,14 @@ def cold_runs(manifest: str | None, against: str | None, rounds: int) -> None:
             backbone = str(Path(scratch, "checkpoint"))
             save_random("wav2vec2-base", Path(backbone))
         grid = {"corpora": {"speech": corpus}, "backbones": [backbone], "heads": ["mean"]}
+        grid |= {"folds": 5, "controls": [], "training": {"standardize": False}}
         print(
             f"{'seconds':12} {'whole':>6} {'waiting':>8} {'to features':>12} {'to a trial':>11} "
             f"{'after':>6} {'run again':>10}"
         )
         for _ in range(rounds):
             for name, (precision, checkout) in sides.items():
-                _cold_run(name, grid | {"folds": 5, "precision": precision}, checkout)
+                _cold_run(name, grid | {"precision": precision}, checkout)
 
 
 def _cold_run(name: str, grid: dict, checkout: Path | None) -> None:

@@ -43,6 +43,7 @@ def compare(manifest: str, score: str | None, encoder: str | None) -> None:
             "heads": ["linear"],
             "task": "severity" if score else "binary",
             "folds": FOLDS,
+            "controls": [],
         }
         (folder / "grid.yaml").write_text(yaml.safe_dump(grid))
         run_command(folder, "grid", "--out", "run", "--no-report")

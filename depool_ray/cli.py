@@ -331,7 +331,7 @@ def list_store(store: Store = None) -> None:
         from depool_ray import printing
         from depool_ray.store.features import FeatureStore
 
-        printing.show_store(FeatureStore.at(store))
+        printing.show_store(FeatureStore.at(store, create=False))
 
 
 @store_app.command()
@@ -354,4 +354,5 @@ def prune(
 
         if not names and unused_days is None and not everything:
             raise BadInput("say what to prune: backbones by name, --unused-days N, or --all.")
-        say(f"Freed {decimal(FeatureStore.at(store).prune(names or [], unused_days, everything))}.")
+        freed = FeatureStore.at(store, create=False).prune(names or [], unused_days, everything)
+        say(f"Freed {decimal(freed)}.")

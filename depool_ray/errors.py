@@ -23,8 +23,8 @@ class BadInput(Exception):
         return "\n".join(lines)
 
 
-class StorageUnavailable(Exception):
-    """A bucket stayed unreachable, or a disk stayed full, for longer than we wait."""
+class Unavailable(Exception):
+    """A bucket, a disk or Ray did not serve in time. The input is fine, and a rerun may succeed."""
 
 
 class Complaints:

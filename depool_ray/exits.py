@@ -10,7 +10,7 @@ from types import FrameType
 
 import typer
 
-from depool_ray.errors import BadInput, StorageUnavailable, describe
+from depool_ray.errors import BadInput, Unavailable, describe
 from depool_ray.screen import say
 
 FAILED = 1
@@ -41,12 +41,12 @@ def clean_exit(resumable: bool = False) -> Iterator[None]:
     except BadInput as error:
         say(f"Error: {error}", "red")
         raise typer.Exit(BAD_INPUT) from None
+    except (Unavailable, TimeoutError, ConnectionError) as error:
+        say(f"Error: {error}.{resume}", "red")
+        raise typer.Exit(FAILED) from None
     except OSError as error:
         say(f"Error: {_describe_file_error(error)}", "red")
         raise typer.Exit(BAD_INPUT) from None
-    except StorageUnavailable as error:
-        say(f"Error: {error}.{resume}", "red")
-        raise typer.Exit(FAILED) from None
     except Terminated:
         say(f"Stopped by SIGTERM.{resume}")
         raise typer.Exit(SIGNALLED + signal.SIGTERM) from None

@@ -14,7 +14,7 @@ from depool_ray.analysis.results import Results
 from depool_ray.backbones.spec import Arithmetic
 from depool_ray.backbones.yardsticks import second_voice
 from depool_ray.cluster.connect import connect, modules_for
-from depool_ray.errors import BadInput, StorageUnavailable
+from depool_ray.errors import BadInput, Unavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid
 from depool_ray.plan.describe import run_info, stored_plan
@@ -163,6 +163,8 @@ class _Job:
     summary: WorkSummary = field(default_factory=WorkSummary)
     _arithmetic: dict[str, Arithmetic] = field(default_factory=dict)
     """What `precision: auto` or `bf16` was decided to mean for each network."""
+    _failed_controls: set[str] = field(default_factory=set)
+    """The controls' yardsticks that cannot be extracted here. The report says so."""
     _lock: ExitStack | None = None
     _ray: ExitStack | None = None
 
@@ -186,7 +188,11 @@ class _Job:
             for _ in range(MAX_ROUNDS):
                 self.summary.plan_again = False
                 plan = make_plan(
-                    self.source, self.store, online=True, given_up=self.summary.given_up
+                    self.source,
+                    self.store,
+                    online=True,
+                    given_up=self.summary.given_up,
+                    failed_controls=self._failed_controls,
                 )
                 if self._transcribe(plan) or self._listen_for_controls(plan):
                     continue
@@ -196,7 +202,7 @@ class _Job:
         finally:
             if self._ray:
                 self._ray.close()
-        raise StorageUnavailable(
+        raise Unavailable(
             f"the recordings keep changing, or features in {self.store.location} keep turning up "
             "damaged"
         )
@@ -218,11 +224,18 @@ class _Job:
             return False
         work = MissingWork(plan.awaited, [])
         if any(one.encoder.yardstick is second_voice.SECOND_VOICE for one in plan.awaited):
-            second_voice.model_file()  # once, before the workers start
+            try:
+                second_voice.model_file()  # once, before the workers start
+            except BadInput as error:
+                warn(f"the audio is not screened for a second voice: {error}")
+                self._failed_controls.add(second_voice.SECOND_VOICE.name)
+                return True
         say(f"For the controls: {count(work.feature_files, 'feature file')}.")
         summary = self._extract_first(plan, work, "for controls")
-        if summary.failed_models:
-            raise BadInput("the controls could not be extracted. Mend that, or remove `controls`.")
+        for extraction in plan.awaited:
+            if extraction.key in summary.failed_models:
+                self._failed_controls.add(extraction.encoder.name)
+        self.summary.failed_models |= summary.failed_models
         self.summary.extracted += summary.extracted
         return True
 

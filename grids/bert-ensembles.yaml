@@ -6,4 +6,5 @@ corpora:
 backbones: [bert, roberta, distilbert, ens1, ens2, ens3, ens4]
 heads: [b, ba, bla]
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+folds: 1
 protocol: paper

@@ -5,4 +5,3 @@ corpora:
 backbones: [facebook/wav2vec2-base-960h, mfcc]
 heads: [mean, statistical, self-attention, transformer, bigru-attention, netvlad]
 seeds: [0, 1, 2]
-folds: 5

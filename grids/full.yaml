@@ -10,3 +10,4 @@ seeds: [0, 1, 2, 3, 4]
 folds: 5
 protocol: validation
 precision: auto
+training: {standardize: false}   # as published

@@ -6,4 +6,6 @@ corpora:
 backbones: [wavlm-base-plus, wavlm-large, hubert-large, wav2vec2-robust, data2vec-audio-large, xls-r-1b]
 heads: [mean, statistical, self-attention, transformer, bigru-attention, netvlad]
 seeds: [0]
+folds: 1
 protocol: paper
+training: {standardize: false}   # as published

@@ -6,4 +6,6 @@ corpora:
 backbones: [wavlm-base-plus, wav2vec2-robust]
 heads: [bigru-attention, transformer]
 seeds: [0, 1, 2]
+folds: 1
 protocol: paper
+training: {standardize: false}   # as published

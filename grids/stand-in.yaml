@@ -29,5 +29,4 @@ corpora:                        # every other speaker, in order of id
 backbones: [facebook/wav2vec2-base-960h, egemaps]
 heads: [linear]
 training: {layers: each}
-folds: 5
 transfer: [{train: odd, test: even}, {train: even, test: odd}]

@@ -23,11 +23,9 @@ backbones: [
 ]
 heads: [linear]                 # also svm, forest, networks, or your own as ./mine.py:MaxPool
 
-folds: 5                        # five rotations test each speaker once
 precision: auto                 # networks run in half precision where the GPU or processor has it
 
 # clips: {short: keep}          # larger backbones then use turns under 3 seconds too
 # seeds: [0, 1, 2]              # for heads that are networks, such as mean and transformer,
-# training: {standardize: true} # as are epochs, select, learning_rate and layers
-# controls: [silence, other-voice]   # does the room, or an interviewer, give the label away?
+# training: {epochs: 20}        # as are select, learning_rate and layers
 # permutations: 20              # reruns on shuffled labels: what chance alone gives

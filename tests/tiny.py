@@ -95,7 +95,7 @@ def voice(seed, seconds, label=0, rate=16_000):
 
 
 class Study:
-    """A folder with a manifest of twelve speakers, and a grid over it."""
+    """A folder with a manifest of twelve speakers, and a quick grid: one fold, no controls."""
 
     def __init__(self, folder, speakers=12):
         self.folder = folder
@@ -115,6 +115,8 @@ class Study:
             "backbones": ["mfcc"],
             "heads": ["mean"],
             "training": {"epochs": 3},
+            "folds": 1,
+            "controls": [],
         }
         self.set()
 

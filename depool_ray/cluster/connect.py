@@ -17,7 +17,7 @@ from typing import Any
 
 from depool_ray.backbones.spec import Extraction
 from depool_ray.cluster.process import environment, signals_held, usable_cpus, usable_memory
-from depool_ray.errors import BadInput, describe
+from depool_ray.errors import BadInput, Unavailable, describe
 from depool_ray.screen import say
 from depool_ray.training.trial import Trial
 
@@ -31,6 +31,7 @@ PRIVATE_ENVIRONMENT = {
     "RAY_prestart_worker_first_driver": "0",
     # The first workers wait for the fork server's imports, which a network disk makes slow.
     "RAY_worker_register_timeout_seconds": "600",
+    "RAY_gcs_server_port_wait_time_s": "300",
 }
 ALWAYS = {
     # Under `uv run`, Ray would upload the working folder, which may hold recordings.
@@ -126,7 +127,9 @@ def _start_private(stack: ExitStack, modules: Sequence[str]) -> None:
     assert head.stdout
     answer = json.loads(head.stdout.readline() or '{"error": "its process died"}')
     if "error" in answer:
-        raise BadInput(f"Ray cannot start on this machine ({' '.join(answer['error'].split())}).")
+        raise Unavailable(
+            f"Ray did not start on this machine ({' '.join(answer['error'].split())})"
+        )
     for_workers = {"HOME": str(Path.home())}
     _attach(answer["address"], stack, loopback_only=True, runtime_env={"env_vars": for_workers})
 

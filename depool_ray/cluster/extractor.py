@@ -22,12 +22,12 @@ from depool_ray.backbones.extraction import (
 from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.worker import TRIES, WorkerContext, free_memory
-from depool_ray.errors import BadInput, StorageUnavailable, describe
+from depool_ray.errors import BadInput, Unavailable, describe
 from depool_ray.store.changes import FileChanged
 from depool_ray.store.features import FeatureRef
 from depool_ray.store.location import Location
 
-FATAL_ERRORS = (BadInput, StorageUnavailable)
+FATAL_ERRORS = (BadInput, Unavailable)
 
 
 class Block(NamedTuple):

@@ -22,7 +22,7 @@ from depool_ray.cluster.process import environment
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.trial_queue import Ending, Group
 from depool_ray.cluster.worker import WorkerContext, card_name, use_threads
-from depool_ray.errors import BadInput, StorageUnavailable, describe
+from depool_ray.errors import BadInput, Unavailable, describe
 from depool_ray.plan.expand import Axes
 from depool_ray.store.features import FeatureRef
 from depool_ray.store.node_cache import DamagedFeatures, Mapped, NodeCache
@@ -88,7 +88,7 @@ class TrialWorker(tune.Trainable):
                 if self.left and time.monotonic() >= due:
                     report["done"] = False
                     break
-        except (BadInput, StorageUnavailable) as error:
+        except (BadInput, Unavailable) as error:
             report["fatal"] = self._end_job(error)
         except OSError as error:
             cause = f"a worker cannot write to the run's folder or to DEPOOL_RAY_CACHE: {error}"
@@ -170,7 +170,7 @@ def train(
     try:
         yield from runner.run(trials, features)
         context.ledger.note_success.remote(model)
-    except (BadInput, StorageUnavailable):
+    except (BadInput, Unavailable):
         raise
     except Exception as error:
         context.end_if_device_is_lost(error, model, trials[0].key)

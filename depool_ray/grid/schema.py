@@ -121,6 +121,8 @@ class Training(Section):
     epochs: Searchable[Annotated[int, Field(ge=1, le=10_000)]] | None = None
     select: Searchable[Selection] | None = None
     standardize: Searchable[bool] | None = None
+    bound: Searchable[bool] | None = None
+    """Keep each feature within what the training speakers had."""
     layers: Searchable[Literal["learned", "uniform", "each"] | int] | None = None
     """Or one layer's number: 0 is the first, -1 the last. `each` makes a condition per layer."""
     shuffle_clips: Searchable[bool] | None = None
@@ -190,6 +192,15 @@ class OperatingPoint(Section):
         return self
 
 
+def _half_as_no_aim(given: Any) -> Any:
+    if isinstance(given, int | float) and given != 0.5:
+        raise ValueError("write 0.5, {sensitivity: 0.8} or {specificity: 0.9}")
+    return {} if given == 0.5 else given
+
+
+OrHalf = BeforeValidator(_half_as_no_aim, json_schema_input_type=OperatingPoint | float)
+
+
 class StageResources(Section):
     """What each worker of one stage asks Ray for. An unset value is worked out from the nodes."""
 
@@ -217,7 +228,7 @@ class Grid(Section):
     """`severity` estimates the score in the label column."""
     clips: ClipOptions = ClipOptions()
     seeds: Annotated[list[Seed], Listed] = Field(default=[0], min_length=1)
-    folds: int = Field(default=1, ge=1, le=500)
+    folds: int = Field(default=5, ge=1, le=500)
     """Rotations to run. Five test each speaker once; each further five use a new partition."""
     split_seed: Seed = 0
     protocol: Protocol = "validation"
@@ -231,9 +242,9 @@ class Grid(Section):
     transfer: Annotated[list[Transfer], Listed] = []
     permutations: int = Field(default=0, ge=0, le=10_000)
     """Reruns on shuffled labels."""
-    controls: Annotated[list[Control], Listed] = []
+    controls: Annotated[list[Control], Listed] = list(Control)
     """Rivals: linear models that are given only the silence, or only the interviewer's turns."""
-    operating_point: OperatingPoint = OperatingPoint()
+    operating_point: Annotated[OperatingPoint, OrHalf] = OperatingPoint()
     resources: Resources = Resources()
 
     @model_validator(mode="after")

@@ -115,6 +115,8 @@ class Head:
     @property
     def method(self) -> Method:
         """What it takes, and how it is fitted."""
+        if self.builtin == "svm" and self.args.get("probability"):
+            return SCIKIT  # its probabilities come from a random cross-validation
         if self.builtin:
             return BUILTIN[self.builtin].method
         return SCIKIT if self.estimator else CLIP_NETWORK
@@ -156,7 +158,7 @@ class Head:
 
     def build_estimator(self, task: Task) -> Any:
         """Return a new scikit-learn estimator. Raise BadInput if it does not suit the task."""
-        from depool_ray.heads.scikit import check_suits
+        from depool_ray.heads.scikit import check_suits, number_classes
 
         classifies = bool(task.classes)
         if self.code:
@@ -164,4 +166,5 @@ class Head:
         else:
             estimator = self.build(classifies) if self.builtin else self.build()
         check_suits(estimator, classifies)
+        number_classes(estimator)
         return estimator

@@ -72,6 +72,15 @@ def try_estimator(estimator: Any) -> None:
         raise BadInput(f"it cannot be fitted to standardized columns: {describe(error)}") from error
 
 
+def number_classes(estimator: BaseEstimator) -> None:
+    """Make labels of the keys of every `class_weight`. In a grid and in a run, keys are text."""
+    for name, weights in estimator.get_params().items():
+        if name.split("__")[-1] == "class_weight" and isinstance(weights, dict):
+            if not all(str(label).isdigit() for label in weights):
+                raise BadInput("`class_weight` takes the labels 0 and 1, as in {0: 1, 1: 5}.")
+            estimator.set_params(**{name: {int(label): weights[label] for label in weights}})
+
+
 def seed_where_unset(estimator: BaseEstimator, seed: int) -> None:
     """Give the seed to every `random_state` that has none, those of a pipeline's steps too."""
     for name, value in estimator.get_params().items():

@@ -6,7 +6,7 @@ counts as having enough silence, and one voice.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -37,6 +37,11 @@ ENOUGH = {
 # The other voice is taken this far from the participant's turns, whose times are never exact.
 MARGIN_SECONDS = 0.1
 SHORTEST_PIECE_SECONDS = 0.2
+SCREENED = "no turns mark another voice, so the audio is screened for a second voice instead"
+NOT_SCREENED = (
+    "no turns mark another voice, and the model that screens for a second voice could not be "
+    "downloaded or run (see `depool-ray fetch --help`)"
+)
 UNEVEN_LEVEL = 0.05
 UNEVEN = "goes with the target, which may itself be a confound"
 
@@ -61,6 +66,7 @@ class Listener:
     def __init__(self, store: FeatureStore) -> None:
         self.store = store
         self.awaited: dict[str, Extraction] = {}
+        """By the yardstick's name."""
 
     def values(self, yardstick: Yardstick, members: Sequence[Member]) -> list[np.ndarray | None]:
         """Each member's columns, or None if they are still to be extracted."""
@@ -70,7 +76,8 @@ class Listener:
             stored = list(pool.map(lambda source: self.store.read(source.ref), sources))
         for source, array in zip(sources, stored, strict=True):
             if array is None:
-                self.awaited.setdefault(spec.key, Extraction(spec)).sources[source.ref] = source
+                extraction = self.awaited.setdefault(yardstick.name, Extraction(spec))
+                extraction.sources[source.ref] = source
         return [None if array is None else array.ravel() for array in stored]
 
 
@@ -80,23 +87,29 @@ def backbone_of(control: Control) -> Backbone:
 
 
 def plan_controls(
-    cohorts: Sequence[Cohort], grid: Grid, store: FeatureStore
+    cohorts: Sequence[Cohort], grid: Grid, store: FeatureStore, failed: Collection[str] = ()
 ) -> tuple[dict[str, Controls], list[Extraction]]:
     """Each cohort's controls, and the features that must be stored before that is final.
 
-    Whoever is left out of a control joins the cohort's problems.
+    `failed` names the yardsticks that cannot be extracted here. Whoever is left out of a control
+    joins the cohort's problems. Where no model hears audio, there is nothing to control for.
     """
     listener = Listener(store)
     planned: dict[str, Controls] = {}
     for cohort in cohorts:
         controls = planned[cohort.name] = Controls()
-        heard = list(filter(cohort.is_heard, cohort.members)) if grid.controls else []
-        if Control.OTHER_VOICE in grid.controls:
-            controls.screened = _screen(cohort, heard, listener)
-        for control in grid.controls:
+        heard = list(filter(cohort.is_heard, cohort.members))
+        for control in grid.controls if heard else ():
+            if control is Control.OTHER_VOICE and second_voice.SECOND_VOICE.name not in failed:
+                controls.screened = _screen(cohort, heard, listener)
+            if control is Control.OTHER_VOICE and not any(one.other_spans for one in heard):
+                controls.skipped[control.value] = SCREENED if controls.screened else NOT_SCREENED
+                continue
             members = _with_enough(control, heard, listener)
             is_uneven = _lack_follows_target(cohort, heard, members)
             why = _why_skipped(control, cohort, heard, members, grid, planned)
+            if YARDSTICK_OF[control].name in failed:
+                why = "its features could not be extracted"
             if why:
                 why += f", and who lacks that sound {UNEVEN}" if is_uneven else ""
                 controls.skipped[control.value] = why
@@ -108,7 +121,7 @@ def plan_controls(
                 controls.uneven.append(control.value)
                 what = f"who has under {ENOUGH[control]} {UNEVEN}"
                 cohort.problems.append(_problem(control, what, "ran without some speakers"))
-    return planned, list(listener.awaited.values())
+    return planned, [one for name, one in listener.awaited.items() if name not in failed]
 
 
 def describe_controls(controls: Controls, is_final: bool) -> list[str]:
@@ -206,10 +219,6 @@ def _why_skipped(
     planned: Mapping[str, Controls],
 ) -> str | None:
     """Why the control cannot run on these members, in words that name and count nobody."""
-    if not heard:
-        return "no model of the grid hears this corpus's audio"
-    if control is Control.OTHER_VOICE and not any(member.other_spans for member in heard):
-        return "no turns mark another voice, so the audio is screened for a second voice instead"
     if 2 * len(members) < len(heard):
         return f"most speakers have under {ENOUGH[control]}"
     if isinstance(cohort, TransferCohort):

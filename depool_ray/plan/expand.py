@@ -1,6 +1,6 @@
 """A grid, expanded into keyed trials and the features that they need."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import NamedTuple
@@ -90,11 +90,13 @@ def make_plan(
     given_up: Mapping[str, str] | None = None,
     expects_text: bool = False,
     most_shuffles: int = MAX_TRIALS,
+    failed_controls: Collection[str] = (),
 ) -> Plan:
     """Read the grid's corpora and models, and list its trials, on at most so many shuffles.
 
     Raises BadInput with everything that is wrong, not only the first thing. `expects_text` takes
-    a model whose configuration cannot be seen for a text encoder.
+    a model whose configuration cannot be seen for a text encoder. `failed_controls` names the
+    controls' yardsticks that cannot be extracted here.
     """
     grid, complaints = source.grid, Complaints()
     models = resolve_models(source, store, online, complaints, expects_text)
@@ -132,7 +134,7 @@ def make_plan(
     shuffles = min(grid.permutations, most_shuffles)
     plan = Plan(grid, [*cohorts, *_transfers(grid, cohorts)], models, precision, shuffles)
     _check_cohorts(plan)
-    controls, awaited = plan_controls(plan.cohorts, grid, store)
+    controls, awaited = plan_controls(plan.cohorts, grid, store, failed_controls)
     return _with_trials(replace(plan, controls=controls, awaited=awaited))
 
 
@@ -215,7 +217,7 @@ def _add_backbones_trials(
             for permutation, head, seed, fold in product(
                 range(len(splits)), heads, plan.grid.seeds, folds
             ):
-                recipe = shared_recipe.used_by(head)
+                recipe = shared_recipe.used_by(head, backbone)
                 # Of a recipe, only these two decide what is read.
                 reading = (recipe.finetune, recipe.tokens_read_by(head))
                 if reading not in known_inputs:

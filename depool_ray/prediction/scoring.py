@@ -156,7 +156,7 @@ class _Predictor:
         self.recipes: list[Recipe] = []
         for trial in models.trials.fillna({"chosen": ""}).itertuples():
             recipe = results.recipe(trial.backbone, trial.condition, trial.chosen).used_by(
-                models.head
+                models.head, results.stored_plan.backbones[trial.backbone]
             )
             if recipe.finetune and not recipe.keep_encoders:
                 raise BadInput(

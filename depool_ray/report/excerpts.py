@@ -51,6 +51,7 @@ def write_excerpts(source: GridFile, plan: Plan, folder: Location) -> list[Locat
             spans_of[place / f"{name}.wav"] = _excerpt(member, _heard(cohort))
     for file in spans_of:
         _check_place(file, source)
+    folder.make_private_folder()
     for file, spans in spans_of.items():
         file.write(_as_wav(spans))
     return list(spans_of)

@@ -43,12 +43,17 @@ class FeatureStore:
     location: Location
 
     @classmethod
-    def at(cls, where: str | PathLike[str] | None) -> "FeatureStore":
-        """The store at a path or URI, or else the one in the user's cache folder."""
+    def at(cls, where: str | PathLike[str] | None, create: bool = True) -> "FeatureStore":
+        """The store at a path or URI, or else the one in the user's cache folder.
+
+        Features identify voices, so a new folder is private.
+        """
         location = Location.parse(where or platformdirs.user_cache_path("depool-ray") / "store")
         location.check_reachable()
         if location.stamp():
             raise BadInput(f"The store {location} is a file. Name a folder with --store.")
+        if create:
+            location.make_private_folder()
         return cls(location)
 
     @property

@@ -7,13 +7,14 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TypeVar
 from urllib.parse import urlsplit
 
-from depool_ray.errors import BadInput, StorageUnavailable, describe
+from depool_ray.errors import BadInput, Unavailable, describe
 from depool_ray.screen import warn
 from depool_ray.store import disk
 from depool_ray.store.disk import PARTIAL_SUFFIX, Entry, Stamp, Version
@@ -103,8 +104,15 @@ class Location:
         except OSError as error:
             raise BadInput(f"{self} cannot be reached ({describe(error)}).") from error
 
+    def make_private_folder(self) -> None:
+        """Make this folder for its owner's eyes alone. One that exists keeps its mode."""
+        if not self.bucket:
+            with suppress(OSError):  # it exists, or the first write will say what is wrong
+                os.makedirs(self.path, mode=0o700)
+
     def check_writable(self) -> None:
-        """Raise BadInput if no file can be written in this folder."""
+        """Raise BadInput if no file can be written in this folder. A new one is private."""
+        self.make_private_folder()
         test_file = self / f"{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
         try:
             self._patiently(lambda: self._files.write(test_file.path, [b""]), "written to")
@@ -238,7 +246,7 @@ class Location:
                     raise AccessRefused(message) from error
                 message = f"{self} is unavailable ({trouble.cause})"
                 if time.monotonic() - started >= float(os.getenv("DEPOOL_RAY_PATIENCE", "600")):
-                    raise StorageUnavailable(message) from error
+                    raise Unavailable(message) from error
             if pause == FIRST_PAUSE_SECONDS:
                 on_wait(f"{message}. Waiting for it.")
             time.sleep(pause)

@@ -18,7 +18,7 @@ import psutil
 import xxhash
 from pydantic import ValidationError
 
-from depool_ray.errors import BadInput, StorageUnavailable
+from depool_ray.errors import BadInput, Unavailable
 from depool_ray.store.location import Location, Stamp
 from depool_ray.store.records import ModelSeal, RunInfo, Status, StoredRecord, TrialResult
 from depool_ray.store.sealed import Damaged, file_digest, read_record, write_record
@@ -174,7 +174,7 @@ def bucket_lease(lock: Location) -> Iterator[None]:
 
     def keep_renewing() -> None:
         while not stopped.wait(HEARTBEAT_SECONDS):
-            with suppress(OSError, StorageUnavailable, BadInput):  # the job itself reports these
+            with suppress(OSError, Unavailable, BadInput):  # the job itself reports these
                 renew()
 
     renew()
@@ -195,7 +195,7 @@ def bucket_lease(lock: Location) -> Iterator[None]:
 
 def _release(lock: Location, renewing: threading.Thread) -> None:
     renewing.join()
-    with suppress(OSError, StorageUnavailable, BadInput):
+    with suppress(OSError, Unavailable, BadInput):
         lock.delete()
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from depool_ray.errors import BadInput, StorageUnavailable, describe, is_device_error
+from depool_ray.errors import BadInput, Unavailable, describe, is_device_error
 from depool_ray.store.node_cache import Mapped
 from depool_ray.store.records import Predictions, TrialResult
 from depool_ray.tasks import Task
@@ -47,7 +47,7 @@ def failing_alone(trial: Trial, work: Callable[[], Finished]) -> Finished:
     """
     try:
         return work()
-    except (BadInput, StorageUnavailable):
+    except (BadInput, Unavailable):
         raise
     except Exception as error:
         if is_device_error(error):

@@ -25,7 +25,7 @@ State = dict[str, np.ndarray]
 
 # A column that varies less than this, relative to its size, is constant but for rounding.
 CONSTANT = 1e-6
-# A yardstick's value is wild if it lies this many interquartile ranges beyond a quartile.
+# A value is wild if it lies this many interquartile ranges beyond a quartile.
 WILD = 3
 
 
@@ -60,6 +60,29 @@ def pool(features: Features) -> list[EncoderFeatures]:
     return [EncoderFeatures(stored) for stored in features]
 
 
+def fences(train: np.ndarray) -> np.ndarray:
+    """Return `[2, columns]`: below and above which a value is wild, by these rows' quartiles."""
+    known = _or_zeros(train)
+    # nanpercentile goes column by column, which takes seconds for a deep backbone's.
+    percentile = np.nanpercentile if np.isnan(known).any() else np.percentile
+    first, third = percentile(known, [25, 75], axis=0)
+    reach = np.where(third > first, WILD * (third - first), np.inf)
+    # Models are stored in fp32. Rounding now makes a stored model give the trial's predictions.
+    return np.array([first - reach, third + reach], np.float32)
+
+
+def bounds(train: np.ndarray) -> np.ndarray:
+    """Return `[2, columns]`: the range of these rows, as far as it lies within their `fences`."""
+    known = _or_zeros(train)
+    extremes = np.array([np.nanmin(known, axis=0), np.nanmax(known, axis=0)], np.float32)
+    return extremes.clip(*fences(train))
+
+
+def _or_zeros(rows: np.ndarray) -> np.ndarray:
+    """Fill the columns that have no value at all."""
+    return np.where(np.isnan(rows).all(axis=0), 0, rows)
+
+
 @dataclass(frozen=True)
 class Centring:
     """Takes the training mean from each column. A missing value counts as that mean."""
@@ -70,15 +93,11 @@ class Centring:
     """Where given, wilder values count as these."""
 
     @classmethod
-    def learn(cls, train: np.ndarray, tames_wild_values: bool) -> Self:
-        """Learn it from the training examples' columns."""
+    def learn(cls, train: np.ndarray, limits: np.ndarray | None) -> Self:
+        """Learn it from the training examples' columns, within `limits` if those are given."""
         low = high = None
-        # Models are stored in fp32. Rounding now makes a stored model give the trial's predictions.
-        if tames_wild_values:
-            known = np.where(np.isnan(train).all(axis=0), 0, train)
-            first, third = np.nanpercentile(known, [25, 75], axis=0)
-            reach = np.where(third > first, WILD * (third - first), np.inf)
-            low, high = np.array([first - reach, third + reach], np.float32)
+        if limits is not None:
+            low, high = limits
             train = train.clip(low, high)
         return cls(np.nan_to_num(mean_of_known(train)).astype(np.float32), low, high)
 
@@ -164,7 +183,12 @@ class Preparation:
                 blocks.append(Vocabulary.learn(texts, setup.inputs.speakers_at(train), most_terms))
             else:
                 means = features.means(setup.recipe.layers)[train]
-                blocks.append(Centring.learn(means, tames_wild_values=bool(encoder.yardstick)))
+                limits = None
+                if setup.recipe.bound:
+                    limits = bounds(means)
+                elif encoder.yardstick:
+                    limits = fences(means)
+                blocks.append(Centring.learn(means, limits))
         return cls(blocks)
 
     @classmethod

@@ -87,7 +87,7 @@ class TrialRunner:
         """Run trials that share their inputs, and yield (trial, result, model) as each ends.
 
         A trial that raises gets a failed result, and the others go on. Only BadInput,
-        StorageUnavailable and torch.AcceleratorError are raised.
+        Unavailable and torch.AcceleratorError are raised.
         """
         if features is not self._features:
             self._features = features

@@ -19,6 +19,7 @@ from depool_ray.tasks import task_named
 from depool_ray.training.estimator import Features
 from depool_ray.training.loop import Schedule
 from depool_ray.training.network import NetworkEstimator
+from depool_ray.training.pooled import bounds
 from depool_ray.training.trial import Recipe, Setup, Trial
 
 
@@ -149,10 +150,14 @@ class SpeechEstimator(NetworkEstimator):
     ) -> SpeechLearner:
         """Return the trial's model with its features, ready to train."""
         is_tabular = _is_tabular(trial.setup)
-        fill = None
+        fill = limits = None
         if is_tabular:
-            fill = fill_values([features[0][position][0] for position in trial.train_examples])
-        learner = self._build(trial.setup, features, resident, fill)
+            train = [features[0][position][0] for position in trial.train_examples]
+            if trial.recipe.bound:
+                limits = bounds(np.concatenate(train, axis=1)[0])
+                train = [array.clip(*limits) for array in train]
+            fill = fill_values(train)
+        learner = self._build(trial.setup, features, resident, fill, limits)
         if is_tabular or trial.recipe.standardize:
             mean, deviation = learner.features.moments(trial.train_examples)
             learner.model.mixer.standardize_by(mean, deviation, drop_constant=is_tabular)
@@ -163,15 +168,23 @@ class SpeechEstimator(NetworkEstimator):
     ) -> SpeechLearner:
         """Return a stored model with its features."""
         fill = state["mixer.mean"].numpy() if _is_tabular(setup) else None
-        learner = self._build(setup, features, resident=False, fill=fill)
+        limits = state["limits"].numpy() if "limits" in state else None
+        learner = self._build(setup, features, resident=False, fill=fill, limits=limits)
         learner.model.load_state_dict(state)
         return learner
 
     def _build(
-        self, setup: Setup, features: Features, resident: bool, fill: np.ndarray | None
+        self,
+        setup: Setup,
+        features: Features,
+        resident: bool,
+        fill: np.ndarray | None,
+        limits: np.ndarray | None,
     ) -> SpeechLearner:
-        """`fill` is for tabular features: the values that stand in for missing ones."""
+        """For tabular features, `fill` stands in for missing values, and `limits` bound them."""
         arrays = [array for array, _ in features[0]]
+        if limits is not None:
+            arrays = [array.clip(*limits) for array in arrays]
         recipe = setup.recipe
         if fill is not None:
             recipe = replace(recipe, standardize=True)
@@ -180,9 +193,12 @@ class SpeechEstimator(NetworkEstimator):
             if self._shared is None or self._shared[0] is not features:
                 self._shared = features, SpeechFeatures(arrays)
             speech = self._shared[1]
-        return SpeechLearner(
+        learner = SpeechLearner(
             speech, setup.inputs.speakers, setup.head, recipe, setup.seed, self.device, resident
         )
+        if limits is not None:  # so that they are stored with the model
+            learner.model.register_buffer("limits", torch.from_numpy(limits))
+        return learner
 
 
 def _is_tabular(setup: Setup) -> bool:

@@ -25,6 +25,7 @@ FORMAT_1_DEFAULTS = {
     "weight_decay": 1e-4,
     "batch_size": 8,
     "standardize": False,
+    "bound": False,
     "layers": "learned",
     "shuffle_clips": False,
     "finetune": False,
@@ -33,12 +34,12 @@ FORMAT_1_DEFAULTS = {
     "task": "binary",
 }
 # A head that is no network has no epochs, reads whole texts, and always standardizes.
-SINGLE_FIT_OPTIONS = ("task", "protocol", "layers")
+SINGLE_FIT_OPTIONS = ("task", "protocol", "layers", "bound")
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Every training option, with a value. The defaults are DEPOOL's.
+    """Every training option, with a value. The defaults are DEPOOL's, and not a grid's.
 
     A new field also needs an entry in FORMAT_1_DEFAULTS.
     """
@@ -51,6 +52,7 @@ class Recipe:
     weight_decay: float = 1e-4
     batch_size: int = 8
     standardize: bool = False
+    bound: bool = False
     layers: Literal["learned", "uniform"] | int = "learned"
     shuffle_clips: bool = False
     finetune: bool = False
@@ -65,9 +67,14 @@ class Recipe:
             return "validation-selected"
         return PAPER_SELECTION[self.kind]
 
-    def used_by(self, head: Head) -> "Recipe":
-        """The recipe as this head follows it. Only a network can fine-tune an encoder."""
-        return self if head.is_network else replace(self, finetune=False, keep_encoders=False)
+    def used_by(self, head: Head, backbone: Backbone) -> "Recipe":
+        """The recipe as this model follows it.
+
+        Only a network can fine-tune an encoder, and it bounds only columns with units of their own.
+        """
+        if not head.is_network:
+            return replace(self, finetune=False, keep_encoders=False)
+        return replace(self, bound=self.bound and backbone.encoders[0].needs_standardizing)
 
     def tokens_read_by(self, head: Head) -> int | None:
         """Where texts are cut for this head. None if it takes the mean over all their tokens."""
@@ -99,6 +106,8 @@ def resolve_recipe(
         "protocol": protocol,
         "task": task,
         "select": task_named(task).default_selection,
+        "standardize": kind == "speech",
+        "bound": True,
         **training.model_dump(exclude_none=True, exclude=unused),
         **condition.model_dump(exclude_none=True, exclude=unused),
     }
@@ -221,6 +230,8 @@ class Trial:
             return (
                 "yardsticks, tables, eGeMAPS and the `linear` head's input are always standardized"
             )
+        if option == "bound" and self.head.is_network and not encoder.needs_standardizing:
+            return "a network bounds only yardsticks, tables and eGeMAPS"
         if not self.head.is_network and option not in SINGLE_FIT_OPTIONS:
             return f"the `{self.head.builtin or self.head.name}` head does not use it"
         if option == "layers" and self.inputs.backbone.layers == 1:

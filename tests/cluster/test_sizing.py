@@ -92,6 +92,9 @@ def test_cluster_yaml_passes_rays_validation_and_opens_nothing():
     assert not [command for command in commands if "0.0.0.0" in command or "ray-wheels" in command]
     assert config["auth_mode"] == "token"
     head, gpu = config["available_node_types"].values()
+    # Where a node names no group, Ray makes one that opens SSH to everyone.
+    for node in (head, gpu):
+        assert node["node_config"]["SecurityGroupIds"] == ["sg-CHANGE-ME"]
     assert (head["resources"], gpu["min_workers"]) == ({"CPU": 0}, 0)
     assert launchable_nodes(config) == [Node(16, 1)] * 8
 

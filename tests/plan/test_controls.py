@@ -201,7 +201,7 @@ def test_controls_change_nothing_where_no_model_hears_audio(study, backbone):
     before = study.set(backbones=[backbone], heads=["linear"], training={}).plan()
     after = study.set(controls=["silence", "other-voice"]).plan()
     assert [one.key for one in after.trials.values()] == [one.key for one in before.trials.values()]
-    assert set(after.controls["clinic"].skipped) == set(Control)
+    assert not after.controls["clinic"].skipped
     assert not after.awaited
 
 

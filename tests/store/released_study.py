@@ -79,3 +79,41 @@ def severity_study(folder):
         training={"epochs": 2, "standardize": [False, True]},
         transfer=[{"train": "clinic", "test": "other"}],
     )
+
+
+def defaults_study(folder):
+    """Kept in format-3-defaults: a grid that states no default, with `linear` and a network, a
+    table of features, and columns that were read by their titles."""
+    study = Study(folder, speakers=20)
+    features = []
+    for number, row in enumerate(study.rows):
+        step = 200 + 23 * number + 190 * row["label"]
+        soundfile.write(folder / row["audio"], sawtooth(step, 48_000 + 9 * number), 16_000)
+        row |= {"age": 20 + number * 7 % 40, "site": 1 + number // 2 % 2}
+        row["phq_total"] = 10 * row["label"] + number % 7
+        features.append({"speaker": row["speaker"], "f0": step * 0.8, "jitter": step % 11})
+    study.save_manifest()
+    pd.DataFrame(features).to_csv(folder / "features.csv", index=False)
+    study.keys = {
+        "corpora": study.keys["corpora"],
+        "backbones": ["mfcc", {"name": "praat", "table": "features.csv"}],
+        "heads": ["linear", "mean"],
+    }
+    return study.set(training={"epochs": 2})
+
+
+def controlled_study(folder):
+    """Kept in format-3-controls: matched pairs, turn files, and a control on the other voice."""
+    study = Study(folder, speakers=24)
+    for number, row in enumerate(study.rows):
+        question = sawtooth(150 + 11 * number, 32_000)
+        answer = sawtooth(200 + 23 * number + 190 * row["label"], 56_000)
+        soundfile.write(folder / row["audio"], np.concatenate([question, answer]), 16_000)
+        line = "SPEAKER interview 1 {} {} <NA> <NA> {} <NA> <NA>\n"
+        turns = line.format(0, 2, "INV") + line.format(2, 3.5, "PAR")
+        (folder / f"audio/{row['speaker']}.rttm").write_text(turns)
+        row["age"] = 20 + number // 2 * 3 + [1, -1][number // 4 % 2] * row["label"]
+        row["sex"] = "FM"[number // 2 % 2]
+    study.save_manifest()
+    study.set_corpus(turns="audio/{speaker}.rttm", voice="PAR", match=["age", "sex"])
+    return study.set(heads=["linear"], training={}, folds=5, controls=["other-voice"])

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from depool_ray.errors import BadInput, StorageUnavailable
+from depool_ray.errors import BadInput, Unavailable
 from depool_ray.store import bucket
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
@@ -89,7 +89,7 @@ def test_only_a_bucket_that_has_answered_before_is_waited_for(bucket_that):
         status[0] = 200
         assert Location.parse(uri).stamp()
         status[0] = 400
-        with pytest.raises(StorageUnavailable):
+        with pytest.raises(Unavailable):
             Location.parse(uri).stamp()
 
 

@@ -63,7 +63,8 @@ def test_every_option_has_a_frozen_default():
 def test_the_linear_heads_key_holds_only_what_can_change_its_result():
     assert replace(LINEAR, recipe=Recipe(**NETWORK_OPTIONS), seed=8).key == LINEAR.key
     recipes = [Recipe(), Recipe(layers=0), Recipe(protocol="paper"), Recipe(task="severity")]
-    assert len({replace(LINEAR, recipe=recipe).key for recipe in recipes}) == 4
+    recipes.append(Recipe(bound=True))
+    assert len({replace(LINEAR, recipe=recipe).key for recipe in recipes}) == 5
 
 
 def test_a_transfers_key_follows_the_trial_that_trained_its_model():

@@ -67,10 +67,10 @@ class StackingEstimator(SpeechEstimator):
         """Yield the trials of each stack as it ends, and then those that train alone."""
         alone = []
         groups: dict[Hashable, list[Trial]] = defaultdict(list)
-        # Gaps are filled from a trial's own training examples, so trials cannot share features.
+        # Gaps and bounds come from a trial's own training examples, so it cannot share features.
         has_gaps = _has_gaps(jobs[0], features)
         for trial in jobs:
-            if not has_gaps and self._can_stack(trial):
+            if not has_gaps and not trial.recipe.bound and self._can_stack(trial):
                 groups[_stack_key(trial)].append(trial)
             else:
                 alone.append(trial)

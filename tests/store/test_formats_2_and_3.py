@@ -1,4 +1,4 @@
-"""Runs and stores as release f2618de wrote them. They are never written again.
+"""Runs and stores as releases f2618de and 332699f wrote them. They are never written again.
 
 The page, the figures and the LaTeX tables are left out, and a table's path is made relative.
 """
@@ -10,12 +10,25 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import soundfile
+import yaml
 
 import depool_ray
-from tests.store.released_study import sawtooth, severity_study, visits_study
+from tests.store.released_study import (
+    controlled_study,
+    defaults_study,
+    sawtooth,
+    severity_study,
+    visits_study,
+)
 from tests.tiny import invoke
 
-STUDIES = {"visits": visits_study, "severity": severity_study}
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
+STUDIES = {
+    "2-visits": visits_study,
+    "2-severity": severity_study,
+    "3-defaults": defaults_study,
+    "3-controls": controlled_study,
+}
 # The verdict's own tables may change with its method. These hold only what the trials scored.
 TABLES = ["trials", "predictions", "splits", "summary/collapse"]
 REPORTED_TABLES = ["summary/by-head", "summary/by-backbone", "summary/by-model"]
@@ -24,9 +37,16 @@ REPORTED_TABLES = ["summary/by-head", "summary/by-backbone", "summary/by-model"]
 @pytest.fixture(params=STUDIES)
 def released(request, tmp_path):
     study = STUDIES[request.param](tmp_path)
-    study.kept = Path(__file__).with_name(f"format-2-{request.param}")
+    study.kept = Path(__file__).with_name(f"format-{request.param}")
     shutil.copytree(study.kept, tmp_path, dirs_exist_ok=True)
-    return study
+    return with_the_changelogs_lines(study)
+
+
+def with_the_changelogs_lines(study):
+    """The study, with the lines that keep an older grid's results where it has none of its own."""
+    lines = yaml.safe_load(CHANGELOG.read_text().split("```yaml")[1].split("```")[0])
+    training = lines["training"] | study.keys["training"]
+    return study.set(**lines | study.keys | {"training": training})
 
 
 def assert_same_tables(study, names):

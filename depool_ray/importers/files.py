@@ -26,8 +26,11 @@ CLUTTER = re.compile(r"(?:^|/)(?:\.|~\$|__MACOSX/)", re.IGNORECASE)
 MAX_FILES = 2_000_000
 
 MAX_FILE_BYTES = 100_000_000
-DETECTED = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
-FAMILIAR_NAMES = {"cp1252": "Windows-1252", "gb18030": "GBK"}
+# Past the first title, ids and paths would outvote a table's few accented words, and make French
+# look like Polish. They go in pairs of bytes, so that UTF-16 stays in step.
+PLAIN_WORDS = re.compile(
+    rb"(?<=.{12})(?<![A-Za-z\x80-\xff])(?:[\1-\x7f]{2}){1,9999}(?![A-Za-z\x80-\xff])", re.DOTALL
+)
 
 UNPACKERS = {
     ".zip": "unzip -n",
@@ -111,16 +114,15 @@ def decoded(
     location: Location, content: bytes, encoding: str | None, problems: list[Problem] | None
 ) -> str:
     """As `read_text`, for a file's content."""
-    codec = codecs.lookup(encoding or _detect(content) or "utf-8").name
-    name = FAMILIAR_NAMES.get(codec, codec.upper())
+    name = encoding or _detected_encoding(content)
     try:
-        text = content.decode(codec).removeprefix("\ufeff")
+        text = content.decode(name).removeprefix("\ufeff")
     except UnicodeError as error:
         raise BadInput(
-            f"{location} is not {name} text. Save it as UTF-8, or name its encoding with the "
-            "corpus option `encoding`."
+            f"{location} is not {name} text. Save it as UTF-8, or name its encoding with "
+            "the corpus option `encoding`."
         ) from error
-    is_utf_8 = codec.startswith("utf-8") or text.encode(errors="replace") == content
+    is_utf_8 = text.encode(errors="replace") == content.removeprefix(codecs.BOM_UTF8)
     if problems is not None and not is_utf_8:
         action = "read as such; if letters look wrong, set the corpus option `encoding`"
         if encoding:
@@ -130,11 +132,12 @@ def decoded(
     return text
 
 
-def _detect(content: bytes) -> str | None:
-    """None where chardet sees no text, as in plain ASCII with many control characters."""
-    return chardet.detect(content, max_bytes=len(content) + 1, include_encodings=DETECTED)[
-        "encoding"
-    ]
+def _detected_encoding(content: bytes) -> str:
+    sample = PLAIN_WORDS.sub(b"  ", content)
+    era = chardet.EncodingEra.MODERN_WEB
+    whole = len(sample) + 1
+    found = chardet.detect(sample, max_bytes=whole, encoding_era=era, prefer_superset=True)
+    return found["encoding"] or "utf-8"  # None for what holds many control characters
 
 
 def merge_encoding_notes(problems: Iterable[Problem]) -> list[Problem]:

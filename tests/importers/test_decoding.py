@@ -4,8 +4,10 @@ from pydantic import ValidationError
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Eatd
 from depool_ray.importers.files import read_text
-from tests.importers.encodings import misread
+from tests.importers.encodings import WORDS, misread
 from tests.importers.reading import by_id, noted, read
+
+SPANISH = "José Núñez García María sí año Peña depresión"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
@@ -13,9 +15,14 @@ def test_unicode_is_never_misread(tmp_path, encoding):
     assert misread(tmp_path, encoding, 60) == 0
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "gbk"])
-def test_legacy_encodings_are_told_apart_in_most_sparse_tables(tmp_path, encoding):
-    assert misread(tmp_path, encoding, 60) <= 10
+@pytest.mark.parametrize(
+    "encoding", ["cp1250", "cp1251", "cp1252", "gbk", "big5", "cp949", "cp932"]
+)
+def test_legacy_encodings_are_told_apart_where_many_rows_have_their_letters(shelf, encoding):
+    words = (SPANISH if encoding == "cp1252" else WORDS[encoding]).split() * 3
+    rows = [f"p{n:03},{n % 2},wav/p{n:03}.wav,{word}\r\n" for n, word in enumerate(words)]
+    text = "speaker,label,audio,note\r\n" + "".join(rows)
+    assert read_text(shelf.write("a.csv", text.encode(encoding))) == text
 
 
 @pytest.mark.parametrize(
@@ -52,7 +59,7 @@ def test_the_option_overrules_detection(shelf):
 
 
 def test_a_wrong_encoding_is_refused(shelf):
-    with pytest.raises(BadInput, match=r"is not UTF-8 text.*`encoding`"):
+    with pytest.raises(BadInput, match=r"is not utf-8 text.*`encoding`"):
         shelf.read("speaker,label\nJosé,1\n".encode("cp1252"), [], encoding="utf-8")
     for name in ("klingon", "hex"):
         with pytest.raises(ValidationError, match="not a text encoding"):
@@ -68,5 +75,5 @@ def test_many_files_in_one_encoding_are_listed_once(copied, options):
         answer.write_text("fine")
     corpus = read("eatd", folder, **options)
     assert by_id(corpus)["t_1"].text == "fine fine 最近总是睡不着"
-    (problem,) = noted(corpus, "GBK")
+    (problem,) = noted(corpus, "not UTF-8")
     assert problem.where.endswith("negative.txt and 17 more")

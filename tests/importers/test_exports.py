@@ -42,6 +42,22 @@ def test_other_formats_read_as_the_same_table_or_are_refused_when_damaged(shelf,
         facts(shelf, content[: len(content) // 2], name)
 
 
+@pytest.mark.parametrize("name", ["t.parquet", "t.dta"])
+def test_a_float32_score_at_the_threshold_is_positive(shelf, name):
+    table = PEOPLE.assign(label=pd.Series([0.7, 0.6, 0.9], dtype="float32"))
+    save = table.to_parquet if name == "t.parquet" else table.to_stata
+    corpus = shelf.read(saved(save), kinds=(), path=name, threshold=0.7)
+    assert [(one.label, one.score) for one in corpus.examples] == [(1, 0.7), (0, 0.6), (1, 0.9)]
+
+
+def test_two_values_of_a_stata_column_may_share_a_label(shelf):
+    table = PEOPLE.assign(label=[1, 0, 2])
+    labels = {"label": {0: "well", 1: "ill", 2: "ill"}}
+    content = saved(lambda file: table.to_stata(file, write_index=False, value_labels=labels))
+    corpus = shelf.read(content, kinds=(), path="t.dta", positive="ill")
+    assert [one.label for one in corpus.examples] == [1, 0, 1]
+
+
 def test_a_format_that_is_not_read_is_named(shelf):
     with pytest.raises(BadInput, match="SPSS"):
         facts(shelf, b"$FL2", "t.sav")
@@ -50,14 +66,14 @@ def test_a_format_that_is_not_read_is_named(shelf):
 def test_a_small_file_cannot_unpack_past_the_limit(shelf):
     location = shelf.write("t.csv.gz", gzip.compress(b"a,b\n" * 10_000))
     with pytest.raises(BadInput, match="unpacks"):
-        next(cells.readings(location, limits=cells.Limits(bytes=1000)))
+        next(cells.read_sheets(location, limits=cells.Limits(bytes=1000)))
 
 
 @pytest.mark.parametrize("limit", ["rows", "columns", "cells"])
 def test_a_text_file_over_a_limit_is_refused_before_it_is_split(shelf, limit):
     location = shelf.write("t.csv", "a,b,c,d\n" * 4)
     with pytest.raises(BadInput, match="limit"):
-        next(cells.readings(location, limits=cells.Limits(**{limit: 3})))
+        next(cells.read_sheets(location, limits=cells.Limits(**{limit: 3})))
 
 
 def test_a_merged_cell_holds_for_its_rows_and_a_merged_title_is_one_cell(shelf):

@@ -7,8 +7,8 @@ import openpyxl
 import pytest
 
 from depool_ray.errors import BadInput
-from depool_ray.importers.tables.cells import Limits, readings
-from depool_ray.importers.tables.table import read_cells, read_table
+from depool_ray.importers.tables.cells import Limits, read_sheets
+from depool_ray.importers.tables.table import read_cells, read_table, read_tables
 from depool_ray.store.location import Location
 
 COLUMNS = {"speaker": ["speaker id"], "score": ["score"]}
@@ -141,6 +141,51 @@ def test_faulty_or_ambiguous_tables_name_the_cause(load, text, message):
         values(load(text))
 
 
+@pytest.mark.parametrize(
+    ("delimiter", "scores", "other", "expected"),
+    [
+        (",", ["1,578", "980"], "x", [1578, 980]),
+        (",", ["1,578", "2,104"], "0.5", [1578, 2104]),
+        (",", ["1,578", "2,104"], "0,5", [1.578, 2.104]),
+        (",", ["1,578", "1,234,567"], "x", [1578, 1234567]),
+        (",", ["1,578", "120.5"], "0,5", [1578, 120.5]),
+        (",", ["1.578", "120"], "1,2", [1.578, 120]),
+        ("\t", ["1,578", "0,312"], "0.5", [1.578, 0.312]),
+        (";", ["1.578", "980"], "0,5", [1578, 980]),
+        (";", ["1.578", "2.000.100"], "x", [1578, 2000100]),
+        (",", ["1,578", "2,104"], "x", None),
+        (",", ["1,578", "2.5"], "x", None),
+        (";", ["1,578", "980"], "x", None),
+        (";", ["1.578", "2.104"], "0,5", None),
+    ],
+)
+def test_three_digits_after_a_mark_are_read_only_where_the_file_settles_them(
+    load, delimiter, scores, other, expected
+):
+    rows = [["speaker id", "score", "other"], *(["a", score, other] for score in scores)]
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
+    if expected:
+        assert [score for _, score in values(load(text.getvalue()))] == expected
+    else:
+        with pytest.raises(BadInput, match=r"row 2: .* could be 1\.5780 or 1578"):
+            values(load(text.getvalue()))
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+def test_a_table_with_unknown_titles_is_found_under_its_heading(tmp_path, delimiter):
+    rows = [
+        ["Study, 2024; final"],
+        ["Who", "Drugs", "Dose"],
+        ["a", "x; y", "1,5"],
+        ["b", "", "2,5"],
+    ]
+    with (tmp_path / "t.csv").open("w", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+    (table,) = read_tables(Location.parse(tmp_path / "t.csv"))
+    assert list(table.titles.values()) == rows[1]
+    assert [row.number("dose") for row in table] == [1.5, 2.5]
+
+
 def test_workbooks_give_cells_as_shown_from_the_sheet_with_the_header(load):
     rows = [["speaker id", "score", None], [36, 2.5], ["NA", None], [None, None, "note"], [7.0, 1]]
     content = workbook_bytes([["About this study"]], rows, id_format="0000")
@@ -178,7 +223,7 @@ def test_limits_are_stated(load, tmp_path, limit, name):
     }
     assert values(load(contents[name], name)) == [("a", 1)]
     with pytest.raises(BadInput, match="over the limit"):  # noqa: PT012
-        for _, rows in readings(Location.parse(tmp_path / name), limits=Limits(**{limit: 1})):
+        for _, rows in read_sheets(Location.parse(tmp_path / name), limits=Limits(**{limit: 1})):
             list(rows)
 
 

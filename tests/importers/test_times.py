@@ -1,4 +1,5 @@
 import datetime
+import io
 import random
 
 import openpyxl
@@ -34,6 +35,21 @@ def test_every_way_of_writing_a_time_gives_its_seconds():
 )
 def test_other_text_is_no_time(text):
     assert parse_clock_time(text) is None
+
+
+@pytest.mark.parametrize("style", ["[h]:mm:ss", "[h]:mm", "csv"])
+def test_minutes_past_24_that_excel_took_for_hours_are_minutes(shelf, style):
+    shelf.touch("a.wav")
+    path, content = "t.csv", "speaker,label,audio,start,end\np,1,a.wav,23:50,24:10:00"
+    if style != "csv":
+        workbook = openpyxl.Workbook()
+        workbook.active.append(["speaker", "label", "audio", "start", "end"])
+        typed = [datetime.time(23, 50), datetime.timedelta(hours=24, minutes=10)]
+        workbook.active.append(["p", 1, "a.wav", *typed])
+        workbook.active["D2"].number_format, workbook.active["E2"].number_format = "h:mm", style
+        workbook.save(file := io.BytesIO())
+        path, content = "t.xlsx", file.getvalue()
+    assert spans(shelf.read(content, path=path)) == {"p": [(1430, 1450)]}
 
 
 def read_row(shelf, titles, cells, **options):

@@ -63,8 +63,8 @@ def timed_rows(
     table = tree.table(transcript, {**TIME_COLUMNS, **WORDS_COLUMN, **more_columns}, prose=True)
     if not table.rows:
         raise BadInput(f"{transcript} has no rows.")
-    # No interview has 36,588 seconds, so without decimal points a comma is a decimal one.
-    table.has_decimal_commas = not any("." in row["start"] + row["end"] for row in table)
+    # No interview has 36,588 seconds, so either mark is a decimal one.
+    table.decimal_marks = {"start": ".,", "end": ".,"}
     for row in table:
         try:
             start, end = row.number("start"), row.number("end")

@@ -70,20 +70,34 @@ def parquet_rows(location: Location, content: bytes, max_cells: int) -> Lines:
         yield 0, list(file.schema_arrow.names)
         number = 0
         for batch in file.iter_batches(batch_size=256):
-            for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+            for row in zip(*map(_values_of, batch.columns), strict=True):
                 number += 1
                 yield number, [_as_shown(value) for value in row]
+
+
+def _values_of(column: Any) -> list[Any]:
+    """A Parquet column's values. Through text, a float32 0.7 is not widened to 0.699999988."""
+    if column.type == "float32":
+        column = column.cast("string").cast("float64")
+    return column.to_pylist()
 
 
 def stata_rows(location: Location, content: bytes) -> Lines:
     """A header, and then the rows of a Stata file. A value that has a label is given as that."""
     import pandas as pd
 
-    with refusing_damage(location, "a Stata file"):
-        frame = pd.read_stata(io.BytesIO(content))
+    file = io.BytesIO(content)
+    with refusing_damage(location, "a Stata file"), pd.read_stata(file, iterator=True) as reader:
+        # pandas would refuse to put in the labels where two values share one.
+        frame = reader.read(convert_categoricals=False)
+        label_sets = reader.value_labels()
+        labels = [label_sets.get(name, {}) for name in reader._lbllist]
+    for title in frame.select_dtypes("float32"):
+        frame[title] = [float(str(value)) for value in frame[title].to_numpy()]
     yield 0, list(frame.columns)
     for number, row in enumerate(frame.itertuples(index=False), 1):
-        yield number, ["" if pd.isna(value) else _as_shown(value) for value in row]
+        values = [own.get(value, value) for own, value in zip(labels, row, strict=True)]
+        yield number, ["" if pd.isna(value) else _as_shown(value) for value in values]
 
 
 @contextmanager
@@ -108,7 +122,10 @@ def _as_shown(value: Any, style: str = "") -> str:
         value = int(value)
     if type(value) is int and re.fullmatch("0+", style):
         return str(value).zfill(len(style))
+    # Excel stores a typed 1:02 as an hour and two minutes. `parse_clock_time` mends its 24:10.
     if isinstance(value, datetime.time) and HOURS_AND_MINUTES.fullmatch(style):
-        # Excel stores a typed 1:02 as an hour and two minutes.
         return f"{value.hour}:{value.minute:02}"
+    if isinstance(value, datetime.timedelta) and HOURS_AND_MINUTES.fullmatch(style):
+        hours, minutes = divmod(round(value.total_seconds() / 60), 60)
+        return f"{hours}:{minutes:02}"
     return str(value)

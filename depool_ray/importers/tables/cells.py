@@ -6,7 +6,8 @@ import io
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -41,10 +42,13 @@ UNREAD_FORMATS = {
 # The apostrophe that keeps a spreadsheet from running a cell as a formula.
 FORMULA_GUARD = re.compile(r"'+[=+\-@]")
 
-DELIMITERS = ",;\t|"
+# Of two that split a file equally well, the first is the less likely to stand in a cell.
+DELIMITERS = "\t;|,"
+HEADER_WITHIN_ROWS = 50
 # str.splitlines would also break at characters that may stand inside a cell.
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 TIME = re.compile(r'[\s"]*\d[\d.,:]*[\s"]*')
+DIGIT = re.compile(r"\d")
 
 FILLED_LINE = re.compile(rb"\w[^\n]*")
 # Under its titles, Qualtrics writes a row of questions, and in a CSV file a row of import ids.
@@ -72,59 +76,69 @@ class Limits:
 TABLE_LIMITS = Limits()
 
 
-def readings(
+def read_sheets(
     location: Location,
     prose: bool = False,
     encoding: str | None = None,
     problems: list[Problem] | None = None,
     limits: Limits = TABLE_LIMITS,
+    is_header: Callable[[list[str]], object] = bool,
 ) -> Iterator[tuple[str, Lines]]:
-    """Each way the file might be read, as a delimiter and the non-blank rows that it gives.
+    """The delimiter and the non-blank rows of a file, or of each sheet of a workbook.
 
-    A text file has one reading per delimiter. A workbook has one per sheet, with no delimiter.
-    `prose` is for transcripts, in which a stray quote must stay in its own row.
+    A file that is no delimited text has the delimiter "". `is_header` helps to find that of one
+    that is. `prose` is for transcripts, in which a stray quote must stay in its own row.
     """
-    for delimiter, rows in _raw_readings(location, prose, encoding, problems, limits):
-        rows = _tidy_rows(location, rows, limits)
-        yield delimiter, _without_qualtrics_rows(location, rows, problems)
-
-
-def _raw_readings(
-    location: Location,
-    prose: bool,
-    encoding: str | None,
-    problems: list[Problem] | None,
-    limits: Limits,
-) -> Iterator[tuple[str, Lines]]:
-    name = location.name.lower()
-    suffix = posixpath.splitext(name.removesuffix(".gz"))[1]
+    suffix = posixpath.splitext(location.name.lower().removesuffix(".gz"))[1]
     if suffix in UNREAD_FORMATS:
         raise BadInput(
             f"{location} is {UNREAD_FORMATS[suffix]}, which is not read. Save it as .xlsx or .csv."
         )
-    content = read_bytes(location, limits.bytes)
-    if name.endswith(".gz"):
-        with refusing_damage(location, "a gzip file"), gzip.open(io.BytesIO(content)) as file:
-            content = file.read(limits.bytes + 1)
-        if len(content) > limits.bytes:
-            raise BadInput(f"{location} unpacks to over the limit of {limits.bytes:,} bytes.")
-    # Parquet, Stata and JSON give their numbers as a comma-separated file does.
+    content = _unpacked(location, limits.bytes)
+    delimiter = ""
     if suffix in WORKBOOK_SUFFIXES:
-        for sheet in workbook_sheets(location, content):
-            yield "", sheet
+        sheets = list(workbook_sheets(location, content))
     elif suffix == ".parquet":
-        yield ",", parquet_rows(location, content, limits.cells)
+        sheets = [parquet_rows(location, content, limits.cells)]
     elif suffix == ".dta":
-        yield ",", stata_rows(location, content)
+        sheets = [stata_rows(location, content)]
     elif suffix in JSON_SUFFIXES:
         text = decoded(location, content, encoding, problems)
-        yield ",", json_rows(location, text, limits.columns)
+        sheets = [json_rows(location, text, limits.columns)]
     else:
         _check_size(location, content, limits)
         text = decoded(location, content, encoding, problems)
-        split = split_transcript_rows if prose else split_rows
-        for delimiter in DELIMITERS:
-            yield delimiter, split(location, text, delimiter)
+        split = _split_transcript_rows if prose else _split_rows
+        delimiter = _delimiter(lambda mark: split(location, text, mark), is_header)
+        sheets = [split(location, text, delimiter)]
+    for rows in sheets:
+        tidy = _tidy_rows(location, rows, limits)
+        yield delimiter, _without_qualtrics_rows(location, tidy, problems)
+
+
+def _unpacked(location: Location, limit: int) -> bytes:
+    content = read_bytes(location, limit)
+    if location.name.lower().endswith(".gz"):
+        with refusing_damage(location, "a gzip file"), gzip.open(io.BytesIO(content)) as file:
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            raise BadInput(f"{location} unpacks to over the limit of {limit:,} bytes.")
+    return content
+
+
+def _delimiter(split: Callable[[str], Lines], is_header: Callable[[list[str]], object]) -> str:
+    """The delimiter that gives a header, and then the one that cuts the most rows to one width."""
+
+    def fit(delimiter: str) -> tuple[bool, int]:
+        top = []
+        with suppress(UnbalancedQuote):  # under the right one, this is met again and reported
+            filled = (cells for _, cells in split(delimiter) if "".join(cells).strip())
+            for cells in islice(filled, HEADER_WITHIN_ROWS):
+                top.append(list(map(_tidy_cell, cells)))
+        widths = Counter(len(cells) for cells in top if len(cells) > 1)
+        return any(map(is_header, top)), max(widths.values(), default=0)
+
+    return max(DELIMITERS, key=fit)
 
 
 def _check_size(location: Location, content: bytes, limits: Limits) -> None:
@@ -150,13 +164,7 @@ def _over_limit(location: Location, limits: Limits) -> BadInput:
 def _without_qualtrics_rows(
     location: Location, rows: Lines, problems: list[Problem] | None
 ) -> Lines:
-    top = []
-    try:
-        for row in islice(rows, QUALTRICS_WITHIN_ROWS):
-            top.append(row)
-    except BadInput:
-        yield from top  # so that the fault is met under the header, where it is one
-        raise
+    top = list(islice(rows, QUALTRICS_WITHIN_ROWS))
     extra = set()
     for at in range(1, len(top)):
         above, cells = top[at - 1][1], top[at][1]
@@ -193,19 +201,24 @@ def _tidy_cell(cell: str) -> str:
 
 
 class UnbalancedQuote(BadInput):
-    """A double quote is left open. Above the header, this may only mean a wrong delimiter."""
+    """A double quote is left open, or the delimiter is not the file's."""
 
 
-def split_rows(location: Location, text: str, delimiter: str) -> Lines:
+def _split_rows(location: Location, text: str, delimiter: str) -> Lines:
     """The rows of a table. Raises UnbalancedQuote where a stray quote would swallow rows."""
     # Spaces after a closing quote are harmless, but strict parsing would refuse them.
-    text = re.sub(rf'" +(?=\r?$|{re.escape(delimiter)})', '"', text, flags=re.MULTILINE)
-    lines = LINE.findall(text)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    padded_quote = re.compile(rf'" +(?=\r?$|{re.escape(delimiter)})')
+    spanned: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for line in LINE.finditer(text):
+            spanned.append(line[0])
+            yield padded_quote.sub('"', line[0])
+
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=True)
     first_line = 1
     try:
         for cells in reader:
-            spanned = lines[first_line - 1 : reader.line_num]
             if len(spanned) > 1 and _look_like_rows(spanned, delimiter, len(cells)):
                 raise UnbalancedQuote(
                     f"{location}, row {first_line}: a double quote opens here, and takes in the "
@@ -214,6 +227,7 @@ def split_rows(location: Location, text: str, delimiter: str) -> Lines:
                 )
             yield first_line, cells
             first_line = reader.line_num + 1
+            spanned.clear()
     except csv.Error as error:
         raise UnbalancedQuote(
             f"{location}, row {first_line}: a double quote is open. Close it, and double any "
@@ -221,29 +235,29 @@ def split_rows(location: Location, text: str, delimiter: str) -> Lines:
         ) from error
 
 
-def split_transcript_rows(location: Location, text: str, delimiter: str) -> Lines:
+def _split_transcript_rows(location: Location, text: str, delimiter: str) -> Lines:
     """The rows of a transcript, in which a stray quote stays in its own row.
 
     A line with two times always starts a row, so no quote can swallow the next speaker's words.
     """
-    rows: list[tuple[int, list[str]]] = []
-    quotes = 0
-    for number, line in enumerate(LINE.findall(text), 1):
-        if quotes % 2 == 0 and not line.strip():
-            continue
-        times = [cell for cell in line.split(delimiter) if TIME.fullmatch(cell)]
-        if quotes % 2 == 0 or len(times) >= 2:
-            rows.append((number, []))
-            quotes = 0
-        rows[-1][1].append(line.rstrip("\r\n") + "\n")
-        quotes += line.count('"')
-    for number, lines in rows:
-        row = "".join(lines)
+    for number, row in _transcript_rows(text, delimiter):
         cells = row.split(delimiter)
         if '"' in row:
             with suppress(UnbalancedQuote):
-                _, cells = next(split_rows(location, row, delimiter))
+                _, cells = next(_split_rows(location, row, delimiter))
         yield number, cells
+
+
+def _transcript_rows(text: str, delimiter: str) -> Iterator[tuple[int, str]]:
+    first, lines, quotes = 1, [], 0
+    for number, match in enumerate(LINE.finditer(text), 1):
+        line = match[0].rstrip("\r\n")
+        if quotes % 2 == 0 or sum(bool(TIME.fullmatch(c)) for c in line.split(delimiter)) >= 2:
+            yield first, "\n".join(lines)
+            first, lines, quotes = number, [], 0
+        lines.append(line)
+        quotes += line.count('"')
+    yield first, "\n".join(lines)
 
 
 def _look_like_rows(lines: list[str], delimiter: str, width: int) -> bool:
@@ -251,15 +265,10 @@ def _look_like_rows(lines: list[str], delimiter: str, width: int) -> bool:
 
     Unlike lines of prose, rows each have every column, with a digit in the same one.
     """
-    rows = []
-    for line in lines:
-        cells = line.split(delimiter)
-        if len(cells) == width:
-            rows.append(cells)
+    rows = [cells for line in lines if len(cells := line.split(delimiter)) == width]
     if len(rows) < 2 or width < 2:
         return False
-    return any(_all_have_digits(column) for column in zip(*rows, strict=True))
+    return any(all(map(DIGIT.search, column)) for column in zip(*rows, strict=True))
 
 
-def _all_have_digits(cells: tuple[str, ...]) -> bool:
-    return all(re.search(r"\d", cell) for cell in cells)
+readings = read_sheets

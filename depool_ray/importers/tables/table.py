@@ -2,25 +2,28 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from typing import TypeVar
 
 from depool_ray.errors import BadInput, some, suggest
-from depool_ray.importers.tables.cells import TABLE_LIMITS, Limits, Lines, UnbalancedQuote, readings
+from depool_ray.importers.tables.cells import (
+    HEADER_WITHIN_ROWS,
+    TABLE_LIMITS,
+    Limits,
+    Lines,
+    read_sheets,
+)
 from depool_ray.importers.tables.values import (
     MISSING,
     PLAIN_NUMBER,
     AmbiguousNumber,
+    decimal_marks,
     parse_number,
-    uses_decimal_commas,
 )
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location
-
-HEADER_WITHIN_ROWS = 50
 
 T = TypeVar("T")
 Titles = Mapping[str, Sequence[str]]
@@ -65,7 +68,7 @@ class Row:
         if self.holder(column) is not self:
             return self.holder(column).number(column)
         try:
-            return parse_number(self[column], self.table.has_decimal_commas)
+            return parse_number(self[column], self.table.decimal_marks.get(column, ""))
         except AmbiguousNumber as error:
             raise BadInput(
                 f"{self.where}: {column} '{self[column]}' {error}. Write it as one of those."
@@ -98,10 +101,14 @@ class Table:
         return iter(self.rows)
 
     @cached_property
-    def has_decimal_commas(self) -> bool:
-        """Whether the table writes one half as 0,5."""
-        cells = chain.from_iterable(row.cells.values() for row in self.rows)
-        return uses_decimal_commas(cells, self.delimiter)
+    def decimal_marks(self) -> dict[str, str]:
+        """Each column's decimal mark, or "" where its 1,578 could be either of two numbers."""
+        rows = ([row[column] for column in self.titles] for row in self.rows)
+        return dict(zip(self.titles, decimal_marks(rows, self.delimiter), strict=False))
+
+    def cells(self, column: str) -> list[str]:
+        """A column's cell in each row."""
+        return [row[column] for row in self.rows]
 
     def where(self, column: str) -> str:
         """The file and column, for messages."""
@@ -165,21 +172,30 @@ def read_table(
     """
     keys = _keys_by_title({**(optional or {}), **required})
     headers = find_headers(location, required, keys, prose, encoding, problems)
-    tables = (
-        _table(location, delimiter, header, keys, rows) for delimiter, header, rows in headers
-    )
+    tables = (table_of(location, *sheet, keys) for sheet in headers)
     return only_sheet(location, tables, lambda table: bool(table.rows))
+
+
+def read_tables(location: Location, encoding: str | None = None) -> list[Table]:
+    """The table on each sheet of a file whose titles are not known, past any rows above it."""
+    tables = []
+    for delimiter, lines in read_sheets(location, encoding=encoding):
+        top = list(islice(lines, HEADER_WITHIN_ROWS))
+        filled = [sum(map(bool, cells)) for _, cells in top]
+        if top:
+            at = next(at for at, count in enumerate(filled) if count > max(filled) / 2)
+            header, below = top[at][1], chain(top[at + 1 :], lines)
+            rows = rows_under(location, delimiter, header, below)
+            tables.append(table_of(location, delimiter, header, rows, {}))
+    return tables
 
 
 def read_cells(
     location: Location, encoding: str | None = None, problems: list[Problem] | None = None
 ) -> list[list[str]]:
-    """The non-blank rows of a table that has no single header, split as widely as they go."""
-    tables = []
-    for _, rows in readings(location, encoding=encoding, problems=problems):
-        with suppress(UnbalancedQuote):
-            tables.append([cells for _, cells in rows])
-    return max(tables, key=lambda rows: sum(map(len, rows)), default=[])
+    """The non-blank rows of a table that has no single header. Of a workbook, the longest sheet."""
+    sheets = read_sheets(location, encoding=encoding, problems=problems)
+    return max(([cells for _, cells in lines] for _, lines in sheets), key=len, default=[])
 
 
 def find_headers(
@@ -196,26 +212,24 @@ def find_headers(
     Raises BadInput if there is no header. Its suggestions pass over the folded `known_titles`.
     """
     keys = _keys_by_title(required)
-    nearest: list[str] = []
-    nearest_rank = (0, 0)
+
+    def titles_met(cells: list[str]) -> int:
+        return len({keys.get(fold_title(cell)) for cell in cells} - {None})
+
+    def is_header(cells: list[str]) -> bool:
+        return titles_met(cells) == len(required)
+
+    passed_over = []
     found = False
-    for delimiter, rows in readings(location, prose, encoding, problems, limits):
-        header = None
-        with suppress(UnbalancedQuote):  # another delimiter may balance it
-            for _, cells in islice(rows, HEADER_WITHIN_ROWS):
-                present = {keys.get(fold_title(cell)) for cell in cells} - {None}
-                if len(present) == len(required):
-                    header = cells
-                    break
-                rank = (len(present), len(list(filter(None, cells))))
-                if rank > nearest_rank:
-                    nearest, nearest_rank = cells, rank
-        if header is not None:
-            found = True
-            yield delimiter, header, _rows_under(location, delimiter, header, rows)
-            if delimiter:
-                return
+    for delimiter, lines in read_sheets(location, prose, encoding, problems, limits, is_header):
+        for _, cells in islice(lines, HEADER_WITHIN_ROWS):
+            if is_header(cells):
+                found = True
+                yield delimiter, cells, rows_under(location, delimiter, cells, lines)
+                break
+            passed_over.append(cells)
     if not found:
+        nearest = max(passed_over, key=lambda c: (titles_met(c), sum(map(bool, c))), default=[])
         raise _no_header(location, required, known_titles, [] if prose else nearest)
 
 
@@ -255,7 +269,8 @@ def _no_header(
     return NoHeader(*causes)
 
 
-def _rows_under(location: Location, delimiter: str, header: list[str], rows: Lines) -> Lines:
+def rows_under(location: Location, delimiter: str, header: list[str], rows: Lines) -> Lines:
+    """The rows without repeats of the header. Raises BadInput for one that has too many cells."""
     folded_header = [title.casefold() for title in header]
     for line, cells in rows:
         if delimiter and any(cells[len(header) :]):
@@ -272,9 +287,10 @@ def _rows_under(location: Location, delimiter: str, header: list[str], rows: Lin
         yield line, cells
 
 
-def _table(
-    location: Location, delimiter: str, header: list[str], keys: dict[str, str], rows: Lines
+def table_of(
+    location: Location, delimiter: str, header: list[str], rows: Lines, keys: Mapping[str, str]
 ) -> Table:
+    """A table of these rows. `keys` gives our key for each folded title that has one."""
     titles: dict[str, str] = {}
     key_at: dict[int, str] = {}
     for position, title in enumerate(header):

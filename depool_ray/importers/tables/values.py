@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import zip_longest
 
 # `none` is not among them: it is a real answer, to "medication" for one.
 MISSING = frozenset(
@@ -18,10 +19,14 @@ MISSING = frozenset(
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 # The usual cell, which means the same in any table. Three decimals may be thousands.
 PLAIN_NUMBER = re.compile(r"-?\d{1,20}(?:\.(?:\d\d?|\d{4,}))?|-?0\.\d+")
-THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 THOUSANDS_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3})")
-DECIMAL_POINT = re.compile(r"-?\d+\.\d+")
-DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
+# Numbers such as 2.5, 1,234.5 and 1,234,567, by the decimal mark that they show.
+WRITTEN_WITH = {
+    ".": re.compile(r"[-+]?(?:\d+(?:,\d{2,3})*\.\d+(?:[eE][-+]?\d+)?|\d{1,3}(?:,\d{3}){2,})"),
+    ",": re.compile(r"[-+]?(?:\d+(?:\.\d{3})*,\d+(?:[eE][-+]?\d+)?|\d{1,3}(?:\.\d{3}){2,})"),
+}
+HUNDREDS = re.compile(r"[-+]?(?:[1-9]\d{2}|\d{1,2}[.,]\d{3}[.,])[\d.,]*")
 WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0*")
 
 # 99, 888, 9998, -66 and their like. Surveys use 996 to 998 for "refused" and "does not know".
@@ -63,37 +68,76 @@ class AmbiguousNumber(ValueError):
         super().__init__(f"could be {as_decimal} or {as_thousands}")
 
 
-def parse_number(text: str, decimal_commas: bool | None = None) -> float:
+def parse_number(text: str, decimal_mark: str = ".,") -> float:
     """The finite number that `text` spells, or a ValueError.
 
-    `decimal_commas` is the table's habit. Against it, 1,234 or 1.234 raises AmbiguousNumber.
-    With None, a lone comma or point is the decimal mark.
+    `decimal_mark` settles 1,234 and 1.234. By default either mark is a decimal one. With "", for a
+    column that does not show its mark, they raise AmbiguousNumber.
     """
     text = unicodedata.normalize("NFKC", text)  # full-width digits and marks
     text = THOUSANDS_SPACE.sub("", text).replace("\u2212", "-")
-    if "," in text and "." in text:
-        thousands_mark = "," if text.rfind(",") < text.rfind(".") else "."
-        text = text.replace(thousands_mark, "")
-    elif THOUSANDS_OR_DECIMAL.fullmatch(text) and decimal_commas not in (None, "," in text):
+    doubtful = THOUSANDS_OR_DECIMAL.fullmatch(text)
+    if doubtful and not decimal_mark:
         raise AmbiguousNumber(text)
+    if doubtful and doubtful[1] not in decimal_mark:
+        text = text.replace(doubtful[1], "")
+    elif WRITTEN_WITH["."].fullmatch(text) and not doubtful:
+        text = text.replace(",", "")
+    elif WRITTEN_WITH[","].fullmatch(text) and not doubtful:
+        text = text.replace(".", "")
     text = text.replace(",", ".")
     if not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
         raise ValueError("is not a number")
     return float(text)
 
 
-def uses_decimal_commas(cells: Iterable[str], delimiter: str) -> bool:
-    """Whether a table with these cells and this delimiter writes one half as 0,5."""
-    any_point = clear_point = clear_comma = False
-    for cell in cells:
-        if DECIMAL_POINT.fullmatch(cell):
-            any_point = True
-            clear_point = clear_point or not THOUSANDS_OR_DECIMAL.fullmatch(cell)
-        elif DECIMAL_COMMA.fullmatch(cell):
-            clear_comma = clear_comma or not THOUSANDS_OR_DECIMAL.fullmatch(cell)
-    if delimiter == "," and clear_point:
+def is_number(text: str) -> bool:
+    """Whether a cell spells a number, even one such as 1,578 that could be either of two."""
+    try:
+        parse_number(text)
+    except ValueError:
         return False
-    return clear_comma or (delimiter == ";" and not any_point)
+    return True
+
+
+def decimal_marks(rows: Iterable[Sequence[str]], delimiter: str) -> list[str]:
+    """The decimal mark of each column of a table, or "" where its 1,578 could be two numbers."""
+    columns = [set(column) for column in zip_longest(*rows, fillvalue="")]
+    shown = [_marks_shown(column) for column in columns]
+    in_table = set().union(*shown)
+    return [
+        _decimal_mark(column, own, in_table, delimiter)
+        for column, own in zip(columns, shown, strict=True)
+    ]
+
+
+def _marks_shown(cells: Collection[str]) -> set[str]:
+    clear = [cell for cell in cells if not THOUSANDS_OR_DECIMAL.fullmatch(cell)]
+    return {mark for mark, number in WRITTEN_WITH.items() if any(map(number.fullmatch, clear))}
+
+
+def _decimal_mark(cells: set[str], own: set[str], in_table: set[str], delimiter: str) -> str:
+    """What the column's own numbers say, or else the other columns', or else the delimiter."""
+    doubtful = {match[0]: match[1] for match in map(THOUSANDS_OR_DECIMAL.fullmatch, cells) if match}
+    marks = set(doubtful.values())
+    # Beside 980, thousands are likely. Beside only 2.5 and 3, a 1,578 is as likely a slip.
+    reaches_hundreds = any(map(HUNDREDS.fullmatch, cells - doubtful.keys()))
+    if len(own) == 1:
+        return min(own) if marks <= own or reaches_hundreds else ""
+    if not marks:  # the rows may be only the first of many
+        return "." if in_table == {"."} else ".,"
+    if marks == {"."}:
+        # Files that are split by commas, and those that are no text, have decimal points.
+        if in_table != {","} or delimiter in (",", ""):
+            return "."
+        return "," if reaches_hundreds else ""
+    if len(in_table) == 1:
+        return min(in_table)
+    if in_table or "." in marks:
+        return ""
+    if delimiter == ";":  # which spreadsheets write where the comma is the decimal mark
+        return "" if reaches_hundreds else ","
+    return "." if reaches_hundreds else ""
 
 
 def without_zero_decimals(cell: str) -> str:
@@ -202,4 +246,13 @@ def parse_clock_time(text: str) -> float | None:
     if clock and (parts["seconds"] > 60 or ("hours" in parts and parts["minutes"] >= 60)):
         return None
     # Rounded, so that 1:02.1 is the very number that 62.1 is.
-    return round(sum(value * SECONDS_IN[unit] for unit, value in parts.items()), 9)
+    seconds = round(sum(value * SECONDS_IN[unit] for unit, value in parts.items()), 9)
+    # Excel takes a typed 24:10 for hours, and saves 24:10:00. No recording is a day long.
+    if clock and seconds >= SECONDS_IN["days"] and seconds % 60 == 0:
+        return seconds / 60
+    return seconds
+
+
+def uses_decimal_commas(cells: Iterable[str], delimiter: str) -> str:
+    """A comma if these cells, taken as one column, have that decimal mark."""
+    return "," if decimal_marks(([cell] for cell in cells), delimiter) == [","] else ""

@@ -7,7 +7,7 @@ from itertools import chain, groupby, islice
 from typing import Any
 
 from depool_ray.errors import BadInput
-from depool_ray.importers.tables.cells import Lines, readings
+from depool_ray.importers.tables.cells import Lines, read_sheets
 from depool_ray.importers.tables.table import HEADER_WITHIN_ROWS, fold_title
 from depool_ray.importers.turn_files.rows import (
     TEXT_TITLES,
@@ -44,7 +44,7 @@ def read_turn_table(
     untitled: list[tuple[str, list[str], Lines]] = []
     is_empty = True
     is_typed = False
-    for delimiter, lines in readings(location, prose=True, encoding=encoding, problems=problems):
+    for delimiter, lines in read_sheets(location, prose=True, encoding=encoding, problems=problems):
         top = list(islice(lines, HEADER_WITHIN_ROWS))
         is_empty = is_empty and not top
         is_typed = is_typed or sum(bool(TYPED_TURN.match(cells[0])) for _, cells in top) > 1

@@ -1,6 +1,7 @@
 """Writing the exported folder, over nothing but an earlier export's own files."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,11 +13,14 @@ from depool_ray.publishing.grid import PublicGrid, Withheld
 from depool_ray.publishing.names import PublicNames
 from depool_ray.report.build import PAGE
 from depool_ray.report.page import make_report
+from depool_ray.report.run_view import RunView
 from depool_ray.screen import warn
 from depool_ray.store.location import Location
 from depool_ray.store.sealed import Damaged, file_digest, read_record, write_record
 
 LEDGER = "depool-ray-export.json"
+# What a write leaves behind when its process is killed.
+HALF_WRITTEN = re.compile(r"(summary/)?([^/]+\.)?[0-9a-f]{32}\.partial")
 README = """\
 # A depool-ray run
 
@@ -25,7 +29,7 @@ depool-ray is a research benchmark, never a diagnostic tool.
 | File | Holds |
 |---|---|
 | report.html | The findings, tables and figures |
-| summary/ | Each table and figure as a file, and the methods with their references |
+| summary/ | Each table as CSV and LaTeX, each figure as PNG and PDF, and the methods with their references |
 | grid.yaml | The grid, with its defaults, model revisions and precision filled in |
 | versions.json | The versions of the software and the models |
 | {ledger} | A checksum of each file |
@@ -63,7 +67,7 @@ def export(results: Results, folder: Location) -> Exported:
     names = PublicNames(results.stored_plan)
     grid = PublicGrid(results, names)
     public = names.results(results)
-    page, summary = make_report(public)
+    page, summary = make_report(RunView(public, for_export=True))
     about = public.info
     versions = {"software": about.versions, "models": about.revisions}
     files = {
@@ -98,7 +102,9 @@ def _write(folder: Location, files: dict[str, bytes]) -> None:
     except Damaged:
         digests, ours = {}, set()
     for name, file in present.items():
-        if name in digests and not file.is_link() and file_digest(file) in digests[name]:
+        if (
+            name in digests and not file.is_link() and file_digest(file) in digests[name]
+        ) or HALF_WRITTEN.fullmatch(name):
             ours.add(name)
 
     taken = ["summary"] if "summary" in present or (folder / "summary").is_link() else []

@@ -15,8 +15,7 @@ from depool_ray.store.ownership import NAMED_COLUMNS, TABLES, SummaryFolder, has
 from depool_ray.store.sealed import file_digest
 
 PAGE = "report.html"
-# The packages whose code decides what the tables and the report say.
-PACKAGES = ("analysis", "report", "tasks")
+PACKAGE = Path(__file__).parents[1]
 
 
 def preload() -> None:
@@ -35,8 +34,9 @@ def write_report(results: Results) -> list[tuple[str, str]]:
         return opening
 
     from depool_ray.report.page import make_report  # matplotlib is slow to import
+    from depool_ray.report.run_view import view_of
 
-    page, files = make_report(results)
+    page, files = make_report(view_of(results))
     summary.ledger.report_key = ""
     summary.write(files, remove_others=True)
     write_output(summary, PAGE, page)
@@ -86,7 +86,7 @@ def write_tables(results: Results) -> list[tuple[str, str]]:
         study = view_of(results)
         ledger.tables_key = ""
         summary.write(study.summary_files(), remove_others=report_is_stale)
-        ledger.opening = [(sentence.headline, sentence.detail) for sentence in study.opening]
+        ledger.opening = [(sentence.lead, sentence.rest) for sentence in study.opening]
         ledger.tables_key = inputs_key(results)
         summary.save_ledger()
     return [(headline, detail) for headline, detail in ledger.opening]
@@ -135,9 +135,9 @@ def write_output(summary: SummaryFolder, name: str, text: str) -> None:
 
 @cache
 def _code_digest() -> bytes:
+    """A digest of the whole package, since any part of it may decide what a report says."""
     digest = xxhash.xxh3_128()
-    for package in PACKAGES:
-        for file in sorted((Path(__file__).parents[1] / package).rglob("*")):
-            if file.suffix in (".py", ".jinja"):
-                digest.update(file.read_bytes())
+    for file in sorted(PACKAGE.rglob("*")):
+        if file.is_file() and "__pycache__" not in file.parts:
+            digest.update(file.read_bytes())
     return digest.digest()

@@ -1,17 +1,18 @@
 """Which sections the report has, and the page and the files that they become."""
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import resources
 
 import jinja2
 import pandas as pd
 
-from depool_ray.analysis.results import Results
+from depool_ray.report.answers import Answer
 from depool_ray.report.blocks import Figure, Part, Parts, ResultTable
 from depool_ray.report.figures import canvas
-from depool_ray.report.run_view import RunView, view_of
+from depool_ray.report.findings import MOST_DOUBTS, Sentence
+from depool_ray.report.run_view import RunView
 from depool_ray.report.sections import (
     best,
     checklist,
@@ -29,22 +30,26 @@ from depool_ray.report.sections import (
     use,
 )
 from depool_ray.report.table_files import latex_text
-from depool_ray.report.wording import caveats, unfinished
+from depool_ray.report.wording import caveats, metric_name, unfinished
 from depool_ray.screen import count
 from depool_ray.store.ownership import INDEX
+from depool_ray.tasks import Task
 
 MOST_OPEN_ROWS = 30
 MOST_ROWS = 300
 # From a figure's pixels to the page's, so that its text is about as large as the page's.
 SCALE = 0.56
+FIRST_FORMAT = (
+    "This run was made by an earlier version, which did not count every speaker that it left out "
+    "or look for every kind of leak. Run the same grid again to add that."
+)
 # A section with nothing to say yields no block, and is left out.
 Sections = dict[str, Callable[[RunView], Parts]]
-WHAT_HOLDS_UP = "What holds up"
-COLLAPSE = "How often trials collapse"
 RESULT_CHAPTERS: dict[str, Sections] = {
     "Results": {
         "The best model": best.best_model,
         "Scores": scores.scores,
+        "Each layer alone": training.layer_curves,
         "What was heard": heard.what_was_heard,
         "Transfer between corpora": generalising.transfer,
         "Text models": text_models.text_models,
@@ -62,23 +67,18 @@ RESULT_CHAPTERS: dict[str, Sections] = {
         "Shuffled labels": rivals.shuffled_labels,
         "Subgroups": speakers.scores_by_subgroup,
         "The optimism gap": training.optimism_gap,
-        "What this study could detect": rivals.power,
     },
-    WHAT_HOLDS_UP: {
-        "Robustness": ranking.ranking,
+    "What holds up": {
+        "Robustness": ranking.robustness_of_heads,
         "Which differences hold": ranking.comparisons,
-        "Do the rankings agree?": generalising.agreement,
         "Sources of variance": scores.variance,
         "Does the order of clips matter?": generalising.order_of_clips,
-        COLLAPSE: training.collapse_rates,
-        "Why they collapse": training.why_they_collapse,
-        "Does averaging help?": training.averaging,
+        "How often trials collapse": training.collapse_rates,
         "Inside the models": training.inside_the_models,
     },
 }
 FOR_A_PAPER = "For a paper"
 PLAN_SECTIONS: Sections = {
-    "What is missing": speakers.what_is_missing,
     "Who was analysed": speakers.who_was_analysed,
     "Matching": speakers.balance,
     "Methods": methods.methods,
@@ -90,16 +90,17 @@ class Page:
     """What the page shows, from top to bottom."""
 
     name: str
+    task: Task
     about: str
     banners: list[str]
-    opening: Sequence[tuple[str, str]]
-    """Findings, each as a headline and its detail."""
+    answers: list[Answer]
+    doubts: list[Sentence]
+    more_doubts: int
+    """How many are only in the list of all findings."""
     top: list[Part]
-    """What is shown before anything is unfolded."""
+    """What stands under the answers and the doubts."""
     chapters: dict[str, dict[str, list[Part]]] = field(default_factory=dict)
     """The blocks of each section of each chapter, by their titles."""
-    only_as_files: list[Part] = field(default_factory=list)
-    """Those that have nothing to say on the page, but whose files a program may read."""
 
     def blocks(self) -> list[Part]:
         """Return every block, in the page's order."""
@@ -107,7 +108,7 @@ class Page:
         for sections in self.chapters.values():
             for section in sections.values():
                 blocks += section
-        return blocks + self.only_as_files
+        return blocks
 
     def html(self, pictures: dict[str, bytes]) -> str:
         """Return the page, given each figure's PNG by the figure's name."""
@@ -116,6 +117,7 @@ class Page:
             **vars(self),
             images={name: base64.b64encode(png).decode() for name, png in pictures.items()},
             widths={name: round(_pixels_wide(png) * SCALE) for name, png in pictures.items()},
+            metric=metric_name(self.task.main_metric),
             most_open_rows=MOST_OPEN_ROWS,
             most_rows=MOST_ROWS,
         )
@@ -126,9 +128,12 @@ def _pixels_wide(png: bytes) -> int:
     return int.from_bytes(png[16:20], "big")
 
 
-def make_report(results: Results) -> tuple[str, dict[str, bytes]]:
-    """Return report.html, and the content of each file of summary/ by name."""
-    study = view_of(results)
+def make_report(study: RunView) -> tuple[str, dict[str, bytes]]:
+    """Return report.html, and the content of each file of summary/ by name.
+
+    An export also has each table as LaTeX, and each figure as PDF.
+    """
+    results = study.results
     page = _page(study)
     warnings = caveats(results.trials)
     if len(study.done) < len(results.trials):
@@ -137,12 +142,12 @@ def make_report(results: Results) -> tuple[str, dict[str, bytes]]:
     files, captions, pictures = {}, {}, {}
     for block in page.blocks():
         if isinstance(block, ResultTable):
-            by_suffix = {
-                "csv": study.csv_file(block.frame),
-                "tex": latex_text(block, warnings).encode(),
-            }
+            by_suffix = {"csv": study.csv_file(block.frame)}
+            if study.for_export:
+                by_suffix["tex"] = latex_text(block, warnings).encode()
         elif isinstance(block, Figure):
-            by_suffix = canvas.export(block.draw, warnings)
+            suffixes = ["png", "pdf"] if study.for_export else ["png"]
+            by_suffix = canvas.export(block.draw, warnings, suffixes)
             pictures[block.name] = by_suffix["png"]
         else:
             continue
@@ -157,17 +162,17 @@ def make_report(results: Results) -> tuple[str, dict[str, bytes]]:
 
 def _page(study: RunView) -> Page:
     trials = study.results.trials
-    banners = [
-        *caveats(trials),
-        unfinished(trials),
-        overview.machine_text(study),
-        speakers.unmeasured(study),
-    ]
+    banners = [*caveats(trials), unfinished(trials), overview.machine_text(study)]
+    if study.plan.format == 1:
+        banners.append(FIRST_FORMAT)
     page = Page(
         name=study.plan.name,
+        task=study.task,
         about=overview.about(study),
         banners=[banner for banner in banners if banner],
-        opening=[(sentence.headline, sentence.detail) for sentence in study.opening],
+        answers=study.answers,
+        doubts=study.doubts[:MOST_DOUBTS],
+        more_doubts=len(study.doubts[MOST_DOUBTS:]),
         top=list(overview.overview(study)),
     )
     chapters = {} if study.done.empty else dict(RESULT_CHAPTERS)
@@ -175,8 +180,6 @@ def _page(study: RunView) -> Page:
     for chapter, sections in chapters.items():
         made = {title: list(section(study)) for title, section in sections.items()}
         page.chapters[chapter] = {title: blocks for title, blocks in made.items() if blocks}
-    if page.chapters.get(WHAT_HOLDS_UP) and not study.done["collapsed"].any():
-        page.only_as_files = page.chapters[WHAT_HOLDS_UP].pop(COLLAPSE)
     supplied = {block.name for block in page.blocks() if not isinstance(block, str)}
     page.chapters[FOR_A_PAPER]["TRIPOD+AI checklist"] = [checklist.checklist(study, supplied)]
     return page

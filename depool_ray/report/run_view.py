@@ -12,8 +12,16 @@ from depool_ray.analysis.scores.answers import trial_answers
 from depool_ray.analysis.scores.summaries import collapse, marked, over_seeds, robustness
 from depool_ray.analysis.verdict import Verdict, judge
 from depool_ray.analysis.verdict.evidence import Evidence
+from depool_ray.report.answers import Answer, answers
 from depool_ray.report.blocks import Column, Figure, interval
-from depool_ray.report.findings import Sentence, findings_table, opening, sentences
+from depool_ray.report.findings import (
+    MOST_DOUBTS,
+    Sentence,
+    answer_sentence,
+    doubts,
+    findings_table,
+    sentences,
+)
 from depool_ray.report.table_files import csv_text
 from depool_ray.report.wording import metric_name, setting_namer
 
@@ -27,8 +35,9 @@ Panels = dict[str, pd.DataFrame]
 class RunView:
     """One run's finished trials, its verdict, and the tables that sections share."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, for_export: bool = False) -> None:
         self.results = results
+        self.for_export = for_export
         self.plan = results.stored_plan
         self.task = results.task
         self.metrics = results.task.lead_metrics
@@ -43,12 +52,22 @@ class RunView:
     @cached_property
     def sentences(self) -> list[Sentence]:
         """Every finding in words, worst news first."""
-        return sentences(self.verdict)
+        return sentences(self.verdict, self.results)
+
+    @cached_property
+    def answers(self) -> list[Answer]:
+        """The one answer for each corpus, for speech and for text."""
+        return answers(self.verdict, self.results)
+
+    @cached_property
+    def doubts(self) -> list[Sentence]:
+        """The findings that cast doubt on those answers, in the order in which they are shown."""
+        return doubts(self.sentences)
 
     @property
     def opening(self) -> list[Sentence]:
-        """The few findings that open the page and end the terminal's output."""
-        return opening(self.sentences)
+        """The answers and the worst doubts, which open the page and end the terminal's output."""
+        return [*map(answer_sentence, self.answers), *self.doubts[:MOST_DOUBTS]]
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -59,11 +78,6 @@ class RunView:
     def evidence(self) -> Evidence:
         """The intervals and tests behind the verdict."""
         return self.verdict.evidence
-
-    @property
-    def permutations(self) -> pd.DataFrame:
-        """The real scores beside those on shuffled labels."""
-        return self.verdict.permutations
 
     @cached_property
     def collapse(self) -> pd.DataFrame:

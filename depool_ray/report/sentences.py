@@ -1,6 +1,6 @@
-"""The words for each finding: a headline that says what was found, and what to do about it."""
+"""The words for each finding: what was found, what it means, and what to do about it."""
 
-import math
+from typing import NamedTuple
 
 import yaml
 
@@ -22,12 +22,21 @@ from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT
 from depool_ray.audio.statistics import STATISTICS
 from depool_ray.audio.voices import HIT_RATE
 from depool_ray.problems import Control, Exclusion, ProblemKind
-from depool_ray.report.wording import decimal, listed, metric_name, percent
+from depool_ray.report.wording import capitalized, decimal, listed, metric_name, percent
 from depool_ray.screen import count
 from depool_ray.tasks import Task
 
-Words = tuple[str, str]
-"""A headline of one sentence, and its detail."""
+
+class Words(NamedTuple):
+    """One finding in words."""
+
+    headline: str
+    """What was found, in one sentence."""
+    meaning: str = ""
+    """Why that matters, for a reader who knows neither the grid nor the run's files."""
+    advice: str = ""
+    """What to do about it. The page folds this away."""
+
 
 LEAKS = {
     ProblemKind.SHARED_AUDIO: "the same audio is under two ids",
@@ -82,10 +91,10 @@ def rival_names(rivals: tuple[str, ...], most: int = 6) -> str:
 
 def leak_words(leak: LeakFinding) -> Words:
     """Word a leak."""
-    headline = f"In {leak.corpus}, {listed(LEAKS[kind] for kind in leak.leaks)}"
+    headline = capitalized(listed(LEAKS[kind] for kind in leak.leaks))
+    # A screen finds only some of the doubles, so its count is a floor.
     if leak.speakers:
-        headline += f" ({leak.speakers:,} of {count(leak.analysed, 'speaker')})"
-    headline += ", so a model may score well just by recognising people."
+        headline += f" (at least {leak.speakers:,} of {count(leak.analysed, 'speaker')})"
     effect = "They are set aside in the tests for a signal, but still count in the scores."
     if leak.bars_win:
         effect = "No model can be said to work until this is mended."
@@ -96,7 +105,9 @@ def leak_words(leak: LeakFinding) -> Words:
         advice = "problems.csv has the details: keep each person in one corpus only."
     if ProblemKind.SAME_VOICE in leak.leaks:
         advice += f" There may be more: in trials, voices gave away {percent(HIT_RATE)} of doubles."
-    return headline, f"{effect} {advice}"
+    return Words(
+        f"{headline}.", f"A model may score well just by recognising people. {effect}", advice
+    )
 
 
 def confound_words(confound: ConfoundFinding, task: Task) -> Words:
@@ -106,38 +117,31 @@ def confound_words(confound: ConfoundFinding, task: Task) -> Words:
     measured = [STATISTICS[name].family for name in confound.variables if name in STATISTICS]
     if measured and RECORDING in confound.rivals:
         names[confound.rivals.index(RECORDING)] += f" ({listed(dict.fromkeys(measured), 4)})"
-    verb = "alone predicts"
-    if len(names) > 1:
-        verb = "together predict"
-    elif confound.rivals == (RECORDING,):
-        verb = "alone predict"
-    headline = f"In {confound.corpus}, {listed(names)} {verb} {target}{_how_well(confound, task)}."
-    return headline, _advice_on_confound(confound, target)
+    source = f"{listed(names)} {'together' if len(names) > 1 else 'alone'}"
+    headline = f"{capitalized(target)} can be predicted from {source}{_how_well(confound, task)}."
+    meaning = MEANINGS.get(confound.rivals[0], "A model may pick that up instead.")
+    return Words(headline, meaning, _advice_on_confound(confound, target))
 
 
 def _how_well(confound: ConfoundFinding, task: Task) -> str:
     metric = metric_name(task.main_metric)
-    score, best = decimal(confound.score, 2), decimal(confound.best_model, 2)
+    score = f"{metric} {decimal(confound.score, 2)}"
     if confound.separates:
-        return f" perfectly ({metric} {score}), which leaves a model nothing to add"
+        return f", perfectly ({score}), which leaves a model nothing to add"
     if confound.overall_score >= task.chance + FAINT:
         overall = decimal(confound.overall_score, 2)
         return f" over all speakers ({metric} {overall}), though hardly within each test set"
     if not confound.score >= task.chance + FAINT / 2:
         return ", though weakly"
-    if math.isnan(confound.best_model):
-        return f" ({metric} {score})"
-    if score == best:
-        return f" as well as the highest-scoring model ({metric} {score})"
-    if confound.score > confound.best_model:
-        return f" better than every model ({metric} {score} against {best} at most)"
-    return f" ({metric} {score}, where the models reach {best} at most)"
+    if round(confound.score, 2) >= round(confound.best_model, 2):
+        return f" ({score}), as well as by any model"
+    return f" ({score})"
 
 
 def _advice_on_confound(confound: ConfoundFinding, target: str) -> str:
     """What the confound means, and then the line for the grid, which must come last."""
     remedy = confound.remedy
-    meaning = MEANINGS.get(confound.rivals[0], "A model may hear that instead.")
+    meaning = ""
     if confound.rivals == (RECORDING,) and "level" in confound.variables:
         meaning += " If the equipment was the same, quiet speech may be one of the symptoms "
         meaning += "(symptoms: [loudness])."
@@ -152,14 +156,15 @@ def _advice_on_confound(confound: ConfoundFinding, target: str) -> str:
         )
         step = f"Give the table a column {remedy.new_column}, for {what}, and add to the corpus"
     value = yaml.safe_dump([remedy.value], default_flow_style=True, allow_unicode=True, width=10**6)
-    return f"{meaning} {step}: {remedy.option}: {value.strip()[1:-1]}"
+    return f"{meaning} {step}: {remedy.option}: {value.strip()[1:-1]}".strip()
 
 
 def second_voice_words(found: SecondVoiceFinding) -> Words:
     """Word the audio that holds two voices."""
-    return (
-        f"In {found.corpus}, the audio of {found.speakers:,} of {count(found.analysed, 'speaker')} "
-        "probably holds a second voice, so a model may be hearing the interviewer.",
+    return Words(
+        f"The audio of {found.speakers:,} of {count(found.analysed, 'speaker')} probably holds a "
+        "second voice.",
+        "A model may be hearing the interviewer.",
         "problems.csv says where to listen. Give the corpus turns that say who speaks when.",
     )
 
@@ -183,28 +188,22 @@ def change_words(change: ChangeFinding, task: Task) -> Words:
         f"{task.words.target} forward from the first. Their test-retest reliability (ICC) is "
         f"{decimal(change.icc, 2)}."
     )
-    return f"In {change.corpus}, {headline}.", detail
+    return Words(f"{capitalized(headline)}.", advice=detail)
 
 
-def threshold_words(found: ThresholdFinding) -> Words:
+def threshold_words(found: ThresholdFinding, class_names: tuple[str, ...]) -> Words:
     """Word a threshold at which the best model misses most of a class."""
-    missed = "positive" if found.measure == "sensitivity" else "negative"
-    groups = listed([f"{decimal(value, 2)} for {name}" for name, value in found.groups.items()], 3)
-    figure = f"{found.measure} {decimal(found.overall, 2)}"
-    where = ""
+    missed = class_names[found.measure == "sensitivity"]
+    headline = f"At its threshold, the model gets most “{missed}” speakers wrong"
     if found.overall >= 0.5:
-        figure, where = (
-            f"{found.measure} {groups}, against {decimal(found.overall, 2)}",
-            " in some groups",
-        )
-    elif groups:
-        figure += f"; {groups}"
-    headline = (
-        f"In {found.corpus}, the best model ranks well (AUC {decimal(found.auc, 2)}), but at its "
-        f"threshold misses most {missed} speakers{where} ({figure})."
-    )
+        headline += " in some groups"
+    groups = listed([f"{percent(value)} for {name}" for name, value in found.groups.items()], 3)
+    meaning = f"Its {found.measure} is {percent(found.overall)}"
+    meaning += f" over all, and {groups}." if groups else ", though it ranks the speakers well."
     aim = f"operating_point: {{{found.measure}: 0.8}}"
-    return headline, f"The grid's {aim} sets the threshold on validation speakers."
+    return Words(
+        f"{headline}.", meaning, f"The grid's {aim} sets the threshold on validation speakers."
+    )
 
 
 def assumed_words(assumed: AssumedFinding) -> Words:
@@ -228,64 +227,62 @@ def assumed_words(assumed: AssumedFinding) -> Words:
         risks.append("If such ids are one person, a model may score well by recognising them.")
     if assumptions.same:
         declared.append(f"joins the ids of {count(assumptions.same, 'speaker')}")
-    headline = f"In {assumed.corpus}, the verdict rests on the grid, which {'; '.join(declared)}."
-    return headline, " ".join(risks)
+    return Words(f"The answer rests on the grid, which {'; '.join(declared)}.", " ".join(risks))
 
 
 def excluded_words(excluded: ExcludedFinding) -> Words:
     """Word the speakers who were left out."""
     table = count(excluded.in_table, "speaker")
     lacking = [f"{n:,} of {table} lack {INPUTS[name]}" for name, n in excluded.lacking.items()]
-    detail = "The results may not hold for people like them. problems.csv says who they are."
+    headline = f"{listed(lacking)}, so only some models use them."
+    meaning = "The results may not hold for people like them."
     if excluded.left_out:
+        if lacking:
+            meaning = f"Another {headline} {meaning}"
         reasons = listed(REASONS[reason] for reason in excluded.reasons)
         verb = "was" if excluded.left_out == 1 else "were"
-        headline = f"In {excluded.corpus}, {excluded.left_out:,} of {table} {verb} not analysed"
-        headline += f" ({reasons})."
-        if lacking:
-            detail = f"Another {listed(lacking)}, so only some models use them. {detail}"
-    else:
-        headline = f"In {excluded.corpus}, {listed(lacking)}, so only some models use them."
+        headline = f"{excluded.left_out:,} of {table} {verb} not analysed ({reasons})."
+    advice = "problems.csv says who they are."
     if Exclusion.TOO_SHORT in excluded.reasons:
-        detail += " Setting clips: {short: keep} uses short turns too."
-    return headline, detail
+        advice += " Setting clips: {short: keep} uses short turns too."
+    return Words(headline, meaning, advice)
 
 
-def difference_words(found: DifferenceFinding, where: str, task: Task) -> Words:
+def difference_words(found: DifferenceFinding, task: Task) -> Words:
     """Word a difference between heads, backbones or conditions."""
     gap = f"a gap in {metric_name(task.main_metric)} of {_with_interval(*found.gap[:3])}"
-    headline = f"In {where}, models with {found.better} beat those with {found.worse} ({gap})."
+    headline = f"Models with {found.better} beat those with {found.worse} ({gap})."
     if found.pairs == 1:
-        return headline, ""
+        return Words(headline)
     detail = f"The data separate {found.separated} of {found.pairs} such pairs."
     if found.separated < found.pairs:
         detail += " The order of the others may be chance."
-    return headline, detail
+    return Words(headline, detail)
 
 
 def collapse_words(collapse: CollapseFinding, task: Task) -> Words:
     """Word the trials that collapsed."""
     trained = count(collapse.trials, "trained model")
     headline = (
-        f"In {collapse.corpus}, {collapse.collapsed:,} of {trained} "
+        f"{collapse.collapsed:,} of {trained} "
         f"({percent(collapse.collapsed / collapse.trials)}) collapsed, giving every test speaker "
         f"{task.words.collapsed_answer}."
     )
     if not collapse.culprits:
-        return headline, "The data do not show that any one model is more prone to it."
+        return Words(headline, "The data do not show that any one model is more prone to it.")
     names = [f"{one.name} ({percent(one.rate)})" for one in collapse.culprits]
-    return headline, f"It is more common with {listed(names, 4)} than luck explains."
+    return Words(headline, f"It is more common with {listed(names, 4)} than luck explains.")
 
 
-def power_words(power: Power, subject: str = "This corpus") -> Words:
-    """Word what a study can detect. `subject` names it."""
+def power_words(power: Power) -> Words:
+    """Word what a study can detect."""
     metric = metric_name(power.task.main_metric)
     tested = count(power.tested, "tested speaker")
     if power.detectable_score is None:
-        headline = f"{subject}, with {tested}, is too small to find even a good model reliably."
+        headline = f"This corpus, with {tested}, is too small to find even a good model reliably."
     else:
         score = f"{metric} {decimal(power.detectable_score, 2)}"
-        headline = f"{subject}, with {tested}, can reliably detect a model of {score} or more, "
+        headline = f"This corpus, with {tested}, can reliably detect a model of {score} or more, "
         if power.detectable_gap is None:
             headline += "but cannot tell two models apart."
         else:
@@ -294,7 +291,7 @@ def power_words(power: Power, subject: str = "This corpus") -> Words:
     detail = f"A gap of {' speakers, and one of '.join(needs)}, to be found four times in five."
     if power.tested < power.speakers:
         detail += f" Five folds would test all {power.speakers:,} speakers."
-    return headline, detail
+    return Words(headline, detail)
 
 
 def _with_interval(value: float, low: float, high: float) -> str:

@@ -82,6 +82,11 @@ def listed(names: Iterable[str], most: int = 6) -> str:
     return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
+def capitalized(words: str) -> str:
+    """Start a sentence with these words, and leave their other capitals as they are."""
+    return words[:1].upper() + words[1:]
+
+
 def span(low: float, high: float) -> str:
     """Format a range of counts, or the one count if both ends are equal."""
     if pd.isna(low):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from statistics import NormalDist
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 THRESHOLD = 0.5
 # A model is near collapse when at least this share of examples get one label.
 NEAR_COLLAPSE = 0.9
-# A collapsed trial with this AUC still ranked the speakers well.
+# A model with this AUC ranks the speakers well, wherever its threshold lies.
 GOOD_RANKING = 0.7
 # Power is worked out for models that score about this.
 TYPICAL_AUC = 0.75
@@ -69,7 +68,7 @@ class Binary(Task):
     class_metrics = ("specificity", "sensitivity")
     baseline_metrics = ("sensitivity", "specificity", "utility")
     trivial_baseline = "always positive"
-    figures = ("roc", "confusion", "calibration")
+    figures = ("roc", "calibration")
     collapse_score = "positive_share"
     history_scores = ("f1", "auc", "balanced_accuracy", "positive_share")
     selections = ("f1", "balanced-accuracy", "auc", "loss")
@@ -169,25 +168,6 @@ class Binary(Task):
         """Return the AUC, which is linear in the correlation of the labels with ranks."""
         prevalence = _prevalence(targets)
         return 0.5 + correlation / math.sqrt(12 * prevalence * (1 - prevalence))
-
-    def collapse_causes(self, targets: np.ndarray, scores: Scores) -> dict[str, float]:
-        """Return which way the trial fell, and whether it still ranked the speakers well."""
-        return {
-            "all_positive": scores["positive_share"] == 1,
-            "all_negative": scores["positive_share"] == 0,
-            "threshold_failures": scores["auc"] >= GOOD_RANKING,
-            "no_signal": scores["auc"] < GOOD_RANKING,
-            "good_by_chance": chance_of_good_ranking(targets),
-        }
-
-
-def chance_of_good_ranking(labels: np.ndarray) -> float:
-    """Return P(AUC >= GOOD_RANKING) for random answers, from the normal form of the U test."""
-    pairs = int(labels.sum()) * int((1 - labels).sum())
-    if not pairs:
-        return 0.0
-    wins = NormalDist(pairs / 2, math.sqrt(pairs * (len(labels) + 1) / 12))
-    return 1 - wins.cdf(math.ceil(GOOD_RANKING * pairs - 1e-9) - 0.5)
 
 
 def class_weights(labels: np.ndarray) -> np.ndarray:

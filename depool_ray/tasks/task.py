@@ -205,10 +205,6 @@ class Task(ABC):
         """Return the main metric of predictions with this rank correlation with such targets."""
         return correlation
 
-    def collapse_causes(self, targets: np.ndarray, scores: Scores) -> dict[str, float]:
-        """Return what a collapsed trial counts towards, in a table of the ways to collapse."""
-        return {}
-
     def upsample(
         self, train: np.ndarray, targets: np.ndarray, generator: np.random.Generator
     ) -> np.ndarray:

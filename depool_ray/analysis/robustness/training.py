@@ -1,4 +1,4 @@
-"""What training did: why trials collapsed, their curves, and the use and the scores of layers."""
+"""What training did: the choice of epoch, what a search picked, and the layers."""
 
 from collections import Counter
 
@@ -6,25 +6,8 @@ import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.results import Results
-from depool_ray.analysis.scores.summaries import MODEL, SETTING, with_source
+from depool_ray.analysis.scores.summaries import MODEL, SETTING
 from depool_ray.plan.stored import StoredPlan
-from depool_ray.tasks import Task
-
-
-def collapse_causes(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
-    """Count, per setting, what its collapsed trials did."""
-    task = results.task
-    collapsed = answers[answers["collapsed"]]
-    rows = []
-    for trial in collapsed.to_dict("records"):
-        causes = task.collapse_causes(trial["targets"], trial)
-        rows.append(causes | {"in_every_epoch": _always_collapsed(results, trial["key"])})
-    counts = pd.DataFrame(rows, collapsed.index)
-    groups = collapsed.assign(**counts).groupby(SETTING, sort=False)
-    table = groups[["collapsed", *counts]].sum()
-    table[task.main_metric] = groups[task.main_metric].mean()
-    table["epoch"] = groups["epoch"].median()
-    return table.reset_index()
 
 
 def networks_trained_here(results: Results, done: pd.DataFrame) -> pd.DataFrame:
@@ -32,31 +15,6 @@ def networks_trained_here(results: Results, done: pd.DataFrame) -> pd.DataFrame:
     plan = results.stored_plan
     heads = [name for name, head in plan.heads.items() if head.is_network]
     return done[done["head"].isin(heads) & done["corpus"].isin(list(results.own_corpora))]
-
-
-def curve_names(task: Task) -> tuple[str, ...]:
-    """Return the entries of a trial's history that are drawn."""
-    return "loss", f"test_{task.main_metric}", "gradient_norm", "embedding_variance"
-
-
-def training_curves(results: Results, done: pd.DataFrame) -> pd.DataFrame:
-    """Return quartiles per epoch, for collapsed trials and the rest. Themes are taken together."""
-    keys = ["source", "condition", "kind", "collapsed"]
-    trained = with_source(networks_trained_here(results, done), results)
-    frames = []
-    for names, trials in trained.groupby(keys, sort=False):
-        histories = [results.trial_results[key].history for key in trials["key"]]
-        for curve in curve_names(results.task):
-            # [trials, epochs]
-            values = pd.DataFrame([history.get(curve, []) for history in histories], dtype=float)
-            if values.empty:
-                continue
-            quartiles = values.where(np.isfinite(values)).quantile([0.25, 0.5, 0.75]).to_numpy()
-            columns = dict(zip(keys, names, strict=True))
-            columns |= {"trials": len(trials), "curve": curve, "epoch": values.columns + 1}
-            columns |= dict(zip(("low", "median", "high"), quartiles, strict=True))
-            frames.append(pd.DataFrame(columns))
-    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
 def optimism(results: Results, done: pd.DataFrame) -> pd.DataFrame:
@@ -95,29 +53,12 @@ def layer_use(results: Results, done: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
 
-def parameter_counts(done: pd.DataFrame) -> pd.DataFrame:
-    """Return each head's size as a range, since it depends on the backbone's width."""
-    sizes = done.groupby(["kind", "head"], sort=False).agg(
-        head_parameters_min=("head_parameters", "min"),
-        head_parameters_max=("head_parameters", "max"),
-        parameters_min=("parameters", "min"),
-        parameters_max=("parameters", "max"),
-    )
-    return sizes.reset_index()
-
-
 def search_picks(done: pd.DataFrame) -> pd.DataFrame:
     """Count how often the validation speakers picked each candidate of a search."""
     searched = done.dropna(subset="chosen")
     keys = [*SETTING, "head"]
     table = searched.groupby([*keys, "chosen"], sort=False).size().rename("picked").reset_index()
     return table.assign(trials=table.groupby(keys)["picked"].transform("sum"))
-
-
-def _always_collapsed(results: Results, key: str) -> bool:
-    name = results.task.collapse_score
-    curve = results.trial_results[key].history.get(f"test_{name}", [])
-    return bool(curve) and all(results.task.is_collapsed({name: value}) for value in curve)
 
 
 def layer_sweeps(plan: StoredPlan) -> dict[tuple[str, str], tuple[str, int]]:

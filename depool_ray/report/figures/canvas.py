@@ -50,8 +50,10 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def export(draw: Callable[[], Drawing], caveats: list[str]) -> dict[str, bytes]:
-    """Draw a figure with the caveats under it, and return it as `png` and as `pdf`."""
+def export(
+    draw: Callable[[], Drawing], caveats: list[str], suffixes: list[str]
+) -> dict[str, bytes]:
+    """Draw a figure with the caveats under it, and return its file for each suffix."""
     with matplotlib.style.context(["default", STYLE | {"font.family": list(_fonts())}]):
         drawing = draw()
         FigureCanvasAgg(drawing)
@@ -62,14 +64,16 @@ def export(draw: Callable[[], Drawing], caveats: list[str]) -> dict[str, bytes]:
         drawing.set_figheight(height)
         drawing.text(0.008, 0.03 / height, footer, size=7, va="bottom")
 
-        # Laid out once, for both files.
+        # Laid out once, for all files.
         bottom = footer_inches / height
         ConstrainedLayoutEngine(rect=(0, bottom, 1, 1 - bottom), h_pad=0.06).execute(drawing)
         drawing.set_layout_engine(None)
-        png, pdf = io.BytesIO(), io.BytesIO()
-        drawing.savefig(png, format="png", dpi=DOTS_PER_INCH)
-        drawing.savefig(pdf, format="pdf", dpi=DOTS_PER_INCH, metadata={"CreationDate": None})
-    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+        files = {}
+        for suffix in suffixes:
+            file = io.BytesIO()
+            drawing.savefig(file, format=suffix, dpi=DOTS_PER_INCH, metadata={"CreationDate": None})
+            files[suffix] = file.getvalue()
+    return files
 
 
 def sheet(heights: list[float], columns: int, **options: Any) -> tuple[Drawing, np.ndarray]:

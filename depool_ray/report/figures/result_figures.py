@@ -11,12 +11,11 @@ from depool_ray.report.figures import canvas
 from depool_ray.report.figures.canvas import BLUE, GREY, Look, label
 from depool_ray.report.figures.score_figures import shades
 from depool_ray.report.run_view import Panels
-from depool_ray.report.wording import decimal, metric_name, percent
+from depool_ray.report.wording import decimal, metric_name
 from depool_ray.tasks import Task
 
 DOTTED: Look = {"color": GREY, "linestyle": ":", "linewidth": 0.8}
 UNIT = (-0.02, 1.02)
-LABELS = ["positive", "negative"]
 
 
 def roc_curves(panels: Panels) -> Drawing:
@@ -29,19 +28,6 @@ def roc_curves(panels: Panels) -> Drawing:
         point = 1 - answers["specificity"].mean(), answers["sensitivity"].mean()
         axes.plot(*point, color="black", marker="o")
         axes.set(xlim=UNIT, ylim=UNIT, xlabel="1 - specificity", ylabel="Sensitivity")
-    return drawing
-
-
-def confusion_matrices(panels: Panels) -> Drawing:
-    """Draw what share of each label was called positive and negative."""
-    drawing, tiles = _squares(panels, 1.3)
-    for answers, axes in zip(panels.values(), tiles, strict=True):
-        sensitivity = answers["sensitivity"].mean()
-        specificity = answers["specificity"].mean()
-        rates = np.array([[sensitivity, 1 - sensitivity], [1 - specificity, specificity]])
-        texts = [list(map(percent, row)) for row in rates]
-        canvas.shaded_cells(axes, texts, rates, LABELS, LABELS)
-        axes.set(xlabel="Called", ylabel="True label")
     return drawing
 
 

@@ -1,21 +1,13 @@
-"""Figures of training: collapse rates, curves and layer weights."""
+"""Figures of training: collapse rates and layer weights."""
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Drawing
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, PercentFormatter
 
-from depool_ray.analysis.robustness.training import curve_names
 from depool_ray.report.figures import canvas
-from depool_ray.report.figures.canvas import BLUE, GREY, VERMILION, label
+from depool_ray.report.figures.canvas import GREY, label
 from depool_ray.report.run_view import Panels
-from depool_ray.report.wording import metric_name
-from depool_ray.tasks import Task
-
-OUTCOMES = {
-    False: ("not collapsed", {"color": BLUE, "linestyle": "-"}),
-    True: ("collapsed", {"color": VERMILION, "linestyle": "--"}),
-}
 
 
 def collapse_rates(collapse: pd.DataFrame) -> Drawing:
@@ -39,34 +31,6 @@ def collapse_rates(collapse: pd.DataFrame) -> Drawing:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     if len(looks) > 1:
         canvas.legend(drawing, handles)
-    return drawing
-
-
-def curves(task: Task, panels: Panels) -> Drawing:
-    """Draw each curve's median and quartiles over epochs, for collapsed trials and the rest."""
-    test_title = f"Test {metric_name(task.main_metric)}"
-    titles = ("Training loss", test_title, "Gradient norm", "Embedding variance")
-    drawing, grid = canvas.sheet([1.15] * len(panels), len(titles))
-    handles = {}
-    for (setting, frame), row in zip(panels.items(), grid, strict=True):
-        for curve, title, axes in zip(curve_names(task), titles, row, strict=True):
-            values = frame[frame["curve"] == curve]
-            for collapsed, part in values.groupby("collapsed"):
-                outcome, look = OUTCOMES[collapsed]
-                marker = "o" if len(part) == 1 else ""
-                epochs = part["epoch"]
-                handles[outcome] = axes.plot(epochs, part["median"], marker=marker, **look)[0]
-                axes.fill_between(
-                    epochs, part["low"], part["high"], color=look["color"], alpha=0.18, linewidth=0
-                )
-            axes.set(xlabel="Epoch", ylabel=title)
-            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
-            if title != test_title:
-                _fit_scale(axes, values["median"])
-            elif task.lowest.get(task.main_metric) == 0:
-                axes.set_ylim(0, 1.02)
-        row[0].set_title(label(setting, 100))
-    canvas.legend(drawing, handles)
     return drawing
 
 

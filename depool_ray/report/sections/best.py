@@ -6,7 +6,6 @@ from depool_ray.analysis.attributes import SMALLEST_GROUP
 from depool_ray.analysis.scores.operating import SPEAKERS_A_BIN
 from depool_ray.analysis.scores.winner import CELL
 from depool_ray.report.blocks import (
-    COLLAPSED,
     MODEL_COLUMNS,
     Column,
     Parts,
@@ -32,11 +31,6 @@ FIGURES = {
         "The mean of the trials' curves. The dot is the threshold of 0.5.",
         result_figures.roc_curves,
     ),
-    "confusion": (
-        "Confusion matrix",
-        "Shares of each true label at the threshold of 0.5, averaged over trials.",
-        result_figures.confusion_matrices,
-    ),
     "calibration": (
         "Calibration",
         f"{GROUPS} Training weighs both labels equally, so probabilities do not reflect how common "
@@ -54,33 +48,23 @@ FIGURES = {
 def best_model(study: RunView) -> Parts:
     """Yield the winner of each corpus, all its metrics, and its plots."""
     yield from _winner(study)
-    rows, panels = [], {}
+    panels = {}
     for winner in study.verdict.winners:
-        names = {"corpus": winner.cell.corpus, "kind": winner.cell.kind}
-        rows.append(names | winner.answers[list(study.task.metrics)].mean().to_dict())
-        panels[study.where(names)] = winner.answers
-    if not rows:
-        return
-    yield ResultTable(
-        "winner-metrics",
-        "Every metric of the best model",
-        PICKS,
-        pd.DataFrame(rows),
-        {"Corpus": words(study.where)}
-        | {metric_name(metric): number(metric, 2) for metric in study.task.metrics},
-    )
+        where = study.where({"corpus": winner.cell.corpus, "kind": winner.cell.kind})
+        panels[where] = winner.answers
     for name in study.task.figures:
         title, note, draw = FIGURES[name]
         yield from paged(name, title, f"{note} {PICKS}", draw, panels, most=12)
 
 
 def _winner(study: RunView) -> Parts:
-    """Each corpus's best cell with its corrected score, and every cell with its interval."""
+    """Each corpus's best cell with its corrected score, and its other metrics."""
     task = study.results.task
     main = task.main_metric
     rows = []
     for found in study.verdict.winners:
         row = {axis: getattr(found.cell, axis) for axis in CELL} | {"candidates": found.candidates}
+        row |= found.answers[list(task.metrics)].mean().to_dict()
         row |= dict(zip((main, f"{main}_low", f"{main}_high"), found.estimate, strict=True))
         row[f"own_{main}"] = found.own_score
         adjusted = study.verdict.judgement_of(found.cell.corpus, found.cell.kind).adjusted
@@ -107,6 +91,7 @@ def _winner(study: RunView) -> Parts:
                 " Adjusted compares only speakers who are alike in the confounds, and in any other "
                 "covariate that moves the model's scores."
             )
+        columns |= {metric_name(name): number(name, 2) for name in task.metrics if name != main}
         yield ResultTable(
             "winner",
             "The best model",
@@ -119,15 +104,6 @@ def _winner(study: RunView) -> Parts:
             columns,
         )
     yield from _why_no_winner(study)
-    yield ResultTable(
-        "cells",
-        "Every model with its interval",
-        "Each 95% interval is for one cell alone, and does not allow for picking the highest.",
-        study.verdict.evidence.cells,
-        MODEL_COLUMNS | study.interval_columns | {"Collapsed": COLLAPSED},
-        study.where,
-        folded=True,
-    )
 
 
 def _why_no_winner(study: RunView) -> Parts:

@@ -1,12 +1,11 @@
-"""Whether results carry over: to another corpus, another backbone, and another order of clips."""
+"""Whether results carry over: to another corpus, and to another order of clips."""
 
 from functools import partial
 
 import pandas as pd
 
-from depool_ray.analysis.budget import DESCRIPTIVE, side_claims
+from depool_ray.analysis.budget import side_claims
 from depool_ray.analysis.robustness.contrasts import clip_order, order_aware_heads, shuffled_pairs
-from depool_ray.analysis.robustness.spread import by_asr_fine_tuning, rank_agreement
 from depool_ray.report.blocks import (
     GAP,
     Parts,
@@ -14,7 +13,6 @@ from depool_ray.report.blocks import (
     TableRow,
     interval,
     number,
-    out_of,
     probability,
     whole,
     words,
@@ -23,8 +21,6 @@ from depool_ray.report.blocks import (
 from depool_ray.report.figures import result_figures
 from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.wording import listed, metric_name
-
-PLURALS = {"head": "heads", "backbone": "backbones", "corpus": "corpora"}
 
 
 def transfer(study: RunView) -> Parts:
@@ -56,40 +52,6 @@ def transfer(study: RunView) -> Parts:
         | {metric_name(metric): interval(metric) for metric in study.metrics},
         setting,
     )
-
-
-def agreement(study: RunView) -> Parts:
-    """Yield how alike the rankings are, and a note where backbones differ in fine-tuning."""
-    metric = study.task.main_metric
-    corpora = list(study.results.own_corpora)
-    table = rank_agreement(study.models[study.models["corpus"].isin(corpora)], metric)
-    if len(table):
-        yield ResultTable(
-            "rank-agreement",
-            "Agreement between rankings",
-            f"Rankings by mean {metric_name(metric)}. Spearman's correlation is the mean and range "
-            "over every two rankings: 1 is the same order, 0 is unrelated and -1 is reversed. Low "
-            f"agreement is expected where the data cannot separate what is ranked. {DESCRIPTIVE}",
-            table,
-            {
-                "Order of": words(lambda row: PLURALS[row["ranked"]]),
-                "Across": words(lambda row: PLURALS[row["across"]]),
-                "Ranked": whole("items"),
-                "Spearman": interval("spearman"),
-                "Same leader": out_of("same_first", "rankings"),
-            },
-            lambda row: study.where(
-                row if pd.notna(row["corpus"]) else {**row, "corpus": "all corpora"}
-            ),
-        )
-    tuned, not_tuned = by_asr_fine_tuning(study.plan.backbones)
-    if tuned and not_tuned:
-        yield (
-            "The backbones differ in fine-tuning for speech recognition (ASR). Trained on "
-            f"transcripts: {listed(tuned, 10)}. Not trained on them: {listed(not_tuned, 10)}. Such "
-            "training pushes the upper layers towards the words and away from the voice, so a gap "
-            "between the two kinds need not come from their architecture or size."
-        )
 
 
 def order_of_clips(study: RunView) -> Parts:

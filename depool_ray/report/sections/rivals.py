@@ -1,15 +1,11 @@
-"""What else could explain a score, and what the run could have shown."""
+"""What else could explain a score."""
 
-import pandas as pd
-
-from depool_ray.analysis.budget import GAPS
 from depool_ray.analysis.verdict.rivals import outcome_columns
 from depool_ray.audio import voices
 from depool_ray.plan.controls import UNEVEN
 from depool_ray.problems import ProblemKind
+from depool_ray.report.answers import skipped_controls
 from depool_ray.report.blocks import (
-    GAP,
-    MODEL_COLUMNS,
     Column,
     Parts,
     ResultTable,
@@ -19,7 +15,6 @@ from depool_ray.report.blocks import (
     probability,
     whole,
     words,
-    yes_or_no,
 )
 from depool_ray.report.run_view import RunView
 from depool_ray.report.sentences import MEASURE_AGAIN
@@ -28,7 +23,7 @@ from depool_ray.screen import count
 
 
 def baselines(study: RunView) -> Parts:
-    """Each baseline's scores, which rivals were left out, and the models against each baseline."""
+    """Each baseline's scores, and which rivals were left out."""
     task, evidence = study.results.task, study.verdict.evidence
     metrics = task.interval_metrics
     scores = evidence.scores[evidence.scores["by"].isin(["all", "baseline"])]
@@ -46,30 +41,6 @@ def baselines(study: RunView) -> Parts:
         study.where,
     )
     yield from _notes(study)
-
-    wins = evidence.wins
-    test: dict[str, Column] = {"Baseline": words("baseline")}
-    test |= {f"Gap in {metric_name(task.main_metric)}": GAP, "Adds to it": yes_or_no("beats")}
-    yield ResultTable(
-        "against-baselines",
-        "The mean of all models against each baseline",
-        "The gap is paired on speakers and folds, and claims nothing. The last column is the "
-        "report's own test: against the first baseline, for a signal, and against the others, for "
-        "value added to all of them at once.",
-        wins[wins["average"]].drop(columns=["average", "backbone", "head"]),
-        test,
-        study.where,
-        folded=True,
-    )
-    yield ResultTable(
-        "models-against-baselines",
-        "Each model against each baseline",
-        "The 95% interval is for one model alone. The last column allows for all the models.",
-        wins[~wins["average"]].drop(columns="average"),
-        MODEL_COLUMNS | test,
-        study.where,
-        folded=True,
-    )
 
 
 def shuffled_labels(study: RunView) -> Parts:
@@ -101,34 +72,6 @@ def shuffled_labels(study: RunView) -> Parts:
     )
 
 
-def power(study: RunView) -> Parts:
-    """What each corpus could have shown, and how many speakers smaller gaps need."""
-    rows = []
-    for judgement in study.verdict.judgements:
-        found = judgement.power
-        row: dict[str, object] = {
-            "corpus": judgement.dataset.corpus,
-            "kind": judgement.dataset.kind,
-        }
-        row |= {"tested": found.tested, "detectable_score": found.detectable_score}
-        row["detectable_gap"] = found.detectable_gap
-        rows.append(row | {f"speakers_for_{gap:.2f}": found.speakers_for[gap] for gap in GAPS})
-    metric = metric_name(study.results.task.main_metric)
-    columns: dict[str, Column] = {"Corpus": words(study.where), "Tested speakers": whole("tested")}
-    columns[f"{metric} told from chance"] = number("detectable_score", 2)
-    columns["Gap found"] = number("detectable_gap", 2)
-    columns |= {f"Speakers for {gap:.2f}": whole(f"speakers_for_{gap:.2f}") for gap in GAPS}
-    yield ResultTable(
-        "power",
-        "What this run could have detected",
-        "What would be found in four studies of five, at the report's error rate, worked out "
-        "from the counts of speakers and models. A gap is between two unalike models, and alike "
-        "ones need fewer speakers.",
-        pd.DataFrame(rows),
-        columns,
-    )
-
-
 def _notes(study: RunView) -> Parts:
     """What the baselines and the screen for doubles did not cover."""
     unmeasured = []
@@ -146,7 +89,7 @@ def _notes(study: RunView) -> Parts:
             f"there: this run has not measured the recording conditions. {MEASURE_AGAIN}"
         )
     for name, corpus in study.plan.corpora.items():
-        for control, why in corpus.skipped_controls.items():
+        for control, why in skipped_controls(study.results, name).items():
             yield f"The control {control} did not run for {name}: {why}."
         for control in corpus.uneven_controls:
             yield f"In {name}, who has too little sound for the control {control} {UNEVEN}."

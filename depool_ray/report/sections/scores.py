@@ -2,13 +2,16 @@
 
 from functools import partial
 
-from depool_ray.analysis.robustness.spread import variance_split
-from depool_ray.analysis.scores.summaries import means
+import pandas as pd
+
+from depool_ray.analysis.robustness.spread import SOURCES, by_asr_fine_tuning, variance_split
+from depool_ray.analysis.scores.summaries import MODEL, SETTING, means
 from depool_ray.report.blocks import (
     COLLAPSED,
     MODEL_COLUMNS,
     Parts,
     ResultTable,
+    interval,
     number,
     plus_minus,
     share,
@@ -16,14 +19,17 @@ from depool_ray.report.blocks import (
 )
 from depool_ray.report.figures import score_figures
 from depool_ray.report.run_view import RunView
-from depool_ray.report.sections.overview import intervals_note
-from depool_ray.report.wording import metric_name
+from depool_ray.report.wording import listed, metric_name
+
+INTERVALS = "Each interval is for its row alone, and does not allow for picking the highest."
+SOURCE_TITLES = {"interaction": "Backbone x head", "model_by_fold": "Model x fold"}
 
 
 def scores(study: RunView) -> Parts:
     """Yield the scores as DEPOOL's Tables I to III and its Figure 4 lay them out."""
     task = study.task
     second = task.default_selection
+    main, main_interval = metric_name(task.main_metric), interval(task.main_metric)
     yield from study.figures(
         "heat-map",
         "Each backbone with each head",
@@ -32,21 +38,21 @@ def scores(study: RunView) -> Parts:
         study.models,
         most=3,
     )
-    if len(study.panels(study.drawn(study.evidence.scores))) > 1:
-        draw = partial(score_figures.intervals, task)
-        title = "Heads, backbones and baselines"
-        yield from study.figures(
-            "scores", title, intervals_note(study), draw, study.evidence.scores, most=3
-        )
     for axis, others, layout in (("head", "backbones", "I"), ("backbone", "heads", "II")):
-        note = f"Over {others}, seeds and folds, laid out as DEPOOL's Table {layout}."
+        note = (
+            f"Over {others}, seeds and folds, laid out as DEPOOL's Table {layout}. First is how "
+            f"often each has the best {main} when speakers are resampled. {INTERVALS}"
+        )
+        resampled = study.evidence.scores[study.evidence.scores["by"] == axis]
+        resampled = resampled.rename(columns={"name": axis})
         yield ResultTable(
             f"by-{axis}",
             f"Mean scores by {axis}",
             f"{note} {task.words.about_metrics}".strip(),
-            means(study.done, [axis], task),
+            _with_intervals(means(study.done, [axis], task), resampled, [axis]),
             {axis.title(): words(axis)}
             | {metric_name(metric): number(metric) for metric in task.metrics}
+            | {f"{main}, 95%": main_interval, "First": share(f"{task.main_metric}_first")}
             | {"Collapsed": COLLAPSED},
             study.where,
         )
@@ -69,12 +75,18 @@ def scores(study: RunView) -> Parts:
         "by-model",
         "Each model over seeds",
         "Mean ± standard deviation over seeds, with each seed's folds averaged first, laid out as "
-        "DEPOOL's Table III.",
-        study.models,
-        columns | {"Collapsed": COLLAPSED},
+        f"DEPOOL's Table III. {INTERVALS}",
+        _with_intervals(study.models, study.evidence.cells, MODEL),
+        columns | {f"{main}, 95%": main_interval, "Collapsed": COLLAPSED},
         study.where,
         folded=True,
     )
+
+
+def _with_intervals(table: pd.DataFrame, resampled: pd.DataFrame, axes: list[str]) -> pd.DataFrame:
+    keys = [*SETTING, *axes]
+    added = [name for name in resampled if name.endswith(("_low", "_high", "_first"))]
+    return table.merge(resampled[keys + added], "left", keys)
 
 
 def variance(study: RunView) -> Parts:
@@ -82,19 +94,21 @@ def variance(study: RunView) -> Parts:
     split = variance_split(study.done, study.task)
     if split.empty:
         return
-    note = (
-        "Shares of the sum of squares over trials. Seed is what differs between reruns of one "
-        "model on one fold. With one seed, that is part of model x fold."
-    )
-    draw = partial(score_figures.variance_bars, study.task)
-    yield from study.figures("variance-split", "What the scores vary with", note, draw, split, 30)
     yield ResultTable(
         "variance",
-        "The variance split",
-        note,
+        "What the scores vary with",
+        "Shares of the sum of squares over trials. Seed is what differs between reruns of one "
+        "model on one fold. With one seed, that is part of model x fold.",
         split,
         {"Metric": words(lambda row: metric_name(row["metric"])), "SD over trials": number("sd")}
-        | {name.capitalize(): share(source) for source, name in score_figures.SOURCE_NAMES.items()},
+        | {SOURCE_TITLES.get(source, source.title()): share(source) for source in SOURCES},
         study.where,
-        folded=True,
     )
+    tuned, not_tuned = by_asr_fine_tuning(study.plan.backbones)
+    if tuned and not_tuned:
+        yield (
+            "The backbones differ in fine-tuning for speech recognition (ASR). Trained on "
+            f"transcripts: {listed(tuned, 10)}. Not trained on them: {listed(not_tuned, 10)}. Such "
+            "training pushes the upper layers towards the words and away from the voice, so a gap "
+            "between the two kinds need not come from their architecture or size."
+        )

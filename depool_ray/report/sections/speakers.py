@@ -1,12 +1,11 @@
-"""Who was analysed, how the scores differ between groups of them, and what the run lacks."""
+"""Who was analysed, and how the scores differ between groups of them."""
 
 import pandas as pd
 
 from depool_ray.analysis import cohort
-from depool_ray.analysis.attributes import SMALLEST_GROUP, first_visits
+from depool_ray.analysis.attributes import SMALLEST_GROUP
 from depool_ray.analysis.cohort import subgroups
 from depool_ray.report.blocks import (
-    MODEL_COLUMNS,
     Column,
     Parts,
     ResultTable,
@@ -19,9 +18,8 @@ from depool_ray.report.blocks import (
 from depool_ray.report.figures.result_figures import balance_plot
 from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.sentences import REASONS
-from depool_ray.report.wording import decimal, listed, metric_name
+from depool_ray.report.wording import decimal, metric_name
 from depool_ray.screen import count
-from depool_ray.store.records import Status
 
 WITHHELD = "withheld"
 STEPS = {
@@ -60,7 +58,6 @@ def who_was_analysed(study: RunView) -> Parts:
         note += " Each speaker is described at their first visit."
     table = cohort.cohort_table(study.results)
     yield ResultTable("cohort", "The cohort", note, table, columns, words("source"))
-    yield _corpora(study)
 
 
 def balance(study: RunView) -> Parts:
@@ -125,71 +122,3 @@ def _described(column: str) -> Column:
         return f"{decimal(row[column], digits)} ({decimal(row[f'{column}_sd'], digits)})"
 
     return cell
-
-
-def _corpora(study: RunView) -> ResultTable:
-    rows = []
-    problems = study.results.problems["corpus"].value_counts()
-    for name, examples in study.results.examples.groupby("corpus", sort=False):
-        corpus = study.plan.corpora[name]
-        row = {"corpus": name, "format": corpus.format, "speakers": examples["speaker"].nunique()}
-        everyone = first_visits(study.results, corpus.source)
-        is_here = everyone.index.isin(examples["speaker"])
-        # The cohort table counts the labels of all themes together.
-        parts = [everyone["target"][is_here], everyone["target"][~is_here]]
-        row["positive"] = None
-        if study.task.classes and all(map(cohort.labels_may_be_counted, parts)):
-            row["positive"] = int((parts[0] > 0).sum())
-        row |= {"folds": len(corpus.roles), "problems": problems.get(name, 0)}
-        rows.append(row | {"examples": len(examples)})
-    counts = ("speakers", "examples", "positive", "folds", "problems")
-    return ResultTable(
-        "corpora",
-        "The corpora",
-        "problems.csv lists what was skipped or repaired.",
-        pd.DataFrame(rows).astype({"positive": "Int64"}),
-        {"Corpus": words("corpus"), "Format": words("format")}
-        | {name.title(): whole(name) for name in counts},
-    )
-
-
-def unmeasured(study: RunView) -> str:
-    """Say which corpora have audio that was not measured. Empty if there are none."""
-    if study.done.empty:
-        return ""
-    lacking = []
-    for name, corpus in study.results.own_corpora.items():
-        has_audio = any(example.clips for example in corpus.examples)
-        if has_audio and name not in study.results.measured:
-            lacking.append(corpus.source)
-    if not lacking:
-        return ""
-    return (
-        f"The recordings of {listed(dict.fromkeys(lacking))} have not been measured, so the "
-        "recording baseline and the screen for the same voice under two ids are missing. Run the "
-        "same grid again to add them: nothing is retrained."
-    )
-
-
-def what_is_missing(study: RunView) -> Parts:
-    """Yield what an older run did not record, and the cells with unfinished trials."""
-    if study.plan.format == 1:
-        yield (
-            "This run was made by an earlier version, which did not count every speaker that it "
-            "left out or look for every kind of leak. Run the same grid again to add that."
-        )
-    trials = study.results.trials
-    keys = ["corpus", "condition", "kind", "backbone", "head"]
-    marks = {status.value: trials["status"] == status for status in Status}
-    table = trials.assign(**marks).groupby(keys, sort=False)[list(marks)].sum().reset_index()
-    table = table[table["failed"] + table["missing"] > 0]
-    if len(table):
-        yield ResultTable(
-            "unfinished",
-            "Models with trials that failed or have not run",
-            "Such trials count in no score, and never as a collapse. Means over different trials "
-            "may not be comparable; paired comparisons use only the trials that both sides have.",
-            table,
-            MODEL_COLUMNS | {name.title(): whole(name) for name in marks},
-            study.where,
-        )

@@ -60,12 +60,17 @@ def text_models(study: RunView) -> Parts:
     if study.plan.protocol == "paper":
         columns |= _best_five(metrics[:3])
         note += " Best five keeps each theme's five best test scores, which flatters any model."
+    if f"{study.task.default_selection}_diagnosis_only" in table:
+        for metric in study.metrics:
+            name = metric_name(metric)
+            columns[f"{name} without the diagnosis"] = number(f"{metric}_without_diagnosis", 2)
+            columns[f"{name} on it alone"] = number(f"{metric}_diagnosis_only", 2)
+        note += " The answer to whether one has been diagnosed nearly states the label."
     yield ResultTable(
         "text-models", "Text models over all themes", note, table, columns, study.where
     )
     if len(beside):
         yield from _beside_senn(study, beside)
-    yield from _diagnosis(study, table)
     yield ResultTable(
         "texts-cut",
         "Texts cut at the token limit",
@@ -118,25 +123,6 @@ def _beside_senn(study: RunView, table: pd.DataFrame) -> Parts:
         "Ours over all repeats, then in brackets the figure that they publish for their best five. "
         "Their F1 fits a balanced test set, so compare sensitivity and specificity.",
         table,
-        columns,
-        study.where,
-    )
-
-
-def _diagnosis(study: RunView, table: pd.DataFrame) -> Parts:
-    on_it_alone = f"{study.task.default_selection}_diagnosis_only"
-    if on_it_alone not in table:
-        return
-    suffixes = {"with": "", "without": "_without_diagnosis", "on it alone": "_diagnosis_only"}
-    columns = dict(MODEL_COLUMNS)
-    for metric in reversed(study.metrics):
-        for name, suffix in suffixes.items():
-            columns[f"{metric_name(metric)} {name}"] = number(metric + suffix, 2)
-    yield ResultTable(
-        "diagnosis-question",
-        "With and without the diagnosis question",
-        "The answer to whether one has been diagnosed with depression nearly states the label.",
-        table.dropna(subset=on_it_alone),
         columns,
         study.where,
     )

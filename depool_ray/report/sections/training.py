@@ -1,52 +1,39 @@
-"""What training did: collapse and its causes, averaging, the choice of epoch, layers and sizes."""
+"""What training did: collapse, the choice of epoch, the layers, and what a search picked."""
 
 from functools import partial
 
 import pandas as pd
 
-from depool_ray.analysis.budget import DESCRIPTIVE
-from depool_ray.analysis.robustness.spread import SINGLE, averaging_effects
 from depool_ray.analysis.robustness.training import (
-    collapse_causes,
+    layer_curve,
     layer_use,
     optimism,
-    parameter_counts,
     search_picks,
-    training_curves,
 )
 from depool_ray.report.blocks import (
     COLLAPSED,
-    Column,
+    MODEL_COLUMNS,
     Figure,
     Parts,
     ResultTable,
-    TableRow,
     between,
     interval,
     number,
     out_of,
-    share,
     whole,
     words,
 )
-from depool_ray.report.figures import training_figures
+from depool_ray.report.figures import result_figures, training_figures
 from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.wording import metric_name, percent
-from depool_ray.tasks.binary import GOOD_RANKING
 
 WILSON = "95% Wilson intervals, which are optimistic since trials share speakers."
-# The columns that a task's `collapse_causes` may give.
-CAUSES: dict[str, Column] = {
-    "All positive": whole("all_positive"),
-    "All negative": whole("all_negative"),
-    "Threshold failure": whole("threshold_failures"),
-    "By chance": number("good_by_chance", 1),
-    "No signal": whole("no_signal"),
-}
 
 
 def collapse_rates(study: RunView) -> Parts:
     """Yield the collapse rates by head, backbone, corpus and condition."""
+    if not study.done["collapsed"].any():
+        return
     yield study.task.words.about_collapse
     yield "A trial that does not collapse may still have learned nothing."
     note = WILSON
@@ -64,85 +51,14 @@ def collapse_rates(study: RunView) -> Parts:
         "Near-collapse rate": interval("near_rate", "near_low", "near_high", percent),
         "Test speakers": between("fewest_test_speakers", "most_test_speakers"),
     }
-    totals = study.collapse[study.collapse["by"] == "all"]
-    if len(totals) > 1:
-        by_condition = {"Condition": words("condition"), **columns}
-        title = "Collapse by condition"
-        yield ResultTable("collapse-by-condition", title, f"With {note}", totals, by_condition)
     by_name = {"By": words("by"), "Name": words("name"), **columns}
     yield ResultTable(
         "collapse", "Collapse rates", f"With {note}", study.collapse, by_name, study.where
     )
 
 
-def averaging(study: RunView) -> Parts:
-    """Yield the scores of predictions averaged over seeds and over backbones."""
-    table = averaging_effects(study.results, study.done)
-    if table.empty:
-        return
-    yield (
-        "Senn et al. found ensembles steadier than their members on text. Here the stored "
-        "predictions of every seed or backbone are averaged, so no member is chosen on test "
-        "results. Set each average's collapse and spread beside those of the single trials."
-    )
-    main, second = study.metrics
-    title = metric_name(second)
-    yield ResultTable(
-        "averaging",
-        "Averaged predictions",
-        f"Spread is the standard deviation of {title} between the predictors tested on one fold. "
-        f"The change in {title} from single trials has a 95% interval. {DESCRIPTIVE}",
-        table,
-        {
-            "Averaged over": words(_averaged_over),
-            "Predictors": whole("predictors"),
-            "Collapsed": share("collapse_rate"),
-            "Spread": number(f"{second}_sd_within_fold"),
-            metric_name(main): number(main),
-            title: number(second),
-            f"Change in {title}": interval(f"{second}_gain"),
-        },
-        study.where,
-    )
-
-
-def _averaged_over(row: TableRow) -> str:
-    return "nothing (single trials)" if row["over"] == SINGLE else row["over"]
-
-
-def why_they_collapse(study: RunView) -> Parts:
-    """Yield what the collapsed trials did."""
-    if not study.done["collapsed"].any():
-        return
-    table = collapse_causes(study.results, study.done)
-    note = "A trial that was not collapsed in every epoch owes its collapse to the choice of epoch."
-    columns = {"Setting": words(study.where), "Collapsed": whole("collapsed")}
-    if "threshold_failures" in table:
-        yield (
-            f"A collapsed trial whose AUC is still at least {GOOD_RANKING} ranked the speakers "
-            "well and misplaced its threshold. Below that, it shows no clear signal. On a small "
-            "test set some trials reach that AUC by luck, so compare the count with chance."
-        )
-        note += " By chance is the number of threshold failures that random answers would give."
-        columns |= CAUSES
-    main = study.task.main_metric
-    columns[f"Mean {metric_name(main)}"] = number(main, 2)
-    columns |= {"In every epoch": whole("in_every_epoch"), "Median epoch": whole("epoch")}
-    yield ResultTable("collapse-causes", "What the collapsed trials did", note, table, columns)
-
-
 def inside_the_models(study: RunView) -> Parts:
-    """Yield the training curves, the layer weights, what a search picked, and the sizes."""
-    yield from study.figures(
-        "training-curves",
-        "Training curves",
-        "Median and quartiles over trials, with all backbones, neural heads and themes together. "
-        "The gradient norm is taken before clipping. Embedding variance is that of the pooled "
-        "vector across test speakers: near zero, the head gives everyone the same vector.",
-        partial(training_figures.curves, study.task),
-        training_curves(study.results, study.done),
-        most=4,
-    )
+    """Yield the layer weights, and what a search picked."""
     yield from _layer_weights(study)
     picks = search_picks(study.done)
     if len(picks):
@@ -155,17 +71,6 @@ def inside_the_models(study: RunView) -> Parts:
             {"Head": words("head"), "Pick": words("chosen"), "Trials": out_of("picked", "trials")},
             study.where,
         )
-    yield ResultTable(
-        "parameters",
-        "Trained parameters",
-        "The whole model's count depends on the backbone.",
-        parameter_counts(study.done),
-        {
-            "Head": words("head"),
-            "In the head": between("head_parameters_min", "head_parameters_max"),
-            "In the whole model": between("parameters_min", "parameters_max"),
-        },
-    )
 
 
 def optimism_gap(study: RunView) -> Parts:
@@ -218,5 +123,35 @@ def _layer_weights(study: RunView) -> Parts:
             "Scale": lambda row: "n/a" if pd.isna(row["scale"]) else f"{row['scale']:.4g}",
         },
         study.where,
+        folded=True,
+    )
+
+
+def layer_curves(study: RunView) -> Parts:
+    """Yield the score of each layer alone, where the grid sweeps over them."""
+    curve = layer_curve(study.plan, study.models)
+    if curve.empty:
+        return
+    panels = {}
+    for names, cells in curve.groupby(["corpus", "sweep", "backbone"], sort=False):
+        if cells["layer"].nunique() > 1:
+            panels[", ".join(filter(None, names))] = cells
+    note = (
+        "Means over seeds and folds. Layer 0 is the input to the first Transformer block. The "
+        "highest point was found on test speakers, so quote the best model's corrected "
+        "score instead."
+    )
+    draw = partial(result_figures.layer_curves, study.task)
+    yield from paged("layer-curve", "Score by layer", note, draw, panels, most=6)
+    yield ResultTable(
+        "by-layer",
+        "Each layer's scores",
+        note,
+        curve,
+        MODEL_COLUMNS
+        | {"Layer": whole("layer")}
+        | {metric_name(metric): number(metric) for metric in study.metrics}
+        | {"Collapsed": COLLAPSED},
+        lambda row: study.where({"corpus": row["corpus"], "condition": row["sweep"] or None}),
         folded=True,
     )

@@ -1,7 +1,10 @@
 import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -127,6 +130,23 @@ def test_hub_models_are_pinned_and_a_range_is_kept(study):
     content = PublicGrid(results, PublicNames(results.stored_plan)).content
     assert content["backbones"] == [{"name": "mfcc", "class": "mfcc@c0ffee"}]
     assert content["corpora"]["clinic"]["keep"] == {"age": [">= 18"]}
+
+
+def test_what_a_killed_export_left_is_cleared_and_a_users_partial_file_stays(private, tmp_path):
+    study, _ = private
+    code = (
+        "import os, pathlib, sys, depool_ray, depool_ray.publishing.folder as folder;"
+        "folder.make_report = lambda _: ('page', {'last.csv': b''});"
+        "replace = pathlib.Path.replace;"
+        "pathlib.Path.replace = lambda a, b: os._exit(9) if 'last' in b else replace(a, b);"
+        "depool_ray.export(*sys.argv[1:])"
+    )
+    assert subprocess.run([sys.executable, "-c", code, study.out, tmp_path]).returncode == 9
+    assert list(tmp_path.glob("summary/*.partial"))
+    (tmp_path / "draft.partial").write_text("mine")
+    with mock.patch("depool_ray.publishing.folder.make_report", return_value=("page", {})):
+        depool_ray.export(study.out, tmp_path)
+    assert [file.name for file in tmp_path.rglob("*.partial")] == ["draft.partial"]
 
 
 def test_only_an_earlier_exports_files_are_replaced(private, tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """Who was analysed: the flow of speakers, the cohort by label, and the scores of its subgroups.
 
-No table gives a group of fewer than five speakers, by subtraction either.
+privacy.py decides what of the user's table these may show.
 """
 
 from typing import Any
@@ -8,23 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.attributes import (
-    SMALLEST_GROUP,
-    attribute_table,
-    first_attributes,
-    first_visits,
-    groups_of,
-    is_measurement,
-    is_small,
-    withheld,
-    withheld_rows,
-)
+from depool_ray.analysis.privacy import Gate, is_small, mean_and_sd, withheld, withheld_rows
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.answers import restricted
 from depool_ray.analysis.scores.bootstrap import Bootstrap, intervals
 from depool_ray.analysis.scores.summaries import SETTING
 from depool_ray.plan.stored import StoredCorpus
 from depool_ray.problems import Exclusion
+from depool_ray.study.covariates import SMALLEST_GROUP
+from depool_ray.study.table import group_named_by
 from depool_ray.tasks import Task
 
 IN_TABLE = "in-table"
@@ -66,18 +58,23 @@ def cohort_table(results: Results) -> pd.DataFrame:
     themes are taken together, or the differences between them would describe a few speakers.
     """
     rows = []
-    for source in dict.fromkeys(corpus.source for corpus in results.own_corpora.values()):
-        speakers = first_visits(results, source)
-        columns = {"all": speakers.index}
-        if labels_may_be_counted(speakers["target"]):
-            for label, name in enumerate(results.task.classes):
-                columns[name] = speakers.index[speakers["target"] == label]
+    for source, name in sources(results).items():
+        gate = Gate(results, name)
+        speakers = gate.speakers
+        columns = {"all": speakers.index} | dict(
+            zip(results.task.classes, gate.classes, strict=False)
+        )
         described = _counts("speakers", {EVERYONE: speakers.index}, columns)
-        for name, values in _characteristics(results, source).items():
-            if is_measurement(values):
-                described += _means(name, values, columns)
+        if not results.task.classes:
+            described += _means("severity score", speakers["target"].astype(float), columns)
+        for title in gate.columns:
+            numbers = gate.quantities(title)
+            if numbers is None:
+                described += _counts(title, gate.groups(title), columns)
             else:
-                described += _counts(name, groups_of(values), columns)
+                described += _means(title, numbers, columns)
+        described += _means("seconds of speech", speakers["seconds"], columns)
+        described += _means("words", speakers["words"], columns)
         rows += [{"source": source} | row for row in described]
     titles = list(COHORT_COLUMNS)
     for name in results.task.classes:
@@ -85,9 +82,23 @@ def cohort_table(results: Results) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(dict.fromkeys(titles)))
 
 
-def labels_may_be_counted(labels: pd.Series) -> bool:
-    """Say whether each label has enough speakers for its count to be published."""
-    return not any(map(is_small, labels.value_counts()))
+def sources(results: Results) -> dict[str, str]:
+    """Return each corpus of the grid, with the name of one of its themes or else its own."""
+    return {corpus.source: name for name, corpus in results.own_corpora.items()}
+
+
+def balance_table(results: Results) -> pd.DataFrame:
+    """Return how far each attribute differs between the classes, before and after matching."""
+    rows = []
+    for name, corpus in results.own_corpora.items():
+        if corpus.matching:
+            gate = Gate(results, name)
+            shown = set(gate.columns)
+            for column in gate.columns:
+                shown |= {f"{column}: {group}" for group in gate.named_groups(column)}
+            balance = [one for one in corpus.matching.balance if one.attribute in shown]
+            rows += [{"corpus": name, **one.model_dump()} for one in balance]
+    return pd.DataFrame(rows)
 
 
 def _exclusions(corpus: StoredCorpus) -> list[tuple[str, str, int]]:
@@ -108,19 +119,6 @@ def _tested_speakers(corpus: StoredCorpus) -> set[str]:
     return tested & {example.speaker for example in corpus.examples}
 
 
-def _characteristics(results: Results, source: str) -> dict[str, pd.Series]:
-    speakers = first_visits(results, source)
-    found = {}
-    if not results.task.classes:
-        found["severity score"] = speakers["target"].astype(float)
-    for name, values in first_attributes(results, source).items():
-        found[name] = values
-    for amount, title in (("seconds", "seconds of speech"), ("words", "words")):
-        if is_measurement(speakers[amount]):
-            found[title] = speakers[amount]
-    return found
-
-
 def _counts(
     name: str, groups: dict[str, pd.Index], columns: dict[str, pd.Index]
 ) -> list[dict[str, Any]]:
@@ -138,14 +136,14 @@ def _counts(
 
 
 def _means(name: str, values: pd.Series, columns: dict[str, pd.Index]) -> list[dict[str, Any]]:
-    known = {column: values[speakers].dropna() for column, speakers in columns.items()}
-    if min(map(len, known.values())) < SMALLEST_GROUP:
-        known = {"all": known["all"]}
-    row: dict[str, Any] = {"characteristic": name, "group": None}
-    for column, part in known.items():
-        row[column] = part.mean()
-        row[f"{column}_sd"] = part.std()
-    return [row]
+    shown = {column: mean_and_sd(values[speakers]) for column, speakers in columns.items()}
+    if None in shown.values():  # one class's mean would give away the other's
+        shown = {"all": shown["all"]}
+    row: dict[str, Any] = {}
+    for column, figures in shown.items():
+        if figures:
+            row[column], row[f"{column}_sd"] = figures
+    return [{"characteristic": name, "group": None} | row] if row else []
 
 
 def subgroups(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
@@ -154,26 +152,16 @@ def subgroups(results: Results, answers: pd.DataFrame) -> pd.DataFrame:
     The groups are those of the whole corpus. A score or a count is missing where it, or the rest
     of the corpus once it is subtracted, would describe fewer than five speakers.
     """
-    groups_by_corpus = {}
-    for name, corpus in results.stored_plan.corpora.items():
-        groups_by_corpus[name] = _groups(first_attributes(results, corpus.source))
     rows = []
     for setting, trials in answers.groupby(SETTING, sort=False):
         names = dict(zip(SETTING, setting, strict=True))
-        for attribute, groups in groups_by_corpus[names["corpus"]].items():
+        gate = Gate(results, names["corpus"])
+        for attribute in gate.columns:
+            groups = {name: set(members) for name, members in gate.groups(attribute).items()}
             scores = _publishable_scores(trials, groups, results.task)
             rows += [names | {"attribute": attribute} | row for row in scores]
     columns = [*SETTING, "attribute", "group", "speakers", *results.task.metrics]
     return pd.DataFrame(rows, columns=columns).astype({"speakers": "Int64"})
-
-
-def _groups(attributes: pd.DataFrame) -> dict[str, Groups]:
-    found = {}
-    for attribute, column in attributes.items():
-        groups = groups_of(column)
-        if groups:
-            found[attribute] = {name: set(members) for name, members in groups.items()}
-    return found
 
 
 def _publishable_scores(trials: pd.DataFrame, groups: Groups, task: Task) -> list[dict[str, Any]]:
@@ -232,14 +220,19 @@ def scores_by_site(results: Results, answers: pd.DataFrame, size: int) -> pd.Dat
     task = results.task
     corpus, kind = answers.iloc[0][["corpus", "kind"]]
     examples = results.usable_examples(corpus, kind)
-    held_out = results.stored_plan.corpora[corpus].held_out
-    names = attribute_table(examples, [str(held_out)]).get(held_out, examples["group"])
+    gate, held_out = Gate(results, corpus), str(results.stored_plan.corpora[corpus].held_out)
+    sites = examples["group"]
+    if held_out in gate.columns:
+        sites = examples["example"].map(results.study(corpus).values(held_out))
     rows = []
-    for group, members in examples.groupby(names):
+    for number, (site, members) in enumerate(examples.groupby(sites), 1):
+        group = group_named_by(site) if isinstance(site, float) else str(site)
+        if not gate.is_harmless(group):
+            group = f"group {number}"
         tested = restricted(answers, members["example"])
         by_class = members.groupby(task.class_numbers(members["target"].to_numpy()))["speaker"]
         is_mixed = (by_class.nunique() > 1).sum() >= len(task.classes)
-        if len(tested) and is_mixed and not is_small(members["speaker"].nunique()):
+        if len(tested) and is_mixed and gate.may_describe(members["speaker"]):
             # Within one group, its speakers are the independent units.
             tested = tested.assign(groups=tested["speakers"])
             bootstrap = Bootstrap(tested, size, task=task)

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
-from depool_ray.analysis.attributes import SMALLEST_GROUP
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.analysis.verdict.terms import plain_columns
 from depool_ray.plan.named_columns import NamedColumns, read_named_columns
+from depool_ray.study.covariates import SMALLEST_GROUP
 
 EFFECT = ["effect", "effect_low", "effect_high"]
 ADJUSTED = [f"adjusted_{name}" for name in EFFECT]

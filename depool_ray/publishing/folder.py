@@ -29,7 +29,7 @@ depool-ray is a research benchmark, never a diagnostic tool.
 | File | Holds |
 |---|---|
 | report.html | The findings, tables and figures |
-| summary/ | Each table as CSV and LaTeX, each figure as PNG and PDF, and the methods with their references |
+| summary/ | Tables as CSV and LaTeX, figures as PNG and PDF, and the methods with references |
 | grid.yaml | The grid, with its defaults, model revisions and precision filled in |
 | versions.json | The versions of the software and the models |
 | {ledger} | A checksum of each file |
@@ -102,9 +102,8 @@ def _write(folder: Location, files: dict[str, bytes]) -> None:
     except Damaged:
         digests, ours = {}, set()
     for name, file in present.items():
-        if (
-            name in digests and not file.is_link() and file_digest(file) in digests[name]
-        ) or HALF_WRITTEN.fullmatch(name):
+        is_unedited = name in digests and not file.is_link() and file_digest(file) in digests[name]
+        if is_unedited or HALF_WRITTEN.fullmatch(name):
             ours.add(name)
 
     taken = ["summary"] if "summary" in present or (folder / "summary").is_link() else []

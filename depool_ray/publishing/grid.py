@@ -1,29 +1,27 @@
 """A run's grid for publication: revisions and precision pinned, places and people withheld."""
 
 import re
-from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
+from depool_ray.analysis.cohort import sources
+from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.errors import BadInput
 from depool_ray.grid.fields import OPEN_QUESTION
 from depool_ray.grid.ranges import parse_range
 from depool_ray.grid.schema import BackboneSpec, Grid, HeadSpec, PinnedStages
-from depool_ray.importers.tables.table import fold_title
-from depool_ray.importers.tables.values import fold_value
 from depool_ray.publishing.names import PublicNames, encoders_of, is_local
-from depool_ray.study.covariates import SMALLEST_GROUP, group_named_by
 from depool_ray.study.splitters import SPLITTERS
 from depool_ray.usercode import UserClass
 
 # A corpus's other options are withheld, so a new one is private until it is listed here.
 PUBLIC_OPTIONS = {
-    *("format", "columns", "positive", "threshold", "missing", "encoding", "time_unit", "channel"),
-    *("ignore", "categorical", "symptoms", "person", "match", "caliper", "hold_out"),
+    *("format", "columns", "threshold", "encoding", "time_unit", "channel"),
+    *("ignore", "outcomes", "categorical", "symptoms", "person", "match", "caliper", "hold_out"),
     *("labels", "corrections", "themes", "tasks", "language"),
 }
 DESCRIPTIONS = {
@@ -32,12 +30,16 @@ DESCRIPTIONS = {
     "audio": "the pattern that finds its recordings",
     "turns": "the pattern that finds its turn files",
     "voice": "the participant's names in the turn files",
+    "positive": "the labels that are positive, some of which few speakers have",
+    "missing": "the cells that mean no value",
     "prompts": "where the file of prompts is",
     "splits": "where the table of splits is",
     "speakers": "the ids of the speakers who were used",
     "same": "the sets of ids that are one person",
     "distinct": "the sets of ids that are different people",
 }
+CODE = re.compile(r"-?\d\d?|-?9+")
+"""Such as the label 1, or -999 for no value."""
 MAY_BE_A_FILE = re.compile(r"[/\\~]|\.[A-Za-z]\w*$")
 
 
@@ -62,6 +64,7 @@ class PublicGrid:
         self.plan = results.stored_plan
         self.grid = Grid.model_validate(results.info.grid)
         self.names = names
+        self.gates = {source: Gate(results, name) for source, name in sources(results).items()}
         self.encoders = {encoder.name: encoder for encoder in encoders_of(self.plan)}
         self.ids = {one.speaker for corpus in self.plan.corpora.values() for one in corpus.examples}
         self.withheld: list[Withheld] = []
@@ -117,12 +120,14 @@ class PublicGrid:
                 value = self._keep(name, value)
             elif option == "transcribe":
                 value = self._source(key, value)
-            elif not self._is_public(option, value):
+            elif not self._is_public(name, option, value):
                 value = self._withhold(key, DESCRIPTIONS.get(option, f"the value of `{option}`"))
             options[option] = value
         return {"format": spec.format} | options
 
-    def _is_public(self, option: str, value: Any) -> bool:
+    def _is_public(self, corpus: str, option: str, value: Any) -> bool:
+        if option in ("positive", "missing"):
+            return all(CODE.fullmatch(cell) or self._may_quote(corpus, cell) for cell in value)
         if option == "splits":
             return value in SPLITTERS
         if option == "voice":  # one name for everyone is a role; several may be people's
@@ -132,25 +137,21 @@ class PublicGrid:
 
     def _keep(self, name: str, keep: dict[str, list[str]]) -> dict[str, Any]:
         """A filter is public if each of its values describes many speakers, and so names nobody."""
-        having: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for corpus in self.plan.corpora.values():
-            for example in corpus.examples if corpus.source == name else ():
-                for title, cell in {"visit": example.visit or "", **example.attributes}.items():
-                    having[fold_title(title)][fold_value(group_named_by(cell))].add(example.speaker)
-
-        public: dict[str, Any] = {}
+        public: dict[str, Any] = dict(keep)
         for column, values in keep.items():
-            speakers = having.get(fold_title(column))
-            plain = [value for value in values if not parse_range(value)]
-            if speakers:
-                is_public = all(len(speakers[fold_value(one)]) >= SMALLEST_GROUP for one in plain)
-            else:  # it may be the speaker column, unless everyone has the one value
-                is_public = len(values) == len(plain) == 1
-            public[column] = values
+            # Everyone who was analysed has a filter's only value.
+            is_everyones = len(values) == 1 and not parse_range(values[0])
+            if is_everyones and name in self.gates:
+                is_public = self.gates[name].is_harmless(values[0])
+            else:
+                is_public = all(self._may_quote(name, value) for value in values)
             if not is_public or any(map(MAY_BE_A_FILE.search, values)):
                 description = "the values to keep, which could name a speaker or a file"
                 public[column] = self._withhold(f"corpora.{name}.keep.{column}", description)
         return public
+
+    def _may_quote(self, corpus: str, cell: str) -> bool:
+        return corpus in self.gates and self.gates[corpus].may_quote(cell)
 
     def _backbone(self, spec: BackboneSpec) -> Any:
         backbone, key = self.plan.backbones[spec.name], f"backbones.{spec.name}"

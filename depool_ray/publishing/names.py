@@ -4,13 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from depool_ray.analysis.privacy import PLAIN_PATH
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.plan.stored import StoredPlan
 from depool_ray.store.records import StoredRecord
-
-# A bare `a/b` may be a hub id or a group such as `Black/African`, so it does not count.
-PLAIN_PATH = re.compile(r"^(~|\.{0,2}/|[A-Za-z]:/)[^\s/]|^~/|\\|://|\.py:\w")
 
 Record = TypeVar("Record", bound=StoredRecord)
 
@@ -31,10 +29,6 @@ class PublicNames:
     """Replaces each name that is a path, by such as `backbone-1`."""
 
     def __init__(self, plan: StoredPlan) -> None:
-        groups = set()
-        for corpus in plan.corpora.values():
-            for example in corpus.examples:
-                groups |= {one for one in example.attributes.values() if isinstance(one, str)}
         encoders = encoders_of(plan)
         names_by_kind = {
             "backbone": [*plan.backbones, *(encoder.name for encoder in encoders)],
@@ -44,7 +38,6 @@ class PublicNames:
                 *(corpus.source for corpus in plan.corpora.values()),
                 *plan.recipes,
             ],
-            "group": sorted(groups),
         }
         taken = {name for names in names_by_kind.values() for name in names}
         # A table's name is its user's choice. Any other local encoder is named as it was typed.

@@ -1,25 +1,30 @@
 """The one answer for each corpus, which everyone reads: it works, it may, or nothing was found."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.results import Results
-from depool_ray.analysis.scores.winner import Winner
+from depool_ray.analysis.scores.bootstrap import Estimate
 from depool_ray.analysis.verdict import Verdict
-from depool_ray.analysis.verdict.findings import FindingKind, Obstacle, Outcome
-from depool_ray.analysis.verdict.judgement import Judgement
+from depool_ray.analysis.verdict.findings import Allowance, FindingKind, Obstacle, Outcome, Withheld
 from depool_ray.plan.controls import UNEVEN
 from depool_ray.problems import ProblemKind
-from depool_ray.report.sentences import MEASURE_AGAIN, Words, rival_names
+from depool_ray.report.sentences import MEASURE_AGAIN, Words, columns_with, rival_names
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
+from depool_ray.study.table import ColumnRole
 
 PLAIN_ANSWERS = {
     FindingKind.WIN: "It works",
     FindingKind.SIGNAL: "It may work",
     FindingKind.NOTHING: "Nothing was found",
 }
+LACKS_FEATURES = (
+    "This run has not kept its features, so it is judged with a cautious margin. Run the grid "
+    "again to add them: nothing is retrained."
+)
 RUN_AGAIN = "Run the grid again."
 # What stands in the way of a better answer, and what would help.
 DOUBTS = {
@@ -33,6 +38,7 @@ DOUBTS = {
     Obstacle.UNMEASURED: ("The recording conditions were not measured, and could explain it.", ""),
     Obstacle.SECOND_VOICE: ("The second voice in the recordings could explain it.", ""),
     Obstacle.UNCONTROLLED: ("The controls have not finished.", RUN_AGAIN),
+    Obstacle.SPLIT: ("Most ways of splitting the speakers, taken alone, find nothing.", ""),
     Obstacle.LARGE_ERRORS: ("Its errors are no smaller than those of guessing the mean.", ""),
     Obstacle.SEPARATED: ("That cannot be told from the effect of {rivals}.", ""),
     Obstacle.EXPLAINED: ("It could be explained by {rivals}.", ""),
@@ -43,26 +49,28 @@ DOUBTS = {
 }
 
 
-@dataclass(frozen=True)
-class Answer:
-    """An outcome for readers. It gives one score: the best model's, or else all models' mean."""
+class AnswerText:
+    """An outcome in words. That of a corpus's best condition is its answer, and names the model."""
 
-    outcome: Outcome
-    judgement: Judgement
-    results: Results
-    where: str
-    """Names the corpus, and its kind of input, where the run has several."""
-    class_names: tuple[str, ...]
-    winner: Winner | None = None
-    at_threshold: tuple[float, float] | None = None
-    """The winner's sensitivity and specificity."""
+    def __init__(self, outcome: Outcome, verdict: Verdict, results: Results) -> None:
+        self.outcome = outcome
+        self.results = results
+        self.judgement = verdict.judgement_of(outcome.corpus, outcome.input_kind)
+        self.answer = self.judgement.answer
+        self.is_best = outcome.condition == self.answer.outcome.condition
+        condition = "" if self.is_best else outcome.condition
+        self.where = place(verdict, outcome.corpus, condition, outcome.input_kind)
+        self.class_names = Gate(results, outcome.corpus).class_names
 
     @property
     def plain(self) -> str:
         """The answer in three words."""
-        if self.outcome.obstacle is Obstacle.UNFINISHED:
-            return "No answer yet"
-        return PLAIN_ANSWERS[self.outcome.kind]
+        return PLAIN_ANSWERS[self.outcome.kind] if self.has_scores else "No answer yet"
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether any model has finished."""
+        return self.outcome.obstacle is not Obstacle.UNFINISHED
 
     @property
     def contrast(self) -> str:
@@ -89,21 +97,21 @@ class Answer:
         return f"{speakers} whose {corpus.held_out} was held out" if corpus.held_out else speakers
 
     @property
-    def figures(self) -> list[tuple[str, str, str]]:
-        """The score, and then sensitivity and specificity: each one's name, value and remark."""
-        metric = metric_name(self.results.task.main_metric)
-        if self.outcome.obstacle is Obstacle.UNFINISHED:
-            return []
-        if self.winner is None:
-            return [(metric, decimal(self.outcome.score, 2), "mean of all models")]
-        value, low, high = [decimal(end, 2) for end in self.winner.estimate]
-        figures = [(metric, value, f"95% interval {low} to {high}")]
-        if self.at_threshold:
-            sensitivity, specificity = map(percent, self.at_threshold)
-            negative, positive = self.class_names
-            figures.append(("sensitivity", sensitivity, f"of “{positive}” called right"))
-            figures.append(("specificity", specificity, f"of “{negative}” called right"))
-        return figures
+    def score(self) -> tuple[str, str]:
+        """The main metric and its interval."""
+        value, low, high = self.answer.score
+        # An interval that just clears chance must not seem to touch it.
+        chance, lowest = self.results.task.chance, decimal(low, 2)
+        if chance < low < chance + 0.005:
+            lowest = decimal(math.ceil(1000 * low) / 1000, 3)
+        return decimal(value, 2), f"{lowest} to {decimal(high, 2)}"
+
+    @property
+    def class_scores(self) -> list[tuple[str, str, str]]:
+        """Sensitivity and specificity, each with its value and the name of its class."""
+        metrics = zip(self.results.task.class_metrics, self.class_names, strict=False)
+        scores = self.answer.class_scores
+        return [(metric, percent(scores[metric]), name) for metric, name in metrics][::-1]
 
     @property
     def doubt(self) -> str:
@@ -130,6 +138,8 @@ class Answer:
         elif outcome.obstacle:
             sentences.append(DOUBTS[outcome.obstacle][1])
         sentences.append(self._luck_of_the_split())
+        if self.answer.lacks_features and self.answer.allowance is Allowance.CAUTIOUS:
+            sentences.append(LACKS_FEATURES)
         if outcome.unmeasured:
             sentences.append(f"This run lacks measurements of its recordings. {MEASURE_AGAIN}")
         return " ".join(filter(None, sentences))
@@ -137,44 +147,47 @@ class Answer:
     @property
     def words(self) -> Words:
         """All of it as running text, for findings.csv and the terminal."""
-        if not self.figures:
+        if not self.has_scores:
             return Words(f"{self.plain}.", self.doubt, self.particulars)
-        (metric, score, remark), *rates = self.figures
-        figures = [f"{metric} {score} on {self.speakers}, {remark}"]
-        figures += [f"{name} {value}" for name, value, _ in rates]
-        headline = f"{self.plain}: {self.claim} ({'; '.join(figures)})."
-        return Words(headline, self.doubt, self.particulars)
+        metric = metric_name(self.results.task.main_metric)
+        figures = f"mean {metric} of all models {decimal(self.outcome.score, 2)} on {self.speakers}"
+        if self.is_best:
+            value, interval = self.score
+            figures = f"{metric} {value} on {self.speakers}, 95% interval {interval}"
+            figures += "".join(f"; {name} {value}" for name, value, _ in self.class_scores)
+        return Words(f"{self.plain}: {self.claim} ({figures}).", self.doubt, self.particulars)
 
     def _limits_of_win(self) -> Iterator[str]:
         """What a win was tested against, what it was not, and what could still undo it."""
         corpus = self.results.stored_plan.corpora[self.outcome.corpus]
-        if self.outcome.rivals:
-            yield f"It was tested against {rival_names(self.outcome.rivals, 10)}."
+        if self.answer.tested_against:
+            yield f"It was tested against {rival_names(self.answer.tested_against, 10)}."
         else:
-            yield "The study records nothing else to test it against."
-        declared = corpus.assumptions.ignored + corpus.assumptions.symptoms
-        if declared:
-            yield f"The grid leaves out {listed(declared)}."
-        if skipped := tuple(self._skipped_controls):
+            yield "The study records nothing to test it against."
+        ignored = columns_with(ColumnRole.IGNORED, self.results, self.outcome.corpus)
+        if left_out := [*ignored, *corpus.assumptions.symptoms]:
+            yield f"The grid leaves out {listed(left_out)}."
+        if skipped := tuple(corpus.skipped_controls):
             yield f"A control could not run: {rival_names(skipped)}."
         if any(problem.kind is ProblemKind.SECOND_RATING for problem in corpus.problems):
             yield "One of its features looks like a second rating of the illness."
         yield "A cause that nobody recorded could still explain it."
 
-    @property
-    def _skipped_controls(self) -> dict[str, str]:
-        return skipped_controls(self.results, self.outcome.corpus, self.outcome.input_kind)
-
     def _about_the_controls(self) -> Iterator[str]:
-        for control, why in self._skipped_controls.items():
+        corpus = self.results.stored_plan.corpora[self.outcome.corpus]
+        for control, why in corpus.skipped_controls.items():
             yield f"The control {control} did not run: {why}."
-        for control in self.results.stored_plan.corpora[self.outcome.corpus].uneven_controls:
+        for control in corpus.uneven_controls:
             yield f"Who has too little sound for the control {control} {UNEVEN}: see problems.csv."
 
     def _about_the_winner(self) -> Iterator[str]:
-        if self.winner is None:
+        answer = self.answer
+        if not self.is_best or not self.has_scores:
             return
-        cell, candidates = self.winner.cell, self.winner.candidates
+        if answer.winner is None:
+            yield "No model can be named as the best, so the scores are means over the models."
+            return
+        cell, candidates = answer.winner.cell, answer.winner.candidates
         name = f"{cell.backbone} + {cell.head}"
         if self.results.trials["condition"].nunique() > 1:
             name += f" under {cell.condition}"
@@ -182,11 +195,12 @@ class Answer:
             yield f"The model is {name}."
         else:
             yield f"Of {candidates:,} models, the best is {name}. The score allows for that choice."
-        adjusted = self.judgement.adjusted
-        if adjusted and adjusted.covariates and adjusted.estimate.value >= 0:
-            value, low, high = [decimal(end, 2) for end in adjusted.estimate]
-            covariates = rival_names(adjusted.covariates, 3)
-            yield f"Its score is {value} adjusted for {covariates} (interval {low} to {high})."
+        rivals = rival_names(answer.adjusted_for, 3)
+        if answer.adjusted is Withheld.TOO_FEW_ALIKE:
+            yield f"Too few speakers are alike in {rivals} to give an adjusted score."
+        elif isinstance(answer.adjusted, Estimate) and rivals:
+            value, low, high = [decimal(end, 2) for end in answer.adjusted]
+            yield f"Its score is {value} adjusted for {rivals} (interval {low} to {high})."
         change = self.judgement.change
         if change and change.follows:
             yield "It also follows a person between visits."
@@ -206,9 +220,7 @@ class Answer:
     def _luck_of_the_split(self) -> str:
         """Whether the partitions of the speakers agree or, with one, whether it is close."""
         outcome = self.outcome
-        kinds: Counter[FindingKind] = Counter()
-        for partition in self.judgement.partitions:
-            kinds.update(o.kind for o in partition.outcomes if o.condition == outcome.condition)
+        kinds = Counter(outcome.partitions)
         partitions = f"{kinds.total()} partitions of the speakers"
         if list(kinds) == [outcome.kind]:
             return f"All {partitions} agree."
@@ -218,22 +230,6 @@ class Answer:
         if outcome.is_close and self.results.stored_plan.corpora[outcome.corpus].splits == "ours":
             return "This is close, and another split could change it: folds: 25 tries five."
         return "This is close." if outcome.is_close else ""
-
-
-def answers(verdict: Verdict, results: Results) -> list[Answer]:
-    """Return the best outcome of each corpus, for speech and for text, in the grid's order."""
-    rates = {}
-    for winner, table in zip(verdict.winners, verdict.at_threshold, strict=False):
-        rates[winner.cell] = table["sensitivity"].iloc[0], table["specificity"].iloc[0]
-    found = []
-    for judgement in verdict.judgements:
-        corpus, kind, winner = judgement.dataset.corpus, judgement.dataset.kind, judgement.winner
-        outcome = _best_outcome(judgement)
-        where = place(verdict, corpus, kind=kind)
-        at_threshold = rates.get(winner.cell) if winner else None
-        names = results.task.classes
-        found.append(Answer(outcome, judgement, results, where, names, winner, at_threshold))
-    return found
 
 
 def place(verdict: Verdict, corpus: str, condition: str = "", kind: str = "") -> str:
@@ -248,28 +244,6 @@ def place(verdict: Verdict, corpus: str, condition: str = "", kind: str = "") ->
     if kind and len(own) > 1:
         parts.append(kind)
     return ", ".join(parts)
-
-
-def skipped_controls(results: Results, corpus: str, kind: str = "speech") -> dict[str, str]:
-    """Return why each control could not run. Where no model hears audio, none is missed."""
-    if not any("audio" in reads for reads in results.materials(corpus, kind)):
-        return {}
-    return results.stored_plan.corpora[corpus].skipped_controls
-
-
-def _best_outcome(judgement: Judgement) -> Outcome:
-    """Of several equally good ones, that of the winner's condition."""
-    condition = judgement.winner.cell.condition if judgement.winner else None
-
-    def rank(outcome: Outcome) -> tuple[int, bool, bool]:
-        is_unfinished = outcome.obstacle is Obstacle.UNFINISHED
-        return (
-            list(PLAIN_ANSWERS).index(outcome.kind),
-            is_unfinished,
-            outcome.condition != condition,
-        )
-
-    return min(judgement.outcomes, key=rank)
 
 
 def _untried_yardsticks(results: Results, corpus: str) -> list[str]:

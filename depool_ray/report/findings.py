@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from depool_ray.analysis.budget import Power
+from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.findings import (
@@ -22,7 +23,7 @@ from depool_ray.analysis.verdict.findings import (
     ThresholdFinding,
 )
 from depool_ray.report import sentences as words
-from depool_ray.report.answers import Answer, answers, place
+from depool_ray.report.answers import AnswerText, place
 from depool_ray.report.sentences import Words
 from depool_ray.report.wording import listed
 
@@ -56,19 +57,17 @@ class Sentence:
 
 def sentences(verdict: Verdict, results: Results) -> list[Sentence]:
     """Return a sentence for each finding, worst news first."""
-    leading = {answer.outcome: answer for answer in answers(verdict, results)}
     rows = []
     for finding in verdict.findings:
         if isinstance(finding, Outcome):
-            answer = leading.get(finding) or _lesser_answer(finding, verdict, results)
-            rows.append(answer_sentence(answer))
+            rows.append(answer_sentence(AnswerText(finding, verdict, results)))
         else:
             where = place(verdict, finding.corpus, _condition(finding))
             rows.append(Sentence(finding, where, _words(finding, results)))
     return rows
 
 
-def answer_sentence(answer: Answer) -> Sentence:
+def answer_sentence(answer: AnswerText) -> Sentence:
     """Return an answer's row of findings.csv."""
     return Sentence(answer.outcome, answer.where, answer.words)
 
@@ -115,30 +114,23 @@ def _casts_doubt(finding: Finding) -> bool:
     return not isinstance(finding, Outcome | DifferenceFinding | PowerFinding)
 
 
-def _lesser_answer(outcome: Outcome, verdict: Verdict, results: Results) -> Answer:
-    """The answer under one of a corpus's other conditions, which names no winner."""
-    judgement = verdict.judgement_of(outcome.corpus, outcome.input_kind)
-    where = place(verdict, outcome.corpus, outcome.condition, outcome.input_kind)
-    return Answer(outcome, judgement, results, where, results.task.classes)
-
-
 def _words(finding: Finding, results: Results) -> Words:
     task = results.task
     match finding:
         case LeakFinding():
             return words.leak_words(finding)
         case ConfoundFinding():
-            return words.confound_words(finding, task)
+            return words.confound_words(finding, results)
         case ExcludedFinding():
             return words.excluded_words(finding)
         case AssumedFinding():
-            return words.assumed_words(finding)
+            return words.assumed_words(finding, results)
         case SecondVoiceFinding():
             return words.second_voice_words(finding)
         case ChangeFinding():
             return words.change_words(finding, task)
         case ThresholdFinding():
-            return words.threshold_words(finding, task.classes)
+            return words.threshold_words(finding, Gate(results, finding.corpus).class_names)
         case DifferenceFinding():
             return words.difference_words(finding, task)
         case CollapseFinding():

@@ -8,7 +8,7 @@ from importlib import resources
 import jinja2
 import pandas as pd
 
-from depool_ray.report.answers import Answer
+from depool_ray.report.answers import AnswerText
 from depool_ray.report.blocks import Figure, Part, Parts, ResultTable
 from depool_ray.report.figures import canvas
 from depool_ray.report.findings import MOST_DOUBTS, Sentence
@@ -93,7 +93,7 @@ class Page:
     task: Task
     about: str
     banners: list[str]
-    answers: list[Answer]
+    answers: list[AnswerText]
     doubts: list[Sentence]
     more_doubts: int
     """How many are only in the list of all findings."""

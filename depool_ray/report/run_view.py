@@ -12,7 +12,7 @@ from depool_ray.analysis.scores.answers import trial_answers
 from depool_ray.analysis.scores.summaries import collapse, marked, over_seeds, robustness
 from depool_ray.analysis.verdict import Verdict, judge
 from depool_ray.analysis.verdict.evidence import Evidence
-from depool_ray.report.answers import Answer, answers
+from depool_ray.report.answers import AnswerText
 from depool_ray.report.blocks import Column, Figure, interval
 from depool_ray.report.findings import (
     MOST_DOUBTS,
@@ -55,9 +55,9 @@ class RunView:
         return sentences(self.verdict, self.results)
 
     @cached_property
-    def answers(self) -> list[Answer]:
+    def answers(self) -> list[AnswerText]:
         """The one answer for each corpus, for speech and for text."""
-        return answers(self.verdict, self.results)
+        return [AnswerText(one.outcome, self.verdict, self.results) for one in self.verdict.answers]
 
     @cached_property
     def doubts(self) -> list[Sentence]:

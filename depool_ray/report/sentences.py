@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-import yaml
-
 from depool_ray.analysis.budget import Power
+from depool_ray.analysis.results import Results
 from depool_ray.analysis.verdict.findings import (
     AssumedFinding,
     ChangeFinding,
@@ -18,12 +17,14 @@ from depool_ray.analysis.verdict.findings import (
     ThresholdFinding,
 )
 from depool_ray.analysis.verdict.judgement import FAINT
-from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT
+from depool_ray.analysis.verdict.rivals import AMOUNT, FEATURE_GROUPS, RECORDING, VISIT
 from depool_ray.audio.statistics import STATISTICS
 from depool_ray.audio.voices import HIT_RATE
 from depool_ray.problems import Control, Exclusion, ProblemKind
+from depool_ray.report.advice import advice_on, may_be_an_outcome
 from depool_ray.report.wording import capitalized, decimal, listed, metric_name, percent
 from depool_ray.screen import count
+from depool_ray.study.table import ColumnRole
 from depool_ray.tasks import Task
 
 
@@ -62,6 +63,8 @@ INPUTS = {"audio": "usable audio", "text": "a transcript", "table": "a row of fe
 RIVAL_NAMES = {
     RECORDING: "the recording conditions",
     AMOUNT: "the amount of speech",
+    VISIT: "the order of visits",
+    FEATURE_GROUPS: "groups that stand out in the features",
     Control.SILENCE: "the silence between words",
     Control.OTHER_VOICE: "the interviewer's speech (other-voice)",
 }
@@ -69,17 +72,9 @@ MEANINGS = {
     RECORDING: "The equipment or the rooms could explain a model's result.",
     AMOUNT: "A model may hear how much is said instead.",
     VISIT: "A model may hear which visit it is instead.",
+    FEATURE_GROUPS: "They may be sites, devices or sessions that the table does not record.",
     Control.SILENCE: "With no speech to go on, the room or the microphone gives the label away.",
     Control.OTHER_VOICE: "The interviewer speaks differently to different groups.",
-}
-STEPS = {
-    "match": "To compare only speakers who are alike, add to the corpus",
-    "hold_out": "To test only on groups that no model trained on, add to the corpus",
-    "keep": "To use only speakers who are alike, add to the corpus",
-    "symptoms": "If everyone had the same task, so that it follows from the illness, add",
-    "ignore": "If the column only restates {target}, add to the corpus",
-    "controls": "To see what other sound gives {target} away, add to the grid",
-    "turns": "To leave out that voice, make files that say who speaks when, and add to the corpus",
 }
 MEASURE_AGAIN = "Run the grid again to measure them: nothing is retrained."
 
@@ -110,17 +105,23 @@ def leak_words(leak: LeakFinding) -> Words:
     )
 
 
-def confound_words(confound: ConfoundFinding, task: Task) -> Words:
+def confound_words(confound: ConfoundFinding, results: Results) -> Words:
     """Word a confound."""
+    task = results.task
     target = task.words.target
     names = [RIVAL_NAMES.get(name, name) for name in confound.rivals]
     measured = [STATISTICS[name].family for name in confound.variables if name in STATISTICS]
     if measured and RECORDING in confound.rivals:
         names[confound.rivals.index(RECORDING)] += f" ({listed(dict.fromkeys(measured), 4)})"
+    if confound.feature_groups and FEATURE_GROUPS in confound.rivals:
+        groups = f"{confound.feature_groups} groups that stand out in the features"
+        names[confound.rivals.index(FEATURE_GROUPS)] = groups
     source = f"{listed(names)} {'together' if len(names) > 1 else 'alone'}"
     headline = f"{capitalized(target)} can be predicted from {source}{_how_well(confound, task)}."
     meaning = MEANINGS.get(confound.rivals[0], "A model may pick that up instead.")
-    return Words(headline, meaning, _advice_on_confound(confound, target))
+    if may_be_an_outcome(confound, results):
+        meaning = "Either a model may pick that up instead, or it is a measure of the illness."
+    return Words(headline, meaning, advice_on(confound, results))
 
 
 def _how_well(confound: ConfoundFinding, task: Task) -> str:
@@ -136,27 +137,6 @@ def _how_well(confound: ConfoundFinding, task: Task) -> str:
     if round(confound.score, 2) >= round(confound.best_model, 2):
         return f" ({score}), as well as by any model"
     return f" ({score})"
-
-
-def _advice_on_confound(confound: ConfoundFinding, target: str) -> str:
-    """What the confound means, and then the line for the grid, which must come last."""
-    remedy = confound.remedy
-    meaning = ""
-    if confound.rivals == (RECORDING,) and "level" in confound.variables:
-        meaning += " If the equipment was the same, quiet speech may be one of the symptoms "
-        meaning += "(symptoms: [loudness])."
-    if remedy.option == "turns":
-        meaning = "The second voice could be the cause, as could the equipment or the rooms."
-    step = STEPS[remedy.option].format(target=target)
-    if confound.separates and remedy.option in ("match", "hold_out", "keep"):
-        step = f"Record speakers who share it but differ in {target}, and then add to the corpus"
-    if remedy.new_column:
-        what = (
-            "who interviewed each" if Control.OTHER_VOICE in confound.rivals else "room and device"
-        )
-        step = f"Give the table a column {remedy.new_column}, for {what}, and add to the corpus"
-    value = yaml.safe_dump([remedy.value], default_flow_style=True, allow_unicode=True, width=10**6)
-    return f"{meaning} {step}: {remedy.option}: {value.strip()[1:-1]}".strip()
 
 
 def second_voice_words(found: SecondVoiceFinding) -> Words:
@@ -206,13 +186,18 @@ def threshold_words(found: ThresholdFinding, class_names: tuple[str, ...]) -> Wo
     )
 
 
-def assumed_words(assumed: AssumedFinding) -> Words:
+def assumed_words(assumed: AssumedFinding, results: Results) -> Words:
     """Word what the user declared, which the verdict takes on trust."""
     assumptions = assumed.assumptions
     declared, risks = [], []
-    if assumptions.ignored:
-        declared.append(f"ignores {listed(assumptions.ignored, 30)}")
+    if assumed.without_controls:
+        declared.append("runs no controls")
+        risks.append("Nobody checked whether the silence or the interviewer gives the answer away.")
+    if ignored := columns_with(ColumnRole.IGNORED, results, assumed.corpus):
+        declared.append(f"ignores {listed(ignored, 30)}")
         risks.append("An ignored column is not checked, and a model may be hearing it.")
+    if outcomes := columns_with(ColumnRole.OUTCOME, results, assumed.corpus):
+        declared.append(f"takes {listed(outcomes, 30)} to measure the illness itself")
     if assumptions.symptoms:
         declared.append(f"takes {listed(assumptions.symptoms, 30)} to follow from the illness")
         if assumed.with_symptoms is FindingKind.WIN:
@@ -227,7 +212,16 @@ def assumed_words(assumed: AssumedFinding) -> Words:
         risks.append("If such ids are one person, a model may score well by recognising them.")
     if assumptions.same:
         declared.append(f"joins the ids of {count(assumptions.same, 'speaker')}")
-    return Words(f"The answer rests on the grid, which {'; '.join(declared)}.", " ".join(risks))
+    headline = f"The answer rests on the grid, which {'; '.join(declared)}."
+    advice = ""
+    if assumed.without_controls:
+        advice = "Run the grid again, without the line controls: []."
+    return Words(headline, " ".join(risks), advice)
+
+
+def columns_with(role: ColumnRole, results: Results, corpus: str) -> list[str]:
+    """Return the titles of a corpus's columns that have this role."""
+    return [column.name for column in results.study(corpus).having(role)]
 
 
 def excluded_words(excluded: ExcludedFinding) -> Words:

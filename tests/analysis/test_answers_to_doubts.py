@@ -153,7 +153,7 @@ def test_no_win_before_the_controls_have_finished_or_beside_a_second_voice(tmp_p
         (lambda n, y: {"age: years": 40 + 9 * (NOISE[n] + 2 * y)}, "binary", "match"),
         (lambda n, y: {"site": f"s{n % 2 + 2 * (y ^ (n % 7 == 0))}"}, "binary", "hold_out"),
         (lambda n, y: {"age": 40 + 9 * (NOISE[n] + 3 * y)}, "severity", "keep"),
-        (lambda n, y: {"arm": y}, "binary", "ignore"),
+        (lambda n, y: {"sex": "fm"[y ^ (n % 7 == 0)]}, "severity", "keep"),
     ],
 )
 def test_a_confound_ends_with_a_line_that_a_grid_accepts(tmp_path, attributes, task, option):

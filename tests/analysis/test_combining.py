@@ -12,7 +12,6 @@ from depool_ray.analysis.robustness.contrasts import (
     steadiness,
 )
 from depool_ray.analysis.robustness.fusion import late_fusion, representative
-from depool_ray.analysis.robustness.spread import averaging_effects
 from depool_ray.analysis.scores.answers import trial_answers
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run
@@ -26,14 +25,6 @@ def mean_auc(predictions, keys):
 
 def themes(*names):
     return {f"daic/{name}": fake_corpus(f"daic/{name}", folds=1) for name in names}
-
-
-def test_averaging_takes_every_member(tmp_path):
-    results = fake_run(tmp_path, effect=lambda trial: 0.8)
-    table = averaging_effects(results, trial_answers(results)).set_index("over")
-    expected = mean_auc(results.predictions, ["head", "seed", "fold"])
-    assert table.loc["backbones", "auc"] == pytest.approx(expected)
-    assert list(table["predictors"]) == [40, 20, 20, 10]
 
 
 def test_fusion_averages_the_speakers_that_two_corpora_share(tmp_path):

@@ -3,26 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import spearmanr
 from sklearn.calibration import calibration_curve
 
 from depool_ray.analysis.robustness.contrasts import clip_order, pooled_over_themes
-from depool_ray.analysis.robustness.spread import by_asr_fine_tuning, rank_agreement
+from depool_ray.analysis.robustness.spread import by_asr_fine_tuning
 from depool_ray.analysis.scores.answers import trial_answers
 from depool_ray.analysis.scores.operating import binned, mean_roc
-from depool_ray.analysis.scores.summaries import finished, over_seeds
 from tests.fake_runs import fake_corpus, fake_run
-
-
-def test_rank_agreement_is_spearmans_across_backbones_and_corpora(tmp_path):
-    corpora = {name: fake_corpus(name, folds=1) for name in "ab"}
-    results = fake_run(tmp_path, corpora, heads=[*"uvwxy"], seeds=[0], effect=lambda trial: 0.5)
-    table = rank_agreement(over_seeds(finished(results.trials), results.task), "auc")
-    heads = table[table["ranked"] == "head"].set_index("across")["spearman"]
-    by_backbone = results.trials.query("corpus == 'a'").pivot_table("auc", "head", "backbone")
-    by_corpus = results.trials.pivot_table("auc", "head", "corpus")
-    assert heads["backbone"].iloc[0] == pytest.approx(spearmanr(*by_backbone.round(9).T.values)[0])
-    assert heads["corpus"] == pytest.approx(spearmanr(*by_corpus.round(9).T.values)[0])
 
 
 def test_fine_tuning_is_known_from_the_record_or_else_the_checkpoint(tmp_path):

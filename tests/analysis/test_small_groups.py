@@ -1,11 +1,10 @@
 """No published table gives a group of under five speakers, by subtraction either."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
-from depool_ray.analysis.attributes import groups_of
 from depool_ray.analysis.cohort import cohort_table, speaker_flow, subgroups
+from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.scores.answers import trial_answers
 from tests.fake_runs import fake_corpus, fake_run
 
@@ -20,19 +19,32 @@ def small(count):
 
 
 @pytest.mark.parametrize(
-    ("name", "values", "sizes"),
+    ("values", "sizes"),
     [
-        ("site", [*"aaaaabbbbbbcccc"], {"a, or other": 9, "b": 6}),
-        ("site", [*"aaaaabbbbbb", None], {"a, or other": 6, "b": 6}),
-        ("site", [*"aaaaabbcccd"], {"a": 5, "(smaller groups together)": 6}),
-        ("gender", [*"ffffffffmmmm"], {}),
-        ("name", [*"abcdefghijklmnop"], {}),
-        ("age", range(20, 31), {"25 or less": 6, "above 25": 5}),
-        ("telephone", range(5550, 5561), {"the median or less": 6, "above the median": 5}),
+        ([*"aaaaabbbbbbcccc"], {"a, or other": 9, "b": 6}),
+        ([*"aaaaabbbbbb", None], {"a, or other": 6, "b": 6}),
+        ([*"aaaaabbcccd"], {"a": 5, "(other groups together)": 6}),
+        ([*"ffffffffmmmm"], {}),
+        ([*"abcdefghijklmnop"], {}),
+        # The labels alternate, so all of `w` have one label, and all of `c` the other.
+        ([*"wc" * 6], {}),
+        ([*"wc" * 6, *"a" * 6], {"a": 6, "(other groups together)": 12}),
+        ([*"wa" * 6, *"aabbbbbb"], {"a": 8, "b, or other": 12}),
+        (["1990-01-02"] * 6 + ["1990-03-04"] * 6, {"earlier": 6, "later": 6}),
+        (["2 Jan 1990"] * 6 + ["4 Mar 1990"] * 6, {}),
+        (["person003"] * 6 + ["/mnt/ward"] * 6, {}),
+        ([21.5 + 4 * n for n in range(12)], {"40 or less": 5, "above 40": 7}),
+        ([n // 6 + 1 for n in range(48)], dict.fromkeys("12345678", 6)),
     ],
 )
-def test_groups_cover_everyone_and_none_is_small(name, values, sizes):
-    groups = groups_of(pd.Series(values, name=name))
+def test_groups_cover_everyone_and_none_is_small_or_of_one_label(tmp_path, values, sizes):
+    corpus = fake_corpus(
+        "clinic", len(values), attributes=lambda n, _: {"x": values[n]} if values[n] else {}
+    )
+    for number, example in enumerate(corpus["speakers"]):
+        example["label"] = number % 2
+    results = fake_run(tmp_path, {"clinic": corpus}, status=lambda trial: "missing")
+    groups = Gate(results, "clinic").groups("x")
     assert {group: len(members) for group, members in groups.items()} == sizes
 
 
@@ -82,7 +94,7 @@ def test_nothing_shown_or_left_over_is_small_in_a_random_cohort(tmp_path, seed):
         assert not small(cohort[column].iloc[0] - by_site[column].sum())
 
     scores = subgroups(results, trial_answers(results)).set_index("group")
-    groups = groups_of(pd.Series(sites, results.examples["speaker"], name="site").replace("", None))
+    groups = Gate(results, "clinic").groups("site")
     tested = results.predictions.drop_duplicates("speaker")
     for metric, label in (("specificity", 0), ("sensitivity", 1)):
         having = tested.loc[tested["label"] == label, "speaker"]
@@ -94,9 +106,17 @@ def test_nothing_shown_or_left_over_is_small_in_a_random_cohort(tmp_path, seed):
 
 
 def test_a_subgroups_score_is_the_mean_over_trials(tmp_path):
-    results = run_of(tmp_path, attributes=lambda n, label: {"site": "east" if n < 23 else "west"})
+    results = run_of(tmp_path, attributes=lambda n, _: {"site": "east" if 1 < n < 33 else "west"})
     west = subgroups(results, trial_answers(results)).set_index("group").loc["west"]
-    well = results.predictions.query("label == 0")
+    well = results.predictions.query("speaker >= 'person033'")
     per_trial = (well["probability"] <= 0.5).groupby(well["fold"]).mean()
     assert west["specificity"] == pytest.approx(per_trial.mean())
     assert west[["accuracy", "f1", "auc", "sensitivity"]].isna().all()
+
+
+def test_the_first_visit_is_the_earliest_and_not_the_first_in_the_alphabet(tmp_path):
+    corpus = fake_corpus("clinic", visits=2)
+    for example in corpus["speakers"]:
+        example["visit_order"] = int(example["visit"] == "week0")
+    firsts = Gate(fake_run(tmp_path, {"clinic": corpus}), "clinic").speakers
+    assert list(firsts["visit"]) == ["week1"] * 49

@@ -1,18 +1,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from depool_ray.analysis.robustness.spread import SOURCES, variance_split
 from depool_ray.analysis.robustness.training import (
-    collapse_causes,
     optimism,
 )
-from depool_ray.analysis.scores.answers import trial_answers
 from depool_ray.analysis.scores.summaries import collapse, finished, over_seeds, robustness, wilson
 from depool_ray.analysis.verdict.permutations import permutation_tests
 from depool_ray.tasks import BINARY
-from depool_ray.tasks.binary import chance_of_good_ranking
 from tests.fake_runs import fake_run
 
 
@@ -55,23 +51,6 @@ def test_variance_split_recovers_planted_shares():
     split = variance_split(trials.assign(f1=f1 + 6 * trials["seed"]), BINARY)
     assert list(split["metric"]) == ["f1"]
     assert list(split.loc[0, SOURCES]) == pytest.approx(np.arange(1, 7) ** 2 / 91)
-
-
-def test_collapse_is_told_apart_by_direction_and_ranking(tmp_path):
-    results = fake_run(
-        tmp_path,
-        effect=lambda trial: 8 if trial["fold"] < 2 else -8,
-        bias=lambda trial: 20 if trial["fold"] else -20,
-    )
-    row = collapse_causes(results, trial_answers(results)).iloc[0]
-    assert (row["all_positive"], row["all_negative"]) == (32, 8)
-    assert (row["threshold_failures"], row["no_signal"]) == (16, 24)
-
-
-def test_chance_of_a_good_ranking_is_near_the_exact_one():
-    # These have U = 18, the least that reaches an AUC of 0.7 with 25 pairs.
-    exact = stats.mannwhitneyu([3, 4, 7, 9, 10], [1, 2, 5, 6, 8], alternative="greater")
-    assert chance_of_good_ranking(np.arange(10) % 2) == pytest.approx(exact.pvalue, abs=0.01)
 
 
 @pytest.mark.parametrize(

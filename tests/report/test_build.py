@@ -1,4 +1,3 @@
-import html
 import json
 import os
 import re
@@ -9,7 +8,8 @@ import subprocess
 import pandas as pd
 import pytest
 
-from depool_ray.report.build import write_report
+from depool_ray.report.page import make_report
+from depool_ray.report.run_view import RunView
 from tests.fake_runs import fake_corpus, fake_run
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -29,7 +29,7 @@ def needs(program):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    """A run that reaches every section, with the worst names a user could choose."""
+    """The report to export, of a run that reaches every section, with the worst names."""
     folder = tmp_path_factory.mktemp("run")
     corpora = {
         "=audio": fake_corpus("=audio", format="e-daic", synthetic=True),
@@ -52,7 +52,11 @@ def run(tmp_path_factory):
         bias=lambda trial: 20 * (trial["head"] == AWKWARD),
         status=lambda t: "failed" if (t["backbone"], t["fold"]) == (MARKUP, 0) else "done",
     )
-    write_report(results)
+    page, files = make_report(RunView(results, for_export=True))
+    (folder / "report.html").write_text(page)
+    (folder / "summary").mkdir()
+    for name, content in files.items():
+        (folder / "summary" / name).write_bytes(content)
     return folder
 
 
@@ -62,24 +66,15 @@ def published_texts(run):
 
 
 def test_every_table_and_figure_is_written_in_both_forms(run):
-    named = re.findall(r'class="file">([\w-]+)\.(\w+), \.(\w+)<', (run / "report.html").read_text())
-    expected = {f"{name}.{suffix}" for name, *suffixes in named for suffix in suffixes}
+    named = re.findall(r'class="file">([\w-]+)\.(\w+)<', (run / "report.html").read_text())
+    expected = {f"{name}.{suffix}" for name, suffix in named}
+    expected |= {f"{name}.{'tex' if suffix == 'csv' else 'pdf'}" for name, suffix in named}
     assert {file.name for file in (run / "summary").iterdir()} == expected | {
         "index.csv",
         "methods.md",
         "references.bib",
     }
     assert {"late-fusion.csv", "ensemble-steadiness.tex", "heat-map.pdf"} <= expected
-
-
-def test_the_page_starts_with_the_findings_and_one_figure(run):
-    page = (run / "report.html").read_text()
-    unfolded = page[: page.index('<details class="section"')]
-    opening = [html.unescape(re.sub("<.*?>", "", li)) for li in re.findall("<li>(.*)</li>", page)]
-    assert 1 <= len(opening) <= 5
-    assert set(opening) <= set(pd.read_csv(run / "summary/findings.csv")["text"])
-    assert unfolded.count("<img ") == 1
-    assert '<details class="section" open' not in page
 
 
 def test_nothing_private_is_published(run):

@@ -1,9 +1,7 @@
 import re
 
 import numpy as np
-import pytest
 
-from depool_ray.analysis.attributes import first_visits
 from depool_ray.analysis.budget import power_of
 from depool_ray.analysis.verdict import judge
 from depool_ray.report.findings import power_text
@@ -16,7 +14,7 @@ from tests.fake_runs import fake_corpus, fake_run, leak, unrelated_statistics
 
 def opening(where, corpus=None, **options):
     study = RunView(fake_run(where, corpus and {"clinic": corpus}, **options))
-    return {sentence.finding: sentence.text for sentence in study.opening}
+    return {sentence.finding.kind: sentence.text for sentence in study.opening}
 
 
 def test_a_win_names_what_was_held_fixed_and_the_corrected_winner(tmp_path):
@@ -27,27 +25,24 @@ def test_a_win_names_what_was_held_fixed_and_the_corrected_winner(tmp_path):
     assert all(part in text for part in (*figures, winner.cell.backbone, "49", "4 models"))
 
 
-@pytest.mark.parametrize(("task", "chance"), [("binary", 0.5), ("severity", 0)])
-@pytest.mark.parametrize("seeds_that_learn", [(), (0,), (0, 1)])
-def test_a_claim_whose_interval_reaches_chance_says_that_it_may_not_repeat(
-    tmp_path, task, chance, seeds_that_learn
-):
-    texts = opening(
-        tmp_path, task=task, effect=lambda trial: 3 * (trial["seed"] in seeds_that_learn)
-    )
-    claim = texts.get("win") or texts.get("signal")
-    if not seeds_that_learn:
-        assert claim is None
-        assert "may do no better" not in texts["nothing"]
-        return
-    low = float(re.search(r"95% interval (-?\d\.\d\d)", claim)[1])
-    is_unsteady = len(seeds_that_learn) == 1
-    assert (low <= chance) == is_unsteady
-    assert ("may do no better" in claim) == is_unsteady
-
-
 def test_without_a_signal_the_report_says_so_and_gives_its_power(tmp_path):
-    assert list(opening(tmp_path, effect=lambda trial: 0)) == ["nothing", "power"]
+    text = opening(tmp_path, effect=lambda trial: 0)["nothing"]
+    assert re.search(r"under AUC 0\.\d\d could be missed", text)
+
+
+def test_tfidf_is_advised_only_where_there_is_text(tmp_path):
+    corpus = fake_corpus("clinic")
+    assert "tfidf" in opening(tmp_path, corpus, effect=lambda trial: 0)["nothing"]
+    for example in corpus["speakers"]:
+        example["words"] = 0
+    text = opening(tmp_path, corpus, effect=lambda trial: 0)["nothing"]
+    assert "acoustic" in text
+    assert "tfidf" not in text
+
+
+def test_a_control_that_could_not_run_is_named_beside_a_win(tmp_path):
+    corpus = fake_corpus("clinic", skipped_controls={"silence": "most speakers have none"})
+    assert "could not run: the silence between words" in opening(tmp_path, corpus)["win"]
 
 
 def test_a_baseline_that_beats_the_models_is_said_to(tmp_path):
@@ -55,14 +50,15 @@ def test_a_baseline_that_beats_the_models_is_said_to(tmp_path):
         "clinic", attributes=lambda n, label: {"age": 30 + 20 * label + n * 7 % 29}
     )
     texts = opening(tmp_path, corpus, effect=lambda trial: 0.7)
-    assert re.search(r"age .* better than", texts["confound"])
+    assert re.search(r"from age alone .* as well as by any model", texts["confound"])
 
 
-def test_a_column_that_restates_the_label_comes_with_what_to_do(tmp_path):
+def test_a_column_that_restates_the_label_gets_both_readings(tmp_path):
     corpus = fake_corpus("clinic", attributes=lambda n, label: {"arm": ["control", "case"][label]})
     text = opening(tmp_path, corpus)["confound"]
     assert "AUC 1.00" in text
-    assert "ignore: [arm]" in text
+    assert "outcomes: [arm]" in text
+    assert text.endswith("match: [arm]")
     assert "case" not in text
 
 
@@ -83,44 +79,9 @@ def test_speakers_whom_only_some_models_use_are_counted(tmp_path):
     assert re.search("7 of 51 .* audio", text)
 
 
-def test_five_rows_of_findings_open_the_report_worst_news_first(tmp_path):
-    troubled = {"problems": [leak()], "excluded": {"too-short": 37}}
-    corpora = {
-        "a": fake_corpus("a", attributes=lambda n, label: {"site": "xy"[label]}, **troubled),
-        **{name: fake_corpus(name, 70) for name in "bcd"},
-    }
-    results = fake_run(
-        tmp_path,
-        corpora,
-        conditions=["raw", "scaled"],
-        seeds=[0],
-        effect=lambda trial: 3 * (trial["corpus"] != "d"),
-        bias=lambda trial: 20 * (trial["fold"] == 0),
-    )
-    study = RunView(results)
-    kinds = [sentence.finding for sentence in study.opening]
-    assert kinds == ["leak", "confound", "excluded", "win", "signal"]
-    table = study.findings
-    assert list(table) == ["corpus", "condition", "finding", "text"]
-    assert {sentence.text for sentence in study.opening} <= set(table["text"])
-    assert table["finding"].isin(["win", "signal", "nothing"]).sum() == 8
-    assert list(table["finding"].unique()[-3:]) == ["nothing", "collapse", "power"]
-    assert not table["text"].str.contains("person0|Private").any()
-
-
 def test_power_is_worded_for_corpora_too_small_to_show_anything():
     assert "too small" in power_text(power_of(BINARY, np.arange(20) < 10, 20, tested_share=0.2))
     assert "all 200" in power_text(power_of(BINARY, np.arange(200) < 90, 200, 0.2))
-
-
-@pytest.mark.parametrize(("title", "flipped"), [("gender", 0), ("Site", 0), ("arm", 7)])
-def test_ignoring_a_true_confound_is_never_advised(tmp_path, title, flipped):
-    def attributes(number, label):
-        return {title: "ab"[label ^ (flipped > 0 and number % flipped == 0)]}
-
-    assert (
-        "ignore" not in opening(tmp_path, fake_corpus("clinic", attributes=attributes))["confound"]
-    )
 
 
 def test_what_was_assumed_opens_the_report_beside_a_win_however_much_else_there_is(tmp_path):
@@ -133,9 +94,9 @@ def test_what_was_assumed_opens_the_report_beside_a_win_however_much_else_there_
         excluded={"too-short": 9},
     )
     texts = opening(tmp_path, corpus, bias=lambda trial: 20 * (trial["fold"] == 0))
-    assert list(texts) == ["leak", "confound", "excluded", "assumed", "win"]
+    assert list(texts) == ["win", "leak", "confound", "excluded", "assumed", "collapse"]
     assert "gender" in texts["assumed"]
-    assert re.search(r"reliability under 0\.\d\d", texts["win"])
+    assert "leaves out gender" in texts["win"]
 
 
 def test_a_recording_confound_names_its_measurement(tmp_path):
@@ -156,11 +117,3 @@ def test_the_methods_give_each_corpus_its_own_rivals_and_reliability(tmp_path):
     found = re.findall(r"For (\w+), .*? and (\w+), .*? reliability of (0\.\d+)", text)
     assert found == [("north", "site", "0.5"), ("south", "shoes", "0.75")]
     assert "A study of pre-validation" in text
-
-
-def test_the_first_visit_is_the_earliest_and_not_the_first_in_the_alphabet(tmp_path):
-    corpus = fake_corpus("clinic", visits=2)
-    for example in corpus["speakers"]:
-        example["visit_order"] = int(example["visit"] == "week0")
-    firsts = first_visits(fake_run(tmp_path, {"clinic": corpus}), "clinic")
-    assert list(firsts["visit"]) == ["week1"] * 49

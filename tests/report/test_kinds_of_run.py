@@ -1,5 +1,4 @@
 import html
-import math
 import re
 
 import pandas as pd
@@ -16,9 +15,9 @@ pytestmark = pytest.mark.filterwarnings("error")
 def without_rendering(monkeypatch):
     """Figures are still drawn, but not rendered, which is most of a small report's time."""
 
-    def draw_only(draw, caveats):
+    def draw_only(draw, caveats, suffixes):
         draw()
-        return {"png": b"picture", "pdf": b"picture"}
+        return dict.fromkeys(suffixes, b"picture")
 
     monkeypatch.setattr("depool_ray.report.figures.canvas.export", draw_only)
 
@@ -56,7 +55,7 @@ def some_without_text():
 SHAPES = {
     "nothing finished": ({"status": lambda t: "missing"}, "20 not run yet"),
     "all failed": ({"status": lambda t: "failed"}, "20 failed"),
-    "all collapsed": ({"bias": lambda t: -500}, "What the collapsed trials did"),
+    "all collapsed": ({"bias": lambda t: -500}, "Collapse rates"),
     "one trial": (
         {"corpora": no_attributes(), "backbones": ["mfcc"], "heads": ["mean"], "seeds": [0]}
         | {"epochs": 1},
@@ -65,7 +64,7 @@ SHAPES = {
     "nothing in common": (
         {"status": lambda t: "done" if t["fold"] == (t["head"] == "mean") else "missing"}
         | {"permutations": 1, "conditions": ["a", "b"]},
-        "paired comparisons use only",
+        "not run yet",
     ),
     "ensemble unfinished": (
         {"backbones": ["bert", "roberta", "ens1"], "heads": ["b"]}
@@ -88,13 +87,6 @@ SHAPES = {
 def test_any_run_gets_a_report(tmp_path, shape):
     options, expected = SHAPES[shape]
     assert expected in page_of(fake_run(tmp_path, **{"seeds": [0], **options}))
-
-
-def test_a_diverged_history_does_not_stop_the_report(tmp_path):
-    results = fake_run(tmp_path, no_attributes(), ["mfcc"], ["mean"], seeds=[0])
-    for result in results.trial_results.values():
-        result.history["gradient_norm"] = [1.0, 1e9, math.inf, math.nan]
-    assert "Training curves" in page_of(results)
 
 
 def test_severity_with_visits_a_search_and_a_transfer(tmp_path):
@@ -171,9 +163,7 @@ def test_the_checklist_credits_the_run_only_with_what_it_has(tmp_path):
     assert supplied_by("unstarted", status=lambda trial: "missing") == ["author"] * 3
 
 
-def test_the_page_leaves_out_collapse_when_there_is_none_but_the_files_stay(tmp_path):
-    results = fake_run(tmp_path, backbones=["mfcc"], seeds=[0])
-    page = page_of(results)
+def test_the_page_leaves_out_collapse_when_there_is_none_but_its_table_stays(tmp_path):
+    page = page_of(fake_run(tmp_path, backbones=["mfcc"], seeds=[0]))
     assert "trials collapse" not in page
-    assert "49 speakers (23 positive and 26 negative)" in page
-    assert (tmp_path / "summary" / "collapse-rates.png").exists()
+    assert (tmp_path / "summary" / "collapse.csv").exists()

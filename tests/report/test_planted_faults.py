@@ -129,7 +129,7 @@ def test_labels_that_follow_gender_and_age_together_do_not_win(tmp_path):
 
     found = findings(planted(tmp_path, sound_of, columns_of, speakers=60))
     assert "gender" in found["confound"]
-    assert "age alone" in found["confound"]
+    assert "from age alone" in found["confound"]
     assert "signal" in found
     assert "win" not in found
 

@@ -10,18 +10,19 @@ import pytest
 
 from depool_ray.analysis.results import Results
 from depool_ray.pipeline import write_outputs
+from depool_ray.report import build
 from depool_ray.report.build import write_report, write_tables
 from depool_ray.store.location import Location
 from depool_ray.store.ownership import SummaryFolder
 from tests.fake_runs import fake_run
+from tests.store.released_study import MERGED_TABLES
 
 RELEASED_RUN = Path(__file__).parents[1] / "store/format-1-reported/run"
 
 
 @pytest.fixture(autouse=True)
 def without_figures(monkeypatch):
-    files = {"png": b"picture", "pdf": b"picture"}
-    monkeypatch.setattr("depool_ray.report.figures.canvas.export", lambda draw, caveats: files)
+    monkeypatch.setattr("depool_ray.report.figures.canvas.export", lambda *_: {"png": b"picture"})
 
 
 def small_run(where, **options):
@@ -85,11 +86,11 @@ def test_a_released_report_keeps_its_files_its_columns_and_the_users_additions(t
     now = contents(run)
     assert {name: now[name] for name in own} == own
     assert [name for name in now if ".depool-ray." in name] == ["cohort.depool-ray.csv"]
-    assert now.keys() >= released.keys()
+    assert released.keys() - now.keys() == released.keys() & MERGED_TABLES
     for name, file in released.items():
-        if name.endswith(".csv"):
+        if name in now:
             assert set(pd.read_csv(run / "summary" / name)) >= set(pd.read_csv(file)), name
-    assert "have not been measured" in (run / "report.html").read_text()
+    assert "lacks measurements" in (run / "report.html").read_text()
 
 
 def test_a_users_index_names_nothing_for_deletion(tmp_path):
@@ -111,6 +112,21 @@ def test_an_unchanged_run_gives_the_same_findings_without_drawing_or_judging(tmp
     )
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.splitlines() == [repr(opening), "set()"]
+
+
+@pytest.mark.parametrize("file", ["importers/tables/values.py", "problems.py", "report/page.jinja"])
+def test_a_change_anywhere_in_the_package_redraws_the_report(tmp_path, monkeypatch, file):
+    source, page = tmp_path / "package" / file, tmp_path / "run/report.html"
+    source.parent.mkdir(parents=True)
+    monkeypatch.setattr(build, "PACKAGE", tmp_path / "package")
+    monkeypatch.setattr(build, "_code_digest", build._code_digest.__wrapped__)
+    small_run(tmp_path / "run")
+    files = []
+    for code in ("one", "one", "two"):
+        source.write_text(code)
+        write_report(Results.open(tmp_path / "run"))
+        files.append((page.stat().st_ino, page.stat().st_mtime_ns))
+    assert files[0] == files[1] != files[2]
 
 
 def test_a_lost_or_cut_file_is_made_again(tmp_path):
@@ -138,14 +154,14 @@ WITHOUT_A_REPORT = {"findings.csv", "collapse.csv", "robustness.csv"}
 def test_without_a_report_a_current_one_stays_and_a_stale_one_goes(tmp_path):
     write_report(small_run(tmp_path, effect=lambda trial: 4))
     (tmp_path / "summary/notes.csv").write_bytes(b"mine")
-    (tmp_path / "summary/by-head.tex").write_bytes(b"edited for my paper")
+    (tmp_path / "summary/by-head.csv").write_bytes(b"edited for my paper")
     before = contents(tmp_path)
     write_outputs(Results.open(tmp_path), report=False)
     assert contents(tmp_path) == before
     assert (tmp_path / "report.html").exists()
 
     write_outputs(small_run(tmp_path, effect=lambda trial: 0), report=False)
-    assert contents(tmp_path).keys() == WITHOUT_A_REPORT | {"notes.csv", "by-head.tex"}
+    assert contents(tmp_path).keys() == WITHOUT_A_REPORT | {"notes.csv", "by-head.csv"}
     assert not (tmp_path / "report.html").exists()
 
 

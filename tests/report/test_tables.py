@@ -104,5 +104,5 @@ def test_terminal_prints_rows_of_the_findings_and_no_escape_sequence(tmp_path, c
     show_findings(results)
     printed = capsys.readouterr().out.strip().splitlines()
     texts = pd.read_csv(tmp_path / "summary/findings.csv")["text"]
-    assert 1 <= len(printed) <= 5
+    assert 1 <= len(printed) <= 6
     assert set(printed) <= set(map(printable, texts))

@@ -9,6 +9,17 @@ import soundfile
 
 from tests.tiny import Study
 
+# The tables of earlier releases that CHANGELOG.md lists as merged or dropped.
+MERGED_TABLES = {
+    f"{name}.csv"
+    for name in (
+        *("winner-metrics", "cells", "intervals", "ranking", "corpora", "power", "unfinished"),
+        *("against-baselines", "models-against-baselines", "parameters", "diagnosis-question"),
+        *("pairs-of-heads", "pairs-of-backbones", "pairs-of-conditions", "pairs-of-cells"),
+        *("collapse-by-condition", "collapse-causes", "averaging", "rank-agreement"),
+    )
+}
+
 
 def sawtooth(step, samples=48_000):
     return (np.arange(samples) * step % 20_000 - 10_000).astype(np.int16)

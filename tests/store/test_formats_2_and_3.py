@@ -14,6 +14,7 @@ import yaml
 
 import depool_ray
 from tests.store.released_study import (
+    MERGED_TABLES,
     controlled_study,
     defaults_study,
     sawtooth,
@@ -65,6 +66,8 @@ def test_the_run_opens_whole_and_its_report_keeps_every_table_and_column(release
     assert invoke("report", released.out).exit_code == 0
     assert_same_tables(released, TABLES + REPORTED_TABLES)
     for table in (released.kept / "run").rglob("*.csv"):
+        if table.name in MERGED_TABLES:
+            continue
         after = pd.read_csv(released.out / table.relative_to(released.kept / "run"))
         assert set(after.columns) >= set(pd.read_csv(table).columns), table.name
     assert not list(released.out.glob("summary/*.depool-ray.*"))

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 import depool_ray
-from tests.store.released_study import one_trial_study, reported_study
+from tests.store.released_study import MERGED_TABLES, one_trial_study, reported_study
 from tests.tiny import invoke
 
 ONE_TRIAL = Path(__file__).with_name("format-1")
@@ -35,6 +35,8 @@ def assert_same_tables(run):
         after = pd.read_csv(run / f"{name}.csv")
         pd.testing.assert_frame_equal(after[before.columns], before, obj=name)
     for table in (REPORTED / "run").rglob("*.csv"):
+        if table.name in MERGED_TABLES:
+            continue
         after = pd.read_csv(run / table.relative_to(REPORTED / "run"))
         assert set(after.columns) >= set(pd.read_csv(table).columns), table.name
 

@@ -6,7 +6,7 @@ Each is an average over trials or over groups of speakers, so none shows an indi
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.attributes import SMALLEST_GROUP
+from depool_ray.study.covariates import SMALLEST_GROUP
 
 ROC_POINTS = 21
 MOST_BINS = 8

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtri
 
-from depool_ray.analysis.attributes import SMALLEST_GROUP, first_attributes, groups_of, withheld
+from depool_ray.analysis.privacy import Gate, withheld
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.bootstrap import Bootstrap, Estimate
 from depool_ray.analysis.scores.summaries import TableRow
@@ -17,6 +17,7 @@ from depool_ray.analysis.scores.winner import Winner
 from depool_ray.grid.schema import OperatingPoint
 from depool_ray.heads.linear import Logistic, fit_penalties
 from depool_ray.store.records import Predictions
+from depool_ray.study.covariates import SMALLEST_GROUP
 from depool_ray.tasks.binary import THRESHOLD
 
 MEASURES = ("sensitivity", "specificity", "ppv", "npv", "brier", "calibration_slope")
@@ -73,10 +74,10 @@ def _subgroups(
     results: Results, corpus: str, examples: pd.DataFrame
 ) -> Iterator[tuple[str, str, pd.DataFrame, tuple[str, ...]]]:
     """Each attribute's groups, their examples, and the measures that may be published of them."""
-    attributes = first_attributes(results, results.stored_plan.corpora[corpus].source)
-    for attribute, column in attributes.items():
+    gate = Gate(results, corpus)
+    for attribute in gate.columns:
         groups = {}
-        for name, speakers in groups_of(column).items():
+        for name, speakers in gate.groups(attribute).items():
             groups[name] = examples[examples["speaker"].isin(speakers)]
         shown: dict[str, tuple[str, ...]] = dict.fromkeys(groups, ())
         for label, measure in ((1, "sensitivity"), (0, "specificity")):

@@ -101,16 +101,6 @@ class SecondVoiceFinding:
 
 
 @dataclass(frozen=True)
-class Remedy:
-    """An option of the grid, and its value, that would settle a confound."""
-
-    option: str
-    value: object
-    new_column: str = ""
-    """One that the label table needs first."""
-
-
-@dataclass(frozen=True)
 class ConfoundFinding:
     """A rival predicts the label, or several do together."""
 
@@ -126,7 +116,6 @@ class ConfoundFinding:
     best_model: float
     """The highest mean score of any cell. NaN while no trial has finished."""
     separates: bool
-    remedy: Remedy
     nearly_the_target: bool = False
     """Whether it is one column, so close to the target that it may measure the illness itself."""
     feature_groups: int = 0

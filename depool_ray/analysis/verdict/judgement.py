@@ -27,7 +27,6 @@ from depool_ray.analysis.verdict.findings import (
     Withheld,
 )
 from depool_ray.analysis.verdict.outcomes import ModelTest, adding_cells, decide, run_model_tests
-from depool_ray.analysis.verdict.remedies import remedy_for
 
 # A baseline that scores this much leaves a model nothing to add.
 PERFECT = 0.99
@@ -68,8 +67,7 @@ class Judgement:
                 overall = self.baselines.overall_score(baseline)
             scores = score, overall, self.highest_score
             separates = score >= PERFECT
-            remedy = remedy_for(confound.rivals, separates, self.baselines)
-            findings.append(ConfoundFinding(dataset.corpus, *confound, *scores, separates, remedy))
+            findings.append(ConfoundFinding(dataset.corpus, *confound, *scores, separates))
         return findings
 
     @cached_property

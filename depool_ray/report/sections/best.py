@@ -1,9 +1,12 @@
 """The best model: its scores, and plots of its answers against the truth."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
-from depool_ray.analysis.attributes import SMALLEST_GROUP
+from depool_ray.analysis.scores.bootstrap import Estimate
 from depool_ray.analysis.scores.operating import SPEAKERS_A_BIN
+from depool_ray.analysis.scores.summaries import TableRow
 from depool_ray.analysis.scores.winner import CELL
 from depool_ray.report.blocks import (
     MODEL_COLUMNS,
@@ -18,6 +21,7 @@ from depool_ray.report.blocks import (
 from depool_ray.report.figures import result_figures
 from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.wording import listed, metric_name
+from depool_ray.study.covariates import SMALLEST_GROUP
 
 PICKS = "From the test answers behind the best model's corrected score."
 GROUPS = (
@@ -62,19 +66,17 @@ def _winner(study: RunView) -> Parts:
     task = study.results.task
     main = task.main_metric
     rows = []
-    for found in study.verdict.winners:
-        row = {axis: getattr(found.cell, axis) for axis in CELL} | {"candidates": found.candidates}
-        row |= found.answers[list(task.metrics)].mean().to_dict()
-        row |= dict(zip((main, f"{main}_low", f"{main}_high"), found.estimate, strict=True))
-        row[f"own_{main}"] = found.own_score
-        adjusted = study.verdict.judgement_of(found.cell.corpus, found.cell.kind).adjusted
-        if adjusted:
-            ends = [f"adjusted_{main}{end}" for end in ("", "_low", "_high")]
-            row |= dict(zip(ends, adjusted.estimate, strict=True))
-            row["adjusted_for"] = ", ".join(adjusted.covariates)
-            row[f"covariates_{main}"] = adjusted.covariates_alone
-            row[f"covariates_and_model_{main}"] = adjusted.covariates_with_model
-        rows.append(row)
+    for answer in study.verdict.answers:
+        if found := answer.winner:
+            row = {axis: getattr(found.cell, axis) for axis in CELL}
+            row["candidates"] = found.candidates
+            row |= _with_ends(main, answer.score) | {f"own_{main}": found.own_score}
+            if task.has_threshold:
+                adjusted = answer.adjusted if isinstance(answer.adjusted, Estimate) else [None] * 3
+                row |= _with_ends(f"adjusted_{main}", adjusted)
+                row["adjusted_for"] = ", ".join(answer.adjusted_for)
+            others = [metric for metric in task.metrics if metric != main]
+            rows.append(row | found.answers[others].mean().to_dict())
     if rows:
         columns: dict[str, Column] = {"Corpus": words(study.where), **MODEL_COLUMNS}
         columns |= {
@@ -85,11 +87,9 @@ def _winner(study: RunView) -> Parts:
         about_covariates = ""
         if task.has_threshold:
             columns["Adjusted"] = interval(f"adjusted_{main}")
-            columns["Covariates alone"] = number(f"covariates_{main}", 2)
-            columns["With the model"] = number(f"covariates_and_model_{main}", 2)
             about_covariates = (
-                " Adjusted compares only speakers who are alike in the confounds, and in any other "
-                "covariate that moves the model's scores."
+                " Adjusted is the score among speakers who are alike in the rivals that go with "
+                "it. It is withheld where too few are alike."
             )
         columns |= {metric_name(name): number(name, 2) for name in task.metrics if name != main}
         yield ResultTable(
@@ -104,6 +104,10 @@ def _winner(study: RunView) -> Parts:
             columns,
         )
     yield from _why_no_winner(study)
+
+
+def _with_ends(name: str, estimate: Iterable[float | None]) -> TableRow:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
 
 
 def _why_no_winner(study: RunView) -> Parts:

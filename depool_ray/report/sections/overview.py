@@ -4,8 +4,8 @@ from functools import partial
 
 import pandas as pd
 
-from depool_ray.analysis.attributes import first_visits
-from depool_ray.analysis.cohort import labels_may_be_counted
+from depool_ray.analysis import cohort
+from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.scores.summaries import SETTING
 from depool_ray.analysis.verdict.rivals import JOINT
 from depool_ray.report.blocks import (
@@ -41,15 +41,15 @@ def overview(study: RunView) -> Parts:
 
 def about(study: RunView) -> str:
     """Say who was analysed and how many models were tried, in words that need no glossary."""
-    sources = list(dict.fromkeys(one.source for one in study.results.own_corpora.values()))
+    sources = cohort.sources(study.results)
     who = f"{len(sources)} corpora"
     if len(sources) == 1:
-        targets = first_visits(study.results, sources[0])["target"]
-        who = f"{sources[0]}: {count(len(targets), 'speaker')}"
-        if study.task.classes and labels_may_be_counted(targets):
-            classes = enumerate(study.task.classes)
-            groups = [f"{(targets == label).sum():,} “{name}”" for label, name in classes]
-            who += f" ({listed(reversed(groups))})"
+        [(source, name)] = sources.items()
+        gate = Gate(study.results, name)
+        who = f"{source}: {count(len(gate.speakers), 'speaker')}"
+        classes = zip(gate.class_names, gate.classes, strict=False)
+        if sizes := [f"{len(speakers):,} “{name}”" for name, speakers in classes]:
+            who += f" ({listed(reversed(sizes))})"
     trials = study.results.trials
     models = count(len(trials.drop_duplicates(["condition", "backbone", "head"])), "model")
     splits = count(trials["fold"].nunique(), "split")
@@ -71,35 +71,24 @@ def machine_text(study: RunView) -> str:
 def _models_beside_rivals(study: RunView) -> Figure:
     """One answer is drawn above its strongest rivals. Several get a row each, with one rival."""
     metric, scores = study.task.main_metric, study.evidence.scores
-    ends = [metric, f"{metric}_low", f"{metric}_high"]
+    not_rivals = [study.task.trivial_baseline, JOINT]
+    baselines = scores[(scores["by"] == "baseline") & ~scores["name"].isin(not_rivals)]
     models, rivals = [], []
-    for answer in study.answers:
-        outcome = answer.outcome
+    for text in study.answers:
+        answer, outcome = text.answer, text.outcome
+        name = text.where or ("the best model" if answer.winner else "all models")
+        models.append((name, *answer.score))
         setting = [outcome.corpus, outcome.condition, outcome.input_kind]
-        own = scores[(scores[SETTING] == setting).all(axis=1)]
-        if own.empty:
-            continue
-        if answer.winner:
-            models.append((answer.where or "the best model", *answer.winner.estimate))
-        else:
-            models.append((answer.where or "all models", *own[own["by"] == "all"][ends].iloc[0]))
-        is_rival = (own["by"] == "baseline") & ~own["name"].isin(
-            [study.task.trivial_baseline, JOINT]
-        )
-        strongest = own[is_rival].nlargest(1 if answer.where else MOST_RIVALS, metric)
-        for rival in strongest.to_dict("records"):
-            name = answer.where or rival_names((rival["name"],))
-            rivals.append((name, *[rival[end] for end in ends]))
-    frames = [
-        pd.DataFrame(rows, columns=["name", "score", "low", "high"]) for rows in (models, rivals)
-    ]
-    which = (
-        "the strongest one" if len(study.answers) > 1 else f"the {MOST_RIVALS} strongest at most"
-    )
+        own = baselines[(baselines[SETTING] == setting).all(axis=1)]
+        for rival in own.nlargest(1 if text.where else MOST_RIVALS, metric).to_dict("records"):
+            ends = rival[metric], rival[f"{metric}_low"], rival[f"{metric}_high"]
+            rivals.append((text.where or rival_names((rival["name"],)), *ends))
+    columns = ["name", "score", "low", "high"]
+    frames = pd.DataFrame(models, columns=columns), pd.DataFrame(rivals, columns=columns)
     return Figure(
         "overview",
         "Beside what else could explain it",
-        f"Each rival predicts {study.task.words.target} by itself, on the same speakers. The "
-        f"figure shows {which}.",
+        f"A rival predicts {study.task.words.target} by itself, for the same speakers. Only the "
+        "strongest are drawn.",
         partial(score_figures.overview, study.task, *frames),
     )

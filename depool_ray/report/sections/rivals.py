@@ -1,10 +1,8 @@
 """What else could explain a score."""
 
-from depool_ray.analysis.verdict.rivals import outcome_columns
 from depool_ray.audio import voices
 from depool_ray.plan.controls import UNEVEN
 from depool_ray.problems import ProblemKind
-from depool_ray.report.answers import skipped_controls
 from depool_ray.report.blocks import (
     Column,
     Parts,
@@ -17,9 +15,9 @@ from depool_ray.report.blocks import (
     words,
 )
 from depool_ray.report.run_view import RunView
-from depool_ray.report.sentences import MEASURE_AGAIN
 from depool_ray.report.wording import listed, metric_name, percent
 from depool_ray.screen import count
+from depool_ray.study.table import ColumnRole
 
 
 def baselines(study: RunView) -> Parts:
@@ -74,25 +72,14 @@ def shuffled_labels(study: RunView) -> Parts:
 
 def _notes(study: RunView) -> Parts:
     """What the baselines and the screen for doubles did not cover."""
-    unmeasured = []
-    outcomes: dict[str, None] = {}
-    features: dict[str, None] = {}
-    for judgement in study.verdict.judgements:
-        dataset = judgement.dataset
-        outcomes |= dict.fromkeys(outcome_columns(dataset))
-        features |= dict.fromkeys(dataset.assumptions.features)
-        if dataset.recording_unmeasured:
-            unmeasured.append(dataset.corpus)
-    if unmeasured:
-        yield (
-            f"The recording baseline is missing for {listed(unmeasured)}, so no win is claimed "
-            f"there: this run has not measured the recording conditions. {MEASURE_AGAIN}"
-        )
     for name, corpus in study.plan.corpora.items():
-        for control, why in skipped_controls(study.results, name).items():
+        for control, why in corpus.skipped_controls.items():
             yield f"The control {control} did not run for {name}: {why}."
         for control in corpus.uneven_controls:
             yield f"In {name}, who has too little sound for the control {control} {UNEVEN}."
+        if outcomes := study.results.study(name).having(ColumnRole.OUTCOME):
+            titles = listed([column.name for column in outcomes], 20)
+            yield f"In {name}, these measure the illness itself, and are no rivals: {titles}."
         if corpus.screened:
             found = len(study.results.speakers_with(ProblemKind.SECOND_VOICE, name))
             yield (
@@ -100,17 +87,6 @@ def _notes(study: RunView) -> Parts:
                 f"second voice, which was found in {found or 'no more than false alarms explain'}. "
                 "The screen often misses a voice that says little, or is like the participant's."
             )
-    if outcomes:
-        yield (
-            f"Not used as a baseline: {listed(outcomes, 20)}. Each title names a diagnosis or a "
-            "symptom scale, which is the label's own source and no rival to it. To use such a "
-            "column as a baseline, rename it."
-        )
-    if features:
-        yield (
-            f"Not used as a baseline: {listed(features, 20)}. They are columns of a table of "
-            "features, which the models read."
-        )
     if study.results.measured:
         yield (
             "Voices were screened for one person under two ids. The screen found "

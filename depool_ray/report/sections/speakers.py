@@ -3,8 +3,8 @@
 import pandas as pd
 
 from depool_ray.analysis import cohort
-from depool_ray.analysis.attributes import SMALLEST_GROUP
 from depool_ray.analysis.cohort import subgroups
+from depool_ray.analysis.privacy import Gate
 from depool_ray.report.blocks import (
     Column,
     Parts,
@@ -20,6 +20,7 @@ from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.sentences import REASONS
 from depool_ray.report.wording import decimal, metric_name
 from depool_ray.screen import count
+from depool_ray.study.covariates import SMALLEST_GROUP
 
 WITHHELD = "withheld"
 STEPS = {
@@ -52,23 +53,27 @@ def who_was_analysed(study: RunView) -> Parts:
     columns |= {name.title(): _described(name) for name in study.task.classes}
     note = (
         "Counts, or mean (standard deviation). A figure is withheld where it would give away a "
-        f"group of fewer than {SMALLEST_GROUP}, by subtraction too."
+        f"group of fewer than {SMALLEST_GROUP}, by subtraction too. A group whose speakers all "
+        "have one label is not named."
     )
     if any(corpus.has_visits for corpus in study.plan.corpora.values()):
         note += " Each speaker is described at their first visit."
+    headings = {}
+    for source, name in cohort.sources(study.results).items():
+        names = zip(study.task.classes, Gate(study.results, name).class_names, strict=True)
+        meanings = [f"{plain} is “{own}”" for plain, own in names if own != plain]
+        headings[source] = "; ".join([source, *meanings])
     table = cohort.cohort_table(study.results)
-    yield ResultTable("cohort", "The cohort", note, table, columns, words("source"))
+    yield ResultTable(
+        "cohort", "The cohort", note, table, columns, lambda row: headings[row["source"]]
+    )
 
 
 def balance(study: RunView) -> Parts:
     """Yield how alike the classes were before and after matching."""
-    rows = []
-    for name, corpus in study.results.own_corpora.items():
-        if corpus.matching:
-            rows += [{"corpus": name, **one.model_dump()} for one in corpus.matching.balance]
-    if not rows:
+    table = cohort.balance_table(study.results)
+    if table.empty:
         return
-    table = pd.DataFrame(rows)
     note = "Standardized differences, positive less negative. Within 0.1 is the usual aim."
     panels = dict(iter(table.groupby("corpus", sort=False)))
     yield from paged("balance", "Balance before and after matching", note, balance_plot, panels, 4)
@@ -82,8 +87,6 @@ def scores_by_subgroup(study: RunView) -> Parts:
     table = subgroups(study.results, study.drawn(study.done))
     if table.empty:
         return
-    if not table["attribute"].str.casefold().isin(["gender", "sex"]).any():
-        yield f"No results by gender: that needs two groups of {SMALLEST_GROUP} test speakers."
     yield ResultTable(
         "subgroups",
         "Results by subgroup",

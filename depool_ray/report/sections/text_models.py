@@ -4,7 +4,6 @@ from functools import partial
 
 import pandas as pd
 
-from depool_ray.analysis.attributes import SMALLEST_GROUP
 from depool_ray.analysis.budget import DESCRIPTIVE, side_claims
 from depool_ray.analysis.robustness import published
 from depool_ray.analysis.robustness.contrasts import (
@@ -37,6 +36,7 @@ from depool_ray.report.blocks import (
 from depool_ray.report.figures import score_figures
 from depool_ray.report.run_view import RunView
 from depool_ray.report.wording import metric_name
+from depool_ray.study.covariates import SMALLEST_GROUP
 
 SENN_METRICS = ("f1", "sensitivity", "specificity")
 REPEAT = "A repeat is one theme with one seed, its folds averaged."

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from depool_ray.analysis.attributes import SMALLEST_GROUP
 from depool_ray.analysis.cohort import scores_by_site
 from depool_ray.analysis.scores.threshold import MEASURES
 from depool_ray.report.blocks import Parts, ResultTable, TableRow, interval, number, whole, words
 from depool_ray.report.run_view import RunView
+from depool_ray.study.covariates import SMALLEST_GROUP
 
 TITLES = ("Sensitivity", "Specificity", "PPV", "NPV", "Brier score", "Calibration slope")
 

@@ -21,7 +21,7 @@ from depool_ray.importers.tables.binary import (
     stata_rows,
     workbook_sheets,
 )
-from depool_ray.importers.tables.json_rows import json_rows
+from depool_ray.importers.tables.json_rows import json_objects, object_rows
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location
 
@@ -104,7 +104,7 @@ def read_sheets(
         sheets = [stata_rows(location, content)]
     elif suffix in JSON_SUFFIXES:
         text = decoded(location, content, encoding, problems)
-        sheets = [json_rows(location, text, limits.columns)]
+        sheets = [object_rows(location, json_objects(location, text), limits.columns)]
     else:
         _check_size(location, content, limits)
         text = decoded(location, content, encoding, problems)

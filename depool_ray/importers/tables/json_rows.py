@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from depool_ray.errors import BadInput
@@ -15,11 +15,13 @@ BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, strict=False)
 
 
-def json_rows(location: Location, text: str, max_columns: int) -> Lines:
+def object_rows(
+    location: Location, objects: Iterable[tuple[int, dict[str, Any]]], max_columns: int
+) -> Lines:
     """A header of every key that occurs, then a row per object. `{"a": {"b": 1}}` has `a.b`."""
     titles: dict[str, str] = {}
     rows = []
-    for number, entry in _json_objects(location, text):
+    for number, entry in objects:
         cells: dict[str, str] = {}
         for title, cell in _flattened(entry):
             key = title.strip().casefold()
@@ -37,7 +39,7 @@ def json_rows(location: Location, text: str, max_columns: int) -> Lines:
         yield number, [cells.get(key, "") for key in titles]
 
 
-def _json_objects(location: Location, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def json_objects(location: Location, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object with its line number, or with its place in a list."""
     for line, value in _json_values(location, text):
         entries = enumerate(value, 1) if isinstance(value, list) else [(line, value)]

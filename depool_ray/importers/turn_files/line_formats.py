@@ -38,12 +38,15 @@ CODE = re.compile(
 )
 MARKUP = re.compile(r"&-?|[<>():^\u2308-\u230b\u2021\u201e]")
 
-CLOCK = r"(\d{1,2}:)?(\d{1,2}:\d{1,2})(?:[.,](\d{1,9}))?"
-TIMING = re.compile(rf"{CLOCK}\s*+-->\s*+{CLOCK}(?!\S)")
-BROKEN_TIMING = re.compile(r"[\d:.,]++\s*+-+>|[^>]{0,30}-->\s*+\d++:")
-# A cue's number, or the identifier that Teams gives it.
-IDENTIFIER = re.compile(r"\d+|[0-9a-f]{8}-[0-9a-f/-]+", re.IGNORECASE)
-COMMENT = re.compile(r"(?:NOTE|STYLE|REGION)(?:\s|$)")
+CLOCK = re.compile(r"(\d{1,2}:)?(\d{1,2}:\d{1,2})(?:[.,](\d{1,9}))?")
+TIMING = re.compile(rf"{CLOCK.pattern}\s*+-->\s*+{CLOCK.pattern}(?!\S)")
+LIKE_TIMING = re.compile(r"[\d:.,]++\s*+-+>|[^>]{0,30}-->\s*+\d++:")
+# pysubs2 would take WebVTT's comments, and the identifiers of its cues, for the cue before.
+COMMENT = re.compile(r"(?<=\n\n)(?:NOTE|STYLE|REGION)(?:\s[^\n]*+)(?:\n[^\n]++)*+")
+IDENTIFIER = re.compile(
+    r"(?:(?<=\n\n)(?![^\n]*-->)[^\n]++\n|^[0-9a-f]{8}-[0-9a-f/-]++\n++)(?=[\d:.,]++ *-->)",
+    re.MULTILINE,
+)
 VOICE_TAG = re.compile(r"<v(?:\.[^\s<>]*+)?\s++([^<>]++)>", re.IGNORECASE)
 HIGHLIGHT = re.compile(r"<(?:u|b|c|font)[ .>]|\{\\[ubc]", re.IGNORECASE)
 LONGEST_CUE_GAP = 1.0
@@ -132,16 +135,12 @@ def _spoken_words(utterance: str) -> str:
 
 def read_subtitles(text: str, name: str) -> list[Segment]:
     """Return a segment for each cue, or for each voice in a cue that holds several."""
-    timings, bodies = _cues(text, name)
-    # pysubs2 is given the timing lines alone. It would take the next cue's identifier for words,
-    # and words that hold two clock times for a new cue.
-    events = pysubs2.SSAFile.from_string("\n".join(timings.values()), format_="srt")
     has_voice_tags = bool(VOICE_TAG.search(text))
     segments = []
     cues = []
-    for line_number, event, lines in zip(timings, events, bodies, strict=True):
-        cue = Segment(event.start / 1000, event.end / 1000, None, "", f"{name}, line {line_number}")
-        cues.append((cue, lines))
+    for number, event in enumerate(_events(text, name), 1):
+        cue = Segment(event.start / 1000, event.end / 1000, None, "", f"{name}, cue {number}")
+        cues.append((cue, [line.strip() for line in event.text.split(r"\N") if line.strip()]))
     if HIGHLIGHT.search(text):
         cues = _without_repeats(cues)
     for cue, lines in cues:
@@ -179,50 +178,30 @@ def _voice_tags(lines: list[str]) -> list[str]:
     return VOICE_TAG.findall(" ".join(lines))
 
 
-def _cues(text: str, name: str) -> tuple[dict[int, str], list[list[str]]]:
-    """Return the timing lines in SRT's spelling, by line number, and each cue's lines of text."""
-    timings: dict[int, str] = {}
-    bodies: list[list[str]] = []
-    in_comment = False
-    after_blank = True
-    opened_a_block = False
-    for number, raw_line in enumerate(text.split("\n"), 1):
-        line = raw_line.strip()
-        timing = TIMING.match(line)
-        if timing:
-            if bodies and bodies[-1] and _is_identifier(bodies[-1], opened_a_block, after_blank):
-                bodies[-1].pop()
-            start, end = timing.groups()[:3], timing.groups()[3:]
-            timings[number] = f"{_srt_clock(*start)} --> {_srt_clock(*end)}"
-            bodies.append([])
-            in_comment = opened_a_block = False
-        elif BROKEN_TIMING.match(line):
+def _events(text: str, name: str) -> pysubs2.SSAFile:
+    """Read the cues as SRT, in which pysubs2 takes more forms of times than in WebVTT."""
+    lines = [line.strip() for line in text.split("\n")]
+    timings = 0
+    for at, line in enumerate(lines):
+        if TIMING.match(line):
+            lines[at] = CLOCK.sub(_srt_clock, line, count=2)
+            timings += 1
+        elif LIKE_TIMING.match(line):  # or its words would go to the voice before it
             raise BadInput(
-                f"{name}, line {number}: the times are not `00:01:02,500 --> 00:01:04,000`. "
+                f"{name}, line {at + 1}: the times are not `00:01:02,500 --> 00:01:04,000`. "
                 "Correct them."
             )
-        elif after_blank and COMMENT.match(line):
-            in_comment = True
-            opened_a_block = False
-        elif line and bodies and not in_comment:
-            bodies[-1].append(line)
-            opened_a_block = after_blank
-        elif line and bodies:
-            bodies[-1].append("")  # stands for the comment, so that no word is taken for an id
-        after_blank = not line
     if not timings and text.strip() and not text.lstrip().upper().startswith("WEBVTT"):
         raise BadInput(f"{name} has no cue with times, so it is not SRT or VTT. Export it again.")
-    return timings, bodies
+    srt = IDENTIFIER.sub("0\n", COMMENT.sub("", "\n".join(lines)))
+    events = pysubs2.SSAFile.from_string(srt, format_="srt", keep_html_tags=True)
+    if len(events) != timings:
+        raise BadInput(f"{name} has words that read as a cue's two times. Write those otherwise.")
+    return events
 
 
-def _is_identifier(body: list[str], opened_a_block: bool, blank_follows: bool) -> bool:
-    """Whether the last line before a timing line belongs to the new cue, not to the old one."""
-    if opened_a_block and not blank_follows:
-        return True
-    return bool(IDENTIFIER.fullmatch(body[-1])) and (opened_a_block or not blank_follows)
-
-
-def _srt_clock(hours: str | None, minutes_and_seconds: str, fraction: str | None) -> str:
+def _srt_clock(clock: re.Match[str]) -> str:
+    hours, minutes_and_seconds, fraction = clock.groups()
     return f"{hours or '0:'}{minutes_and_seconds},{(fraction or '').ljust(3, '0')[:3]}"
 
 

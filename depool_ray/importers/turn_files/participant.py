@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.typed_yaml import as_typed
 from depool_ray.importers.turn_files.segments import INTERVIEWER, Segment, fold_name, is_short
+from depool_ray.importers.turn_files.tiers import to_choose_from, with_speakers
 from depool_ray.problems import Problem, ProblemKind
 
 LONGEST_PAUSE = 1.0
@@ -147,12 +148,16 @@ def _note_overlap(
     spoken = sum(stretch.end - stretch.start for stretch in stretches)
     kept = sum(turn.end - turn.start for turn in turns)
     if spoken - kept > 0.001:
-        overlapping = VoiceList([other for other in others if _overlap(other, stretches) > 0])
+        over = [replace(other, text="") for other in others if _overlap(other, stretches) > 0]
+        overlapping = VoiceList(over)
         what = f"other voices or tiers overlap {1 - kept / spoken:.1%} of the participant's speech"
         if overlapping:
             what += f": {overlapping}"
         kind = ProblemKind.REPAIRED if turns else ProblemKind.SKIPPED
-        problems.append(Problem(where, what, "cut the overlap from the audio", kind))
+        action = "cut the overlap from the audio"
+        if any(other.is_tier for other in others):
+            action += "; name in `ignore` a tier that marks no voice"
+        problems.append(Problem(where, what, action, kind))
 
 
 def _overlap(segment: Segment, stretches: Sequence[_Stretch]) -> float:
@@ -173,23 +178,24 @@ class VoiceList:
     def __init__(self, segments: Sequence[Segment] = ()) -> None:
         self.shown: dict[str, str] = {}
         """The names that are surely not speech, by folded name."""
-        self._all: set[str] = set()
+        self.names: set[str] = set()
+        """All the folded names."""
         self._aliases: dict[str, tuple[str, ...]] = {}
         self.add(segments)
 
     def add(self, segments: Sequence[Segment]) -> None:
         """Take in the voices of more segments."""
-        for segment in segments:
+        for segment in to_choose_from(segments):
             if segment.voice is None:
                 continue
             name = fold_name(segment.voice)
-            self._all.add(name)
+            self.names.add(name)
             if not segment.voice_may_be_speech and is_short(segment.voice):
                 self.shown.setdefault(name, segment.voice)
                 self._aliases.setdefault(name, segment.aliases)
 
     def __len__(self) -> int:
-        return len(self._all)
+        return len(self.names)
 
     def __str__(self) -> str:
         names = []
@@ -199,7 +205,7 @@ class VoiceList:
                 names.append(f"{self.shown[name]} (or {some(aliases, 3)})")
             else:
                 names.append(self.shown[name])
-        hidden = len(self._all) - len(self.shown)
+        hidden = len(self.names) - len(self.shown)
         if not hidden:
             return some(names, LISTED_VOICES) or "none"
         not_shown = f"{hidden} not shown here, since the file's labels may be spoken words"
@@ -218,36 +224,26 @@ def split_by_voice(
     """
     wanted = {fold_name(voice) for voice in voices}
     if not wanted:
-        only_voice = _only_voice(segments, where)
-        if only_voice is None:
+        wanted = _only_voice(segments, where)
+        if not wanted:
             return list(segments), []
-        wanted = {only_voice}
-    own, others = [], []
-    for segment in segments:
-        if _answers_to(segment, wanted):
-            own.append(segment)
-        else:
-            others.append(segment)
+    own: list[Segment] = []
+    others: list[Segment] = []
+    for segment in with_speakers(segments, wanted):
+        (own if segment.answers_to(wanted) else others).append(segment)
     return own, others
 
 
-def _only_voice(segments: Sequence[Segment], where: str) -> str | None:
+def _only_voice(segments: Sequence[Segment], where: str) -> set[str]:
     present = VoiceList(segments)
     fix = "Name the participant's in the grid, as `voice: NAME`."
+    if any(segment.is_tier for segment in segments):
+        fix += " Name in `ignore` the tiers that mark no voice."
     if len(present) > 1:
         raise SeveralVoices(f"{where} has {len(present)} voices: {present}. {fix} {WHY_IT_MATTERS}")
     if any(INTERVIEWER.fullmatch(name) for name in present.shown):
         raise SeveralVoices(f"{where} has only the voice {present}. {fix} {WHY_IT_MATTERS}")
-    for segment in segments:
-        if segment.voice is not None:
-            return fold_name(segment.voice)
-    return None
-
-
-def _answers_to(segment: Segment, wanted: set[str]) -> bool:
-    if segment.voice is not None and fold_name(segment.voice) in wanted:
-        return True
-    return any(fold_name(alias) in wanted for alias in segment.aliases)
+    return present.names
 
 
 class VoiceCensus:
@@ -273,19 +269,20 @@ class VoiceCensus:
         for other in others:
             if other.voice is not None:
                 self._overlap_by[fold_name(other.voice)] += _overlap(other, stretches)
-        if segments and not voices and all(segment.voice is None for segment in segments):
+        if segments and not voices and all(one.voice is None or one.is_tier for one in segments):
             self._files_without_voices += 1
 
     def refuse_covering_tiers(self) -> None:
         """Raise BadInput for a voice that overlaps most of the participant's speech in all."""
-        for name, seconds in self._overlap_by.items():
-            if seconds > MOST_OVERLAP * self._spoken and name in self._present.shown:
-                tier = self._present.shown[name]
-                raise BadInput(
-                    f"In the turn files, '{tier}' overlaps {min(seconds / self._spoken, 1):.0%} of "
-                    "the participant's speech, which would be cut. If it marks no voice, write "
-                    f"`ignore: {as_typed([tier])}`. If it is the participant's, add it to `voice`."
-                )
+        limit = MOST_OVERLAP * self._spoken
+        covering = [name for name, seconds in self._overlap_by.items() if seconds > limit]
+        tiers = [self._present.shown[name] for name in covering if name in self._present.shown]
+        if tiers:
+            raise BadInput(
+                f"In the turn files, over {MOST_OVERLAP:.0%} of the participant's speech would be "
+                f"cut, since it lies under {some(map(repr, tiers))}. If that marks no voice, write "
+                f"`ignore: {as_typed(tiers)}`. If it is the participant's, add it to `voice`."
+            )
 
     def check(self, problems: list[Problem]) -> None:
         """Refuse a `voice` that is in no file, and note the files that do not say who speaks."""
@@ -295,6 +292,7 @@ class VoiceCensus:
                 fix = "They do not say who speaks. Remove `voice` to use all of their segments."
             raise BadInput(f"no turn file has the voice {some(self._sought.values())}. {fix}")
         if self._files_without_voices:
-            what = f"{self._files_without_voices} do not say who speaks. {WHY_IT_MATTERS}"
+            what = f"{self._files_without_voices} have one tier, or do not say who speaks."
+            what += f" {WHY_IT_MATTERS}"
             action = "took all of their segments for the participant's"
             problems.append(Problem("turn files", what, action, ProblemKind.NOTE))

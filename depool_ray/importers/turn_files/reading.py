@@ -8,9 +8,11 @@ from itertools import pairwise
 
 from depool_ray.errors import BadInput, some
 from depool_ray.importers.files import AUDIO_SUFFIXES, fold_path, read_text
+from depool_ray.importers.tables.cells import JSON_SUFFIXES
+from depool_ray.importers.turn_files.json_formats import read_json
 from depool_ray.importers.turn_files.line_formats import read_chat, read_rttm, read_subtitles
-from depool_ray.importers.turn_files.row_formats import read_json, read_json_lines, read_turn_table
 from depool_ray.importers.turn_files.segments import Segment, SegmentsByRecording
+from depool_ray.importers.turn_files.tables import read_turn_table
 from depool_ray.importers.turn_files.tier_formats import read_eaf, read_textgrid
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location, Stamp
@@ -25,9 +27,8 @@ ONE_RECORDING_READERS = {
     ".vtt": read_subtitles,
     ".cha": read_chat,
 }
-JSON_READERS = {".json": read_json, ".jsonl": read_json_lines, ".ndjson": read_json_lines}
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt")
-TURN_SUFFIXES = (".rttm", *ONE_RECORDING_READERS, *JSON_READERS, *TABLE_SUFFIXES)
+TURN_SUFFIXES = (".rttm", *ONE_RECORDING_READERS, *JSON_SUFFIXES, *TABLE_SUFFIXES)
 
 
 def read_turn_file(
@@ -131,8 +132,8 @@ def _parse(
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if suffix == ".rttm":
         return read_rttm(text, location.name)
-    if suffix in JSON_READERS:
-        return JSON_READERS[suffix](text, location.name, time_unit)
+    if suffix in JSON_SUFFIXES:
+        return read_json(location, text, time_unit)
     return {"": ONE_RECORDING_READERS[suffix](text, location.name)}
 
 

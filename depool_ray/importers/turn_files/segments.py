@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -58,11 +58,18 @@ class Segment:
     """The voice's name stood where words stand too, so no message may show it."""
     in_samples: bool = False
     """The times count samples at the recording's own rate, not seconds."""
+    is_tier: bool = False
+    """The voice is a tier's name. Its labels may name speakers."""
 
     @property
     def is_timed(self) -> bool:
         """Whether the segment covers any audio."""
         return self.end > self.start
+
+    def answers_to(self, names: Collection[str]) -> bool:
+        """Whether its voice goes by one of these folded names."""
+        own = self.aliases if self.voice is None else (self.voice, *self.aliases)
+        return any(fold_name(name) in names for name in own)
 
 
 SegmentsByRecording = dict[str, list[Segment]]
@@ -124,17 +131,6 @@ def labels_may_be_names(labels: Sequence[str]) -> bool:
     return recur or all(is_name_shaped(label) for label in distinct)
 
 
-def with_labels_as_voices(segments: Sequence[Segment]) -> list[Segment]:
-    """Take each segment's text for the name of its voice."""
-    named = []
-    for segment in segments:
-        label = segment.text
-        named.append(
-            replace(segment, voice=label or None, text="", voice_may_be_speech=not is_role(label))
-        )
-    return named
-
-
 def with_voices_from_text(
     segments: Sequence[Segment], is_transcript: bool = False
 ) -> list[Segment]:
@@ -147,7 +143,10 @@ def with_voices_from_text(
     if any(segment.voice for segment in prefixed):
         return prefixed
     if labels_are_roles(labels) or (not is_transcript and labels_may_be_names(labels)):
-        return with_labels_as_voices(segments)
+        return [
+            replace(one, voice=one.text or None, text="", voice_may_be_speech=not is_role(one.text))
+            for one in segments
+        ]
     return list(segments)
 
 

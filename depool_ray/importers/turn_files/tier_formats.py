@@ -1,126 +1,79 @@
-"""Turn files with tiers: Praat's TextGrid and ELAN's .eaf.
-
-Both are parsed here. praatio drops the sign of a negative time, and takes a file that was cut
-short for a whole one. pympi reads only from a local path, and a corpus may lie in a bucket.
-"""
+"""Turn files with tiers: Praat's TextGrid, read by praatio, and ELAN's .eaf, read by pympi."""
 
 import re
-from collections.abc import Iterable, Iterator
+import tempfile
+from bisect import bisect_left
+from collections.abc import Sequence
 from dataclasses import replace
-from xml.etree import ElementTree
+
+from praatio.utilities.textgrid_io import parseTextgridStr
+from pympi.Elan import Eaf, parse_eaf
 
 from depool_ray.errors import BadInput
 from depool_ray.importers.turn_files.segments import Segment, checked_time
-from depool_ray.importers.turn_files.tiers import Tier, segments_of_tiers
+from depool_ray.importers.turn_files.tiers import on_tier, transcript_among, with_words_of
 
-TOKEN = re.compile(r'"(?P<text>(?:[^"]++|"")*+)"|![^\n]*|\[[\d ]*+\]|(?P<word>[^\s"=]+)')
-NUMBER_START = re.compile(r"[-+.]?\d")
+# To Praat, a file is a series of quoted texts and numbers, and all else is a comment.
+PRAAT_VALUE = re.compile(r'![^\n]*|\[[\d ]*+\]|("(?:[^"]++|"")*+"|(?<![^\s=])[-+.]?\d[^\s"=]*)')
 SILENCE = re.compile(
-    r"[\W_]*(?:sil|silence|silent|sp|pause|noise|ns|non-?speech|<p:>)?[\W_]*", re.IGNORECASE
+    r"[\W_]{0,20}(?:sil|silence|silent|sp|pause|noise|ns|non-?speech|<p:>)?[\W_]{0,20}", re.I
 )
 # What Praat's own silence detector and common voice detectors call speech.
 SPEECH_MARKS = ("sounding", "speech")
-LONGEST_SILENCE_LABEL = 20
+# The Montreal Forced Aligner gives each speaker two tiers: `NAME - words` and `NAME - phones`.
+ALIGNED = re.compile(r"(?:(.+) - )?(words|phones)")
 
+# The declaration names an encoding that the text no longer has, and pympi trips on some licences.
+UNUSED_XML = re.compile(r"\A\s*<\?xml[^>]*>|<LICENSE\b[^<]*?(?:/>|</LICENSE>)")
+SCHEMA = "{http://www.w3.org/2001/XMLSchema-instance}noNamespaceSchemaLocation"
+# A tier may only number the utterances, as p01.003, and have their words below it.
+NO_WORDS = re.compile(r"[^\s\d]*+\d\S*|")
 SAVE_IN_ELAN = "Open it in ELAN, and save it again."
 
 
 def read_textgrid(text: str, name: str) -> list[Segment]:
-    """Return the segments of the TextGrid called `name`. Point tiers have none.
-
-    Praat's long and short forms are both one series of numbers and quoted texts, with all else a
-    comment. The counts that they state reveal a file that was cut short.
-    """
-    values = _Values(text, name)
-    if not values.text().casefold().startswith("ootextfile"):
-        raise values.damaged()
-    if values.text().casefold() != "textgrid":
-        raise values.damaged()
-    values.skip_time_range()
-    tiers: list[Tier] = []
-    for _ in range(values.count()):
-        is_interval_tier = values.text().casefold() == "intervaltier"
-        tier_name = values.text()
-        values.skip_time_range()
-        if is_interval_tier:
-            tiers.append(Tier(tier_name, _intervals(values, f"{name}, tier {len(tiers) + 1}")))
-        else:
-            _skip_points(values)
-            tiers.append(Tier(tier_name, []))
-    values.expect_end()
-
+    """Return the segments of the TextGrid called `name`. Point tiers have none."""
+    tiers = _praat_tiers(text, name)
+    names = {tier["name"] for tier in tiers}
     segments = []
-    for segment in segments_of_tiers(tiers):
-        if segment.text.casefold() in SPEECH_MARKS:
-            segment = replace(segment, text="")
-        segments.append(segment)
+    for number, tier in enumerate(tiers, 1):
+        voice, aliases = tier["name"], []
+        aligned = ALIGNED.fullmatch(voice)
+        if aligned and aligned[2] == "words" and aligned[1]:
+            voice, aliases = aligned[1], [voice]
+        elif aligned and aligned[2] == "phones" and voice.removesuffix("phones") + "words" in names:
+            continue
+        intervals = []
+        for start, end, label in tier["entries"] if tier["class"] == "IntervalTier" else ():
+            if not SILENCE.fullmatch(label):
+                where = f"{name}, tier {number}"
+                words = "" if label.casefold() in SPEECH_MARKS else label
+                times = checked_time(start, where), checked_time(end, where)
+                intervals.append(Segment(*times, None, words, where))
+        segments += on_tier(voice, intervals, aliases)
     return segments
 
 
-def is_silence(label: str) -> bool:
-    """Whether an interval's label is empty, or one of the usual marks of no speech."""
-    return len(label) <= LONGEST_SILENCE_LABEL and bool(SILENCE.fullmatch(label))
-
-
-def _intervals(values: "_Values", where: str) -> list[Segment]:
-    intervals = []
-    for number in range(1, values.count() + 1):
-        start = values.number()
-        end = values.number()
-        label = values.text()
-        if not is_silence(label):
-            intervals.append(Segment(start, end, None, label, f"{where}, interval {number}"))
-    return intervals
-
-
-def _skip_points(values: "_Values") -> None:
-    for _ in range(values.count()):
-        values.number()
-        values.text()
-
-
-class _Values:
-    """The file's numbers and texts, in order. One of the wrong kind means that it is damaged."""
-
-    def __init__(self, text: str, name: str) -> None:
-        self._name = name
-        self._remaining = self._scan(text)
-
-    def _scan(self, text: str) -> Iterator[str | float]:
-        for token in TOKEN.finditer(text):
-            if token["text"] is not None:
-                yield " ".join(token["text"].replace('""', '"').split())
-            elif token["word"] and NUMBER_START.match(token["word"]):
-                yield checked_time(token["word"], self._name)
-
-    def text(self) -> str:
-        value = next(self._remaining, None)
-        if not isinstance(value, str):
-            raise self.damaged()
-        return value
-
-    def number(self) -> float:
-        value = next(self._remaining, None)
-        if not isinstance(value, float):
-            raise self.damaged()
-        return value
-
-    def count(self) -> int:
-        return int(self.number())
-
-    def skip_time_range(self) -> None:
-        self.number()
-        self.number()
-
-    def expect_end(self) -> None:
-        if next(self._remaining, None) is not None:
-            raise self.damaged()
-
-    def damaged(self) -> BadInput:
-        return BadInput(
-            f"{self._name} is not a whole TextGrid in text form. Open it in Praat, and choose "
+def _praat_tiers(text: str, name: str) -> list[dict]:
+    # praatio is given the short form, one value a line: in the long one it drops a time's sign.
+    values = [" ".join(value.split()) for value in PRAAT_VALUE.findall(text) if value]
+    try:
+        lines = ['"ooTextFile short"', values[1], "", *values[2:], ""]
+        tiers = parseTextgridStr("\n".join(lines), includeEmptyIntervals=True)["tiers"]
+        # It takes a file that was cut short for a whole one. The counts in the file tell.
+        at = 5
+        for tier in tiers:
+            if int(values[at + 4]) != len(tier["entries"]):
+                raise ValueError
+            at += 5 + sum(map(len, tier["entries"]))
+        if values[1] != '"TextGrid"' or int(values[4]) != len(tiers) or at != len(values):
+            raise ValueError
+    except (ValueError, IndexError):
+        raise BadInput(
+            f"{name} is not a whole TextGrid in text form. Open it in Praat, and choose "
             "'Save as text file'."
-        )
+        ) from None
+    return tiers
 
 
 def read_eaf(text: str, name: str) -> list[Segment]:
@@ -129,80 +82,79 @@ def read_eaf(text: str, name: str) -> list[Segment]:
     if "<!DOCTYPE" in text:
         raise BadInput(f"{name} declares a document type, which ELAN never writes. {SAVE_IN_ELAN}")
     try:
-        document = ElementTree.fromstring(text.lstrip())
-    except ElementTree.ParseError as error:
-        raise BadInput(
-            f"{name}, line {error.position[0]}: the XML is damaged. {SAVE_IN_ELAN}"
-        ) from None
-    if document.tag != "ANNOTATION_DOCUMENT":
-        raise BadInput(f"{name} is not an ELAN file. {SAVE_IN_ELAN}")
+        document = _elan_document(text)
+        parent = {tier: _about(document, tier, "PARENT_REF") for tier in document.tiers}
+        tops = [tier for tier in parent if not parent[tier]]
+        needed = [tier for tier in parent if tier in tops or parent[tier] in tops]
+        annotations = {tier: _annotations(document, tier, name) for tier in needed}
+    except Exception:  # pympi raises no narrower type for damaged XML
+        raise BadInput(f"{name} is not a whole ELAN file. {SAVE_IN_ELAN}") from None
 
-    spans = _annotation_spans(document, name)
-    tiers = []
-    for number, tier in enumerate(document.iterfind("TIER"), 1):
-        intervals = _annotations(tier.iterfind("ANNOTATION/*"), spans, f"{name}, tier {number}")
-        participant = tier.get("PARTICIPANT", "").strip()
-        tiers.append(Tier(tier.get("TIER_ID", ""), intervals, participant, tier.get("PARENT_REF")))
-    return _on_the_recordings_clock(segments_of_tiers(tiers), document, name)
+    dependents_of: dict[str, list[str]] = {}  # for each tier that is a voice
+    for top in filter(annotations.get, tops):
+        below = [tier for tier in needed if parent[tier] == top and annotations[tier]]
+        # A tier may only mark the utterances, with a tier for each speaker below it.
+        is_shared = _share_out(annotations[top], [annotations[tier] for tier in below])
+        dependents_of |= {tier: [] for tier in below} if is_shared else {top: below}
+    participants = [_about(document, tier, "PARTICIPANT") for tier in dependents_of]
+    segments = []
+    for (tier, below), participant in zip(dependents_of.items(), participants, strict=True):
+        intervals = annotations[tier]
+        if below and all(NO_WORDS.fullmatch(interval.text) for interval in intervals):
+            transcript = transcript_among([annotations[one] for one in below])
+            intervals = with_words_of([replace(one, text="") for one in intervals], transcript)
+        # People also put the study's id on every tier, the interviewer's included.
+        names_it = participant not in ("", tier) and participants.count(participant) == 1
+        segments += on_tier(tier, intervals, [participant, *below] if names_it else below)
+    return segments
 
 
-def _annotations(
-    annotations: Iterable[ElementTree.Element], spans: dict[str, tuple[float, float]], where: str
-) -> list[Segment]:
+def _about(document: Eaf, tier: str, attribute: str) -> str:
+    return (document.get_parameters_for_tier(tier).get(attribute) or "").strip()
+
+
+def _elan_document(text: str) -> Eaf:
+    document = Eaf()
+    document.tiers.clear()
+    document.adocument[SCHEMA] = ""  # pympi needs it, and only ELAN itself is sure to write it
+    # It reads from a path alone, and ours may be in a bucket. Only the user can read the copy.
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as copy:
+        copy.write(UNUSED_XML.sub("", text))
+        copy.flush()
+        parse_eaf(copy.name, document, suppress_version_warning=True)
+    return document
+
+
+def _annotations(document: Eaf, tier: str, name: str) -> list[Segment]:
     """An empty annotation still marks speech: people segment first, and transcribe later."""
+    media = document.media_descriptors
+    audio = [medium for medium in media if medium.get("MIME_TYPE", "").startswith("audio")] or media
+    # ELAN sets the audio's time origin when it is synchronised with a video.
+    origin = checked_time(audio[0].get("TIME_ORIGIN", "0"), name) / 1000 if audio else 0.0
+    where = f"{name}, tier {document.tiers[tier][3] + 1}"
     intervals = []
-    end = 0.0
-    for number, annotation in enumerate(annotations, 1):
-        start, end = spans.get(annotation.get("ANNOTATION_ID", ""), (end, end))
-        words = " ".join(annotation.findtext("ANNOTATION_VALUE", "").split())
-        intervals.append(Segment(start, end, None, words, f"{where}, annotation {number}"))
+    latest = 0
+    for start, end, words, *_ in document.get_annotation_data_for_tier(tier):
+        # A time that was never aligned lies after the one before it.
+        start = latest if start is None else start
+        latest = start if end is None else end
+        times = (checked_time(time, name) / 1000 + origin for time in (start, latest))
+        intervals.append(Segment(next(times), next(times), None, " ".join(words.split()), where))
     return intervals
 
 
-def _annotation_spans(document: ElementTree.Element, name: str) -> dict[str, tuple[float, float]]:
-    """Return each annotation's start and end in seconds, by its id."""
-    times = {}
-    time = 0.0
-    for slot in document.iterfind("TIME_ORDER/TIME_SLOT"):
-        # Slots are in order, and one that was never aligned lies after the one before it.
-        if "TIME_VALUE" in slot.attrib:
-            time = checked_time(slot.attrib["TIME_VALUE"], name) / 1000
-        times[slot.get("TIME_SLOT_ID")] = time
-
-    spans = {}
-    for annotation in document.iterfind("TIER/ANNOTATION/ALIGNABLE_ANNOTATION"):
-        start = times.get(annotation.get("TIME_SLOT_REF1"))
-        end = times.get(annotation.get("TIME_SLOT_REF2"))
-        if start is None or end is None:
-            raise BadInput(
-                f"{name}: an annotation refers to a time that is not there. {SAVE_IN_ELAN}"
-            )
-        spans[annotation.get("ANNOTATION_ID", "")] = (start, end)
-
-    # A reference annotation has the times of the one that it refers to, which may refer on.
-    referring: dict[str | None, list[str]] = {}
-    for annotation in document.iterfind("TIER/ANNOTATION/REF_ANNOTATION"):
-        own_id = annotation.get("ANNOTATION_ID", "")
-        referring.setdefault(annotation.get("ANNOTATION_REF"), []).append(own_id)
-    pending = list(spans)
-    while pending:
-        parent = pending.pop()
-        for child in referring.pop(parent, []):
-            spans[child] = spans[parent]
-            pending.append(child)
-    return spans
+def _share_out(parent: Sequence[Segment], dependents: Sequence[Sequence[Segment]]) -> bool:
+    """Whether two dependent tiers fill most of their parent, and take turns as speakers do."""
+    if len(dependents) < 2 or sum(map(_seconds, dependents)) < _seconds(parent) / 2:
+        return False
+    second, first = sorted(dependents, key=_seconds)[-2:]
+    first = sorted(first, key=lambda interval: interval.start)
+    apart = 0
+    for interval in second:
+        before = bisect_left(first, interval.end, key=lambda one: one.start)
+        apart += interval.is_timed and (before == 0 or first[before - 1].end <= interval.start)
+    return apart > len(second) / 2
 
 
-def _on_the_recordings_clock(
-    segments: list[Segment], document: ElementTree.Element, name: str
-) -> list[Segment]:
-    """Add the audio's time origin, which ELAN sets when it is synchronised with a video."""
-    media = document.findall("HEADER/MEDIA_DESCRIPTOR")
-    audio = [medium for medium in media if medium.get("MIME_TYPE", "").startswith("audio")] or media
-    if not audio:
-        return segments
-    origin = checked_time(audio[0].get("TIME_ORIGIN", "0"), name) / 1000
-    shifted = []
-    for segment in segments:
-        shifted.append(replace(segment, start=segment.start + origin, end=segment.end + origin))
-    return shifted
+def _seconds(intervals: Sequence[Segment]) -> float:
+    return sum(interval.end - interval.start for interval in intervals)

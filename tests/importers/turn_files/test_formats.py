@@ -4,10 +4,12 @@ import random
 import re
 
 import openpyxl
+import pympi
 import pytest
 
 from depool_ray.errors import BadInput
 from depool_ray.importers.turn_files import participant_text, participant_turns, reading
+from depool_ray.importers.turn_files.participant import SeveralVoices, VoiceList, split_by_voice
 from tests.importers.turn_files import fuzz
 from tests.importers.turn_files.writers import (
     SECRET,
@@ -15,6 +17,7 @@ from tests.importers.turn_files.writers import (
     WRITERS,
     eaf,
     random_interview,
+    saved_text,
     textgrid_of,
 )
 
@@ -42,7 +45,8 @@ def test_any_interview_is_read_back_as_it_was_written(read, name):
     for seed in range(8):
         rows = random_interview(random.Random(seed))
         expected = [(*row[:3], "") for row in rows] if name in WITHOUT_WORDS else rows
-        assert rows_of(read(name, WRITERS[name](rows))) == expected
+        own, others = split_by_voice(read(name, WRITERS[name](rows)), ["PAR"], name)
+        assert rows_of(sorted(own + others, key=lambda segment: segment.start)) == expected
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -97,20 +101,53 @@ def test_a_folder_without_rows_does_not_borrow_those_of_a_file_with_its_name(rea
     assert spans(read("a.csv", text, recording="/d/p01/talk.wav")) == [(0, 1)]
 
 
-def test_textgrid_silences_and_annotation_tiers_are_no_voices(read):
+def test_textgrid_silences_and_an_aligners_phones_are_no_voices(read):
     tiers = {
         "PAR - words": [(0, 1, "sil"), (1, 2, 'that item [sic] "x"'), (2, 3, "<p:>"), (3, 4, "#")],
         "PAR - phones": [(1, 2, "DH")],
         "INV - words": [(4, 5, "ok")],
-        "comments": [(0, 5, "noisy room")],
     }
     expected = [("PAR", 1, 2, 'that item [sic] "x"'), ("INV", 4, 5, "ok")]
     assert rows_of(read("a.TextGrid", textgrid_of(tiers))) == expected
 
 
-def test_praats_silence_detector_gives_speech_without_voices_or_words(read):
+@pytest.mark.parametrize("name", ["Patient (phone)", "comments", "transcript", "speaker", "task"])
+def test_no_word_in_a_tiers_name_decides_whose_voice_is_used(read, name):
+    tiers = {"Dr Roy": [(0, 4, "how so?")], name: [(4, 9, "well.")]}
+    segments = read("a.TextGrid", textgrid_of(tiers))
+    with pytest.raises(SeveralVoices, match=re.escape(name)):
+        spans(segments)
+    assert (spans(segments, name), spans(segments, "Dr Roy")) == ([(4, 9)], [(0, 4)])
+
+
+def test_a_tier_of_speakers_takes_its_words_from_the_transcript_whatever_their_names(read):
+    tiers = {
+        "a": [(0, 1, "cough")],
+        "b": [(0, 2, "INV"), (2, 4, "PAR")],
+        "c": [(0, 2, "how so?"), (2, 3, "well,"), (3, 4, "badly.")],
+    }
+    segments = read("a.TextGrid", textgrid_of(tiers))
+    assert set(VoiceList(segments).shown.values()) == {"a", "b", "c", "INV", "PAR"}
+    assert participant_text(segments, ["PAR"], "a") == "well, badly."
+
+
+def test_elan_tiers_that_take_turns_below_one_parent_are_the_voices(read):
+    document = pympi.Eaf()
+    document.add_linguistic_type("below", "Symbolic_Association", timealignable=False)
+    for second, voice in enumerate(["Roy", "Ana", "Ana"]):
+        if voice not in document.tiers:
+            document.add_tier(voice, ling="below", parent="default")
+        document.add_annotation("default", 1000 * second, 1000 * second + 1000, f"u{second}")
+        document.add_ref_annotation(voice, "default", 1000 * second + 1, "so")
+    text = saved_text(document.to_file).replace("<HEADER", "<LICENSE>ours</LICENSE><HEADER")
+    assert spans(read("a.eaf", text), "Ana") == [(1, 3)]
+    with pytest.raises(SeveralVoices, match="Ana, Roy"):
+        spans(read("a.eaf", text))
+
+
+def test_praats_silence_detector_gives_speech_without_words(read):
     text = textgrid_of({"silences": [(0, 1, "silent"), (1, 2, "sounding")]})
-    assert rows_of(read("a.TextGrid", text)) == [(None, 1, 2, "")]
+    assert rows_of(read("a.TextGrid", text)) == [("silences", 1, 2, "")]
 
 
 @pytest.mark.parametrize("tier", ["speaker", "Mary", "turns"])
@@ -182,9 +219,11 @@ def test_subtitles_name_their_voices_in_many_ways(read, texts, voices):
     assert [segment.voice for segment in read("a.vtt", cues(*texts))] == voices
 
 
-def test_a_cue_keeps_words_that_look_like_a_number_or_like_times(read):
-    texts = ["42", "from 00:01:00.000 to 00:02:00.000", "7"]
+def test_a_cue_keeps_words_that_look_like_a_number_or_like_a_time(read):
+    texts = ["42", "until 00:01:00.000", "7"]
     assert [segment.text for segment in read("a.vtt", cues(*texts))] == texts
+    with pytest.raises(BadInput, match="two times"):
+        read("a.vtt", cues("from 00:01:00.000 to 00:02:00.000"))
 
 
 def test_older_teams_times_have_no_padding(read):
@@ -248,10 +287,11 @@ def test_chat_codes_are_no_words_and_an_untimed_interviewer_ends_a_turn(read):
         ("speaker,role,start,end\np1,INV,0,1500\np1,PAR,1500,62250\n", "ms"),
         ("start,end,speaker\n0:00,0:01.5,INV\n0:01.5,1:02.25,PAR\n", "ms"),
         ("Begin Time - ss.msec\tEnd Time - ss.msec\tINV\tPAR\n0\t1.5\ta\t\n1.5\t62.25\t\tb\n", "s"),
+        ("start\tend\tDr Roy\tPAR\tNurse\n0\t1.5\ta\t\t\n1.5\t62.25\t\tb\t\n", "s"),
         ("0,000\t1,500\tINV\n1,500\t62,250\tPAR\n", "s"),
         ("0,1.5,INV,how so\n1.5,62.25,PAR,well\n", "s"),
         ("0\t1.5\tINV: how so\n1.5\t62.25\tPAR: well\n", "s"),
-        ("INV\t0\t1500\ta\nPAR\t1500\t62250\tb\ngloss@PAR\t1500\t62250\tc\n", "ms"),
+        ("INV\t0\t1500\ta\nPAR\t1500\t62250\tb\n", "ms"),
     ],
 )
 def test_tables_as_tools_and_people_write_them(read, text, unit):

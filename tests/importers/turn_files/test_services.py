@@ -119,14 +119,5 @@ def test_a_wildcard_never_takes_in_the_interviewers_own_recording(shelf):
         shelf.read("speaker,label\na,1\n", audio="{speaker}_*.wav")
 
 
-def test_two_tiers_of_words_are_two_voices_unless_they_mark_the_same_speech(read):
-    def voices(start):
-        rows = f"tier,start,end\ntranscript1,0,5\ntranscript2,{start},9\n"
-        return {segment.voice for segment in read("a.csv", rows)}
-
-    assert voices(start=5) == {"transcript1", "transcript2"}
-    assert voices(start=0) == {None}
-
-
 def test_a_time_may_have_a_thousands_mark(read):
     assert read("a.csv", 'start,end\n5,"1,020.5"\n')[0].end == 1020.5

@@ -21,6 +21,10 @@ class ProblemKind(StrEnum):
     """A table's feature may be another rating of the illness, and no measure of speech."""
     SHARED_AUDIO = "shared-audio"
     """The same stretch of audio is under two speaker ids."""
+    MADE_FROM_OTHERS = "made-from-others"
+    """An example is a noisy copy of another, or its features lie between those of two others."""
+    CONFLICTING_LABELS = "conflicting-labels"
+    """The same audio or row of features is under two ids, whose labels differ."""
     SHARED_TEXT = "shared-text"
     """The same transcript is under two speaker ids."""
     LOOK_ALIKE_IDS = "look-alike-ids"
@@ -38,6 +42,8 @@ class ProblemKind(StrEnum):
 LEAK_KINDS = frozenset(
     {
         ProblemKind.SHARED_AUDIO,
+        ProblemKind.MADE_FROM_OTHERS,
+        ProblemKind.CONFLICTING_LABELS,
         ProblemKind.SHARED_TEXT,
         ProblemKind.LOOK_ALIKE_IDS,
         ProblemKind.NUMBERED_IDS,
@@ -45,6 +51,8 @@ LEAK_KINDS = frozenset(
     }
 )
 """The kinds that put one person on both sides of a corpus's own splits."""
+BARRING_KINDS = frozenset({ProblemKind.SHARED_AUDIO, ProblemKind.MADE_FROM_OTHERS})
+"""The leaks that rule out a win, even with the speakers whom they name set aside."""
 
 
 @dataclass(frozen=True)

@@ -302,9 +302,10 @@ def init(
 ) -> None:
     """Write a grid for the corpus in FOLDER, or a starter grid where it has none."""
     with clean_exit():
-        from depool_ray.scaffold import init_folder
+        from depool_ray.scaffold import ask_in_terminal, init_folder, leave_open
 
-        for line in init_folder(folder, grid, out).lines():
+        asker = ask_in_terminal if sys.stdin.isatty() and sys.stderr.isatty() else leave_open
+        for line in init_folder(folder, grid, out, asker).lines():
             say(line)
 
 

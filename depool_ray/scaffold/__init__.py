@@ -1,6 +1,11 @@
-"""`depool-ray init`: write a grid for the corpus in a folder, or copy a shipped grid."""
+"""`depool-ray init`: write a grid for the corpus in a folder, or copy a shipped grid.
 
-from depool_ray.scaffold.draft import json_schema, shipped_grid
-from depool_ray.scaffold.start import Started, init_folder, start_folder
+All guessing about a user's files is here, and each guess ends as a line of the grid. Start reading
+at manifest.py.
+"""
 
-__all__ = ["Started", "init_folder", "json_schema", "shipped_grid", "start_folder"]
+from depool_ray.scaffold.grid_file import json_schema, shipped_grid
+from depool_ray.scaffold.questions import ask_in_terminal, leave_open
+from depool_ray.scaffold.start import init_folder
+
+__all__ = ["ask_in_terminal", "init_folder", "json_schema", "leave_open", "shipped_grid"]

@@ -1,19 +1,15 @@
-"""Corpora whose labels are in the paths: folders such as `depressed/`, or names like `p01_HC`."""
+"""Labels in the paths: folders such as `depressed/`, or names such as `p01_HC`."""
 
-import posixpath
 import re
 from dataclasses import dataclass
 
-from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, path_stem
-from depool_ray.scaffold.labels import ask_about_values, is_class_name
-from depool_ray.scaffold.people import FEWEST_SPEAKERS, ask_who_is_who, groupings
+from depool_ray.scaffold.links import Link
+from depool_ray.scaffold.names import SPLIT, has_word, is_class_name
+from depool_ray.scaffold.people import FEWEST_SPEAKERS
 from depool_ray.scaffold.sheets import Sheet
-from depool_ray.scaffold.tracks import ask_for_track, find_tracks
-from depool_ray.scaffold.turns import find_turn_files, with_turn_files
 
 MAX_CLASS_FOLDERS = 4
-SPLIT_NAME = re.compile(r"(?:train|test|dev|val|valid|eval|fold)(?:ing|el|ation)?[\W_]*\d*")
 WORD = re.compile(r"(?:no[nt][ _-])?[^\W\d_]+", re.IGNORECASE)
 
 
@@ -26,89 +22,71 @@ class Classes:
     depth: int | None = None
     """How many folders lie above the class folders. None where the files' names hold the class."""
 
-    def inner_folders(self) -> list[str] | None:
-        """Return the folder that each file has inside its class folder, if all have one."""
-        if self.depth is None or any(file.count("/") < self.depth + 2 for file in self.label_of):
-            return None
-        return [file.split("/")[self.depth + 1] for file in self.label_of]
+    @property
+    def names(self) -> set[str]:
+        """The classes, in lower case."""
+        return {label.casefold() for label in self.label_of.values()}
 
-    def share_any(self, speakers: list[str]) -> bool:
-        """Whether one of these speakers, one for each file, is in two classes."""
-        labels = [label.casefold() for label in self.label_of.values()]
-        return len(set(zip(speakers, labels, strict=True))) > len(set(speakers))
+    @property
+    def are_named_as_classes(self) -> bool:
+        """Whether the names say so, and are not such as `cc` and `cd`, which may be anything."""
+        return any(map(is_class_name, self.names)) or self.names == {"0", "1"}
 
 
 def find_classes(folder: Folder) -> Classes | None:
     """Find the level of folders, or the word in the names, that divides the recordings."""
-    unnamed = []
-    deepest = max((file.count("/") for file in folder.audio), default=0)
-    for depth in range(deepest):
+    candidates = []
+    for depth in range(max((file.count("/") for file in folder.audio), default=0)):
         files = [file for file in folder.audio if file.count("/") > depth]
-        level = Classes({file: file.split("/")[depth] for file in files}, depth)
-        if not _divide_the_recordings(level, folder):
-            continue
-        names = {label.casefold() for label in level.label_of.values()}
-        if any(is_class_name(name) for name in names) or names == {"0", "1"}:
-            return level
-        if not any(SPLIT_NAME.fullmatch(name) for name in names):
-            unnamed.append(level)
-
+        candidates.append(Classes({file: file.split("/")[depth] for file in files}, depth))
     in_names = Classes({})
     for file in folder.audio:
-        words = [word for word in WORD.findall(path_stem(file)) if is_class_name(word)]
-        if words:
-            in_names.label_of[file] = words[-1]
-    if _divide_the_recordings(in_names, folder):
-        return in_names
-    return unnamed[0] if unnamed else None
+        for word in filter(is_class_name, WORD.findall(path_stem(file))):
+            in_names.label_of[file] = word
+
+    fitting = []
+    for classes in [*candidates, in_names]:
+        is_most = len(classes.label_of) >= max(len(folder.audio) / 2, FEWEST_SPEAKERS)
+        are_splits = all(has_word(name, SPLIT) for name in classes.names)
+        if is_most and 2 <= len(classes.names) <= MAX_CLASS_FOLDERS and not are_splits:
+            fitting.append(classes)
+    return max(fitting, key=lambda classes: classes.are_named_as_classes, default=None)
 
 
-def _divide_the_recordings(classes: Classes, folder: Folder) -> bool:
-    names = {label.casefold() for label in classes.label_of.values()}
-    is_most = len(classes.label_of) >= max(len(folder.audio) / 2, FEWEST_SPEAKERS)
-    return is_most and 2 <= len(names) <= MAX_CLASS_FOLDERS
-
-
-def draft_classes(folder: Folder, classes: Classes) -> Draft:
-    """Return a draft with a derived table of the files and their classes."""
-    rows = [{"label": label, "audio": file} for file, label in classes.label_of.items()]
-    sheet = Sheet(["label", "audio"], rows)
-    draft = Draft(f"{len(rows)} recordings in the classes {', '.join(sheet.distinct('label'))}")
-    draft.assumptions.append(f"paths give the labels: {rows[0]['audio']} is {rows[0]['label']}.")
-    folder.use(classes.label_of, "recordings")
-    ask_about_values(draft, sheet, "label")
+def table_of_classes(classes: Classes) -> Link:
+    """Return a table of the files and their classes, and their speakers if folders name those."""
     files = list(classes.label_of)
-    speakers, ways = classes.inner_folders(), _ways(classes)
-    owners = next(iter(ways.values()))
-    found = find_turn_files(draft, folder, files, len(set(owners)), {})
-    sheet = with_turn_files(draft, folder, sheet, found)
-    tracks = find_tracks(folder, zip(owners, files, strict=True))
-    if tracks.are_in_doubt or tracks.interviewers:
-        sheet = sheet.with_columns({"track": [tracks.of_file[file] for file in files]})
-        ask_for_track(draft, zip(sheet.cells("track"), files, strict=True))
-    if speakers is None or not _are_people(classes, speakers):
-        ask_who_is_who(draft, folder, sheet, ways)
-        return draft
-    table = sheet.with_columns({"speaker": speakers})
-    draft.use_table(folder.free_name("recordings"), Sheet(["speaker", *sheet.titles], table.rows))
-    draft.assumptions.append(
-        f"the {len(set(speakers))} folders such as {speakers[0]} are different people."
-    )
-    return draft
+    sheet = Sheet(["label", "audio"], [{"label": classes.label_of[f], "audio": f} for f in files])
+    if classes.depth is not None and all(file.count("/") > classes.depth + 1 for file in files):
+        inner = sheet.with_columns({"speaker": [f.split("/")[classes.depth + 1] for f in files]})
+        are_many = len(inner.distinct("speaker")) >= 2 * FEWEST_SPEAKERS
+        if are_many and not inner.varies("label", ["speaker"]):
+            sheet = inner
+    return Link(sheet, ["audio"], [[file] for file in files], holds_paths=True)
 
 
-def _are_people(classes: Classes, folders: list[str]) -> bool:
-    """Whether there are many folders, each in one class, and not such as p01_day1, p01_day2."""
-    if len(set(folders)) < 2 * FEWEST_SPEAKERS or classes.share_any(folders):
-        return False
-    return "name" not in groupings(folders)
+def files_by_class(link: Link, classes: Classes) -> list[dict[str, list[str]]]:
+    """Return each row's files, under the class that their paths give."""
+    by_class: list[dict[str, list[str]]] = []
+    for files in link.files:
+        by_class.append({})
+        for file in files:
+            by_class[-1].setdefault(classes.label_of.get(file, ""), []).append(file)
+    return by_class
 
 
-def _ways(classes: Classes) -> dict[str, list[str]]:
-    ways = groupings([path_stem(file) for file in classes.label_of])
-    folders = classes.inner_folders()
-    if folders and "name" in groupings(folders):
-        ways["name"] = groupings(folders)["name"]
-    if "name" in ways and classes.share_any(ways["name"]):  # as when each class counts from 1
-        ways["name"] = list(map(posixpath.join, classes.label_of.values(), ways["name"]))
-    return ways
+def with_labels_from_paths(link: Link, classes: Classes) -> Link:
+    """Label a table's rows by the class in their files' paths.
+
+    An id with files in two classes gets a row for each, and the table's cells belong to neither.
+    """
+    rows, labels, files_of_rows = [], [], []
+    for row, by_class in zip(link.sheet.rows, files_by_class(link, classes), strict=True):
+        is_in_two = len(by_class.keys() - {""}) > 1
+        for label, files in by_class.items() or [("", [])]:
+            if not (is_in_two and files in files_of_rows):
+                rows.append({title: row[title] for title in link.columns} if is_in_two else row)
+                labels.append(label)
+                files_of_rows.append(files)
+    sheet = Sheet(link.sheet.titles, rows, link.sheet.files).with_columns({"label": labels})
+    return Link(sheet, link.columns, files_of_rows, link.holds_paths)

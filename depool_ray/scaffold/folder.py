@@ -5,8 +5,9 @@ Paths are from that folder, with forward slashes.
 
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from depool_ray.errors import BadInput
 from depool_ray.importers.files import AUDIO_SUFFIXES, fold_path
@@ -15,6 +16,7 @@ from depool_ray.store.location import Location
 
 MAX_FILES = 1_000_000
 ARCHIVE_SUFFIXES = (".zip", ".gz", ".tgz", ".tar", ".7z", ".rar")
+T = TypeVar("T")
 
 
 def suffix_of(path: str) -> str:
@@ -25,6 +27,12 @@ def suffix_of(path: str) -> str:
 def path_stem(path: str) -> str:
     """Return a path without its suffix, in its own letter case."""
     return posixpath.splitext(path)[0]
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """Return about `count` of the items, from all over the list."""
+    # An odd step, since lists often alternate between two kinds.
+    return list(items[:: len(items) // count | 1])
 
 
 class Folder:

@@ -1,14 +1,13 @@
 """A study is several tables: find those that describe the same people or files, and join them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from depool_ray.importers.tables.table import fold_title
 from depool_ray.importers.tables.values import NUMBER, fold_value
 from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.labels import label_columns
 from depool_ray.scaffold.links import id_key, speaker_columns
-from depool_ray.scaffold.people import VISIT_TITLE
+from depool_ray.scaffold.names import VISIT_TITLE
 from depool_ray.scaffold.sheets import Sheet
 
 # As baselines, so many measures of speech would be models themselves.
@@ -20,7 +19,8 @@ def with_other_tables(folder: Folder, sheet: Sheet, ids: list[str], tables: list
 
     `ids` are the sheet's columns that name its recordings.
     """
-    waiting = [table for table in tables if table.rows is not sheet.rows]
+    parts = sheet.files if len(sheet.files) > 1 else []
+    waiting = [t for t in tables if t.rows is not sheet.rows and t.file not in parts]
     # A table of files may give the speakers, by whom the next table goes.
     for _ in range(2):
         for table in list(waiting):
@@ -74,14 +74,15 @@ def _joined(
 
     rows = [row_of.get(key, {}) for key in _keys(sheet, ours)]
     wider = sheet.with_columns({title: [row.get(title, "") for row in rows] for title in new})
-    pairs = zip(sheet.cells(ours[0]), rows, strict=True)
+    wider.files = list(dict.fromkeys([*sheet.files, table.file]))
+    wider.joined = sheet.joined | {table.file: ours[0]}
     # The option `tables` needs whole files, with the same title and spelling of the ids.
-    is_plain = all(cell == row[theirs[0]] for cell, row in pairs if row) and list(
-        map(fold_title, ours)
-    ) == [fold_title(theirs[0])]
-    is_usable_as_is = is_plain and is_alone and sheet.is_usable_as_is and table.is_usable_as_is
-    joined = sheet.joined | {table.file: ours[0]}
-    return replace(wider, is_usable_as_is=is_usable_as_is, joined=joined)
+    same_title = list(map(fold_title, ours)) == [fold_title(theirs[0])]
+    pairs = zip(sheet.cells(ours[0]), rows, strict=True)
+    same_ids = all(cell == row[theirs[0]] for cell, row in pairs if row)
+    if is_alone and table.path and same_title and same_ids:
+        wider.path = sheet.path
+    return wider
 
 
 def contradicts(table: Sheet, sheet: Sheet, ids: list[str], label: str) -> bool:

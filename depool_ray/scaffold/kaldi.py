@@ -8,9 +8,8 @@ from depool_ray.importers.files import AUDIO_SUFFIXES, read_text
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, suffix_of
 from depool_ray.scaffold.joins import with_other_tables
-from depool_ray.scaffold.labels import set_label
-from depool_ray.scaffold.people import ask_about_numbered_ids, ask_who_is_who, groupings
-from depool_ray.scaffold.sheets import Sheet, read_sheets
+from depool_ray.scaffold.links import Link
+from depool_ray.scaffold.sheets import Sheet
 
 OUR_TITLES = ["speaker", "audio", "start", "end", "channel", "text"]
 BOOKKEEPING = re.compile(r"utt|spk|dur|num_frames|num_samples|uniq|warp")
@@ -29,16 +28,11 @@ CONVERSIONS = [
 CONVERSION = re.compile(rf"(?:\S*/)?(?:{'|'.join(CONVERSIONS)})")
 
 
-def draft_kaldi(folder: Folder) -> Draft:
-    """Return a draft with one derived table for all the data directories in the folder."""
-    directories = sorted({posixpath.dirname(file) for file in folder.named("wav.scp")})
-    draft = Draft(f"a Kaldi data directory in {some(name or '.' for name in directories)}")
+def table_of_kaldi(draft: Draft, folder: Folder, sheets: list[Sheet]) -> Link:
+    """Return one table for all the data directories in the folder."""
     utterances: dict[tuple[str, ...], dict[str, str]] = {}
-    has_speakers = False
-    for path in directories:
-        directory = _Directory(folder, path, draft)
-        has_speakers = has_speakers or directory.has_speakers
-        for row in directory.rows():
+    for path in sorted({posixpath.dirname(file) for file in folder.named("wav.scp")}):
+        for row in _Directory(folder, path, draft).rows():
             # Recipes keep copies of a directory, split for parallel jobs.
             key = tuple(row.get(title, "") for title in OUR_TITLES)
             utterances[key] = utterances.get(key, {}) | row
@@ -49,26 +43,10 @@ def draft_kaldi(folder: Folder) -> Draft:
             "command that may change the audio. Commands are never run: write their output to "
             "files, and name those in wav.scp."
         )
-    titles: dict[str, None] = {}
-    for row in rows:
-        titles.update(dict.fromkeys(row))
-    sheet = with_other_tables(folder, Sheet(list(titles), rows), [], read_sheets(folder))
-    label = set_label(draft, sheet, OUR_TITLES)
-    folder.use(sheet.files, "tables")
-    folder.use(sheet.distinct("audio"), "recordings")
-    draft.has_turns = "start" in titles or "channel" in titles
-    draft.has_text = "text" in titles
-    draft.account_for(sheet)
-
-    speakers = sheet.distinct("speaker")
-    if not has_speakers:
-        ways = groupings([row["speaker"] for row in rows])
-        ask_who_is_who(draft, folder, sheet, ways)
-        return draft
-    draft.use_table(folder.free_name("recordings"), sheet)
-    if not ask_about_numbered_ids(draft, sheet, "speaker", label):
-        draft.assumptions.append(f"the {len(speakers)} speakers of utt2spk are different people.")
-    return draft
+    titles = list(dict.fromkeys(title for row in rows for title in row))
+    sheet = with_other_tables(folder, Sheet(titles, rows, folder.named("wav.scp")), [], sheets)
+    files = [[row["audio"]] if row["audio"] else [] for row in rows]
+    return Link(sheet, ["audio"], files, holds_paths=True)
 
 
 class _Directory:
@@ -83,11 +61,6 @@ class _Directory:
             for utterance in utterances.split():
                 self.speakers.setdefault(utterance, speaker)
 
-    @property
-    def has_speakers(self) -> bool:
-        """Whether it knows them. Where they are unknown, each utterance is its own speaker."""
-        return any(utterance != speaker for utterance, speaker in self.speakers.items())
-
     def rows(self) -> list[dict[str, str]]:
         """Return a row for each utterance."""
         recordings = self._recordings()
@@ -96,11 +69,14 @@ class _Directory:
         if texts := self._entries("text"):
             of_utterances["text"] = texts
 
+        # Where the speakers are unknown, recipes make each utterance its own.
+        has_speakers = any(utterance != speaker for utterance, speaker in self.speakers.items())
         rows = []
         for utterance, segment in segments.items():
             recording, *times = segment.split() or [""]
             speaker = self.speakers.get(utterance, utterance)
-            row = {"speaker": speaker} | recordings.get(recording, {"audio": ""})
+            row = {"speaker": speaker} if has_speakers else {"utterance": utterance}
+            row |= recordings.get(recording, {"audio": ""})
             row |= dict(zip(("start", "end"), times, strict=False))
             for title, cells in of_speakers.items():
                 row[title] = cells.get(speaker, "")
@@ -145,13 +121,13 @@ class _Directory:
             commands += is_command and file is not None
         scp = posixpath.join(self.path, "wav.scp")
         if commands:
-            self.draft.assumptions.append(
+            self.draft.assume(
                 f"{commands} commands in {scp} only convert the file that they name. They were "
                 "not run: the files are read as they are."
             )
         lost = [name for name, cells in recordings.items() if not cells["audio"]]
         if lost:
-            self.draft.assumptions.append(
+            self.draft.assume(
                 f"{some(lost, 3)} in {scp} can be left out. The file is not here, or the entry is "
                 "a command that may change the audio, and commands are never run."
             )

@@ -8,23 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 from depool_ray.importers.files import AUDIO_SUFFIXES
-from depool_ray.importers.tables.values import NUMBER, fold_value
+from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold.folder import Folder, path_stem
-from depool_ray.scaffold.sheets import Sheet
+from depool_ray.scaffold.names import BARE_ID_TITLE, FILE_TITLE, NAME_TITLE, PERSON_TITLE
+from depool_ray.scaffold.sheets import Sheet, as_number
 
-PERSON = (
-    "speaker|spk|talker|participant|subject|subj|patient|client|person|user|proband|respondent|"
-    "volunteer|interviewee"
-)
-NUMBERED = "id|no|nr|num|number|code"
-# Folded titles.
-PERSON_TITLE = re.compile(rf"(?:id)?(?:{PERSON})(?:{NUMBERED})?|pid|sid|ppid")
-BARE_ID_TITLE = re.compile(r"(?:study|record)?id|code")
-NAME_TITLE = re.compile(rf"(?:{PERSON}|first|last|full|sur|given)?name|initials")
-FILE_TITLE = re.compile(
-    r"(?:audio|wav|sound)?(?:file|audio|wav|path|recording|rec|utterance|utt|clip|segment|sample)"
-    rf"(?:file)?(?:name|path|{NUMBERED})?"
-)
 FEWEST_IDS = 4
 
 # An id starts and ends where letters or digits do, so that 1 is not found in 10.
@@ -54,7 +42,7 @@ class Link:
     """For each row."""
     holds_paths: bool = False
     """Whether the column's cells are file names, rather than ids."""
-    rivals: dict[str, list[list[str]]] = field(default_factory=dict)
+    alternatives: dict[str, list[list[str]]] = field(default_factory=dict)
     """Other columns that fit the files' names as well, and what each would give the rows."""
 
     @cached_property
@@ -115,8 +103,8 @@ def _link_by_ids(sheet: Sheet, recordings: Sequence[str]) -> Link | None:
     link, *others = links
     if len(ids) < len(best_keys):
         link = _narrowed(link, best_keys, best) or link
-    rivals = {one.columns[0]: one.files for one in others if one.files != links[0].files}
-    return replace(link, rivals=rivals)
+    alternatives = {one.columns[0]: one.files for one in others if one.files != links[0].files}
+    return replace(link, alternatives=alternatives)
 
 
 def _keys_and_finds(cells: list[str], paths: Sequence[str]) -> tuple[list[str], dict[str, Found]]:
@@ -158,7 +146,7 @@ def _id_count(found: Mapping[str, Found]) -> int:
 
 def speaker_columns(sheet: Sheet) -> list[str]:
     """Return the columns whose titles say that they may name people, the likeliest first."""
-    titles = sheet.titled(re.compile("speaker"))
+    titles = sheet.titled("speaker")
     for pattern in (PERSON_TITLE, BARE_ID_TITLE, NAME_TITLE):
         titles += sheet.titled(pattern)
     return [title for title in dict.fromkeys(titles) if len(sheet.distinct(title)) >= FEWEST_IDS]
@@ -171,7 +159,7 @@ def _id_columns(sheet: Sheet) -> list[str]:
     titles = [*speakers, *sheet.titled(FILE_TITLE)]
     for title in sheet.titles:
         values = sheet.distinct(title)
-        if all(NUMBER.fullmatch(value.replace(",", ".")) for value in values):
+        if None not in map(as_number, values):
             is_id = not has_ids and len(values) == len(sheet.rows) and title not in sheet.measures
         else:
             is_id = len(values) >= min(10, len(sheet.rows))

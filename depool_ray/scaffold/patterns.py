@@ -19,6 +19,9 @@ def pattern_for(folder: Folder, link: Link) -> str | None:
     if not link.recordings:
         return None
     start = posixpath.dirname(link.sheet.file) or "."
+    if len(link.recordings) == 1:  # such as one RTTM file for all
+        path = posixpath.relpath(link.recordings[0], start)
+        return None if set(path) & set("{}*") else path
     pattern = _pattern_of_paths(link, start) if link.holds_paths else _pattern_of_ids(link, start)
     if pattern is None or not _finds_exactly(pattern, folder, link, start):
         return None

@@ -7,14 +7,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 
 from depool_ray.errors import BadInput
-from depool_ray.importers.outcomes import names_a_circumstance, names_an_outcome
-from depool_ray.importers.tables.cells import UnbalancedQuote, readings
-from depool_ray.importers.tables.table import HEADER_WITHIN_ROWS, fold_title
+from depool_ray.importers.tables.table import fold_title, read_cells, read_tables
 from depool_ray.importers.tables.values import MISSING, NUMBER, fold_value
 from depool_ray.scaffold.folder import Folder, path_stem, suffix_of
+from depool_ray.scaffold.names import mentions_an_outcome, names_a_circumstance
 
 TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".txt", ".csv.gz", ".tsv.gz"),
@@ -26,7 +24,6 @@ FEWEST_ROWS = 2
 # Notes and settings have these suffixes too, so other tables are read first.
 OFTEN_NO_TABLE = (".txt", ".json")
 FORMULA = re.compile(r"'*[=+\-@]")
-NEGATIVE_NUMBER = re.compile(r"-\d+(?:\.\d+)?")
 ROWS_THAT_SHOW_A_MEASURE = 50
 
 
@@ -36,18 +33,18 @@ class Sheet:
 
     titles: list[str]
     rows: list[dict[str, str]]
-    file: str = ""
-    """Where it was read from."""
-    is_usable_as_is: bool = False
-    """Whether the grid may name that file, which with those `joined` holds exactly this table."""
+    files: list[str] = field(default_factory=list)
+    """Where it comes from, the main table first."""
+    path: str | dict[str, str] | None = None
+    """The option `path` that reads this very table, with `joined` under `tables`, if one does."""
     joined: dict[str, str] = field(default_factory=dict)
-    """The files that gave it further rows or columns, each with the column that it joined on."""
+    """The files that gave it further columns, each with the column that it joined on."""
     _cells: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     @property
-    def files(self) -> list[str]:
-        """All the files that it comes from."""
-        return [file for file in dict.fromkeys([self.file, *self.joined]) if file]
+    def file(self) -> str:
+        """The main table, from whose folder paths and patterns start."""
+        return self.files[0] if self.files else ""
 
     def cells(self, title: str) -> list[str]:
         """Return a column's cell in each row, which is empty where the value is missing."""
@@ -62,11 +59,11 @@ class Sheet:
 
     def distinct(self, title: str) -> list[str]:
         """Return a column's different values, in their first order."""
-        return [cell for cell in dict.fromkeys(self.cells(title)) if cell]
+        return list(dict.fromkeys(self.values(title)))
 
-    def titled(self, pattern: re.Pattern[str]) -> list[str]:
+    def titled(self, pattern: re.Pattern[str] | str) -> list[str]:
         """Return the titles that match, without regard to letter case and punctuation."""
-        return [title for title in self.titles if pattern.fullmatch(fold_title(title))]
+        return [title for title in self.titles if re.fullmatch(pattern, fold_title(title))]
 
     def varies(self, title: str, within: Sequence[str]) -> bool:
         """Whether rows that agree in the columns `within` have different values in this one."""
@@ -83,11 +80,11 @@ class Sheet:
         """The columns of fractional numbers that may be features of speech."""
         titles = []
         for title in self.titles:
-            cells = [row.get(title, "") for row in self.rows[:ROWS_THAT_SHOW_A_MEASURE]]
-            given = [cell.replace(",", ".") for cell in cells if cell.casefold() not in MISSING]
-            if all(map(NUMBER.fullmatch, given)) and any(float(cell) % 1 for cell in given):
+            numbers = [as_number(cell) for cell in self.values(title)[:ROWS_THAT_SHOW_A_MEASURE]]
+            is_fractional = None not in numbers and any(number % 1 for number in numbers if number)
+            if is_fractional and not (mentions_an_outcome(title) or names_a_circumstance(title)):
                 titles.append(title)
-        return [t for t in titles if not names_an_outcome(t) and not names_a_circumstance(t)]
+        return titles
 
     def with_columns(self, columns: Mapping[str, Sequence[str]]) -> "Sheet":
         """Return a copy with these columns, in place of any with the same titles."""
@@ -97,7 +94,7 @@ class Sheet:
         for title, cells in columns.items():
             for row, cell in zip(rows, cells, strict=True):
                 row[title] = cell
-        return Sheet([*titles, *columns], rows, self.file, joined=self.joined)
+        return Sheet([*titles, *columns], rows, self.files)
 
     def as_csv(self) -> str:
         """Return the table as CSV, in which no cell would run as a spreadsheet's formula."""
@@ -109,10 +106,14 @@ class Sheet:
         return text.getvalue()
 
 
+def as_number(cell: str) -> float | None:
+    """Return a cell's number, whichever its decimal mark, or None if it holds none."""
+    pointed = cell.replace(",", ".")
+    return float(pointed) if NUMBER.fullmatch(pointed) else None
+
+
 def _as_text(cell: str) -> str:
-    if FORMULA.match(cell) and not NEGATIVE_NUMBER.fullmatch(cell):
-        return f"'{cell}"
-    return cell
+    return f"'{cell}" if FORMULA.match(cell) and as_number(cell) is None else cell
 
 
 def read_sheets(folder: Folder) -> list[Sheet]:
@@ -122,8 +123,7 @@ def read_sheets(folder: Folder) -> list[Sheet]:
     shapes = Counter(map(_shape_of, tables))
     files = []
     for file in tables:
-        is_one_of_many = shapes[_shape_of(file)] > MAX_TABLES_OF_ONE_SHAPE
-        if path_stem(file) not in recordings and not is_one_of_many:
+        if path_stem(file) not in recordings and shapes[_shape_of(file)] <= MAX_TABLES_OF_ONE_SHAPE:
             files.append(file)
     files.sort(key=lambda file: (file.count("/"), suffix_of(file) in OFTEN_NO_TABLE))
     folder.pass_over(files[MAX_TABLES:], f"only the first {MAX_TABLES} tables are opened")
@@ -139,54 +139,38 @@ def read_sheets(folder: Folder) -> list[Sheet]:
     return sheets
 
 
+def _sheets_in(folder: Folder, file: str) -> list[Sheet]:
+    sheets = []
+    for table in read_tables(folder.location / file):
+        titles = list(dict.fromkeys(table.titles.values()))
+        rows = [{table.titles[key]: cell for key, cell in row.cells.items()} for row in table]
+        if len(rows) >= FEWEST_ROWS:
+            sheets.append(Sheet(titles, rows, [file], path=file))
+    if len(sheets) == 1:
+        titles, row = sheets[0].titles, sheets[0].rows[0]
+        if len(titles) == 1 or _is_data(titles[0], row.get(titles[0], "")):
+            return [_bare_list(file, read_cells(folder.location / file))]
+    return sheets
+
+
+def _bare_list(file: str, lines: list[list[str]]) -> Sheet:
+    """Read a table that has no titles, or that is split by spaces, as in `p01 1`."""
+    rows = [cells if len(cells) > 1 else cells[0].split() for cells in lines]
+    if not _is_data(rows[0][0], rows[1][0]):
+        titles = rows.pop(0)
+    elif len(rows[0]) == 2:
+        titles = ["id", "label"]
+    else:
+        titles = [f"column {number}" for number in range(1, len(rows[0]) + 1)]
+    cells_by_title = [dict(zip(titles, cells, strict=False)) for cells in rows]
+    return Sheet(list(dict.fromkeys(titles)), cells_by_title, [file])
+
+
+def _is_data(first: str, second: str) -> bool:
+    """Whether a table's first cell is an id like the one below it, rather than a title."""
+    return bool(NUMBER.fullmatch(first)) or _shape_of(first) == _shape_of(second)
+
+
 def _shape_of(text: str) -> str:
     """Return a path or an id with its numbers blanked, which is the same for every speaker."""
     return re.sub(r"\d+", "#", text.casefold())
-
-
-def _sheets_in(folder: Folder, file: str) -> list[Sheet]:
-    """Return a workbook's sheets, or a text file under the delimiter that splits it most evenly."""
-    worksheets = []
-    best_width, best_lines, best_top = 0, None, []
-    for delimiter, lines in readings(folder.location / file):
-        try:
-            top = [cells for _, cells in islice(lines, HEADER_WITHIN_ROWS)]
-        except UnbalancedQuote:
-            continue  # another delimiter may balance it
-        if not delimiter:
-            worksheets.append(top + [cells for _, cells in lines])
-        elif top and _usual_width(top) > best_width:
-            best_width, best_lines, best_top = _usual_width(top), lines, top
-    if best_lines is not None:
-        worksheets.append(best_top + [cells for _, cells in best_lines])
-    return [_sheet(file, rows) for rows in worksheets if len(rows) > FEWEST_ROWS]
-
-
-def _usual_width(rows: list[list[str]]) -> int:
-    return Counter(len(cells) for cells in rows).most_common(1)[0][0]
-
-
-def _sheet(file: str, rows: list[list[str]]) -> Sheet:
-    is_usable_as_is = True
-    if all(len(cells) == 1 for cells in rows):
-        rows = [cells[0].split() for cells in rows]  # separated by spaces
-        is_usable_as_is = False
-    filled = [sum(map(bool, cells)) for cells in rows[:HEADER_WITHIN_ROWS]]
-    header = next(at for at, count in enumerate(filled) if count > max(filled) / 2)
-    titles, body = rows[header], rows[header + 1 :]
-    if body and _is_data(titles, body[0]):
-        body = rows[header:]
-        titles = [f"column {number}" for number in range(1, len(titles) + 1)]
-        if len(titles) == 2:
-            titles = ["id", "label"]
-        is_usable_as_is = False
-    cells_by_title = [dict(zip(titles, cells, strict=False)) for cells in body if cells != titles]
-    named = list(dict.fromkeys(title for title in titles if title))
-    return Sheet(named, cells_by_title, file, is_usable_as_is)
-
-
-def _is_data(first: list[str], second: list[str]) -> bool:
-    """Whether a table's first row is one of its rows, rather than titles."""
-    if NUMBER.fullmatch(first[0]):
-        return True
-    return "#" in _shape_of(first[0]) and _shape_of(first[0]) == _shape_of(second[0])

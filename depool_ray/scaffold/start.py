@@ -10,19 +10,20 @@ from pathlib import Path
 from depool_ray.errors import BadInput
 from depool_ray.importers.named.tree import format_of_paths
 from depool_ray.report.file_kinds import column_lines, file_lines
-from depool_ray.scaffold.class_folders import draft_classes, find_classes
-from depool_ray.scaffold.draft import Draft, grid_text, json_schema, shipped_grid
+from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
-from depool_ray.scaffold.kaldi import draft_kaldi
-from depool_ray.scaffold.label_table import draft_label_table
-from depool_ray.scaffold.sheets import Sheet
+from depool_ray.scaffold.grid_file import grid_text, json_schema, shipped_grid
+from depool_ray.scaffold.kaldi import table_of_kaldi
+from depool_ray.scaffold.main_table import find_main_table
+from depool_ray.scaffold.manifest import draft_manifest
+from depool_ray.scaffold.questions import Asker, leave_open
+from depool_ray.scaffold.sheets import read_sheets
 
 GRID_FILE = "grid.yaml"
 MANIFEST_FILE = "manifest.csv"
 MANIFEST_HEADER = "speaker,label,audio,start,end,gender,age\n"
 SCHEMA_FILE = "grid.schema.json"
 SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
-COLUMN_OF_PATHS = re.compile(r"audio|turns(?:_\d+)?")
 # How the published corpora that have transcripts name them.
 CLINICAL_TRANSCRIPT = re.compile(r"(?:_transcript\.\w+|/neutral\.txt)$", re.IGNORECASE)
 NOTHING_FOUND = (
@@ -40,7 +41,7 @@ class Started:
     draft: Draft | None = None
     """The corpus that was found, if any."""
     remarks: list[str] = field(default_factory=list)
-    """What became of the folder's files and the tables' columns."""
+    """What was found and assumed, and what became of each file and column."""
 
     def lines(self) -> list[str]:
         """Return what to show on the screen."""
@@ -48,9 +49,9 @@ class Started:
         wrote = f"Wrote {', '.join(map(str, self.written))}."
         if self.draft is None:
             return [*self.remarks, wrote, f"Fill in your data, then run: {check}"]
-        lines = [f"Found {self.draft.layout}.", *self.remarks]
-        lines += [f"Assumed: {assumption}" for assumption in self.draft.assumptions]
-        lines += [f"QUESTION ({key}): {text}" for key, text in self.draft.questions.items()]
+        lines = list(self.remarks)
+        for key, question in self.draft.questions.items():
+            lines.append(f"QUESTION ({key}): {question.in_words()}")
         lines.append(wrote)
         if self.draft.questions:
             lines.append(f"Put your answer in place of each ??? in the grid, then run: {check}")
@@ -62,7 +63,9 @@ class Started:
         return lines
 
 
-def init_folder(folder: Path, grid: str | None = None, out: Path | None = None) -> Started:
+def init_folder(
+    folder: Path, grid: str | None = None, out: Path | None = None, asker: Asker = leave_open
+) -> Started:
     """Write grid.yaml for the corpus in the folder, or else the starter grid, there or in `out`.
 
     With `grid`, copies that shipped grid and does not look at the folder. Overwrites nothing.
@@ -74,23 +77,19 @@ def init_folder(folder: Path, grid: str | None = None, out: Path | None = None) 
         return Started(start_folder(out, grid or "starter"))
     _check_free(out)
     contents = Folder(folder, out)
-    draft = _draft(contents)
+    draft = _draft(contents, asker)
     account = file_lines(contents.kinds())
     if draft is None:
         remarks = [NOTHING_FOUND, *account] if account else []
         return Started(start_folder(out, "starter"), remarks=remarks)
 
-    if draft.has_audio and not draft.has_turns and "turns" not in draft.questions:
-        draft.assumptions.append(
-            "each recording holds one voice, the participant's, since no turn files say who speaks "
-            "when. If an interviewer is heard too, add `turns` or `channel`."
-        )
-    account += column_lines("the tables", draft.columns)
+    remarks = [f"Found {draft.layout}.", *account, *column_lines("the tables", draft.columns)]
+    remarks += [f"Assumed: {assumption}" for assumption in draft.assumptions]
     # The starter grid's names stay for a manifest.csv, which scripts may name in `--set`.
     name = None if draft.options["path"] == MANIFEST_FILE else contents.root.name
-    files = {GRID_FILE: SCHEMA_LINE + grid_text(draft, name, account)}
-    files |= {file: _as_csv(sheet, contents) for file, sheet in draft.tables.items()}
-    return Started(_write(out, files), draft, account)
+    files = {GRID_FILE: SCHEMA_LINE + grid_text(draft, name, remarks)}
+    files |= {file: sheet.as_csv() for file, sheet in draft.tables.items()}
+    return Started(_write(out, files), draft, remarks)
 
 
 def start_folder(folder: Path, grid: str) -> list[Path]:
@@ -104,33 +103,24 @@ def start_folder(folder: Path, grid: str) -> list[Path]:
     return _write(folder, files)
 
 
-def _draft(folder: Folder) -> Draft | None:
+def _draft(folder: Folder, asker: Asker) -> Draft | None:
     """Try the layouts, those that leave the least doubt first."""
+    draft = Draft(asker)
     clinical = format_of_paths(f"/{folder.root.name}/{file}" for file in folder.files)
     if clinical is not None:
-        return _draft_clinical(folder, clinical)
-    if folder.named("wav.scp"):
-        return draft_kaldi(folder)
-    classes = find_classes(folder)
-    draft = draft_label_table(folder, classes)
-    return draft_classes(folder, classes) if classes and not draft else draft
-
-
-def _draft_clinical(folder: Folder, format: str) -> Draft:
-    draft = Draft(f"the layout of {format}", {"format": format, "path": folder.from_grid(".")})
-    draft.has_text = any(map(CLINICAL_TRANSCRIPT.search, folder.files))
-    draft.has_audio = bool(folder.audio) or not draft.has_text
-    draft.has_turns = True  # its reader knows who speaks
-    folder.use(folder.files, f"{format}, where its reader needs them (`check` says which)")
+        draft.layout = f"the layout of {clinical}"
+        draft.options = {"format": clinical, "path": folder.from_grid(".")}
+        draft.has_text = any(map(CLINICAL_TRANSCRIPT.search, folder.files))
+        draft.has_audio = bool(folder.audio) or not draft.has_text
+        folder.use(folder.files, f"{clinical}, where its reader needs them (`check` says which)")
+        return draft
+    sheets = read_sheets(folder)
+    is_kaldi = bool(folder.named("wav.scp"))
+    link = table_of_kaldi(draft, folder, sheets) if is_kaldi else find_main_table(folder, sheets)
+    if link is None:
+        return None
+    draft_manifest(draft, folder, link, sheets)
     return draft
-
-
-def _as_csv(sheet: Sheet, folder: Folder) -> str:
-    paths = {}
-    for title in filter(COLUMN_OF_PATHS.fullmatch, sheet.titles):
-        cells = sheet.cells(title)
-        paths[title] = [folder.from_grid(cell) if cell in folder.used else cell for cell in cells]
-    return Sheet(sheet.titles, sheet.with_columns(paths).rows).as_csv()
 
 
 def _check_free(folder: Path) -> None:

@@ -1,78 +1,88 @@
-"""A person's files may be the sides of one conversation, or its mix beside each side's track."""
+"""The sides of a conversation: as a person's several files, or as the channels of one."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from itertools import combinations, islice
-from operator import and_
+from itertools import combinations
 
 import av
 
 from depool_ray.audio.containers import open_content
 from depool_ray.audio.ffmpeg import ANY_TAGS, LOCAL_ONLY
-from depool_ray.importers.turn_files.segments import INTERVIEWER
+from depool_ray.audio.sides import has_two_sides
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder, suffix_of
+from depool_ray.scaffold.folder import Folder, spread, suffix_of
 from depool_ray.scaffold.links import words_in
+from depool_ray.scaffold.names import INTERVIEWER, PARTICIPANT, has_word
+from depool_ray.scaffold.questions import Question
 
-PARTICIPANT = re.compile(r"participant|patient|subject|interviewee|respondent|client|par|pat")
 PEOPLE_MEASURED = 8
 FILES_MEASURED = 12
+HEADERS_READ = 100
+FILES_HEARD = 4
 # Encoders pad a recording, and a recorder may stop its tracks one after the other.
 SLACK_SECONDS = 0.1
 SLACK_SHARE = 0.005
-QUESTION = (
-    "which recordings hold the participant alone? A person's files may be the sides of one "
-    "conversation, or its mix, and an interviewer's speech can give the label away."
-)
 
 
 @dataclass(frozen=True)
-class Tracks:
-    """The kinds of recording that people have."""
+class Header:
+    """What a recording says of itself. A damaged one, which `check` lists, says nothing."""
 
-    of_file: dict[str, str]
-    """Each file's kind: the words that tell it from the person's other files."""
-    interviewers: list[str]
-    """The files that are named after an interviewer."""
-    are_in_doubt: bool
-    """Whether the other files may hold an interviewer, or the same speech twice."""
+    seconds: float = 0.0
+    channels: int = 0
 
 
-def find_tracks(folder: Folder, owners: Iterable[tuple[str, str]]) -> Tracks:
-    """Compare each person's recordings, given as pairs of a person and a file."""
+def find_tracks(folder: Folder, owners: Iterable[tuple[str, str]]) -> list[set[str]]:
+    """Return each set of recordings that may be the participant's, given (person, file) pairs.
+
+    There are several where a person's files are named after roles, or run side by side.
+    """
     files_of: dict[str, list[str]] = defaultdict(list)
     for person, file in dict.fromkeys(owners):
         files_of[person].append(file)
+    kind_of = _kinds(files_of)
+    interviewers = {file for file in kind_of if has_word(kind_of[file], INTERVIEWER)}
+    several = [files for files in files_of.values() if len(files) > 1]
+    others = {kind_of[file] for files in several for file in files if file not in interviewers}
+
+    is_plain = len(others) == 1 and has_word(min(others), PARTICIPANT)
+    has_roles = 2 * len(interviewers) >= len(files_of) or any(map(PARTICIPANT.fullmatch, others))
+    if is_plain or not (has_roles or _run_together(folder, several, kind_of)):
+        folder.pass_over(interviewers, "named after an interviewer")
+        return [kind_of.keys() - interviewers]
+    tracks = defaultdict(set)
+    for file, kind in kind_of.items():
+        tracks[kind].add(file)
+    return list(tracks.values())
+
+
+def _kinds(files_of: Mapping[str, list[str]]) -> dict[str, str]:
+    """Return the words that tell each file from its person's others, as they do for most people."""
     words_of: dict[str, list[str]] = {}
     people_with: Counter[str] = Counter()
     for files in files_of.values():
-        words = {file: Counter([*words_in(file), suffix_of(file)[1:]]) for file in files}
-        shared = reduce(and_, words.values())
-        words_of |= {file: list(words[file] - shared) for file in files}
+        words = [Counter([*words_in(file), suffix_of(file)[1:]]) for file in files]
+        shared = words[0].copy()
+        for own in words:
+            shared &= own
+        words_of |= {file: list(own - shared) for file, own in zip(files, words, strict=True)}
         people_with.update({word for file in files for word in words_of[file]})
-    several = [files for files in files_of.values() if len(files) > 1]
-    of_file = {}
-    for file, own in words_of.items():
-        usual = [w for w in own if people_with[w] > len(several) / 2 or INTERVIEWER.fullmatch(w)]
-        of_file[file] = "-".join(usual) or "other"
-
-    interviewers = [file for file, own in words_of.items() if any(map(INTERVIEWER.fullmatch, own))]
-    others = {of_file[file] for file in set().union(*several).difference(interviewers)}
-    if len(others) == 1 and any(map(PARTICIPANT.fullmatch, min(others).split("-"))):
-        return Tracks(of_file, interviewers, are_in_doubt=False)
-    named_sides = 2 * len(interviewers) >= len(files_of) or any(map(PARTICIPANT.fullmatch, others))
-    return Tracks(of_file, interviewers, named_sides or _run_together(folder, several, of_file))
+    most = sum(len(files) > 1 for files in files_of.values()) / 2
+    return {
+        file: "-".join(
+            word for word in own if people_with[word] > most or INTERVIEWER.fullmatch(word)
+        )
+        for file, own in words_of.items()
+    }
 
 
 def _run_together(folder: Folder, people: list[list[str]], kind_of: Mapping[str, str]) -> bool:
     """Whether the same two kinds of recording are equally long for most people."""
-    sample = people[:: max(1, len(people) // PEOPLE_MEASURED)]
+    sample = spread(people, PEOPLE_MEASURED)
     lengths_of: dict[tuple[str, ...], dict[int, float]] = defaultdict(dict)
     for person, files in enumerate(sample):
-        seconds = {file: _seconds(folder, file) for file in islice(files, FILES_MEASURED)}
+        seconds = {file: _header(folder, file).seconds for file in files[:FILES_MEASURED]}
         for first, second in combinations(seconds, 2):
             if kind_of[first] != kind_of[second] and _are_equal(seconds[first], seconds[second]):
                 kinds = tuple(sorted([kind_of[first], kind_of[second]]))
@@ -89,22 +99,29 @@ def _are_equal(first: float, second: float) -> bool:
     return first > 0 and abs(first - second) <= min(SLACK_SECONDS, first / 30) + SLACK_SHARE * first
 
 
-def _seconds(folder: Folder, file: str) -> float:
-    """Return the length that a recording's header gives, or 0. `check` lists damaged files."""
+def ask_for_channel(draft: Draft, folder: Folder, recordings: Sequence[str]) -> bool:
+    """Ask for the participant's side, if a sample holds a call. Returns whether it does."""
+    channels = {file: _header(folder, file).channels for file in spread(recordings, HEADERS_READ)}
+    for file in spread([file for file in channels if channels[file] > 1], FILES_HEARD):
+        if has_two_sides(folder.location / file):
+            text = (
+                f"The channels of {file} carry different sound, as the sides of a call do. Which "
+                "is the participant's? An interviewer's speech can give the label away."
+            )
+            sides = ["left", "right"] if channels[file] == 2 else map(str, range(channels[file]))
+            choices = dict.fromkeys(sides, "") | {"mix": "if all hold the participant alone"}
+            draft.ask(Question("channel", text, choices))
+            return True
+    return False
+
+
+def _header(folder: Folder, file: str) -> Header:
     try:
         with (
             open_content(folder.location / file) as content,
             av.open(content, "r", options=dict(LOCAL_ONLY), **ANY_TAGS) as container,
         ):
-            return (container.duration or 0) / av.time_base
+            channels = max((stream.channels for stream in container.streams.audio), default=0)
+            return Header((container.duration or 0) / av.time_base, channels)
     except (av.FFmpegError, OSError):
-        return 0.0
-
-
-def ask_for_track(draft: Draft, files: Iterable[tuple[str, str]], question: str = QUESTION) -> None:
-    """Ask which values of a derived table's column `track` to keep, given each with its files."""
-    examples: dict[str, str] = {}
-    for kind, file in files:
-        examples.setdefault(kind, file)
-    choices = [f"{kind} for such as {file}" for kind, file in islice(examples.items(), 8)]
-    draft.ask("keep.track", f"{question} Write {'; or '.join(choices)}; or several, as [A, B].")
+        return Header()

@@ -1,23 +1,22 @@
 """The files that lie with a corpus's recordings: turns, transcripts, or something to ask about."""
 
 import json
+import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from posixpath import basename, dirname
 
 from depool_ray.errors import BadInput
-from depool_ray.importers.files import AUDIO_SUFFIXES, read_text, without_suffix
-from depool_ray.importers.manifest.pairing import pair_by_names
+from depool_ray.importers.files import AUDIO_SUFFIXES, read_text
 from depool_ray.importers.turn_files import TURN_SUFFIXES, read_turn_file, recordings_in
 from depool_ray.importers.turn_files.participant import VoiceList
-from depool_ray.importers.turn_files.segments import INTERVIEWER
+from depool_ray.scaffold import names
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder, suffix_of
-from depool_ray.scaffold.links import ATOM, words_in
-from depool_ray.scaffold.sheets import Sheet
+from depool_ray.scaffold.folder import Folder, path_stem, spread, suffix_of
+from depool_ray.scaffold.links import id_key, words_in
+from depool_ray.scaffold.questions import NULL, Question
 
 FILES_LOOKED_INTO = 30
 # Every file with one of these suffixes is a turn file. With the others, its content decides.
@@ -25,8 +24,7 @@ SURE_SUFFIXES = (".rttm", ".textgrid", ".eaf", ".cha", ".srt", ".vtt")
 PROSE_SUFFIXES = (".txt", ".lab")
 # A time, a line that starts with a number or with `Name:`, or a table's tab.
 NOT_ONLY_WORDS = re.compile(r"\d:\d\d|^\W*\d|^[^:\uff1a\n.]{1,30}[:\uff1a]|\t", re.MULTILINE)
-NUMBERED_VOICE = re.compile(r"(?:speaker|spkr?|s)?[ _-]?(?:\d+|[a-d])")
-WHICH_TURNS = "each recording has several turn files. Which mark the participant?"
+NUMBERED_VOICE = re.compile(r"(?:speaker|spkr?|s)?[ _-]?(?:\d+|[a-d])", re.IGNORECASE)
 
 
 @dataclass
@@ -34,7 +32,8 @@ class TurnFiles:
     """Files of one kind that go with the recordings, and what a sample of them holds."""
 
     of_recording: dict[str, str]
-    voices: VoiceList = field(default_factory=VoiceList)
+    voices: dict[str, None] = field(default_factory=dict)
+    """The names that may be shown, in their first order."""
     needs_a_voice: bool = False
     has_times: bool = False
     has_words: bool = False
@@ -48,24 +47,108 @@ class TurnFiles:
         return next(iter(self.of_recording.values()))
 
 
-@dataclass(frozen=True)
-class Companions:
-    """What a corpus uses of the files that go with its recordings."""
+def files_beside(folder: Folder, recordings: Sequence[str], fewest: float) -> list[TurnFiles]:
+    """Return each kind of file that at least `fewest` of the recordings have."""
+    unused = {_name(file) for file in folder.audio} - {_name(file) for file in recordings}
+    by_suffix = defaultdict(list)
+    for file in folder.files:
+        if _name(file) in unused and suffix_of(file) not in AUDIO_SUFFIXES:
+            folder.pass_over([file], "named after a recording that is not used")
+        elif file not in folder.used and suffix_of(file) not in AUDIO_SUFFIXES:
+            by_suffix[suffix_of(file)].append(file)
 
-    turns: list[TurnFiles]
-    """Several if the files cannot tell which are the participant's."""
-    prose: TurnFiles | None = None
+    # A kind is a suffix, and the frequent words that no recording has: `left` in p1_left.eaf.
+    spoken_for = {word for file in recordings for word in words_in(file)}
+    pairings = [_in_shared_files(folder, recordings, by_suffix[".rttm"])]
+    for files in by_suffix.values():
+        counts = Counter(word for file in files for word in set(words_in(file)) - spoken_for)
+        kinds = defaultdict(list)
+        for file in files:
+            kinds[frozenset(word for word in words_in(file) if counts[word] >= fewest)].append(file)
+        pairings += [_paired(recordings, kind) for kind in kinds.values() if len(kind) >= fewest]
+    return [look_into(folder, pairs) for pairs in pairings if len(pairs) >= fewest]
 
 
-def find_turn_files(
-    draft: Draft, folder: Folder, recordings: Sequence[str], people: int, named: dict[str, str]
-) -> Companions:
-    """Find what goes with most people's recordings. Ask about what may be turns, and is unread.
+def _name(path: str) -> str:
+    """Return a file's name without suffixes: `p1` for both p1.wav and p1.wav.rttm."""
+    name = posixpath.basename(path_stem(path)).casefold()
+    return path_stem(name) if suffix_of(name) in AUDIO_SUFFIXES else name
 
-    `named` are the turn files that a table gives the recordings.
-    """
-    pairings = [named] if named else _pairings(folder, recordings, max(people / 2, 1))
-    kinds = [look_into(folder, pairs) for pairs in pairings]
+
+def _paired(recordings: Sequence[str], files: list[str]) -> dict[str, str]:
+    """Pair recordings with files one to one: by path, name or folder, whichever pairs most."""
+    best: dict[str, str] = {}
+    for part in (path_stem, _name, posixpath.dirname):
+        words = {path: id_key(part(path)).split() for path in [*recordings, *files]}
+        # A word that all of one list have and none of the other, as in 300_AUDIO.wav, is no clue.
+        ours, theirs = ([set(words[path]) for path in paths] for paths in (recordings, files))
+        shared = set.intersection(*ours).difference(*theirs)
+        shared |= set.intersection(*theirs).difference(*ours)
+        alike: dict[tuple[str, ...], tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for side, paths in enumerate([recordings, files]):
+            for path in paths:
+                alike[tuple(word for word in words[path] if word not in shared)][side].append(path)
+        pairs = {one[0]: other[0] for one, other in alike.values() if len(one) == len(other) == 1}
+        best = max(best, pairs, key=len)
+    return best
+
+
+def _in_shared_files(folder: Folder, recordings: Sequence[str], files: list[str]) -> dict[str, str]:
+    """Pair recordings with the RTTM files that each cover many."""
+    pairs = {}
+    for file in files[:FILES_LOOKED_INTO]:
+        location = folder.location / file
+        with suppress(BadInput):
+            if len(recordings_in(location)) > 1:
+                pairs |= {
+                    one: file for one in recordings if read_turn_file(location, recording=one)
+                }
+    return pairs
+
+
+def look_into(folder: Folder, pairs: Mapping[str, str]) -> TurnFiles:
+    """Read a sample of one kind of file, given as the file of each recording."""
+    kind = TurnFiles(dict(pairs))
+    sample = spread(list(pairs.items()), FILES_LOOKED_INTO)
+    kind.is_prose = sum(_is_prose(folder, file) for _, file in sample) > 0.8 * len(sample)
+    if suffix_of(kind.example) not in TURN_SUFFIXES:
+        kind.fault = "their format is none that can be read"
+        return kind
+    vocabularies = set()
+    for recording, file in sample:
+        try:
+            segments = read_turn_file(folder.location / file, recording=recording)
+        except BadInput as error:  # `check` lists it, if others can be read
+            kind.fault = error.causes[0].replace(f"{folder.root}/", "").rstrip(".")
+            continue
+        # A table of features has numbers in its first columns too, but no voices or words.
+        if suffix_of(file) in SURE_SUFFIXES or any(one.voice or one.text for one in segments):
+            shown = VoiceList(segments).shown.values()
+            voices = {one.voice for one in segments if one.voice and not _annotates(one.voice)}
+            kind.voices |= dict.fromkeys(shown)
+            kind.needs_a_voice |= len(voices) > 1 or any(map(names.is_interviewer, shown))
+            kind.has_times |= any(segment.is_timed for segment in segments)
+            vocabularies.add(frozenset(" ".join(one.text for one in segments).split()))
+    # An annotator's marks, such as `speech` or `x`, are the same for everybody.
+    kind.has_words = len(vocabularies) > max(len(sample) / 2, 1)
+    return kind
+
+
+def _annotates(tier: str) -> bool:
+    """Whether a tier is such as `comments`. `Patient (phone)` is not."""
+    return all(map(names.ANNOTATION.fullmatch, names.words(tier) or [""]))
+
+
+def _is_prose(folder: Folder, file: str) -> bool:
+    if suffix_of(file) in PROSE_SUFFIXES:
+        with suppress(BadInput):
+            text = read_text(folder.location / file)
+            return bool(text.strip()) and not NOT_ONLY_WORDS.search(text)
+    return False
+
+
+def choose_turn_files(draft: Draft, folder: Folder, kinds: list[TurnFiles]) -> list[TurnFiles]:
+    """Return the kinds that may mark the participant. If none can be read, ask about them."""
     usable, unread = [], []
     for kind in kinds:
         why = "other files give the turns and the words"
@@ -80,220 +163,84 @@ def find_turn_files(
             why = "they cannot be read as turns"
             unread.append(kind)
         folder.pass_over(kind.of_recording.values(), why)
-
-    turns = _best_and_its_rivals(usable)
-    prose = next((kind for kind in kinds if kind.is_prose and not kind.has_times), None)
-    if turns:
-        _note_turn_files(draft, folder, turns)
-    elif folder.audio:
-        _ask_about_unread(draft, folder, unread)
-    if prose is None or draft.has_text or any(kind.needs_a_voice for kind in turns):
-        return Companions(turns)
-    draft.has_text = True
-    draft.assumptions.append(f"files such as {prose.example} hold only the participant's words.")
-    folder.use(prose.of_recording.values(), "transcripts")
-    return Companions(turns, prose)
-
-
-def _best_and_its_rivals(usable: list[TurnFiles]) -> list[TurnFiles]:
-    """A transcriber writes the same turns in several formats, but not twice in one."""
     if not usable:
+        _ask_about_unread(draft, folder, unread)
         return []
+    # A transcriber writes the same turns in several formats, but not twice in one.
     best = max(
         usable, key=lambda k: (k.has_times, k.needs_a_voice, len(k.of_recording), k.has_words)
     )
-    rivals = [kind for kind in usable if kind.has_times == best.has_times]
-    return [kind for kind in rivals if suffix_of(kind.example) == suffix_of(best.example)]
+    alike = [kind for kind in usable if suffix_of(kind.example) == suffix_of(best.example)]
+    return [kind for kind in alike if kind.has_times == best.has_times]
 
 
-def _note_turn_files(draft: Draft, folder: Folder, turns: list[TurnFiles]) -> None:
-    first = turns[0]
-    for kind in turns:
-        folder.use(kind.of_recording.values(), "turns" if kind.has_times else "transcripts")
-    draft.has_text |= all(kind.has_words for kind in turns)
-    draft.has_turns = first.has_times
-    if not first.has_times and draft.has_audio:
-        draft.has_audio = False
-        draft.assumptions.append(
-            f"only the words are used. Files such as {first.example} give no times at which to cut "
-            "the participant out of the recordings."
-        )
-    elif not first.voices:
-        draft.assumptions.append(f"files such as {first.example} mark only the participant.")
-    voices = next((kind.voices for kind in turns if kind.needs_a_voice), None)
-    if voices is None or "voice" in draft.columns.values():
-        return
-    question = f"which voice is the participant's? Files such as {first.example} have: {voices}."
-    if all(NUMBERED_VOICE.fullmatch(name) for name in voices.shown):
-        question += (
-            " A diariser numbers the voices anew in each file. If the participant's differs, "
-            "delete this line and give it in a column `voice` of the table."
-        )
-    draft.ask("voice", question)
-
-
-def _ask_about_unread(draft: Draft, folder: Folder, unread: list[TurnFiles]) -> None:
-    unpaired = [file for file in folder.files if suffix_of(file) in SURE_SUFFIXES]
-    if unread:
-        cause = f"Files such as {unread[0].example} lie with most ({unread[0].fault})."
-    elif unpaired:
-        cause = f"Turn files such as {unpaired[0]} could not be paired with most of them."
-        folder.pass_over(unpaired, "turn files that could not be paired with most recordings")
-    else:
-        return
-    draft.ask(
-        "turns",
-        f"do the recordings hold an interviewer too? {cause} Write null if they hold the "
-        'participant alone. Otherwise name turn files that can be read, as "turns/{speaker}.rttm".',
-    )
-
-
-def with_turn_files(draft: Draft, folder: Folder, sheet: Sheet, found: Companions) -> Sheet:
-    """Return a derived table with the turn file and the transcript of each row's recording."""
-    recordings = sheet.cells("audio")
-    columns = {}
-    choices = []
-    for number, kind in enumerate(found.turns, 1):
-        title = "turns" if len(found.turns) == 1 else f"turns_{number}"
-        columns[title] = [kind.of_recording.get(file, "") for file in recordings]
-        choices.append(f"{title} for such as {kind.example}")
-    if len(choices) > 1:
-        draft.ask("columns.turns", f"{WHICH_TURNS} Write {'; or '.join(choices)}.")
-    if found.prose:
-        files = [found.prose.of_recording.get(file) for file in recordings]
-        columns["text"] = [_words(folder, file) if file else "" for file in files]
-    return sheet.with_columns(columns)
-
-
-def _words(folder: Folder, file: str) -> str:
-    return " ".join(read_text(folder.location / file).split())
-
-
-def _pairings(folder: Folder, recordings: Sequence[str], fewest: float) -> list[dict[str, str]]:
-    """Return each kind of file that enough recordings have, as the file of each recording."""
-    of_others = {_name_of(file) for file in folder.audio}
-    of_others -= {_name_of(file) for file in recordings}
-    by_suffix: dict[str, list[str]] = {}
-    for file in folder.files:
-        if file in folder.used or suffix_of(file) in AUDIO_SUFFIXES:
-            continue
-        if _name_of(file) in of_others:
-            folder.pass_over([file], "named after a recording that is not used")
-        else:
-            by_suffix.setdefault(suffix_of(file), []).append(file)
-    pairings = [_in_shared_files(folder, recordings, by_suffix.get(".rttm", []))]
-    for files in by_suffix.values():
-        for kind in dict.fromkeys(_kinds_among(files, fewest)):
-            pairs = _pair_by_beginnings(recordings, kind)
-            if len(pairs) < min(len(recordings), len(kind)):
-                pairs = max(pairs, pair_by_names(recordings, kind), key=len)
-            pairings.append(pairs)
-    kept: list[dict[str, str]] = []
-    for pairs in sorted(pairings, key=len, reverse=True):
-        is_new = not any(len(pairs.items() & other.items()) > len(pairs) / 2 for other in kept)
-        if len(pairs) >= fewest and is_new:
-            kept.append(pairs)
-    return kept
-
-
-def _kinds_among(files: list[str], fewest: float) -> Iterator[tuple[str, ...]]:
-    """Yield all the files, and those with and without each word that many of their paths have."""
-    if len(files) < fewest:
-        return
-    yield tuple(files)
-    words_of = {file: dict.fromkeys(words_in(file)) for file in files}
-    for word, count in Counter(word for own in words_of.values() for word in own).most_common(20):
-        if fewest <= count < len(files):
-            yield tuple(file for file in files if word in words_of[file])
-            yield tuple(file for file in files if word not in words_of[file])
-
-
-def _pair_by_beginnings(recordings: Sequence[str], files: Sequence[str]) -> dict[str, str]:
-    """Pair `marks/ana_guest_left.eaf` with `ana_guest.wav` or else with `ana.wav`, one to one."""
-    named: dict[str, list[str]] = defaultdict(list)
-    for recording in recordings:
-        named[_name_of(recording)].append(recording)
-    files_of: dict[str, list[str]] = defaultdict(list)
-    for file in files:
-        name = _name_of(file)
-        beginnings = [name[: word.end()] for word in ATOM.finditer(name)]
-        fitting = next((named[start] for start in reversed(beginnings) if start in named), [])
-        if len(fitting) > 1:
-            fitting = [one for one in fitting if dirname(one) == dirname(file)]
-        if fitting:
-            files_of[fitting[0]].append(file)
-    return {recording: own[0] for recording, own in files_of.items() if len(own) == 1}
-
-
-def _name_of(path: str) -> str:
-    return basename(without_suffix(path))
-
-
-def _in_shared_files(
-    folder: Folder, recordings: Sequence[str], rttm_files: Sequence[str]
-) -> dict[str, str]:
-    """Pair recordings with the RTTM files that each cover many."""
-    pairs = {}
-    for file in rttm_files[:FILES_LOOKED_INTO]:
-        location = folder.location / file
-        if len(recordings_in(location)) > 1:
-            for recording in recordings:
-                if read_turn_file(location, recording=recording):
-                    pairs[recording] = file
-    return pairs
-
-
-def look_into(folder: Folder, pairs: Mapping[str, str]) -> TurnFiles:
-    """Read a sample of one kind of file, given as the file of each recording."""
-    kind = TurnFiles(dict(pairs))
-    sample = list(pairs.items())[:: max(1, len(pairs) // FILES_LOOKED_INTO)]
-    kind.is_prose = sum(_is_prose(folder, file) for _, file in sample) > 0.8 * len(sample)
-    if suffix_of(kind.example) not in TURN_SUFFIXES:
-        kind.fault = "their format is none that can be read"
-        return kind
-    vocabularies = set()
-    for recording, file in sample:
-        try:
-            segments = read_turn_file(folder.location / file, recording=recording)
-        except BadInput as error:  # `check` lists it, if others can be read
-            kind.fault = error.causes[0].replace(f"{folder.root}/", "").rstrip(".")
-            continue
-        # A table of features has numbers in its first columns too, but no voices or words.
-        if suffix_of(file) in SURE_SUFFIXES or any(one.voice or one.text for one in segments):
-            own = VoiceList(segments)
-            kind.needs_a_voice |= len(own) > 1 or any(map(INTERVIEWER.fullmatch, own.shown))
-            kind.voices.add(segments)
-            kind.has_times |= any(segment.is_timed for segment in segments)
-            vocabularies.add(frozenset(" ".join(one.text for one in segments).split()))
-    # An annotator's marks, such as `speech` or `x`, are the same for everybody.
-    kind.has_words = len(vocabularies) > max(len(sample) / 2, 1)
-    return kind
-
-
-def _is_prose(folder: Folder, file: str) -> bool:
-    if suffix_of(file) in PROSE_SUFFIXES:
-        with suppress(BadInput):
-            text = read_text(folder.location / file)
-            return bool(text.strip()) and not NOT_ONLY_WORDS.search(text)
-    return False
+def _is_interviewers(kind: TurnFiles) -> bool:
+    """Whether files of one voice are named after an interviewer, and their recordings are not."""
+    for recording, file in kind.of_recording.items():
+        if not any(map(names.INTERVIEWER.fullmatch, {*words_in(file)} - {*words_in(recording)})):
+            return False
+    return len(kind.voices) < 2
 
 
 def _holds_settings(folder: Folder, file: str) -> bool:
     """Whether a file is a few names with their values, as BIDS keeps beside each recording."""
     if suffix_of(file) == ".json":
         with suppress(BadInput, ValueError, RecursionError):
-            content = json.loads(text := read_text(folder.location / file))
-            return (
-                isinstance(content, dict)
-                and text.count("{") <= 2
-                and not re.search(r"\[\s*[\[{]", text)
-            )
+            text = read_text(folder.location / file)
+            has_rows = text.count("{") > 2 or re.search(r"\[\s*[\[{]", text)
+            return isinstance(json.loads(text), dict) and not has_rows
     return False
 
 
-def _is_interviewers(kind: TurnFiles) -> bool:
-    """Whether files of one voice are named after an interviewer, and their recordings are not."""
-    own_words = []
-    for recording, file in kind.of_recording.items():
-        own_words.append(set(words_in(file)) - set(words_in(recording)))
-    return len(kind.voices) < 2 and all(any(map(INTERVIEWER.fullmatch, own)) for own in own_words)
+def _ask_about_unread(draft: Draft, folder: Folder, unread: list[TurnFiles]) -> None:
+    unpaired = [file for file in folder.files if suffix_of(file) in SURE_SUFFIXES]
+    if not folder.audio or not (unread or unpaired):
+        return
+    if unread:
+        cause = f"Files such as {unread[0].example} lie with most ({unread[0].fault})."
+    else:
+        cause = f"Turn files such as {unpaired[0]} could not be paired with most of them."
+        folder.pass_over(unpaired, "turn files that could not be paired with most recordings")
+    text = (
+        f"Do the recordings hold an interviewer too? {cause} If so, name turn files that can be "
+        'read, as in "turns/{speaker}.rttm".'
+    )
+    choices = {NULL: "if they hold the participant alone"}
+    draft.has_turns |= draft.ask(Question("turns", text, choices, check=_check_pattern)) != NULL
+
+
+def _check_pattern(typed: str) -> None:
+    if suffix_of(typed) not in TURN_SUFFIXES:
+        raise BadInput(f"A pattern of turn files ends in one of {', '.join(TURN_SUFFIXES)}.")
+
+
+def use_turn_files(draft: Draft, folder: Folder, kinds: list[TurnFiles], has_column: bool) -> None:
+    """Say what the turn files give, and ask for the participant's voice unless a column has it."""
+    first = kinds[0]
+    for kind in kinds:
+        folder.use(kind.of_recording.values(), "turns" if kind.has_times else "transcripts")
+    draft.has_text |= all(kind.has_words for kind in kinds)
+    draft.has_turns = first.has_times
+    if draft.has_audio and not first.has_times:
+        draft.has_audio = False
+        draft.assume(f"only the words are used, since files such as {first.example} give no times.")
+
+    tiers = list(dict.fromkeys(voice for kind in kinds for voice in kind.voices))
+    voices = [tier for tier in tiers if not _annotates(tier)] or tiers
+    for tier in tiers:
+        if tier not in voices:
+            draft.declare("ignore", tier)
+            draft.assume(f"the tier {tier} is nobody's voice, so it is under `ignore`.")
+    if not any(kind.needs_a_voice for kind in kinds):
+        draft.assume(f"files such as {first.example} mark only the participant.")
+    elif not has_column:
+        text = f"Which voice in files such as {first.example} is the participant's?"
+        if all(map(NUMBERED_VOICE.fullmatch, voices)):
+            text += (
+                " A diariser numbers the voices anew in each file. If the participant's differs, "
+                "give it in a column `voice` of the table, in place of this option."
+            )
+        choices, proposal = dict.fromkeys(voices, ""), names.participant_among(voices)
+        # The file's names may be unfit to show, so where there are none any answer passes.
+        check = None if voices else str
+        draft.ask(Question("voice", text, choices, proposal, takes_a_list=True, check=check))

@@ -8,7 +8,7 @@ import yaml
 from depool_ray.backbones import suitability
 from depool_ray.problems import ProblemKind
 from depool_ray.report.announce import note_doubtful_settings
-from depool_ray.scaffold.draft import shipped_grid
+from depool_ray.scaffold import shipped_grid
 from depool_ray.store.features import FeatureStore
 from tests.tiny import invoke
 

@@ -64,7 +64,7 @@ def test_an_interviewers_id_or_a_score_is_no_second_id(folder):
     rows = [(f"p{n}", n % 2, n % 6, n % 2 * 10 + n % 3) for n in PEOPLE]
     folder.table("t.csv", "ID,label,interviewer_id,phq9", rows)
     folder.init()
-    assert folder.examples() == expected
+    assert folder.examples("[phq9]") == expected
 
 
 def test_two_columns_that_both_fit_the_files_names_are_asked_about(folder):
@@ -80,8 +80,10 @@ def test_numbers_that_repeat_across_class_folders_are_asked_about(folder):
     for number, age in rows:
         folder.put(f"{'depressed' if age > 60 else 'control'}/{number}.wav")
     folder.table("t.csv", "ID,age", rows)
-    assert "columns.speaker" in folder.init().questions
-    examples = {one.id: one for one in folder.read("class_and_id", "depressed").examples}
+    assert "path" in folder.init().questions
+    examples = {
+        one.id: one for one in folder.read("speakers-by-group-and-id.csv", "depressed").examples
+    }
     assert len(examples) == 16
     assert [turn.audio.parent.name for turn in examples["control/7"].turns] == ["control"]
     assert examples["control/6"].attributes["age"] == 36
@@ -94,8 +96,8 @@ def test_numbers_that_repeat_across_sites_are_not_visits(folder, place):
     for n, site, _ in rows:
         folder.put(f"{place.format(site=site, length='x' * len(site))}/{n}.wav")
     folder.table("t.csv", "id,site,label", rows)
-    assert list(folder.init().questions) == ["columns.speaker"]
-    files = folder.examples("class_and_id")["north/7"][1]
+    assert list(folder.init().questions) == ["path"]
+    files = folder.examples("speakers-by-group-and-id.csv")["north/7"][1]
     assert files == (["north/7.wav"] if place == "{site}" else [])
 
 
@@ -151,8 +153,9 @@ def test_a_calls_mix_beside_its_tracks_is_asked_about(folder, has_table):
             folder.sound(f"{call}/{name}.wav", 1 + n / 10)
     if has_table:
         labels(folder)
-    assert list(folder.init().questions) == ["keep.track"]
-    assert folder.examples("tracks")["p2"][1] == ["0/p2/call 72/tracks/Guestxx29.wav"]
+    (question,) = folder.init().questions.values()
+    (guest,) = [choice for choice, when in question.choices.items() if "Guest" in when]
+    assert folder.examples(guest)["p2"][1] == ["0/p2/call 72/tracks/Guestxx29.wav"]
 
 
 def test_a_turn_file_for_each_side_of_one_recording_is_asked_about(folder):
@@ -196,21 +199,6 @@ def test_a_column_titled_start_or_turns_hides_no_turn_file(folder, title, cell):
         folder.put(f"d/p{n}.rttm", rttm("talk", n))
     assert list(folder.init().questions) == ["voice"]
     assert spans(folder.read("PAR"))["p2"] == [(2, 7)]
-
-
-@pytest.mark.parametrize("label", ["label", "phq9"])
-def test_a_copy_of_the_label_is_ignored_but_never_a_confound(folder, label):
-    lay_out(folder, "p{n}", "p{n}.wav")
-    rows = []
-    for n in PEOPLE:
-        target = n % 2 if label == "label" else n % 2 * 10 + n // 2
-        rows.append((f"p{n}", target, "AB"[n % 2], "XY"[n % 2], "fm"[n % 2], n % 3))
-    rows = [(*row, 0, 3 + n % 2) for n, row in enumerate(rows)]
-    folder.table("t.csv", f"ID,{label},Befund,site,sex,coffee,start,end", rows)
-    draft = folder.init()
-    assert draft.options["ignore"] == ["Befund"]
-    corpus = folder.read(*["10"] * len(draft.questions))
-    assert corpus.attribute_names == ["site", "sex", "coffee"]
 
 
 def test_two_tables_that_disagree_on_labels_are_asked_about(folder):

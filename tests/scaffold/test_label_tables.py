@@ -6,6 +6,7 @@ import pytest
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.load import load_grid
+from depool_ray.scaffold import init_folder
 
 PEOPLE = range(1, 13)
 
@@ -87,7 +88,7 @@ def test_a_workbook_with_a_title_and_words_for_labels_needs_one_answer(folder):
         workbook.active.append([f"p{n}", "FM"[n > 6], ["control", "MDD"][n % 2]])
     workbook.save(folder.path / "patients.xlsx")
     folder.init()
-    assert "Probably MDD" in folder.said
+    assert "Proposal: MDD" in folder.said
     with pytest.raises(BadInput, match=r"positive is still \?\?\?"):
         load_grid(folder.path / "grid.yaml")
     assert folder.examples("MDD") == expected
@@ -101,19 +102,21 @@ def test_a_score_needs_its_threshold(folder):
     assert folder.examples("10") == expected
 
 
-def test_the_score_behind_a_label_is_no_attribute(folder):
+def test_the_score_behind_a_label_is_proposed_as_an_outcome(folder):
     lay_out(folder, "p{n}", "wav/p{n}.wav")
     rows = [(f"p{n}", n % 2 * 10 + n // 2, n % 2, n % 4, 20 + n) for n in PEOPLE]
     folder.table("t.csv", "id,PHQ8_Score,PHQ8_Binary,PHQ8_Sleep,age", rows)
-    folder.init()
-    assert set(folder.read().examples[0].attributes) == {"age"}
+    assert folder.init().questions["outcomes"].proposal == ["PHQ8_Score", "PHQ8_Sleep"]
 
 
 def test_a_third_class_and_an_unknown_label_column_are_asked_about(folder):
     lay_out(folder, "p{n}", "wav/p{n}.wav")
     folder.table("t.csv", "id,dx", [(f"p{n}", ["HC", "MDD", "BD"][n % 3]) for n in PEOPLE])
     folder.init()
-    assert len(folder.examples("MDD", "[MDD, HC]")) == 8
+    assert [label for label, _ in folder.examples("[MDD, BD]").values()] == [1, 1, 0] * 4
+    (folder.path / "grid.yaml").unlink()
+    init_folder(folder.path, asker=lambda question: question.proposal)
+    assert [label for label, _ in folder.examples().values()] == [1, 0] * 4
     (folder.path / "grid.yaml").unlink()
     labels(folder, name="t.csv", header="id,krank")
     assert list(folder.init().questions) == ["columns.label"]
@@ -165,8 +168,8 @@ def test_a_list_of_files_without_speakers_is_asked_about(folder):
     expected = lay_out(folder, "p{n}", "p{n}_a.wav", "p{n}_b.wav")
     rows = [(file, label) for label, files in expected.values() for file in files]
     folder.table("metadata.csv", "file_name,label", rows)
-    assert list(folder.init().questions) == ["columns.speaker"]
-    assert folder.examples("name_start") == expected
+    assert list(folder.init().questions) == ["path"]
+    assert folder.examples("speakers-by-name.csv") == expected
 
 
 @pytest.mark.parametrize("separator", [",", " "])
@@ -232,7 +235,7 @@ def test_turn_files_are_found_and_the_voice_is_asked_for(folder, audio, turns, c
         folder.put(name, contents[name])
         folder.put(f"text/p{n}_features.csv", "0.01,0.52,0.3\n0.02,0.41,0.2\n")
     assert list(folder.init().questions) == ["voice"]
-    assert "INV, PAR" in folder.said
+    assert "INV; PAR" in folder.said
     assert "private" not in folder.said + (folder.path / "grid.yaml").read_text()
     spans = {e.id: [(t.start, t.end) for t in e.turns] for e in folder.read("PAR").examples}
     assert spans == {f"p{n}": [(n, n + 5)] for n in PEOPLE}
@@ -267,7 +270,7 @@ def test_an_id_in_both_classes_is_asked_about(folder):
         folder.put(f"{group}/{n}.wav")
     folder.table("t.csv", "id,group", rows)
     folder.init()
-    assert folder.examples("class_and_id", "MDD")["MDD/3"] == (1, ["MDD/3.wav"])
+    assert folder.examples("speakers-by-group-and-id.csv", "MDD")["MDD/3"] == (1, ["MDD/3.wav"])
 
 
 def test_one_recording_is_not_given_the_labels_of_several_visits(folder):
@@ -289,5 +292,5 @@ def test_ids_that_number_recordings_are_asked_about(folder):
     folder.table("labels.csv", "speaker,label", rows)
     for name, _ in rows:
         folder.put(f"wav/{name}.wav")
-    assert '"{person}_*"' in folder.init().questions["person"]
+    assert folder.init().questions["person"].proposal == "{person}_*"
     assert folder.examples('"{person}_*"')["S03"] == (1, ["wav/S03_1.wav", "wav/S03_2.wav"])

@@ -18,7 +18,7 @@ def test_class_folders_with_a_folder_per_person_need_only_the_positive_class(fol
         for file in files:
             folder.put(file)
     folder.init()
-    assert "Probably depressed." in folder.said
+    assert "Proposal: depressed" in folder.said
     assert folder.examples("depressed") == expected
 
 

@@ -124,16 +124,19 @@ class Study:
 
     def answer(self, key, question):
         """What the owner writes in place of ???, or None if nothing that is offered is right."""
-        plain = {"threshold": 10, "positive": "MDD", "voice": "PAR"}
+        plain = {"threshold": 10, "positive": "MDD", "voice": "PAR", "outcomes": ["Befund"]}
         if key in plain:
             return plain[key]
         if key == "columns.speaker":
-            return "class_and_id" if "class_and_id" in question else "subject"
-        for choice in question.partition(" Write ")[2].split("; or "):
-            value, _, example = choice.partition(" for such as ")
-            example = example.rstrip(".")
-            if example in self.own_files or example.endswith("_right.rttm"):
-                return value.strip('"')
+            return "subject"
+        for choice, when in question.choices.items():
+            recording, _, turn_file = when.partition("for such as ")[2].partition(" with ")
+            has_own_files = not recording or recording in self.own_files
+            is_another_person = "speakers-by-id" in choice
+            if has_own_files and not (
+                is_another_person or "_left" in turn_file or choice == "null"
+            ):
+                return choice
         return None
 
 
@@ -164,7 +167,6 @@ def outcome(folder, seed):
         file = turn.audio.path.removeprefix(f"{folder.path}/")
         assert file in study.own_files, study.traits
         assert turn.start == (OPENING if study.traits["turns"] else 0), study.traits
-        assert "befund" not in example.attributes, study.traits
         read.append((example.attributes["age"], example.label))
     assert sorted(read) == [(30 + n, n % 2) for n in PEOPLE], study.traits
     assert len(corpus["speakers"]) == len(PEOPLE), study.traits

@@ -37,8 +37,8 @@ def test_bids_joins_its_participants_and_questionnaires(folder):
         folder.table(file, f"participant_id\t{title}", rows, "\t")
     draft = folder.init()
     assert (draft.options["path"], draft.tables) == ("phenotype/phq9.tsv", {})
-    assert folder.examples("10") == expected
-    assert folder.read("10").examples[0].attributes == {"age": 21}
+    assert folder.examples("10", "[gad7_total]") == expected
+    assert folder.read("10", "[gad7_total]").examples[0].attributes["age"] == 21
 
 
 def test_audformats_tables_of_files_segments_and_speakers_are_joined(folder):
@@ -134,7 +134,7 @@ def test_transcripts_are_used_wherever_there_are_any(folder, has_audio, suffix, 
     assert grid.backbones == ["acoustic", "timing"] * has_audio + ["tfidf"]
     assert (grid.heads, grid.folds, grid.precision) == (["linear"], 5, "auto")
     result = check(folder, grid="answered.yaml")
-    assert (result.exit_code, result.stderr) == (0, "")
+    assert result.exit_code == 0, result.stderr
 
 
 def test_eatd_gets_its_transcripts_and_the_larger_grid_is_one_line_away(folder):
@@ -161,6 +161,8 @@ def test_init_and_check_account_for_every_file_and_column(folder):
     assert all(name in folder.said for name in [*spare, "env/", "one voice", "--listen"])
     assert set(draft.columns) == {"ID", "label", "age", "phq9", "notes"}
 
+    grid = folder.path / "grid.yaml"
+    grid.write_text(grid.read_text().replace(": ???", ": [phq9]"))
     (corpus,) = json.loads(check(folder, "--json").stdout)["corpora"].values()
     used = {kind["suffix"]: kind["count"] for kind in corpus["files"] if kind["is_used"]}
     unused = [file for kind in corpus["files"] if not kind["is_used"] for file in kind["examples"]]

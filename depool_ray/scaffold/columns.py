@@ -1,0 +1,140 @@
+"""The columns beside the label and the ids. Each is a rival unless the grid says otherwise."""
+
+from collections import defaultdict
+from itertools import pairwise
+
+from depool_ray.importers.tables.table import fold_title
+from depool_ray.importers.tables.values import fold_value, is_free_text
+from depool_ray.scaffold.draft import Draft
+from depool_ray.scaffold.folder import Folder
+from depool_ray.scaffold.labels import MAX_CLASSES, classes_in, holds_scores
+from depool_ray.scaffold.names import (
+    illnesses_in,
+    is_class_name,
+    mentions_an_outcome,
+    names_a_circumstance,
+    names_a_group,
+    names_an_outcome,
+)
+from depool_ray.scaffold.questions import NULL, Question
+from depool_ray.scaffold.sheets import Sheet, as_number
+from depool_ray.study.splitters import ROLE_NAMES
+
+# The manifest's reader uses a column with such a title, whether or not `columns` names it.
+READERS_TITLES = {"speaker", "label", "audio", "text", "theme"}
+
+
+def declare_kinds(draft: Draft, sheet: Sheet, speakers: list[str]) -> list[str]:
+    """Deal with free text, and with numbers that name groups. Returns the other rivals' titles."""
+    ours = READERS_TITLES - draft.options.get("columns", {}).keys()
+    rivals = []
+    for title in sheet.titles:
+        if title in draft.columns:
+            continue
+        values = sheet.values(title)
+        has_no_kind = is_free_text(values, len(set(speakers)))
+        if fold_title(title) in ours:
+            use = f"the {fold_title(title)}"
+        elif not values:
+            use = "empty"
+        elif names_a_group(title) and (has_no_kind or _are_numbers(values)):
+            draft.declare("categorical", title)
+            use = "a rival, under `categorical` since its values name groups"
+        elif has_no_kind:
+            draft.declare("ignore", title)
+            use = "under `ignore`, being free text. If it names groups, move it to `categorical`"
+        else:
+            rivals.append(title)
+            use = "a rival, which a model must beat"
+        draft.columns[title] = use
+    return rivals
+
+
+def _are_numbers(values: list[str]) -> bool:
+    return all(as_number(value) is not None for value in values)
+
+
+def ask_for_outcomes(draft: Draft, sheet: Sheet, label: str, rivals: list[str]) -> None:
+    """Ask which columns measure the illness, where a title or the values suggest that some do.
+
+    Only what its name shows to be such a measure is proposed. A wrong entry could make a win.
+    """
+    illnesses = illnesses_in(" ".join([label, *classes_in(sheet, label)[:MAX_CLASSES]]))
+    choices, proposal = {}, []
+    for title in rivals:
+        values = classes_in(sheet, title)
+        if len(values) < 2 or names_a_circumstance(title):
+            continue
+        if _gives_the_label(sheet, title, label):
+            choices[title] = "(it gives the label away)"
+        elif names_an_outcome(title) or (mentions_an_outcome(title) and _are_numbers(values)):
+            choices[title] = ""
+        else:
+            continue
+        is_named_so = names_an_outcome(title) or (
+            choices[title] and any(map(is_class_name, values))
+        )
+        is_another_illness = illnesses and illnesses_in(title) - illnesses
+        if is_named_so and not is_another_illness:
+            proposal.append(title)
+    if not choices:
+        return
+    text = (
+        f"Which columns measure the illness itself, as {label} does? No model has to beat those. "
+        "Leave out any that may be a confound, such as a place or another illness; [] for none."
+    )
+    answer = draft.ask(
+        Question("outcomes", text, choices, proposal, takes_a_list=True, others=rivals)
+    )
+    if answer is None:
+        draft.columns |= dict.fromkeys(choices, "a rival, unless you list it under `outcomes`")
+    else:
+        titles = [answer] if isinstance(answer, str) else answer
+        draft.columns |= dict.fromkeys(titles, "a measure of the illness, and so no rival")
+
+
+def _gives_the_label(sheet: Sheet, title: str, label: str) -> bool:
+    """Whether a column is the label in other words, a band of it, or the score behind it."""
+    pairs = [pair for pair in zip(*map(sheet.cells, (title, label)), strict=True) if all(pair)]
+    if len(pairs) <= len(sheet.values(label)) / 2 or len({own for _, own in pairs}) < 2:
+        return False
+    has_few_values = len(classes_in(sheet, title)) <= MAX_CLASSES
+    if has_few_values and not sheet.varies(label, [title]):
+        return True
+    if holds_scores(sheet, label):
+        return has_few_values and _are_bands(pairs)
+    return _are_bands([(own, cell) for cell, own in pairs])
+
+
+def _are_bands(pairs: list[tuple[str, str]]) -> bool:
+    """Whether each name has a range of numbers to itself, given pairs of a name and a number."""
+    numbers_of = defaultdict(list)
+    for name, cell in pairs:
+        number = as_number(cell)
+        if number is not None:
+            numbers_of[fold_value(name)].append(number)
+    bands = sorted(numbers_of.values(), key=min)
+    return len(bands) > 1 and all(max(low) < min(high) for low, high in pairwise(bands))
+
+
+def ask_about_split(draft: Draft, folder: Folder, sheet: Sheet, speakers: list[str]) -> None:
+    """Ask whether a column that says `train` and `test` is the split to use."""
+    for title in sheet.titles:
+        roles = {ROLE_NAMES.get(value.casefold()) for value in sheet.distinct(title)}
+        if {"train", "test"} <= roles and None not in roles:
+            break
+    else:
+        return
+    pairs = dict.fromkeys(zip(speakers, map(str.casefold, sheet.cells(title)), strict=True))
+    rows = [{"speaker": speaker, "role": role} for speaker, role in pairs if speaker and role]
+    if len({row["speaker"] for row in rows}) < len(rows):
+        draft.assume(f"{title} is no split to use, since it has a speaker on both sides.")
+        return
+    name = folder.free_name("splits")
+    choices = {
+        name: f"to test only those whom {title} says, as a paper on this split did",
+        NULL: "to draw new folds, which test everyone once and so can show more",
+    }
+    text = f"Is the column {title} the authors' split, and should it be used?"
+    if draft.ask(Question("splits", text, choices, name)) != NULL:
+        draft.tables[name] = Sheet(["speaker", "role"], rows)

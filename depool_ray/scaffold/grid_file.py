@@ -1,0 +1,122 @@
+"""The text of grid files: the shipped ones, and a draft with its comments."""
+
+import json
+import re
+import sys
+import textwrap
+from pathlib import Path
+
+import yaml
+
+from depool_ray.errors import BadInput, suggest
+from depool_ray.grid.fields import OPEN_QUESTION
+from depool_ray.grid.schema import Grid
+from depool_ray.scaffold.draft import Draft
+from depool_ray.scaffold.questions import NULL
+
+LINE_WIDTH = 100
+PLAIN = re.compile(r"[A-Za-z_][\w./-]*|(?:0|[1-9]\d*)(?:\.\d*[1-9])?", re.ASCII)
+YAML_WORDS = ("true", "false", "yes", "no", "on", "off", "y", "n", "null")
+# From this line on, the starter grid says nothing of its corpus.
+STARTER_MODELS = "# `depool-ray list` shows every name."
+STARTER_YARDSTICKS = "acoustic, timing"
+STARTER_LARGER = "facebook/wav2vec2-base-960h, wavlm-base-plus"
+
+
+def shipped_grid(name: str) -> Path:
+    """Return the path of the shipped grid with this name."""
+    package = Path(__file__).parents[1]
+    # A wheel holds the grids inside the package; a checkout, beside it.
+    folder = package / "grids" if (package / "grids").is_dir() else package.parent / "grids"
+    grids = {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    stem = name.removesuffix(".yaml")
+    if stem not in grids:
+        raise BadInput(f"no grid '{name}' is shipped. {suggest(stem, grids)}")
+    return grids[stem]
+
+
+def json_schema() -> str:
+    """Return the JSON Schema of a grid file."""
+    return json.dumps(Grid.model_json_schema(), indent=2) + "\n"
+
+
+def grid_text(draft: Draft, folder_name: str | None, remarks: list[str]) -> str:
+    """Return the grid for a draft. It is named after the folder, or else as the starter grid is."""
+    name = re.sub(r"[\W_]+", "-", folder_name or "").strip("-").lower()[:60]
+    corpus = name or "my-corpus"
+    if draft.options["format"] != "manifest":
+        corpus = draft.options["format"]
+    lines = [
+        "# Check it with `depool-ray check grid.yaml`. Run it with `depool-ray grid grid.yaml`.",
+        f"name: {_value(name or 'my-study')}",
+    ]
+    if draft.task:
+        lines.append(f"task: {draft.task}")
+    lines.append("")
+    for remark in remarks:
+        lines += _comment(remark)
+    lines += ["corpora:", f"  {_value(corpus)}:"]
+    for key, value in draft.options.items():
+        if isinstance(value, dict):
+            lines.append(f"    {key}:")
+            for entry, inner in value.items():
+                lines += _option(draft, f"{key}.{entry}", inner, "      ")
+        else:
+            lines += _option(draft, key, value, "    ")
+    return "\n".join(lines) + "\n\n" + _models(draft)
+
+
+def _option(draft: Draft, key: str, value: object, indent: str) -> list[str]:
+    """Return an option's line, under its question if it is open."""
+    start = f"{indent}{_value(key.split('.', 1)[-1])}: "
+    if key in draft.questions:
+        question = _comment(f"QUESTION: {draft.questions[key].in_words()}", indent)
+        return [*question, start + OPEN_QUESTION]
+    return [start + (NULL if value == NULL else _value(value))]
+
+
+def _models(draft: Draft) -> str:
+    """Return the rest of the starter grid, with backbones for all that the corpus offers."""
+    yardsticks, larger = [], []
+    if draft.has_audio:
+        yardsticks.append(STARTER_YARDSTICKS)
+        larger.append(STARTER_LARGER)
+    if draft.has_text:
+        yardsticks.append("tfidf")
+        larger.append("distilbert")
+    if draft.features:
+        yardsticks.append(f"{{name: features, table: {_value(draft.features)}}}")
+    starter = shipped_grid("starter").read_text(encoding="utf-8")
+    lines = []
+    for line in starter[starter.index(STARTER_MODELS) :].splitlines(keepends=True):
+        if STARTER_YARDSTICKS in line:
+            lines.append(f"  {', '.join(yardsticks)},\n")
+        elif STARTER_LARGER in line:
+            if larger:
+                lines.append(line.replace(STARTER_LARGER, ", ".join(larger)))
+        elif draft.has_audio or not line.startswith("# clips:"):
+            lines.append(line)
+    return "".join(lines)
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    # A line break in a file's name would end the comment, and YAML refuses control characters.
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.wrap(
+        printable,
+        LINE_WIDTH,
+        initial_indent=f"{indent}# ",
+        subsequent_indent=f"{indent}#   ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _value(value: object) -> str:
+    """Return a text or a list as YAML that any program reads alike."""
+    if isinstance(value, list):
+        return f"[{', '.join(map(_value, value))}]"
+    text = str(value)
+    if PLAIN.fullmatch(text) and text.lower() not in YAML_WORDS:
+        return text
+    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()

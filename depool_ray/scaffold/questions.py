@@ -1,0 +1,107 @@
+"""A question that only the study's owner can answer, and asking it in a terminal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from depool_ray.errors import BadInput, suggest
+from depool_ray.grid.typed_yaml import as_typed, parse_yaml
+from depool_ray.screen import console, printable, say
+
+Answer = str | list[str]
+NULL = "null"
+"""The answer that leaves a key unset."""
+LATER = "?"
+SHOWN_CHOICES = 20
+
+
+@dataclass(frozen=True)
+class Question:
+    """What `init` cannot know, and the key of the corpus that takes the answer."""
+
+    key: str
+    """Such as `positive`, or `columns.speaker` for the entry `speaker` under `columns`."""
+    text: str
+    choices: dict[str, str] = field(default_factory=dict)
+    """The answers that fit, each with when it is right, or with "" if that is plain."""
+    proposal: Answer | None = None
+    takes_a_list: bool = False
+    others: list[str] = field(default_factory=list)
+    """Answers that are not offered, and pass too."""
+    check: Callable[[str], object] | None = None
+    """Lets an answer that is no choice pass, or raises BadInput. By default none passes."""
+
+    def in_words(self) -> str:
+        """Return the question as one paragraph, with its choices and its proposal."""
+        offers = [f"{as_typed(value)} {when}".strip() for value, when in self.choices.items()]
+        if len(offers) > SHOWN_CHOICES:
+            offers[SHOWN_CHOICES:] = [f"{len(offers) - SHOWN_CHOICES} more"]
+        sentences = [self.text]
+        if offers:
+            sentences.append(f"Choices: {'; '.join(offers)}.")
+        if self.takes_a_list:
+            sentences.append("Write several as [A, B].")
+        if self.proposal is not None:
+            sentences.append(f"Proposal: {as_typed(self.proposal)}")
+        return " ".join(sentences)
+
+
+Asker = Callable[[Question], Answer | None]
+"""Gets the answer to a question, or None if it stays open."""
+
+
+def leave_open(question: Question) -> None:
+    """Answer nothing, as where nobody can be asked."""
+
+
+def ask_in_terminal(question: Question) -> Answer | None:
+    """Ask until the answer fits. Enter takes the proposal, and `?` leaves the question open."""
+    # Where the choices are numbers themselves, a menu's numbers would be taken for them.
+    has_menu = not any(value.isdecimal() for value in question.choices)
+    menu = {str(number): value for number, value in enumerate(question.choices, 1) if has_menu}
+    say(f"\n{question.text}", "bold")
+    for number, (value, when) in enumerate(question.choices.items(), 1):
+        say(f"  {f'{number})' if has_menu else '-'} {value} {when}".rstrip())
+    hints = ["several with commas"] if question.takes_a_list else []
+    if question.proposal is not None:
+        hints.append(f"Enter takes {as_typed(question.proposal)}")
+    hints.append(f"{LATER} leaves it open")
+
+    while True:
+        console.print(f"{question.key} ({'; '.join(hints)}): ", end="", soft_wrap=True)
+        try:
+            typed = input().strip()
+        except EOFError:
+            return None
+        if typed == LATER:
+            return None
+        if not typed and question.proposal is not None:
+            return question.proposal
+        try:
+            return _answer(question, typed, menu)
+        except BadInput as error:
+            say(printable(str(error)), "red")
+
+
+def _answer(question: Question, typed: str, menu: dict[str, str]) -> Answer:
+    """Return what a typed line means. Raises BadInput if it answers nothing."""
+    if not typed:
+        raise BadInput("There is no proposal, so type an answer.")
+    if not question.takes_a_list or typed in question.choices:
+        return _choice(question, typed, menu)
+    if typed.casefold() in ("none", "[]") and isinstance(question.proposal, list):
+        return []
+    parts = parse_yaml(typed if typed.startswith("[") else f"[{typed}]", "the answer")
+    return [_choice(question, str(part), menu) for part in parts]
+
+
+def _choice(question: Question, typed: str, menu: dict[str, str]) -> str:
+    typed = typed.strip("\"'")
+    for value in [*question.choices, *question.others]:
+        if value.casefold() == typed.casefold():
+            return value
+    if typed in menu:
+        return menu[typed]
+    if question.check is None:
+        raise BadInput(f"'{typed}' is no choice. {suggest(typed, question.choices)}")
+    question.check(typed)
+    return typed

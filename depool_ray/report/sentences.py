@@ -87,9 +87,11 @@ def rival_names(rivals: tuple[str, ...], most: int = 6) -> str:
 def leak_words(leak: LeakFinding) -> Words:
     """Word a leak."""
     headline = capitalized(listed(LEAKS[kind] for kind in leak.leaks))
-    # A screen finds only some of the doubles, so its count is a floor.
+    risk = "A model may score well just by recognising people."
+    # No screen finds every double, so the count is a floor and stays out of the headline.
     if leak.speakers:
-        headline += f" (at least {leak.speakers:,} of {count(leak.analysed, 'speaker')})"
+        floor = "At least" if leak.speakers < leak.analysed else "All"
+        risk += f" {floor} {count(leak.speakers, 'speaker')} are affected."
     effect = "They are set aside in the tests for a signal, but still count in the scores."
     if leak.bars_win:
         effect = "No model can be said to work until this is mended."
@@ -100,9 +102,7 @@ def leak_words(leak: LeakFinding) -> Words:
         advice = "problems.csv has the details: keep each person in one corpus only."
     if ProblemKind.SAME_VOICE in leak.leaks:
         advice += f" There may be more: in trials, voices gave away {percent(HIT_RATE)} of doubles."
-    return Words(
-        f"{headline}.", f"A model may score well just by recognising people. {effect}", advice
-    )
+    return Words(f"{headline}.", f"{risk} {effect}", advice)
 
 
 def confound_words(confound: ConfoundFinding, results: Results) -> Words:

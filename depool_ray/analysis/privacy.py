@@ -47,6 +47,7 @@ class Gate:
         firsts = self._examples.sort_values("visit_order", kind="stable").drop_duplicates("speaker")
         self.speakers = firsts.sort_index().set_index("speaker")
         """Each one's first row of `Results.examples`."""
+        self._ids = set(self.speakers.index).union(*corpora[corpus].roles)
 
     @cached_property
     def columns(self) -> dict[str, ColumnKind]:
@@ -150,7 +151,7 @@ class Gate:
 
     def is_harmless(self, text: str) -> bool:
         """Say whether a text is no date, path or id, which stay private however many share them."""
-        is_id = len(text) >= SHORTEST_TELLING_ID and text in self.speakers.index
+        is_id = len(text) >= SHORTEST_TELLING_ID and text in self._ids
         return not (is_id or DATE.search(text) or PLAIN_PATH.search(text))
 
     @cached_property

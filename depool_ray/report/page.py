@@ -2,16 +2,15 @@
 
 import base64
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from importlib import resources
+from itertools import chain
 
 import jinja2
 import pandas as pd
 
-from depool_ray.report.answers import AnswerText
 from depool_ray.report.blocks import Figure, Part, Parts, ResultTable
 from depool_ray.report.figures import canvas
-from depool_ray.report.findings import MOST_DOUBTS, Sentence
+from depool_ray.report.findings import MOST_DOUBTS
 from depool_ray.report.run_view import RunView
 from depool_ray.report.sections import (
     best,
@@ -33,7 +32,6 @@ from depool_ray.report.table_files import latex_text
 from depool_ray.report.wording import caveats, metric_name, unfinished
 from depool_ray.screen import count
 from depool_ray.store.ownership import INDEX
-from depool_ray.tasks import Task
 
 MOST_OPEN_ROWS = 30
 MOST_ROWS = 300
@@ -45,6 +43,8 @@ FIRST_FORMAT = (
 )
 # A section with nothing to say yields no block, and is left out.
 Sections = dict[str, Callable[[RunView], Parts]]
+Chapters = dict[str, dict[str, list[Part]]]
+"""The blocks of each section of each chapter, by their titles."""
 RESULT_CHAPTERS: dict[str, Sections] = {
     "Results": {
         "The best model": best.best_model,
@@ -85,62 +85,24 @@ PLAN_SECTIONS: Sections = {
 }
 
 
-@dataclass
-class Page:
-    """What the page shows, from top to bottom."""
-
-    name: str
-    task: Task
-    about: str
-    banners: list[str]
-    answers: list[AnswerText]
-    doubts: list[Sentence]
-    more_doubts: int
-    """How many are only in the list of all findings."""
-    top: list[Part]
-    """What stands under the answers and the doubts."""
-    chapters: dict[str, dict[str, list[Part]]] = field(default_factory=dict)
-    """The blocks of each section of each chapter, by their titles."""
-
-    def blocks(self) -> list[Part]:
-        """Return every block, in the page's order."""
-        blocks = list(self.top)
-        for sections in self.chapters.values():
-            for section in sections.values():
-                blocks += section
-        return blocks
-
-    def html(self, pictures: dict[str, bytes]) -> str:
-        """Return the page, given each figure's PNG by the figure's name."""
-        source = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
-        return jinja2.Template(source, autoescape=True, trim_blocks=True).render(
-            **vars(self),
-            images={name: base64.b64encode(png).decode() for name, png in pictures.items()},
-            widths={name: round(_pixels_wide(png) * SCALE) for name, png in pictures.items()},
-            metric=metric_name(self.task.main_metric),
-            most_open_rows=MOST_OPEN_ROWS,
-            most_rows=MOST_ROWS,
-        )
-
-
-def _pixels_wide(png: bytes) -> int:
-    """The width is the first field of a PNG's header."""
-    return int.from_bytes(png[16:20], "big")
-
-
 def make_report(study: RunView) -> tuple[str, dict[str, bytes]]:
     """Return report.html, and the content of each file of summary/ by name.
 
     An export also has each table as LaTeX, and each figure as PDF.
     """
-    results = study.results
-    page = _page(study)
-    warnings = caveats(results.trials)
-    if len(study.done) < len(results.trials):
-        warnings.append(f"From {len(study.done):,} of {count(len(results.trials), 'trial')}.")
+    trials = study.results.trials
+    top, chapters = list(overview.overview(study)), _chapters(study)
+    blocks = list(top)
+    for sections in chapters.values():
+        blocks += chain.from_iterable(sections.values())
+    tripod = checklist.checklist(study, {one.name for one in blocks if not isinstance(one, str)})
+    chapters[FOR_A_PAPER]["TRIPOD+AI checklist"] = [tripod]
+    warnings = caveats(trials)
+    if len(study.done) < len(trials):
+        warnings.append(f"From {len(study.done):,} of {count(len(trials), 'trial')}.")
 
     files, captions, pictures = {}, {}, {}
-    for block in page.blocks():
+    for block in [*blocks, tripod]:
         if isinstance(block, ResultTable):
             by_suffix = {"csv": study.csv_file(block.frame)}
             if study.for_export:
@@ -157,29 +119,41 @@ def make_report(study: RunView) -> tuple[str, dict[str, bytes]]:
     files |= study.summary_files() | methods.methods_files(study)
     index = pd.DataFrame({"file": list(files), "caption": [captions.get(name) for name in files]})
     files[INDEX] = study.csv_file(index)
-    return page.html(pictures), files
+    return _html(study, top, chapters, pictures), files
 
 
-def _page(study: RunView) -> Page:
+def _chapters(study: RunView) -> Chapters:
+    planned = {} if study.done.empty else dict(RESULT_CHAPTERS)
+    planned[FOR_A_PAPER] = PLAN_SECTIONS
+    chapters = {}
+    for chapter, sections in planned.items():
+        made = {title: list(section(study)) for title, section in sections.items()}
+        if any(made.values()):
+            chapters[chapter] = {title: blocks for title, blocks in made.items() if blocks}
+    return chapters
+
+
+def _html(study: RunView, top: list[Part], chapters: Chapters, pictures: dict[str, bytes]) -> str:
+    """The page, given each figure's PNG by the figure's name."""
     trials = study.results.trials
     banners = [*caveats(trials), unfinished(trials), overview.machine_text(study)]
     if study.plan.format == 1:
         banners.append(FIRST_FORMAT)
-    page = Page(
+    source = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
+    return jinja2.Template(source, autoescape=True, trim_blocks=True).render(
         name=study.plan.name,
         task=study.task,
+        metric=metric_name(study.task.main_metric),
         about=overview.about(study),
-        banners=[banner for banner in banners if banner],
+        banners=filter(None, banners),
         answers=study.answers,
         doubts=study.doubts[:MOST_DOUBTS],
         more_doubts=len(study.doubts[MOST_DOUBTS:]),
-        top=list(overview.overview(study)),
+        top=top,
+        chapters=chapters,
+        images={name: base64.b64encode(png).decode() for name, png in pictures.items()},
+        # The width is the first field of a PNG's header.
+        widths={name: round(int.from_bytes(png[16:20]) * SCALE) for name, png in pictures.items()},
+        most_open_rows=MOST_OPEN_ROWS,
+        most_rows=MOST_ROWS,
     )
-    chapters = {} if study.done.empty else dict(RESULT_CHAPTERS)
-    chapters[FOR_A_PAPER] = PLAN_SECTIONS
-    for chapter, sections in chapters.items():
-        made = {title: list(section(study)) for title, section in sections.items()}
-        page.chapters[chapter] = {title: blocks for title, blocks in made.items() if blocks}
-    supplied = {block.name for block in page.blocks() if not isinstance(block, str)}
-    page.chapters[FOR_A_PAPER]["TRIPOD+AI checklist"] = [checklist.checklist(study, supplied)]
-    return page

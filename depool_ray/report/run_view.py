@@ -140,19 +140,6 @@ class RunView:
             return f"{note} Of the sweep over layers, only the middle layer is shown."
         return note
 
-    def figures(
-        self,
-        name: str,
-        title: str,
-        note: str,
-        draw: Callable[[Panels], "Drawing"],
-        frame: pd.DataFrame,
-        most: int,
-    ) -> Iterator[Figure]:
-        """Draw a panel for each setting of `frame`, at `most` so many to a figure."""
-        panels = self.panels(self.drawn(frame))
-        return paged(name, title, self.figure_note(note), draw, panels, most)
-
     @cached_property
     def _layers_not_drawn(self) -> set[str]:
         return conditions_left_to_the_curve(self.plan, self.done)

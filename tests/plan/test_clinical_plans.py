@@ -49,7 +49,5 @@ def test_the_second_papers_grid_runs_on_themes_with_no_audio(study, checkpoints)
     assert results.trials.status.tolist() == ["done"] * 12
     assert results.splits.groupby("speaker").role.nunique().max() == 1
     assert invoke("report", study.out).exit_code == 0
-    assert {"senn-table-3.csv", "diagnosis-question.csv"} <= {
-        p.name for p in study.out.glob("summary/*")
-    }
+    assert {"senn-table-3.csv", "text-models.csv"} <= {p.name for p in study.out.glob("summary/*")}
     assert not any(b"tired and low" in p.read_bytes() for p in study.out.rglob("*") if p.is_file())

@@ -74,7 +74,7 @@ def test_every_table_and_figure_is_written_in_both_forms(run):
         "methods.md",
         "references.bib",
     }
-    assert {"late-fusion.csv", "ensemble-steadiness.tex", "heat-map.pdf"} <= expected
+    assert {"late-fusion.csv", "ensemble-steadiness.tex", "seed-spread.pdf"} <= expected
 
 
 def test_nothing_private_is_published(run):
@@ -90,7 +90,7 @@ def test_synthetic_and_test_selected_are_said_everywhere(run):
 
 @needs("pdftotext")
 def test_figures_carry_the_caveats_and_the_names(run):
-    text = subprocess.check_output(["pdftotext", run / "summary/heat-map.pdf", "-"], text=True)
+    text = subprocess.check_output(["pdftotext", run / "summary/seed-spread.pdf", "-"], text=True)
     assert all(part in text for part in ("Synthetic data", "test-selected", MARKUP))
 
 

@@ -10,7 +10,12 @@ from depool_ray.plan.describe import run_info
 from tests.tiny import Study
 
 SPEAKERS = 60
-DESIGNS = ["severity", "binary", "matched", "held out", "visits"]
+DESIGNS = {
+    "severity": {},
+    "matched": {"match": ["sex"]},
+    "held out": {"hold_out": "day"},
+    "visits": {"columns": {"visit": "visit"}},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +65,7 @@ def planted_table(plant, design):
         sharing = random.integers(1, 5)
         table[f"column {number}"] = np.repeat(make(SPEAKERS), sharing)[:SPEAKERS]
     table["day"] = np.repeat(plant.dates(6), 10)[np.roll(order, 5)]
-    table["patient's contact"] = random.choice(table["speaker"][:3], SPEAKERS)
+    table["patient's contact"] = random.choice(table["speaker"][10:13], SPEAKERS)
     table["ward"] = np.where(order % 4 < 2, "Northside", "Southside")
     table.loc[random.choice(SPEAKERS, 3, replace=False), "ward"] = plant.words(1)[0]
     table["text"] = "we talked " + random.choice(["today", "often"], SPEAKERS).astype(object)
@@ -76,7 +81,7 @@ def planted_table(plant, design):
     return table
 
 
-@pytest.mark.parametrize(("seed", "design"), enumerate(DESIGNS))
+@pytest.mark.parametrize(("seed", "design"), list(enumerate(DESIGNS)))
 def test_no_planted_cell_is_exported(tmp_path, seed, design):
     plant = Planter(np.random.default_rng(seed))
     table = planted_table(plant, design)
@@ -91,7 +96,7 @@ def test_no_planted_cell_is_exported(tmp_path, seed, design):
         study.set(task="severity")
     else:
         options["positive"] = sorted(set(table["label"]) - {"depressed"})
-    options |= {"matched": {"match": ["sex"]}, "held out": {"hold_out": "day"}}.get(design, {})
+    options |= DESIGNS[design]
     study.set_corpus(**options).set(backbones=["tfidf"], heads=["linear"], folds=5, training={})
     study.run_serially().folder.write_info(run_info(study.plan(), []))
 

@@ -9,7 +9,6 @@ from matplotlib.ticker import MaxNLocator
 from depool_ray.analysis.scores.operating import binned, mean_roc
 from depool_ray.report.figures import canvas
 from depool_ray.report.figures.canvas import BLUE, GREY, Look, label
-from depool_ray.report.figures.score_figures import shades
 from depool_ray.report.run_view import Panels
 from depool_ray.report.wording import decimal, metric_name
 from depool_ray.tasks import Task
@@ -72,7 +71,8 @@ def transfer_matrices(task: Task, panels: Panels) -> Drawing:
             values[y, x] = row[metric]
             low, high = decimal(row[f"{metric}_low"], 2), decimal(row[f"{metric}_high"], 2)
             texts[y][x] = f"{decimal(row[metric], 2)}\n({low} to {high})"
-        canvas.shaded_cells(axes, texts, shades(values, metric, task), trains, tests)
+        palest = 0.4 * task.chance
+        canvas.shaded_cells(axes, texts, (values - palest) / (1 - palest), trains, tests)
         axes.set(title=label(title, 40), xlabel="Tested on", ylabel="Trained on")
     return drawing
 

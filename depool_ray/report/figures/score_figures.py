@@ -1,13 +1,13 @@
-"""Figures of scores: the overview, heat maps and spreads."""
+"""Figures of scores: the overview, spreads over seeds, and collapse rates."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure as Drawing
+from matplotlib.ticker import PercentFormatter
 
 from depool_ray.report.figures import canvas
 from depool_ray.report.figures.canvas import BLUE, GREY, Look, label
 from depool_ray.report.run_view import Panels
-from depool_ray.report.wording import decimal, metric_name
+from depool_ray.report.wording import metric_name
 from depool_ray.tasks import Task
 
 HOLLOW: Look = {"fillstyle": "none", "linestyle": ""}
@@ -34,35 +34,6 @@ def overview(task: Task, models: pd.DataFrame, rivals: pd.DataFrame) -> Drawing:
     axes.set_xlim(right=1.02)
     canvas.legend(drawing, handles)
     return drawing
-
-
-def heat_maps(task: Task, panels: Panels) -> Drawing:
-    """Draw each cell's mean scores, with backbones down and heads across."""
-    heights = [canvas.rows_height(part["backbone"].unique(), 0.27) for part in panels.values()]
-    drawing, grid = canvas.sheet([height + 0.3 for height in heights], 2, sharey="row")
-    for (title, cells), row in zip(panels.items(), grid, strict=True):
-        backbones = list(cells["backbone"].unique())
-        heads = list(cells["head"].unique())
-        for metric, axes in zip(task.lead_metrics, row, strict=True):
-            texts = [[""] * len(heads) for _ in backbones]
-            values = np.full((len(backbones), len(heads)), np.nan)
-            for cell in cells.to_dict("records"):
-                y, x = backbones.index(cell["backbone"]), heads.index(cell["head"])
-                values[y, x] = cell[metric]
-                texts[y][x] = decimal(cell[metric], 2)
-                if metric != task.main_metric and cell["collapsed"]:
-                    texts[y][x] += f"\n({cell['collapsed']}/{cell['trials']})"
-            canvas.shaded_cells(axes, texts, shades(values, metric, task), backbones, heads)
-            axes.set_title(label(f"{metric_name(metric)}: {title}", 40))
-    return drawing
-
-
-def shades(values: np.ndarray, metric: str, task: Task) -> np.ndarray:
-    """Scale scores to between 0 and 1, so that better is darker."""
-    if metric in task.lower_is_better:
-        # An error has no scale of its own, so it is shaded against the largest.
-        return 0.15 + 2 * (1 - values / (np.nanmax(values) or 1))
-    return (values - 0.4 * task.chance) / (1 - 0.4 * task.chance)
 
 
 def spreads(task: Task, panels: Panels) -> Drawing:
@@ -93,4 +64,28 @@ def spreads(task: Task, panels: Panels) -> Drawing:
         axes.set(title=label(title, 68 if len(panels) == 1 else 34), xlabel=metric_name(metric))
     canvas.same_limits(tiles, "x")
     canvas.legend(drawing, handles | published)
+    return drawing
+
+
+def collapse_rates(collapse: pd.DataFrame) -> Drawing:
+    """Draw the rows of collapse.csv by head and by backbone, with a mark for each condition."""
+    looks = canvas.looks(collapse["condition"])
+    parts = {by: collapse[collapse["by"] == by] for by in ("head", "backbone")}
+    row_inches = 0.14 + 0.08 * len(looks)
+    heights = [canvas.rows_height(part["name"].unique(), row_inches) for part in parts.values()]
+    drawing, grid = canvas.sheet([max(*heights, 0.6)], 2)
+    offsets = dict(zip(looks, canvas.offsets(len(looks)), strict=True))
+    handles = {}
+    for (by, rates), axes in zip(parts.items(), grid[0], strict=True):
+        names = pd.Index(rates["name"].unique())
+        for condition, part in rates.groupby("condition", sort=False):
+            rows = names.get_indexer(part["name"]) + offsets[condition]
+            handles[condition] = canvas.ranges(
+                axes, rows, part["rate"], part["low"], part["high"], **looks[condition]
+            )
+        canvas.name_rows(axes, names, banded=len(looks) > 1)
+        axes.set(title=f"By {by}", xlabel="Trials that collapsed", xlim=(-0.02, 1.02))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    if len(looks) > 1:
+        canvas.legend(drawing, handles)
     return drawing

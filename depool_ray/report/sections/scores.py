@@ -18,7 +18,7 @@ from depool_ray.report.blocks import (
     words,
 )
 from depool_ray.report.figures import score_figures
-from depool_ray.report.run_view import RunView
+from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.wording import listed, metric_name
 
 INTERVALS = "Each interval is for its row alone, and does not allow for picking the highest."
@@ -30,14 +30,6 @@ def scores(study: RunView) -> Parts:
     task = study.task
     second = task.default_selection
     main, main_interval = metric_name(task.main_metric), interval(task.main_metric)
-    yield from study.figures(
-        "heat-map",
-        "Each backbone with each head",
-        f"Means over seeds and folds. Under {metric_name(second)}, the trials that collapsed.",
-        partial(score_figures.heat_maps, task),
-        study.models,
-        most=3,
-    )
     for axis, others, layout in (("head", "backbones", "I"), ("backbone", "heads", "II")):
         note = (
             f"Over {others}, seeds and folds, laid out as DEPOOL's Table {layout}. First is how "
@@ -57,15 +49,13 @@ def scores(study: RunView) -> Parts:
             study.where,
         )
     if study.models["seeds"].max() > 1:
-        yield from study.figures(
-            "seed-spread",
-            "Spread over seeds",
+        note = study.figure_note(
             f"Mean {metric_name(second)}, and one standard deviation over seeds either side, as in "
-            "DEPOOL's Figure 4 and, for themes, Figure 3 of Senn et al.",
-            partial(score_figures.spreads, task),
-            study.models.assign(spread=study.models[f"{second}_seed_sd"]),
-            most=6,
+            "DEPOOL's Figure 4 and, for themes, Figure 3 of Senn et al."
         )
+        cells = study.drawn(study.models.assign(spread=study.models[f"{second}_seed_sd"]))
+        draw = partial(score_figures.spreads, task)
+        yield from paged("seed-spread", "Spread over seeds", note, draw, study.panels(cells), 6)
     columns = dict(MODEL_COLUMNS)
     for metric in task.metrics:
         has_spread = metric in study.metrics
@@ -79,7 +69,6 @@ def scores(study: RunView) -> Parts:
         _with_intervals(study.models, study.evidence.cells, MODEL),
         columns | {f"{main}, 95%": main_interval, "Collapsed": COLLAPSED},
         study.where,
-        folded=True,
     )
 
 

@@ -23,7 +23,7 @@ from depool_ray.report.blocks import (
     whole,
     words,
 )
-from depool_ray.report.figures import result_figures, training_figures
+from depool_ray.report.figures import result_figures, score_figures
 from depool_ray.report.run_view import RunView, paged
 from depool_ray.report.wording import metric_name, percent
 
@@ -43,7 +43,7 @@ def collapse_rates(study: RunView) -> Parts:
         "collapse-rates",
         "Collapse by head and by backbone",
         study.figure_note(f"As in DEPOOL's Figures 2 and 3. Lines are {note}"),
-        partial(training_figures.collapse_rates, study.drawn(study.collapse)),
+        partial(score_figures.collapse_rates, study.drawn(study.collapse)),
     )
     columns = {
         "Collapsed": COLLAPSED,
@@ -97,23 +97,16 @@ def optimism_gap(study: RunView) -> Parts:
 
 
 def _layer_weights(study: RunView) -> Parts:
-    layers = layer_use(study.results, study.drawn(study.done))
+    layers = layer_use(study.results, study.done)
     if layers.empty:
         return
-    note = study.figure_note(
-        "Means over trials, at the chosen epoch. Scale is the root mean square of the training "
-        "speakers' mean raw features. Unless features are standardized, a layer of large scale "
-        "dominates the mix whatever its weight. Learned weights often stay flat: set training."
-        "layers to each to score every layer alone."
-    )
-    named = pd.concat(part.assign(setting=name) for name, part in study.panels(layers).items())
-    panels = dict(iter(named.groupby("backbone", sort=False)))
-    title = "Layer weights and scales"
-    yield from paged("layer-weights", title, note, training_figures.layers, panels, most=6)
     yield ResultTable(
         "layers",
         "Each layer's weight and scale",
-        note,
+        "Means over trials, at the chosen epoch. Scale is the root mean square of the training "
+        "speakers' mean raw features. Unless features are standardized, a layer of large scale "
+        "dominates the mix whatever its weight. Learned weights often stay flat: set training."
+        "layers to each to score every layer alone.",
         layers,
         {
             "Backbone": words("backbone"),
@@ -123,7 +116,6 @@ def _layer_weights(study: RunView) -> Parts:
             "Scale": lambda row: "n/a" if pd.isna(row["scale"]) else f"{row['scale']:.4g}",
         },
         study.where,
-        folded=True,
     )
 
 

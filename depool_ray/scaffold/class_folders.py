@@ -65,28 +65,15 @@ def table_of_classes(classes: Classes) -> Link:
     return Link(sheet, ["audio"], [[file] for file in files], holds_paths=True)
 
 
-def files_by_class(link: Link, classes: Classes) -> list[dict[str, list[str]]]:
-    """Return each row's files, under the class that their paths give."""
-    by_class: list[dict[str, list[str]]] = []
-    for files in link.files:
-        by_class.append({})
-        for file in files:
-            by_class[-1].setdefault(classes.label_of.get(file, ""), []).append(file)
-    return by_class
-
-
 def with_labels_from_paths(link: Link, classes: Classes) -> Link:
-    """Label a table's rows by the class in their files' paths.
-
-    An id with files in two classes gets a row for each, and the table's cells belong to neither.
-    """
+    """Label a table's rows by their files' paths. An id in two classes gets a row for each."""
     rows, labels, files_of_rows = [], [], []
-    for row, by_class in zip(link.sheet.rows, files_by_class(link, classes), strict=True):
-        is_in_two = len(by_class.keys() - {""}) > 1
-        for label, files in by_class.items() or [("", [])]:
-            if not (is_in_two and files in files_of_rows):
-                rows.append({title: row[title] for title in link.columns} if is_in_two else row)
-                labels.append(label)
-                files_of_rows.append(files)
+    for row, files in zip(link.sheet.rows, link.files, strict=True):
+        for label in sorted({classes.label_of.get(file, "") for file in files}) or [""]:
+            rows.append(row)
+            labels.append(label)
+            files_of_rows.append(
+                [file for file in files if classes.label_of.get(file, "") == label]
+            )
     sheet = Sheet(link.sheet.titles, rows, link.sheet.files).with_columns({"label": labels})
     return Link(sheet, link.columns, files_of_rows, link.holds_paths)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from depool_ray.importers.tables.table import fold_title
-from depool_ray.importers.tables.values import NUMBER, fold_value
+from depool_ray.importers.tables.values import NUMBER
 from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.labels import label_columns
 from depool_ray.scaffold.links import id_key, speaker_columns
@@ -90,16 +90,11 @@ def contradicts(table: Sheet, sheet: Sheet, ids: list[str], label: str) -> bool:
     keys = shared_column(sheet, ids, table) if label in table.titles else None
     if keys is None:
         return False
-    ours, theirs = _labels(sheet, keys[0], label), _labels(table, keys[1], label)
-    return any(ours[key].isdisjoint(theirs[key]) for key in ours.keys() & theirs.keys())
-
-
-def _labels(sheet: Sheet, ids: str, label: str) -> dict[str, set[str]]:
-    labels: dict[str, set[str]] = {}
-    for name, cell in zip(sheet.cells(ids), sheet.cells(label), strict=True):
-        if name and cell:
-            labels.setdefault(id_key(name), set()).add(fold_value(cell))
-    return labels
+    ours, theirs = set(_keys(sheet, [keys[0], label])), set(_keys(table, [keys[1], label]))
+    agreed = {name for name, _ in ours & theirs}
+    return bool(
+        {name for name, own in ours if own} & {name for name, own in theirs if own} - agreed
+    )
 
 
 def _keys(sheet: Sheet, titles: Sequence[str]) -> list[tuple[str, ...]]:

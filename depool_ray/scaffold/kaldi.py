@@ -12,7 +12,8 @@ from depool_ray.scaffold.links import Link
 from depool_ray.scaffold.sheets import Sheet
 
 OUR_TITLES = ["speaker", "audio", "start", "end", "channel", "text"]
-BOOKKEEPING = re.compile(r"utt|spk|dur|num_frames|num_samples|uniq|warp")
+BOOKKEEPING = "dur|num_frames|num_samples|uniq|warp"
+DATA_FILE = re.compile(rf"wav\.scp|segments|text|(?:spk|utt)2(?!(?:{BOOKKEEPING})$)\w+")
 FFMPEG_OPTION = r" -(?:(?:v|loglevel|f|ar|acodec|c:a) \w+|ac 1|nostdin|hide_banner|y|vn)"
 # The commands that are known to give the audio of FILE unchanged, but for its format and rate.
 CONVERSIONS = [
@@ -32,7 +33,7 @@ def table_of_kaldi(draft: Draft, folder: Folder, sheets: list[Sheet]) -> Link:
     """Return one table for all the data directories in the folder."""
     utterances: dict[tuple[str, ...], dict[str, str]] = {}
     for path in sorted({posixpath.dirname(file) for file in folder.named("wav.scp")}):
-        for row in _Directory(folder, path, draft).rows():
+        for row in _utterances(draft, folder, path):
             # Recipes keep copies of a directory, split for parallel jobs.
             key = tuple(row.get(title, "") for title in OUR_TITLES)
             utterances[key] = utterances.get(key, {}) | row
@@ -49,97 +50,62 @@ def table_of_kaldi(draft: Draft, folder: Folder, sheets: list[Sheet]) -> Link:
     return Link(sheet, ["audio"], files, holds_paths=True)
 
 
-class _Directory:
-    """One data directory."""
+def _utterances(draft: Draft, folder: Folder, path: str) -> list[dict[str, str]]:
+    """Return a row for each utterance of one data directory."""
+    files = _read_directory(folder, path)
+    speakers = files.pop("utt2spk", {})
+    for speaker, utterances in files.pop("spk2utt", {}).items():
+        speakers.update(dict.fromkeys(utterances.split(), speaker))
+    # Where the speakers are unknown, recipes make each utterance its own.
+    has_speakers = any(utterance != speaker for utterance, speaker in speakers.items())
+    recordings = _recordings(draft, folder, path, files.pop("wav.scp", {}))
+    rows = []
+    for utterance, segment in (files.pop("segments", {}) or {n: n for n in recordings}).items():
+        recording, *times = segment.split() or [""]
+        speaker = speakers.get(utterance, utterance)
+        row = {"speaker": speaker} if has_speakers else {}
+        row |= recordings.get(recording, {"audio": ""})
+        row |= dict(zip(("start", "end"), times, strict=False))
+        for name, entries in files.items():
+            owner = speaker if name.startswith("spk2") else utterance
+            row.setdefault(name.split("2", 1)[-1], entries.get(owner, ""))
+        rows.append(row)
+    return rows
 
-    def __init__(self, folder: Folder, path: str, draft: Draft) -> None:
-        self.folder = folder
-        self.path = path
-        self.draft = draft
-        self.speakers = self._entries("utt2spk")
-        for speaker, utterances in self._entries("spk2utt").items():
-            for utterance in utterances.split():
-                self.speakers.setdefault(utterance, speaker)
 
-    def rows(self) -> list[dict[str, str]]:
-        """Return a row for each utterance."""
-        recordings = self._recordings()
-        segments = self._entries("segments") or {name: name for name in recordings}
-        of_speakers, of_utterances = self._columns("spk2"), self._columns("utt2")
-        if texts := self._entries("text"):
-            of_utterances["text"] = texts
+def _read_directory(folder: Folder, path: str) -> dict[str, dict[str, str]]:
+    """Return the lines of each of a data directory's files, by their first word."""
+    files = {}
+    for file in folder.files:
+        directory, name = posixpath.split(file)
+        if directory == path and DATA_FILE.fullmatch(name):
+            folder.use([file], "tables")
+            lines = [
+                line.split(maxsplit=1) for line in read_text(folder.location / file).splitlines()
+            ]
+            files[name] = {words[0]: "".join(words[1:]).strip() for words in lines if words}
+    return files
 
-        # Where the speakers are unknown, recipes make each utterance its own.
-        has_speakers = any(utterance != speaker for utterance, speaker in self.speakers.items())
-        rows = []
-        for utterance, segment in segments.items():
-            recording, *times = segment.split() or [""]
-            speaker = self.speakers.get(utterance, utterance)
-            row = {"speaker": speaker} if has_speakers else {"utterance": utterance}
-            row |= recordings.get(recording, {"audio": ""})
-            row |= dict(zip(("start", "end"), times, strict=False))
-            for title, cells in of_speakers.items():
-                row[title] = cells.get(speaker, "")
-            for title, cells in of_utterances.items():
-                row[title] = cells.get(utterance, "")
-            rows.append(row)
-        return rows
 
-    def _entries(self, name: str) -> dict[str, str]:
-        """Return the lines of one of the directory's files, by their first word."""
-        entries = {}
-        for file in self.folder.named(name):
-            if posixpath.dirname(file) == self.path:
-                self.folder.use([file], "tables")
-                for line in read_text(self.folder.location / file).splitlines():
-                    key, *rest = line.split(maxsplit=1) or [""]
-                    entries[key] = "".join(rest).strip()
-        entries.pop("", None)
-        return entries
-
-    def _columns(self, prefix: str) -> dict[str, dict[str, str]]:
-        columns = {}
-        for file in self.folder.files:
-            directory, name = posixpath.split(file)
-            title = name.removeprefix(prefix)
-            is_column = directory == self.path and name.startswith(prefix) and title.isidentifier()
-            if is_column and not BOOKKEEPING.fullmatch(title) and title not in OUR_TITLES:
-                columns[title] = self._entries(name)
-        return columns
-
-    def _recordings(self) -> dict[str, dict[str, str]]:
-        """Return each recording's `audio` cell and, where its command picks one, its `channel`."""
-        recordings = {}
-        commands = 0
-        for name, entry in self._entries("wav.scp").items():
-            is_command = entry.endswith("|")
-            written, channel = _converted_file(entry[:-1]) if is_command else (entry, None)
-            file = self._file(written) if written else None
-            recordings[name] = {"audio": file or ""}
-            if channel:
-                recordings[name]["channel"] = str(int(channel) - 1)
-            commands += is_command and file is not None
-        scp = posixpath.join(self.path, "wav.scp")
-        if commands:
-            self.draft.assume(
-                f"{commands} commands in {scp} only convert the file that they name. They were "
-                "not run: the files are read as they are."
-            )
-        lost = [name for name, cells in recordings.items() if not cells["audio"]]
-        if lost:
-            self.draft.assume(
-                f"{some(lost, 3)} in {scp} can be left out. The file is not here, or the entry is "
-                "a command that may change the audio, and commands are never run."
-            )
-        return recordings
-
-    def _file(self, written: str) -> str | None:
+def _recordings(
+    draft: Draft, folder: Folder, path: str, scp: dict[str, str]
+) -> dict[str, dict[str, str]]:
+    """Return each recording's `audio` cell and, where its command picks one, its `channel`."""
+    recordings = {}
+    for name, entry in scp.items():
+        written, channel = _converted_file(entry[:-1]) if entry.endswith("|") else (entry, None)
         # Paths start at the recipe's folder, which lies somewhere above the data directory.
-        for start in (self.path, "", "..", "../.."):
-            file = self.folder.file_for(written, start)
-            if file:
-                return file
-        return None
+        found = (folder.file_for(written, start) for start in (path, "", "..", "../..") if written)
+        recordings[name] = {"audio": next(filter(None, found), "")}
+        if channel:
+            recordings[name]["channel"] = str(int(channel) - 1)
+    lost = [name for name, cells in recordings.items() if not cells["audio"]]
+    if lost:
+        draft.assume(
+            f"{some(lost, 3)} in {posixpath.join(path, 'wav.scp')} can be left out: the file is "
+            "not here, or a command, which is never run, may change the audio."
+        )
+    return recordings
 
 
 def _converted_file(command: str) -> tuple[str | None, str | None]:

@@ -2,10 +2,11 @@
 
 import posixpath
 import re
-import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
+from itertools import product
 
 from depool_ray.importers.files import AUDIO_SUFFIXES
 from depool_ray.importers.tables.values import fold_value
@@ -18,17 +19,8 @@ FEWEST_IDS = 4
 # An id starts and ends where letters or digits do, so that 1 is not found in 10.
 ATOM = re.compile(r"\d+|[^\W\d_]+")
 REDCAP_ARM = re.compile(r" arm \d+$")
-Place = tuple[str, int, int]
-"""Where in a path an id stands: counted from the top or the bottom, which name, which atom."""
-
-
-@dataclass(frozen=True)
-class Found:
-    """An id, and the characters of a path that spell it."""
-
-    key: str
-    start: int
-    end: int
+Words = list[list[str]]
+"""A path without its suffix, as the runs of letters and of digits in each of its names."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +34,10 @@ class Link:
     """For each row."""
     holds_paths: bool = False
     """Whether the column's cells are file names, rather than ids."""
-    alternatives: dict[str, list[list[str]]] = field(default_factory=dict)
-    """Other columns that fit the files' names as well, and what each would give the rows."""
+    alternatives: list["Link"] = field(default_factory=list)
+    """By other columns that fit the files' names as well."""
+    is_partial: bool = False
+    """Whether some files that the columns name have been left out."""
 
     @cached_property
     def recordings(self) -> list[str]:
@@ -57,7 +51,8 @@ class Link:
 
     def only(self, kept: Collection[str]) -> "Link":
         """Return the link with just these of its recordings."""
-        return replace(self, files=[[file for file in own if file in kept] for own in self.files])
+        files = [[file for file in own if file in kept] for own in self.files]
+        return replace(self, files=files, is_partial=files != self.files)
 
 
 def link_to_recordings(folder: Folder, sheet: Sheet, recordings: Sequence[str]) -> Link | None:
@@ -84,64 +79,71 @@ def columns_of_paths(sheet: Sheet, suffixes: tuple[str, ...]) -> list[str]:
 
 
 def _link_by_ids(sheet: Sheet, recordings: Sequence[str]) -> Link | None:
-    links: list[Link] = []
-    best: dict[str, Found] = {}
-    best_keys: list[str] = []
+    words = {
+        file: [id_key(name).split() for name in path_stem(file).split("/")] for file in recordings
+    }
+    links = []
     for title in _id_columns(sheet):
-        keys, found = _keys_and_finds(sheet.cells(title), recordings)
-        files_of: dict[str, list[str]] = {}
-        for file, match in found.items():
-            files_of.setdefault(match.key, []).append(file)
-        link = Link(sheet, [title], [files_of.get(key, []) for key in keys])
-        if _id_count(found) > _id_count(best):
-            links, best, best_keys = [link], found, keys
-        elif _id_count(found) == _id_count(best):
-            links.append(link)
-    ids = set(best_keys)
-    if _id_count(best) < 2 or (_id_count(best) < len(ids) / 2 and len(best) < len(recordings) / 2):
+        keys = list(map(id_key, sheet.cells(title)))
+        found = _find_ids(words, set(keys))
+        if not found and len({key.partition(" ")[0] for key in keys if key}) == 1:
+            keys = [key.partition(" ")[2] for key in keys]  # a prefix that only the table has
+            found = _find_ids(words, set(keys))
+        count = len({key for key, _ in found.values()})
+        if count >= 2 and (count >= len(set(keys)) / 2 or len(found) >= len(recordings) / 2):
+            files_of = defaultdict(list)
+            for file, (key, _) in found.items():
+                files_of[key].append(file)
+            links.append((count, Link(sheet, [title], [files_of[key] for key in keys]), found))
+    if not links:
         return None
-    link, *others = links
-    if len(ids) < len(best_keys):
-        link = _narrowed(link, best_keys, best) or link
-    alternatives = {one.columns[0]: one.files for one in others if one.files != links[0].files}
-    return replace(link, alternatives=alternatives)
+    most, best, found = max(links, key=lambda one: one[0])
+    others = [link for count, link, _ in links if count == most and link.files != best.files]
+    if best.shares_recordings:
+        best = _shared_out(best, {file: rest for file, (_, rest) in found.items()})
+    return replace(best, alternatives=others)
 
 
-def _keys_and_finds(cells: list[str], paths: Sequence[str]) -> tuple[list[str], dict[str, Found]]:
-    """Return each row's id and each path's, without a prefix that only the table has: `sub-`."""
-    keys = list(map(id_key, cells))
-    found = find_ids(paths, set(keys))
-    if not found and len({key.partition(" ")[0] for key in keys if key}) == 1:
-        keys = [key.partition(" ")[2] for key in keys]
-        found = find_ids(paths, set(keys))
-    return keys, found
-
-
-def _narrowed(link: Link, keys: list[str], first: dict[str, Found]) -> Link | None:
-    """Share out an id's recordings among its rows, by a second column such as the visit."""
-    sheet = link.sheet
-    spelled: set[str] = set()  # beside the ids: a quick way to rule out most columns
-    for file, own in first.items():
-        atoms = [atom for name in _atoms(file) for atom in name]
-        spelled.update(atom.key for atom in atoms if not own.start <= atom.start < own.end)
-    for title in sheet.titles:
-        key_of = {cell: REDCAP_ARM.sub("", id_key(cell)) for cell in sheet.distinct(title)}
-        if sum(spelled.issuperset(key.split()) for key in key_of.values()) < len(key_of) / 4:
+def _shared_out(link: Link, words: Mapping[str, Words]) -> Link:
+    """Share out an id's recordings among its rows, if a second column such as the visit can."""
+    spelled = {word for names in words.values() for name in names for word in name}
+    for title in link.sheet.titles:
+        keys = [REDCAP_ARM.sub("", id_key(cell)) for cell in link.sheet.cells(title)]
+        fitting = {key for key in keys if key and spelled.issuperset(key.split())}
+        if len(fitting) < len(set(keys)) / 4 or not link.sheet.varies(title, link.columns):
             continue
-        pairs = list(zip(keys, (key_of.get(cell, "") for cell in sheet.cells(title)), strict=True))
-        if len({pair for pair in pairs if pair[1]}) <= len({key for key, own in pairs if own}):
-            continue
-        files_of: dict[tuple[str, str], list[str]] = {}
-        for file, match in find_ids(list(first), set(key_of.values()), taken=first).items():
-            files_of.setdefault((first[file].key, match.key), []).append(file)
-        narrowed = Link(sheet, [*link.columns, title], [files_of.get(pair, []) for pair in pairs])
+        key_of = {file: key for file, (key, _) in _find_ids(words, fitting).items()}
+        rows = zip(keys, link.files, strict=True)
+        files = [[file for file in own if key_of.get(file) == key] for key, own in rows]
+        narrowed = Link(link.sheet, [*link.columns, title], files)
         if len(narrowed.recordings) > 0.7 * len(link.recordings):
             return narrowed
-    return None
+    return link
 
 
-def _id_count(found: Mapping[str, Found]) -> int:
-    return len({match.key for match in found.values()})
+def _find_ids(paths: Mapping[str, Words], keys: Collection[str]) -> dict[str, tuple[str, Words]]:
+    """Return the id in each path that has one and the path's other words.
+
+    Ids are taken from the one place where most are found, counted from either end of the path or
+    of a name. That keeps speaker 3 from being given `speaker_7/3.wav`.
+    """
+    lengths = sorted({key.count(" ") + 1 for key in keys})  # so of `p1` and `p1 b`, the longer wins
+    by_place: dict[tuple[int, int], dict[str, tuple[str, Words]]] = defaultdict(dict)
+    for path, names in paths.items():
+        for depth, name in enumerate(names):
+            for first, length in product(range(len(name)), lengths):
+                end = first + length
+                key = " ".join(name[first:end])
+                if end <= len(name) and key in keys:
+                    rest = [*names[:depth], name[:first] + name[end:], *names[depth + 1 :]]
+                    up = depth - len(names)
+                    for place in [(depth, first), (up, first), (up, end - len(name) - 1)]:
+                        by_place[place][path] = key, rest
+
+    def rank(found: dict[str, tuple[str, Words]]) -> tuple[int, int]:
+        return len({key for key, _ in found.values()}), len(found)
+
+    return max(by_place.values(), key=rank, default={})
 
 
 def speaker_columns(sheet: Sheet) -> list[str]:
@@ -177,56 +179,3 @@ def id_key(text: str) -> str:
 def words_in(path: str) -> list[str]:
     """Return the runs of letters and of digits in a path without its suffix, in lower case."""
     return ATOM.findall(path_stem(path).casefold())
-
-
-@lru_cache(maxsize=100_000)
-def _atoms(path: str) -> list[list[Found]]:
-    """Return the runs of letters and of digits in each name of a path."""
-    names, offset = [], 0
-    for name in path_stem(path).split("/"):
-        atoms = []
-        for atom in ATOM.finditer(unicodedata.normalize("NFC", name)):
-            key = atom[0].casefold().lstrip("0") or "0"
-            atoms.append(Found(key, offset + atom.start(), offset + atom.end()))
-        names.append(atoms)
-        offset += len(name) + 1
-    return names
-
-
-def _ids_in(path: str, lengths: Mapping[str, set[int]]) -> Iterator[tuple[Place, Found]]:
-    """Yield what could be an id in a path. `lengths` has the ids' atom counts, by first atom."""
-    names = _atoms(path)
-    for depth, atoms in enumerate(names):
-        for first, atom in enumerate(atoms):
-            for length in lengths.get(atom.key, ()):
-                run = atoms[first : first + length]
-                found = Found(" ".join(one.key for one in run), atom.start, run[-1].end)
-                yield ("top", depth, first), found
-                yield ("bottom", len(names) - depth, first), found
-                yield ("end of name", len(names) - depth, len(atoms) - first - len(run)), found
-
-
-def find_ids(
-    paths: Sequence[str], keys: Collection[str], taken: Mapping[str, Found] | None = None
-) -> dict[str, Found]:
-    """Return the id in each path that has one, at the one place where most ids are found.
-
-    Sticking to one place keeps speaker 3 from being given `speaker_7/3.wav`. `taken` is the part of
-    each path that another column accounts for.
-    """
-    lengths: dict[str, set[int]] = {}
-    for key in keys:
-        lengths.setdefault(key.partition(" ")[0], set()).add(key.count(" ") + 1)
-    by_place: dict[Place, dict[str, Found]] = {}
-    for path in paths:
-        other = taken.get(path) if taken else None
-        for place, found in _ids_in(path, lengths):
-            if found.key not in keys:
-                continue
-            if other and found.start < other.end and other.start < found.end:
-                continue
-            # Of `p1` and `p1 b`, the longer is meant.
-            at_place = by_place.setdefault(place, {})
-            if path not in at_place or len(found.key) > len(at_place[path].key):
-                at_place[path] = found
-    return max(by_place.values(), key=lambda found: (_id_count(found), len(found)), default={})

@@ -8,7 +8,6 @@ from depool_ray.importers.turn_files import TURN_SUFFIXES
 from depool_ray.scaffold import names
 from depool_ray.scaffold.class_folders import (
     Classes,
-    files_by_class,
     find_classes,
     table_of_classes,
     with_labels_from_paths,
@@ -117,10 +116,9 @@ def _paths_give_labels(link: Link, classes: Classes) -> bool:
         return not label_columns(sheet) and not any(could_be_label(sheet, t) for t in spare)
     if not _has_classes(sheet):
         return True
-    in_two = [len(own.keys() - {""}) > 1 for own in files_by_class(link, classes)]
-    # With one row each and files in both, people were all asked for `positive` and `negative`.
-    are_tasks = sum(in_two) > 0.9 * len(in_two) and not link.shares_recordings
-    return classes.depth is not None and any(in_two) and not are_tasks
+    in_two = [len(set(map(classes.label_of.get, files)) - {None}) > 1 for files in link.files]
+    # Where nearly all have files in both, people were asked about `positive` and `negative` things.
+    return classes.depth is not None and 0 < sum(in_two) <= 0.9 * len(in_two)
 
 
 def _transcripts(folder: Folder) -> list[str]:

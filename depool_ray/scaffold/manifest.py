@@ -10,7 +10,7 @@ from depool_ray.scaffold.joins import contradicts
 from depool_ray.scaffold.labels import ask_who_is_ill, choose_label
 from depool_ray.scaffold.links import Link
 from depool_ray.scaffold.main_table import feature_table, text_columns
-from depool_ray.scaffold.people import find_people, find_visits, shared_recordings
+from depool_ray.scaffold.people import find_people, find_visits
 from depool_ray.scaffold.questions import Question
 from depool_ray.scaffold.sheets import Sheet, as_number
 from depool_ray.scaffold.sources import set_sources
@@ -29,9 +29,6 @@ def draft_manifest(draft: Draft, folder: Folder, link: Link, sheets: list[Sheet]
     label = choose_label(draft, sheet, [*link.columns[:1], *roles])
     people = find_people(draft, link, label)
     speakers = len(set(people.of_rows))
-    shared = shared_recordings(link, people)
-    folder.pass_over(shared, "two people have this id, and the path does not say whose it is")
-    link = link.only(set(link.recordings) - shared)
     if label:
         ask_who_is_ill(draft, sheet, label)
         find_visits(draft, link, people, label)

@@ -2,70 +2,87 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
 
 from depool_ray.errors import BadInput
-from depool_ray.importers.files import AUDIO_SUFFIXES, fold_path
+from depool_ray.importers.files import AUDIO_SUFFIXES
 from depool_ray.importers.manifest.files import files_by_row
 from depool_ray.importers.turn_files import TURN_SUFFIXES
 from depool_ray.scaffold.folder import Folder, suffix_of
-from depool_ray.scaffold.links import Found, Link, find_ids, id_key
+from depool_ray.scaffold.links import Link
+from depool_ray.scaffold.sheets import shape_of
 
 PLACEHOLDER = re.compile(r"(\{[^{}]*\})")
 
 
 def pattern_for(folder: Folder, link: Link) -> str | None:
     """Return a pattern that finds each row's files and no others, or None if there is none."""
-    if not link.recordings:
-        return None
     start = posixpath.dirname(link.sheet.file) or "."
     if len(link.recordings) == 1:  # such as one RTTM file for all
-        path = posixpath.relpath(link.recordings[0], start)
-        return None if set(path) & set("{}*") else path
-    pattern = _pattern_of_paths(link, start) if link.holds_paths else _pattern_of_ids(link, start)
-    if pattern is None or not _finds_exactly(pattern, folder, link, start):
-        return None
-    return pattern
-
-
-def _pattern_of_paths(link: Link, start: str) -> str | None:
-    """The cells are the ends of the paths, as `p01.wav` is of `clips/p01.wav`."""
-    title = link.columns[0]
-    templates = []
+        return posixpath.relpath(link.recordings[0], start)
+    readings = []
     for row, files in zip(link.sheet.rows, link.files, strict=True):
         for file in files:
-            path = posixpath.relpath(file, start)
-            if not fold_path(path).endswith(fold_path(row[title])):
-                return None
-            templates.append(f"{path[: -len(row[title])]}{{{title}}}")
-    return _common_pattern(templates)
+            readings.append(_templates(posixpath.relpath(file, start), row, link.columns))
+    # An id may fit a path twice, as 1 fits `1/1.wav`. Most paths show which place is meant.
+    counts = Counter(shape_of(template) for templates in readings for template in templates)
+    pattern = _common_pattern([max(own, key=lambda one: counts[shape_of(one)]) for own in readings])
+    if pattern == f"{{{link.columns[0]}}}" and not link.is_partial:
+        return pattern  # the cells are the paths, which may lead out of the table's folder
+    return pattern if pattern and _finds_exactly(pattern, folder, link, start) else None
 
 
-def _pattern_of_ids(link: Link, start: str) -> str | None:
-    row_of = {}
-    for row, files in zip(link.sheet.rows, link.files, strict=True):
-        row_of.update(dict.fromkeys(files, row))
-    found: dict[str, dict[str, Found]] = {}
-    taken = None
-    for title in link.columns:
-        keys = {id_key(value) for value in link.sheet.values(title)}
-        taken = found[title] = find_ids(list(row_of), keys, taken)
-        if len(taken) < len(row_of):
+def _templates(path: str, row: dict[str, str], columns: list[str]) -> list[str]:
+    """Return the ways to write a path with `{title}` in place of the row's cell in each column."""
+    templates = [path]
+    for title in columns:
+        cell = posixpath.normpath(row.get(title, "").replace("\\", "/"))
+        spelling = re.compile(rf"(?<![\d{{])(0*){re.escape(cell)}(?![\d}}])", re.IGNORECASE)
+        marked = []
+        for template in templates:
+            for match in spelling.finditer(template):
+                padding = f":0{len(match[0])}" if match[1] else ""
+                marked.append(
+                    f"{template[: match.start()]}{{{title}{padding}}}{template[match.end() :]}"
+                )
+        templates = marked or templates
+    return templates
+
+
+def _common_pattern(templates: list[str]) -> str | None:
+    """Return one pattern that covers the templates, and perhaps further files."""
+    # 7 is padded to 007, and 123 needs no padding: the padded placeholder serves both.
+    for padded in set(re.findall(r"\{[^{}]*:0\d+\}", " ".join(set(templates)))):
+        templates = [one.replace(padded.rpartition(":")[0] + "}", padded) for one in templates]
+    paths = [template.split("/") for template in set(templates)]
+    if len(set(map(len, paths))) > 1:  # `**` stands on each side of a folder that holds the id
+        for path in paths:
+            holders = [name for name in path[:-1] if "{" in name]
+            path[:-1] = ["**", holders[0], "**"] if holders else ["**"]
+    if len(set(map(len, paths))) != 1:
+        return None
+    pattern = []
+    for names in zip(*paths, strict=True):
+        split = [PLACEHOLDER.split(name) for name in set(names)]
+        if len({tuple(parts[1::2]) for parts in split}) > 1:
             return None
-    templates = []
-    for file, row in row_of.items():
-        marked = _template(file, {title: found[title][file] for title in link.columns}, row)
-        templates.append(posixpath.relpath(marked, start))
-    return _common_pattern(templates)
+        pattern.append("".join(_common_text(set(texts)) for texts in zip(*split, strict=True)))
+    return "/".join(pattern)
+
+
+def _common_text(texts: set[str]) -> str:
+    """Return the texts' shared beginning and ending, with `*` where they differ."""
+    if len(texts) == 1:
+        return min(texts)
+    beginning = posixpath.commonprefix(list(texts)).rstrip("0123456789")
+    ending = posixpath.commonprefix([text[len(beginning) :][::-1] for text in texts])[::-1]
+    return beginning + "*" + re.sub(r"^[^\W_]+", "", ending)
 
 
 def _finds_exactly(pattern: str, folder: Folder, link: Link, start: str) -> bool:
     """Try a pattern with the manifest reader's own matcher."""
-    rows = []
-    for row in link.sheet.rows:
-        rows.append({title: row.get(title, "") for title in link.columns})
-    is_audio = suffix_of(link.recordings[0]) in AUDIO_SUFFIXES
-    suffixes = AUDIO_SUFFIXES if is_audio else TURN_SUFFIXES
+    rows = [{title: row.get(title, "") for title in link.columns} for row in link.sheet.rows]
+    suffixes = AUDIO_SUFFIXES if suffix_of(link.recordings[0]) in AUDIO_SUFFIXES else TURN_SUFFIXES
     try:
         found = files_by_row(folder.location / start, pattern, rows, suffixes)
     except BadInput:
@@ -74,64 +91,3 @@ def _finds_exactly(pattern: str, folder: Folder, link: Link, start: str) -> bool
         if set(locations) != {folder.location / file for file in files}:
             return False
     return True
-
-
-def _template(path: str, ids: Mapping[str, Found], row: Mapping[str, str]) -> str:
-    """Return a path with `{title}` in place of the id that each of these columns gives it."""
-    for title, found in sorted(ids.items(), key=lambda item: -item[1].start):
-        spelled = path[found.start : found.end]
-        padding = (
-            f":0{len(spelled)}" if spelled.isdigit() and len(spelled) > len(row[title]) else ""
-        )
-        path = f"{path[: found.start]}{{{title}{padding}}}{path[found.end :]}"
-    return path
-
-
-def _common_pattern(templates: Sequence[str]) -> str | None:
-    """Return one pattern that covers paths in which the ids are replaced by placeholders.
-
-    Returns None where they have no common shape. The pattern may match further files.
-    """
-    # 7 is padded to 007, and 123 needs no padding: the padded placeholder serves both.
-    for padded in set(re.findall(r"\{[^{}]*:0\d+\}", " ".join(set(templates)))):
-        plain = padded.rpartition(":")[0] + "}"
-        templates = [path.replace(plain, padded) for path in templates]
-    paths = [path.split("/") for path in set(templates)]
-    if len({len(names) for names in paths}) == 1:
-        return _joined([_common_name(set(names)) for names in zip(*paths, strict=True)])
-
-    # The depth varies, so `**` stands on each side of the names that hold the ids.
-    holders = [[name for name in names[:-1] if "{" in name] for names in paths]
-    if len({len(names) for names in holders}) > 1:
-        return None
-    pattern: list[str | None] = ["**"]
-    for names in zip(*holders, strict=True):
-        pattern += [_common_name(set(names)), "**"]
-    return _joined([*pattern, _common_name({names[-1] for names in paths})])
-
-
-def _joined(names: Sequence[str | None]) -> str | None:
-    if None in names:
-        return None
-    return "/".join(name for name in names if name)
-
-
-def _common_name(names: set[str]) -> str | None:
-    """Return a pattern for the names at one depth, with `*` where they differ."""
-    split = [PLACEHOLDER.split(name) for name in names]
-    if len({tuple(parts[1::2]) for parts in split}) > 1:
-        return None
-    pattern = ""
-    for texts in zip(*split, strict=True):
-        if len(set(texts)) == 1:
-            pattern += texts[0]
-            continue
-        # Only the separators next to an id, and the suffix, are worth keeping.
-        opening = posixpath.commonprefix(texts)[:1] if pattern else ""
-        ending = posixpath.commonprefix([text[::-1] for text in texts])[::-1]
-        closing = re.search(r"\.\w+$|[\W_]$", ending)
-        closing_text = closing[0] if closing else ""
-        if opening.isalnum() or min(map(len, texts)) < len(opening + closing_text):
-            opening = ""
-        pattern += f"{opening}*{closing_text}"
-    return pattern

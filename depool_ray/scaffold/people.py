@@ -2,11 +2,9 @@
 
 import posixpath
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import dataclass, field
 
-from depool_ray.errors import some
 from depool_ray.grid.corpus_options import PERSON
 from depool_ray.importers.people import find_numbered_ids
 from depool_ray.importers.tables.values import fold_value
@@ -28,6 +26,7 @@ FIXED_FACT_TITLE = (
     rf"arm)(?:name|{names.NUMBERED})?|sex|gender|redcapdataaccessgroup"
 )
 WHY_IT_MATTERS = "One person under two ids makes every score too good."
+WHO_IS_WHO = f"No column says who speaks. Who is who? {WHY_IT_MATTERS}"
 
 
 @dataclass(frozen=True)
@@ -40,29 +39,27 @@ class People:
     """The column that names them, if that is settled."""
     ways: dict[str, list[str]] = field(default_factory=dict)
     """Where no column will do: each way to name them, of which the user chooses one."""
-    question: str = ""
-    """What to ask about those ways."""
-    replaces: str | None = None
-    """The column of ids that those copies do without."""
 
 
 def find_people(draft: Draft, link: Link, label: str | None) -> People:
     """Name the column of people, ask for it, or give the ways in which they could be named."""
     sheet = link.sheet
     columns = _person_columns(link, label)
-    speaker = columns[0] if len(columns) == 1 else None
+    doubt = None if len(columns) == 1 else WHY_IT_MATTERS
     if not columns and link.columns:
-        by_files = _named_by_files(link, label)
-        if len(by_files.ways) > 1 or not sheet.path:
-            return by_files
-        columns = (speaker_columns(sheet) or link.columns)[:1]  # each row is another person, or not
-    speaker = speaker or _ask_for_column(draft, sheet, columns)
+        ways = _ways_to_name(link, label)
+        columns = speaker_columns(sheet)[:1]
+        if len(ways) > 1 or not columns:
+            return People(next(iter(ways.values())), ways=ways)
+    elif len(columns) == 1 and (facts := _facts_that_differ(sheet, columns[0], label)):
+        doubt = (
+            f"The same {columns[0]} has more than one {' or '.join(facts)}. If those are different "
+            "people, give the table a column that tells them apart, and run `init` again."
+        )
+
+    speaker = _ask_for_column(draft, sheet, columns, doubt) if doubt else columns[0]
     if speaker is None:
-        return People(sheet.cells(columns[0] if columns else sheet.titles[0]))
-    facts = _facts_that_differ(sheet, speaker, label)
-    if facts:
-        draft.options.get("columns", {}).pop("speaker", None)
-        return _named_with_facts(sheet, speaker, facts)
+        return People(sheet.cells((columns or sheet.titles)[0]))
     draft.name_column("speaker", speaker)
     _ask_about_numbered_ids(draft, sheet, speaker, label)
     return People(sheet.cells(speaker), speaker)
@@ -78,15 +75,11 @@ def _person_columns(link: Link, label: str | None) -> list[str]:
     # Two people may share a name. One that mostly repeats may be all that tells people apart.
     named = [title for title in ids if title in sheet.titled(names.NAME_TITLE)]
     if len(named) < len(ids):
-        ids = [title for title in ids if title not in named or _mostly_repeats(sheet, title)]
+        ids = [t for t in ids if t not in named or len(sheet.distinct(t)) < 0.75 * len(sheet.rows)]
     people = [title for title in ids if title in sheet.titled(names.PERSON_TITLE)]
-    # Among files, or people with several rows, an id that is new in every row numbers the rows.
-    if any(_mostly_repeats(sheet, title) for title in people):
-        ids = [title for title in ids if title in people or _repeats(sheet, title)]
-    elif lists_files and not people and not named:
+    if lists_files and not named:  # there, an id that is new in every row may number the files
         bare = sheet.titled(names.BARE_ID_TITLE)
-        ids = [title for title in ids if title not in bare or _repeats(sheet, title)]
-
+        ids = [t for t in ids if t not in bare or len(sheet.distinct(t)) < len(sheet.rows)]
     for own in (ids or link.columns)[:1]:
         others = [title for title in sheet.titles if title not in (*ids, own, label)]
         joining = [t for t in others if _may_join(sheet, t, own, None if people else label)]
@@ -99,15 +92,6 @@ def _person_columns(link: Link, label: str | None) -> list[str]:
         division = tuple(first_row.setdefault(cell, row) if cell else row for row, cell in cells)
         by_division.setdefault(division, title)
     return sorted(by_division.values(), key=lambda title: len(sheet.distinct(title)))
-
-
-def _repeats(sheet: Sheet, title: str) -> bool:
-    return len(sheet.distinct(title)) < len(sheet.rows)
-
-
-def _mostly_repeats(sheet: Sheet, title: str) -> bool:
-    counts = Counter(sheet.values(title))
-    return sum(count for count in counts.values() if count > 1) > counts.total() / 2
 
 
 def _may_join(sheet: Sheet, title: str, ids: str, label: str | None) -> bool:
@@ -133,12 +117,11 @@ def _may_join(sheet: Sheet, title: str, ids: str, label: str | None) -> bool:
     return agreement**joins < MOST_BY_CHANCE
 
 
-def _ask_for_column(draft: Draft, sheet: Sheet, columns: list[str]) -> str | None:
-    choices = {t: f"if there are {len(sheet.distinct(t))} people" for t in columns or sheet.titles}
-    text = f"Which column says who speaks? {WHY_IT_MATTERS}"
-    answer = draft.ask(
-        Question("columns.speaker", text, choices, next(iter(columns), None), others=sheet.titles)
-    )
+def _ask_for_column(draft: Draft, sheet: Sheet, columns: list[str], doubt: str) -> str | None:
+    choices = {title: f"if there are {len(sheet.distinct(title))} people" for title in columns}
+    proposal = columns[0] if len(columns) > 1 else None
+    text = f"Which column says who speaks? {doubt}"
+    answer = draft.ask(Question("columns.speaker", text, choices, proposal, others=sheet.titles))
     if isinstance(answer, str):
         return answer
     draft.columns |= dict.fromkeys(columns, "perhaps the speaker")
@@ -147,43 +130,27 @@ def _ask_for_column(draft: Draft, sheet: Sheet, columns: list[str]) -> str | Non
     return None
 
 
-def _named_by_files(link: Link, label: str | None) -> People:
-    """Return the ways in which the paths of a table's files could name their speakers."""
-    sheet = link.sheet
-    paths = []
-    for files, cell in zip(link.files, sheet.cells(link.columns[0]), strict=True):
-        paths.append(path_stem(files[0]) if files else cell)
-    if "utterance" in sheet.titles and len(sheet.distinct("utterance")) == len(paths) > len(
-        {*paths}
-    ):
-        paths = sheet.cells("utterance")  # one recording may hold several people
-    ways = groupings(paths)
-    if label and "name" in ways and not holds_scores(sheet, label):
-        pairs = list(zip(sheet.cells(label), ways["name"], strict=True))
-        if len({(fold_value(own), name) for own, name in pairs}) > len(set(ways["name"])):
-            ways["class-and-name"] = ["/".join(pair) for pair in pairs]  # each counts from 1
-    ways = dict(sorted(ways.items(), key=lambda way: len(set(way[1]))))
-    question = f"No column says who speaks. Who is who? {WHY_IT_MATTERS}"
-    return People(next(iter(ways.values())), ways=ways, question=question)
-
-
-def groupings(paths: Sequence[str]) -> dict[str, list[str]]:
-    """Return the ways in which paths without suffixes could name speakers: one for each path."""
+def _ways_to_name(link: Link, label: str | None) -> dict[str, list[str]]:
+    """Return the ways in which the paths could name each row's speaker, the fewest people first."""
+    rows = zip(link.files, link.sheet.cells(link.columns[0]), strict=True)
+    paths = [path_stem(files[0] if files else cell) for files, cell in rows]
+    file_names = [posixpath.basename(path) for path in paths]
     ways = {}
     # The shallowest level with many folders: below it, a person's folders may be tasks or days.
-    for depth in range(1, max(path.count("/") for path in paths) + 1):
+    for depth in range(max(path.count("/") for path in paths), 0, -1):
         folders = ["/".join(posixpath.dirname(path).split("/")[:depth]) for path in paths]
         if FEWEST_SPEAKERS <= len(set(folders)) < len(set(paths)):
             ways["folder"] = folders
-            break
-    file_names = [posixpath.basename(path) for path in paths]
     for start in NAME_STARTS:
         starts = [match[0] for match in map(start.match, file_names) if match]
         if len(starts) == len(paths) and FEWEST_SPEAKERS <= len(set(starts)) < len(set(paths)):
-            ways["name"] = starts
-            break
-    ways["file"] = file_names if len(set(file_names)) == len(set(paths)) else list(paths)
-    return ways
+            ways.setdefault("name", starts)
+    if label and "name" in ways and not holds_scores(link.sheet, label):
+        with_class = list(map(posixpath.join, link.sheet.cells(label), ways["name"]))
+        if len(set(with_class)) > len(set(ways["name"])):  # as when each class counts from 1
+            ways["name"] = with_class
+    ways["file"] = file_names if len(set(file_names)) == len(set(paths)) else paths
+    return dict(sorted(ways.items(), key=lambda way: len(set(way[1]))))
 
 
 def _facts_that_differ(sheet: Sheet, speaker: str, label: str | None) -> list[str]:
@@ -196,36 +163,20 @@ def _facts_that_differ(sheet: Sheet, speaker: str, label: str | None) -> list[st
     return facts
 
 
-def _named_with_facts(sheet: Sheet, speaker: str, facts: list[str]) -> People:
-    """Each site or class counts from 1, or else one person was recorded in several."""
-    ids = sheet.cells(speaker)
-    apart = ids
-    for title in facts:  # a fact may be given in only one of a person's rows
-        given = {own: cell for own, cell in zip(ids, sheet.cells(title), strict=True) if cell}
-        cells = [
-            cell or given.get(own, "") for own, cell in zip(ids, sheet.cells(title), strict=True)
-        ]
-        apart = ["/".join(pair) for pair in zip(cells, apart, strict=True)]
-    question = f"The same {speaker} has more than one {' or '.join(facts)}. Is that one person?"
-    return People(apart, None, {"group-and-id": apart, "id": ids}, question, replaces=speaker)
-
-
 def _ask_about_numbered_ids(draft: Draft, sheet: Sheet, speaker: str, label: str | None) -> None:
     """Ask whether ids such as S01_1 and S01_2 are one person."""
     pairs = zip(sheet.cells(speaker), sheet.cells(label or ""), strict=True)
     numbered = find_numbered_ids({name: fold_value(own) for name, own in pairs if name and own})
     if numbered is None:
-        draft.assume(
-            f"the {len(sheet.distinct(speaker))} values of {speaker} are different people."
-        )
+        draft.assume(f"each of the {len(sheet.distinct(speaker))} ids is another person.")
         return
     text = f"Are ids such as {' and '.join(numbered.sets[0][:2])} one person? {WHY_IT_MATTERS}"
     if numbered.pattern:
         choices = {numbered.pattern: "if they are", PERSON: "if each id is another person"}
         draft.ask(Question("person", text, choices, numbered.pattern))
     else:
-        text += " In the grid, list each person's ids, as in [[a1, a2], [b1, b2]], or write []."
-        draft.ask(Question("same", text))
+        text += " If they are not, answer []."
+        draft.ask(Question("same", text, proposal=list(numbered.sets), takes_a_list=True))
 
 
 def find_visits(draft: Draft, link: Link, people: People, label: str) -> None:
@@ -248,19 +199,3 @@ def find_visits(draft: Draft, link: Link, people: People, label: str) -> None:
     else:
         draft.name_column("visit", visit)
         draft.assume(f"each {visit} of a speaker is a visit with its own label.")
-
-
-def describe(speakers: list[str]) -> str:
-    """Return when a way of naming the speakers is right."""
-    distinct = list(dict.fromkeys(speakers))
-    return f"the {len(distinct)} speakers are {some(distinct, 3)}"
-
-
-def shared_recordings(link: Link, people: People) -> set[str]:
-    """Return the recordings whose paths fit two people who have one id."""
-    owners = defaultdict(set)
-    if people.replaces and link.shares_recordings:
-        for person, files in zip(people.of_rows, link.files, strict=True):
-            for file in files:
-                owners[file].add(person)
-    return {file for file in owners if len(owners[file]) > 1}

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.typed_yaml import as_typed, parse_yaml
 from depool_ray.screen import console, printable, say
 
-Answer = str | list[str]
+Answer = str | list[Any]
 NULL = "null"
 """The answer that leaves a key unset."""
 LATER = "?"
@@ -38,7 +39,7 @@ class Question:
         sentences = [self.text]
         if offers:
             sentences.append(f"Choices: {'; '.join(offers)}.")
-        if self.takes_a_list:
+        if self.takes_a_list and len(offers) > 2:
             sentences.append("Write several as [A, B].")
         if self.proposal is not None:
             sentences.append(f"Proposal: {as_typed(self.proposal)}")

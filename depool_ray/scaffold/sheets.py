@@ -120,10 +120,10 @@ def read_sheets(folder: Folder) -> list[Sheet]:
     """Return the folder's tables, shallowest first, but not those that each recording has."""
     recordings = {path_stem(file) for file in folder.audio}
     tables = [file for file in folder.files if file.lower().endswith(TABLE_SUFFIXES)]
-    shapes = Counter(map(_shape_of, tables))
+    shapes = Counter(map(shape_of, tables))
     files = []
     for file in tables:
-        if path_stem(file) not in recordings and shapes[_shape_of(file)] <= MAX_TABLES_OF_ONE_SHAPE:
+        if path_stem(file) not in recordings and shapes[shape_of(file)] <= MAX_TABLES_OF_ONE_SHAPE:
             files.append(file)
     files.sort(key=lambda file: (file.count("/"), suffix_of(file) in OFTEN_NO_TABLE))
     folder.pass_over(files[MAX_TABLES:], f"only the first {MAX_TABLES} tables are opened")
@@ -168,9 +168,9 @@ def _bare_list(file: str, lines: list[list[str]]) -> Sheet:
 
 def _is_data(first: str, second: str) -> bool:
     """Whether a table's first cell is an id like the one below it, rather than a title."""
-    return bool(NUMBER.fullmatch(first)) or _shape_of(first) == _shape_of(second)
+    return bool(NUMBER.fullmatch(first)) or shape_of(first) == shape_of(second)
 
 
-def _shape_of(text: str) -> str:
+def shape_of(text: str) -> str:
     """Return a path or an id with its numbers blanked, which is the same for every speaker."""
     return re.sub(r"\d+", "#", text.casefold())

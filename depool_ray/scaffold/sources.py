@@ -1,7 +1,7 @@
 """Point a draft at each row's files: by patterns if those can find them, or else in a copy."""
 
 import posixpath
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from depool_ray.errors import some
 from depool_ray.grid.corpus_options import channel_named
@@ -11,7 +11,7 @@ from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.links import Link, columns_of_paths
 from depool_ray.scaffold.patterns import pattern_for
-from depool_ray.scaffold.people import People, describe
+from depool_ray.scaffold.people import WHO_IS_WHO, People
 from depool_ray.scaffold.questions import Question
 from depool_ray.scaffold.sheets import Sheet
 from depool_ray.scaffold.tracks import ask_for_channel, find_tracks
@@ -48,7 +48,6 @@ def set_sources(draft: Draft, folder: Folder, link: Link, people: People) -> Non
     """Set `path`, the options that find each row's files, and whose speech in them is used."""
     links, question = _links_that_fit(draft, folder, link, people)
     recordings = list(dict.fromkeys(file for one in links for file in one.recordings))
-    _show_an_example(draft, link.only(set(recordings)))
     column, kinds = _files_with_recordings(folder, link, recordings, len(set(people.of_rows)))
     turns = choose_turn_files(draft, folder, kinds)
     prose = next((kind for kind in kinds if kind.is_prose and not kind.has_times), None)
@@ -64,6 +63,13 @@ def set_sources(draft: Draft, folder: Folder, link: Link, people: People) -> Non
         chosen = _name_own_tables(draft, folder, versions, people.column, column, question)
     chosen = chosen or _write_copies(draft, folder, versions, people, prose, question)
 
+    if link.holds_paths:
+        draft.columns.setdefault(link.columns[0], "the audio")
+    elif recordings:
+        used = chosen[0].link
+        ids = used.sheet.cells(used.columns[0])
+        name, files = next(pair for pair in zip(ids, used.files, strict=True) if pair[1])
+        draft.assume(f"{used.columns[0]} {name} has {some(files, 3)}, and so on.")
     if column:
         draft.columns[column] = "the turn files"
     if prose:
@@ -78,9 +84,9 @@ def _links_that_fit(
 ) -> tuple[list[Link], str]:
     """Return each way of giving the rows their recordings, and the question among them."""
     if link.alternatives:
-        others = [Link(link.sheet, [title], files) for title, files in link.alternatives.items()]
-        titles = some([link.columns[0], *link.alternatives])
-        return [link, *others], f"Which column gives the names of the recordings? {titles} all fit."
+        links = [link, *link.alternatives]
+        titles = some(one.columns[0] for one in links)
+        return links, f"Which column gives the names of the recordings? {titles} all fit."
     if not folder.audio or (link.holds_paths and "keep" in draft.options):
         return [link], WHICH_FILES
     owners = []
@@ -88,17 +94,6 @@ def _links_that_fit(
         owners += [(person, file) for file in files]
     tracks = sorted(find_tracks(folder, owners), key=len, reverse=True)[:MAX_VERSIONS]
     return [link.only(files) for files in tracks], WHICH_FILES
-
-
-def _show_an_example(draft: Draft, link: Link) -> None:
-    rows = list(zip(link.sheet.rows, link.files, strict=True))
-    if link.recordings and not link.holds_paths:
-        row, files = next(pair for pair in rows if pair[1])
-        name = " and ".join(f"{title} {row[title]}" for title in link.columns)
-        draft.assume(f"the row with {name} has {some(files, 3)}, and so on.")
-    without = [row.get(link.columns[0], "") for row, files in rows if link.columns and not files]
-    if without:
-        draft.assume(f"{len(without)} rows have no file here: {some(without, 3)}.")
 
 
 def _files_with_recordings(
@@ -165,44 +160,19 @@ def _options_for(
     folder: Folder, version: Version, speaker: str | None, turns_column: str | None
 ) -> dict[str, str | None]:
     """Return the options that find a version's files. One that cannot be written is None."""
-    link, options = version.link, dict[str, str | None]()
-    if link.holds_paths:
-        is_whole = not _lacks(folder, link)
-        if is_whole and _are_as_written(link, link.columns[0], link.files):
-            options["columns.audio"] = link.columns[0]
-        else:
-            options["audio"] = pattern_for(folder, link) if is_whole else None
-    elif folder.audio:
-        options["audio"] = pattern_for(folder, link)
-    if version.turns is None:
-        return options
-
-    of_recording = version.turns.of_recording
-    files = [[of_recording[file] for file in own if file in of_recording] for own in link.files]
-    if turns_column:
-        is_right = _are_as_written(link, turns_column, files)
-        options["columns.turns"] = turns_column if is_right else None
-    else:
+    link = version.link
+    links = {"audio": link} if folder.audio or link.holds_paths else {}
+    if version.turns:
+        turns = version.turns.of_recording
+        files = [[turns[file] for file in own if file in turns] for own in link.files]
         columns = [speaker] if link.holds_paths and speaker else link.columns
-        options["turns"] = pattern_for(folder, Link(link.sheet, columns, files))
+        links["turns"] = Link(link.sheet, [turns_column] if turns_column else columns, files)
+    options = {}
+    for key, own in links.items():
+        column = own.columns[0]
+        pattern = pattern_for(folder, own) if own.recordings else f"{{{column}}}"
+        options |= {f"columns.{key}": column} if pattern == f"{{{column}}}" else {key: pattern}
     return options
-
-
-def _lacks(folder: Folder, link: Link) -> bool:
-    """Whether a column of paths names files that are here, and that the link leaves out."""
-    start, cells = posixpath.dirname(link.sheet.file), link.sheet.cells(link.columns[0])
-    pairs = zip(cells, link.files, strict=True)
-    return any(folder.file_for(cell, start) for cell, files in pairs if not files)
-
-
-def _are_as_written(link: Link, title: str, files_of_rows: list[list[str]]) -> bool:
-    """Whether a column's paths lead from the table to the file that each row was given."""
-    start = posixpath.dirname(link.sheet.file)
-    for cell, files in zip(link.sheet.cells(title), files_of_rows, strict=True):
-        written = posixpath.normpath(posixpath.join(start, cell.replace("\\", "/")))
-        if files and files[0].casefold() != written.casefold():
-            return False
-    return True
 
 
 def _write_copies(
@@ -214,37 +184,31 @@ def _write_copies(
     question: str,
 ) -> list[Version]:
     """Give the draft a copy of the table, or one for each reading and a question among them."""
-    copies: dict[str, tuple[Version, Sheet]] = {}
-    choices = {}
+    copies, choices = {}, {}
     for way, speakers in people.ways.items() or [("", [])]:
         for number, version in enumerate(versions, 1):
-            sheet = version.link.sheet
-            stem, when = "recordings" if version.link.recordings else "labels", []
+            sheet, stem, when = version.link.sheet, "recordings", ""
             if way:
-                sheet = replace(sheet, titles=[t for t in sheet.titles if t != people.replaces])
-                sheet = sheet.with_columns({"speaker": speakers})
-                stem, when = f"speakers-by-{way}", [f"if {describe(speakers)}"]
+                sheet, stem = sheet.with_columns({"speaker": speakers}), f"speakers-by-{way}"
+                when = f"if the {len(set(speakers))} people are {some(dict.fromkeys(speakers), 3)}"
             if len(versions) > 1:
-                stem, when = f"{stem}-{number}", [*when, version.describe()]
+                stem, when = f"{stem}-{number}", f"{when} {version.describe()}".strip()
             name = folder.free_name(stem)
             copies[name] = version, _row_per_recording(folder, sheet, version, prose)
-            choices[name] = ", ".join(when)
+            choices[name] = when
 
     names = list(copies)
-    if len(copies) > 1 or people.ways:
-        text = f"{people.question} {question if len(versions) > 1 else ''}".strip()
-        is_safe = len(versions) == 1 and not people.replaces  # the fewest people cannot leak
-        answer = draft.ask(Question("path", text, choices, names[0] if is_safe else None))
-        names = [answer] if isinstance(answer, str) else names
+    if len(versions) > 1:
+        text = f"{WHO_IS_WHO} {question}" if people.ways else question
+        answer = draft.ask(Question("path", text, choices))
+    elif people.ways:  # the first has the fewest people, and so cannot leak
+        answer = draft.ask(Question("path", WHO_IS_WHO, choices, proposal=names[0]))
     else:
-        draft.set("path", names[0])
-    if versions[0].link.holds_paths:
-        draft.columns.setdefault(versions[0].link.columns[0], "the audio")
-    if people.replaces:
-        draft.columns[people.replaces] = "part of the speaker"
+        answer = draft.options["path"] = names[0]
+    names = [answer] if isinstance(answer, str) else names
     draft.tables |= {name: copies[name][1] for name in names}
     origin = some(versions[0].link.sheet.files) or "the paths of the recordings"
-    draft.assume(f"{some(names)}: made from {origin}. Make later corrections in the copy.")
+    draft.assume(f"{some(names)} is a copy, made from {origin}. Make later corrections in it.")
     return [copies[name][0] for name in names]
 
 
@@ -271,9 +235,8 @@ def _row_per_recording(
         columns["text"] = [f and " ".join(read_text(folder.location / f).split()) for f in files]
     old_paths = columns_of_paths(sheet, TURN_SUFFIXES) if version.turns else []
     old_paths += link.columns if link.holds_paths else []
-    return Sheet([title for title in sheet.titles if title not in old_paths], rows).with_columns(
-        columns
-    )
+    titles = [title for title in sheet.titles if title not in old_paths]
+    return Sheet(titles, rows).with_columns(columns)
 
 
 def _find_the_participant(draft: Draft, folder: Folder, versions: list[Version]) -> None:
@@ -288,10 +251,9 @@ def _find_the_participant(draft: Draft, folder: Folder, versions: list[Version])
         return
     recordings = list(dict.fromkeys(file for one in versions for file in one.link.recordings))
     folder.use(recordings, "recordings")
-    channels = [
-        channel_named(cell) for title in sheet.titled("channel") for cell in sheet.values(title)
-    ]
-    has_sides = (channels and None not in channels) or ask_for_channel(draft, folder, recordings)
+    cells = [cell for title in sheet.titled("channel") for cell in sheet.distinct(title)]
+    has_column = bool(cells) and None not in map(channel_named, cells)
+    has_sides = has_column or ask_for_channel(draft, folder, recordings)
     if not (draft.has_turns or has_sides):
         draft.assume(
             "each recording holds one voice, the participant's, since no turn files say who speaks "

@@ -44,7 +44,7 @@ def test_names_are_not_taken_where_there_is_an_id(folder, title, with_paths):
     ("files", "people", "asks"),
     [
         ("recording_no", "talker_id", False),
-        ("ID", "participant", False),
+        ("ID", "participant", True),
         ("subject_id", "patient_id", True),
         ("ID", "chart_no", True),
         ("Kennung", "Akte", True),
@@ -80,25 +80,19 @@ def test_numbers_that_repeat_across_class_folders_are_asked_about(folder):
     for number, age in rows:
         folder.put(f"{'depressed' if age > 60 else 'control'}/{number}.wav")
     folder.table("t.csv", "ID,age", rows)
-    assert "path" in folder.init().questions
-    examples = {
-        one.id: one for one in folder.read("speakers-by-group-and-id.csv", "depressed").examples
-    }
-    assert len(examples) == 16
-    assert [turn.audio.parent.name for turn in examples["control/7"].turns] == ["control"]
-    assert examples["control/6"].attributes["age"] == 36
-    assert "age" not in examples["control/7"].attributes
+    assert "ID has more than one label" in folder.init().questions["columns.speaker"].text
 
 
-@pytest.mark.parametrize("place", ["{site}", "elsewhere {length}"])
-def test_numbers_that_repeat_across_sites_are_not_visits(folder, place):
+def test_numbers_that_repeat_across_sites_need_a_column_of_people(folder):
     rows = [(n, site, n % 2) for n in PEOPLE for site in ("east", "north") if n > 6 or site < "n"]
     for n, site, _ in rows:
-        folder.put(f"{place.format(site=site, length='x' * len(site))}/{n}.wav")
+        folder.put(f"{site}/{n}.wav")
     folder.table("t.csv", "id,site,label", rows)
-    assert list(folder.init().questions) == ["path"]
-    files = folder.examples("speakers-by-group-and-id.csv")["north/7"][1]
-    assert files == (["north/7.wav"] if place == "{site}" else [])
+    assert "id has more than one site" in folder.init().questions["columns.speaker"].text
+    (folder.path / "grid.yaml").unlink()
+    folder.table("t.csv", "id,site,label,person", [(*row, f"{row[1][0]}{row[0]}") for row in rows])
+    folder.init()
+    assert folder.examples("person")["n7"] == (1, ["north/7.wav"])
 
 
 def test_a_recording_and_turn_file_for_each_named_side_need_no_question(folder):
@@ -155,7 +149,7 @@ def test_a_calls_mix_beside_its_tracks_is_asked_about(folder, has_table):
         labels(folder)
     (question,) = folder.init().questions.values()
     (guest,) = [choice for choice, when in question.choices.items() if "Guest" in when]
-    assert folder.examples(guest)["p2"][1] == ["0/p2/call 72/tracks/Guestxx29.wav"]
+    assert folder.examples(f'"{guest}"')["p2"][1] == ["0/p2/call 72/tracks/Guestxx29.wav"]
 
 
 def test_a_turn_file_for_each_side_of_one_recording_is_asked_about(folder):

@@ -269,8 +269,7 @@ def test_an_id_in_both_classes_is_asked_about(folder):
     for n, group in rows:
         folder.put(f"{group}/{n}.wav")
     folder.table("t.csv", "id,group", rows)
-    folder.init()
-    assert folder.examples("speakers-by-group-and-id.csv", "MDD")["MDD/3"] == (1, ["MDD/3.wav"])
+    assert "id has more than one group" in folder.init().questions["columns.speaker"].text
 
 
 def test_one_recording_is_not_given_the_labels_of_several_visits(folder):

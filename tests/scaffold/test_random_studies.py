@@ -128,14 +128,11 @@ class Study:
         if key in plain:
             return plain[key]
         if key == "columns.speaker":
-            return "subject"
+            return None if "more than one site" in question.text else "subject"
         for choice, when in question.choices.items():
             recording, _, turn_file = when.partition("for such as ")[2].partition(" with ")
             has_own_files = not recording or recording in self.own_files
-            is_another_person = "speakers-by-id" in choice
-            if has_own_files and not (
-                is_another_person or "_left" in turn_file or choice == "null"
-            ):
+            if has_own_files and not ("_left" in turn_file or choice == "null"):
                 return choice
         return None
 
@@ -178,5 +175,8 @@ def outcome(folder, seed):
 @pytest.mark.parametrize("seed", range(24))
 def test_a_study_is_read_rightly_or_a_question_stays_open(folder, seed):
     traits, result = outcome(folder, seed)
-    # Only turn files that cannot be read leave the owner without an answer.
-    assert result == ("open: turns" if traits["turns"] == "unreadable" else "right"), traits
+    # Only ids that repeat, and turn files that cannot be read, leave the owner without an answer.
+    if traits["ids"] == "repeat across sites":
+        assert result == "open: columns.speaker", traits
+    else:
+        assert result == ("open: turns" if traits["turns"] == "unreadable" else "right"), traits

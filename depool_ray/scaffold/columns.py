@@ -81,7 +81,8 @@ def ask_for_outcomes(draft: Draft, sheet: Sheet, label: str, rivals: list[str]) 
         return
     text = (
         f"Which columns measure the illness itself, as {label} does? No model has to beat those. "
-        "Leave out any that may be a confound, such as a place or another illness; [] for none."
+        "Leave out any that may be a confound, such as a place or another illness. List them "
+        "as [A, B], or write []."
     )
     answer = draft.ask(
         Question("outcomes", text, choices, proposal, takes_a_list=True, others=rivals)

@@ -70,8 +70,11 @@ def _option(draft: Draft, key: str, value: object, indent: str) -> list[str]:
     """Return an option's line, under its question if it is open."""
     start = f"{indent}{_value(key.split('.', 1)[-1])}: "
     if key in draft.questions:
-        question = _comment(f"QUESTION: {draft.questions[key].in_words()}", indent)
-        return [*question, start + OPEN_QUESTION]
+        text, *choices = draft.questions[key].lines()
+        lines = _comment(f"QUESTION: {text}", indent)
+        for choice in choices:  # unwrapped, so that it can be copied
+            lines += _comment(choice, indent, width=sys.maxsize)
+        return [*lines, start + OPEN_QUESTION]
     return [start + (NULL if value == NULL else _value(value))]
 
 
@@ -99,12 +102,12 @@ def _models(draft: Draft) -> str:
     return "".join(lines)
 
 
-def _comment(text: str, indent: str = "") -> list[str]:
+def _comment(text: str, indent: str = "", width: int = LINE_WIDTH) -> list[str]:
     # A line break in a file's name would end the comment, and YAML refuses control characters.
     printable = "".join(character if character.isprintable() else " " for character in text)
     return textwrap.wrap(
         printable,
-        LINE_WIDTH,
+        width,
         initial_indent=f"{indent}# ",
         subsequent_indent=f"{indent}#   ",
         break_long_words=False,

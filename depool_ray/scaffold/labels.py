@@ -141,7 +141,7 @@ def _check(threshold: str) -> None:
 def _ask_for_positive(draft: Draft, label: str, values: list[str]) -> None:
     text = f"Which values of {label} mean ill?"
     if len(values) > 2:
-        text += " All others count as controls, unless `keep` leaves them out."
+        text += " List several as [A, B]. All others are controls, unless `keep` leaves them out."
     choices = dict.fromkeys(values, "")
     positive = draft.ask(
         Question("positive", text, choices, _likely_ill(values), takes_a_list=True)

@@ -6,13 +6,12 @@ from typing import Any
 
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.typed_yaml import as_typed, parse_yaml
-from depool_ray.screen import console, printable, say
+from depool_ray.screen import console, say
 
 Answer = str | list[Any]
 NULL = "null"
 """The answer that leaves a key unset."""
 LATER = "?"
-SHOWN_CHOICES = 20
 
 
 @dataclass(frozen=True)
@@ -31,19 +30,14 @@ class Question:
     check: Callable[[str], object] | None = None
     """Lets an answer that is no choice pass, or raises BadInput. By default none passes."""
 
-    def in_words(self) -> str:
-        """Return the question as one paragraph, with its choices and its proposal."""
-        offers = [f"{as_typed(value)} {when}".strip() for value, when in self.choices.items()]
-        if len(offers) > SHOWN_CHOICES:
-            offers[SHOWN_CHOICES:] = [f"{len(offers) - SHOWN_CHOICES} more"]
-        sentences = [self.text]
-        if offers:
-            sentences.append(f"Choices: {'; '.join(offers)}.")
-        if self.takes_a_list and len(offers) > 2:
-            sentences.append("Write several as [A, B].")
+    def lines(self, is_menu: bool = False) -> list[str]:
+        """Return the question, each choice as it is written in a grid, and the proposal."""
+        lines = [self.text]
+        for number, (value, when) in enumerate(self.choices.items(), 1):
+            lines.append(f"  {f'{number})' if is_menu else '-'} {as_typed(value)} {when}".rstrip())
         if self.proposal is not None:
-            sentences.append(f"Proposal: {as_typed(self.proposal)}")
-        return " ".join(sentences)
+            lines.append(f"Proposal: {as_typed(self.proposal)}")
+        return lines
 
 
 Asker = Callable[[Question], Answer | None]
@@ -57,14 +51,12 @@ def leave_open(question: Question) -> None:
 def ask_in_terminal(question: Question) -> Answer | None:
     """Ask until the answer fits. Enter takes the proposal, and `?` leaves the question open."""
     # Where the choices are numbers themselves, a menu's numbers would be taken for them.
-    has_menu = not any(value.isdecimal() for value in question.choices)
-    menu = {str(number): value for number, value in enumerate(question.choices, 1) if has_menu}
-    say(f"\n{question.text}", "bold")
-    for number, (value, when) in enumerate(question.choices.items(), 1):
-        say(f"  {f'{number})' if has_menu else '-'} {value} {when}".rstrip())
+    is_menu = not any(value.isdecimal() for value in question.choices)
+    menu = {str(number): value for number, value in enumerate(question.choices, 1) if is_menu}
+    say("\n".join(["", *question.lines(is_menu)]))
     hints = ["several with commas"] if question.takes_a_list else []
     if question.proposal is not None:
-        hints.append(f"Enter takes {as_typed(question.proposal)}")
+        hints.append("Enter takes the proposal")
     hints.append(f"{LATER} leaves it open")
 
     while True:
@@ -80,7 +72,7 @@ def ask_in_terminal(question: Question) -> Answer | None:
         try:
             return _answer(question, typed, menu)
         except BadInput as error:
-            say(printable(str(error)), "red")
+            say(str(error), "red")
 
 
 def _answer(question: Question, typed: str, menu: dict[str, str]) -> Answer:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,7 +52,7 @@ class Started:
             return [*self.remarks, wrote, f"Fill in your data, then run: {check}"]
         lines = list(self.remarks)
         for key, question in self.draft.questions.items():
-            lines.append(f"QUESTION ({key}): {question.in_words()}")
+            lines.append(f"QUESTION ({key}): " + "\n".join(question.lines()))
         lines.append(wrote)
         if self.draft.questions:
             lines.append(f"Put your answer in place of each ??? in the grid, then run: {check}")
@@ -89,7 +90,7 @@ def init_folder(
     name = None if draft.options["path"] == MANIFEST_FILE else contents.root.name
     files = {GRID_FILE: SCHEMA_LINE + grid_text(draft, name, remarks)}
     files |= {file: sheet.as_csv() for file, sheet in draft.tables.items()}
-    return Started(_write(out, files), draft, remarks)
+    return Started(_write(out, files, private=draft.tables), draft, remarks)
 
 
 def start_folder(folder: Path, grid: str) -> list[Path]:
@@ -129,8 +130,8 @@ def _check_free(folder: Path) -> None:
         raise BadInput(f"{taken} exists already. Name another folder, or add --out ELSEWHERE.")
 
 
-def _write(folder: Path, files: dict[str, str]) -> list[Path]:
-    """Write all of the files, or none."""
+def _write(folder: Path, files: dict[str, str], private: Collection[str] = ()) -> list[Path]:
+    """Write all of the files, or none. Those in `private` hold diagnoses."""
     if not os.path.lexists(folder / SCHEMA_FILE):
         files = files | {SCHEMA_FILE: json_schema()}
     with ExitStack() as undo:
@@ -140,6 +141,8 @@ def _write(folder: Path, files: dict[str, str]) -> list[Path]:
                 # Mode x fails rather than overwrite a file that appeared meanwhile.
                 with open(folder / name, "x", encoding="utf-8", newline="") as file:
                     undo.callback((folder / name).unlink)
+                    if name in private:
+                        os.chmod(file.name, 0o600)
                     file.write(content)
         except OSError as error:
             raise BadInput(

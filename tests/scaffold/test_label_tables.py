@@ -235,7 +235,7 @@ def test_turn_files_are_found_and_the_voice_is_asked_for(folder, audio, turns, c
         folder.put(name, contents[name])
         folder.put(f"text/p{n}_features.csv", "0.01,0.52,0.3\n0.02,0.41,0.2\n")
     assert list(folder.init().questions) == ["voice"]
-    assert "INV; PAR" in folder.said
+    assert "- INV\n  - PAR\nProposal: PAR" in folder.said
     assert "private" not in folder.said + (folder.path / "grid.yaml").read_text()
     spans = {e.id: [(t.start, t.end) for t in e.turns] for e in folder.read("PAR").examples}
     assert spans == {f"p{n}": [(n, n + 5)] for n in PEOPLE}

@@ -41,11 +41,24 @@ class Words(NamedTuple):
 
 LEAKS = {
     ProblemKind.SHARED_AUDIO: "the same audio is under two ids",
+    ProblemKind.MADE_FROM_OTHERS: "some examples seem to be copies or blends of others",
+    ProblemKind.CONFLICTING_LABELS: "the same recording has two different labels",
     ProblemKind.SHARED_TEXT: "the same transcript is under two ids",
     ProblemKind.LOOK_ALIKE_IDS: "some ids look like two spellings of one",
     ProblemKind.NUMBERED_IDS: "the ids seem to number each person's recordings",
     ProblemKind.SAME_VOICE: "what sounds like the same voice is under two ids",
     ProblemKind.SHARED_SPEAKERS: "the same people seem to be in both corpora",
+}
+JOIN_OR_PART = "problems.csv lists them, with the line for the grid that joins or parts the ids."
+MENDING = {
+    ProblemKind.SHARED_AUDIO: "problems.csv lists the shared audio: give each person one id.",
+    ProblemKind.MADE_FROM_OTHERS: "problems.csv lists the copies and blends, such as SMOTE makes. "
+    "Remove them: training already weighs the classes equally.",
+    ProblemKind.CONFLICTING_LABELS: "Two labels for one recording are a labelling error. "
+    "problems.csv lists them: keep the row whose label is right, or remove both.",
+    ProblemKind.SAME_VOICE: f"{JOIN_OR_PART} In trials, voices gave away only {percent(HIT_RATE)} "
+    "of doubles.",
+    ProblemKind.SHARED_SPEAKERS: "problems.csv has the details: keep each person in one corpus.",
 }
 REASONS = {
     Exclusion.FILTERED: "removed by the option keep",
@@ -88,6 +101,8 @@ def leak_words(leak: LeakFinding) -> Words:
     """Word a leak."""
     headline = capitalized(listed(LEAKS[kind] for kind in leak.leaks))
     risk = "A model may score well just by recognising people."
+    if leak.leaks == (ProblemKind.CONFLICTING_LABELS,):
+        risk = "One of the labels must be wrong."
     # No screen finds every double, so the count is a floor and stays out of the headline.
     if leak.speakers:
         floor = "At least" if leak.speakers < leak.analysed else "All"
@@ -95,14 +110,8 @@ def leak_words(leak: LeakFinding) -> Words:
     effect = "They are set aside in the tests for a signal, but still count in the scores."
     if leak.bars_win:
         effect = "No model can be said to work until this is mended."
-    advice = "problems.csv lists them: give each person one id, and run the grid again."
-    if ProblemKind.SHARED_AUDIO not in leak.leaks:
-        advice = "problems.csv lists them, with the line for the grid that joins or parts the ids."
-    if ProblemKind.SHARED_SPEAKERS in leak.leaks:
-        advice = "problems.csv has the details: keep each person in one corpus only."
-    if ProblemKind.SAME_VOICE in leak.leaks:
-        advice += f" There may be more: in trials, voices gave away {percent(HIT_RATE)} of doubles."
-    return Words(f"{headline}.", f"{risk} {effect}", advice)
+    advice = dict.fromkeys(MENDING.get(kind, JOIN_OR_PART) for kind in leak.leaks)
+    return Words(f"{headline}.", f"{risk} {effect}", " ".join(advice))
 
 
 def confound_words(confound: ConfoundFinding, results: Results) -> Words:

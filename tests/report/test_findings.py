@@ -4,10 +4,12 @@ import numpy as np
 
 from depool_ray.analysis.budget import power_of
 from depool_ray.analysis.verdict import judge
+from depool_ray.analysis.verdict.findings import LeakFinding
+from depool_ray.problems import LEAK_KINDS
 from depool_ray.report.findings import power_text
 from depool_ray.report.run_view import RunView
 from depool_ray.report.sections.methods import methods
-from depool_ray.report.sentences import MEASURE_AGAIN, REASONS
+from depool_ray.report.sentences import MEASURE_AGAIN, REASONS, leak_words
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run, leak, unrelated_statistics
 
@@ -77,6 +79,14 @@ def test_speakers_whom_only_some_models_use_are_counted(tmp_path):
     assert "2 of 51" in text
     assert REASONS["no-label"] in text
     assert re.search("7 of 51 .* audio", text)
+
+
+@pytest.mark.parametrize("kind", sorted(LEAK_KINDS))
+def test_every_leak_is_worded_and_its_count_is_only_a_floor(kind):
+    words = leak_words(LeakFinding("clinic", (kind,), 4, 160, bars_win=True))
+    assert not re.search(r"\d", words.headline)
+    assert "At least 4 speakers" in words.meaning
+    assert "problems.csv" in words.advice
 
 
 def test_power_is_worded_for_corpora_too_small_to_show_anything():

@@ -6,6 +6,8 @@ from dataclasses import fields
 from typing import Any
 
 from depool_ray.analysis import budget
+from depool_ray.analysis.cohort import sources
+from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.robustness.training import layer_sweeps
 from depool_ray.analysis.scores.bootstrap import RESAMPLES
 from depool_ray.analysis.verdict.judgement import Judgement
@@ -45,6 +47,10 @@ FEATURES = {
     "x-vector": "Each speaker-verification model ({names}) gave its embedding of each clip.",
     "pretrained": "Each frozen backbone ({names}) gave each layer's mean per clip{precision}.",
 }
+BOUNDED = (
+    "Features were kept within the training speakers' range, and within three interquartile ranges "
+    "of their quartiles, except where a network read an encoder's states."
+)
 ESTIMATORS = {"svm": "a support vector machine", "forest": "a random forest"}
 SELECTIONS = {
     "validation-selected": "the epoch with the best validation {select} was kept",
@@ -108,6 +114,10 @@ def _describe_data(study: RunView) -> Iterator[str]:
     if machine_text(study):
         yield machine_text(study)
     yield study.task.words.about_target
+    for source, name in sources(study.results).items():
+        names = Gate(study.results, name).class_names
+        if study.task.has_threshold and names != study.task.classes:
+            yield f"In {source}, “{names[1]}” was the positive class and “{names[0]}” the negative."
     if any(corpus.has_visits for corpus in plan.corpora.values()):
         yield (
             "Each visit was an example with its own target, and all of a speaker's visits shared "
@@ -237,6 +247,11 @@ def describe_models(study: RunView) -> Iterator[str]:
     for name in study.results.trials["head"].unique():
         if not plan.heads[name].is_network:
             yield _describe_single_fit(plan, plan.heads[name])
+    recipes = [recipe for by_kind in plan.recipes.values() for recipe in by_kind.values()]
+    has_single_fit = not all(head.is_network for head in plan.heads.values())
+    has_columns = any(one.encoders[0].needs_standardizing for one in plan.backbones.values())
+    if any(recipe.bound for recipe in recipes) and (has_single_fit or has_columns):
+        yield BOUNDED
     if any(plan.searches.values()):
         yield (
             "Where several values are given, every combination was trained within each fold and "

@@ -14,6 +14,7 @@ from depool_ray.problems import ProblemKind
 from depool_ray.report.sentences import MEASURE_AGAIN, Words, columns_with, rival_names
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
+from depool_ray.study.splitters import Rotation
 from depool_ray.study.table import ColumnRole
 
 PLAIN_ANSWERS = {
@@ -29,7 +30,7 @@ RUN_AGAIN = "Run the grid again."
 # What stands in the way of a better answer, and what would help.
 DOUBTS = {
     Obstacle.UNFINISHED: ("No model has finished.", RUN_AGAIN),
-    Obstacle.LEAK: ("The leak could be the reason for any good score.", ""),
+    Obstacle.LEAK: ("Training and test speakers may overlap, which inflates any score.", ""),
     Obstacle.TEST_SELECTED: (
         "The scores were picked on the test speakers, which flatters them.",
         "Use protocol: validation. Otherwise a signal needs 19 or more permutations, and no model "
@@ -104,7 +105,8 @@ class AnswerText:
         chance, lowest = self.results.task.chance, decimal(low, 2)
         if chance < low < chance + 0.005:
             lowest = decimal(math.ceil(1000 * low) / 1000, 3)
-        return decimal(value, 2), f"{lowest} to {decimal(high, 2)}"
+        remark = "" if self.answer.winner else ", for the mean of all models"
+        return decimal(value, 2), f"{lowest} to {decimal(high, 2)}{remark}"
 
     @property
     def class_scores(self) -> list[tuple[str, str, str]]:
@@ -182,10 +184,7 @@ class AnswerText:
 
     def _about_the_winner(self) -> Iterator[str]:
         answer = self.answer
-        if not self.is_best or not self.has_scores:
-            return
-        if answer.winner is None:
-            yield "No model can be named as the best, so the scores are means over the models."
+        if not self.is_best or answer.winner is None:
             return
         cell, candidates = answer.winner.cell, answer.winner.candidates
         name = f"{cell.backbone} + {cell.head}"
@@ -227,7 +226,10 @@ class AnswerText:
         if kinds:
             each = listed(f"{kind} in {times}" for kind, times in kinds.most_common())
             return f"Taken alone, the {partitions} give {each}."
-        if outcome.is_close and self.results.stored_plan.corpora[outcome.corpus].splits == "ours":
+        if (
+            outcome.is_close
+            and self.results.stored_plan.corpora[outcome.corpus].splits == Rotation.name
+        ):
             return "This is close, and another split could change it: folds: 25 tries five."
         return "This is close." if outcome.is_close else ""
 

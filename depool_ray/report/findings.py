@@ -28,6 +28,7 @@ from depool_ray.report.sentences import Words
 from depool_ray.report.wording import listed
 
 MOST_DOUBTS = 5
+GRAVE = (LeakFinding, SecondVoiceFinding, ConfoundFinding, ExcludedFinding, AssumedFinding)
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def answer_sentence(answer: AnswerText) -> Sentence:
 def doubts(rows: list[Sentence]) -> list[Sentence]:
     """Return the rows that cast doubt on an answer. What several corpora share is said once.
 
-    The worst of each kind is among the first MOST_DOUBTS, and those are in order of their kinds.
+    The first MOST_DOUBTS hold the worst of each GRAVE kind, however many confounds there are.
     """
     alike: dict[Words, list[Sentence]] = {}
     for row in rows:
@@ -84,7 +85,8 @@ def doubts(rows: list[Sentence]) -> list[Sentence]:
     merged = [replace(same[0], where=listed(row.where for row in same)) for same in alike.values()]
     firsts: dict[str, Sentence] = {}
     for row in merged:
-        firsts.setdefault(row.finding.kind, row)
+        if isinstance(row.finding, GRAVE):
+            firsts.setdefault(row.finding.kind, row)
     by_urgency = [*firsts.values(), *[row for row in merged if row not in firsts.values()]]
     return sorted(by_urgency[:MOST_DOUBTS], key=merged.index) + by_urgency[MOST_DOUBTS:]
 

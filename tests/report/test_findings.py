@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pytest
 
 from depool_ray.analysis.budget import power_of
 from depool_ray.analysis.verdict import judge

@@ -135,7 +135,7 @@ def _check_can_write_run(source: GridFile, run: RunFolder) -> None:
     """Raise BadInput if the run would overwrite one of its inputs, or anyone else's file."""
     inputs = [spec.table for spec in source.grid.backbone_specs]
     for spec in source.grid.corpora.values():
-        inputs += [getattr(spec, "path", None), spec.splits]
+        inputs += [*getattr(spec, "paths", ()), *getattr(spec, "tables", ()), spec.splits]
     outputs = {run.location / name for name in RESERVED}
     for path in inputs:
         if path and Location.parse(path, source.folder) in outputs:

@@ -130,6 +130,9 @@ def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
         rows.append([label, *(format(amounts[key], AMOUNTS[key][1]) for key in shown)])
     table(["class", *(AMOUNTS[key][0] for key in shown)], rows)
 
+    if list(classes) != corpus["class_names"] and len(classes) == len(corpus["class_names"]):
+        line("; ".join(map(": ".join, zip(classes, corpus["class_names"], strict=True))))
+
     rows = []
     for fold, counts_by_role in enumerate(corpus["folds"]):
         rows.append([fold, *(" + ".join(map(str, counts)) for counts in counts_by_role.values())])

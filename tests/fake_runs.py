@@ -8,9 +8,11 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from depool_ray.analysis.results import Results
 from depool_ray.keys import key_of
-from depool_ray.plan.stored import MeasuredCorpus, StoredPlan, write_plan, write_recordings
+from depool_ray.plan.stored import StoredPlan, write_plan
+from depool_ray.store.migrations import with_typed_columns
 from depool_ray.store.records import Predictions, RunInfo, TrialResult
 from depool_ray.store.runs import RunFolder
+from depool_ray.study.stored import MeasuredCorpus, write_recordings
 from depool_ray.tasks import BINARY, task_named
 from depool_ray.training.trial import Recipe
 
@@ -142,7 +144,10 @@ def fake_run(
         "folds": max(len(corpus["roles"]) for corpus in corpora.values()),
         "permutations": permutations,
         "corpora": {
-            name: {"audio_key": _audio_key(corpus)} | corpus for name, corpus in corpora.items()
+            name: {"audio_key": _audio_key(corpus)}
+            | with_typed_columns(corpus, task)
+            | _own(corpus)
+            for name, corpus in corpora.items()
         },
         "backbones": {name: _backbone(name) for name in backbones},
         "heads": {name: _head(name) for name in heads},
@@ -183,6 +188,12 @@ def fake_run(
     for key, result in results.items():
         folder.save(key, result)
     return Results.open(where)
+
+
+def _own(corpus):
+    """A test may give the columns and the classes' names itself."""
+    given = ["speakers", "columns"] if "columns" in corpus else []
+    return {key: corpus[key] for key in [*given, "class_names"] if key in corpus}
 
 
 def _rotations(labels, folds):

@@ -13,9 +13,9 @@ from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.answers import restricted
 from depool_ray.analysis.scores.bootstrap import Bootstrap, intervals
 from depool_ray.analysis.scores.summaries import SETTING
-from depool_ray.plan.stored import StoredCorpus
 from depool_ray.problems import Exclusion
 from depool_ray.study.covariates import SMALLEST_GROUP
+from depool_ray.study.stored import StoredCorpus
 from depool_ray.study.table import group_named_by
 from depool_ray.tasks import Task
 

@@ -10,16 +10,11 @@ import pandas as pd
 from depool_ray.analysis import tables
 from depool_ray.analysis.tables import AXES, Reported, reported
 from depool_ray.backbones.encoder import Material
-from depool_ray.plan.stored import (
-    MeasuredCorpus,
-    StoredCorpus,
-    StoredPlan,
-    read_plan,
-    read_recordings,
-)
+from depool_ray.plan.stored import StoredPlan, read_plan
 from depool_ray.problems import ProblemKind
 from depool_ray.store.records import RunInfo, Status, TrialResult
 from depool_ray.store.runs import RunFolder
+from depool_ray.study.stored import MeasuredCorpus, StoredCorpus, read_recordings
 from depool_ray.study.table import Study
 from depool_ray.tasks import Task, task_named
 from depool_ray.training.trial import Recipe
@@ -115,7 +110,7 @@ class Results:
     @cached_property
     def _studies(self) -> dict[str, Study]:
         corpora = self.stored_plan.corpora.items()
-        return {name: corpus.study(self.task.classes) for name, corpus in corpora}
+        return {name: corpus.study() for name, corpus in corpora}
 
     def materials(self, corpus: str, kind: str) -> set[frozenset[Material]]:
         """What each backbone of this kind reads, among those that the corpus has trials of."""

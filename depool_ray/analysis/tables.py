@@ -6,10 +6,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from depool_ray.plan.stored import Candidate, MeasuredCorpus, PlannedTrial, StoredPlan
+from depool_ray.plan.stored import Candidate, PlannedTrial, StoredPlan
 from depool_ray.problems import LEAK_KINDS, Exclusion, Problem, ProblemKind
 from depool_ray.store.records import Status, TrialResult
 from depool_ray.study.same_people import judged_voices
+from depool_ray.study.stored import MeasuredCorpus, StoredExample
+from depool_ray.study.table import VISIT_ORDER, ColumnKind, ColumnRole, single_value
 from depool_ray.tasks import Task, task_named
 
 NOT_RUN = TrialResult(status=Status.MISSING)
@@ -197,11 +199,19 @@ def examples(plan: StoredPlan) -> pd.DataFrame:
     """A row per corpus and example. `target` is what the task predicts: the label or the score."""
     rows = []
     for name, corpus in plan.corpora.items():
+        kinds = {one.name: one.kind for one in corpus.columns if one.role is not ColumnRole.TARGET}
+        if corpus.has_visits:
+            kinds.pop(VISIT_ORDER, None)  # it is under `visit_order`
         for example in corpus.examples:
-            cells = example.model_dump(exclude={"id"})
+            cells = example.model_dump(exclude={"id"}) | {"attributes": _attributes(example, kinds)}
             target = getattr(example, task_named(plan.task).target_column)
             rows.append({"corpus": name, "example": example.id, "target": target, **cells})
     return pd.DataFrame(rows)
+
+
+def _attributes(example: StoredExample, kinds: Mapping[str, ColumnKind]) -> dict[str, float | str]:
+    known = example.attributes.items()
+    return {name: single_value(value, kinds[name]) for name, value in known if name in kinds}
 
 
 def speakers(examples: pd.DataFrame) -> pd.DataFrame:
@@ -271,5 +281,5 @@ def problems_of(name: str, plan: StoredPlan, measured: Measured) -> list[Problem
     corpus = plan.corpora[name]
     found = list(corpus.problems)
     if name in measured:
-        found += [judged_voices(pair, corpus, plan) for pair in measured[name].same_voices]
+        found += [judged_voices(pair, corpus, plan.corpora) for pair in measured[name].same_voices]
     return found

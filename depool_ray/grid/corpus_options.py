@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from depool_ray.grid.fields import Listed, Section, Seed, Text
 from depool_ray.grid.ranges import comparison, parse_range
+from depool_ray.store.location import Location
 
 Column = Literal[
     "speaker",
@@ -83,6 +84,12 @@ def _check_threshold(written: float | str) -> float | str:
     if parse_range(comparison(written)) is None:
         raise ValueError('write a number, as in 10, or a comparison in quotes, as in "< 24"')
     return written
+
+
+def _check_class_tables(path: str | dict[str, str]) -> str | dict[str, str]:
+    if isinstance(path, dict) and len(set(path.values())) < max(len(path), 2):
+        raise ValueError("name one table, or another for each label: {HC: hc.csv, MDD: mdd.csv}")
+    return path
 
 
 def _as_sets(value: Any) -> Any:
@@ -169,7 +176,8 @@ class Manifest(CorpusOptions):
     """Your own table, with a row per speaker, recording or turn."""
 
     format: Literal["manifest"]
-    path: str
+    path: Annotated[str | dict[Text, str], AfterValidator(_check_class_tables)]
+    """The table, or each label with the table of its speakers: `{HC: hc.csv, MDD: mdd.csv}`."""
     tables: Annotated[list[str], Listed] = []
     """More tables about the same people, joined on the speaker, and the visit if they have one."""
     columns: dict[Column, Text] = {}
@@ -185,9 +193,21 @@ class Manifest(CorpusOptions):
     voice: Annotated[list[Text], Listed] | None = None
     """The participant's name in the turn files, or a list of names."""
     missing: CellValues | None = None
-    """Values that mean "no value" in labels and attributes. `[]` says that every number is real."""
+    """Values that mean "no value", in any column. `[]` says that every number is real."""
     time_unit: Annotated[TimeUnit, BeforeValidator(_lower_case)] = "s"
     """Of times that are written as plain numbers."""
+
+    @property
+    def paths(self) -> list[str]:
+        """Its table, or that of each class."""
+        return [self.path] if isinstance(self.path, str) else list(self.path.values())
+
+    def folder(self, start: Location) -> Location:
+        """Where its paths and patterns start: the folder that holds all of `paths`."""
+        folder, *others = (Location.parse(path, start).parent for path in self.paths)
+        while any(other.relative_to(folder).startswith("..") for other in others):
+            folder = folder.parent
+        return folder
 
     @model_validator(mode="after")
     def _one_labelling(self) -> Self:
@@ -215,6 +235,11 @@ class ClinicalCorpus(CorpusOptions):
 
     path: str
     """The folder that the corpus was unpacked into."""
+
+    @property
+    def paths(self) -> list[str]:
+        """As a manifest has them."""
+        return [self.path]
 
 
 class ScoredCorpus(ClinicalCorpus):

@@ -31,7 +31,7 @@ CHOICE_KEYS = (
 # The keys directly under these are names that the user chose.
 NAMING_KEYS = ("corpora", "conditions")
 # All that lies under these is the user's own, and stays as it was typed.
-VERBATIM_KEYS = ("args", "keep")
+VERBATIM_KEYS = ("path", "args", "keep")
 FORMATS: dict[str, type[Section]] = {
     get_args(spec.model_fields["format"].annotation)[0]: spec for spec in get_args(CorpusSpec)
 }

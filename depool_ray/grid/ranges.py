@@ -3,29 +3,41 @@
 import math
 import re
 import unicodedata
+from dataclasses import dataclass
 
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 BOUND = re.compile(rf"([<>]=?)\s*({NUMBER})")
 BETWEEN = re.compile(rf"({NUMBER})\s*\.\.\s*({NUMBER})")
 PLAIN_SIGNS = str.maketrans({"\u2212": "-", "\u2264": "<=", "\u2265": ">="})
+FLOAT32_STEP = 2**-23
 OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">="}
 
-Range = tuple[float, float]
-"""The least and the greatest number that are in it."""
+
+@dataclass(frozen=True)
+class Range:
+    """The numbers between two ends."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    includes_ends: bool = True
+
+    def __contains__(self, number: float) -> bool:
+        if _is_stored_as(number, self.low) or _is_stored_as(number, self.high):
+            return self.includes_ends
+        return self.low < number < self.high
 
 
 def parse_range(written: str) -> Range | None:
     """The range that a comparison means. None for any other text."""
     written = _plain(written)
     if between := BETWEEN.fullmatch(written):
-        return float(between[1]), float(between[2])
+        return Range(float(between[1]), float(between[2]))
     bound = BOUND.fullmatch(written)
     if bound is None:
         return None
     sign, limit = bound[1], float(bound[2])
-    if sign in ("<", ">"):
-        limit = math.nextafter(limit, -math.inf if sign == "<" else math.inf)
-    return (-math.inf, limit) if sign[0] == "<" else (limit, math.inf)
+    low, high = (-math.inf, limit) if sign[0] == "<" else (limit, math.inf)
+    return Range(low, high, includes_ends="=" in sign)
 
 
 def comparison(threshold: float | str) -> str:
@@ -35,14 +47,13 @@ def comparison(threshold: float | str) -> str:
 
 def is_positive(score: float, threshold: float | str) -> bool:
     """Whether `threshold` makes this score ill."""
-    low, high = _range_of(threshold)
-    return low <= score <= high
+    return score in _range_of(threshold)
 
 
 def cut_of(threshold: float | str) -> float:
     """The score at which `threshold` parts the classes. Of two such scores, the lower."""
-    low, high = _range_of(threshold)
-    return round(low if math.isfinite(low) else high, 9)
+    ill = _range_of(threshold)
+    return ill.low if math.isfinite(ill.low) else ill.high
 
 
 def class_names(title: str, threshold: float | str) -> tuple[str, str]:
@@ -57,6 +68,13 @@ def _range_of(threshold: float | str) -> Range:
     found = parse_range(comparison(threshold))
     assert found, "the grid's schema has checked it"
     return found
+
+
+def _is_stored_as(number: float, end: float) -> bool:
+    """Whether a number is this end, perhaps after a time as float32: 0.699999988 is 0.7."""
+    if number == end or math.isinf(end) or end.is_integer():
+        return number == end
+    return math.isclose(number, end, rel_tol=FLOAT32_STEP)
 
 
 def _plain(written: str) -> str:

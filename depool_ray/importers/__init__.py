@@ -1,10 +1,10 @@
-"""One reader per format, each giving the same plain `records`. `registry` chooses the reader.
+"""From a user's files to a `Corpus` whose columns are typed. `registry.read_corpus` is the flow.
 
 manifest/    a user's own corpus, listed in a table
 named/       the corpora that are known by name
 features/    tables of features that were made elsewhere
 tables/      reading any table, and the values in it
 turn_files/  reading who speaks when
-keep         the rows and examples that the option `keep` chooses
-people, visits   who is who, and in which order they came
+keep, people, splits         the options that choose rows, join ids and give folds
+implied, declared, columns   the columns that no table has; each column's role; and its kind
 """

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.ranges import Range, parse_range
+from depool_ray.importers.reading import Reading
 from depool_ray.importers.tables.table import Row, Table, column_in_option, fold_title
 from depool_ray.importers.tables.values import (
     ATTRIBUTE_CODE_RATIO,
@@ -19,7 +20,7 @@ from depool_ray.importers.tables.values import (
 )
 from depool_ray.importers.turn_files.segments import is_short
 from depool_ray.problems import Exclusion, Problem, ProblemKind
-from depool_ray.study.records import Corpus, Reading
+from depool_ray.study.records import Corpus
 
 
 class Filter:
@@ -71,12 +72,15 @@ class Filter:
             what = f"some rows have nearly a value that `keep` names: {some(near)}"
             problems.append(Problem(self.where, what, "skipped those rows", ProblemKind.SKIPPED))
 
+    def _is_in_range(self, number: float) -> bool:
+        return any(number in one for one in self.ranges)
+
     def _check_ranges(self) -> None:
-        if any(low > high for low, high in self.ranges):
+        if any(one.low > one.high for one in self.ranges):
             raise BadInput(f"`keep`: a range for {self.where} is empty. Put its lower end first.")
-        floors = [low for low, high in self.ranges if high == math.inf]
-        ceilings = [high for low, high in self.ranges if low == -math.inf]
-        if floors and ceilings and min(floors) <= max(ceilings):
+        floors = [one.low for one in self.ranges if one.high == math.inf]
+        ceilings = [one.high for one in self.ranges if one.low == -math.inf]
+        if floors and ceilings and min(floors) <= max(ceilings) and self._is_in_range(min(floors)):
             raise BadInput(
                 f"`keep`: a row needs to be in only one of the ranges for {self.where}, so all "
                 f'would be kept. Write one range, as in "{min(floors):g}..{max(ceilings):g}".'
@@ -103,7 +107,7 @@ class Filter:
         for value, number in numbers.items():
             if number in codes and not missing.all_numbers_are_real:
                 self.unknown.add(value)
-            elif any(low <= number <= high for low, high in self.ranges):
+            elif self._is_in_range(number):
                 self.wanted.add(value)
 
 
@@ -186,11 +190,11 @@ def _advice(column: str, value: str, present: Sequence[str]) -> str:
 
 
 def with_kept_examples(corpus: Corpus, keep: Mapping[str, list[str]], reading: Reading) -> Corpus:
-    """A corpus that has no table of the user's, with `keep` applied to its attributes."""
-    names = ["speaker", *corpus.attribute_names]
+    """A corpus that has no table of the user's, with `keep` applied to its columns."""
+    names = ["speaker", *corpus.headings]
     table = Table("the corpus", ",", {name: name for name in names})
     for position, example in enumerate(corpus.examples):
-        cells = {name: str(value) for name, value in example.attributes.items()}
+        cells = {name: own[0] for name, own in example.cells.items()}
         table.rows.append(Row(table, position, cells | {"speaker": example.speaker}))
     problems = list(corpus.problems)
     kept = kept_rows(table, own_filters(table, keep, reading), MissingValues(None), problems)

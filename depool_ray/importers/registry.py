@@ -1,11 +1,21 @@
-"""The formats. Each reader module has `read(spec, reading) -> Corpus`."""
+"""The formats, and the steps that they share. Each reader has `read(spec, reading) -> Corpus`."""
 
+from dataclasses import replace
 from importlib import import_module
 
 from depool_ray.grid.corpus_options import CorpusSpec, Manifest
+from depool_ray.importers.columns import with_typed_columns
+from depool_ray.importers.features.reader import read_feature_table, with_feature_tables
+from depool_ray.importers.features.rows import missing_values
+from depool_ray.importers.implied import with_shares_filled, with_visits
 from depool_ray.importers.keep import with_kept_examples
 from depool_ray.importers.people import with_people_joined
-from depool_ray.study.records import Corpus, Reading
+from depool_ray.importers.reading import Reading
+from depool_ray.importers.splits import with_given_folds
+from depool_ray.importers.tables.table import fold_title
+from depool_ray.problems import Problem
+from depool_ray.store.location import Location
+from depool_ray.study.records import Corpus
 
 # Each format's module, and its line in `depool-ray list`.
 READERS = {
@@ -20,9 +30,28 @@ READERS = {
 
 
 def read_corpus(spec: CorpusSpec, reading: Reading) -> Corpus:
-    """Read a corpus with the reader of its format, and make one speaker of each person."""
+    """Import a corpus: all its tables, with one speaker for each person and each column typed."""
+    # The tables of features come first, since `keep` may name a column that only they have.
+    problems: list[Problem] = []
+    tables = {}
+    for path in reading.feature_tables:
+        tables[path] = read_feature_table(Location.parse(path), spec, reading.partners, problems)
+    reading = replace(
+        reading,
+        feature_tags=frozenset(fold_title(one) for cells in tables.values() for one in cells.tags),
+        needs_owners=any(cells.is_by_file for cells in tables.values()),
+    )
+
     module, _description = READERS[spec.format]
     corpus = import_module(f"depool_ray.importers.{module}").read(spec, reading)
     if spec.keep and not isinstance(spec, Manifest):  # a manifest's reader chooses among its rows
         corpus = with_kept_examples(corpus, spec.keep, reading)
-    return with_people_joined(corpus, spec, reading)
+    corpus = with_people_joined(corpus, spec, reading)
+    corpus = with_feature_tables(corpus, tables, spec, reading.name, problems)
+    corpus = with_shares_filled(with_visits(corpus))
+    if not reading.needs_labels:
+        return corpus
+    corpus = with_typed_columns(corpus, spec, missing_values(spec))
+    class_names = (corpus.class_names or reading.task.classes) if reading.task.classes else ()
+    corpus = replace(corpus, class_names=class_names)
+    return with_given_folds(corpus, spec, reading)

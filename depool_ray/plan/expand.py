@@ -11,16 +11,20 @@ from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Precision
 from depool_ray.heads.registry import Head
+from depool_ray.importers.reading import Reading
+from depool_ray.importers.registry import read_corpus
 from depool_ray.plan.controls import Controls, backbone_of, plan_controls
 from depool_ray.plan.models import Models, resolve_models
-from depool_ray.plan.read_cohorts import CohortReader
 from depool_ray.store.features import FeatureStore
+from depool_ray.study.assembly import Assembly
 from depool_ray.study.cohorts import Cohort, Folds, permuted_folds, why_unusable
 from depool_ray.study.leaks import note_shared_speakers
 from depool_ray.study.members import SPEECH, TEXT, Member, Modality, modality_of, read_by
 from depool_ray.study.recordings import clipping_of
+from depool_ray.study.records import Corpus
 from depool_ray.study.same_people import check_ids_of_partners
 from depool_ray.study.transfers import TransferCohort, check_names, transfer_cohorts
+from depool_ray.tasks import task_named
 from depool_ray.training.trial import Inputs, Recipe, Split, Trial
 
 MAX_TRIALS = 200_000
@@ -109,11 +113,11 @@ def make_plan(
 
     # With no usable model the corpora are read all the same, to report their faults too.
     modalities: list[Modality] = models.modalities or [SPEECH, TEXT]
-    reader = CohortReader(source, store, modalities, given_up or {}, online)
+    assembly = Assembly(source, store, modalities, given_up or {}, online)
     cohorts: list[Cohort] = []
     for name in grid.corpora:
         with complaints.gather(f"corpus '{name}': "):
-            cohorts += reader.read(name)
+            cohorts += assembly.cohorts(name, _imported(name, assembly))
     for cohort in cohorts:
         complaints.causes += why_unusable(cohort, grid)
     complaints.raise_any()
@@ -149,6 +153,21 @@ def in_arithmetic(plan: Plan, decided: Mapping[str, Arithmetic]) -> Plan:
 def with_all_shuffles(plan: Plan) -> Plan:
     """The same plan, with the trials of every permutation."""
     return _with_trials(replace(plan, shuffles=plan.grid.permutations, trials={}, extractions={}))
+
+
+def _imported(name: str, assembly: Assembly) -> Corpus:
+    """The corpus with this name, with all that the grid's backbones read of it."""
+    grid = assembly.source.grid
+    reading = Reading(
+        assembly.source.folder,
+        assembly.kinds_needed(grid.corpora[name]),
+        assembly.store,
+        name,
+        task_named(grid.task),
+        feature_tables=tuple(table.path for table in assembly.feature_tables),
+        partners=tuple(grid.corpora[other] for other in grid.transfer_partners(name)),
+    )
+    return read_corpus(grid.corpora[name], reading)
 
 
 def _with_trials(plan: Plan) -> Plan:

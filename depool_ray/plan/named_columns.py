@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.known import MFCC_COEFFICIENTS
 from depool_ray.backbones.yardsticks.yardstick import Splitting
-from depool_ray.importers.features.cells import mean_of_known
+from depool_ray.gaps import mean_of_known
 from depool_ray.plan.expand import Plan
 from depool_ray.store.features import FeatureRef, FeatureStore
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
@@ -82,7 +82,7 @@ def _of_backbone(inputs: Inputs, cohort: Cohort, store: FeatureStore) -> NamedCo
             own, values = _common_words(members, encoder.yardstick.words)
         elif encoder.table:
             table = FeatureTable(encoder.name, encoder.table)
-            own = cohort.feature_titles[table]
+            own = cohort.corpus.features[table.path].titles
             values = np.stack([mean_of_known(member.rows[table]) for member in members])
         elif own := _column_names(encoder):
             values = _means(refs, store)

@@ -41,7 +41,7 @@ def overview(
         # As with problems, those of a whole corpus are given once, with its first theme.
         cohorts = [one for one in plan.cohorts if one.source == name and one.trains_models]
         if cohorts:
-            corpora[cohorts[0].name]["columns"] = cohorts[0].columns
+            corpora[cohorts[0].name]["columns"] = cohorts[0].corpus.uses
             corpora[cohorts[0].name]["files"] = list(map(asdict, files_of_corpus(source, cohorts)))
     finished = sum(all(c.key in done for c in trial.trainings) for trial in trials)
     stored_files = files_in_all = 0
@@ -80,7 +80,8 @@ def _corpus(cohort: Cohort, plan: Plan) -> dict[str, Any]:
         "design": describe_design(cohort),
         "controls": describe_controls(plan.controls[cohort.name], is_final=not plan.awaited),
         "balance": [one.model_dump() for one in cohort.matching.balance] if cohort.matching else [],
-        "rows_filtered": cohort.rows_filtered,
+        "rows_filtered": cohort.corpus.rows_filtered,
+        "class_names": list(cohort.corpus.class_names),
         "synthetic": cohort.is_synthetic,
         "classes": {name: _amounts(members) for name, members in _classes(cohort).items()},
         "folds": _balance_of_folds(cohort),

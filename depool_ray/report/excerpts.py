@@ -128,7 +128,7 @@ def _check_place(file: Location, source: GridFile) -> None:
         raise BadInput(f"{file} exists, and is no excerpt of ours. {fix}")
     for spec in source.grid.corpora.values():
         if isinstance(spec, Manifest) and spec.audio:
-            pattern = Location.parse(spec.audio, Location.parse(spec.path, source.folder).parent)
+            pattern = Location.parse(spec.audio, spec.folder(source.folder))
             if re.fullmatch(_as_regex(pattern.path), file.path, re.IGNORECASE):
                 raise BadInput(f"the pattern `audio` would take {file} for a recording. {fix}")
 

@@ -101,19 +101,19 @@ class Listing:
 
 def files_of_corpus(source: GridFile, cohorts: Sequence[Cohort]) -> list[FileKind]:
     """Return what the grid makes of the files in a corpus's folder. `cohorts` are its themes."""
-    written = getattr(source.grid.corpora[cohorts[0].source], "path", None)
+    written = getattr(source.grid.corpora[cohorts[0].source], "paths", None)
     if written is None:
         return []
     used: dict[Location, str] = {}
     for cohort in cohorts:
-        used |= dict.fromkeys(cohort.files, "tables, turns or text")
+        used |= dict.fromkeys(cohort.corpus.files, "tables, turns or text")
         for modality in cohort.modalities:
             if isinstance(modality, FeatureTable):
                 used[Location.parse(modality.path)] = "features"
         for member in cohort.members:
             used |= {span.audio: "recordings" for span in member.spans}
 
-    path = Location.parse(written, source.folder)
+    path = Location.parse(written[0], source.folder)
     root = _folder_of_corpus(path, used, source.folder)
     holding = {posixpath.dirname(file.path) for file in used}
     try:

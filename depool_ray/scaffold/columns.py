@@ -3,8 +3,10 @@
 from collections import defaultdict
 from itertools import pairwise
 
+from depool_ray.importers.columns import kind_of
+from depool_ray.importers.splits import ROLE_NAMES
 from depool_ray.importers.tables.table import fold_title
-from depool_ray.importers.tables.values import fold_value, is_free_text
+from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.labels import MAX_CLASSES, classes_in, holds_scores
@@ -18,7 +20,6 @@ from depool_ray.scaffold.names import (
 )
 from depool_ray.scaffold.questions import NULL, Question
 from depool_ray.scaffold.sheets import Sheet, as_number
-from depool_ray.study.splitters import ROLE_NAMES
 
 # The manifest's reader uses a column with such a title, whether or not `columns` names it.
 READERS_TITLES = {"speaker", "label", "audio", "text", "theme"}
@@ -32,7 +33,7 @@ def declare_kinds(draft: Draft, sheet: Sheet, speakers: list[str]) -> list[str]:
         if title in draft.columns:
             continue
         values = sheet.values(title)
-        has_no_kind = is_free_text(values, len(set(speakers)))
+        has_no_kind = kind_of(sheet.cells(title), speakers) is None
         if fold_title(title) in ours:
             use = f"the {fold_title(title)}"
         elif not values:

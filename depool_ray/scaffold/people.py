@@ -6,7 +6,6 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from depool_ray.grid.corpus_options import PERSON
-from depool_ray.importers.people import find_numbered_ids
 from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold import names
 from depool_ray.scaffold.draft import Draft
@@ -15,6 +14,7 @@ from depool_ray.scaffold.labels import holds_scores
 from depool_ray.scaffold.links import Link, speaker_columns
 from depool_ray.scaffold.questions import Question
 from depool_ray.scaffold.sheets import Sheet
+from depool_ray.study.ids import find_numbered_ids
 
 FEWEST_SPEAKERS = 5
 MOST_BY_CHANCE = 0.001

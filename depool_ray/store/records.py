@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-RUN_FORMAT = 3
+RUN_FORMAT = 4
 
 
 class StoredRecord(BaseModel):

@@ -11,17 +11,16 @@ import numpy as np
 
 from depool_ray.audio.measure import MEASUREMENT_FORMAT
 from depool_ray.audio.windows import spans_key
+from depool_ray.dates import ranks
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Grid
-from depool_ray.importers.visits import ranks
 from depool_ray.keys import key_of
-from depool_ray.plan.stored import Assumptions, Matching, StoredCorpus
 from depool_ray.problems import Exclusion, Problem, ProblemKind
-from depool_ray.store.location import Location
-from depool_ray.study.members import SPEECH, TURNS, FeatureTable, Member, Modality, TurnsModality
-from depool_ray.study.records import Example, Role, Roles
+from depool_ray.study.members import SPEECH, TURNS, Member, Modality, TurnsModality
+from depool_ray.study.records import Corpus, Example, Role, Roles
 from depool_ray.study.shuffling import donors
 from depool_ray.study.splitters import HeldOut, Sample, Splitter, group_name
+from depool_ray.study.stored import Matching, StoredCorpus
 from depool_ray.tasks import Task
 
 MAX_SHUFFLES = 200
@@ -143,6 +142,8 @@ class Cohort:
     """The corpus's name in the grid, which its themes share."""
     theme: str | None
     format: str
+    corpus: Corpus
+    """As it was imported: its columns, and all its examples."""
     members: list[Member]
     """The examples that at least one backbone can use, in order of id."""
     modalities: list[Modality]
@@ -151,23 +152,13 @@ class Cohort:
     problems: list[Problem] = field(default_factory=list)
     excluded: dict[str, Exclusion] = field(default_factory=dict)
     """The speakers of the label table who have no member, and why."""
-    rows_filtered: int = 0
-    assumptions: Assumptions = field(default_factory=Assumptions)
-    person_of: dict[str, str] = field(default_factory=dict)
-    """The speaker of every id in the label table."""
     distinct: list[tuple[str, ...]] = field(default_factory=list)
     """Sets of speakers who are different people. For a transfer, a tested and a trained one."""
-    visit_order: dict[tuple[str, str], int] = field(default_factory=dict)
-    """By speaker and visit, among all their visits that have a target."""
-    feature_titles: dict[FeatureTable, list[str]] = field(default_factory=dict)
-    columns: dict[str, str] = field(default_factory=dict)
-    files: frozenset[Location] = frozenset()
-    """With `columns`, what its `Corpus` says that it read."""
     shorter_clips_would_keep: int = 0
     """How many speakers have no clip, but would have one with `clips: {short: keep}`."""
     matching: Matching | None = None
     held_out: str | None = None
-    """The attribute whose groups are never split between training and test."""
+    """The column whose groups are never split between training and test."""
     trains_models: ClassVar[bool] = True
     """False for a transfer, which is scored by another cohort's models."""
 
@@ -235,8 +226,8 @@ class Cohort:
         roles = []
         for fold in self.folds.roles:
             roles.append({speaker: fold[speaker] for speaker in speakers if speaker in fold})
-        visits = [(member.example.speaker, member.example.visit or "") for member in self.members]
-        order = ranks(sorted(visits, key=lambda visit: self.visit_order.get(visit, 0)))
+        examples = sorted((one.example for one in self.members), key=lambda one: one.visit_order)
+        order = ranks((example.speaker, example.id) for example in examples)
         transcribers = [one.transcriber for one in self.members if one.transcriber and one.words]
         return StoredCorpus(
             format=self.format,
@@ -246,13 +237,15 @@ class Cohort:
             splits=self.folds.splitter.name,
             roles=roles,
             examples=[
-                one.stored(order[at], self.is_heard(one))
-                for one, at in zip(self.members, visits, strict=True)
+                one.stored(order[one.example.speaker, one.example.id], self.is_heard(one))
+                for one in self.members
             ],
+            columns=self.corpus.columns,
+            class_names=self.corpus.class_names,
             problems=self.problems,
             excluded=Counter(self.excluded.values()),
-            rows_filtered=self.rows_filtered,
-            assumptions=self.assumptions,
+            rows_filtered=self.corpus.rows_filtered,
+            assumptions=self.corpus.assumptions,
             distinct=self.distinct,
             matching=self.matching,
             held_out=self.held_out,

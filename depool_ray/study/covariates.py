@@ -1,22 +1,17 @@
 """Speakers' attributes as numbers or groups, and how far they differ between two classes."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
 
 import numpy as np
 
-from depool_ray.importers.outcomes import names_a_group, names_an_outcome
-from depool_ray.importers.tables.values import MOST_NUMERIC_CODES, MOSTLY
-from depool_ray.plan.stored import Balance
+from depool_ray.study.stored import Balance
+from depool_ray.study.table import Column, ColumnKind, Value, group_named_by, number_in
 
 # No smaller group is published.
 SMALLEST_GROUP = 5
 MOST_GROUPS = 12
-
-Attributes = Mapping[str, str | float]
 
 
 @dataclass(frozen=True)
@@ -30,19 +25,14 @@ class Covariate:
     """Empty text where it is missing."""
 
     @classmethod
-    def of(cls, name: str, speakers: Sequence[Attributes], categorical: bool) -> "Covariate":
-        """Text, a few codes and whole numbers under a title such as `site` all name groups."""
-        cells = [attributes.get(name, "") for attributes in speakers]
-        numbers = np.array([_as_number(cell) for cell in cells])
-        known = numbers[~np.isnan(numbers)]
-        is_text = len(known) < MOSTLY * sum(cell != "" for cell in cells)
-        is_numbering = names_a_group(name) and all(
-            isinstance(cell, float) for cell in cells if cell
-        )
-        is_numbering = is_numbering and bool((known == known.round()).all())
-        if categorical or is_text or is_numbering or len(set(known)) <= MOST_NUMERIC_CODES:
-            return cls(name, groups=np.array([group_named_by(cell) for cell in cells]))
-        return cls(name, numbers=numbers)
+    def of(cls, column: Column, speakers: Sequence[Mapping[str, Value]]) -> "Covariate":
+        """One column, from each speaker's attributes."""
+        values = [attributes.get(column.name) for attributes in speakers]
+        if column.kind is ColumnKind.GROUP:
+            groups = ["" if value is None else group_named_by(value) for value in values]
+            return cls(column.name, groups=np.array(groups))
+        numbers = [np.nan if value is None else number_in(value) for value in values]
+        return cls(column.name, numbers=np.array(numbers, float))
 
     @property
     def is_known(self) -> np.ndarray:
@@ -50,19 +40,6 @@ class Covariate:
         if self.numbers is None:
             return np.not_equal(np.asarray(self.groups), "")
         return ~np.isnan(self.numbers)
-
-
-def group_named_by(cell: str | float) -> str:
-    """A cell as the name of a group: site 3, and not 3.0."""
-    return cell if isinstance(cell, str) else f"{cell:.15g}"
-
-
-def _as_number(cell: str | float) -> float:
-    with suppress(ValueError):
-        return float(cell) if np.isfinite(float(cell)) else np.nan
-    with suppress(ValueError):
-        return date.fromisoformat(str(cell)).toordinal()
-    return np.nan
 
 
 def pooled_deviation(values: np.ndarray, is_positive: np.ndarray) -> float:
@@ -73,22 +50,16 @@ def pooled_deviation(values: np.ndarray, is_positive: np.ndarray) -> float:
 
 
 def balance_of(
-    speakers: Sequence[Attributes],
-    is_positive: np.ndarray,
-    is_matched: np.ndarray,
-    first: Sequence[str],
-    categorical: Collection[str],
+    covariates: Sequence[Covariate], is_positive: np.ndarray, is_matched: np.ndarray
 ) -> tuple[Balance, ...]:
-    """Each attribute's standardized difference, before matching and after, from those in `first`.
+    """Each attribute's standardized difference, before matching and after.
 
     Both are in deviations of the sample before matching (Stuart, 2010), so that only the means
     change. A column of groups gives a row for each group that is large enough to publish.
     """
-    others = {name for attributes in speakers for name in attributes if not names_an_outcome(name)}
     rows = []
-    for name in dict.fromkeys([*first, *sorted(others)]):
-        covariate = Covariate.of(name, speakers, name in categorical)
-        known = covariate.is_known
+    for covariate in covariates:
+        name, known = covariate.name, covariate.is_known
         positive, matched = is_positive[known], is_matched[known]
         if min((matched & positive).sum(), (matched & ~positive).sum()) < SMALLEST_GROUP:
             continue
@@ -98,6 +69,8 @@ def balance_of(
             groups = covariate.groups[known]
             columns = {f"{name}: {one}": groups == one for one in _publishable(groups, matched)}
         for title, values in columns.items():
+            if (values == values[0]).all():
+                continue
             deviation = pooled_deviation(values, positive)
             before = _difference(values, positive) / deviation
             after = _difference(values[matched], positive[matched]) / deviation

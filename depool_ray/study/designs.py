@@ -12,12 +12,11 @@ from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import CorpusSpec
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.screen import count
-from depool_ray.study.assumptions import resolved
 from depool_ray.study.cohorts import Cohort, make_folds
-from depool_ray.study.covariates import group_named_by
 from depool_ray.study.matching import match
 from depool_ray.study.records import Example
 from depool_ray.study.splitters import FromTable, HeldOut
+from depool_ray.study.table import ColumnKind, group_named_by
 
 
 def with_design(cohort: Cohort, spec: CorpusSpec) -> Cohort:
@@ -26,25 +25,24 @@ def with_design(cohort: Cohort, spec: CorpusSpec) -> Cohort:
         return cohort
     _check_options(cohort, spec)
     examples = [member.example for member in cohort.members]
-    examples.sort(key=lambda one: cohort.visit_order.get((one.speaker, one.visit or ""), 0))
-    attributes = list(dict.fromkeys(name for one in examples for name in one.attributes))
+    examples.sort(key=lambda one: one.visit_order)
     problems, excluded = list(cohort.problems), dict(cohort.excluded)
-    splitter, held_out, matching = cohort.folds.splitter, None, None
+    splitter, held_out, matching = cohort.folds.splitter, cohort.corpus.hold_out, None
     if isinstance(splitter, FromTable):
         splitter = replace(splitter, given=cohort.folds.roles)
 
-    if spec.hold_out:
-        held_out = resolved("hold_out", [spec.hold_out], attributes)[0]
+    if held_out:
         examples = _in_groups(examples, held_out, problems)
         excluded |= dict.fromkeys(cohort.speakers - _speakers(examples), Exclusion.NOT_IN_SPLITS)
         splitter = HeldOut(splitter.folds, splitter.seed)
     if spec.match:
-        on, candidates = resolved("match", spec.match, attributes), examples
+        on, candidates = cohort.corpus.match_on, examples
         within = _what_partners_share(cohort, candidates)
-        categorical = cohort.assumptions.categorical
+        columns = {column.name: column for column in cohort.corpus.columns}
         if held_out:  # a pair is tested together, so it must come from one group
-            on, categorical = tuple(dict.fromkeys([*on, held_out])), (*categorical, held_out)
-        examples, matching = match(candidates, on, spec.caliper, categorical, within, problems)
+            on = tuple(dict.fromkeys([*on, held_out]))
+            columns[held_out] = replace(columns[held_out], kind=ColumnKind.GROUP)
+        examples, matching = match(candidates, columns, on, spec.caliper, within, problems)
         excluded |= dict.fromkeys(_speakers(candidates) - _speakers(examples), Exclusion.UNMATCHED)
     if held_out:
         examples = [replace(one, group=_group_of(one, held_out)) for one in examples]

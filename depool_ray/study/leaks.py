@@ -11,9 +11,9 @@ from depool_ray.audio.windows import Span
 from depool_ray.errors import some
 from depool_ray.grid.corpus_options import PERSON
 from depool_ray.grid.typed_yaml import as_typed
-from depool_ray.importers.people import NumberedIds, find_numbered_ids
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.study.cohorts import Cohort
+from depool_ray.study.ids import NumberedIds, find_numbered_ids, id_as_meant
 from depool_ray.study.members import Member
 from depool_ray.study.recordings import short_name
 from depool_ray.study.same_people import (
@@ -21,7 +21,6 @@ from depool_ray.study.same_people import (
     Sets,
     are_distinct,
     how_to_answer,
-    id_as_meant,
     share_a_numbering,
 )
 

@@ -8,18 +8,19 @@ still predicts the label. So we keep the most pairs that leave no such bias.
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import CALIPER
-from depool_ray.plan.stored import Matching
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.study.covariates import Covariate, balance_of, pooled_deviation
 from depool_ray.study.records import Example
 from depool_ray.study.splitters import PARTS
+from depool_ray.study.stored import Matching
+from depool_ray.study.table import Column, ColumnRole
 
 LARGEST_DIFFERENCE = 0.1
 # In a large corpus even a difference of 0.1 is significant, so it must also be within this many
@@ -35,13 +36,13 @@ STEP = 0.005
 
 def match(
     examples: Sequence[Example],
+    columns: Mapping[str, Column],
     on: Sequence[str],
     caliper: float = CALIPER,
-    categorical: Collection[str] = (),
     within: Mapping[str, Hashable] | None = None,
     problems: list[Problem] | None = None,
 ) -> tuple[list[Example], Matching]:
-    """The examples of the speakers who have a match on the attributes `on`, with their `group`.
+    """The examples of the speakers who have a match on the columns `on`, with their `group`.
 
     A speaker's first example gives their attributes. `caliper` is in standard deviations. Partners
     also have the same value in `within`, which is by speaker. Raises BadInput if too few match.
@@ -49,7 +50,7 @@ def match(
     problems = [] if problems is None else problems
     speakers = _first_examples(examples)
     attributes = [speaker.attributes for speaker in speakers]
-    covariates = [Covariate.of(name, attributes, name in categorical) for name in on]
+    covariates = [Covariate.of(columns[name], attributes) for name in on]
     for covariate in covariates:
         lacking = sorted(speakers[at].speaker for at in np.flatnonzero(~covariate.is_known))
         what, action = f"has no {covariate.name} to match on", "skipped the speaker"
@@ -75,7 +76,11 @@ def match(
         if name := set_of.get(example.speaker):
             matched.append(replace(example, group=name, matched_set=name))
     is_matched = np.array([speaker.speaker in set_of for speaker in speakers])
-    balance = balance_of(attributes, pool.is_positive, is_matched, on, categorical)
+    others = []
+    for name, column in sorted(columns.items()):
+        if name not in on and column.role in (ColumnRole.RIVAL, ColumnRole.SYMPTOM):
+            others.append(Covariate.of(column, attributes))
+    balance = balance_of(covariates + others, pool.is_positive, is_matched)
     return matched, Matching(on=tuple(on), caliper=caliper, balance=balance)
 
 

@@ -15,14 +15,15 @@ from depool_ray.audio.measure import (
 from depool_ray.audio.voices import VoicePair, same_voice_pairs
 from depool_ray.audio.windows import spans_key
 from depool_ray.backbones.extraction import measure_into
-from depool_ray.plan.stored import MeasuredCorpus, read_recordings, write_recordings
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.screen import count, say, warn
 from depool_ray.store.features import READERS, FeatureStore
+from depool_ray.store.migrations import needs_measuring_again
 from depool_ray.store.runs import RunFolder
 from depool_ray.study.cohorts import Cohort
 from depool_ray.study.members import Member
 from depool_ray.study.same_people import MAY_LEAK
+from depool_ray.study.stored import MeasuredCorpus, read_recordings, write_recordings
 from depool_ray.study.transfers import TransferCohort
 
 LISTED_FOR_A_TRANSFER = (ProblemKind.SHARED_AUDIO, ProblemKind.SHARED_SPEAKERS)
@@ -38,7 +39,9 @@ def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) 
     measured = dict(known)
     for cohort in cohorts:
         key = cohort.audio_key()
-        if key is None or (key in measured and _names_both(measured[key])):
+        if key is None or (
+            key in measured and not needs_measuring_again(measured[key].model_dump())
+        ):
             continue
         try:
             measured[key] = _measure_cohort(cohort, store)
@@ -49,12 +52,6 @@ def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) 
     if measured != known:
         write_recordings(run, measured)
     return True
-
-
-def _names_both(measured: MeasuredCorpus) -> bool:
-    """Format 2 kept only the test speaker of a transfer's pair, which `distinct` cannot answer."""
-    pairs = [one for one in measured.same_voices if one.kind is ProblemKind.SAME_VOICE]
-    return all(len(pair.speakers) == 2 for pair in pairs)
 
 
 class _AudioFailed(Exception):

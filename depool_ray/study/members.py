@@ -8,10 +8,11 @@ import numpy as np
 
 from depool_ray.audio.windows import Clipping, Span, measured_spans
 from depool_ray.backbones.encoder import Backbone, Encoder
+from depool_ray.backbones.words import count_words
 from depool_ray.grid.schema import Kind
-from depool_ray.plan.stored import StoredExample
 from depool_ray.problems import Exclusion
-from depool_ray.study.records import Example, count_words
+from depool_ray.study.records import Example
+from depool_ray.study.stored import StoredExample
 
 
 @dataclass(frozen=True)

@@ -4,33 +4,35 @@ Each speaker is named `CORPUS:ID`, and keeps the role that they have in their ow
 are stored by their audio or text, so none is extracted again.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TypeVar
 
 from depool_ray.errors import BadInput, some
-from depool_ray.plan.stored import Assumptions, StoredCorpus
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.study.cohorts import Cohort, Folds
+from depool_ray.study.ids import id_as_meant
 from depool_ray.study.leaks import find_leaks
 from depool_ray.study.members import Modality
-from depool_ray.study.records import Example, Roles
+from depool_ray.study.records import Corpus, Example, Roles
 from depool_ray.study.same_people import (
     MAY_LEAK,
     Identity,
     Sets,
     distinct_across,
-    id_as_meant,
     identity,
     namesakes,
     people_of,
     probably_shared,
 )
 from depool_ray.study.splitters import Pooled, Sample
+from depool_ray.study.stored import StoredCorpus
+from depool_ray.study.table import Assumptions, Column, ColumnKind, ColumnRole
 
 SOURCE_CORPUS = "source corpus"
-"""The attribute that says where a speaker comes from. It is a rival like any other."""
+"""The column that says where a speaker comes from. It is a rival like any other."""
 
 T = TypeVar("T")
 
@@ -90,20 +92,23 @@ def qualified(source: str, name: str) -> str:
 
 def pooled(name: str, parts: Sequence[Cohort], modalities: list[Modality]) -> PooledCohort:
     """One cohort of the members of `parts` who have any of these modalities."""
-    members, visit_order, distinct = [], {}, []
+    members, distinct = [], []
+    columns, renamed = _all_columns(parts)
     excluded: dict[str, Exclusion] = {}
     for part in parts:
         source = part.source
         excluded |= _qualified_keys(source, part.excluded)
         usable = [one for one in part.members if any(read.is_in(one) for read in modalities)]
-        members += [replace(one, example=_from(source, one.example)) for one in usable]
+        for member in usable:
+            known = member.example.attributes.items()
+            attributes = {renamed[source, name]: value for name, value in known}
+            example = replace(member.example, attributes=attributes | {SOURCE_CORPUS: source})
+            members.append(replace(member, example=_from(source, example)))
         kept = {member.example.speaker for member in usable}
         for member in part.members:
             if member.example.speaker not in kept:
                 reason = modalities[0].why_missing(member)
                 excluded[qualified(source, member.example.speaker)] = reason
-        for (speaker, visit), order in part.visit_order.items():
-            visit_order[qualified(source, speaker), visit] = order
         distinct += [tuple(qualified(source, one) for one in ids) for ids in part.distinct]
     if len({member.example.id for member in members}) < len(members):
         raise BadInput(f"the names of the corpora in {name} hold a colon. Rename them.")
@@ -119,21 +124,48 @@ def pooled(name: str, parts: Sequence[Cohort], modalities: list[Modality]) -> Po
     if any(len(part.folds.roles) > len(folds.roles) for part in parts):
         what = "its corpora have different numbers of folds"
         problems.append(Problem(name, what, f"ran {len(folds.roles)}"))
+    class_names = {part.corpus.class_names for part in parts}
+    corpus = Corpus(
+        [member.example for member in members],
+        columns=columns,
+        class_names=class_names.pop() if len(class_names) == 1 else folds.task.classes,
+        assumptions=_all_assumptions([part.corpus.assumptions for part in parts]),
+        features=parts[0].corpus.features,
+    )
     return PooledCohort(
         source=name,
         theme=next((part.theme for part in parts if part.theme), None),
         format=Pooled.name,
+        corpus=corpus,
         members=members,
         modalities=modalities,
         folds=folds,
         problems=problems,
         excluded=excluded,
-        assumptions=_all_assumptions([part.assumptions for part in parts]),
         distinct=distinct,
-        visit_order=visit_order,
-        feature_titles=parts[0].feature_titles,
         parts=parts,
     )
+
+
+def _all_columns(parts: Sequence[Cohort]) -> tuple[list[Column], dict[tuple[str, str], str]]:
+    """The columns of all the corpora and, by corpus and name, what each is called among them.
+
+    Namesakes are one column, unless they differ in kind or role.
+    """
+    titled = defaultdict(set)
+    for part in parts:
+        for column in part.corpus.columns:
+            titled[column.name].add(column)
+    columns, renamed = [], {}
+    for part in parts:
+        for column in part.corpus.columns:
+            name = column.name
+            if len(titled[name]) > 1:
+                name = f"{name} ({part.source})"
+            renamed[part.source, column.name] = name
+            columns.append(replace(column, name=name))
+    columns.append(Column(SOURCE_CORPUS, ColumnKind.GROUP, ColumnRole.RIVAL))
+    return list(dict.fromkeys(columns)), renamed
 
 
 def _from(source: str, example: Example) -> Example:
@@ -141,7 +173,6 @@ def _from(source: str, example: Example) -> Example:
         example,
         speaker=qualified(source, example.speaker),
         group=example.group and qualified(source, example.group),
-        attributes=example.attributes | {SOURCE_CORPUS: source},
     )
 
 
@@ -171,6 +202,7 @@ def _all_assumptions(each: Sequence[Assumptions]) -> Assumptions:
     """What any corpus declares. Only what all take for a symptom is no rival."""
     return Assumptions(
         ignored=tuple(dict.fromkeys(name for one in each for name in one.ignored)),
+        outcomes=tuple(dict.fromkeys(name for one in each for name in one.outcomes)),
         categorical=(
             *dict.fromkeys(name for one in each for name in one.categorical),
             SOURCE_CORPUS,

@@ -6,8 +6,6 @@ other people, fusion needs records that agree, and a paired comparison needs pro
 """
 
 import math
-import re
-import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -16,11 +14,11 @@ from itertools import product
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import Grid
 from depool_ray.grid.typed_yaml import as_typed
-from depool_ray.importers.people import person_named, unknown_id
-from depool_ray.plan.stored import StoredCorpus, StoredExample, StoredPlan
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.study.cohorts import Cohort
+from depool_ray.study.ids import id_as_meant, person_named, unknown_id
 from depool_ray.study.records import Example
+from depool_ray.study.stored import StoredCorpus, StoredExample
 
 # Every copy of these corpora has the same people under the same ids.
 PUBLIC_FORMATS = {"daic-woz", "e-daic", "modma", "eatd", "androids"}
@@ -84,7 +82,7 @@ def identity(
         return Identity.OTHER_PEOPLE
     # Two formats may spell one gender differently.
     for trait in ("age", "gender", "sex") if first.format == second.format else ("age",):
-        values = [(one.attributes.get(trait), other.attributes.get(trait)) for one, other in pairs]
+        values = [(_trait(one, trait), _trait(other, trait)) for one, other in pairs]
         known = [pair for pair in values if None not in pair]
         if known and _share_equal(known) < agreement:
             return Identity.RECORDS_DIFFER
@@ -129,22 +127,19 @@ def namesakes(first: People, second: People, spelling: Callable[[str], object] =
     return [(ours[spelling(name)], theirs[name]) for name in theirs if spelling(name) in ours]
 
 
-def id_as_meant(speaker: str) -> tuple[str, ...]:
-    """An id without what spreadsheets and typists change: `0036`, `36` and `36.0` are one."""
-    text = unicodedata.normalize("NFKC", speaker).casefold()
-    text = "".join(c for c in text if unicodedata.category(c) != "Cf")  # zero-width characters
-    text = re.sub(r"^(\d+)[.,]0+$", r"\1", text.strip())
-    parts = re.findall(r"\d+|[^\d\s_.\-]+", text)
-    return tuple(part.lstrip("0") for part in parts) or (speaker,)
+def _trait(example: AnyExample, name: str) -> str | float | None:
+    """An age or a gender. None where the example's own rows differ in it."""
+    value = example.attributes.get(name)
+    return None if isinstance(value, dict) else value
 
 
 def _contradict(one: AnyExample, other: AnyExample) -> bool:
     for column in ("gender", "sex"):
-        first, second = one.attributes.get(column), other.attributes.get(column)
+        first, second = _trait(one, column), _trait(other, column)
         # Tables code gender in many ways, so only a plain F against a plain M counts.
         if {str(first)[:1].upper(), str(second)[:1].upper()} == {"F", "M"}:
             return True
-    first, second = one.attributes.get("age"), other.attributes.get("age")
+    first, second = _trait(one, "age"), _trait(other, "age")
     if isinstance(first, float) and isinstance(second, float):
         return abs(first - second) > MOST_YEARS_APART
     return False
@@ -152,7 +147,7 @@ def _contradict(one: AnyExample, other: AnyExample) -> bool:
 
 def _fingerprints(example: AnyExample, people: People) -> dict[str, str | float]:
     """The values that two people would seldom have in common."""
-    values = {"age": example.attributes.get("age"), "score": example.score}
+    values = {"age": _trait(example, "age"), "score": example.score}
     if isinstance(example, StoredExample):
         values |= {"seconds": example.seconds or None, "words": example.words or None}
     values |= people.statistics.get(example.id, {})
@@ -194,9 +189,13 @@ def check_ids_of_partners(cohort: Cohort, cohorts: Sequence[Cohort], grid: Grid)
     partners = [one for one in cohorts if one.source in grid.transfer_partners(cohort.source)]
     for ids in cohort.distinct:
         for typed in ids:
-            if typed not in cohort.person_of and not any(_theirs(typed, p) for p in partners):
-                theirs = [f"{one.source}:{name}" for one in partners for name in one.person_of]
-                raise unknown_id("distinct", typed, [*cohort.person_of, *theirs])
+            if typed not in cohort.corpus.person_of and not any(
+                _theirs(typed, p) for p in partners
+            ):
+                theirs = [
+                    f"{one.source}:{name}" for one in partners for name in one.corpus.person_of
+                ]
+                raise unknown_id("distinct", typed, [*cohort.corpus.person_of, *theirs])
 
 
 def distinct_across(train: Cohort, test: Cohort) -> Sets:
@@ -217,7 +216,9 @@ def how_to_answer(speakers: Sequence[str]) -> str:
     return f"if they are one person, add `same: {ids}` to the corpus; if not, `distinct: {ids}`"
 
 
-def judged_voices(pair: Problem, corpus: StoredCorpus, plan: StoredPlan) -> Problem:
+def judged_voices(
+    pair: Problem, corpus: StoredCorpus, corpora: Mapping[str, StoredCorpus]
+) -> Problem:
     """What a pair from the same-voice screen means under this plan: a leak, or only a note.
 
     The screen's pairs are stored as it found them, so an answer needs no measuring again.
@@ -225,7 +226,7 @@ def judged_voices(pair: Problem, corpus: StoredCorpus, plan: StoredPlan) -> Prob
     if pair.kind is not ProblemKind.SAME_VOICE:
         return pair
     if corpus.trained_on is not None:
-        return _judged_across(pair, corpus.distinct, plan.corpora[corpus.trained_on])
+        return _judged_across(pair, corpus.distinct, corpora[corpus.trained_on])
     speakers = pair.speakers
     if are_distinct(speakers, corpus.distinct):
         return Problem(pair.where, pair.what, ANSWERED)
@@ -243,7 +244,7 @@ def _judged_across(pair: Problem, distinct: Sets, trained_on: StoredCorpus) -> P
         return Problem(pair.where, pair.what, ANSWERED)
     action = "kept, but the models may know them; if they are one person, leave them out of one"
     action += " corpus"
-    if len(speakers) == 2:  # format 2 has only the test speaker
+    if len(speakers) == 2:
         trained = speakers[1] if trained_on.pooled_from else f"{trained_on.source}:{speakers[1]}"
         ids = as_typed([[speakers[0], trained]])
         action += f"; if not, add `distinct: {ids}` to the test corpus"
@@ -253,7 +254,7 @@ def _judged_across(pair: Problem, distinct: Sets, trained_on: StoredCorpus) -> P
 def _own_and_theirs(cohort: Cohort, partner: Cohort) -> Sets:
     pairs: Sets = []
     for ids in cohort.distinct:
-        own = [name for name in ids if name in cohort.person_of]
+        own = [name for name in ids if name in cohort.corpus.person_of]
         theirs = [_theirs(name, partner) for name in ids if name not in own]
         pairs += product(own, filter(None, theirs))
     return pairs
@@ -261,4 +262,4 @@ def _own_and_theirs(cohort: Cohort, partner: Cohort) -> Sets:
 
 def _theirs(typed: str, partner: Cohort) -> str | None:
     """The partner's speaker who is written `CORPUS:ID`, or as the bare id."""
-    return person_named(typed.removeprefix(f"{partner.source}:"), partner.person_of)
+    return person_named(typed.removeprefix(f"{partner.source}:"), partner.corpus.person_of)

@@ -13,12 +13,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from depool_ray.errors import BadInput, Complaints, some, suggest
-from depool_ray.grid.load import GridFile
-from depool_ray.importers.people import roles_by_person
-from depool_ray.importers.tables.table import Row, read_table
-from depool_ray.problems import Problem, ProblemKind
-from depool_ray.store.location import Location
+from depool_ray.errors import BadInput
+from depool_ray.grid.corpus_options import CorpusSpec
+from depool_ray.grid.schema import Grid
 from depool_ray.study.records import Corpus, Example, Role, Roles
 from depool_ray.tasks import BINARY, Task
 
@@ -28,16 +25,6 @@ FEWEST_WITH_SCORES = 2 * PARTS
 # With `folds: 1`, up to this many held-out groups get a fold each.
 MOST_TESTED_ALONE = 10
 VALIDATION_SHARE = 0.25
-ROLE_NAMES: dict[str, Role] = {
-    "train": "train",
-    "training": "train",
-    "validation": "validation",
-    "valid": "validation",
-    "val": "validation",
-    "dev": "validation",
-    "test": "test",
-    "testing": "test",
-}
 
 
 @dataclass(frozen=True)
@@ -208,25 +195,21 @@ def register(splitter: type[Splitter]) -> None:
     SPLITTERS[splitter.name] = splitter
 
 
-def splitter_for(name: str, source: GridFile, corpus: Corpus, problems: list[Problem]) -> Splitter:
-    """The splitter that the `splits` option of the corpus with this name asks for."""
-    grid, spec = source.grid, source.grid.corpora[name]
-    if spec.splits is None:
-        return Rotation(grid.folds, grid.split_seed)
-    if spec.splits == Official.name:
-        if not corpus.official:
-            raise BadInput(
-                f"the {spec.format} format has no official splits. Name a table, or remove "
-                "`splits`."
-            )
-        given = [roles_by_person(fold, corpus) for fold in corpus.official]
-        return Official(grid.folds, grid.split_seed, given=given)
-    registered = SPLITTERS.get(spec.splits)
-    if registered and registered not in BUILT_IN:
-        return registered(grid.folds, grid.split_seed)
-    table, encoding = Location.parse(spec.splits, source.folder), getattr(spec, "encoding", None)
-    given = _roles_from_table(read_splits(table, name, encoding, problems), corpus, problems)
-    return FromTable(grid.folds, grid.split_seed, given=given)
+def registered(name: str | None) -> type[Splitter] | None:
+    """The splitter that a program has registered under this name, if any."""
+    splitter = SPLITTERS.get(name or "")
+    return None if splitter in BUILT_IN else splitter
+
+
+def splitter_for(corpus: Corpus, spec: CorpusSpec, grid: Grid) -> Splitter:
+    """The splitter that a corpus's `splits` asks for. Given folds all run, unless `folds` says."""
+    is_stated = "folds" in grid.model_fields_set
+    if not corpus.given_folds:
+        folds = 1 if spec.hold_out and not is_stated else grid.folds  # `HeldOut` then decides
+        return (registered(spec.splits) or Rotation)(folds, grid.split_seed)
+    folds = grid.folds if is_stated else len(corpus.given_folds)
+    splitter = Official if spec.splits == Official.name else FromTable
+    return splitter(folds, grid.split_seed, given=corpus.given_folds)
 
 
 def group_name(example: Example) -> str:
@@ -283,69 +266,3 @@ def _check_enough_speakers(owners: Sequence[str], targets: np.ndarray, task: Tas
             f"too few speakers: {len(set(owners))} have a score. At least "
             f"{FEWEST_WITH_SCORES} are needed, so that every fold tests two."
         )
-
-
-def read_splits(
-    location: Location,
-    corpus: str,
-    encoding: str | None = None,
-    problems: list[Problem] | None = None,
-) -> dict[float, Roles]:
-    """Read a table like splits.csv, by fold number. Without a `fold` column it is one fold."""
-    table = read_table(
-        location,
-        {"speaker": ["speaker"], "role": ["role", "split"]},
-        {"fold": ["fold"], "corpus": ["corpus"]},
-        encoding=encoding,
-        problems=problems,
-    )
-    rows = table.rows
-    # A theme is written corpus/theme. A table of one corpus may call it by another name.
-    if len({row["corpus"].split("/")[0] for row in rows}) > 1:
-        rows = [row for row in rows if f"{row['corpus']}/".startswith(f"{corpus}/")]
-    if not rows:
-        raise BadInput(f"{location} has no rows for the corpus '{corpus}'.")
-    folds: dict[float, Roles] = defaultdict(dict)
-    complaints = Complaints()
-    for row in rows:
-        with complaints.gather():
-            role = _role(row)
-            if folds[_fold(row)].setdefault(row["speaker"], role) != role:
-                raise BadInput(
-                    f"{row.where}: speaker {row['speaker']} has two roles in one fold. Keep one."
-                )
-    complaints.raise_any()
-    return dict(sorted(folds.items()))
-
-
-def _roles_from_table(
-    numbered: Mapping[float, Roles], corpus: Corpus, problems: list[Problem]
-) -> list[Roles]:
-    if list(numbered) != list(range(len(numbered))):
-        what = f"numbers its folds {some(f'{fold:g}' for fold in numbered)}"
-        action = "numbered them in that order, from 0"
-        problems.append(Problem("splits", what, action, ProblemKind.REPAIRED))
-    roles = [roles_by_person(fold, corpus) for fold in numbered.values()]
-    named: set[str] = set().union(*roles)
-    unknown = sorted(named - {example.speaker for example in corpus.examples})
-    if unknown:
-        what = f"names speakers without a label: {some(unknown)}"
-        problems.append(Problem("splits", what, "skipped them", ProblemKind.SKIPPED))
-    return roles
-
-
-def _role(row: Row) -> Role:
-    role = ROLE_NAMES.get(row["role"].casefold())
-    if role is None:
-        known = suggest(row["role"], ROLE_NAMES.values())
-        raise BadInput(f"{row.where}: unknown role '{row['role']}'. {known}")
-    return role
-
-
-def _fold(row: Row) -> float:
-    if "fold" not in row.table.titles:
-        return 0
-    fold = row.number("fold")
-    if fold is None:
-        raise BadInput(f"{row.where}: the fold is missing. Give its number.")
-    return fold

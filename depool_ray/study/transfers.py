@@ -1,11 +1,10 @@
 """Transfers: cohorts whose examples are scored by the models that another cohort trained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.schema import Grid, Transfer
-from depool_ray.plan.stored import StoredCorpus
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.study.cohorts import Cohort, Folds
 from depool_ray.study.leaks import sharing_content
@@ -13,6 +12,8 @@ from depool_ray.study.members import Modality
 from depool_ray.study.pooling import PooledCohort, pooled, qualified
 from depool_ray.study.same_people import Sets, distinct_across, people_of, probably_shared
 from depool_ray.study.splitters import AllTested, Sample
+from depool_ray.study.stored import StoredCorpus
+from depool_ray.study.table import ColumnRole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,20 +104,23 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
     sample = Sample(test.folds.task, examples, test.folds.targets)
     splitter = AllTested(len(train.folds.roles))
     folds = Folds(sample, splitter, splitter.split(sample))
-    ignored = tuple(dict.fromkeys([*test.assumptions.ignored, *train.assumptions.ignored]))
     distinct: Sets = []
     problems = []
     for part in train.parts if isinstance(train, PooledCohort) else [train]:
         problems += _leaks(transfer, part, test)
         for tested, trained in distinct_across(part, test):
             distinct.append((tested, trained if part is train else qualified(part.source, trained)))
-    overruled = test.assumptions.distinct + len(distinct)
-    assumptions = test.assumptions.model_copy(update={"ignored": ignored, "distinct": overruled})
+    own = test.corpus.assumptions
+    ignored = tuple(dict.fromkeys([*own.ignored, *train.corpus.assumptions.ignored]))
+    corpus = test.corpus.assuming(ignored=ignored, distinct=own.distinct + len(distinct))
+    names = {column.name for column in corpus.columns}
+    for column in train.corpus.columns:
+        if column.role is ColumnRole.IGNORED and column.name not in names:
+            corpus = replace(corpus, columns=[*corpus.columns, column])
     return TransferCohort(
         format=test.format,
+        corpus=corpus,
         excluded=test.excluded,
-        rows_filtered=test.rows_filtered,
-        visit_order=test.visit_order,
         source=transfer.name,
         theme=test.theme or train.theme,
         members=members,
@@ -125,7 +129,6 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
         problems=problems,
         matching=test.matching,
         held_out=test.held_out,
-        assumptions=assumptions,
         distinct=distinct,
         trained_on=train,
         tested_on=test,
@@ -134,11 +137,11 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
 
 def _check_same_columns(train: Cohort, test: Cohort) -> None:
     """A table's columns are the same for both, unless their `missing` options empty one."""
-    for table, titles in train.feature_titles.items():
-        differing = set(titles) ^ set(test.feature_titles[table])
+    for path, table in train.corpus.features.items():
+        differing = set(table.titles) ^ set(test.corpus.features[path].titles)
         if differing:
             raise BadInput(
-                f"the columns {some(sorted(differing))} of the table '{table.name}' are features "
+                f"the columns {some(sorted(differing))} of the table {path} are features "
                 "for only one of the corpora. Give both the same `missing`, or remove the columns."
             )
 

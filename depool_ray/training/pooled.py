@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self, TypeAlias
 import numpy as np
 
 from depool_ray.backbones.encoder import Encoder
-from depool_ray.importers.features.cells import mean_of_known
+from depool_ray.gaps import mean_of_known
 from depool_ray.store.node_cache import Mapped
 from depool_ray.training.estimator import Features
 from depool_ray.training.trial import Setup

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from depool_ray.gaps import fill_values, filled
 from depool_ray.heads.clips import WIDTH, Clips, SpeechHead
 from depool_ray.heads.mixer import LayerMixer
 from depool_ray.heads.pooling import MeanPooling
 from depool_ray.heads.registry import Head
-from depool_ray.importers.features.cells import fill_values, filled
 from depool_ray.keys import key_of
 from depool_ray.tasks import task_named
 from depool_ray.training.estimator import Features

@@ -12,10 +12,10 @@ from scipy.special import expit, ndtr
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.judgement import Judgement
-from depool_ray.plan.stored import Assumptions
 from depool_ray.study.matching import match
 from depool_ray.study.records import Example
 from depool_ray.study.splitters import HeldOut, Rotation, Sample, rotations
+from depool_ray.study.table import Assumptions
 from depool_ray.tasks import BINARY, SEVERITY, Task
 from tests.analysis.simulated_confounds import unrelated
 

@@ -19,7 +19,7 @@ from pydantic import ValidationError
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
-from depool_ray.importers.features.reader import read_feature_table, table_features
+from depool_ray.importers.features.reader import read_feature_table, with_feature_tables
 from depool_ray.importers.tables.values import parse_clock_time
 from depool_ray.study.records import Corpus, Example
 from tests.importers.manifests import Shelf
@@ -122,7 +122,8 @@ def feature_case(generator, shelf):
     examples = [Example(str(n), n % 2, score=float(n)) for n in range(8)]
     spec = Manifest(format="manifest", path="")
     cells = read_feature_table(shelf.write(name, content), spec, [], [])
-    for values in table_features(cells, Corpus(examples), spec, "c", []).rows[None].values():
+    corpus = with_feature_tables(Corpus(examples), {"t": cells}, spec, "c", [])
+    for values in corpus.features["t"].rows[None].values():
         assert values.size
         assert not np.isinf(values).any()
 

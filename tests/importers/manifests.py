@@ -1,10 +1,10 @@
 """A manifest on disk, read without planning. Readers never open audio, so recordings are empty."""
 
 from depool_ray.grid.corpus_options import Manifest
+from depool_ray.importers.reading import Reading
 from depool_ray.importers.registry import read_corpus
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
-from depool_ray.study.records import Reading
 from depool_ray.tasks import task_named
 
 

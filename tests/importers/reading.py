@@ -9,9 +9,10 @@ from depool_ray.audio.decode import read_clips
 from depool_ray.audio.windows import RATE, Span
 from depool_ray.grid import corpus_options
 from depool_ray.importers.named import androids, daic_woz, eatd, edaic, modma
+from depool_ray.importers.reading import Reading
+from depool_ray.importers.registry import read_corpus
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
-from depool_ray.study.records import Reading
 from depool_ray.tasks import task_named
 from tests import miniatures
 
@@ -32,9 +33,9 @@ def reading_in(folder, kinds=("speech", "text"), task="binary"):
 
 
 def read(format, folder, kinds=("speech", "text"), task="binary", **options):
-    reader, spec, _ = FORMATS[format]
+    _, spec, _ = FORMATS[format]
     reading = reading_in(folder.parent, kinds, task)
-    return reader.read(spec(format=format, path=folder.name, **options), reading)
+    return read_corpus(spec(format=format, path=folder.name, **options), reading)
 
 
 def by_id(corpus):

@@ -55,7 +55,7 @@ def test_whole_interviews_never_stand_in_for_absent_turns(copied):
     ],
 )
 def test_official_folds_follow_the_tasks_lists(built, tasks, test, validation):
-    first = read("androids", built("androids")[0], tasks=tasks, splits="official").official[0]
+    first = read("androids", built("androids")[0], tasks=tasks, splits="official").given_folds[0]
     assert (with_role(first, "test"), with_role(first, "validation")) == (test, validation)
 
 

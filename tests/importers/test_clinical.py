@@ -133,10 +133,10 @@ def test_an_archive_given_as_the_path_gets_its_command(tmp_path):
 @pytest.mark.parametrize("format", ["e-daic", "daic-woz", "androids", "eatd"])
 def test_official_folds_place_everyone_and_put_both_classes_in_each_role(built, format):
     corpus = read(format, built(format)[0], splits="official")
-    assert len(corpus.official) == (5 if format == "androids" else 1)
-    for roles in corpus.official:
+    assert len(corpus.given_folds) == (5 if format == "androids" else 1)
+    for roles in corpus.given_folds:
         assert len({(roles[speaker.id], speaker.label) for speaker in corpus.examples}) == 6
-    assert not read(format, built(format)[0]).official
+    assert not read(format, built(format)[0]).given_folds
 
 
 def test_archives_kept_beside_their_contents_are_not_blamed(copied):

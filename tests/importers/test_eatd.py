@@ -46,6 +46,6 @@ def test_an_absent_answer_is_listed_and_the_others_are_used(copied):
 
 
 def test_the_shipped_validation_speakers_are_only_ever_tested(built):
-    (roles,) = read("eatd", built("eatd")[0], splits="official").official
+    (roles,) = read("eatd", built("eatd")[0], splits="official").given_folds
     assert {s for s in roles if roles[s] == "test"} == {f"v_{n}" for n in range(1, 7)}
     assert {s for s in roles if roles[s] == "validation"} == {"t_1", "t_2", "t_11", "t_12"}

@@ -98,7 +98,7 @@ def test_all_faulty_labels_are_named_at_once(copied):
 
 def test_the_official_partition_follows_the_three_tables(copied):
     folder = copied("e-daic")
-    (roles,) = read("e-daic", folder, splits="official").official
+    (roles,) = read("e-daic", folder, splits="official").given_folds
     assert [roles[s] for s in ("600", "606", "608")] == ["train", "validation", "test"]
     edit(folder / "labels/test_split.csv", "608,", "600,")
     with pytest.raises(BadInput, match=r"600 .* train table"):

@@ -96,7 +96,7 @@ IMPORT_IDS = [f'{{"ImportId":"QID{number}"}}' for number in range(3)]
 def test_the_extra_header_rows_of_qualtrics_are_no_data(shelf, extra):
     file = io.StringIO()
     csv.writer(file).writerows([["ResponseId", "speaker", "label"], *extra, ["R_1", "a", 1]])
-    assert facts(shelf, file.getvalue()) == {"a": (1, {})}
+    assert facts(shelf, file.getvalue()) == {"a": (1, {"responseid": "R_1"})}
 
 
 @pytest.mark.parametrize(
@@ -110,9 +110,9 @@ def test_dates_stay_attributes_in_one_form(shelf, form):
 
 
 def test_a_date_that_could_be_two_is_not_guessed(shelf):
-    corpus = shelf.read("speaker,label,seen\na,1,01/02/2024\nb,0,03/04/2024\n", kinds=())
-    assert corpus.attribute_names == []
-    assert "month" in corpus.columns["table.csv, seen"]
+    rows = "".join(f"p{n},1,0{n}/02/2024\n" for n in range(1, 9))
+    with pytest.raises(BadInput, match=r"'seen'.*dates as 2024-01-31"):
+        shelf.read("speaker,label,seen\n" + rows, kinds=())
 
 
 def test_ids_may_be_uuids(shelf):

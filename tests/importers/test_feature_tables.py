@@ -4,7 +4,7 @@ import pytest
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
-from depool_ray.importers.features.reader import read_feature_table, table_features
+from depool_ray.importers.features.reader import read_feature_table, with_feature_tables
 from depool_ray.store.location import Location
 from depool_ray.study.records import Corpus, Example
 
@@ -29,8 +29,9 @@ def load(tmp_path):
             table.to_csv(path, **{"index": False} | saving)
         spec = Manifest(format="manifest", path="", **options or {})
         problems = []
-        cells = read_feature_table(Location.parse(path), spec, [], problems)
-        return table_features(cells, Corpus(examples), spec, "c", problems).rows[None], problems
+        tables = {"t": read_feature_table(Location.parse(path), spec, [], problems)}
+        corpus = with_feature_tables(Corpus(examples), tables, spec, "c", problems)
+        return corpus.features["t"].rows[None], corpus.problems
 
     return load
 

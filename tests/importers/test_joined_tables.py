@@ -117,12 +117,12 @@ def test_every_column_and_file_is_accounted_for(shelf):
     options = {"audio": "{speaker}.wav", "turns": "{speaker}.txt", "ignore": ["secret"]}
     options |= {"columns": {"speaker": "ID"}, "kinds": ["speech"]}
     corpus = join(shelf, main, "ID,label\na,1\n", **options)
-    used = {name for name, use in corpus.columns.items() if use.startswith("used")}
+    used = {name for name, use in corpus.uses.items() if use.startswith("used")}
     assert used == {
-        *("table.csv, ID", "table.csv, start", "table.csv, turns"),
+        *("table.csv, ID", "table.csv, start", "table.csv, turns", "table.csv, notes"),
         *("other0.csv, ID", "other0.csv, label"),
     }
-    assert corpus.columns.keys() - used == {f"table.csv, {t}" for t in ("notes", "blank", "secret")}
+    assert corpus.uses.keys() - used == {f"table.csv, {t}" for t in ("blank", "secret")}
     assert corpus.files == {turns, turns.parent / "table.csv", turns.parent / "other0.csv"}
     assert [(turn.start, turn.end) for turn in corpus.examples[0].turns] == [(0, 5)]
     assert ProblemKind.SKIPPED not in [problem.kind for problem in corpus.problems]
@@ -132,4 +132,4 @@ def test_a_wide_export_is_read(shelf):
     titles = ",".join(f"item_{number}" for number in range(5000))
     corpus = shelf.read(f"{titles},speaker,label\n{',' * 5000}a,1\n", kinds=())
     assert facts(corpus) == {"a": (1, {})}
-    assert len(corpus.columns) == 5002
+    assert len(corpus.uses) == 5002

@@ -73,4 +73,4 @@ def test_a_clinical_corpus_is_filtered_by_its_attributes(built):
     assert [one.id for one in older.examples] == [name for name in ages if ages[name] > limit]
     assert {older.excluded[name] for name in ages if ages[name] == limit} == {Exclusion.FILTERED}
     assert [file.name[-5:] for file in older.files] == [".xlsx"]
-    assert any(name.lower().endswith(", age") for name in older.columns)
+    assert any(name.lower().endswith(", age") for name in older.uses)

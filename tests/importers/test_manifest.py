@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import soundfile
 
+from depool_ray.errors import BadInput
 from tests.tiny import invoke, voice
 
 EXPECTED = [{"id": f"{n:04}", "label": n % 2, "clips": 1 + n % 3} for n in range(12)]
@@ -125,12 +126,12 @@ def test_one_typed_remark_among_numbers_is_listed_and_spoils_no_other(shelf, str
     ages = [stray, *(f"{30 + n},5" for n in range(1, 10))]
     rows = [f"p{n};{n % 2};p{n}.wav;{age}\n" for n, age in enumerate(ages)]
     corpus = shelf.read("speaker;label;audio;age\n" + "".join(rows))
-    read = [example.attributes["age"] for example in corpus.examples]
-    assert read == [stray, *(30.5 + n for n in range(1, 10))]
+    read = [example.attributes.get("age") for example in corpus.examples]
+    assert read == [None, *(30.5 + n for n in range(1, 10))]
     assert ["age" in problem.where for problem in corpus.problems] == [True]
 
 
-def test_themes_become_corpora_that_share_folds_and_constant_columns_attributes(study, checkpoints):
+def test_themes_become_corpora_that_share_folds_and_keep_their_own_cells(study, checkpoints):
     study.rows = [
         row | {"theme": theme, "Age": "30,5", "take": theme}
         for row in study.rows
@@ -140,7 +141,7 @@ def test_themes_become_corpora_that_share_folds_and_constant_columns_attributes(
     first, second = study.set(backbones=[checkpoints("bert")], heads=["b"], folds=5).plan().cohorts
     assert (first.name, second.name) == ("clinic/one", "clinic/two")
     assert first.folds.roles == second.folds.roles
-    assert first.members[0].example.attributes == {"age": 30.5}
+    assert first.members[0].example.attributes == {"age": 30.5, "take": "one"}
     assert checked(study)["clinic/two"]["speakers"][3] == {"id": "0003", "label": 1, "words": 5}
 
 
@@ -191,10 +192,11 @@ def test_free_text_under_any_title_stays_out_of_the_run(study):
         row |= {"said": f"hopeless {number}", "site": "ab"[number % 2], "age": 20 + number}
     study.rows[0] |= {"notes": "hopeless and tired " * 5, "age": "over 60"}
     study.save_manifest()
-    results = study.run_serially()
+    with pytest.raises(BadInput, match=r"`ignore: \[said\]`"):
+        study.plan()
+    results = study.set_corpus(ignore=["said"]).run_serially()
     assert results.speakers.attributes[1] == {"site": "b", "age": 21}
-    assert ["free text" in what for what in results.problems.what] == [True, False, True]
-    assert "age" in results.problems["where"][1]
+    assert results.speakers.attributes[0].keys() == {"site", "notes"}
     assert b"hopeless" not in (study.out / "plan.json").read_bytes()
 
 

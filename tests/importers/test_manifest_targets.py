@@ -18,7 +18,7 @@ def targets(corpus):
 def test_each_visit_is_an_example_with_its_own_target(shelf):
     corpus = shelf.read(VISITS, [], columns={"visit": "Week"}, threshold=10)
     assert targets(corpus) == {"a@0": (1, 14), "a@8": (0, 4), "b@0": (0, 7)}
-    assert corpus.examples[1].attributes == {"age": 30, "site": "x"}
+    assert corpus.examples[1].attributes == {"age": 30, "site": "x", "visit": 1}
     assert corpus.excluded == {"c": Exclusion.NO_LABEL}
 
 
@@ -38,18 +38,20 @@ def test_under_severity_the_label_column_is_the_score(shelf):
 )
 def test_severity_without_scores_is_refused_with_the_fix(shelf, labels, options):
     rows = "".join(f"p{n},{label},{n}\n" for n, label in enumerate(labels))
-    with pytest.raises(BadInput, match=r"needs scores.*`columns: \{label: (HAM-D|PHQ8)\}`"):
+    with pytest.raises(BadInput, match=r"needs scores.*`columns: \{label: \w+\}`"):
         shelf.read("speaker,label,HAM-D\n" + rows, [], "severity", **options)
 
 
-def test_copies_of_the_score_are_no_attributes_but_a_perfect_confound_is(shelf):
+def test_a_copy_of_the_score_is_a_rival_until_the_grid_calls_it_an_outcome(shelf):
     rows = [
         f"p{s},{s},{int(s >= 10)},{100 - 4 * s},{int(s >= 10)},{s % 5}" for s in range(0, 24, 3)
     ]
     text = "\n".join(["speaker,PHQ,label,wellbeing,site,item", *rows])
-    corpus = shelf.read(text, [], columns={"label": "PHQ"}, threshold=10, ignore="Item")
-    assert corpus.examples[-1].attributes == {"site": 1}
-    assert len(corpus.problems) == 3
+    options = {"columns": {"label": "PHQ"}, "threshold": 10, "ignore": "Item"}
+    roles = [column.role for column in shelf.read(text, [], **options).columns]
+    assert roles == ["rival", "rival", "rival", "ignored"]
+    corpus = shelf.read(text, [], outcomes=["label", "Well-being"], **options)
+    assert [column.role for column in corpus.columns] == ["outcome", "outcome", "rival", "ignored"]
 
 
 @pytest.mark.parametrize("spelling", ["#NULL!", "UNK", "Unknown", "<NA>", "#DIV/0!", "\u2014"])

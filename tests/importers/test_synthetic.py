@@ -5,9 +5,9 @@ from sklearn.metrics import roc_auc_score
 
 from depool_ray.grid.corpus_options import Synthetic
 from depool_ray.importers.named.synthetic import read
+from depool_ray.importers.reading import Reading
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
-from depool_ray.study.records import Reading
 
 
 def generate(folder, **options):

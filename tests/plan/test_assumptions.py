@@ -4,9 +4,10 @@ import pytest
 
 from depool_ray import BadInput
 from depool_ray.plan.describe import run_info, stored_plan
-from depool_ray.plan.stored import Assumptions, read_plan
+from depool_ray.plan.stored import read_plan
 from depool_ray.store.runs import RunFolder
 from depool_ray.store.sealed import write_record
+from depool_ray.study.table import Assumptions
 from tests.plan.test_designs import add_second_site
 
 
@@ -20,7 +21,7 @@ def clinic(study):
 
 
 def test_columns_are_stored_under_their_keys_and_groups_keep_every_cell(clinic):
-    before = stored_plan(clinic.plan())
+    before = stored_plan(clinic.set_corpus(ignore="ward").plan())
     assert before.corpora["clinic"].examples[0].attributes.keys() == {"on_medication", "gender"}
     clinic.set_corpus(
         categorical=["rater_no", "WARD"],
@@ -38,7 +39,7 @@ def test_columns_are_stored_under_their_keys_and_groups_keep_every_cell(clinic):
     assert after.trial_keys() == before.trial_keys()
 
 
-@pytest.mark.parametrize("option", ["ignore", "categorical", "symptoms"])
+@pytest.mark.parametrize("option", ["ignore", "categorical", "outcomes", "symptoms"])
 def test_an_unknown_column_is_refused_with_the_nearest(clinic, option):
     with pytest.raises(BadInput, match=r"(?i)mean 'gender'"):
         clinic.set_corpus(**{option: ["gendr"]}).plan()
@@ -59,7 +60,8 @@ def test_another_format_takes_the_same_options_and_keeps_its_audio(study):
 
 
 def test_a_transfer_and_a_run_of_format_2_know_what_was_ignored(clinic):
-    plan = add_second_site(clinic.set_corpus(ignore=["Gender"], symptoms=["loudness"])).plan()
+    clinic.set_corpus(ignore=["Gender"], symptoms=["loudness"], categorical=["ward"])
+    plan = add_second_site(clinic).plan()
     stored = stored_plan(plan)
     assert stored.corpora["clinic->b"].assumptions == Assumptions(ignored=("gender",))
 

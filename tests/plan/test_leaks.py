@@ -10,8 +10,8 @@ import soundfile
 from depool_ray.audio.windows import Span
 from depool_ray.problems import LEAK_KINDS, ProblemKind
 from depool_ray.store.location import Location
+from depool_ray.study.ids import id_as_meant
 from depool_ray.study.leaks import overlaps
-from depool_ray.study.same_people import id_as_meant
 from tests.tiny import invoke, voice
 
 

@@ -7,8 +7,20 @@ from scipy.stats import ttest_rel
 
 from depool_ray.errors import BadInput
 from depool_ray.problems import ProblemKind
-from depool_ray.study.matching import match
+from depool_ray.study.matching import match as pair_up
 from depool_ray.study.records import Example
+from depool_ray.study.table import Column, ColumnKind, ColumnRole
+
+COLUMNS = [
+    *(Column(name, ColumnKind.NUMBER, ColumnRole.RIVAL) for name in ("age", "weight")),
+    *(Column(name, ColumnKind.GROUP, ColumnRole.RIVAL) for name in ("sex", "town", "site")),
+    Column("recorded", ColumnKind.DATE, ColumnRole.RIVAL),
+    Column("phq8", ColumnKind.NUMBER, ColumnRole.OUTCOME),
+]
+
+
+def match(examples, on, **options):
+    return pair_up(examples, {column.name: column for column in COLUMNS}, on, **options)
 
 
 def clinic(speakers, seed=0, older_by=12):
@@ -85,12 +97,11 @@ def test_the_order_of_rows_changes_nothing():
     assert forwards == (backwards[0][::-1], backwards[1])
 
 
-@pytest.mark.parametrize(("name", "categorical"), [("site", ()), ("zone", ["zone"])])
-def test_numbers_that_name_groups_are_matched_exactly(name, categorical):
+def test_numbers_that_name_groups_are_matched_exactly():
     examples = [
-        Example(f"s{n}", int(n % 7 < 3), attributes={name: float(n % 20)}) for n in range(100)
+        Example(f"s{n}", int(n % 7 < 3), attributes={"site": float(n % 20)}) for n in range(100)
     ]
-    matched, _ = match(examples, [name], categorical=categorical)
+    matched, _ = match(examples, ["site"])
     assert all(one.attributes == other.attributes for one, other in pairs_of(matched))
 
 

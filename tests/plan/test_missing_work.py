@@ -184,7 +184,7 @@ def test_a_run_never_overwrites_its_own_input(study):
 def test_a_damaged_run_json_is_written_again(finished):
     (finished.out / "run.json").write_text('{"grid": {"na')
     assert invoke(*finished.arguments(), "--no-report").exit_code == 0
-    assert json.loads((finished.out / "run.json").read_text())["format_version"] == 3
+    assert json.loads((finished.out / "run.json").read_text())["format_version"] == 4
 
 
 def test_run_json_follows_a_grid_that_changed_without_new_work(finished):

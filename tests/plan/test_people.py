@@ -11,13 +11,13 @@ import pytest
 from depool_ray import BadInput
 from depool_ray.analysis.results import Results
 from depool_ray.audio.voices import VoicePair
+from depool_ray.dates import visit_orders
 from depool_ray.grid.typed_yaml import as_typed, parse_yaml
-from depool_ray.importers.people import find_numbered_ids
-from depool_ray.importers.visits import visit_orders
 from depool_ray.plan.describe import stored_plan
-from depool_ray.plan.stored import read_recordings, write_recordings
 from depool_ray.problems import LEAK_KINDS, ProblemKind
 from depool_ray.study import measuring
+from depool_ray.study.ids import find_numbered_ids
+from depool_ray.study.stored import read_recordings, write_recordings
 from tests.plan.test_designs import add_second_site
 from tests.tiny import Study, invoke
 
@@ -53,8 +53,8 @@ def test_a_chain_of_same_ids_gives_the_trials_of_a_table_with_one_id(clinic):
     ("options", "message"),
     [
         ({"same": ["0000", "0001"]}, "different labels"),
-        ({"same": [["0000", "002"]]}, "id '002'"),
-        ({"distinct": [["0000", "002"]]}, "id '002'"),
+        ({"same": [["0000", "0099"]]}, "id '0099'"),
+        ({"distinct": [["0000", "0099"]]}, "id '0099'"),
         ({"same": [["0000"]]}, "two ids"),
         ({"same": ["0000", "0002"], "distinct": ["0002", "0000"]}, "one speaker"),
         ({"same": ["0000", "0002"], "speakers": ["0002", "0001"]}, "only some"),
@@ -70,12 +70,11 @@ def test_what_is_ambiguous_is_refused(study, options, message):
         study.set_corpus(**options).plan()
 
 
-def test_ids_that_differ_keep_the_first_attribute_and_may_be_visits(clinic):
+def test_ids_that_differ_count_by_their_mean_and_may_be_visits(clinic):
     for number, row in enumerate(clinic.rows):
         row |= {"age": 20 + number, "week": 8 * (number == 0)}
     corpus = corpus_of(clinic, same=["0002", "0000"])
-    assert {one.id: one.attributes["age"] for one in corpus.examples}["0002"] == 22
-    assert ("column age", "repaired") in [(p.where, p.kind) for p in corpus.problems]
+    assert {one.id: one.attributes["age"] for one in corpus.examples}["0002"] == 21
     first, second, *_ = corpus_of(clinic, same=["0000", "0001"], columns={"visit": "week"}).examples
     assert [(one.id, one.label) for one in (first, second)] == [("0000@0", 1), ("0000@8", 0)]
 
@@ -88,7 +87,7 @@ def test_splits_and_themes_follow_the_joined_speaker(clinic):
     clinic.save_manifest()
     for cohort in clinic.set_corpus(same=["0000", "0002"], splits="splits.csv").plan().cohorts:
         assert (len(cohort.members), len(cohort.members[0].spans)) == (23, 2)
-        assert (cohort.folds.roles[0]["0000"], cohort.assumptions.same) == ("test", 1)
+        assert (cohort.folds.roles[0]["0000"], cohort.corpus.assumptions.same) == ("test", 1)
 
 
 @pytest.mark.parametrize(

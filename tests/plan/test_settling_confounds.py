@@ -140,9 +140,9 @@ def test_a_speaker_who_moves_is_used_at_their_first_site_alone(tmp_path):
     [
         ({"match": ["agee"]}, {}, "'age'"),
         ({"hold_out": "ward"}, {}, "ward a"),
-        ({"hold_out": "site", "keep": {"site": "north"}}, {}, "only north"),
+        ({"hold_out": "site", "keep": {"site": "north"}, "ignore": "family"}, {}, "only north"),
         ({"hold_out": "site", "splits": "folds.csv"}, {}, "`splits`"),
-        ({"match": ["age"], "columns": {"label": "age"}}, {"task": "severity"}, "yes/no"),
+        ({"match": ["sex"], "columns": {"label": "age"}}, {"task": "severity"}, "yes/no"),
     ],
 )
 def test_a_design_that_cannot_work_is_refused(tmp_path, options, keys, named):

@@ -105,7 +105,8 @@ def test_rows_under_long_ids_go_to_their_person(planned):
     clean = keys(planned(PEOPLE, both(measured(1), measured(2))))
     for table in (labels, PEOPLE):
         plan = planned(table, features, person="{person}_*")
-        assert (keys(plan), plan.corpora["clinic"].examples[0].attributes) == (clean, {})
+        takes = {"take": {"1": 0.5, "2": 0.5}} if table is labels else {}
+        assert (keys(plan), plan.corpora["clinic"].examples[0].attributes) == (clean, takes)
     second = planned(labels, features, person="{person}_*", keep={"take": 2})
     assert keys(second) == keys(planned(PEOPLE, measured(2)))
     visits = planned(labels, features, person="{person}_*", columns={"visit": "speaker"})

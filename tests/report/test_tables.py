@@ -4,12 +4,12 @@ import sys
 import pandas as pd
 import pytest
 
+from depool_ray.importers.splits import read_splits
 from depool_ray.report.build import write_tables
 from depool_ray.report.table_files import csv_text
 from depool_ray.report.terminal import show_findings, show_summary
 from depool_ray.screen import printable
 from depool_ray.store.location import Location
-from depool_ray.study.splitters import read_splits
 from tests.fake_runs import fake_corpus, fake_run
 
 AXES = "corpus,backbone,head,condition,seed,fold"

@@ -5,11 +5,11 @@ import pytest
 import soundfile
 
 from depool_ray.grid.load import load_grid
+from depool_ray.importers.reading import Reading
 from depool_ray.importers.registry import read_corpus
 from depool_ray.scaffold import init_folder
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
-from depool_ray.study.records import Reading
 
 RATE = 8000
 

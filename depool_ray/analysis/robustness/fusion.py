@@ -10,9 +10,10 @@ from depool_ray.analysis.budget import adjusted
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.answers import averaged, restricted
 from depool_ray.analysis.scores.bootstrap import Bootstrap, intervals
-from depool_ray.plan.stored import StoredCorpus, StoredExample, StoredPlan
+from depool_ray.plan.stored import StoredPlan
 from depool_ray.study.covariates import SMALLEST_GROUP
 from depool_ray.study.same_people import Identity, People, identity
+from depool_ray.study.stored import StoredCorpus, StoredExample
 from depool_ray.tasks import Task
 
 ROTATION = ["seed", "fold"]

@@ -9,9 +9,9 @@ import pandas as pd
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.answers import are_sites, trial_answers
 from depool_ray.backbones.encoder import Material
-from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import ProblemKind
 from depool_ray.study.splitters import Rotation
+from depool_ray.study.table import Assumptions
 from depool_ray.tasks import Task
 
 # The recording baseline counts as checked when this share of the examples with audio is measured.

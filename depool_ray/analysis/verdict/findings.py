@@ -8,8 +8,8 @@ from depool_ray.analysis.budget import Power
 from depool_ray.analysis.scores.bootstrap import Difference, Estimate
 from depool_ray.analysis.scores.winner import Winner
 from depool_ray.backbones.encoder import Material
-from depool_ray.plan.stored import Assumptions
 from depool_ray.problems import Exclusion, ProblemKind
+from depool_ray.study.table import Assumptions
 
 
 class FindingKind(StrEnum):

@@ -13,8 +13,8 @@ import numpy as np
 
 from depool_ray.audio import speech_detector
 from depool_ray.audio.windows import RATE, Span
+from depool_ray.backbones.words import count_words
 from depool_ray.backbones.yardsticks.yardstick import HeardTurn, Yardstick
-from depool_ray.study.records import count_words
 
 SHORTEST_PAUSE = speech_detector.SHORTEST_PAUSE_MS / 1000
 # A longer gap between two turns more likely holds something that the corpus left out.

@@ -1,73 +1,47 @@
 """Which columns of a table are features, and what the table adds to its corpus."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from depool_ray.errors import BadInput, some
+from depool_ray.gaps import mean_of_known
 from depool_ray.grid.corpus_options import CorpusOptions, CorpusSpec, Manifest
 from depool_ray.importers.features.cells import (
     FeatureCells,
     Layout,
-    mean_of_known,
     read_feature_cells,
 )
-from depool_ray.importers.features.facts import declared_attributes, read_facts
+from depool_ray.importers.features.other_columns import (
+    declared_columns,
+    with_other_columns,
+    without_own_features,
+)
 from depool_ray.importers.features.rows import (
+    RowsOf,
     missing_values,
     rows_by_theme,
     titles_in_option,
     titles_of,
 )
 from depool_ray.importers.features.targets import IGNORED, THE_LABEL, check_for_targets
-from depool_ray.importers.manifest.attributes import Value, Who
-from depool_ray.importers.manifest.columns import VOICE_TITLE
-from depool_ray.importers.outcomes import (
+from depool_ray.importers.features.titles import (
+    BOOKKEEPING,
     may_rate_the_same,
     names_an_outcome,
     names_only_a_circumstance,
 )
+from depool_ray.importers.manifest.columns import VOICE_TITLE
 from depool_ray.importers.tables.table import NoHeader, fold_title
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
-from depool_ray.study.records import AS_ATTRIBUTE, Corpus, Example
+from depool_ray.study.records import Corpus, TableFeatures
 
 CLINICAL_SPEAKER_TITLES = ["Participant_ID", "subject id"]
 FILE_TITLES = ["file", "filename", "filepath", "path", "recording", "wav", "name"]
-AS_FEATURE = "used as a feature"
-# Tables are often sorted by diagnosis, so a row's number or a file's can give the label away.
-BOOKKEEPING = re.compile(
-    r"unnamed\d*|index|(index)?level\d|x|row(id|number)?|no|number|"
-    r"(record|subject|participant|patient|speaker)?id|speaker|subject|participant|file(name)?|name|"
-    r"(visit|session|fold|split|segment|clip|turn|frame|chunk)(id|index|number)?|frametime|"
-    r"(start|end|stop)(time)?|timestamp|theme|corpus"
-)
-
-
-@dataclass(frozen=True)
-class TableFeatures:
-    """What one table gives one corpus."""
-
-    titles: list[str]
-    """Of the columns that are features. They depend on the table alone."""
-    rows: dict[str | None, dict[str, np.ndarray]]
-    """By theme or under None, and by example id: float32 [rows, columns]. A cell is NaN where the
-    example has no value in that column at all."""
-    location: Location
-    uses: dict[str, str]
-    """Of each column, by its title."""
-    attributes: Mapping[Who, Mapping[str, Value]]
-    """Those that the corpus has from this table alone."""
-    ignored: tuple[str, ...]
-    """The columns in `ignore` that the corpus has in this table alone."""
-
-    def of(self, example: Example, theme: str | None) -> np.ndarray | None:
-        """The example's rows in this theme, if it has any."""
-        return self.rows[theme if theme in self.rows else None].get(example.id)
 
 
 def read_feature_table(
@@ -85,7 +59,7 @@ def read_feature_table(
     for one, column in product([spec, *partners], ("speaker", "visit", "theme")):
         if isinstance(one, Manifest) and column in one.columns:
             naming.update([column, fold_title(one.columns[column])])
-    choosing = {"visit", "theme", "corpus", *naming, *declared_attributes(spec)}
+    choosing = {"visit", "theme", "corpus", *naming, *declared_columns(spec)}
     choosing.update(map(fold_title, spec.ignore))
     for column in spec.keep:
         choosing.update(map(fold_title, titles_in_option(column, spec)))
@@ -110,76 +84,64 @@ def read_feature_table(
             raise no_speakers from None
 
 
-def table_features(
-    cells: FeatureCells, corpus: Corpus, spec: CorpusSpec, name: str, problems: list[Problem]
-) -> TableFeatures:
-    """The features of the corpus with this name. What is left out or missing joins `problems`.
+def with_feature_tables(
+    corpus: Corpus,
+    tables: Mapping[str, FeatureCells],
+    spec: CorpusSpec,
+    name: str,
+    problems: list[Problem],
+) -> Corpus:
+    """The corpus with this name, with the features and the other columns of each table, by path.
 
-    A column that repeats the label or score raises BadInput.
+    `problems` are those met in reading the tables.
     """
-    by_theme = rows_by_theme(cells, corpus, spec, name, problems)
+    own_columns = set(map(fold_title, corpus.headings))
+    features = {}
+    for path, cells in tables.items():
+        by_theme = rows_by_theme(cells, corpus, spec, name, problems)
+        reasons = _why_no_features(cells, by_theme, corpus, own_columns, spec, problems)
+        columns = [column for column, reason in enumerate(reasons) if reason is None]
+        if not columns:
+            raise BadInput(
+                f"{cells.name} has no column of numbers that could be a feature. Add one."
+            )
+        rows = {theme: _filled(cells, own, columns, problems) for theme, own in by_theme.items()}
+        features[path] = TableFeatures([cells.titles[column] for column in columns], rows)
+        corpus = with_other_columns(corpus, cells, by_theme, reasons, spec)
+    corpus = replace(
+        corpus,
+        features=features,
+        files=corpus.files | {cells.location for cells in tables.values()},
+        problems=[*corpus.problems, *dict.fromkeys(problems)],
+    )
+    return without_own_features(corpus, own_columns, spec)
+
+
+def _why_no_features(
+    cells: FeatureCells,
+    by_theme: Mapping[str | None, RowsOf],
+    corpus: Corpus,
+    own_columns: Collection[str],
+    spec: CorpusSpec,
+    problems: list[Problem],
+) -> list[str | None]:
+    """For each column, why it is no feature, or None. One that repeats the target is refused."""
     label_title = titles_of("label", spec)[0]
     ignore = set(map(fold_title, spec.ignore))
-    only_here = ignore - set(map(fold_title, [*corpus.ignored, *corpus.attribute_names]))
+    left_out = (ignore - set(own_columns)) | set(map(fold_title, spec.outcomes))
     reasons = [_why_no_feature(cells, column) for column in range(len(cells.titles))]
     for column, title in enumerate(cells.titles):
         is_rating = fold_title(title) in ignore and may_rate_the_same(title, label_title)
         if fold_title(title) == fold_title(label_title) and cells.location in corpus.files:
             reasons[column] = THE_LABEL
-        elif fold_title(title) in only_here or is_rating:
+        elif fold_title(title) in left_out or is_rating:
             reasons[column] = IGNORED
     for rows_of in filter(None, by_theme.values()):
         used = [example for example in corpus.examples if example.id in rows_of]
         means = np.stack([mean_of_known(cells.values[rows_of[example.id]]) for example in used])
         check_for_targets(cells, means, used, reasons, label_title, ignore, problems)
     _note_left_out(cells, reasons, problems)
-    columns = [column for column, reason in enumerate(reasons) if reason is None]
-    if not columns:
-        raise BadInput(f"{cells.name} has no column of numbers that could be a feature. Add one.")
-    rows = {theme: _filled(cells, own, columns, problems) for theme, own in by_theme.items()}
-    attributes, facts = read_facts(cells, by_theme.values(), corpus, spec, problems)
-
-    uses = dict.fromkeys([*cells.tags, cells.speaker_title], "used to say whose a row is")
-    chosen_by = set(map(fold_title, [*spec.keep, "visit", "theme", "corpus"]))
-    for title, reason in zip(cells.titles, reasons, strict=True):
-        if reason is None:
-            uses[title] = AS_FEATURE + (", and as an attribute" if title in facts else "")
-        elif title in facts:
-            uses[title] = AS_ATTRIBUTE
-        elif fold_title(title) not in chosen_by:
-            uses[title] = f"not used: it holds {reason}"
-    ignored = tuple(title.casefold() for title in cells.tags if fold_title(title) in only_here)
-    titles = [cells.titles[column] for column in columns]
-    return TableFeatures(titles, rows, cells.location, uses, attributes, ignored)
-
-
-def with_feature_tables(corpus: Corpus, tables: Collection[TableFeatures]) -> Corpus:
-    """The corpus with the attributes, columns and files that its feature tables add."""
-    columns = dict(corpus.columns)
-    for table in tables:
-        for title, use in table.uses.items():
-            name = f"{table.location.name}, {title}"
-            if table.location not in corpus.files or name not in columns:
-                columns[name] = use
-            elif use == AS_FEATURE:
-                is_rival = columns[name] == AS_ATTRIBUTE
-                columns[name] = f"{use}, and as an attribute" if is_rival else use
-
-    def with_facts(example: Example) -> Example:
-        attributes = dict(example.attributes)
-        for table in tables:
-            attributes = {
-                **table.attributes.get((example.speaker, example.visit), {}),
-                **attributes,
-            }
-        return replace(example, attributes=attributes)
-
-    return replace(
-        corpus.with_each(with_facts) if any(table.attributes for table in tables) else corpus,
-        columns=columns,
-        files=corpus.files | {table.location for table in tables},
-        ignored=(*corpus.ignored, *{name: None for table in tables for name in table.ignored}),
-    )
+    return reasons
 
 
 def _why_no_feature(cells: FeatureCells, column: int) -> str | None:

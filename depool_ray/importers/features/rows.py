@@ -11,17 +11,15 @@ from depool_ray.importers.features.cells import FeatureCells
 from depool_ray.importers.files import AUDIO_SUFFIXES, fold_path
 from depool_ray.importers.keep import Filter
 from depool_ray.importers.manifest.columns import VOICE_TITLE
-from depool_ray.importers.people import cut_people
 from depool_ray.importers.tables.table import fold_title
 from depool_ray.importers.tables.values import (
     NUMBER,
     MissingValues,
     fold_value,
-    ids_meant,
-    loose_id,
 )
 from depool_ray.importers.turn_files.segments import INTERVIEWER, is_role, is_short
 from depool_ray.problems import Problem, ProblemKind
+from depool_ray.study.ids import cut_people, id_as_meant, ids_meant
 from depool_ray.study.records import Corpus
 
 RowsOf = dict[str, list[int]]
@@ -242,8 +240,8 @@ class _Chooser:
             self._list(what, f"read {some(respelled, 3)}", ProblemKind.REPAIRED)
         if self.spec.person:
             # The long ids may be in the feature table alone.
-            listed = {loose_id(name) for name in self.corpus.person_of}
-            rest = sorted(typed for typed in typed_ids if loose_id(typed) not in listed)
+            listed = {id_as_meant(name) for name in self.corpus.person_of}
+            rest = sorted(typed for typed in typed_ids if id_as_meant(typed) not in listed)
             meant |= cut_people(self.spec.person, rest)
         return {typed: meant[name] for typed, name in id_in.items() if name in meant}
 

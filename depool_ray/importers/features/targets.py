@@ -7,14 +7,14 @@ import numpy as np
 
 from depool_ray.errors import Complaints, some
 from depool_ray.importers.features.cells import FeatureCells
-from depool_ray.importers.outcomes import may_rate_the_same
+from depool_ray.importers.features.titles import may_rate_the_same
 from depool_ray.importers.tables.table import fold_title
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.study.records import Example
 
 # Two of the reasons why a column is no feature.
 THE_LABEL = "the label"
-IGNORED = "what `ignore` names"
+IGNORED = "what `ignore` or `outcomes` names"
 
 COPY_CORRELATION = 0.9999
 # Most of thousands of columns are far from the targets' order, and need no sorting to show it.

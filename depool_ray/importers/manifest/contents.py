@@ -9,7 +9,6 @@ from depool_ray.errors import BadInput, Complaints
 from depool_ray.grid.corpus_options import Channel, Manifest, channel_named
 from depool_ray.grid.schema import Kind
 from depool_ray.importers.files import AUDIO_SUFFIXES
-from depool_ray.importers.manifest.attributes import Who
 from depool_ray.importers.manifest.columns import Columns, rows_of_other_voices
 from depool_ray.importers.manifest.files import (
     File,
@@ -26,7 +25,7 @@ from depool_ray.importers.tables.table import Row
 from depool_ray.importers.turn_files import SeveralVoices
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
-from depool_ray.study.records import Example, Turn
+from depool_ray.study.records import Example, Turn, Who
 
 
 class Contents:
@@ -146,6 +145,13 @@ class Contents:
                 for path in filter(None, paths):
                     owners[path].add(who)
         return dict(owners)
+
+    def paths_of(self, rows: Sequence[Row]) -> list[tuple[Row, str]]:
+        """The path of each recording that these rows name, as far as it was looked for."""
+        if not self._recordings:
+            return [(row, row["audio"]) for row in rows if row["audio"]]
+        found = self._recordings
+        return [(row, file.location.path) for row in rows for file in found.of(row)]
 
     def _recordings_of(self, row: Row) -> Sequence[File]:
         if self.spec.audio:

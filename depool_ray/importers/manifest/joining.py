@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import Manifest
-from depool_ray.importers.people import cut_people
 from depool_ray.importers.tables.cells import TABLE_LIMITS
 from depool_ray.importers.tables.table import NoHeader, Row, Table, Titles, read_table
-from depool_ray.importers.tables.values import fold_value, ids_meant
+from depool_ray.importers.tables.values import fold_value
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
+from depool_ray.study.ids import cut_people, ids_meant
 
 ID_TITLES = [
     *("speaker", "speaker id", "participant", "participant id", "subject", "subject id"),
@@ -101,13 +101,13 @@ def refuse_repeated_rows(kept: Sequence[Row], has_visits: bool) -> None:
 
     Only a row that names no recording or text of its own may serve several visits.
     """
-    first_of: dict[tuple[int, str], Row] = {}
+    first_of: dict[tuple[str, str], Row] = {}
     for row in kept:
         if not row.parts:
             continue
         has_content = any(row.parts[0][column] for column in ("audio", "text", "turns"))
         visit = fold_value(row["visit"]) if has_visits and not has_content else ""
-        first = first_of.setdefault((row.line, visit), row)
+        first = first_of.setdefault((row.parts[0].where, visit), row)
         for one, another in zip(first.parts, row.parts, strict=False):
             if one.where != another.where:
                 raise BadInput(
@@ -172,7 +172,7 @@ def _add_columns(
 ) -> Mapping[str, str]:
     """Give `table` the columns of `other`, and return the key that each has there.
 
-    A column that both have is one, if they agree. Otherwise both stay, as two attributes.
+    A column that both have is one, if they agree. Otherwise both stay, as two rivals.
     """
     decisive = {"label", "audio", "text", "theme", "start", "end", "turns", "voice", "channel"}
     decisive |= {*spec.columns, *filter(None, map(table.column_named, spec.keep))}

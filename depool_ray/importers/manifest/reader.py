@@ -1,15 +1,14 @@
 """From a manifest's rows to examples: who they are, their targets, and what is heard or read."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from depool_ray.errors import BadInput, Complaints
+from depool_ray.errors import Complaints
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.importers.files import merge_encoding_notes
 from depool_ray.importers.keep import kept_rows, own_filters
-from depool_ray.importers.manifest.attributes import Attributes
+from depool_ray.importers.manifest.cells import Cells
 from depool_ray.importers.manifest.columns import (
     Columns,
     read_columns,
@@ -18,27 +17,20 @@ from depool_ray.importers.manifest.columns import (
 )
 from depool_ray.importers.manifest.contents import Contents
 from depool_ray.importers.manifest.joining import refuse_repeated_rows
+from depool_ray.importers.manifest.paths import with_path_columns
 from depool_ray.importers.manifest.targets import Targets
-from depool_ray.importers.named.tree import clinical_format, format_advice
-from depool_ray.importers.tables.table import Row, column_in_option
+from depool_ray.importers.reading import Reading
+from depool_ray.importers.tables.table import Row, Table
 from depool_ray.importers.tables.values import MissingValues, fold_value, without_zero_decimals
 from depool_ray.problems import Exclusion, Problem
-from depool_ray.store.location import Location
-from depool_ray.study.records import AS_ATTRIBUTE, Corpus, Example, Reading
+from depool_ray.study.records import Corpus, Example, Heading
+from depool_ray.study.table import ColumnRole
 
 
 def read(spec: Manifest, reading: Reading) -> Corpus:
     """Read a manifest. Raises BadInput with every mistake that can be found at once."""
-    location = Location.parse(spec.path, reading.folder)
-    location.check_reachable()
-    if location.is_folder():
-        fix = "Name the table in it, or let `depool-ray init` look at the folder."
-        looks_like = clinical_format(location)
-        if looks_like:
-            fix = format_advice(looks_like)
-        raise BadInput(f"{location} is a folder, and a manifest is a table. {fix}")
     problems: list[Problem] = []
-    columns = read_columns(location, spec, reading, problems)
+    columns = read_columns(spec, reading, problems)
     table, missing = columns.table, MissingValues(spec.missing)
     spec = spec.model_copy(update={"keep": own_filters(table, spec.keep, reading)})
     kept = kept_rows(table, spec.keep, missing, problems)
@@ -48,78 +40,68 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
         refuse_interviewer_rows(columns.table, rows, spec)
 
     complaints = Complaints()
-    targets = Targets(spec, reading.task, columns.table)
     rows_of = _rows_by_example(columns, rows, complaints)
-    with complaints.gather():
-        targets.check(rows, problems)
-    complaints.raise_any()
-
-    examples = []
-    for (speaker, visit), own_rows in rows_of.items():
-        with complaints.gather():
-            example = targets.example(speaker, visit, own_rows, problems)
-            if example:
-                examples.append(example)
+    examples = [Example(speaker, None, visit=visit) for speaker, visit in rows_of]
+    targets = Targets(spec, reading.task, table)
+    if reading.needs_labels:
+        examples = targets.examples(rows_of, problems, complaints)
     kept_ids = {id(row) for row in rows}
     left_out = [row for row in table if id(row) not in kept_ids]
-    attributes = Attributes(
-        table, rows_of, left_out + table.spare_rows, examples, missing, problems
-    )
-    uses = _read_attributes(attributes, columns, spec, reading)
+    headings = columns.headings | targets.headings(columns.headings)
+    cells = _cells(table, headings if reading.needs_labels else {}, spec, rows, left_out)
 
-    contents = Contents(spec, columns, rows, location.parent, reading.kinds, problems, complaints)
+    folder = spec.folder(reading.folder)
+    contents = Contents(spec, columns, rows, folder, reading.kinds, problems, complaints)
     theme_names = _first_spellings(rows, "theme")
     themes = defaultdict(list)
+    paths = {}
     for position, example in enumerate(examples):
         own_rows = rows_of[example.speaker, example.visit]
-        example = replace(example, attributes=attributes.of[example.speaker, example.visit])
+        example = replace(example, cells=cells.of_example(example.visit, own_rows) | example.cells)
         if theme_names:
             for theme, part in _rows_by_theme(own_rows, theme_names, complaints).items():
-                themes[theme].append(contents.fill(example, part))
+                answer = replace(example, cells=example.cells | cells.of_rows(part))
+                themes[theme].append(contents.fill(answer, part))
+                paths[example.id, theme] = contents.paths_of(part)
         else:
             example = contents.fill(example, own_rows)
+            paths[example.id, ""] = contents.paths_of(own_rows)
         examples[position] = example
     contents.finish()
     complaints.raise_any()
-    return Corpus(
+    problems += cells.problems()
+    corpus = Corpus(
         examples,
         list(dict.fromkeys(merge_encoding_notes(problems))),  # rows may share a turn file
         dict(themes),
-        excluded=_excluded(columns.table.rows, rows, examples),
-        rows_filtered=len(columns.table.rows) - len(rows),
+        excluded=_excluded(table.rows, rows, examples),
+        rows_filtered=len(table.rows) - len(rows),
+        class_names=targets.class_names,
+        uses={f"{name}, {title}": use for (name, title), use in table.merged.items()},
+        files=frozenset([*table_locations(spec, reading.folder), *contents.turn_files_read]),
+        headings=headings,
         filters=kept.within_speakers,
         rows_before=_rows_before(table.rows, rows),
-        ignored=columns.ignored,
-        columns=table.described(uses),
-        files=frozenset([*table_locations(spec, reading.folder), *contents.turn_files_read]),
         owners=contents.owners(rows_of, left_out) if reading.needs_owners else {},
     )
+    return with_path_columns(corpus, paths, (spec.audio or "").replace("\\", "/"))
 
 
-def _read_attributes(
-    attributes: Attributes, columns: Columns, spec: Manifest, reading: Reading
-) -> dict[str, str]:
-    """Read every column that may be an attribute. Returns the use of each column, by its key."""
-    table = columns.table
-    categorical = set()
-    for name in spec.categorical:
-        if not reading.is_only_in_features(name, table):
-            categorical.add(column_in_option(table, "categorical", name))
-    # These have a use even where they make no attribute.
-    other_uses = {column_in_option(table, "keep", name): "used by `keep`" for name in spec.keep}
-    for name in re.findall(r"\{([^{}:]+)", f"{spec.audio} {spec.turns}"):
-        other_uses[table.column_named(name.strip()) or ""] = "used to find the files"
-    other_uses[columns.channel or ""] = "used as the channel"
-    uses = {}
-    for column in table.titles:
-        if column in columns.uses:
-            uses[column] = columns.uses[column]
-            continue
-        use = attributes.read(column, column in categorical, quietly=column == columns.channel)
-        if column in other_uses:
-            use = other_uses[column] + (", and as an attribute" if use == AS_ATTRIBUTE else "")
-        uses[column] = use
-    return uses
+def _cells(
+    table: Table,
+    headings: Mapping[str, Heading],
+    spec: Manifest,
+    kept: Sequence[Row],
+    left_out: Sequence[Row],
+) -> Cells:
+    """The reader of the columns that may be rivals."""
+    rivals = {name for name, heading in headings.items() if heading.role is ColumnRole.RIVAL}
+    ignored = set(map(table.column_named, spec.ignore))
+    categorical = set(filter(None, map(table.column_named, spec.categorical)))
+    other_rows = [*left_out, *table.spare_rows]
+    return Cells(
+        table, rivals - ignored, categorical, kept, other_rows, MissingValues(spec.missing)
+    )
 
 
 def _rows_before(all_rows: Sequence[Row], kept: Sequence[Row]) -> dict[str, int]:

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
+from depool_ray.dates import as_dates
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.importers.tables.table import Row, Table
 from depool_ray.importers.tables.times import Edge, time_title
 from depool_ray.importers.tables.values import parse_clock_time
-from depool_ray.importers.visits import as_dates
 from depool_ray.problems import Problem, ProblemKind
 
 # A date's shape, which 1.2020 (a time) and 1:02:30 do not have.

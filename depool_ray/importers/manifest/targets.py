@@ -1,21 +1,26 @@
 """A manifest's label column, read as labels or as scores. A missing one is never healthy."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from difflib import get_close_matches
 
-from depool_ray.errors import BadInput, some, suggest
+from depool_ray.errors import BadInput, Complaints, some, suggest
 from depool_ray.grid.corpus_options import Manifest
-from depool_ray.grid.ranges import cut_of, is_positive
-from depool_ray.importers.outcomes import names_an_outcome
+from depool_ray.grid.ranges import class_names, cut_of, is_positive
 from depool_ray.importers.tables.table import Row, Table
 from depool_ray.importers.tables.values import MissingValues, fold_value, likely_codes
 from depool_ray.problems import Problem, ProblemKind
-from depool_ray.study.records import Example
+from depool_ray.study.records import Example, Heading, Who
+from depool_ray.study.table import ColumnKind, ColumnRole
 from depool_ray.tasks import Task
 
 PLAIN_LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 # 99 is a code on the BDI, which ends at 63, and a real score on a scale whose others reach 80.
 CODE_RATIO = 1.5
+# How alike two labels are spelled, from 0 to 1, where one is a slip for the other.
+NEARLY = 0.85
 
 
 class Targets:
@@ -28,22 +33,46 @@ class Targets:
         self.positive = {fold_value(label) for label in spec.positive or ()}
         self.needs_scores = task.target_column == "score"
         self.holds_scores = self.needs_scores or spec.threshold is not None
+        self.class_names: tuple[str, ...] = ()
+        """The user's words for each class, once the examples are read. Empty for 0 and 1."""
+        if spec.threshold is not None:
+            self.class_names = class_names(table.titles.get("label", ""), spec.threshold)
 
-    def check(self, rows: Sequence[Row], problems: list[Problem]) -> None:
+    def examples(
+        self, rows_of: Mapping[Who, Sequence[Row]], problems: list[Problem], complaints: Complaints
+    ) -> list[Example]:
+        """An example for each speaker or visit that has a target."""
+        with complaints.gather():
+            self._check([row for rows in rows_of.values() for row in rows], problems)
+        complaints.raise_any()
+        examples = []
+        for (speaker, visit), rows in rows_of.items():
+            with complaints.gather():
+                if example := self._example(speaker, visit, rows, problems):
+                    examples.append(example)
+        return examples
+
+    def headings(self, own: Mapping[str, Heading]) -> dict[str, Heading]:
+        """Labels that are words stay a column of the study, since a class may have several."""
+        if not self.positive or "label" not in own:
+            return {}
+        return {"label": replace(own["label"], role=ColumnRole.TARGET, kind=ColumnKind.GROUP)}
+
+    def _check(self, rows: Sequence[Row], problems: list[Problem]) -> None:
         """Raise BadInput for what is wrong with the column as a whole."""
         labelled = [row for row in rows if self._has_label(row)]
         if self.holds_scores:
             first_row_of: dict[float, Row] = {}
             for row in labelled:
-                with suppress(BadInput):  # `example` names each cell that is no number
+                with suppress(BadInput):  # `_example` names each cell that is no number
                     first_row_of.setdefault(self._score(row), row)
             self._check_codes(first_row_of, problems)
             if self.needs_scores and (self.spec.positive is not None or len(first_row_of) <= 2):
                 raise self._no_scores(labelled)
         elif self.spec.positive is not None:
-            self._check_two_labels(labelled, self.spec.positive)
+            self.class_names = self._named_classes(labelled, self.spec.positive, problems)
 
-    def example(
+    def _example(
         self, speaker: str, visit: str | None, rows: Sequence[Row], problems: list[Problem]
     ) -> Example | None:
         """The example that `rows` describe, with its label and score. None if they give none."""
@@ -64,7 +93,8 @@ class Targets:
                 raise self._conflict(who, first, row)
         scores = {self._score(row) for row in labelled} if self.holds_scores else set()
         score = scores.pop() if len(scores) == 1 else None
-        return Example(speaker, self._label(first), score=score, visit=visit)
+        cells = {"label": [first["label"]]} if self.positive else {}
+        return Example(speaker, self._label(first), score=score, visit=visit, cells=cells)
 
     def _has_label(self, row: Row) -> bool:
         cell = row["label"]
@@ -123,19 +153,36 @@ class Targets:
             return
         raise BadInput(f"{where}: {what}. {self.missing.advice(codes)}")
 
-    def _check_two_labels(self, rows: Sequence[Row], positive: Sequence[str]) -> None:
-        """With `positive`, all else is negative: so a third value may be a slip, and is refused."""
-        labels = {fold_value(row["label"]): row["label"] for row in rows}
+    def _named_classes(
+        self, rows: Sequence[Row], positive: Sequence[str], problems: list[Problem]
+    ) -> tuple[str, str]:
+        """All that `positive` does not name is negative, so what may be a slip is refused."""
+        written: dict[str, str] = {}
+        speakers_with = defaultdict(set)
+        for row in rows:
+            written.setdefault(fold_value(row["label"]), row["label"])
+            speakers_with[fold_value(row["label"])].add(row["speaker"])
         for label in positive:
-            if fold_value(label) not in labels:
-                known = suggest(label, labels.values())
+            if fold_value(label) not in written:
+                known = suggest(label, written.values())
                 raise BadInput(f"{self.table.name}: no row has the label '{label}'. {known}")
-        if len(labels) > len(positive) + 1:
-            raise BadInput(
-                f"{self.table.name}: there are {len(labels)} labels ({some(labels.values())}), and "
-                "two are needed. Correct the others, or list them under `missing` to leave those "
-                "speakers out."
-            )
+        negative = [label for label in written if label not in self.positive]
+        commonest = max(negative, key=lambda label: len(speakers_with[label]), default=None)
+        for label in negative:
+            is_nearly_positive = get_close_matches(label, self.positive, cutoff=NEARLY)
+            if label != commonest and (len(speakers_with[label]) == 1 or is_nearly_positive):
+                raise BadInput(
+                    f"{self.table.name}: there are {len(written)} labels "
+                    f"({some(written.values())}), and '{written[label][:30]}' may be a slip. "
+                    "Correct it, add it to `positive`, or list it under `missing` to leave those "
+                    "speakers out."
+                )
+        names = [written[label] for label in negative]
+        if len(names) > 1:
+            what = f"`positive` does not name the labels {some(names, 50)}"
+            action = "took them for negative; to leave some out, list them under `missing`"
+            problems.append(Problem(self.table.where("label"), what, action, ProblemKind.SETTING))
+        return " or ".join(names), " or ".join(written[fold_value(label)] for label in positive)
 
     def _no_scores(self, rows: Sequence[Row]) -> BadInput:
         if self.spec.positive is not None:
@@ -144,14 +191,11 @@ class Targets:
                 "and name the score's column, as in `columns: {label: PHQ8}`; or remove `task`."
             )
         held = some(dict.fromkeys(row["label"][:30] for row in rows), 4) or "nothing"
-        candidates = []
-        for column, title in self.table.titles.items():
-            if column != "label" and names_an_outcome(title):
-                candidates.append(title)
+        others = [title for column, title in self.table.titles.items() if column != "label"]
         return BadInput(
             f"{self.table.name}: `task: severity` needs scores, and the column "
             f"'{self.table.titles['label']}' holds only {held}. Name the score's column, as in "
-            f"`columns: {{label: {candidates[0] if candidates else 'PHQ8'}}}`, or remove `task`."
+            f"`columns: {{label: COLUMN}}`, or remove `task`. The others are: {some(others, 20)}."
         )
 
     def _conflict(self, who: str, first: Row, second: Row) -> BadInput:

@@ -8,10 +8,11 @@ from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Androids
 from depool_ray.importers.named.labels import gender
 from depool_ray.importers.named.tree import TABLE_SUFFIX, Origin, Tree, choose
+from depool_ray.importers.reading import Reading
 from depool_ray.importers.tables.table import read_cells
 from depool_ray.problems import Exclusion
 from depool_ray.store.location import Location
-from depool_ray.study.records import Corpus, Example, Reading, Role, Roles, Turn
+from depool_ray.study.records import Corpus, Example, Role, Roles, Turn
 
 ORIGIN = Origin(
     "androids", "Androids", "Download Androids from https://github.com/androidscorpus/data"
@@ -55,7 +56,7 @@ def read(spec: Androids, reading: Reading) -> Corpus:
     if "speech" in reading.kinds:
         examples = [_with_turns(tree, example, recordings) for example in examples]
     official = _official_folds(tree, speech_tasks, examples) if spec.splits == "official" else []
-    return tree.corpus(examples, official)
+    return tree.corpus(examples, ("control", "patient"), official, groups=("gender", "education"))
 
 
 def _recordings(tree: Tree, speech_task: str) -> dict[str, list[Location]]:
@@ -76,13 +77,12 @@ def _examples(tree: Tree) -> list[Example]:
     examples: dict[str, Example] = {}
     at_odds = set()
     for stem, location in tree.matches(rf"{STEM}(?:_\d+)?\.wav"):
-        attributes: dict[str, str | float] = {"gender": gender(stem["gender"])}
-        if stem["age"].isdecimal():
-            attributes["age"] = float(stem["age"])
-        if stem["education"].isdecimal():
-            attributes["education"] = stem["education"]
+        cells = {"gender": [gender(stem["gender"])]}
+        for column in ("age", "education"):
+            if stem[column].isdecimal():
+                cells[column] = [stem[column]]
         speaker = stem["speaker"].upper()
-        example = Example(speaker, int(speaker.endswith("P")), attributes=attributes)
+        example = Example(speaker, int(speaker.endswith("P")), cells=cells)
         if examples.setdefault(speaker, example) != example and speaker not in at_odds:
             at_odds.add(speaker)
             what = f"speaker {speaker} has another gender, age or education in an earlier file name"

@@ -11,6 +11,7 @@ from depool_ray.grid.corpus_options import DaicWoz
 from depool_ray.importers.named.interviews import (
     Utterance,
     Voice,
+    names_of_classes,
     plain_text,
     read_interviews,
     timed_rows,
@@ -18,8 +19,9 @@ from depool_ray.importers.named.interviews import (
 )
 from depool_ray.importers.named.themes import DEFAULT_PROMPTS, load_prompts
 from depool_ray.importers.named.tree import Origin, Tree, choose
+from depool_ray.importers.reading import Reading
 from depool_ray.store.location import Location
-from depool_ray.study.records import Corpus, Example, Reading, Role, Turn
+from depool_ray.study.records import Corpus, Example, Role, Turn
 
 ORIGIN = Origin("daic-woz", "DAIC-WOZ", "Apply for DAIC-WOZ at https://dcapswoz.ict.usc.edu/")
 # Not test_split_Depression_AVEC2017.csv, which has no labels.
@@ -75,7 +77,7 @@ def read(spec: DaicWoz, reading: Reading) -> Corpus:
         for name, answer in answers.items():
             if name in themes:
                 themes[name].append(replace(example, text=answer))
-    return tree.corpus(examples, official, themes)
+    return tree.corpus(examples, names_of_classes(spec), official, themes)
 
 
 def _parse(tree: Tree, correct: bool, speaker: str, transcript: Location) -> list[Utterance]:

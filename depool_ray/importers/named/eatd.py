@@ -4,12 +4,13 @@ import re
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Eatd
-from depool_ray.grid.ranges import is_positive
+from depool_ray.grid.ranges import class_names, is_positive
 from depool_ray.importers.named.labels import LEFT_OUT
 from depool_ray.importers.named.tree import Origin, Tree
+from depool_ray.importers.reading import Reading
 from depool_ray.problems import Exclusion
 from depool_ray.store.location import Location
-from depool_ray.study.records import Corpus, Example, Reading, Roles, Turn
+from depool_ray.study.records import Corpus, Example, Roles, Turn
 
 ORIGIN = Origin(
     "eatd",
@@ -55,9 +56,10 @@ def read(spec: Eatd, reading: Reading) -> Corpus:
         if "text" in reading.kinds:
             text = _text(tree, _answers(tree, speaker, answer_files, "txt"))
         label = int(is_positive(index, cutoff))
-        examples.append(Example(speaker, label, tuple(turns), text, {"score": index}, score=index))
+        cells = {"score": [str(index)]}
+        examples.append(Example(speaker, label, tuple(turns), text, score=index, cells=cells))
     official = [_partition(examples)] if spec.splits == "official" else []
-    return tree.corpus(examples, official)
+    return tree.corpus(examples, class_names("SDS index", cutoff), official)
 
 
 def _sds_index(tree: Tree, speaker: str, location: Location | None) -> float | None:

@@ -6,10 +6,17 @@ from functools import partial
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import EDaic
-from depool_ray.importers.named.interviews import Utterance, plain_text, read_interviews, timed_rows
+from depool_ray.importers.named.interviews import (
+    Utterance,
+    names_of_classes,
+    plain_text,
+    read_interviews,
+    timed_rows,
+)
 from depool_ray.importers.named.tree import Origin, Tree
+from depool_ray.importers.reading import Reading
 from depool_ray.store.location import Location
-from depool_ray.study.records import Corpus, Reading, Role, Turn
+from depool_ray.study.records import Corpus, Role, Turn
 
 ORIGIN = Origin("e-daic", "E-DAIC", "Apply for E-DAIC at https://dcapswoz.ict.usc.edu/")
 # Not Detailed_PHQ8_Labels.csv, which swaps two speakers.
@@ -33,7 +40,7 @@ def read(spec: EDaic, reading: Reading) -> Corpus:
             turns = [Turn(audio, said.start, said.end, said.where) for said in utterances]
         text = plain_text(utterances) if "text" in reading.kinds else ""
         examples.append(replace(example, turns=tuple(turns), text=text))
-    return tree.corpus(examples, official)
+    return tree.corpus(examples, names_of_classes(spec), official)
 
 
 def _parse(tree: Tree, speaker: str, transcript: Location) -> list[Utterance]:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from depool_ray.errors import BadInput, Complaints
 from depool_ray.grid.corpus_options import Interviews
-from depool_ray.grid.ranges import is_positive
+from depool_ray.grid.ranges import class_names, is_positive
 from depool_ray.importers.named.labels import (
     LEFT_OUT,
     Rating,
@@ -22,9 +22,10 @@ from depool_ray.importers.named.labels import (
     skip_unlabelled,
 )
 from depool_ray.importers.named.tree import TABLE_SUFFIX, Tree
+from depool_ray.importers.reading import Reading
 from depool_ray.importers.tables.table import Row
 from depool_ray.store.location import Location
-from depool_ray.study.records import Example, Reading, Role, Roles
+from depool_ray.study.records import Example, Role, Roles
 
 Voice = Literal["participant", "interviewer", "other"]
 
@@ -156,6 +157,13 @@ def read_interviews(
         interviews.append(Interview(example, utterances, recordings.get(speaker)))
     official = [_partition(rows, examples)] if spec.splits == "official" else []
     return interviews, official
+
+
+def names_of_classes(spec: Interviews) -> tuple[str, str]:
+    """The words for the two classes, by label."""
+    if spec.labels == "shipped":
+        return "not depressed", "depressed"
+    return class_names("PHQ-8", PHQ8_CUTOFF if spec.threshold is None else spec.threshold)
 
 
 def _label_rows(

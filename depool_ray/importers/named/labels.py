@@ -49,9 +49,9 @@ def labelled_speakers(
                     tree, examples[speaker], first_rows[speaker], row, targets, needs_scores
                 )
             else:
-                attributes = _attributes(tree, row)
+                cells = _cells(tree, row)
                 examples[speaker] = Example(
-                    speaker, targets.label, attributes=attributes, score=targets.score
+                    speaker, targets.label, score=targets.score, cells=cells
                 )
                 first_rows[speaker] = row
                 tree.excluded.pop(speaker, None)
@@ -114,10 +114,10 @@ def _check_repeat(
     tree.skip(row.where, f"speaker {first.speaker} is also in {first_row.where}", "row ignored")
 
 
-def _attributes(tree: Tree, row: Row) -> dict[str, str | float]:
-    attributes: dict[str, str | float] = {}
+def _cells(tree: Tree, row: Row) -> dict[str, list[str]]:
+    cells = {}
     if not row.is_missing("gender"):
-        attributes["gender"] = gender(row["gender"])
+        cells["gender"] = [gender(row["gender"])]
     for column in ("age", "education", "score"):
         try:
             value = row.number(column)
@@ -125,5 +125,5 @@ def _attributes(tree: Tree, row: Row) -> dict[str, str | float]:
             tree.repair(row.where, f"the {column} is not a number", f"{column} left blank")
             continue
         if value is not None:
-            attributes[column] = value
-    return attributes
+            cells[column] = [str(value)]
+    return cells

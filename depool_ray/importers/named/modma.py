@@ -15,9 +15,10 @@ from depool_ray.importers.named.labels import (
     skip_unlabelled,
 )
 from depool_ray.importers.named.tree import TABLE_SUFFIX, Origin, Tree, choose
+from depool_ray.importers.reading import Reading
 from depool_ray.importers.tables.table import Row
 from depool_ray.store.location import Location
-from depool_ray.study.records import Corpus, Example, Reading, Turn
+from depool_ray.study.records import Corpus, Example, Turn
 
 ORIGIN = Origin("modma", "MODMA", "Apply for MODMA's audio at https://modma.lzu.edu.cn/data/index/")
 WORKBOOK = "subjects_information_audio_lanzhou_2015"
@@ -65,14 +66,14 @@ def read(spec: Modma, reading: Reading) -> Corpus:
     skip_unlabelled(tree, [key[:ID_DIGITS] for key in recordings], examples)
     if with_audio:
         examples = [_with_turns(tree, example, recordings, numbers) for example in examples]
-    return tree.corpus(examples)
+    return tree.corpus(examples, ("HC", "MDD"))
 
 
 def _targets(tree: Tree, needs_score: bool, row: Row) -> Rating | None:
     label = coded_label(tree, row, "type", {"HC": 0, "MDD": 1})
     if label is None:
         return None
-    with suppress(BadInput):  # a cell that is no number is listed below, or with the attributes
+    with suppress(BadInput):  # a cell that is no number is listed below, or with its cells
         score = row.number("score")
         if score is not None and 0 <= score <= PHQ9_MAX:
             return Rating(label, score)

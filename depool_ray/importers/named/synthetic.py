@@ -16,8 +16,9 @@ import soundfile
 from depool_ray.audio.windows import RATE
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Declarations, Synthetic
+from depool_ray.importers.reading import Reading
 from depool_ray.keys import key_of
-from depool_ray.study.records import Corpus, Example, Reading, Turn
+from depool_ray.study.records import Corpus, Example, Heading, Turn
 
 MAX_HOURS = 100
 MEAN_TURN_SECONDS = 6
@@ -50,10 +51,7 @@ def read(spec: Synthetic, reading: Reading) -> Corpus:
         deviation = person.normal()
         trait = deviation + spec.effect * (label - 0.5)
         high_voice = bool(person.integers(2))
-        attributes: dict[str, str | float] = {
-            "gender": "F" if high_voice else "M",
-            "age": float(person.integers(18, 70)),
-        }
+        cells = {"gender": ["F" if high_voice else "M"], "age": [str(person.integers(18, 70))]}
         pitch = person.normal(205, 20) if high_voice else person.normal(120, 12)
         tract = person.normal(1.12 if high_voice else 1.0, 0.03)
         lengths = _turn_lengths(person, spec.seconds)
@@ -69,8 +67,8 @@ def read(spec: Synthetic, reading: Reading) -> Corpus:
         score = _score(
             np.random.default_rng([spec.seed, number, 0, 1]), label, deviation, spec.effect
         )
-        examples.append(Example(speaker, label, tuple(turns), text, attributes, score))
-    return Corpus(examples)
+        examples.append(Example(speaker, label, tuple(turns), text, score=score, cells=cells))
+    return Corpus(examples, headings={name: Heading("", name) for name in ("gender", "age")})
 
 
 def _turn_lengths(generator: np.random.Generator, mean_seconds: float) -> np.ndarray:

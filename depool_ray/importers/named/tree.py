@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from depool_ray.errors import BadInput, Complaints, some, suggest
 from depool_ray.grid.corpus_options import ClinicalCorpus
@@ -15,10 +15,12 @@ from depool_ray.importers.files import (
     unpack_command,
     unpack_commands,
 )
+from depool_ray.importers.reading import Reading
 from depool_ray.importers.tables.table import Table, Titles, read_table
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.store.location import Location
-from depool_ray.study.records import AS_ATTRIBUTE, Corpus, Example, Reading, Roles
+from depool_ray.study.records import Corpus, Example, Heading, Roles
+from depool_ray.study.table import ColumnKind, ColumnRole
 
 TABLE_SUFFIX = r"\.(?:csv|tsv|xlsx)"
 # A format is recognised when each of its patterns fits the end of some file's path.
@@ -94,20 +96,35 @@ class Tree:
     def corpus(
         self,
         examples: list[Example],
+        class_names: tuple[str, ...],
         official: list[Roles] | None = None,
         themes: dict[str, list[Example]] | None = None,
+        groups: Collection[str] = ("gender",),
     ) -> Corpus:
-        """The finished corpus, with the problems and exclusions that were gathered."""
+        """The finished corpus. Its `score` measures the illness, and `groups` hold codes."""
         problems = merge_encoding_notes(self.problems)
-        corpus = Corpus(examples, problems, themes or {}, official or [], self.excluded)
-        attributes = set(corpus.attribute_names)
-        columns: dict[str, str] = {}
+        headings = {}
+        for name in dict.fromkeys(name for example in examples for name in example.cells):
+            role = ColumnRole.OUTCOME if name == "score" else ColumnRole.RIVAL
+            headings[name] = Heading("", name, role, ColumnKind.GROUP if name in groups else None)
+        uses = {}
         for table, sought in self._tables:
-            uses = dict.fromkeys(table.titles, f"not used: no part of {self.origin.format}")
-            for column in sought & table.titles.keys():
-                uses[column] = AS_ATTRIBUTE if column in attributes else f"used as the {column}"
-            columns |= table.described(uses)
-        return replace(corpus, columns=columns, files=frozenset(self.files_read))
+            for column, title in table.titles.items():
+                use = f"used as the {column}"
+                if column not in sought:
+                    use = f"not used: no part of {self.origin.format}"
+                uses[f"{table.name}, {title}"] = use
+        return Corpus(
+            examples,
+            problems,
+            themes or {},
+            official or [],
+            self.excluded,
+            class_names=class_names,
+            uses=uses,
+            files=frozenset(self.files_read),
+            headings=headings,
+        )
 
     def where(self, location: Location) -> str:
         """A file's path within the corpus."""

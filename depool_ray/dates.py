@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from depool_ray.importers.tables.values import fold_value
-
 ONE_NUMBER = re.compile(r"(\D*?)((?<![^\s])-?\d+(?:[.,]\d+)?|\d+)(\D*)")
 DATES = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m", "%m %Y")
 NAMED_MONTHS = ("%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
@@ -57,7 +55,7 @@ def _numbers(names: Collection[str]) -> list[dict[str, Any]]:
     """The number in each name, if they differ in nothing else: `8` and `12`, or `V2` and `V10`."""
     numbers, words = {}, set()
     for name in names:
-        match = ONE_NUMBER.fullmatch(fold_value(name))
+        match = ONE_NUMBER.fullmatch(name.casefold().replace("\u2212", "-"))
         if match is None:
             return []
         numbers[name] = float(match[2].replace(",", "."))

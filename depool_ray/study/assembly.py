@@ -1,4 +1,4 @@
-"""From a corpus in a grid to its cohorts, with the reason why anyone is left out."""
+"""From an imported corpus to its cohorts, with the reason why anyone is left out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,42 +9,25 @@ from depool_ray.backbones.registry import Encoder, Resolver
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import PERSON, CorpusOptions, CorpusSpec
 from depool_ray.grid.load import GridFile
-from depool_ray.importers.features.cells import FeatureCells
-from depool_ray.importers.features.reader import (
-    TableFeatures,
-    read_feature_table,
-    table_features,
-    with_feature_tables,
-)
-from depool_ray.importers.registry import read_corpus
-from depool_ray.importers.tables.table import fold_title
-from depool_ray.importers.visits import visit_orders
+from depool_ray.grid.schema import Kind
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
-from depool_ray.store.location import Location
-from depool_ray.study.assumptions import (
-    declared_columns,
-    own_features,
-    without_features,
-    without_ignored,
-)
 from depool_ray.study.cohorts import Cohort, make_folds
 from depool_ray.study.designs import with_design
+from depool_ray.study.ids import ids_meant
 from depool_ray.study.leaks import find_leaks, numbered_ids, numbered_leak
 from depool_ray.study.members import SPEECH, FeatureTable, Member, Modality
 from depool_ray.study.recordings import Recordings, clipping_of
-from depool_ray.study.records import Corpus, Example, Reading
+from depool_ray.study.records import Corpus, Example
 from depool_ray.study.same_people import distinct_sets
 from depool_ray.study.splitters import splitter_for
 from depool_ray.study.transcripts import transcriber_named, with_transcripts
 from depool_ray.tasks import task_named
 
-Tables = dict[FeatureTable, TableFeatures]
-
 
 @dataclass(frozen=True)
-class CohortReader:
-    """Reads the corpora of one grid."""
+class Assembly:
+    """Makes the cohorts of one grid."""
 
     source: GridFile
     store: FeatureStore
@@ -55,24 +38,28 @@ class CohortReader:
     online: bool = False
     """Whether a transcriber's configuration may be fetched."""
 
-    def read(self, name: str) -> list[Cohort]:
+    def kinds_needed(self, spec: CorpusSpec) -> frozenset[Kind]:
+        """What a corpus's importer must find."""
+        kinds = frozenset(kind for modality in self.modalities for kind in modality.kinds)
+        return kinds | SPEECH.kinds if spec.transcribe and "text" in kinds else kinds
+
+    @property
+    def feature_tables(self) -> list[FeatureTable]:
+        """Those that the grid's backbones read."""
+        parts = dict.fromkeys(part for modality in self.modalities for part in modality.parts)
+        return [part for part in parts if isinstance(part, FeatureTable)]
+
+    def cohorts(self, name: str, corpus: Corpus) -> list[Cohort]:
         """The cohorts of the corpus with this name: one per theme, or else one."""
         grid = self.source.grid
         spec = grid.corpora[name]
         transcriber = self._transcriber(spec)
-        corpus, tables = self._read_files(name, needs_audio=transcriber is not None)
         distinct = distinct_sets(name, grid, corpus.person_of)
         own_sets = [ids for ids in distinct if len(corpus.person_of.keys() & ids) > 1]
-        assumptions = declared_columns(corpus, spec)
-        features = own_features(corpus, list(tables.values()), assumptions)
-        corpus = without_features(corpus, features)
-        assumptions = assumptions.model_copy(
-            update={"features": features, "same": corpus.people_joined, "distinct": len(own_sets)}
-        )
-        visits = [(one.speaker, one.visit) for one in corpus.examples if one.visit is not None]
+        corpus = corpus.assuming(distinct=len(own_sets))
         problems = list(corpus.problems)
         chosen = _chosen_examples(corpus, spec)
-        splitter = splitter_for(name, self.source, corpus, problems)
+        splitter = splitter_for(corpus, spec, grid)
         folds = make_folds(task_named(grid.task), chosen, splitter, problems)
         excluded = _excluded_before_reading(corpus, chosen, folds.targets)
 
@@ -89,7 +76,7 @@ class CohortReader:
             members = []
             for example in examples:
                 spans = recordings.spans(example, problems)
-                rows = _rows_of(example, theme, tables)
+                rows = self._rows_of(example, theme, corpus)
                 members.append(Member(example, spans, rows, recordings.other_spans(example)))
             if transcriber:
                 members = with_transcripts(members, transcriber, self.store)
@@ -98,19 +85,13 @@ class CohortReader:
                 name,
                 theme,
                 spec.format,
+                corpus,
                 members,
                 modalities,
                 folds,
                 problems,
                 excluded,
-                corpus.rows_filtered,
-                assumptions=assumptions,
-                person_of=corpus.person_of,
-                distinct=distinct,
-                visit_order=visit_orders(visits),
-                feature_titles={table: one.titles for table, one in tables.items()},
-                columns=corpus.columns,
-                files=corpus.files,
+                distinct,
             )
             chosen_by_design = with_design(self._without_unusable(whole), spec)
             cohorts.append(_with_leaks(chosen_by_design, spec.person))
@@ -125,30 +106,11 @@ class CohortReader:
         encoder = transcriber_named(spec.transcribe, resolver)
         return encoder if any("text" in modality.kinds for modality in self.modalities) else None
 
-    def _read_files(self, name: str, needs_audio: bool) -> tuple[Corpus, Tables]:
-        """The corpus, with the problems of its feature tables too, and what those tables give."""
-        grid = self.source.grid
-        spec = grid.corpora[name]
-        partners = [grid.corpora[other] for other in grid.transfer_partners(name)]
-        problems: list[Problem] = []
-        # The tables come first, since `keep` may name a column that only they have.
-        cells_of: dict[FeatureTable, FeatureCells] = {}
-        for table in dict.fromkeys(part for one in self.modalities for part in one.parts):
-            if isinstance(table, FeatureTable):
-                location = Location.parse(table.path)
-                cells_of[table] = read_feature_table(location, spec, partners, problems)
-        tags = frozenset(fold_title(title) for cells in cells_of.values() for title in cells.tags)
-        kinds = frozenset(kind for modality in self.modalities for kind in modality.kinds)
-        if needs_audio:
-            kinds |= SPEECH.kinds
-        reading = Reading(self.source.folder, kinds, self.store, name, task_named(grid.task), tags)
-        by_file = any(cells.is_by_file for cells in cells_of.values())
-        corpus = read_corpus(spec, replace(reading, needs_owners=by_file))
-        tables = {}
-        for table, cells in cells_of.items():
-            tables[table] = table_features(cells, corpus, spec, name, problems)
-        corpus = without_ignored(with_feature_tables(corpus, tables.values()), spec)
-        return replace(corpus, problems=[*corpus.problems, *dict.fromkeys(problems)]), tables
+    def _rows_of(
+        self, example: Example, theme: str | None, corpus: Corpus
+    ) -> dict[Modality, np.ndarray]:
+        found = {one: corpus.features[one.path].of(example, theme) for one in self.feature_tables}
+        return {table: rows for table, rows in found.items() if rows is not None}
 
     def _without_unusable(self, cohort: Cohort) -> Cohort:
         """Drop the members that no backbone can use, and list them."""
@@ -194,14 +156,13 @@ class CohortReader:
 def _with_leaks(cohort: Cohort, person: str | None) -> Cohort:
     """The cohort with its leaks listed. `person: "{person}"` overrules that of numbered ids."""
     problems = [*cohort.problems, *find_leaks(cohort.members, cohort.distinct)]
-    assumptions = cohort.assumptions
+    corpus = cohort.corpus
     numbered = numbered_ids(cohort.members, cohort.distinct)
     if numbered and person == PERSON:
-        overruled = assumptions.distinct + len(numbered.sets)
-        assumptions = assumptions.model_copy(update={"distinct": overruled})
+        corpus = corpus.assuming(distinct=corpus.assumptions.distinct + len(numbered.sets))
     elif numbered:
         problems.append(numbered_leak(numbered, person))
-    return replace(cohort, problems=problems, assumptions=assumptions)
+    return replace(cohort, problems=problems, corpus=corpus)
 
 
 def _chosen_examples(corpus: Corpus, spec: CorpusSpec) -> list[Example]:
@@ -209,12 +170,14 @@ def _chosen_examples(corpus: Corpus, spec: CorpusSpec) -> list[Example]:
     if not isinstance(spec, CorpusOptions) or spec.speakers is None:
         return corpus.examples
     known = dict.fromkeys(example.speaker for example in corpus.examples)
-    unknown = [name for name in spec.speakers if corpus.person_of.get(name) not in known]
+    meant = ids_meant(spec.speakers, corpus.person_of)
+    unknown = [name for name in spec.speakers if name not in meant]
+    unknown += [name for name in meant if corpus.person_of[meant[name]] not in known]
     if unknown:
         raise BadInput(
             f"`speakers` names {some(unknown)}, without a label in it. {suggest(unknown[0], known)}"
         )
-    named = set(spec.speakers)
+    named = set(meant.values())
     wanted = {corpus.person_of[name] for name in named}
     chosen = [example for example in corpus.examples if example.speaker in wanted]
     for example in chosen:
@@ -238,11 +201,6 @@ def _excluded_before_reading(
         elif example.id not in in_folds:
             excluded[example.speaker] = Exclusion.NOT_IN_SPLITS
     return excluded
-
-
-def _rows_of(example: Example, theme: str | None, tables: Tables) -> dict[Modality, np.ndarray]:
-    found = {table: features.of(example, theme) for table, features in tables.items()}
-    return {table: rows for table, rows in found.items() if rows is not None}
 
 
 def _kept_by_shorter_clips(members: Sequence[Member]) -> int:

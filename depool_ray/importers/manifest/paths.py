@@ -1,0 +1,88 @@
+"""What the recordings' paths say of each example: `ward/p1_phone.wav` may hold two confounds."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from depool_ray.importers.columns import SPEAKER, without_own_id
+from depool_ray.importers.tables.table import Row
+from depool_ray.importers.tables.values import fold_value
+from depool_ray.study.records import Corpus, Example, Heading
+from depool_ray.study.table import ColumnRole
+
+FILE_NAME = "file name"
+NO_NAME = "(none)"
+# More folders of one class each are likelier to be sites or batches.
+MOST_CLASS_FOLDERS = 4
+
+Paths = Mapping[tuple[str, str], Sequence[tuple[Row, str]]]
+"""By example id and theme, or "": the path of each recording, with the row that names it."""
+
+
+def folder_columns(paths: Sequence[str]) -> dict[str, list[str]]:
+    """Each path's `folder 1`, `folder 2` and so on, from the first level at which they differ."""
+    folders = [path.replace("\\", "/").split("/")[:-1] for path in paths]
+    columns: dict[str, list[str]] = {}
+    for level in range(max(map(len, folders), default=0)):
+        names = [own[level] if level < len(own) else NO_NAME for own in folders]
+        if columns or len(set(names)) > 1:
+            columns[f"folder {len(columns) + 1}"] = names
+    return columns
+
+
+def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
+    """The corpus with a column for each level of folders, and for the files' names under `*`.
+
+    A level that only repeats the speaker's id or another cell of the row is left to that cell.
+    """
+    found = [(key, row, path) for key, own in paths.items() for row, path in own]
+    rows = [row for _, row, _ in found]
+    columns = {}
+    for name, folders in folder_columns([path for _, _, path in found]).items():
+        pairs = list(zip(rows, folders, strict=True))
+        if not all(fold_value(one) in map(fold_value, row.cells.values()) for row, one in pairs):
+            columns[name] = [without_own_id(folder, [row["speaker"]]) for row, folder in pairs]
+    if "*" in posixpath.basename(pattern):
+        columns[FILE_NAME] = [_words_in(path, row) for _, row, path in found]
+
+    cells: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    headings = dict(corpus.headings)
+    target_of = {one.id: one.score if one.label is None else one.label for one in corpus.examples}
+    passes_over_folders = "*" in posixpath.dirname(pattern) or "**" in pattern
+    for title, names in columns.items():
+        if len(set(names)) < 2:
+            continue
+        name = f"{title} (of the path)" if title in headings else title
+        for ((example, theme), _, _), cell in zip(found, names, strict=True):
+            for key in {(example, theme), (example, "")}:
+                cells[key][name].append(cell)
+        targets = [target_of[example] or 0 for (example, _), _, _ in found]
+        is_unseen = passes_over_folders and title != FILE_NAME
+        is_filing = not is_unseen and _sorts_by_target(names, targets)
+        headings[name] = Heading("", name, ColumnRole.OUTCOME if is_filing else ColumnRole.RIVAL)
+
+    def with_cells(examples: Sequence[Example], theme: str = "") -> list[Example]:
+        return [replace(one, cells={**one.cells, **cells[one.id, theme]}) for one in examples]
+
+    themes = {theme: with_cells(examples, theme) for theme, examples in corpus.themes.items()}
+    return replace(corpus, examples=with_cells(corpus.examples), themes=themes, headings=headings)
+
+
+def _words_in(path: str, row: Row) -> str:
+    """The letters of a file's name, without its speaker's id: `phone` of `p1_phone2.wav`."""
+    stem = posixpath.splitext(posixpath.basename(path))[0]
+    rest = without_own_id(stem, [row["speaker"]]).replace(SPEAKER, " ")
+    return " ".join(re.findall(r"[^\W\d_]+", rest)) or NO_NAME
+
+
+def _sorts_by_target(names: Sequence[str], targets: Sequence[float]) -> bool:
+    """Whether the recordings were filed by class, as in `depressed/` and `control/`."""
+    targets_of = defaultdict(list)
+    for name, target in zip(names, targets, strict=True):
+        targets_of[name].append(target)
+    ranges = sorted({(min(own), max(own)) for own in targets_of.values()})
+    is_apart = all(lower[1] < higher[0] for lower, higher in pairwise(ranges))
+    return len(ranges) > 1 and len(targets_of) <= MOST_CLASS_FOLDERS and is_apart

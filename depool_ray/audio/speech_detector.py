@@ -6,6 +6,7 @@ change here needs a new REVISION.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -22,48 +23,68 @@ REVISION = "1"
 FRAME = 512
 CONTEXT = 64
 """Each frame is heard with this many samples before it."""
-FRAMES_AT_ONCE = 2048
 # The detector misses quiet speech, so a turn's loudest thousandth is brought to this level.
 LEVEL = 0.5
+LOUDEST_SHARE = 0.001
 SHORTEST_SPEECH_MS = 100
 SHORTEST_PAUSE_MS = 200
 
 
-def speech_in(samples: np.ndarray, longest_seconds: float = math.inf) -> list[Stretch]:
-    """The stretches of speech in one turn's 16 kHz samples, in order, whatever their level.
+def speech_in(
+    blocks: Iterable[np.ndarray], length: int, longest_seconds: float = math.inf
+) -> list[Stretch]:
+    """The stretches of speech in one turn of `length` samples, in order, whatever their level.
 
-    Speech that lasts over `longest_seconds` is divided, at a breath if there is one.
+    Its blocks, at 16 kHz, are gone through twice. Speech that lasts over `longest_seconds` is
+    divided, at a breath if there is one.
     """
     found = _package().get_speech_timestamps_from_probs(
-        speech_at_any_level(samples),
+        speech_at_any_level(blocks, length).tolist(),
         sampling_rate=RATE,
         min_speech_duration_ms=SHORTEST_SPEECH_MS,
         min_silence_duration_ms=SHORTEST_PAUSE_MS,
         max_speech_duration_s=longest_seconds,
         speech_pad_ms=0,
-        audio_length_samples=len(samples),
+        audio_length_samples=length,
     )
     return [(stretch["start"], stretch["end"]) for stretch in found]
 
 
-def speech_at_any_level(samples: np.ndarray) -> list[float]:
-    """`speech_probabilities` of the samples, once they are brought to one level."""
-    loud = np.quantile(np.abs(samples - samples.mean()), 0.999)
+def speech_at_any_level(blocks: Iterable[np.ndarray], length: int) -> np.ndarray:
+    """`speech_probabilities` of `length` samples, once they are brought to one level."""
+    mean, loud = _mean_and_loudness(blocks, length)
     if loud < SILENCE:
-        return [0.0] * math.ceil(len(samples) / FRAME)
-    return speech_probabilities((samples - samples.mean()) * (LEVEL / loud))
+        return np.zeros(math.ceil(length / FRAME))
+    return speech_probabilities((block - mean) * (LEVEL / loud) for block in blocks)
 
 
-def speech_probabilities(samples: np.ndarray) -> list[float]:
+def _mean_and_loudness(blocks: Iterable[np.ndarray], length: int) -> tuple[float, float]:
+    """The samples' mean, and the distance from it that the loudest thousandth of them pass."""
+    rank = LOUDEST_SHARE * (length - 1)
+    # Whatever the mean, the samples that are furthest from it are among the lowest and highest.
+    keep = math.ceil(rank) + 1
+    total, extremes = 0.0, np.empty(0, np.float32)
+    for block in blocks:
+        total += float(block.sum(dtype=float))
+        extremes = np.concatenate([extremes, block])
+        if len(extremes) > 2 * keep:
+            extremes.partition([keep, -keep])
+            extremes = np.concatenate([extremes[:keep], extremes[-keep:]])
+    mean = total / length
+    furthest_first = np.sort(np.abs(extremes.astype(float) - mean))[::-1]
+    return mean, float(np.interp(rank, np.arange(len(extremes)), furthest_first))
+
+
+def speech_probabilities(blocks: Iterable[np.ndarray]) -> np.ndarray:
     """For each frame of 32 ms, the probability that it holds speech."""
     import torch
     from torch.nn import functional as F
 
     weights, lstm = _model()
-    padded = F.pad(torch.tensor(samples, dtype=torch.float32), (CONTEXT, -len(samples) % FRAME))
     probabilities, memory = [], None
     with torch.inference_mode():
-        for frames in padded.unfold(0, CONTEXT + FRAME, FRAME).split(FRAMES_AT_ONCE):
+        for samples in _in_whole_frames(blocks):
+            frames = torch.from_numpy(samples).unfold(0, CONTEXT + FRAME, FRAME)
             frames = F.pad(frames[:, None], (0, CONTEXT), "reflect")
             real, imaginary = F.conv1d(frames, weights["stft_conv.weight"], stride=128).chunk(2, 1)
             state = torch.hypot(real, imaginary)
@@ -73,7 +94,20 @@ def speech_probabilities(samples: np.ndarray) -> list[float]:
             state, memory = lstm(state[:, :, 0], memory)
             logits = state.relu() @ weights["final_conv.weight"].flatten()
             probabilities += (logits + weights["final_conv.bias"]).sigmoid().tolist()
-    return probabilities
+    return np.array(probabilities)
+
+
+def _in_whole_frames(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """The blocks, cut anew into whole frames after their CONTEXT. Zeros fill the last frame."""
+    held = np.zeros(CONTEXT, np.float32)
+    for block in blocks:
+        held = np.concatenate([held, block], dtype=np.float32)
+        whole = (len(held) - CONTEXT) // FRAME * FRAME
+        if whole:
+            yield held[: CONTEXT + whole]
+            held = held[whole:]
+    if len(held) > CONTEXT:
+        yield np.pad(held, (0, CONTEXT + FRAME - len(held)))
 
 
 @cache

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from itertools import chain, groupby
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +21,8 @@ from depool_ray.store.changes import ChangeGuard, FileChanged
 from depool_ray.store.features import FeatureRef, FeatureStore
 
 WRITERS = 4
+# A turn up to this long, 19 MB, is held in memory. A longer one is decoded whenever it is read.
+LONGEST_HELD_SECONDS = 300
 
 
 class FeatureExtractor(Protocol):
@@ -155,12 +158,29 @@ class WholeExampleExtractor:
 
 
 def _heard_turns(source: Source) -> Iterator[HeardTurn]:
-    # By identity, since a manifest may list one turn twice.
-    for _, group in groupby(read_pieces(uncut(source.spans)), lambda piece: id(piece.span)):
-        first = next(group)
-        pieces = chain([first], group)  # noqa: B031
-        others = [span for span in source.other_spans if span.digest == first.span.digest]
-        yield HeardTurn(first.span, (piece.samples for piece in pieces), others)
+    for span, blocks in _with_blocks(uncut(source.spans)):
+        others = [other for other in source.other_spans if other.digest == span.digest]
+        yield HeardTurn(span, blocks, others)
+
+
+def _with_blocks(spans: Sequence[Span]) -> Iterator[tuple[Span, Iterable[np.ndarray]]]:
+    for are_long, turns in groupby(spans, lambda span: span.seconds > LONGEST_HELD_SECONDS):
+        if are_long:
+            yield from ((span, _LongTurn(span)) for span in turns)
+            continue
+        # Short turns are read together, since some formats decode only from their start. They are
+        # told apart by identity, since a manifest may list one turn twice.
+        for _, group in groupby(read_pieces(turns), lambda piece: id(piece.span)):
+            pieces = [(piece.span, piece.samples) for piece in group]
+            yield pieces[0][0], [samples for _, samples in pieces]
+
+
+@dataclass(frozen=True)
+class _LongTurn:
+    span: Span
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (piece.samples for piece in read_pieces([self.span]))
 
 
 class TextExtractor:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from depool_ray.audio.recording import Stretch
 from depool_ray.audio.speech_detector import speech_in
 from depool_ray.audio.windows import RATE
 from depool_ray.backbones.encoder import Encoder
@@ -66,15 +67,31 @@ def windows_of_speech(turns: Iterable[HeardTurn]) -> Iterator[np.ndarray]:
     """All the turns' speech in order, in windows that Whisper hears whole."""
     window = np.empty(0, np.float32)
     for turn in turns:
-        samples = np.concatenate(list(turn.blocks))
-        taken = 0
-        stretches = speech_in(samples, LONGEST_SPEECH_SECONDS)
-        next_starts = [*(start for start, _ in stretches[1:]), len(samples)]
-        for (start, end), next_start in zip(stretches, next_starts, strict=False):
-            first, taken = max(taken, start - MARGIN), min(next_start, end + MARGIN)
-            if len(window) + taken - first > WHISPER_SECONDS * RATE:
+        for speech in _samples_in(turn.blocks, _speech_with_margins(turn)):
+            if len(window) + len(speech) > WHISPER_SECONDS * RATE:
                 yield window
                 window = window[:0]
-            window = np.concatenate([window, samples[first:taken]])
+            window = np.concatenate([window, speech])
     if len(window):
         yield window
+
+
+def _speech_with_margins(turn: HeardTurn) -> Iterator[Stretch]:
+    """The turn's stretches of speech, each widened as far as its neighbours allow."""
+    stretches = speech_in(turn.blocks, turn.span.samples, LONGEST_SPEECH_SECONDS)
+    next_starts = [*(start for start, _ in stretches[1:]), turn.span.samples]
+    taken = 0
+    for (start, end), next_start in zip(stretches, next_starts, strict=False):
+        first, taken = max(taken, start - MARGIN), min(next_start, end + MARGIN)
+        yield first, taken
+
+
+def _samples_in(blocks: Iterable[np.ndarray], stretches: Iterable[Stretch]) -> Iterator[np.ndarray]:
+    """The samples of each stretch. They must be in order, as what lies before one is let go."""
+    unread = iter(blocks)
+    held, held_from = np.empty(0, np.float32), 0
+    for first, end in stretches:
+        while held_from + len(held) < end:
+            passed = min(first - held_from, len(held))
+            held, held_from = np.concatenate([held[passed:], next(unread)]), held_from + passed
+        yield held[first - held_from : end - held_from]

@@ -150,9 +150,9 @@ def describe_controls(controls: Controls, is_final: bool) -> list[str]:
 def assumes_one_voice(cohort: Cohort) -> bool:
     """Whether some recording is heard whole, with no times or channel to pick out its speaker."""
     for member in filter(cohort.is_heard, cohort.members):
-        for turn in member.example.turns:
-            if not turn.start and turn.end is None and turn.channel is None:
-                return not cohort.is_synthetic
+        is_whole = any(not turn.start and turn.end is None for turn in member.example.turns)
+        if is_whole and any(span.channel is None for span in member.spans):
+            return not cohort.is_synthetic
     return False
 
 

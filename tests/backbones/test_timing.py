@@ -31,10 +31,9 @@ def timing_of(study, samples, rows=(), rate=16_000, **options):
 
 @pytest.mark.skipif(not hasattr(torch.jit, "load"), reason="this torch has no TorchScript")
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_the_detector_gives_what_sileros_own_model_gives(monkeypatch):
-    monkeypatch.setattr(speech_detector, "FRAMES_AT_ONCE", 50)
+def test_the_detector_gives_what_sileros_own_model_gives():
     samples, _ = recording(0.5, FIRST, 1, SECOND, 0.3)
-    ours = speech_detector.speech_probabilities(samples)
+    ours = speech_detector.speech_probabilities(np.split(samples, [100, 1024, 30_001]))
     own = torch.jit.load(str(files("silero_vad") / "data/silero_vad.jit"))
     assert ours == pytest.approx(own.audio_forward(torch.tensor(samples), 16_000)[0], abs=1e-4)
 
@@ -43,7 +42,16 @@ def test_noise_hum_and_digital_silence_are_no_speech():
     noise = np.random.default_rng(0).normal(0, 0.1, 80_000)
     hum = np.sin(2 * np.pi * 50 * np.arange(80_000) / 16_000) + noise / 10
     for samples in (noise, hum, np.zeros(80_000), np.ones(1)):
-        assert speech_detector.speech_in(samples) == []
+        assert speech_detector.speech_in([samples], len(samples)) == []
+
+
+@pytest.mark.parametrize("length", [2, 700, 20_001, 50_000])
+def test_blocks_are_brought_to_the_level_that_the_whole_turn_would_be(length):
+    samples = recording(FIRST, 2)[0][:length] * np.linspace(0.1, 1, length) + 0.05
+    centred = samples - samples.mean()
+    whole = speech_detector.speech_probabilities([centred / 2 / np.quantile(abs(centred), 0.999)])
+    found = speech_detector.speech_at_any_level(np.array_split(samples, 7), length)
+    assert found == pytest.approx(whole, abs=1e-5)
 
 
 @pytest.mark.parametrize(("gain", "rate"), [(1, 16_000), (0.002, 16_000), (1, 48_000)])

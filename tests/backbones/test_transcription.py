@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 import soundfile
 
+from depool_ray.audio.windows import Span
 from depool_ray.backbones.extraction import extract_into, load_extractor
 from depool_ray.backbones.transcriber import windows_of_speech
 from depool_ray.backbones.yardsticks.yardstick import HeardTurn
 from depool_ray.errors import BadInput
 from depool_ray.plan.stored import read_plan
 from depool_ray.store.features import FeatureStore
+from depool_ray.store.location import Location
 from depool_ray.store.runs import RunFolder
 from depool_ray.study.transcripts import missing_transcripts
 from tests.spoken import needs_espeak, recording
@@ -50,7 +52,8 @@ def clinic(study):
 def test_windows_hold_all_the_speech_once_and_no_long_silence():
     samples, times = recording(40, *[MORNING, 0.05] * 17, 35, WEATHER, 20)
     assert times[-2][1] - times[0][0] > 30
-    windows = list(windows_of_speech([HeardTurn(None, iter(np.array_split(samples, 3)))]))
+    span = Span(Location("a"), "a", 16_000, 0, len(samples))
+    windows = list(windows_of_speech([HeardTurn(span, np.array_split(samples, 23))]))
     heard = np.concatenate(windows)
     assert max(map(len, windows)) <= 30 * 16_000
     assert np.sum(heard**2) == pytest.approx(np.sum(samples**2), rel=0.002)

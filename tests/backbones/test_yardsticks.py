@@ -1,12 +1,20 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import soundfile
 from scipy.signal import resample_poly
 
+from depool_ray.audio import decode
+from depool_ray.backbones import extraction
+from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.extraction import load_extractor
-from depool_ray.backbones.yardsticks import YARDSTICKS, acoustic
+from depool_ray.backbones.spec import FeatureSpec
+from depool_ray.backbones.yardsticks import OF_CONTROLS, YARDSTICKS, acoustic, pitch
 from depool_ray.backbones.yardsticks.yardstick import HeardTurn, Yardstick
 from depool_ray.problems import ProblemKind
+from tests.audio.files import encoded, planned
+from tests.audio.sounds import noise, sine, speech
 from tests.test_predict import predicted
 from tests.tiny import voice
 
@@ -31,6 +39,51 @@ def test_pitch_and_its_spread_are_those_of_the_vowel(hertz):
     assert wavering["pitch spread"] == pytest.approx(np.sqrt(2), abs=0.3)  # a sine's quartiles
 
 
+@pytest.mark.parametrize("mains", [50, 60])
+@pytest.mark.parametrize("harmonics", [(1, 0.5, 0.3, 0.2), (0.3, 1, 0.3, 0.5)], ids=str)
+def test_pitch_does_not_follow_mains_hum_through_the_pauses(mains, harmonics):
+    words = np.concatenate([np.pad(vowel(hertz), 6000) for hertz in (170, 190, 215, 240, 270)])
+    hum = sum(gain * sine(n * mains, len(words) / 16_000) for n, gain in enumerate(harmonics, 1))
+    hum = 0.015 * hum / hum.std() + noise(0, len(words) / 16_000) / 2000  # 15 dB under the voice
+    found = acoustic_of(words + hum, hum[:32_000])  # in the second turn nobody speaks
+    assert found["pitch median"] == pytest.approx(12 * np.log2(2.15), abs=0.1)
+    assert found["pitch spread"] == pytest.approx(12 * np.log2(240 / 190), abs=0.2)
+    assert found["voiced share"] == pytest.approx(2.5 / 8.25, abs=0.04)
+
+
+def test_pitch_does_not_jump_an_octave_for_a_few_frames():
+    samples = vowel(220, 1)
+    samples[8000:8800] += 0.25 * vowel(110, 0.05)
+    frames = np.lib.stride_tricks.sliding_window_view(samples, 640)[::160]
+    found = pitch.track(acoustic.measure_frames(frames).power)
+    assert found == pytest.approx(12 * np.log2(2.2), abs=0.2)
+
+
+@pytest.mark.parametrize("name", ["acoustic", "timing", "silence"])
+def test_a_long_turn_is_never_held_whole_and_gives_the_same_values(tmp_path, monkeypatch, name):
+    yardstick = (YARDSTICKS | OF_CONTROLS)[name]
+    spec = FeatureSpec(Encoder(name, name, revision=yardstick.revision))
+    monkeypatch.setattr(decode, "SAMPLES_PER_READ", 32_000)
+
+    def features_and_peak(times):
+        samples = np.tile(np.concatenate([speech(0, seconds=3), noise(0, 2) / 2000]), times)
+        spans, _ = planned(tmp_path / f"{times}.wav", encoded(samples))
+        extractor = load_extractor(spec)
+        with extractor.guard.unchanged(spans[0].audio, spans[0].digest):  # hashing takes a buffer
+            tracemalloc.start()
+        (result,) = extractor.extract([spec.source(spans)])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return result.features, peak
+
+    held, _ = features_and_peak(2)
+    monkeypatch.setattr(extraction, "LONGEST_HELD_SECONDS", 5)
+    streamed, short_peak = features_and_peak(2)
+    np.testing.assert_array_equal(streamed, held)
+    _, long_peak = features_and_peak(8)
+    assert long_peak - short_peak < 0.1 * 30 * 16_000 * 4  # a tenth of the added samples
+
+
 def test_mfccs_are_those_of_torchaudio_over_all_the_frames_of_all_turns():
     import torch
     import torchaudio
@@ -48,9 +101,9 @@ def test_mfccs_are_those_of_torchaudio_over_all_the_frames_of_all_turns():
 def test_digital_silence_changes_nothing_and_noise_has_no_pitch():
     padded = acoustic_of(np.pad(vowel(150, 2), 16_000))
     assert padded == pytest.approx(acoustic_of(vowel(150, 2)), abs=0.15)
-    noise = acoustic_of(np.random.default_rng(0).normal(0, 1e9, 8000).astype(np.float32))
-    assert np.isnan(noise["pitch median"])
-    assert noise["energy mean"] == pytest.approx(180, abs=0.1)
+    hiss = acoustic_of(np.random.default_rng(0).normal(0, 1e9, 8000).astype(np.float32))
+    assert np.isnan(hiss["pitch median"])
+    assert hiss["energy mean"] == pytest.approx(180, abs=0.1)
     assert np.isnan(list(acoustic_of(np.zeros(8000), np.ones(10)).values())).all()
 
 
@@ -69,8 +122,8 @@ def test_a_new_yardstick_hears_whole_turns_with_their_times_and_the_text(study, 
     study.rows += [turn | {"start": 0.25, "end": 0.5}, turn | {"start": 1, "end": 52, "text": ""}]
     study.save_manifest()
     extractions = study.set(backbones=["acoustic", "new"]).plan().extractions.values()
-    (extraction,) = [one for one in extractions if one.encoder.name == "new"]
-    list(load_extractor(extraction.spec).extract(list(extraction.sources.values())[:1]))
+    (own,) = [one for one in extractions if one.encoder.name == "new"]
+    list(load_extractor(own.spec).extract(list(own.sources.values())[:1]))
     assert [(start, text) for start, _, text in heard] == [(0.25, turn["text"]), (1, turn["text"])]
     for (_, found, _), recorded in zip(heard, [samples[2000:4000], samples[8000:]], strict=True):
         np.testing.assert_allclose(found, resample_poly(recorded, 2, 1), atol=1e-6)

@@ -9,8 +9,9 @@ import numpy as np
 
 from depool_ray.audio import speech_detector
 from depool_ray.audio.windows import RATE, Span
-from depool_ray.backbones.yardsticks import acoustic
-from depool_ray.backbones.yardsticks.acoustic import COEFFICIENTS, FRAME
+from depool_ray.backbones.yardsticks import acoustic, pitch
+from depool_ray.backbones.yardsticks.acoustic import COEFFICIENTS
+from depool_ray.backbones.yardsticks.pitch import FRAME
 from depool_ray.backbones.yardsticks.yardstick import HeardTurn, Yardstick
 
 SECONDS = 1
@@ -55,14 +56,13 @@ def _silent_frames(samples: np.ndarray, start: float, others: Sequence[Span]) ->
     sounding = np.flatnonzero(~acoustic.holds_digital_silence(frames))
     if not len(sounding):
         return np.empty((0, COEFFICIENTS + 1))
-    measured = acoustic.measure_frames(frames[sounding])
-    energy, _, correlation = measured[:, COEFFICIENTS:].T
+    power, mfcc, energy = acoustic.measure_frames(frames[sounding])
 
     is_voice = _is_speech(samples, MAYBE_SPEECH)
     for other in others:
         first = round((other.start - start) * RATE)
         is_voice[max(first, 0) : max(first + other.samples, 0)] = True
-    is_voice.reshape(-1, FRAME)[sounding[_is_vowel(energy, correlation)]] = True
+    is_voice.reshape(-1, FRAME)[sounding[_is_vowel(energy, pitch.periodicity(power))]] = True
     # A word may lie just outside these samples.
     is_voice[0] |= start > 0
     is_voice[-1] = True
@@ -74,12 +74,12 @@ def _silent_frames(samples: np.ndarray, start: float, others: Sequence[Span]) ->
     is_silent = ~_with_margin(is_voice).reshape(-1, FRAME)[sounding].any(axis=1)
     if is_silent.any():
         is_silent &= energy <= np.median(energy[is_silent]) + LOUDEST_DB
-    return measured[is_silent, : COEFFICIENTS + 1]
+    return np.column_stack([mfcc, energy])[is_silent]
 
 
 def _is_speech(samples: np.ndarray, probability: float) -> np.ndarray:
     """For each sample, whether the detector gives speech at least this probability."""
-    by_frame = np.array(speech_detector.speech_at_any_level(samples)) >= probability
+    by_frame = speech_detector.speech_at_any_level([samples], len(samples)) >= probability
     return by_frame.repeat(speech_detector.FRAME)[: len(samples)]
 
 
@@ -87,7 +87,7 @@ def _is_vowel(energy: np.ndarray, correlation: np.ndarray) -> np.ndarray:
     from scipy.ndimage import binary_opening
 
     is_loud = energy > np.percentile(energy, 95) - VOWEL_WITHIN_DB
-    is_periodic = correlation > acoustic.VOICED_CORRELATION
+    is_periodic = correlation > pitch.VOICED_CORRELATION
     return binary_opening(is_loud & is_periodic, np.ones(VOWEL_FRAMES))
 
 
@@ -99,7 +99,7 @@ def _with_margin(is_voice: np.ndarray) -> np.ndarray:
 
 SILENCE = Yardstick(
     name="silence",
-    revision=f"1.{speech_detector.REVISION}.{acoustic.ACOUSTIC.revision}",
+    revision=f"1.{speech_detector.REVISION}.1",  # the last is that of `acoustic.measure_frames`
     reads="audio",
     columns=COLUMNS,
     compute=compute,

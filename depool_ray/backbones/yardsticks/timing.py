@@ -52,7 +52,7 @@ def compute(turns: Iterable[HeardTurn], text: str) -> np.ndarray:
     for number, turn in enumerate(turns):
         recording, offset = turn.span.digest, turn.span.start
         others_of[recording] = turn.others
-        for start, end in speech_detector.speech_in(np.concatenate(list(turn.blocks))):
+        for start, end in speech_detector.speech_in(turn.blocks, turn.span.samples):
             speech_of[recording].append(_Speech(offset + start / RATE, offset + end / RATE, number))
 
     utterances, pauses, delays = [], [], []

@@ -1,6 +1,6 @@
 """What a yardstick says of itself, and what it is given of an example."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -17,8 +17,11 @@ class HeardTurn(NamedTuple):
 
     span: Span
     """Its recording (`digest`), its `start` in that recording, and its length in `seconds`."""
-    blocks: Iterator[np.ndarray]
-    """Its samples, mono, at 16 kHz and at the recorded level, under a minute at a time."""
+    blocks: Iterable[np.ndarray]
+    """Its samples, mono, at 16 kHz and at the recorded level, under a minute at a time.
+
+    A turn may last hours, so do not join them. They can be gone through more than once.
+    """
     others: Sequence[Span] = ()
     """The other voices' turns in its recording, where they are known and asked for."""
 
@@ -39,7 +42,7 @@ class Yardstick:
     compute: Callable[[Iterable[HeardTurn], str], np.ndarray]
     """From an example's turns and text to a value for each column, or NaN where it has none.
 
-    The turns are decoded as they are read: go through them once, and each one's blocks in turn.
+    The turns are decoded as they are read: go through them once.
     """
     summary: str = ""
     """For `depool-ray list`."""

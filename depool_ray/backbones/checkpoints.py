@@ -30,6 +30,7 @@ Config = dict[str, Any]
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
 PROCESSOR = "processor_config.json"
+GENERATION = "generation_config.json"
 RATE_LIMITED = 429
 REFUSALS = (401, 403, RATE_LIMITED)
 # The hub counts requests in windows of five minutes, and a cluster's nodes all ask at once.
@@ -62,18 +63,31 @@ def examine_folder(folder: Location, store: FeatureStore | None = None) -> tuple
     return revision, read_config(Path(folder.path) / CONFIG)
 
 
-def local_folder(location: str, revision: str | None) -> str:
-    """The folder that holds the checkpoint, downloaded if this machine lacks it."""
+def local_folder(location: str, revision: str | None, needs: tuple[str, ...] = (CONFIG,)) -> str:
+    """The folder that holds the checkpoint, downloaded if this machine lacks it.
+
+    Another program may have cached only the files that it used. So beside the weights, a file must
+    be here that matches one of `needs`.
+    """
+    folder = folder_at_hand(location, revision)
+    if folder and _has_weights(folder) and _has(folder, needs):
+        return str(folder)
+    return fetch(location, revision)
+
+
+def fetch(location: str, revision: str | None) -> str:
+    """Download all that this machine lacks of the checkpoint, and give its folder."""
     if os.path.isabs(location):
         return location
     revision = revision or "main"
     folder = folder_at_hand(location, revision)
-    if folder and _has_weights(folder):
+    if folder and _has_weights(folder) and hub.constants.HF_HUB_OFFLINE:
         return str(folder)
     folder = download_config(location, revision).parent
     names = file_names(location, revision)
     download(location, revision, [name for name in names if _matches(name, SMALL_FILES)])
-    download(location, revision, _weights_among(names, folder))  # once they are here, all is
+    if not _has_weights(folder):
+        download(location, revision, _weights_among(names, folder))
     if not _has_weights(folder):
         raise BadInput(f"the model '{location}' has no PyTorch weights. Choose another.")
     return str(folder)
@@ -90,10 +104,11 @@ def folder_at_hand(location: str, revision: str | None) -> Path | None:
 def tokenizer_folder(location: str, revision: str | None, online: bool) -> Path:
     """The folder with the checkpoint's tokenizer. `online` allows fetching it, without weights."""
     folder = folder_at_hand(location, revision)
-    if folder and online and not _has_weights(folder):
+    is_whole = folder and _has_weights(folder) and _has(folder, VOCABULARIES)
+    if folder and online and not is_whole and not os.path.isabs(location):
         names = file_names(location, folder.name)
         download(location, folder.name, [name for name in names if _matches(name, SMALL_FILES)])
-    if folder is None or not any(_matches(file.name, VOCABULARIES) for file in folder.iterdir()):
+    if folder is None or not _has(folder, VOCABULARIES):
         raise BadInput(f"the tokenizer of '{location}' is not on this machine.")
     return folder
 
@@ -126,6 +141,10 @@ def _weights_among(names: list[str], folder: Path) -> list[str]:
 def _has_weights(folder: Path) -> bool:
     names = [file.name for file in folder.iterdir() if file.exists()]
     return bool(_weights_among(names, folder))
+
+
+def _has(folder: Path, patterns: tuple[str, ...]) -> bool:
+    return any(_matches(file.name, patterns) for file in folder.iterdir())
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:

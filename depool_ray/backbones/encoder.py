@@ -14,6 +14,8 @@ Material = Literal["audio", "text", "table"]
 WAV2VEC_FAMILIES = ("wav2vec2", "wavlm", "hubert", "data2vec-audio")
 TRANSCRIBER = "transcriber"
 """The family of a Whisper that writes texts, and is no backbone."""
+DETECT = "detect"
+"""As a transcriber's `language`, has it say which language it hears in place of a text."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Encoder:
     def yardstick(self) -> Yardstick | None:
         """The yardstick that it is, if it is one."""
         return YARDSTICKS.get(self.family) or OF_CONTROLS.get(self.family)
+
+    @property
+    def language(self) -> str | None:
+        """The code of the language that a transcriber is told to write, or DETECT."""
+        return self.args.get("language") if self.family == TRANSCRIBER else None
 
     @property
     def gives(self) -> Shape:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from depool_ray.audio.windows import RATE, Clipping
 from depool_ray.backbones import stock
-from depool_ray.backbones.checkpoints import PREPROCESSOR, PROCESSOR, local_folder
+from depool_ray.backbones.checkpoints import PREPROCESSOR, PROCESSOR, VOCABULARIES, local_folder
 from depool_ray.backbones.classic import EGeMaps, Mfcc
 from depool_ray.backbones.configuration import OWN_CLASS, X_VECTOR
 from depool_ray.backbones.encoder import WAV2VEC_FAMILIES, Encoder
@@ -48,7 +48,7 @@ def whisper_spectrogram(model: Any) -> Any:
 
 def _load_stock(encoder: Encoder) -> stock.PooledEncoder:
     transformers = _transformers()
-    folder = Path(local_folder(encoder.location, encoder.revision))
+    folder = Path(local_folder(encoder.location, encoder.revision, (PREPROCESSOR, PROCESSOR)))
     try:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         has_settings = (folder / PREPROCESSOR).exists() or (folder / PROCESSOR).exists()
@@ -115,7 +115,7 @@ def load_tokenizer(encoder: Encoder, folder: Path | None = None) -> Any:
 
     Without a `folder` to read it from, the whole checkpoint is fetched.
     """
-    folder = folder or Path(local_folder(encoder.location, encoder.revision))
+    folder = folder or Path(local_folder(encoder.location, encoder.revision, VOCABULARIES))
     try:
         tokenizer = _transformers().AutoTokenizer.from_pretrained(folder)
     except Exception as error:

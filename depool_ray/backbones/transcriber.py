@@ -4,8 +4,8 @@ Whisper invents words for silence, so it hears only the speech that the detector
 joined into windows of up to 30 s, since a window costs the same however little it holds.
 """
 
+import json
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +13,8 @@ import torch
 from depool_ray.audio.recording import Stretch
 from depool_ray.audio.speech_detector import speech_in
 from depool_ray.audio.windows import RATE
-from depool_ray.backbones.encoder import Encoder
+from depool_ray.backbones.encoder import DETECT, Encoder
+from depool_ray.backbones.languages import generation_settings
 from depool_ray.backbones.loading import load_pretrained, load_tokenizer, whisper_spectrogram
 from depool_ray.backbones.precision import computing_in
 from depool_ray.backbones.spec import WHISPER_SECONDS
@@ -32,35 +33,48 @@ class Transcriber:
     """A Whisper checkpoint on a device."""
 
     def __init__(self, encoder: Encoder, device: str) -> None:
+        # A worker's own cache may be partial too, and transformers would load it without a word.
+        generation_settings(encoder, online=True)
         self.model = load_pretrained(encoder, "WhisperForConditionalGeneration").to(device)
         self.tokenizer = load_tokenizer(encoder)
         self.spectrogram = whisper_spectrogram(self.model)
+        self.language = encoder.language
 
     def __call__(self, turns: Iterable[HeardTurn], text: str) -> np.ndarray:
-        """The turns' text as one line of UTF-8 bytes. The first window decides the language."""
-        words = []
-        options = None
+        """The turns' text as one line of UTF-8 bytes. For DETECT, `_languages` as JSON."""
+        windows = windows_of_speech(turns)
         with seeded(0), computing_in("fp32", self.model.device), torch.inference_mode():
-            for window in windows_of_speech(turns):
-                inputs = self.spectrogram(window, sampling_rate=RATE, return_tensors="pt")
-                mels = inputs.input_features.to(self.model.device)
-                options = self._language_options(mels) if options is None else options
-                (tokens,) = self.model.generate(
-                    mels,
-                    temperature=TEMPERATURES,
-                    compression_ratio_threshold=MOST_COMPRESSION,
-                    **options,
-                )
-                words += self.tokenizer.decode(tokens, skip_special_tokens=True).split()
-        return np.frombuffer(f"{' '.join(words)}\n".encode(), np.uint8)
+            if self.language == DETECT:
+                first = next(windows, None)
+                line = json.dumps({} if first is None else self._languages(first))
+            else:
+                line = " ".join(word for window in windows for word in self._words(window))
+        return np.frombuffer(f"{line}\n".encode(), np.uint8)
 
-    def _language_options(self, mels: torch.Tensor) -> dict[str, Any]:
-        """Have it write in the language that it hears, unless the checkpoint has only one."""
+    def _words(self, window: np.ndarray) -> list[str]:
+        options = (
+            {"language": f"<|{self.language}|>", "task": "transcribe"} if self.language else {}
+        )
+        (tokens,) = self.model.generate(
+            self._mels(window),
+            temperature=TEMPERATURES,
+            compression_ratio_threshold=MOST_COMPRESSION,
+            **options,
+        )
+        return self.tokenizer.decode(tokens, skip_special_tokens=True).split()
+
+    def _languages(self, window: np.ndarray) -> dict[str, float]:
+        """Each language's probability, by its code, as the first token that Whisper writes."""
         settings = self.model.generation_config
-        if not getattr(settings, "lang_to_id", None) or getattr(settings, "language", None):
-            return {}
-        token = int(self.model.detect_language(mels)[0])
-        return {"language": self.tokenizer.convert_ids_to_tokens(token), "task": "transcribe"}
+        start = torch.tensor([[settings.decoder_start_token_id]], device=self.model.device)
+        logits = self.model(self._mels(window), decoder_input_ids=start).logits[0, -1]
+        probabilities = logits[list(settings.lang_to_id.values())].softmax(0).tolist()
+        codes = [token.strip("<|>") for token in settings.lang_to_id]
+        return dict(zip(codes, np.round(probabilities, 3).tolist(), strict=True))
+
+    def _mels(self, window: np.ndarray) -> torch.Tensor:
+        inputs = self.spectrogram(window, sampling_rate=RATE, return_tensors="pt")
+        return inputs.input_features.to(self.model.device)
 
 
 def windows_of_speech(turns: Iterable[HeardTurn]) -> Iterator[np.ndarray]:

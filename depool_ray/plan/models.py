@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any, get_args
 
 from depool_ray.audio.windows import Clipping
-from depool_ray.backbones.checkpoints import local_folder
+from depool_ray.backbones.checkpoints import fetch
 from depool_ray.backbones.encoder import Backbone
 from depool_ray.backbones.registry import Resolver
 from depool_ray.backbones.yardsticks import second_voice
@@ -233,12 +233,12 @@ def fetch_models(source: GridFile) -> dict[str, str]:
         with complaints.gather("backbones: "):
             for encoder in resolver.backbone(spec, source.grid.backbone_specs).encoders:
                 if encoder.location:
-                    folders[encoder.name] = local_folder(encoder.location, encoder.revision)
+                    folders[encoder.name] = fetch(encoder.location, encoder.revision)
     for corpus in source.grid.corpora.values():
         if corpus.transcribe:
             with complaints.gather():
-                encoder = transcriber_named(corpus.transcribe, resolver)
-                folders[encoder.name] = local_folder(encoder.location, encoder.revision)
+                encoder = transcriber_named(corpus.transcribe, resolver, corpus.language)
+                folders[encoder.name] = fetch(encoder.location, encoder.revision)
     if Control.OTHER_VOICE in source.grid.controls:
         with complaints.gather("controls: "):
             folders[second_voice.MODEL] = second_voice.model_file()

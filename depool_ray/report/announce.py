@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from depool_ray.backbones.encoder import Encoder
+from depool_ray.backbones.encoder import DETECT, Encoder
 from depool_ray.backbones.spec import model_key
 from depool_ray.backbones.suitability import is_decoder, unknown_share
 from depool_ray.errors import some
@@ -16,6 +16,7 @@ from depool_ray.store.features import FeatureStore
 from depool_ray.study.cohorts import Cohort, advice_on_short_turns
 from depool_ray.study.designs import describe_design
 from depool_ray.study.members import SPEECH, read_by
+from depool_ray.study.transcripts import language_of
 from depool_ray.training.trial import Trial
 
 WARNING_KINDS = LEAK_KINDS | {ProblemKind.SECOND_RATING, ProblemKind.SHARED_SPEAKERS}
@@ -45,6 +46,11 @@ def announce_warnings(plan: Plan) -> None:
                 f"{cohort.name}: still to transcribe: {count(len(waiting), 'example')}, "
                 f"{minutes:,.1f} minutes of audio. No count or estimate includes that yet."
             )
+        language = language_of(cohort.members)
+        if language == DETECT:
+            say(f"{cohort.name}: its language is yet to be detected. `language` can name it.")
+        elif language:
+            say(f"{cohort.name}: the language of its transcripts is '{language}' (`language`).")
         if cohort.shorter_clips_would_keep:
             warn(f"{cohort.name}: {advice_on_short_turns(cohort)}")
         for problem in cohort.problems:

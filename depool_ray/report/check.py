@@ -22,6 +22,7 @@ from depool_ray.store.features import FeatureStore
 from depool_ray.study.cohorts import Cohort
 from depool_ray.study.designs import describe_design
 from depool_ray.study.members import Member
+from depool_ray.study.transcripts import language_of
 
 
 def overview(
@@ -82,6 +83,7 @@ def _corpus(cohort: Cohort, plan: Plan) -> dict[str, Any]:
         "balance": [one.model_dump() for one in cohort.matching.balance] if cohort.matching else [],
         "rows_filtered": cohort.corpus.rows_filtered,
         "class_names": list(cohort.corpus.class_names),
+        "language": language_of(cohort.members),
         "synthetic": cohort.is_synthetic,
         "classes": {name: _amounts(members) for name, members in _classes(cohort).items()},
         "folds": _balance_of_folds(cohort),

@@ -71,15 +71,20 @@ class Assembly:
         clipping = clipping_of(grid.clips)
         recordings = Recordings(everyone, self.store, self.given_up, clipping, spec.channel)
 
+        problems_of: dict[str | None, list[Problem]] = {theme: [] for theme in parts}
+        # Those of the whole corpus are listed once, with its first theme.
+        problems_of[next(iter(parts))] = problems
+        heard = []
+        for theme, examples in parts.items():
+            for example in examples:
+                member = recordings.member(example, problems_of[theme])
+                heard.append(replace(member, rows=self._rows_of(example, theme, corpus)))
+        if transcriber:  # all themes together, which have one language
+            heard = with_transcripts(heard, transcriber, self.store, problems)
+
         cohorts = []
         for theme, examples in parts.items():
-            members = []
-            for example in examples:
-                spans = recordings.spans(example, problems)
-                rows = self._rows_of(example, theme, corpus)
-                members.append(Member(example, spans, rows, recordings.other_spans(example)))
-            if transcriber:
-                members = with_transcripts(members, transcriber, self.store)
+            members, heard = heard[: len(examples)], heard[len(examples) :]
             modalities = [one for one in self.modalities if any(map(one.is_offered_by, members))]
             whole = Cohort(
                 name,
@@ -89,13 +94,12 @@ class Assembly:
                 members,
                 modalities,
                 folds,
-                problems,
+                problems_of[theme],
                 excluded,
                 distinct,
             )
             chosen_by_design = with_design(self._without_unusable(whole), spec)
             cohorts.append(_with_leaks(chosen_by_design, spec.person))
-            problems = []  # those of the whole corpus are listed once, with its first theme
         return cohorts
 
     def _transcriber(self, spec: CorpusSpec) -> Encoder | None:
@@ -103,7 +107,7 @@ class Assembly:
         if spec.transcribe is None:
             return None
         resolver = Resolver(self.source.folder, self.store, self.online)
-        encoder = transcriber_named(spec.transcribe, resolver)
+        encoder = transcriber_named(spec.transcribe, resolver, spec.language)
         return encoder if any("text" in modality.kinds for modality in self.modalities) else None
 
     def _rows_of(

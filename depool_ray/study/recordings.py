@@ -14,6 +14,7 @@ from depool_ray.grid.schema import ClipOptions
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
+from depool_ray.study.members import Member
 from depool_ray.study.records import Example, Turn
 
 # Transcripts round their times, so a turn may pass the end by this much without being a repair.
@@ -60,6 +61,10 @@ class Recordings:
         self._refuse_missing_channels(readable_turns)
         self._refuse_two_sides(readable_turns, store)
         refuse_wrong_unit(readable_turns, self.readable)
+
+    def member(self, example: Example, problems: list[Problem]) -> Member:
+        """The example as a backbone hears it, in training and in `predict` alike."""
+        return Member(example, self.spans(example, problems), other_spans=self.other_spans(example))
 
     def spans(self, example: Example, problems: list[Problem]) -> tuple[Span, ...]:
         """The example's usable turns, trimmed to the audio. Each repair joins `problems`."""

@@ -13,6 +13,7 @@ from depool_ray.backbones import checkpoints
 from depool_ray.backbones.registry import Resolver
 from depool_ray.errors import BadInput
 from depool_ray.store.location import Location
+from depool_ray.study.transcripts import transcriber_named
 from tests.loopback_server import serving
 
 COMMIT = "1" * 40
@@ -148,3 +149,46 @@ def test_a_checkpoint_follows_its_preprocessor_unless_it_is_one_of_depools(
 def test_fine_tuning_for_asr_is_read_from_the_configuration(resolve, architectures, expected):
     files = {"config.json": CONFIG | {"architectures": architectures}}
     assert resolve("lab/model", repository(files)).asr_finetuned is expected
+
+
+WHISPER = {
+    "config.json": {
+        "model_type": "whisper",
+        "encoder_layers": 2,
+        "d_model": 8,
+        "vocab_size": 51865,
+        "num_mel_bins": 80,
+    },
+    "model.safetensors": "weights",
+    "generation_config.json": {"lang_to_id": {"<|en|>": 1, "<|de|>": 2}},
+    "tokenizer.json": {},
+}
+
+
+def whisper(tmp_path, name="lab/whisper"):
+    return transcriber_named(name, Resolver(Location.parse(tmp_path), None, online=True), "de")
+
+
+@pytest.mark.parametrize("completer", ["fetch", "transcribe", "tokenizer"])
+def test_a_checkpoint_that_another_program_cached_in_part_is_completed(hub, tmp_path, completer):
+    with hub(repository(WHISPER)):
+        checkpoints.download("lab/whisper", "main", ["config.json", "model.safetensors"])
+        if completer == "fetch":
+            checkpoints.fetch("lab/whisper", COMMIT)
+        elif completer == "transcribe":
+            assert whisper(tmp_path).language == "de"
+        else:
+            checkpoints.local_folder("lab/whisper", COMMIT, checkpoints.VOCABULARIES)
+        assert set(os.listdir(checkpoints.folder_at_hand("lab/whisper", COMMIT))) == set(WHISPER)
+
+
+def test_a_whisper_that_does_not_list_its_languages_is_refused(hub, tmp_path):
+    with hub(repository(WHISPER)):
+        checkpoints.download("lab/whisper", "main", ["config.json", "model.safetensors"])
+    with hub(repository(WHISPER), offline=True), pytest.raises(BadInput, match="generation_config"):
+        whisper(tmp_path)
+    (tmp_path / "saved").mkdir()
+    for name, content in (WHISPER | {"generation_config.json": {"max_length": 448}}).items():
+        (tmp_path / "saved" / name).write_text(json.dumps(content))
+    with pytest.raises(BadInput, match="generation_config"):
+        whisper(tmp_path, "./saved")

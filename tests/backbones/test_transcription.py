@@ -13,8 +13,8 @@ from depool_ray.plan.stored import read_plan
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.runs import RunFolder
-from depool_ray.study.transcripts import missing_transcripts
-from tests.spoken import needs_espeak, recording
+from depool_ray.study.transcripts import missing_transcripts, text_of
+from tests.spoken import needs_espeak, recording, said
 from tests.test_predict import predicted
 from tests.tiny import invoke
 
@@ -37,16 +37,17 @@ def missing(study):
 
 def texts(study):
     store = FeatureStore.at(study.store)
-    for extraction in missing(study):
-        sources = list(extraction.sources.values())
-        list(extract_into(store, load_extractor(extraction.spec), sources))
+    while extractions := missing(study):
+        for extraction in extractions:
+            sources = list(extraction.sources.values())
+            list(extract_into(store, load_extractor(extraction.spec), sources))
     return {one.example.speaker: one.example.text for one in study.plan().cohorts[0].members}
 
 
 @pytest.fixture
 def clinic(study):
     study.set(backbones=["tfidf"], heads=["linear"], training={})
-    return study.set_corpus(transcribe="whisper-tiny")
+    return study.set_corpus(transcribe="whisper-tiny", language="en")
 
 
 def test_windows_hold_all_the_speech_once_and_no_long_silence():
@@ -82,10 +83,13 @@ def test_only_the_participants_speech_is_written_and_a_given_text_stays(clinic):
 def test_a_grid_transcribes_once_and_its_run_holds_no_text(clinic):
     with_audio_only(clinic, 0, MORNING, 1)
     with_audio_only(clinic, 1, WEATHER, 1)
-    assert "transcribe: 2 examples" in invoke(*clinic.arguments("check")).output
+    checked = invoke(*clinic.set_corpus(transcribe="whisper-tiny").arguments("check")).output
+    assert "transcribe: 2 examples" in checked
+    assert "yet to be detected" in checked
     assert "Transcribing 2" in clinic.finish(clinic.start("--no-report"))
     corpus = read_plan(RunFolder.at(clinic.out)).corpora["clinic"]
     assert (corpus.transcribed_by, corpus.transcribed) == ("whisper-tiny", 2)
+    assert corpus.transcriber.language == "en"
     assert corpus.examples[0].words == pytest.approx(9, abs=1)
     assert not missing(clinic)
     assert not clinic.work()
@@ -103,6 +107,32 @@ def test_predict_transcribes_a_recording_as_the_grid_did(clinic):
     assert heard.probability[0] == predicted(clinic, "--text", written).probability[0]
     assert "whisper-tiny" in heard.note[0]
     assert np.isnan(heard.probability[1])
+
+
+def test_the_corpus_decides_the_language_for_everyone_and_the_report_names_it(clinic):
+    with_audio_only(clinic, 0, MORNING, 0.5, WEATHER, 1)
+    with_audio_only(clinic, 1, WEATHER, 0.5, QUESTION, 1)
+    with_audio_only(clinic, 2, 1)
+    spanish = said("Buenos días, me gusta leer un libro por la mañana en mi casa", voice="es")
+    soundfile.write(clinic.folder / "audio/0002.wav", np.pad(spanish, 8000), 16_000)
+    detected = texts(clinic.set_corpus(transcribe="whisper-tiny"))
+    cohort = clinic.plan().cohorts[0]
+    assert [member.transcriber.language for member in cohort.members[:3]] == ["en"] * 3
+    (problem,) = [one for one in cohort.problems if "language" in one.what]
+    assert (problem.where, "'es'" in problem.what) == ("speaker 0002", True)
+    assert "transcripts is 'en'" in invoke(*clinic.arguments("check")).output
+    clinic.run_serially()
+    invoke("report", clinic.out)
+    assert "whisper-tiny (language: en)" in (clinic.out / "report.html").read_text()
+
+    assert not missing(clinic.set_corpus(transcribe="whisper-tiny", language="English"))
+    (in_spanish,) = missing(clinic.set_corpus(transcribe="whisper-tiny", language="es-MX"))
+    assert len(in_spanish.sources) == 3
+    source = list(in_spanish.sources.values())[2]
+    (result,) = load_extractor(in_spanish.spec).extract([source])
+    assert "casa" in text_of(result.features) != detected["0002"]
+    with pytest.raises(BadInput, match=r"`language`.*Did you mean 'german'"):
+        clinic.set_corpus(transcribe="whisper-tiny", language="Germna").plan()
 
 
 def test_nothing_is_transcribed_for_backbones_that_read_no_text(clinic):

@@ -79,6 +79,12 @@ def test_grid_extracts_and_trains_nothing(released):
         files = [*released.out.glob("[tm]*s/*"), *released.store.rglob("*.npy")]
         return {path: path.read_bytes() for path in files}
 
+    if released.keys["controls"] == ["other-voice"]:
+        # That control hears `acoustic`, whose pitch has a new revision. Nothing else is redone.
+        plan, stored = released.plan(), depool_ray.open_run(released.out).trials
+        assert {trial.key for trial in plan.model_trials.values()} == set(stored.key)
+        assert [one.encoder.name for one in released.work().extractions] == ["acoustic"]
+        return
     before = computed()
     assert not released.work()
     result = invoke(*released.arguments(), "--no-report")

@@ -62,7 +62,9 @@ def machine_text(study: RunView) -> str:
     for name, corpus in study.results.own_corpora.items():
         if corpus.transcribed:
             examples = f"{corpus.transcribed:,} of {count(len(corpus.examples), 'example')}"
-            written.append(f"{examples} in {name} by {corpus.transcribed_by}")
+            language = corpus.transcriber and corpus.transcriber.language
+            in_language = f" (language: {language})" if language else ""
+            written.append(f"{examples} in {name} by {corpus.transcribed_by}{in_language}")
     if not written:
         return ""
     return f"The text is a machine's transcript, which may hold errors, for {listed(written)}."

@@ -1,15 +1,20 @@
 """The columns beside the label and the ids. Each is a rival unless the grid says otherwise."""
 
+import posixpath
+import re
 from collections import defaultdict
 from itertools import pairwise
 
+from depool_ray.errors import some
 from depool_ray.importers.columns import kind_of
+from depool_ray.importers.manifest.paths import FILE_NAME, folder_columns
 from depool_ray.importers.splits import ROLE_NAMES
 from depool_ray.importers.tables.table import fold_title
 from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.labels import MAX_CLASSES, classes_in, holds_scores
+from depool_ray.scaffold.links import Link
 from depool_ray.scaffold.names import (
     illnesses_in,
     is_class_name,
@@ -17,12 +22,16 @@ from depool_ray.scaffold.names import (
     names_a_circumstance,
     names_a_group,
     names_an_outcome,
+    words,
 )
 from depool_ray.scaffold.questions import NULL, Question
 from depool_ray.scaffold.sheets import Sheet, as_number
 
 # The manifest's reader uses a column with such a title, whether or not `columns` names it.
 READERS_TITLES = {"speaker", "label", "audio", "text", "theme"}
+
+# `34 years` or `03/04/21`: no free text, and perhaps a confound.
+QUANTITY = re.compile(r"\d+(?:[.,]\d+)? ?[^\W\d]+\.?|\d+[./-]\d+[./-]\d+")
 
 
 def declare_kinds(draft: Draft, sheet: Sheet, speakers: list[str]) -> list[str]:
@@ -41,6 +50,8 @@ def declare_kinds(draft: Draft, sheet: Sheet, speakers: list[str]) -> list[str]:
         elif names_a_group(title) and (has_no_kind or _are_numbers(values)):
             draft.declare("categorical", title)
             use = "a rival, under `categorical` since its values name groups"
+        elif has_no_kind and sum(map(bool, map(QUANTITY.fullmatch, values))) > len(values) / 2:
+            use = "unreadable, so `check` refuses it. Write numbers bare, and dates as 2024-01-31"
         elif has_no_kind:
             draft.declare("ignore", title)
             use = "under `ignore`, being free text. If it names groups, move it to `categorical`"
@@ -55,44 +66,71 @@ def _are_numbers(values: list[str]) -> bool:
     return all(as_number(value) is not None for value in values)
 
 
-def ask_for_outcomes(draft: Draft, sheet: Sheet, label: str, rivals: list[str]) -> None:
+def ask_for_outcomes(draft: Draft, link: Link, label: str, rivals: list[str]) -> None:
     """Ask which columns measure the illness, where a title or the values suggest that some do.
 
-    Only what its name shows to be such a measure is proposed. A wrong entry could make a win.
+    Only what is named as such a measure is proposed, since a wrong entry could make a win.
     """
+    sheet = link.sheet
     illnesses = illnesses_in(" ".join([label, *classes_in(sheet, label)[:MAX_CLASSES]]))
     choices, proposal = {}, []
     for title in rivals:
         values = classes_in(sheet, title)
         if len(values) < 2 or names_a_circumstance(title):
             continue
-        if _gives_the_label(sheet, title, label):
-            choices[title] = "(it gives the label away)"
-        elif names_an_outcome(title) or (mentions_an_outcome(title) and _are_numbers(values)):
-            choices[title] = ""
-        else:
-            continue
-        is_named_so = names_an_outcome(title) or (
-            choices[title] and any(map(is_class_name, values))
-        )
-        is_another_illness = illnesses and illnesses_in(title) - illnesses
-        if is_named_so and not is_another_illness:
+        is_copy = _gives_the_label(sheet, title, label)
+        if (
+            is_copy
+            or names_an_outcome(title)
+            or (mentions_an_outcome(title) and _are_numbers(values))
+        ):
+            choices[title] = "(gives the label away)" if is_copy else ""
+        is_named_so = names_an_outcome(title) or (is_copy and any(map(is_class_name, values)))
+        if is_named_so and not (illnesses and illnesses_in(title) - illnesses):
             proposal.append(title)
-    if not choices:
+
+    class_folders = []
+    for title, values in _paths_that_give_the_label(draft, link, label).items():
+        choices[title] = f"(gives the label away: {some(values, 4)})"
+        if any(map(is_class_name, values)):
+            class_folders.append(title)
+    if list(choices) == class_folders:  # `depressed/` and `control/` say nothing but the label
+        for title in class_folders:
+            draft.declare("outcomes", title)
         return
+
     text = (
         f"Which columns measure the illness itself, as {label} does? No model has to beat those. "
-        "Leave out any that may be a confound, such as a place or another illness. List them "
-        "as [A, B], or write []."
+        "Leave out any that may be a confound, such as a place or another illness. List them as "
+        "[A, B], or write []."
     )
+    proposal += class_folders
     answer = draft.ask(
         Question("outcomes", text, choices, proposal, takes_a_list=True, others=rivals)
     )
-    if answer is None:
-        draft.columns |= dict.fromkeys(choices, "a rival, unless you list it under `outcomes`")
-    else:
-        titles = [answer] if isinstance(answer, str) else answer
-        draft.columns |= dict.fromkeys(titles, "a measure of the illness, and so no rival")
+    for title in rivals:
+        if answer is None and title in choices:
+            draft.columns[title] = "a rival, unless you list it under `outcomes`"
+        elif answer and title in answer:
+            draft.columns[title] = "a measure of the illness, and so no rival"
+
+
+def _paths_that_give_the_label(draft: Draft, link: Link, label: str) -> dict[str, list[str]]:
+    """Return the rivals that the reader will make of the paths, if they are copies of the label."""
+    rows = [row for row, files in zip(link.sheet.rows, link.files, strict=True) for _ in files]
+    paths = [file for files in link.files for file in files]
+    columns = folder_columns(paths)
+    if "*" in posixpath.basename(draft.options.get("audio", "")):
+        names = [words(posixpath.basename(path)) for path in paths]
+        columns[FILE_NAME] = [" ".join(filter(is_class_name, own)) for own in names]
+    of_paths = Sheet([label], rows).with_columns(columns)
+    copies = {}
+    for title, cells in columns.items():
+        pairs = zip(rows, cells, strict=True)
+        is_in_table = all(fold_value(cell) in map(fold_value, row.values()) for row, cell in pairs)
+        if (title == FILE_NAME or not is_in_table) and _gives_the_label(of_paths, title, label):
+            copies[title] = classes_in(of_paths, title)
+    return copies
 
 
 def _gives_the_label(sheet: Sheet, title: str, label: str) -> bool:

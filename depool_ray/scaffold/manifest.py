@@ -42,7 +42,7 @@ def draft_manifest(draft: Draft, folder: Folder, link: Link, sheets: list[Sheet]
     rivals = declare_kinds(draft, sheet, people.of_rows)
     if label:
         _ask_if_tables_disagree(draft, link, label, sheets)
-        ask_for_outcomes(draft, sheet, label, rivals)
+        ask_for_outcomes(draft, link, label, rivals)
     ask_about_split(draft, folder, sheet, people.of_rows)
 
 

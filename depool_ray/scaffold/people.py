@@ -122,12 +122,7 @@ def _ask_for_column(draft: Draft, sheet: Sheet, columns: list[str], doubt: str) 
     proposal = columns[0] if len(columns) > 1 else None
     text = f"Which column says who speaks? {doubt}"
     answer = draft.ask(Question("columns.speaker", text, choices, proposal, others=sheet.titles))
-    if isinstance(answer, str):
-        return answer
-    draft.columns |= dict.fromkeys(columns, "perhaps the speaker")
-    if len(columns) > 1:  # whichever is not chosen must not be refused as free text
-        draft.set("categorical", list(columns))
-    return None
+    return answer if isinstance(answer, str) else None
 
 
 def _ways_to_name(link: Link, label: str | None) -> dict[str, list[str]]:

@@ -261,7 +261,7 @@ def test_a_table_without_labels_takes_them_from_class_folders(folder):
     folder.table("people.csv", "id,age", [(f"p{n}", 20 + n) for n in PEOPLE])
     folder.init()
     assert folder.examples("MDD") == expected
-    assert folder.read("MDD").examples[0].attributes == {"age": 21}
+    assert folder.read("MDD").examples[0].attributes["age"] == 21
 
 
 def test_an_id_in_both_classes_is_asked_about(folder):

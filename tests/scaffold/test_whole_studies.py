@@ -110,7 +110,7 @@ def test_features_beside_audio_do_not_become_baselines(folder):
     titles = ",".join(f"jitter_{n}" for n in range(12))
     folder.table("smile.csv", f"ID,{titles}", [(f"p{n}", *features(n)) for n in PEOPLE])
     folder.init()
-    assert folder.read().attribute_names == []
+    assert not any("jitter" in column.name for column in folder.read().columns)
     assert "smile.csv" in folder.said
 
 

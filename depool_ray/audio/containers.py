@@ -2,6 +2,7 @@
 
 Decoders trust the headers of WAV, RF64, W64, AIFF, CAF, AU and SPHERE files or quietly overrule
 them, and say nothing of files that were joined end to end or stop early. Audio is lost unnoticed.
+PyAV cannot stand in for this: it gives no packet, and so no place, where a header states zero.
 """
 
 import io

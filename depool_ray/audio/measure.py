@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import xxhash
 
+from depool_ray.audio.copies import fingerprint
 from depool_ray.audio.decode import Piece, read_pieces
 from depool_ray.audio.recording import SILENCE
 from depool_ray.audio.recording_conditions import recording_statistics
@@ -21,9 +22,10 @@ from depool_ray.store.location import Location
 from depool_ray.store.sealed import Damaged, read_record, write_record
 
 # A change to what is measured needs a new number, or stored measurements would be mixed with new.
-MEASUREMENT_FORMAT = 4
+MEASUREMENT_FORMAT = 5
 EXCERPT_SECONDS = 6
 MOST_EXCERPTS = 12
+MOST_FINGERPRINTS = 8
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Measurement:
     """For each excerpt, its values of `sound.TRAITS`."""
     sample_digests: list[str] = field(default_factory=list)
     """A digest of each decoded stretch, which is the same in any lossless file format."""
+    fingerprints: list[str] = field(default_factory=list)
+    """Of the longest turns' beginnings, which a noisy copy shares."""
 
 
 class Meter:
@@ -50,6 +54,7 @@ class Meter:
     def __init__(self) -> None:
         self._excerpts: dict[str, Excerpt] = {}
         self._sample_digests: set[str] = set()
+        self._fingerprints: set[tuple[int, str]] = set()
         self._lock = threading.Lock()
 
     def add(self, piece: Piece) -> None:
@@ -58,7 +63,12 @@ class Meter:
         count = math.ceil(len(piece.samples) / (EXCERPT_SECONDS * RATE))
         resampled = np.array_split(piece.samples, count)
         original = np.array_split(piece.original, count)
+        own_print = fingerprint(piece.samples) if piece.offset == 0 else ""
         with self._lock:
+            if own_print:
+                self._fingerprints.add((span.samples, own_print))
+            if len(self._fingerprints) > MOST_FINGERPRINTS:
+                self._fingerprints.remove(min(self._fingerprints))
             if np.ptp(piece.samples) > SILENCE:
                 self._sample_digests.add(xxhash.xxh3_64_hexdigest(piece.samples.tobytes()))
             for number in range(count):
@@ -89,6 +99,7 @@ class Meter:
             voice_prints=[voice_print(each) for each in spectra],
             traits=[traits_of(excerpt) for excerpt in sounding],
             sample_digests=sorted(self._sample_digests),
+            fingerprints=[own_print for _, own_print in sorted(self._fingerprints)],
         )
 
 

@@ -14,6 +14,7 @@ from depool_ray.grid.typed_yaml import as_typed
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.study.cohorts import Cohort
 from depool_ray.study.ids import NumberedIds, find_numbered_ids, id_as_meant
+from depool_ray.study.made_rows import made_rows
 from depool_ray.study.members import Member
 from depool_ray.study.recordings import short_name
 from depool_ray.study.same_people import (
@@ -21,7 +22,9 @@ from depool_ray.study.same_people import (
     Sets,
     are_distinct,
     how_to_answer,
+    how_to_mend_copies,
     share_a_numbering,
+    with_labels_compared,
 )
 
 # Transcripts round their times, so neighbouring turns may overlap by this much.
@@ -31,16 +34,22 @@ FEWEST_SHARED_WORDS = 12
 MOST_IDS_OF_ONE_PERSON = 3
 # Two people may have the same few counts or ratings, but not this many measurements.
 FEWEST_SHARED_VALUES = 5
+# Of a table with more rows, each example's first are searched for copies and blends.
+MOST_ROWS = 5000
 
 
 def find_leaks(members: Sequence[Member], distinct: Sets) -> list[Problem]:
     """The problems that put one person, or one stretch of audio, into a cohort twice."""
-    return [
+    shared_rows = list(_shared_rows(members))
+    problems = [
         *_overlapping_turns(members),
         *_look_alike_ids(members, distinct),
         *_shared_texts(members),
-        *_shared_rows(members),
+        *shared_rows,
+        *_made_rows(members, [*distinct, *(problem.speakers for problem in shared_rows)]),
     ]
+    examples = [member.example for member in members]
+    return [with_labels_compared(problem, examples) for problem in problems]
 
 
 def overlaps(spans: Sequence[tuple[str, Span]]) -> Iterator[tuple[str, str, Span]]:
@@ -172,6 +181,31 @@ def _shared_rows(members: Sequence[Member]) -> Iterator[Problem]:
     for speakers in dict.fromkeys(_speakers_sharing(marks)):
         what = f"speakers {some(speakers)} have an identical row of features"
         yield Problem(f"speaker {speakers[0]}", what, MAY_LEAK, ProblemKind.SHARED_AUDIO, speakers)
+
+
+def _made_rows(members: Sequence[Member], settled: Sets) -> Iterator[Problem]:
+    """The rows of features that are copies or blends, unless their speakers are in one set."""
+    rows_each = max(1, MOST_ROWS // max(len(members), 1))
+    tables = defaultdict(list)
+    for member in members:
+        for modality, rows in member.rows.items():
+            owned = [(member.example.speaker, row) for row in rows[:rows_each]]
+            tables[modality, rows.shape[1]] += owned
+    found: dict[tuple[str, ...], str] = {}
+    for table in filter(None, tables.values()):
+        owners = [speaker for speaker, _ in table]
+        _, numbers = np.unique(owners, return_inverse=True)
+        for made in made_rows(np.array([row for _, row in table]), numbers):
+            own, *sources = (owners[at] for at in (made.row, *made.sources))
+            what = f"speakers {some(sorted([own, *sources]))} have nearly the same row of features"
+            if len(sources) == 2:
+                what = f"the features of speaker {own} are a blend of those of {some(sources)}"
+                what += ", as oversampling with SMOTE makes"
+            found.setdefault(tuple(sorted({own, *sources})), what)
+    for speakers, what in found.items():
+        if not are_distinct(speakers, settled):
+            action, kind = how_to_mend_copies(speakers), ProblemKind.MADE_FROM_OTHERS
+            yield Problem(f"speaker {speakers[0]}", what, action, kind, speakers)
 
 
 def _speakers_sharing(marks: Sequence[tuple[Hashable, Member]]) -> list[tuple[str, ...]]:

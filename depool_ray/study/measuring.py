@@ -4,15 +4,17 @@ Extraction measures audio as it decodes it. Only where features were stored with
 is audio decoded here.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
+from depool_ray.audio.copies import copied_pairs
 from depool_ray.audio.familiar import profile_of
 from depool_ray.audio.measure import (
     Measurement,
     load_measurements,
 )
-from depool_ray.audio.voices import VoicePair, same_voice_pairs
+from depool_ray.audio.voices import same_voice_pairs
 from depool_ray.audio.windows import spans_key
 from depool_ray.backbones.extraction import measure_into
 from depool_ray.problems import Problem, ProblemKind
@@ -27,6 +29,12 @@ from depool_ray.study.stored import MeasuredCorpus, read_recordings, write_recor
 from depool_ray.study.transfers import TransferCohort
 
 LISTED_FOR_A_TRANSFER = (ProblemKind.SHARED_AUDIO, ProblemKind.SHARED_SPEAKERS)
+LISTED = (ProblemKind.SHARED_AUDIO, ProblemKind.CONFLICTING_LABELS)
+WHAT_A_PAIR_HAS = {
+    ProblemKind.SHARED_AUDIO: "have identical audio, in two files",
+    ProblemKind.MADE_FROM_OTHERS: "have two copies of one recording, with noise or other changes",
+    ProblemKind.SAME_VOICE: "sound like one person",
+}
 
 
 def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) -> bool:
@@ -95,12 +103,11 @@ def _measurements(cohort: Cohort, store: FeatureStore) -> dict[str, Measurement]
 
 
 def _same_voices_within(cohort: Cohort, measurements: Mapping[str, Measurement]) -> list[Problem]:
-    listed = {frozenset(p.speakers) for p in cohort.problems if p.kind is ProblemKind.SHARED_AUDIO}
+    listed = {frozenset(p.speakers) for p in cohort.problems if p.kind in LISTED}
     problems = []
-    for pair in same_voice_pairs(measurements, _speaker_of(cohort.members)):
-        speakers = (pair.first, pair.second)
+    for speakers, kind in _pairs(measurements, _speaker_of(cohort.members)).items():
         if frozenset(speakers) not in listed:
-            problems.append(_problem(pair, speakers, f"speakers {pair.first} and {pair.second}"))
+            problems.append(_problem(kind, speakers, f"speakers {' and '.join(speakers)}"))
     return problems
 
 
@@ -121,19 +128,34 @@ def _same_voices_across(
     leaks = [one for one in transfer.problems if one.kind in LISTED_FOR_A_TRANSFER]
     listed: set[str] = set().union(*(leak.speakers for leak in leaks))
     problems = []
-    for pair in same_voice_pairs(together, speaker_of):
-        by_side = dict(name.split(":", 1) for name in (pair.first, pair.second))
+    for pair, kind in _pairs(together, speaker_of).items():
+        by_side = dict(name.split(":", 1) for name in pair)
         if len(by_side) == 2 and by_side["test"] not in listed:
             who = f"speaker {by_side['test']} and speaker {by_side['train']} of {train.name}"
             both = (by_side["test"], by_side["train"])
-            problems.append(_problem(pair, both[:1] if pair.identical else both, who))
+            named = both[:1] if kind is ProblemKind.SHARED_AUDIO else both
+            problems.append(_problem(kind, named, who))
     return problems
 
 
-def _problem(pair: VoicePair, speakers: tuple[str, ...], who: str) -> Problem:
-    what, kind = f"{who} sound like one person", ProblemKind.SAME_VOICE
-    if pair.identical:
-        what, kind = f"{who} have identical audio, in two files", ProblemKind.SHARED_AUDIO
+def _pairs(
+    measurements: Mapping[str, Measurement], speaker_of: Mapping[str, str]
+) -> dict[tuple[str, str], ProblemKind]:
+    """The pairs of speakers who have the same audio, a copy of it, or only the same voice."""
+    fingerprints = defaultdict(list)
+    for example, measurement in measurements.items():
+        fingerprints[speaker_of[example]] += measurement.fingerprints
+    pairs = dict.fromkeys(sorted(copied_pairs(fingerprints)), ProblemKind.MADE_FROM_OTHERS)
+    for pair in same_voice_pairs(measurements, speaker_of):
+        if pair.identical:
+            pairs[pair.first, pair.second] = ProblemKind.SHARED_AUDIO
+        else:
+            pairs.setdefault((pair.first, pair.second), ProblemKind.SAME_VOICE)
+    return pairs
+
+
+def _problem(kind: ProblemKind, speakers: tuple[str, ...], who: str) -> Problem:
+    what = f"{who} {WHAT_A_PAIR_HAS[kind]}"
     action = f"{MAY_LEAK}; listen to both, and give one person one id"
     return Problem(f"speaker {speakers[0]}", what, action, kind, speakers)
 

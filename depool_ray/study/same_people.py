@@ -216,6 +216,33 @@ def how_to_answer(speakers: Sequence[str]) -> str:
     return f"if they are one person, add `same: {ids}` to the corpus; if not, `distinct: {ids}`"
 
 
+def how_to_mend_copies(speakers: Sequence[str]) -> str:
+    """What to do about examples that seem to be made from one another."""
+    return (
+        f"{MAY_LEAK}; remove what was made from others, or if each is real, add "
+        f"`distinct: {as_typed([speakers])}` to the corpus"
+    )
+
+
+def with_labels_compared(problem: Problem, examples: Sequence[AnyExample]) -> Problem:
+    """Shared audio whose ids all differ in their target is a labelling error: `same` refuses it."""
+    if problem.kind is not ProblemKind.SHARED_AUDIO:
+        return problem
+    targets = {
+        (one.speaker, one.score if one.label is None else one.label)
+        for one in examples
+        if one.speaker in problem.speakers
+    }
+    if len({target for _, target in targets}) < max(len(targets), 2):
+        return problem
+    action = (
+        "kept, but set aside in the tests; it is a labelling error, so correct the row that names "
+        "the wrong recording, or remove the row whose label is wrong, or both rows"
+    )
+    what = f"{problem.what}, but different labels"
+    return replace(problem, what=what, action=action, kind=ProblemKind.CONFLICTING_LABELS)
+
+
 def judged_voices(
     pair: Problem, corpus: StoredCorpus, corpora: Mapping[str, StoredCorpus]
 ) -> Problem:
@@ -223,13 +250,15 @@ def judged_voices(
 
     The screen's pairs are stored as it found them, so an answer needs no measuring again.
     """
-    if pair.kind is not ProblemKind.SAME_VOICE:
-        return pair
+    if pair.kind is ProblemKind.SHARED_AUDIO:
+        return pair if corpus.trained_on else with_labels_compared(pair, corpus.examples)
     if corpus.trained_on is not None:
         return _judged_across(pair, corpus.distinct, corpora[corpus.trained_on])
     speakers = pair.speakers
     if are_distinct(speakers, corpus.distinct):
         return Problem(pair.where, pair.what, ANSWERED)
+    if pair.kind is ProblemKind.MADE_FROM_OTHERS:
+        return replace(pair, action=how_to_mend_copies(speakers))
     advice = f"listen to both: {how_to_answer(speakers)}"
     for roles in corpus.roles:
         if len({roles[speaker] for speaker in speakers if speaker in roles}) > 1:

@@ -142,6 +142,6 @@ def test_vowels_shorter_than_a_clip_are_trained_on_measured_and_scored(study):
     found = predicted(study, audio, "--head", "linear", "--fold", row.fold)
     assert found.probability.tolist() == pytest.approx([row.probability], abs=1e-6)
 
-    study.rows[2]["audio"] = study.rows[1]["audio"]
+    study.rows[3]["audio"] = study.rows[1]["audio"]
     study.save_manifest()
     assert ProblemKind.SHARED_AUDIO in {one.kind for one in study.plan().cohorts[0].problems}

@@ -269,6 +269,3 @@ def _look_like_rows(lines: list[str], delimiter: str, width: int) -> bool:
     if len(rows) < 2 or width < 2:
         return False
     return any(all(map(DIGIT.search, column)) for column in zip(*rows, strict=True))
-
-
-readings = read_sheets

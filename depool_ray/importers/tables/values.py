@@ -251,8 +251,3 @@ def parse_clock_time(text: str) -> float | None:
     if clock and seconds >= SECONDS_IN["days"] and seconds % 60 == 0:
         return seconds / 60
     return seconds
-
-
-def uses_decimal_commas(cells: Iterable[str], delimiter: str) -> str:
-    """A comma if these cells, taken as one column, have that decimal mark."""
-    return "," if decimal_marks(([cell] for cell in cells), delimiter) == [","] else ""

@@ -236,12 +236,10 @@ def _own_texts(said: Said, names: Mapping[str, str]) -> dict[str, str]:
 
 
 def _value(cells: Sequence[str], typed: Typed, may_be_names: bool) -> Value | None:
-    """What an example's rows say together: one value, the first day, a mean, or shares."""
+    """What an example's rows say together: one value, a mean, or shares."""
     meanings = [typed.meanings[cell] for cell in cells if cell in typed.meanings]
     if len(set(meanings)) < 2:
         return meanings[0] if meanings else None
-    if typed.kind is ColumnKind.DATE:
-        return min(meanings)
     if typed.kind is ColumnKind.NUMBER and not may_be_names:
         return fmean(map(float, meanings))
     counts = Counter(map(group_named_by, meanings))

@@ -1,5 +1,6 @@
 """Speakers' attributes as numbers or groups, and how far they differ between two classes."""
 
+from depool_ray.study.table import single_value
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ class Covariate:
         if column.kind is ColumnKind.GROUP:
             groups = ["" if value is None else group_named_by(value) for value in values]
             return cls(column.name, groups=np.array(groups))
-        numbers = [np.nan if value is None else number_in(value) for value in values]
+        numbers = [np.nan if value is None else number_in(single_value(value, column.kind)) for value in values]
         return cls(column.name, numbers=np.array(numbers, float))
 
     @property

@@ -14,7 +14,7 @@ from depool_ray.store.records import StoredRecord
 Value = float | str | dict[str, float]
 """What a column says of one example: a number, a day as 2024-01-31, or a group.
 
-Where the example's rows differ in a group, or in numbers that may be names, it is their shares.
+Where the example's rows differ in groups, days, or numbers that may be names, it is their shares.
 """
 
 VISIT_ORDER = "visit"
@@ -95,13 +95,12 @@ class Study:
         return {column.name: column for column in self.columns}[name]
 
     def values(self, name: str) -> pd.Series:
-        """Each example's mean number, date or commonest group. A missing one is NaN."""
+        """Each example's mean number, mean date or commonest group. A missing one is NaN."""
         kind, cells = self.column(name).kind, self._cells(name)
-        if kind is ColumnKind.NUMBER:
-            return cells.map(number_in, na_action="ignore").astype(float)
-        if kind is ColumnKind.DATE:
-            return pd.to_datetime(cells, format="%Y-%m-%d")
-        return cells.map(group_named_by, na_action="ignore").astype(object)
+        if kind is ColumnKind.GROUP:
+            return cells.map(group_named_by, na_action="ignore").astype(object)
+        numbers = self.numbers(name)[name]
+        return numbers if kind is ColumnKind.NUMBER else pd.to_datetime(numbers, unit="D")
 
     def numbers(self, name: str) -> pd.DataFrame:
         """A number itself, a date in days, or the `shares` of a column of groups."""
@@ -154,9 +153,9 @@ def group_named_by(value: Value) -> str:
 
 
 def number_in(value: Value) -> float:
-    """An example's mean number, or its date in days since 1970."""
+    """An example's mean number, or its mean date in days since 1970."""
     if isinstance(value, dict):
-        return sum(float(number) * share for number, share in value.items())
+        return sum(number_in(one) * share for one, share in value.items())
     try:
         return float(value)
     except ValueError:
@@ -164,7 +163,9 @@ def number_in(value: Value) -> float:
 
 
 def single_value(value: Value, kind: ColumnKind) -> float | str:
-    """The value itself or, for rows that differ, their mean or their commonest group."""
+    """The value itself or, for rows that differ, their mean, first day or commonest group."""
     if not isinstance(value, dict):
         return value
+    if kind is ColumnKind.DATE:
+        return min(value)
     return number_in(value) if kind is ColumnKind.NUMBER else group_named_by(value)

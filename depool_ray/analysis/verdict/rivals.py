@@ -14,7 +14,8 @@ import pandas as pd
 from depool_ray.analysis.attributes import attribute_table, typed_column
 from depool_ray.analysis.scores.answers import averaged
 from depool_ray.analysis.verdict.dataset import Dataset
-from depool_ray.importers.outcomes import names_a_group, names_an_outcome
+from depool_ray.importers.features.titles import names_an_outcome
+from depool_ray.importers.outcomes import names_a_group
 from depool_ray.importers.tables.values import MOSTLY
 
 RECORDING = "recording"

@@ -1,8 +1,4 @@
-"""Which turn file belongs to which recording. They pair by their names, never by their order.
-
-`TurnFileChoice` chooses among the files of one row. `pair_by_names` pairs those of a whole folder,
-for which `init` has no pattern yet.
-"""
+"""Which turn file belongs to which recording. They pair by their names, never by their order."""
 
 import posixpath
 import re
@@ -70,39 +66,6 @@ class TurnFileChoice:
         # One wildcard may also cover a folder, or a `_v2`, that the other does not.
         shorter, longer = sorted([_numbers(turn_file.wild), _numbers(recording.wild)], key=len)
         return shorter in (longer[: len(shorter)], longer[-len(shorter) :])
-
-
-def pair_by_names(recordings: Sequence[str], turn_files: Sequence[str]) -> dict[str, str]:
-    """Each recording's turn file, by the clue in their paths that pairs most.
-
-    A clue counts only where one recording and one turn file have it.
-    """
-    surest_first: list[Callable[[str], Hashable]] = [
-        lambda stem: stem,
-        lambda stem: tuple(stem.split("/")[-2:]),
-        posixpath.basename,
-        posixpath.dirname,
-        lambda stem: tuple(dict.fromkeys(_numbers(stem))),
-    ]
-    best: dict[str, str] = {}
-    for clue in surest_first:
-        turn_file_with = _only_file_with(clue, turn_files)
-        pairs: dict[str, str] = {}
-        for value, recording in _only_file_with(clue, recordings).items():
-            if value in turn_file_with:
-                pairs.setdefault(recording, turn_file_with[value])
-        if len(pairs) > len(best):
-            best = pairs
-    return best
-
-
-def _only_file_with(clue: Callable[[str], Hashable], paths: Sequence[str]) -> dict[Hashable, str]:
-    """Each value of a clue that only one of the paths has, with that path."""
-    paths_with = defaultdict(set)
-    for path in paths:
-        for stem in _stems(path):
-            paths_with[clue(stem)].add(path)
-    return {value: own.pop() for value, own in paths_with.items() if len(own) == 1}
 
 
 def _stems(path: str) -> list[str]:

@@ -114,14 +114,6 @@ class Table:
         """The file and column, for messages."""
         return f"{self.homes.get(column, self.name)}, column {self.titles[column]}"
 
-    def described(self, uses: Mapping[str, str]) -> dict[str, str]:
-        """The uses of columns, given by key, under the names that `Corpus.columns` has."""
-        described: dict[str, str] = {}
-        for column, use in uses.items():
-            name = f"{self.homes.get(column, self.name)}, {self.titles[column]}"
-            described[name] = f"{described[name]}; {use}" if name in described else use
-        return described | {f"{name}, {title}": use for (name, title), use in self.merged.items()}
-
     def column_named(self, name: str) -> str | None:
         """The key of the column that a user means by `name`: our name for it, or its title."""
         if name.casefold() in self.titles:

@@ -152,32 +152,6 @@ def fold_value(cell: str) -> str:
     return without_zero_decimals(cell).casefold()
 
 
-def loose_id(name: str) -> str:
-    """An id without what programs do to it: letter case, 36.0 for 0036, and BIDS's `sub-`."""
-    folded = fold_value(name).removeprefix("sub-")
-    return folded.lstrip("0").zfill(1) if folded.isdecimal() else folded
-
-
-def ids_meant(typed: Collection[str], known: Collection[str]) -> dict[str, str]:
-    """The known id for each typed one that has one. 36 is 0036 only if nothing else could be."""
-    meant = {name: name for name in typed if name in known}
-    alike: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-    for side, ids in enumerate([typed, known]):
-        for name in sorted(ids):
-            alike[loose_id(name)][side].append(name)
-    for typed_alike, known_alike in alike.values():
-        if len(typed_alike) == len(known_alike) == 1:
-            meant[typed_alike[0]] = known_alike[0]
-    return meant
-
-
-def is_free_text(values: Iterable[str | float], speakers: int) -> bool:
-    """Attributes are stored in the run, which must hold no transcript under another title."""
-    texts = {value for value in values if isinstance(value, str)}
-    words = [text for text in texts if not (NUMBER.fullmatch(text) or ISO_DATE.fullmatch(text))]
-    return len(words) > speakers / 2 or any(len(text) > MAX_GROUP_NAME for text in words)
-
-
 class MissingValues:
     """What means "no value" in a corpus's labels, attributes and features."""
 

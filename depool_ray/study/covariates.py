@@ -1,6 +1,5 @@
 """Speakers' attributes as numbers or groups, and how far they differ between two classes."""
 
-from depool_ray.study.table import single_value
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from depool_ray.study.stored import Balance
-from depool_ray.study.table import Column, ColumnKind, Value, group_named_by, number_in
+from depool_ray.study.table import (
+    Column,
+    ColumnKind,
+    Value,
+    group_named_by,
+    number_in,
+    single_value,
+)
 
 # No smaller group is published.
 SMALLEST_GROUP = 5
@@ -32,7 +38,10 @@ class Covariate:
         if column.kind is ColumnKind.GROUP:
             groups = ["" if value is None else group_named_by(value) for value in values]
             return cls(column.name, groups=np.array(groups))
-        numbers = [np.nan if value is None else number_in(single_value(value, column.kind)) for value in values]
+        numbers = [
+            np.nan if value is None else number_in(single_value(value, column.kind))
+            for value in values
+        ]
         return cls(column.name, numbers=np.array(numbers, float))
 
     @property

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 
 from depool_ray.errors import BadInput, some
 from depool_ray.importers.files import fold_path, without_suffix

@@ -224,11 +224,6 @@ class Results:
         results = self.trial_results.items()
         return {key: result.model_dump(exclude_none=True) for key, result in results}
 
-    @cached_property
-    def about(self) -> dict[str, Any]:
-        """`info` as plain values."""
-        return self.info.model_dump()
-
     @property
     def _on_true_labels(self) -> list[Reported]:
         return [one for one in self.reported if not one.trial.permutation and not one.trial.control]

@@ -16,7 +16,7 @@ from depool_ray.tasks import Task, task_named
 
 NOT_RUN = TrialResult(status=Status.MISSING)
 AXES = ["corpus", "backbone", "head", "condition", "seed", "fold"]
-# Programs may read these by position, so every run has them, and later columns follow.
+# Every run has these, in this order. The columns of its task follow.
 FIRST_COLUMNS = [
     *AXES,
     *["protocol", "status", "epoch", "accuracy", "f1", "auc", "sensitivity", "specificity"],

@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from statistics import fmean
 
 from depool_ray.dates import as_dates
@@ -13,6 +14,7 @@ from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import CorpusSpec
 from depool_ray.grid.typed_yaml import as_typed
 from depool_ray.importers.declared import Declared
+from depool_ray.importers.features.titles import names_a_group
 from depool_ray.importers.tables.values import (
     ATTRIBUTE_CODE_RATIO,
     MissingValues,
@@ -77,7 +79,7 @@ def with_typed_columns(corpus: Corpus, spec: CorpusSpec, missing: MissingValues)
     declared = Declared.of(corpus.headings, spec)
     speakers = len({example.speaker for example in corpus.examples})
     problems, uses = list(corpus.problems), dict(corpus.uses)
-    said_in = _said_in(corpus.all_examples)
+    said_in = _said_in(corpus)
     columns, typed_by_name, free_text = [], {}, []
     for name, heading in corpus.headings.items():
         role, said = declared.role_of(name), said_in.get(name, [])
@@ -87,12 +89,9 @@ def with_typed_columns(corpus: Corpus, spec: CorpusSpec, missing: MissingValues)
             use = "not used: `ignore` names it"
         elif said and role is not ColumnRole.ID:
             typed = _typed_as_declared(name, said, speakers, missing, declared)
-            if (
-                typed.is_free_text
-                and role is ColumnRole.RIVAL
-                and heading.table
-                and not heading.use
-            ):
+            # A column that the grid or the reader has a use for was not overlooked.
+            is_unexplained = role is ColumnRole.RIVAL and heading.table and not heading.use
+            if typed.is_free_text and is_unexplained:
                 free_text.append(heading.title)
             where = f"{heading.table}, column {heading.title}" if heading.table else name
             problems += _lost_cells(where, said, typed, missing)
@@ -108,27 +107,33 @@ def with_typed_columns(corpus: Corpus, spec: CorpusSpec, missing: MissingValues)
         what = f"names the columns {some(declared.ignored, 50)}"
         problems.append(Problem("ignore", what, "did not use them"))
 
-    most_names = MOST_NAMES_PER_SPEAKER * speakers
-    has_few = {
-        name: len(set(one.meanings.values())) <= most_names for name, one in typed_by_name.items()
-    }
+    corpus = _with_attributes(corpus, typed_by_name, speakers)
+    return declared.applied_to(replace(corpus, columns=columns, uses=uses, problems=problems))
 
-    def with_attributes(example: Example) -> Example:
+
+def _with_attributes(corpus: Corpus, typed: Mapping[str, Typed], speakers: int) -> Corpus:
+    """The corpus with a value for each typed column in place of each example's cells."""
+    quantities = set()
+    for name, one in typed.items():
+        has_many = len(set(one.meanings.values())) > MOST_NAMES_PER_SPEAKER * speakers
+        if one.kind is ColumnKind.NUMBER and has_many:
+            quantities.add(name)
+
+    def with_values(example: Example) -> Example:
         attributes = {}
         for name, cells in example.cells.items():
-            if name in typed_by_name:
-                value = _value(cells, typed_by_name[name], may_be_names=has_few[name])
-                if value is not None:
-                    attributes[name] = value
+            meaning_of = typed[name].meanings if name in typed else {}
+            meanings = [meaning_of[cell] for cell in cells if cell in meaning_of]
+            if meanings:
+                attributes[name] = _value(meanings, is_quantity=name in quantities)
         return replace(example, attributes=attributes, cells={})
 
-    corpus = replace(corpus.with_each(with_attributes), columns=columns, uses=uses)
-    return declared.applied_to(replace(corpus, problems=problems))
+    return corpus.with_each(with_values)
 
 
-def _said_in(examples: Sequence[Example]) -> dict[str, Said]:
-    said = defaultdict(list)
-    for example in examples:
+def _said_in(corpus: Corpus) -> dict[str, Said]:
+    said: dict[str, Said] = defaultdict(list)
+    for example in chain(corpus.examples, *corpus.themes.values()):
         for name, cells in example.cells.items():
             said[name] += [(example.speaker, cell) for cell in cells if cell]
     return said
@@ -148,7 +153,12 @@ def _typed_as_declared(
         numbers = {cell: parse_number(cell) for cell in cells if is_number(cell)}
         return Typed(ColumnKind.GROUP, numbers if len(numbers) == len(cells) else _spellings(cells))
     typed = _typed(said, speakers, missing)
-    if name in declared.kept_as_written and OWN_TEXT in typed.meanings.values():
+    values = set(typed.meanings.values())
+    if name in declared.match and len(values) > FEW and all(map(_is_whole, values)):
+        # Pairs must share a site, and only be near in years. No cell tells those apart.
+        is_exact = names_a_group(name)
+        return replace(typed, kind=ColumnKind.GROUP if is_exact else ColumnKind.NUMBER)
+    if name in declared.kept_as_written and OWN_TEXT in values:
         return Typed(ColumnKind.GROUP, _spellings(cells))
     return typed
 
@@ -171,6 +181,10 @@ def _typed(said: Said, speakers: int, missing: MissingValues) -> Typed:
         has_few = len(set(readings[0].values())) <= FEW
         return Typed(ColumnKind.GROUP if has_few else ColumnKind.DATE, readings[0])
     return _typed_texts(said, speakers)
+
+
+def _is_whole(value: float | str) -> bool:
+    return isinstance(value, float) and value.is_integer()
 
 
 def _number(cell: str) -> float | None:
@@ -235,12 +249,11 @@ def _own_texts(said: Said, names: Mapping[str, str]) -> dict[str, str]:
     return {cell: speaker for speaker, cell in said if len(speakers_in[names[cell]]) == 1}
 
 
-def _value(cells: Sequence[str], typed: Typed, may_be_names: bool) -> Value | None:
-    """What an example's rows say together: one value, a mean, or shares."""
-    meanings = [typed.meanings[cell] for cell in cells if cell in typed.meanings]
-    if len(set(meanings)) < 2:
-        return meanings[0] if meanings else None
-    if typed.kind is ColumnKind.NUMBER and not may_be_names:
+def _value(meanings: Sequence[float | str], is_quantity: bool) -> Value:
+    """What an example's rows say together: one value, a quantity's mean, or else shares."""
+    if len(set(meanings)) == 1:
+        return meanings[0]
+    if is_quantity:
         return fmean(map(float, meanings))
     counts = Counter(map(group_named_by, meanings))
     return {group: count / len(meanings) for group, count in counts.items()}

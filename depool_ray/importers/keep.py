@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.ranges import Range, parse_range
 from depool_ray.importers.reading import Reading
-from depool_ray.importers.tables.table import Row, Table, column_in_option, fold_title
+from depool_ray.importers.tables.table import Row, Table, column_in_option
 from depool_ray.importers.tables.values import (
     ATTRIBUTE_CODE_RATIO,
     MissingValues,
@@ -49,7 +49,6 @@ class Filter:
                 self.ranges.append(span)
             else:
                 self.absent.append(value)
-        self._words = {fold_title(value) for value in values if re.search(r"[^\W\d_]", value)}
         if self.ranges:
             self._check_ranges()
             self._apply_ranges(missing)
@@ -59,25 +58,16 @@ class Filter:
         return fold_value(cell) in self.wanted
 
     def note_losses(self, cells: Sequence[str], problems: list[Problem]) -> None:
-        """List the rows that lack a value, and those with `reading.` where `reading` is wanted."""
+        """List the rows that lack a value."""
         lacking = sum(fold_value(cell) in self.unknown for cell in cells)
         if lacking:
             what = f"{lacking} rows have no value to compare with the range in `keep`"
-            problems.append(Problem(self.where, what, "skipped those rows", ProblemKind.SKIPPED))
-        near = []
-        for value, cell in self.present.items():
-            if value not in self.wanted and fold_title(value) in self._words:
-                near.append(cell)
-        if near:
-            what = f"some rows have nearly a value that `keep` names: {some(near)}"
             problems.append(Problem(self.where, what, "skipped those rows", ProblemKind.SKIPPED))
 
     def _is_in_range(self, number: float) -> bool:
         return any(number in one for one in self.ranges)
 
     def _check_ranges(self) -> None:
-        if any(one.low > one.high for one in self.ranges):
-            raise BadInput(f"`keep`: a range for {self.where} is empty. Put its lower end first.")
         floors = [one.low for one in self.ranges if one.high == math.inf]
         ceilings = [one.high for one in self.ranges if one.low == -math.inf]
         if floors and ceilings and min(floors) <= max(ceilings) and self._is_in_range(min(floors)):

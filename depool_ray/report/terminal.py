@@ -36,7 +36,7 @@ COMPARISON_COLUMNS = [
 ]
 WHY_NOT_PAIRED = {
     Basis.NO_SHARED_IDS: "the runs share no speaker",
-    Basis.OTHER_PEOPLE: "the runs share ids, but age or gender differs under them, so they are "
+    Basis.OTHER_PEOPLE: "the runs share ids, but their columns differ under them, so they are "
     "other people",
     Basis.UNCONFIRMED: "the runs share ids, but their recordings, texts and ages do not show that "
     "these are the same people",

@@ -157,8 +157,6 @@ class Cohort:
     shorter_clips_would_keep: int = 0
     """How many speakers have no clip, but would have one with `clips: {short: keep}`."""
     matching: Matching | None = None
-    held_out: str | None = None
-    """The column whose groups are never split between training and test."""
     trains_models: ClassVar[bool] = True
     """False for a transfer, which is scored by another cohort's models."""
 
@@ -166,6 +164,11 @@ class Cohort:
     def name(self) -> str:
         """Its name in tables."""
         return f"{self.source}/{self.theme}" if self.theme else self.source
+
+    @property
+    def held_out(self) -> str | None:
+        """The column whose groups are never split between training and test."""
+        return self.corpus.hold_out
 
     @property
     def is_synthetic(self) -> bool:

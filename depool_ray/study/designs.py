@@ -27,7 +27,7 @@ def with_design(cohort: Cohort, spec: CorpusSpec) -> Cohort:
     examples = [member.example for member in cohort.members]
     examples.sort(key=lambda one: one.visit_order)
     problems, excluded = list(cohort.problems), dict(cohort.excluded)
-    splitter, held_out, matching = cohort.folds.splitter, cohort.corpus.hold_out, None
+    splitter, held_out, matching = cohort.folds.splitter, cohort.held_out, None
     if isinstance(splitter, FromTable):
         splitter = replace(splitter, given=cohort.folds.roles)
 
@@ -62,7 +62,6 @@ def with_design(cohort: Cohort, spec: CorpusSpec) -> Cohort:
         problems=problems,
         excluded=excluded,
         matching=matching,
-        held_out=held_out,
     )
 
 

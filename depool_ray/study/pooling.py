@@ -13,20 +13,10 @@ from typing import TypeVar
 from depool_ray.errors import BadInput, some
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.study.cohorts import Cohort, Folds
-from depool_ray.study.ids import id_as_meant
 from depool_ray.study.leaks import find_leaks
 from depool_ray.study.members import Modality
 from depool_ray.study.records import Corpus, Example, Roles
-from depool_ray.study.same_people import (
-    MAY_LEAK,
-    Identity,
-    Sets,
-    distinct_across,
-    identity,
-    namesakes,
-    people_of,
-    probably_shared,
-)
+from depool_ray.study.same_people import MAY_LEAK, distinct_across, how_to_part, shared_ids
 from depool_ray.study.splitters import Pooled, Sample
 from depool_ray.study.stored import StoredCorpus
 from depool_ray.study.table import Assumptions, Column, ColumnKind, ColumnRole
@@ -118,7 +108,7 @@ def pooled(name: str, parts: Sequence[Cohort], modalities: list[Modality]) -> Po
     for first, second in combinations(parts, 2):
         for later, earlier in distinct_across(first, second):
             distinct.append((qualified(first.source, earlier), qualified(second.source, later)))
-        problems += _shared_ids(first, second, distinct)
+        problems += _shared_ids(first, second)
     problems += find_leaks(members, distinct)
     folds = PooledFolds.of({part.source: part.folds for part in parts})
     if any(len(part.folds.roles) > len(folds.roles) for part in parts):
@@ -180,22 +170,17 @@ def _qualified_keys(source: str, by_name: Mapping[str, T]) -> dict[str, T]:
     return {qualified(source, name): value for name, value in by_name.items()}
 
 
-def _shared_ids(first: Cohort, second: Cohort, distinct: Sets) -> list[Problem]:
-    """A leak where the records show one person in both corpora, and a warning where they may."""
-    ours, theirs = people_of(first), people_of(second)
-    suspects = probably_shared(ours, theirs)
-    speakers: list[str] = []
-    for one, other in namesakes(ours, theirs, id_as_meant):
-        pair = qualified(first.source, one.speaker), qualified(second.source, other.speaker)
-        if other.speaker in suspects and pair not in distinct:
-            speakers += pair
-    if not speakers:
+def _shared_ids(first: Cohort, second: Cohort) -> list[Problem]:
+    """The leak that one id in both corpora is."""
+    pairs = shared_ids(first, second)
+    if not pairs:
         return []
-    what = f"the speaker ids {some(sorted(suspects))} are in {first.name} too"
-    action = f"{MAY_LEAK}; leave them out of one corpus, or rename them if they are other people"
-    is_certain = identity(ours, theirs, id_as_meant) is Identity.SAME_PEOPLE
-    kind = ProblemKind.LOOK_ALIKE_IDS if is_certain else ProblemKind.SHARED_SPEAKERS
-    return [Problem(second.name, what, action, kind, tuple(speakers))]
+    speakers: list[str] = []
+    for later, earlier in pairs:
+        speakers += qualified(first.source, earlier), qualified(second.source, later)
+    what = f"the speaker ids {some(later for later, _ in pairs)} are in {first.name} too"
+    action = f"{MAY_LEAK}; {how_to_part(first, second)}"
+    return [Problem(second.name, what, action, ProblemKind.LOOK_ALIKE_IDS, tuple(speakers))]
 
 
 def _all_assumptions(each: Sequence[Assumptions]) -> Assumptions:

@@ -142,11 +142,6 @@ class Corpus:
     """Where `Reading.needs_owners`: by a recording's path, the id and visit of each row that
     names it, or None for a row that `keep` left out."""
 
-    @property
-    def all_examples(self) -> list[Example]:
-        """Its examples, and those of each theme."""
-        return [*self.examples, *(one for theme in self.themes.values() for one in theme)]
-
     def with_each(self, change: Callable[[Example], Example]) -> "Corpus":
         """The corpus with each example changed, in its themes too."""
         themes = {theme: list(map(change, examples)) for theme, examples in self.themes.items()}

@@ -1,12 +1,12 @@
 """Which ids are the same people: by the evidence, and by what the option `distinct` says.
 
-Any two studies may number their speakers 1, 2, 3, so an id alone shows nothing. `identity` weighs
-the evidence, and each caller says how much it needs: a transfer warns unless they are plainly
-other people, fusion needs records that agree, and a paired comparison needs proof.
+Any two studies may number their speakers 1, 2, 3, so an id alone shows nothing. A transfer takes a
+shared id for a leak until the grid says otherwise. A paired comparison needs `identity` as proof.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import product
@@ -24,15 +24,11 @@ from depool_ray.study.stored import StoredCorpus, StoredExample
 PUBLIC_FORMATS = {"daic-woz", "e-daic", "modma", "eatd", "androids"}
 # Every DAIC-WOZ speaker is in E-DAIC too, under the same id.
 DAIC_FORMATS = {"e-daic", "daic-woz"}
-# Where more of the shared ids than this contradict each other, two sites numbered people alike.
-MOST_CONTRADICTIONS = 0.25
-MOST_YEARS_APART = 10
 # The share of values that must be equal. A few ages or recordings may have been corrected.
 MOST = 0.9
 FEWEST_DISTINCT_VALUES = 5
 
 AnyExample = Example | StoredExample
-Namesakes = list[tuple[AnyExample, AnyExample]]
 Sets = list[tuple[str, ...]]
 MAY_LEAK = "kept, but it may leak between folds"
 ANSWERED = "kept as two people, as `distinct` says"
@@ -43,9 +39,7 @@ class Identity(StrEnum):
 
     NO_SHARED_IDS = "no-shared-ids"
     OTHER_PEOPLE = "other-people"
-    """Many ids are a woman's in one and a man's in the other, or are over ten years apart."""
-    RECORDS_DIFFER = "records-differ"
-    """Age or gender differs, but another year or another coding could explain it."""
+    """The corpora have columns in common, and none agrees."""
     UNCONFIRMED = "unconfirmed"
     """Nothing but the ids, and perhaps the labels, is alike."""
     SAME_PEOPLE = "same-people"
@@ -56,62 +50,65 @@ class People:
     """What is known of one corpus's speakers."""
 
     format: str
-    examples: Sequence[AnyExample]
+    examples: Sequence[StoredExample]
     audio_key: str | None = None
     statistics: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     """By example, what was measured of its recordings."""
 
 
-def people_of(cohort: Cohort) -> People:
-    """What is known of a cohort's speakers before anything is measured."""
-    return People(cohort.format, [member.example for member in cohort.members])
-
-
-def identity(
-    first: People, second: People, spelling: Callable[[str], object] = str, agreement: float = MOST
-) -> Identity:
-    """Judge the shared ids by their source, their attributes, their recordings and their text.
-
-    Two ids are shared if `spelling` gives the same for both. Records differ unless the share
-    `agreement` of them has the same age and gender.
-    """
-    pairs = namesakes(first, second, spelling)
-    if not pairs:
+def identity(first: People, second: People) -> Identity:
+    """Judge the shared ids by their source, their columns, their recordings and their text."""
+    ours = {example.speaker: example for example in reversed(first.examples)}
+    theirs = {example.speaker: example for example in reversed(second.examples)}
+    if ours.keys().isdisjoint(theirs):
         return Identity.NO_SHARED_IDS
-    if sum(_contradict(one, other) for one, other in pairs) > MOST_CONTRADICTIONS * len(pairs):
-        return Identity.OTHER_PEOPLE
-    # Two formats may spell one gender differently.
-    for trait in ("age", "gender", "sex") if first.format == second.format else ("age",):
-        values = [(_trait(one, trait), _trait(other, trait)) for one, other in pairs]
-        known = [pair for pair in values if None not in pair]
-        if known and _share_equal(known) < agreement:
-            return Identity.RECORDS_DIFFER
-
     same_audio = first.audio_key is not None and first.audio_key == second.audio_key
     if same_audio or share_a_numbering(first.format, second.format):
         return Identity.SAME_PEOPLE
-    by_name: dict[str, list[tuple]] = {}
-    for one, other in pairs:
-        ours, theirs = _fingerprints(one, first), _fingerprints(other, second)
-        for name in ours.keys() & theirs.keys():
-            by_name.setdefault(name, []).append((ours[name], theirs[name]))
-    for values in by_name.values():
-        is_varied = len({value for value, _ in values}) >= FEWEST_DISTINCT_VALUES
-        if is_varied and _share_equal(values) >= MOST:
+
+    pairs_of = defaultdict(list)
+    columns = set()
+    for speaker in ours.keys() & theirs.keys():
+        one, other = _facts(ours[speaker], first), _facts(theirs[speaker], second)
+        columns.update(ours[speaker].attributes)
+        for name in one.keys() & other.keys():
+            pairs_of[name].append((one[name], other[name]))
+    columns_agree = []
+    for name, pairs in pairs_of.items():
+        values, agrees = {value for value, _ in pairs}, _share_equal(pairs) >= MOST
+        if agrees and len(values) >= FEWEST_DISTINCT_VALUES:
             return Identity.SAME_PEOPLE
-    return Identity.UNCONFIRMED
+        if name in columns and len(values) > 1:
+            columns_agree.append(agrees)
+    differ = columns_agree and not any(columns_agree)
+    return Identity.OTHER_PEOPLE if differ else Identity.UNCONFIRMED
 
 
-def probably_shared(first: People, second: People) -> set[str]:
-    """The speakers of `second` whose id is in `first`, unless they are plainly other people."""
+def shared_ids(first: Cohort, second: Cohort) -> Sets:
+    """Each speaker of `second` with their namesake in `first`, unless they are other people."""
     formats = {first.format, second.format}
-    if share_a_numbering(first.format, second.format):
-        return {other.speaker for _, other in namesakes(first, second)}
-    if "manifest" not in formats or "synthetic" in formats:
-        return set()
-    if identity(first, second, id_as_meant) is Identity.OTHER_PEOPLE:
-        return set()
-    return {other.speaker for _, other in namesakes(first, second, id_as_meant)}
+    may_share = "manifest" in formats and "synthetic" not in formats
+    if not (may_share or share_a_numbering(first.format, second.format)):
+        return []
+    if are_called_distinct(first, second):
+        return []
+    answered = distinct_across(first, second)
+    ours = {id_as_meant(speaker): speaker for speaker in first.speakers}
+    pairs = [(speaker, ours.get(id_as_meant(speaker), "")) for speaker in sorted(second.speakers)]
+    return [pair for pair in pairs if pair[1] and pair not in answered]
+
+
+def are_called_distinct(first: Cohort, second: Cohort) -> bool:
+    """Whether `distinct` names the two corpora themselves, which then number other people alike."""
+    return are_distinct([first.source, second.source], [*first.distinct, *second.distinct])
+
+
+def how_to_part(first: Cohort, second: Cohort) -> str:
+    """What to do about the ids that two corpora share."""
+    return (
+        "leave them out of one corpus or, if the two number other people alike, add "
+        f"`distinct: {as_typed([[first.source, second.source]])}` to either"
+    )
 
 
 def share_a_numbering(first_format: str, second_format: str) -> bool:
@@ -120,38 +117,11 @@ def share_a_numbering(first_format: str, second_format: str) -> bool:
     return formats <= DAIC_FORMATS or (len(formats) == 1 and formats <= PUBLIC_FORMATS)
 
 
-def namesakes(first: People, second: People, spelling: Callable[[str], object] = str) -> Namesakes:
-    """For each speaker of `second` whose id `first` has too, their first example in each."""
-    ours = {spelling(example.speaker): example for example in reversed(first.examples)}
-    theirs = {example.speaker: example for example in reversed(second.examples)}
-    return [(ours[spelling(name)], theirs[name]) for name in theirs if spelling(name) in ours]
-
-
-def _trait(example: AnyExample, name: str) -> str | float | None:
-    """An age or a gender. None where the example's own rows differ in it."""
-    value = example.attributes.get(name)
-    return None if isinstance(value, dict) else value
-
-
-def _contradict(one: AnyExample, other: AnyExample) -> bool:
-    for column in ("gender", "sex"):
-        first, second = _trait(one, column), _trait(other, column)
-        # Tables code gender in many ways, so only a plain F against a plain M counts.
-        if {str(first)[:1].upper(), str(second)[:1].upper()} == {"F", "M"}:
-            return True
-    first, second = _trait(one, "age"), _trait(other, "age")
-    if isinstance(first, float) and isinstance(second, float):
-        return abs(first - second) > MOST_YEARS_APART
-    return False
-
-
-def _fingerprints(example: AnyExample, people: People) -> dict[str, str | float]:
-    """The values that two people would seldom have in common."""
-    values = {"age": _trait(example, "age"), "score": example.score}
-    if isinstance(example, StoredExample):
-        values |= {"seconds": example.seconds or None, "words": example.words or None}
-    values |= people.statistics.get(example.id, {})
-    return {name: value for name, value in values.items() if value is not None}
+def _facts(example: StoredExample, people: People) -> dict[str, str | float]:
+    """What is known of an example, where its own rows do not differ."""
+    amounts = {"score": example.score, "seconds": example.seconds, "words": example.words}
+    facts = {**amounts, **people.statistics.get(example.id, {}), **example.attributes}
+    return {name: fact for name, fact in facts.items() if isinstance(fact, str | float | int)}
 
 
 def _share_equal(values: Sequence[tuple]) -> float:
@@ -189,6 +159,8 @@ def check_ids_of_partners(cohort: Cohort, cohorts: Sequence[Cohort], grid: Grid)
     partners = [one for one in cohorts if one.source in grid.transfer_partners(cohort.source)]
     for ids in cohort.distinct:
         for typed in ids:
+            if typed in grid.corpora:
+                continue
             if typed not in cohort.corpus.person_of and not any(
                 _theirs(typed, p) for p in partners
             ):

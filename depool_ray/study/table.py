@@ -100,7 +100,9 @@ class Study:
         if kind is ColumnKind.GROUP:
             return cells.map(group_named_by, na_action="ignore").astype(object)
         numbers = self.numbers(name)[name]
-        return numbers if kind is ColumnKind.NUMBER else pd.to_datetime(numbers, unit="D")
+        if kind is ColumnKind.NUMBER:
+            return numbers
+        return pd.to_datetime(numbers - date(1970, 1, 1).toordinal(), unit="D")
 
     def numbers(self, name: str) -> pd.DataFrame:
         """A number itself, a date in days, or the `shares` of a column of groups."""
@@ -153,13 +155,13 @@ def group_named_by(value: Value) -> str:
 
 
 def number_in(value: Value) -> float:
-    """An example's mean number, or its mean date in days since 1970."""
+    """An example's mean number, or its mean date in days."""
     if isinstance(value, dict):
         return sum(number_in(one) * share for one, share in value.items())
     try:
         return float(value)
     except ValueError:
-        return (date.fromisoformat(str(value)) - date(1970, 1, 1)).days
+        return date.fromisoformat(str(value)).toordinal()
 
 
 def single_value(value: Value, kind: ColumnKind) -> float | str:

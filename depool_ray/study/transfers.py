@@ -10,7 +10,13 @@ from depool_ray.study.cohorts import Cohort, Folds
 from depool_ray.study.leaks import sharing_content
 from depool_ray.study.members import Modality
 from depool_ray.study.pooling import PooledCohort, pooled, qualified
-from depool_ray.study.same_people import Sets, distinct_across, people_of, probably_shared
+from depool_ray.study.same_people import (
+    Sets,
+    are_called_distinct,
+    distinct_across,
+    how_to_part,
+    shared_ids,
+)
 from depool_ray.study.splitters import AllTested, Sample
 from depool_ray.study.stored import StoredCorpus
 from depool_ray.study.table import ColumnRole
@@ -105,14 +111,16 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
     splitter = AllTested(len(train.folds.roles))
     folds = Folds(sample, splitter, splitter.split(sample))
     distinct: Sets = []
-    problems = []
+    problems, whole_corpora = [], 0
     for part in train.parts if isinstance(train, PooledCohort) else [train]:
         problems += _leaks(transfer, part, test)
+        whole_corpora += are_called_distinct(part, test)
         for tested, trained in distinct_across(part, test):
             distinct.append((tested, trained if part is train else qualified(part.source, trained)))
     own = test.corpus.assumptions
     ignored = tuple(dict.fromkeys([*own.ignored, *train.corpus.assumptions.ignored]))
-    corpus = test.corpus.assuming(ignored=ignored, distinct=own.distinct + len(distinct))
+    overruled = own.distinct + len(distinct) + whole_corpora
+    corpus = test.corpus.assuming(ignored=ignored, distinct=overruled)
     names = {column.name for column in corpus.columns}
     for column in train.corpus.columns:
         if column.role is ColumnRole.IGNORED and column.name not in names:
@@ -128,7 +136,6 @@ def _cohort(transfer: Transfer, train: Cohort, test: Cohort) -> Cohort:
         folds=folds,
         problems=problems,
         matching=test.matching,
-        held_out=test.held_out,
         distinct=distinct,
         trained_on=train,
         tested_on=test,
@@ -155,13 +162,10 @@ def _leaks(transfer: Transfer, train: Cohort, test: Cohort) -> list[Problem]:
         action = "kept, but the models were trained on them; leave them out of one corpus"
         kind = ProblemKind.SHARED_AUDIO
         problems.append(Problem(transfer.name, what, action, kind, tuple(sorted(same_content))))
-    same_ids = probably_shared(people_of(train), people_of(test)) - same_content
+    same_ids = {tested for tested, _ in shared_ids(train, test)} - same_content
     if same_ids:
         what = f"the speaker ids {some(sorted(same_ids))} are in {train.name} too"
-        action = (
-            "kept, but the models may have been trained on them; leave them out of one corpus, "
-            "or rename them if they are other people"
-        )
+        action = f"kept, but the models may have been trained on them; {how_to_part(train, test)}"
         kind = ProblemKind.SHARED_SPEAKERS
         problems.append(Problem(transfer.name, what, action, kind, tuple(sorted(same_ids))))
     return problems

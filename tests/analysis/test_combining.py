@@ -56,14 +56,12 @@ def test_fusion_needs_the_same_people_and_five_of_them_tested(tmp_path):
     def keep(number):
         return lambda corpus, tested: [corpus["speakers"].remove(s) for s in tested[number:]]
 
-    def recode_gender(format):
-        def change(corpus, tested):
-            corpus["format"], tested[0]["attributes"]["gender"] = format, "0"
-
-        return change
+    def other_people(corpus, tested):
+        for number, example in enumerate(corpus["speakers"]):
+            example |= {"score": None, "seconds": 0, "attributes": {"age": 90 + number}}
 
     assert (fused(keep(5)), fused(keep(4))) == (True, False)
-    assert (fused(recode_gender("daic-woz")), fused(recode_gender("manifest"))) == (True, False)
+    assert not fused(other_people)
 
 
 def test_fusion_chooses_on_each_rotations_validation_speakers(tmp_path):

@@ -120,11 +120,6 @@ def test_keep_counts_the_rows_and_speakers_that_it_leaves_out(shelf):
     assert (corpus.rows_filtered, corpus.excluded) == (2, {"b": Exclusion.FILTERED})
 
 
-def test_keep_lists_a_value_that_it_nearly_names(shelf):
-    corpus = shelf.read(TASKS.replace("count", "talk."), ["text"], keep={"task": "talk"})
-    assert listed(corpus)[0] == ("table.csv, column Task", "skipped")
-
-
 @pytest.mark.parametrize(
     ("keep", "message"),
     [

@@ -145,13 +145,16 @@ def test_someone_in_both_corpora_of_a_transfer_is_a_leak(study, row, kind):
     assert [(p.kind, p.speakers) for p in transfer.problems] == [(kind, (row["speaker"],))]
 
 
-def test_two_sites_that_number_other_people_alike_are_no_leak(study):
+def test_two_sites_that_number_other_people_alike_are_a_leak_until_the_grid_says_so(study):
     add_second_site(study)
     for number, row in enumerate(study.rows):
-        row |= {"speaker": f"b{number}", "age": 20 + number}
+        row["speaker"] = f"b{number}"
     study.save_manifest()
-    pd.read_csv(study.folder / "b.csv").assign(age=60).to_csv(study.folder / "b.csv", index=False)
-    assert study.plan().cohorts[-1].problems == []
+    [leak] = study.plan().cohorts[-1].problems
+    assert "`distinct: [[clinic, b]]`" in leak.action
+    study.keys["corpora"]["b"]["distinct"] = [["clinic", "b"]]
+    transfer = study.set().plan().cohorts[-1]
+    assert (transfer.problems, transfer.corpus.assumptions.distinct) == ([], 1)
 
 
 def test_a_search_reports_only_the_candidate_that_validation_picks(tmp_path):

@@ -62,12 +62,6 @@ def test_a_filter_that_cannot_be_applied_is_never_passed_over(planned):
     assert (note.where, note.kind) == ("features.csv", ProblemKind.NOTE)
 
 
-def test_a_row_that_keep_nearly_names_is_pointed_out(planned):
-    features = measured(0, role=["PAR."] + ["PAR"] * 19)
-    first = planned(PEOPLE, features, keep={"role": "PAR"}).corpora["clinic"].problems[0]
-    assert (first.where, first.kind) == ("features.csv, column role", ProblemKind.SKIPPED)
-
-
 def test_a_filter_on_people_needs_no_like_coding_in_the_feature_table(planned):
     sexes = ["F"] * 14 + ["M"] * 6
     plan = planned(PEOPLE.assign(sex=sexes), measured(0, sex="other"), keep={"sex": "F"})

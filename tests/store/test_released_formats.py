@@ -50,7 +50,7 @@ def test_a_run_and_a_store_of_format_1_open_whole_and_keep_their_keys(tmp_path):
     assert (run.trials.status.tolist(), len(run.history)) == (["done"], 2)
     assert run.plan["backbones"]["mfcc"]["kind"] == "speech"
     assert run.records[run.trials.key[0]]["test"]["speakers"] == ["0002", "0007"]
-    assert run.about["grid"]["heads"] == ["transformer"]
+    assert run.info.grid["heads"] == ["transformer"]
     features = depool_ray.read_features(study.path, "clinic", "mfcc", study.store)
     assert features["0003"].shape == (1, 1, 40)
     stored = run.predictions.iloc[0]

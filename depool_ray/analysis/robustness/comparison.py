@@ -174,8 +174,6 @@ def _contenders(first: Side, second: Side) -> dict[str, tuple[pd.DataFrame, pd.D
 def _basis(first: Side, second: Side) -> tuple[Basis, set[str]]:
     """How to compare, and for a paired comparison the examples that it is made on."""
     found = identity(first.people, second.people)
-    if found is Identity.RECORDS_DIFFER:
-        return Basis.OTHER_PEOPLE, set()
     if found is not Identity.SAME_PEOPLE:
         return Basis(found.value), set()
     shared = tested_examples(first.answers) & tested_examples(second.answers)

@@ -60,9 +60,7 @@ def shared_examples(spoken: StoredCorpus, written: StoredCorpus) -> list[StoredE
     """
     texts = {example.id: example for example in written.examples if example.has("text")}
     shared = [one for one in spoken.examples if one.has("speech") and one.id in texts]
-    found = identity(
-        People(spoken.format, shared), People(written.format, written.examples), agreement=1
-    )
+    found = identity(People(spoken.format, shared), People(written.format, written.examples))
     if found not in (Identity.SAME_PEOPLE, Identity.UNCONFIRMED):
         return []
     for example in shared:

@@ -16,7 +16,7 @@ from depool_ray.importers.features.titles import (
     names_only_a_circumstance,
 )
 from depool_ray.importers.tables.table import fold_title
-from depool_ray.importers.tables.values import is_number, parse_number
+from depool_ray.importers.tables.values import NUMBER
 from depool_ray.problems import Problem
 from depool_ray.study.records import Corpus, Example, Heading
 from depool_ray.study.table import ColumnRole
@@ -119,8 +119,8 @@ def _is_measured(examples: Sequence[Example], name: str) -> bool:
     """Whether a column holds measurements, and not codes that many speakers share."""
     having = [example for example in examples if name in example.cells]
     cells = {cell for example in having for cell in example.cells[name] if cell}
-    if len(cells) <= FEW or not all(map(is_number, cells)):
+    if len(cells) <= FEW or not all(map(NUMBER.fullmatch, cells)):
         return False
-    if all(parse_number(cell).is_integer() for cell in cells):
+    if all(float(cell).is_integer() for cell in cells):
         return len(cells) > len({example.speaker for example in having}) / 2
     return True

@@ -1,6 +1,6 @@
 """What a title in a table of features suggests, where no grid could list thousands of columns.
 
-A title only ever keeps a column from the models, or makes a feature a rival too.
+A title can keep a column from the models, or make a feature a rival too. It excuses no rival.
 """
 
 import re
@@ -49,9 +49,14 @@ def names_an_outcome(title: str) -> bool:
     return bool(OUTCOME_TITLE.fullmatch("_".join(_words(title))))
 
 
+def names_a_group(title: str) -> bool:
+    """Whether a title is such as `site` or `InterviewerID`, whose numbers are only names."""
+    return any(map(GROUPS.fullmatch, _words(title)))
+
+
 def names_a_circumstance(title: str) -> bool:
     """Whether a title is such as `age` or `site`: neither the outcome nor a measure of speech."""
-    return any(GROUPS.fullmatch(word) or PERSONAL_FACTS.fullmatch(word) for word in _words(title))
+    return names_a_group(title) or any(map(PERSONAL_FACTS.fullmatch, _words(title)))
 
 
 def names_only_a_circumstance(title: str) -> bool:

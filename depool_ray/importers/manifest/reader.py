@@ -48,7 +48,10 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
     kept_ids = {id(row) for row in rows}
     left_out = [row for row in table if id(row) not in kept_ids]
     headings = columns.headings | targets.headings(columns.headings)
-    cells = _cells(table, headings if reading.needs_labels else {}, spec, rows, left_out)
+    labelled = {(example.speaker, example.visit) for example in examples}
+    unused = [*left_out, *(row for who in rows_of if who not in labelled for row in rows_of[who])]
+    used = [row for who in rows_of if who in labelled for row in rows_of[who]]
+    cells = _cells(table, headings if reading.needs_labels else {}, spec, used, unused)
 
     folder = spec.folder(reading.folder)
     contents = Contents(spec, columns, rows, folder, reading.kinds, problems, complaints)
@@ -91,16 +94,16 @@ def _cells(
     table: Table,
     headings: Mapping[str, Heading],
     spec: Manifest,
-    kept: Sequence[Row],
-    left_out: Sequence[Row],
+    used: Sequence[Row],
+    unused: Sequence[Row],
 ) -> Cells:
     """The reader of the columns that may be rivals."""
     rivals = {name for name, heading in headings.items() if heading.role is ColumnRole.RIVAL}
     ignored = set(map(table.column_named, spec.ignore))
     categorical = set(filter(None, map(table.column_named, spec.categorical)))
-    other_rows = [*left_out, *table.spare_rows]
+    other_rows = [*unused, *table.spare_rows]
     return Cells(
-        table, rivals - ignored, categorical, kept, other_rows, MissingValues(spec.missing)
+        table, rivals - ignored, categorical, used, other_rows, MissingValues(spec.missing)
     )
 
 

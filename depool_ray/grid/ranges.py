@@ -31,7 +31,8 @@ def parse_range(written: str) -> Range | None:
     """The range that a comparison means. None for any other text."""
     written = _plain(written)
     if between := BETWEEN.fullmatch(written):
-        return Range(float(between[1]), float(between[2]))
+        low, high = float(between[1]), float(between[2])
+        return Range(low, high) if low <= high else None
     bound = BOUND.fullmatch(written)
     if bound is None:
         return None

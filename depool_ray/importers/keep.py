@@ -172,7 +172,7 @@ def _advice(column: str, value: str, present: Sequence[str]) -> str:
     """Offer the column's values, unless they may be what someone said."""
     if not any(present):
         return "The column is empty."
-    if re.match(r"[<>=]|\d+\s*-\s*\d", value):
+    if re.match(r"[<>=]|\d+\s*(-|\.\.)\s*\d", value):
         return 'Write a range as ">= 50", "< 18" or "50..70".'
     if column == "text" or not all(map(is_short, present)):
         return "Check its spelling."

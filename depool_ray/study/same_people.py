@@ -39,7 +39,7 @@ class Identity(StrEnum):
 
     NO_SHARED_IDS = "no-shared-ids"
     OTHER_PEOPLE = "other-people"
-    """The corpora have columns in common, and none agrees."""
+    """The corpora have columns in common, and most of them differ."""
     UNCONFIRMED = "unconfirmed"
     """Nothing but the ids, and perhaps the labels, is alike."""
     SAME_PEOPLE = "same-people"
@@ -73,15 +73,15 @@ def identity(first: People, second: People) -> Identity:
         columns.update(ours[speaker].attributes)
         for name in one.keys() & other.keys():
             pairs_of[name].append((one[name], other[name]))
-    columns_agree = []
-    for name, pairs in pairs_of.items():
-        values, agrees = {value for value, _ in pairs}, _share_equal(pairs) >= MOST
-        if agrees and len(values) >= FEWEST_DISTINCT_VALUES:
-            return Identity.SAME_PEOPLE
-        if name in columns and len(values) > 1:
-            columns_agree.append(agrees)
-    differ = columns_agree and not any(columns_agree)
-    return Identity.OTHER_PEOPLE if differ else Identity.UNCONFIRMED
+    variety = {name: len({value for value, _ in pairs}) for name, pairs in pairs_of.items()}
+    varied = {name for name in pairs_of if variety[name] > 1}
+    agreeing = {name for name in varied if _share_equal(pairs_of[name]) >= MOST}
+    # A column may agree only because it counts the rows, so it proves nothing against the others.
+    columns_differ = len(columns & (varied - agreeing)) > len(columns & agreeing)
+    proofs = agreeing - columns if columns_differ else agreeing
+    if any(variety[name] >= FEWEST_DISTINCT_VALUES for name in proofs):
+        return Identity.SAME_PEOPLE
+    return Identity.OTHER_PEOPLE if columns_differ else Identity.UNCONFIRMED
 
 
 def shared_ids(first: Cohort, second: Cohort) -> Sets:

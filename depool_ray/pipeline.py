@@ -25,6 +25,7 @@ from depool_ray.plan.expand import (
     with_all_shuffles,
 )
 from depool_ray.plan.named_columns import keep_named_columns
+from depool_ray.plan.pooled_features import keep_pooled_features
 from depool_ray.plan.precision import remembered, settled_arithmetic, undecided
 from depool_ray.plan.stored import write_plan
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
@@ -284,6 +285,7 @@ class _Job:
         if self.run and not self.summary.plan_again:
             self.summary.plan_again = not measure_cohorts(plan.cohorts, self.store, self.run)
             keep_named_columns(plan, self.store, self.run)
+            keep_pooled_features(plan, self.store, self.run)
 
     def _missing_work(self, plan: Plan) -> MissingWork:
         if self.run is None:

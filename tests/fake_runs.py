@@ -70,6 +70,7 @@ def fake_corpus(
             names = {"id": speaker}
             if visits > 1:
                 names = {"id": f"{speaker}@week{visit}", "visit": f"week{visit}"}
+                names["visit_order"] = visit
             examples.append(person | names | {"score": float(scores.integers(10) + 10 * label)})
     source, _, theme = name.partition("/")
     return {

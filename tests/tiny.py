@@ -21,6 +21,7 @@ from depool_ray.grid.load import load_grid
 from depool_ray.plan.describe import stored_plan
 from depool_ray.plan.expand import make_plan
 from depool_ray.plan.named_columns import keep_named_columns
+from depool_ray.plan.pooled_features import keep_pooled_features
 from depool_ray.plan.stored import write_plan
 from depool_ray.plan.work import find_work
 from depool_ray.store.features import FeatureStore
@@ -163,6 +164,7 @@ class Study:
                 break
         measure_cohorts(plan.cohorts, store, run)
         keep_named_columns(plan, store, run)
+        keep_pooled_features(plan, store, run)
         return Results.open(self.out)
 
     def features(self, trial):

@@ -46,8 +46,7 @@ def effects(results: Results, judgements: list[Judgement]) -> pd.DataFrame:
 
 def _of_backbone(columns: NamedColumns, judgement: Judgement) -> pd.DataFrame:
     dataset = judgement.dataset
-    confounded = {name for confound in judgement.confounds for name in confound.rivals}
-    rivals = [rival for rival in judgement.baselines.rivals if rival.name in confounded]
+    rivals = [rival for rival in judgement.rivals if rival.name in judgement.confounded]
     known = [dataset.targets[:, None], *(plain_columns(one, dataset.people) for one in rivals)]
 
     rows = dataset.examples.index.get_indexer(columns.examples)

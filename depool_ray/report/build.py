@@ -11,7 +11,13 @@ from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.summaries import marked
 from depool_ray.report.table_files import csv_text
 from depool_ray.screen import say, warn
-from depool_ray.store.ownership import NAMED_COLUMNS, TABLES, SummaryFolder, has_our_mark
+from depool_ray.store.ownership import (
+    NAMED_COLUMNS,
+    POOLED_FEATURES,
+    TABLES,
+    SummaryFolder,
+    has_our_mark,
+)
 from depool_ray.store.sealed import file_digest
 
 PAGE = "report.html"
@@ -99,9 +105,9 @@ def inputs_key(results: Results) -> str:
     records = [results.stored_plan, results.info, *results.measured.values()]
     for record in (*records, *results.trial_results.values()):
         digest.update(record.model_dump_json().encode())
-    named_columns = results.folder.location / NAMED_COLUMNS
-    if named_columns.stamp():
-        digest.update(file_digest(named_columns).encode())
+    for name in (NAMED_COLUMNS, POOLED_FEATURES):
+        if (results.folder.location / name).stamp():
+            digest.update(file_digest(results.folder.location / name).encode())
     return digest.hexdigest()
 
 

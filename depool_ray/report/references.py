@@ -39,6 +39,14 @@ class Reference(NamedTuple):
 
 REFERENCES = (
     Reference(
+        ("Faraggi, D.",),
+        2003,
+        "Adjusting receiver operating characteristic curves and related indices for covariates",
+        "The Statistician",
+        "52",
+        "179-192",
+    ),
+    Reference(
         ("Hoefling, H.", "Tibshirani, R."),
         2008,
         "A study of pre-validation",
@@ -63,15 +71,6 @@ REFERENCES = (
         "597-603",
     ),
     Reference(
-        ("Janes, H.", "Pepe, M. S."),
-        2009,
-        "Adjusting for covariate effects on classification accuracy using the covariate-adjusted "
-        "receiver operating characteristic curve",
-        "Biometrika",
-        "96",
-        "371-382",
-    ),
-    Reference(
         ("Nadeau, C.", "Bengio, Y."),
         2003,
         "Inference for the generalization error",
@@ -86,25 +85,6 @@ REFERENCES = (
         "Proceedings of Interspeech",
         "2023",
         "3222-3226",
-    ),
-    Reference(
-        ("Spearman, C.",),
-        1904,
-        "The proof and measurement of association between two things",
-        "American Journal of Psychology",
-        "15",
-        "72-101",
-    ),
-    Reference(
-        ("Spisak, T.",),
-        2022,
-        "Statistical quantification of confounding bias in machine learning models",
-        "GigaScience",
-        "11",
-        "giac082",
-    ),
-    Reference(
-        ("Westfall, P. H.", "Young, S. S."), 1993, "Resampling-based multiple testing", "Wiley"
     ),
 )
 

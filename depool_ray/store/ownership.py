@@ -28,7 +28,8 @@ TABLES = ("trials.csv", "predictions.csv", "splits.csv", "problems.csv")
 OUTPUTS = (*TABLES, "report.html", "run.json", LEDGER)
 """The files that show one plan's results. They are replaced when the plan or the results change."""
 NAMED_COLUMNS = "named-columns.json"
-RESERVED = (*OUTPUTS, "plan.json", "recordings.json", NAMED_COLUMNS)
+POOLED_FEATURES = "pooled-features.json"
+RESERVED = (*OUTPUTS, "plan.json", "recordings.json", NAMED_COLUMNS, POOLED_FEATURES)
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Ways in which a label can go with something that a model hears but should not rely on.
 
 Each function takes a random generator and a number of speakers. Those highest in `liability` get
-the positive label or the highest scores.
+the positive label or the highest scores. Some take a second generator, which draws their `sites`.
 """
 
 from dataclasses import dataclass, field, replace
@@ -57,10 +57,6 @@ def mild_channel_fault(random, size):
     return channel_fault(random, size, share=0.7)
 
 
-def total_channel_fault(random, size):
-    return channel_fault(random, size, share=1.0)
-
-
 def noise_measured_with_error(random, size):
     """Each of the two statistics shares only half of its variance with the noise."""
     noise = random.normal(size=size)
@@ -68,14 +64,10 @@ def noise_measured_with_error(random, size):
     return Population(liability, [noise], _people(random, size)[0], channel=noise)
 
 
-def site_noted_with_error(random, size, agreement=0.9):
-    liability, site = _two_groups(random, size, 0.8)
-    noted = np.where(random.random(size) < agreement, site, -site)
-    return Population(liability, [site], _people(random, size)[0] | {"site": noted})
-
-
 def site_noted_badly(random, size):
-    return site_noted_with_error(random, size, agreement=0.85)
+    liability, site = _two_groups(random, size, 0.8)
+    noted = np.where(random.random(size) < 0.85, site, -site)
+    return Population(liability, [site], _people(random, size)[0] | {"site": noted})
 
 
 def gender_and_age(random, size):
@@ -99,14 +91,6 @@ def both_ends_of_age(random, size):
     return Population(old**2 + 0.5 * random.normal(size=size), [old**2, old], attributes)
 
 
-def many_sites(random, size):
-    site = random.integers(12, size=size)
-    rate, sound = random.normal(size=12), random.normal(size=(3, 12))
-    attributes = _people(random, size)[0] | {"site": np.char.add("s", site.astype(str))}
-    liability = rate[site] + 0.6 * random.normal(size=size)
-    return Population(liability, [rate[site], *sound[:, site]], attributes)
-
-
 def many_weak_attributes(random, size):
     measures = random.normal(size=(8, size))
     total = measures.sum(axis=0) / np.sqrt(8)
@@ -120,21 +104,34 @@ def age_partly_missing(random, size):
     return Population(old + 0.7 * random.normal(size=size), [old], attributes)
 
 
-def interviewers(random, size):
+def interviewers(random, size, sites):
     """Each of 24, coded 1 to 24, sees their own share of patients and has their own sound."""
     interviewer = random.permutation(size) % 24
-    rate, sound = random.normal(size=24), random.normal(size=(3, 24))
+    rate, sound = sites.normal(size=24), sites.normal(size=(3, 24))
     attributes = _people(random, size)[0] | {"seen by": interviewer + 1.0}
     liability = rate[interviewer] + 0.6 * random.normal(size=size)
     return Population(liability, [rate[interviewer], *sound[:, interviewer]], attributes)
 
 
-def unreliable_measure(random, size):
-    """The column shares 60% of its variance with the cause."""
+def unreliable_measure(random, size, reliability=0.6):
+    """The column shares this much of its variance with the cause."""
     cause = random.normal(size=size)
-    measure = np.sqrt(0.6) * cause + np.sqrt(0.4) * random.normal(size=size)
+    measure = np.sqrt(reliability) * cause + np.sqrt(1 - reliability) * random.normal(size=size)
     attributes = _people(random, size)[0] | {"fatigue": measure}
     return Population(cause + 0.8 * random.normal(size=size), [cause], attributes)
+
+
+def poor_measure(random, size):
+    return unreliable_measure(random, size, reliability=0.4)
+
+
+def poor_measure_and_gender(random, size):
+    """Both go with the label and are heard, and only gender is recorded exactly."""
+    population = poor_measure(random, size)
+    female = np.where(population.attributes["gender"] == "female", 1.0, -1.0)
+    return replace(
+        population, liability=population.liability + female, heard=[*population.heard, female]
+    )
 
 
 def faint_room(random, size):
@@ -148,27 +145,33 @@ def faint_room_of_all_patients(random, size):
     return Population(liability, [room / 2], _people(random, size)[0], channel=0.8 * room)
 
 
-def eight_sites(random, size, groups=8, spread=0.6):
+def eight_sites(random, size, sites, groups=8, spread=0.6):
     site = random.permutation(size) % groups
-    rate, sound = random.normal(size=groups), random.normal(size=(3, groups))
+    rate, sound = sites.normal(size=groups), sites.normal(size=(3, groups))
     liability = rate[site] + spread * random.normal(size=size)
     attributes = _people(random, size)[0] | {"site": np.char.add("s", site.astype(str))}
     return Population(liability, [rate[site], *sound[:, site]], attributes)
 
 
-def unrecorded_sites(random, size):
-    population = eight_sites(random, size)
+def unrecorded_sites(random, size, sites):
+    population = eight_sites(random, size, sites)
     del population.attributes["site"]
     return population
 
 
-def alike_sites(random, size):
-    return eight_sites(random, size, groups=4, spread=3)
+def distinct_unrecorded_sites(random, size, sites):
+    """Their sounds lie twice as far apart, so that a plot of the features would show them."""
+    population = unrecorded_sites(random, size, sites)
+    return replace(population, heard=[2 * heard for heard in population.heard])
+
+
+def alike_sites(random, size, sites):
+    return eight_sites(random, size, sites, groups=4, spread=3)
 
 
 def families(random, size):
     """Four relatives share their label and sound alike, and the sound says nothing of the label."""
-    population = eight_sites(random, size, groups=size // 4, spread=0.01)
+    population = eight_sites(random, size, random, groups=size // 4, spread=0.01)
     return replace(population, heard=population.heard[1:])
 
 

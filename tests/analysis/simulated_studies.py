@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,17 @@ from scipy.special import expit, ndtr
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.judgement import Judgement
+from depool_ray.analysis.verdict.regression import standardized
+from depool_ray.plan.pooled_features import leading_components
 from depool_ray.study.matching import match
 from depool_ray.study.records import Example
 from depool_ray.study.splitters import HeldOut, Rotation, Sample, rotations
-from depool_ray.study.table import Assumptions
+from depool_ray.study.table import Assumptions, Column, ColumnKind, ColumnRole, Study
 from depool_ray.tasks import BINARY, SEVERITY, Task
 from tests.analysis.simulated_confounds import unrelated
 
 STATISTICS = 25
+FEW_FEATURES = 8
 # Ridge penalties, for each training example. Validation speakers pick one.
 PENALTIES = (0.5, 0.1, 2.0)
 # Each seed trains on this share of the training examples.
@@ -42,7 +46,7 @@ class Design:
     layers: int = 1
     seeds: int = 2
     folds: int = 5
-    features: int = 8
+    features: int = FEW_FEATURES
     visits: str = ""
     """`random`: one to three, and 15% have the other label. `uneven`: patients have more.
     `changing`: three, with scores that change."""
@@ -64,8 +68,16 @@ class Design:
     hold_out: str | None = None
     control: float | None = None
     """If given, there is a control, which hears this much of what the models hear besides."""
+    keeps_features: bool = True
+    """An older run has not."""
     collapse: float = 0.0
     """How often a seed's first weights push a model to one answer in every fold."""
+    sites: int = 0
+    """The seed of the population's sites, if it has any."""
+
+    @property
+    def has_sites(self):
+        return "sites" in signature(self.population).parameters
 
 
 def simulated_verdict(design, random):
@@ -113,11 +125,12 @@ class _Corpus:
         self.design = design
         layout = design.speakers, design.prevalence, design.task, design.folds, design.visits
         self.ids, self.names, people, self.targets, self.roles = _layout(*layout)
-        population = design.population(random, design.speakers)
+        sites = [np.random.default_rng(design.sites)] if design.has_sites else []
+        population = design.population(random, design.speakers, *sites)
         person = np.argsort(-population.liability)[people]
         size = len(person)
 
-        attributes = pd.DataFrame(population.attributes).iloc[person].to_dict("records")
+        self.cells = pd.DataFrame(population.attributes).iloc[person].set_axis(self.ids)
         quietness = 0 if population.quietness is None else population.quietness[person]
         amount = np.exp(4.5 + 0.4 * (random.normal(size=size) - quietness))
         self.examples = pd.DataFrame(
@@ -128,7 +141,7 @@ class _Corpus:
                 "group": None,
                 "target": self.targets,
             }
-            | {"amount": amount, "attributes": attributes},
+            | {"amount": amount},
             index=self.ids,
         )
         factors = random.normal(size=(design.speakers, 4)) @ random.normal(size=(4, STATISTICS))
@@ -170,22 +183,41 @@ class _Corpus:
         """Match the speakers or hold groups out, with the product's own matcher and splitters."""
         design, table = self.design, self.examples
         examples = [
-            Example(row.speaker, row.target, attributes=row.attributes)
-            for row in table.itertuples()
+            Example(row.speaker, row.target, attributes=cells)
+            for row, cells in zip(table.itertuples(), self.cells.to_dict("records"), strict=True)
         ]
         if design.match:
-            examples, splitter = match(examples, design.match)[0], Rotation(design.folds)
+            columns = {column.name: column for column in self.study().columns}
+            examples, splitter = match(examples, columns, design.match)[0], Rotation(design.folds)
         else:
             examples = [replace(one, group=one.attributes[design.hold_out]) for one in examples]
             splitter = HeldOut(design.folds)
         kept = np.isin(self.names, [one.speaker for one in examples])
         self.ids, self.names, self.targets = self.ids[kept], self.names[kept], self.targets[kept]
         self.examples = table[kept].assign(group=[one.group for one in examples])
+        self.cells = self.cells[kept]
         self.recording, self.features = self.recording[kept], self.features[..., kept, :]
         sample = Sample(design.task, examples, {one.id: one.label for one in examples})
         self.roles = np.array(
             [[roles[name] for name in self.names] for roles in splitter.split(sample)]
         )
+
+    def study(self):
+        columns = []
+        for name, cells in self.cells.items():
+            kind = ColumnKind.NUMBER if cells.dtype.kind == "f" else ColumnKind.GROUP
+            role = ColumnRole.SYMPTOM if name in self.design.symptoms else ColumnRole.RIVAL
+            columns.append(Column(name, kind, role))
+        return Study(self.examples, self.cells, columns)
+
+    def pooled_features(self, random):
+        """All that the models read, as a run keeps it."""
+        features = self.features
+        if self.design.features > FEW_FEATURES:
+            # A ridge regression does not notice a rotation. Wide features spread what they hear.
+            features = features @ np.linalg.qr(random.normal(size=(self.design.features,) * 2))[0]
+        columns = np.moveaxis(features, -2, 0).reshape(len(self.ids), -1)
+        return leading_components([standardized(columns)])
 
 
 def _dataset(name, source, target, random):
@@ -203,11 +235,13 @@ def _dataset(name, source, target, random):
         name,
         "speech",
         design.task,
+        target.study(),
         target.examples,
         roles,
         _answers(name, source, target, roles, random),
         conditions=[f"layer-{layer}" for layer in range(design.layers)],
         models=design.layers * design.backbones * design.heads,
+        features=target.pooled_features(random) if design.keeps_features else None,
         recording=target.recording,
         other_training=source.examples[: 0 if target is source else None],
         assumptions=Assumptions(symptoms=design.symptoms),

@@ -1,6 +1,6 @@
 """Count how often whole reports on simulated studies claim something, rightly or wrongly.
 
-`make simulation` prints the tables in docs/verdict.md.
+`make simulation` prints the rows that the table in docs/verdict.md sums up.
 """
 
 import argparse
@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from depool_ray.analysis.scores.bootstrap import Estimate
 from depool_ray.analysis.verdict.findings import CLAIMS, FindingKind
 from depool_ray.keys import key_of
 from depool_ray.tasks import SEVERITY
@@ -20,12 +21,13 @@ from tests.analysis.simulated_studies import Design, simulated_verdict
 WEAK, MEDIUM, STRONG = 0.85, 1.2, 1.67
 DETECTABLE = 1.21
 LARGE = {"heads": 1, "seeds": 1}
-BERT = Design(100, 0.28, corpora=12, backbones=7, seeds=10, folds=1, last_epoch=True)
 
 NULL = {
     "80 speakers, 6 cells": Design(),
     "52 speakers, 36 cells, 1 fold": Design(52, 0.45, backbones=6, heads=6, seeds=1, folds=1),
-    "bert-ensembles: 12 themes, 21 cells, 10 seeds": BERT,
+    "3 themes, 6 cells, 1 fold, the last epoch": Design(
+        100, 0.28, corpora=3, seeds=1, folds=1, last_epoch=True
+    ),
     "25 folds": Design(50, 0.44, backbones=1, heads=2, seeds=1, folds=25),
     "30 speakers, 1 cell": Design(30, backbones=1, heads=1, seeds=1),
     "severity": Design(60, task=SEVERITY),
@@ -36,43 +38,55 @@ NULL = {
     "30% of seeds collapse": Design(50, seeds=3, collapse=0.3),
     "8 positives of 80": Design(80, 0.1),
     "patients have more visits": Design(50, visits="uneven"),
-    "256 features": Design(backbones=1, heads=2, seeds=1, features=256),
-    "600 speakers": Design(600, **LARGE),
 }
 CONFOUNDED = {
-    "channel fault in all patients": Design(population=confounds.total_channel_fault),
     "channel fault in 80% and 20%": Design(population=confounds.channel_fault),
-    "the same, 40 speakers": Design(40, population=confounds.channel_fault),
-    "the same, 600 speakers": Design(600, population=confounds.channel_fault, **LARGE),
-    "the same, and patients have more visits": Design(
-        60, visits="uneven", population=confounds.channel_fault
-    ),
     "the same, visits": Design(60, visits="random", population=confounds.channel_fault),
     "the same, transfer": Design(transfer=True, population=confounds.channel_fault),
     "noise, measured with error": Design(population=confounds.noise_measured_with_error),
-    "gender plus age": Design(population=confounds.gender_and_age),
     "gender plus age, severity": Design(task=SEVERITY, population=confounds.gender_and_age),
     "gender XOR age": Design(population=confounds.exclusive_or),
     "both ends of age": Design(population=confounds.both_ends_of_age),
     "age, a fifth missing": Design(population=confounds.age_partly_missing),
-    "12 sites": Design(population=confounds.many_sites),
     "24 interviewers coded as numbers, 90 speakers": Design(90, population=confounds.interviewers),
     "8 weak attributes": Design(population=confounds.many_weak_attributes),
 }
+ONE_SEED = Design(189, **LARGE)
+HUGE = Design(600, **LARGE)
+WIDE = Design(189, backbones=1, features=128, **LARGE)
 BADLY_MEASURED = {
-    "site, noted wrongly for 10%": Design(population=confounds.site_noted_with_error),
     "site, noted wrongly for 15%": Design(population=confounds.site_noted_badly),
+    "site, noted wrongly for 15%, 600 speakers": replace(
+        HUGE, population=confounds.site_noted_badly
+    ),
     "reliability 0.6": Design(population=confounds.unreliable_measure),
-    "the same, 189 speakers": Design(189, population=confounds.unreliable_measure, **LARGE),
-    "the same, 600 speakers": Design(600, population=confounds.unreliable_measure, **LARGE),
-    "a room that shifts 12 statistics a little, 189 speakers": Design(
-        189, population=confounds.faint_room, **LARGE
+    "reliability 0.6, 189 speakers": replace(ONE_SEED, population=confounds.unreliable_measure),
+    "reliability 0.6, 600 speakers": replace(HUGE, population=confounds.unreliable_measure),
+    "reliability 0.4": Design(population=confounds.poor_measure),
+    "reliability 0.4, 189 speakers": replace(ONE_SEED, population=confounds.poor_measure),
+    "reliability 0.4, 600 speakers": replace(HUGE, population=confounds.poor_measure),
+    "reliability 0.4, 189 speakers, 128 features": replace(WIDE, population=confounds.poor_measure),
+    "reliability 0.4 beside gender, 600 speakers": replace(
+        HUGE, population=confounds.poor_measure_and_gender
+    ),
+    "a room that shifts 12 statistics a little, 189 speakers": replace(
+        ONE_SEED, population=confounds.faint_room
     ),
     "a room that all patients share, faint in 2 statistics, 120 speakers": Design(
         120, population=confounds.faint_room_of_all_patients, **LARGE
     ),
-    "8 sites that nobody recorded, 189 speakers": Design(
-        189, population=confounds.unrecorded_sites, **LARGE
+    "8 unrecorded sites that stand out, 189 speakers": replace(
+        ONE_SEED, population=confounds.distinct_unrecorded_sites
+    ),
+    "a room that only a control hears": Design(population=confounds.unmeasured_room, control=2.0),
+}
+UNSEEN = {
+    "8 unrecorded sites that overlap, 189 speakers": replace(
+        ONE_SEED, population=confounds.unrecorded_sites
+    ),
+    "an unrecorded room, with no control": Design(population=confounds.unmeasured_room),
+    "reliability 0.4, 189 speakers, in a run without features": replace(
+        ONE_SEED, population=confounds.poor_measure, keeps_features=False
     ),
 }
 SIGNAL = Design(distance=STRONG)
@@ -81,7 +95,7 @@ QUIET = replace(LARGER, population=confounds.quiet_patients)
 PLANTED = {
     "weak": Design(distance=WEAK),
     "medium": Design(distance=MEDIUM),
-    "strong": SIGNAL,
+    "strong": replace(SIGNAL, other_distance=STRONG),
     "strong, 40 speakers": replace(SIGNAL, speakers=40),
     "strong, 30 useless attributes": replace(SIGNAL, population=confounds.useless_attributes),
     "strong, beside age": replace(SIGNAL, population=confounds.moderate_age),
@@ -122,131 +136,121 @@ PLANTED = {
         720, heads=1, distance=1.22, other_distance=0.79
     ),
 }
-ONE_SEED = Design(189, **LARGE)
 TRAIT = Design(50, task=SEVERITY, visits="changing", distance=2.5, hears_change=False, **LARGE)
-STILL_NOTHING = {
+NULL |= {
     "gender plus age, matched on both": replace(
         ONE_SEED, population=confounds.gender_and_age, match=("gender", "age")
     ),
     "8 sites, held out": replace(ONE_SEED, population=confounds.eight_sites, hold_out="site"),
     "20 families of 4, held out": Design(population=confounds.families, hold_out="site"),
-    "noise, with a control": Design(control=0.0),
-    "noise, with scores that change": replace(TRAIT, distance=0),
+    "with a control": Design(control=0.0),
+    "scores that change": replace(TRAIT, distance=0),
 }
-ANSWERED = {
-    "a site that is heard, and nothing else": replace(ONE_SEED, population=confounds.heard_site),
-    "gender plus age, and nothing else": Design(population=confounds.gender_and_age),
+CONFOUNDED |= {
+    "a site that is split 85/15, 189 speakers": replace(ONE_SEED, population=confounds.heard_site),
     "gender plus age, 30 speakers": Design(30, population=confounds.gender_and_age),
-    "medium, beside a site that is heard": replace(
+}
+PLANTED |= {
+    "medium, beside a heard site that is split 85/15, 189 speakers": replace(
         LARGER, distance=MEDIUM, population=confounds.heard_site
     ),
-    "strong, beside age, 80 speakers": replace(SIGNAL, population=confounds.moderate_age),
     "strong, beside gender plus age, matched": replace(
         LARGER, population=confounds.gender_and_age, match=("gender", "age")
     ),
     "strong, 4 sites held out": replace(LARGER, population=confounds.alike_sites, hold_out="site"),
     "strong, with a control": replace(SIGNAL, control=0.0),
-}
-CONTROLLED = {
-    "a room that only a control hears": Design(population=confounds.unmeasured_room, control=2.0),
-    "the same, with no control": Design(population=confounds.unmeasured_room),
     "scores change, and only a stable trait is heard": TRAIT,
     "scores change, and that is heard": replace(TRAIT, hears_change=True),
 }
 DESIGNS = {
-    "No signal": NULL,
-    "Only a confound": CONFOUNDED,
     "Only a badly measured confound": BADLY_MEASURED,
     "A real signal": PLANTED,
-    "No signal, in other designs": STILL_NOTHING,
-    "The adjusted AUC": ANSWERED,
-    "Controls and change": CONTROLLED,
+    "No signal": NULL,
+    "Only a confound": CONFOUNDED,
+    "Only a cause that it may not see": UNSEEN,
 }
-SHOWN = {
-    "No signal": ["any claim", "confound", "blame", "highest", "winner", "covered"],
-    "Only a confound": ["win", "confound", "difference", "mean"],
-    "Only a badly measured confound": ["win", "needs", "confound", "mean"],
-    "A real signal": [
-        *["mean", "promised", "gap", "win", "any claim", "needs", "difference"],
-        *["named", "winner", "covered"],
-    ],
-    "No signal, in other designs": ["any claim", "confound", "mean"],
-    "The adjusted AUC": ["win", "winner", "adjusted", "truth", "covers truth"],
-    "Controls and change": ["mean", "confound", "win", "follows"],
-}
-SCORES = ("adjusted", "truth", "mean", "promised", "gap", "needs", "highest", "winner")
+STUDIES_OF_THE_SAME_SITES = 10
+# The columns of the table. These are means, and the others are shares of the studies.
+MEANS = ("score", "adjusted", "true adjusted", "promised")
+SHARES = ("claim", "win", "confound", "difference", "follows", "covered", "adjusted covered")
 
 
-def simulate(design, reports, seed):
-    """The share of reports with each kind of finding, and the mean of each of SCORES."""
+def studies(design, count, seed):
+    """A row for each simulated study, with what its report says."""
     random = np.random.default_rng(seed)
-    metric = design.task.main_metric
     rows = []
-    for _ in range(reports):
+    for number in range(count):
+        if design.has_sites and number % STUDIES_OF_THE_SAME_SITES == 0:
+            design = replace(design, sites=int(random.integers(2**32)))
         verdict = simulated_verdict(design, random)
-        kinds = {finding.kind for finding in verdict.findings}
+        kinds = _kinds(verdict, compares_models=design.other_distance is not None)
         follows = any(one.change and one.change.follows for one in verdict.judgements)
-        row = {"any claim": bool(kinds & CLAIMS) or follows, "follows": follows}
-        for kind in (FindingKind.WIN, FindingKind.DIFFERENCE, FindingKind.CONFOUND):
-            row[kind.value] = kind in kinds
-        row["blame"] = any(judgement.culprits for judgement in verdict.judgements)
-        last = verdict.judgements[-1]
-        answers = last.dataset.answers
-        row["mean"] = answers.loc[answers["backbone"] == "b0", metric].mean()
-        row["gap"] = np.nan
+        blames = any(one.culprits for one in verdict.judgements)
+        row = {"claim": bool(kinds & CLAIMS) or follows or blames, "follows": follows}
+        row["sites"] = design.sites
+        row |= {"win": FindingKind.WIN in kinds, "confound": FindingKind.CONFOUND in kinds}
         if design.other_distance is not None:
-            row["gap"] = row["mean"] - answers.loc[answers["backbone"] != "b0", metric].mean()
-        row["highest"] = answers.groupby(["condition", "backbone", "head"])[metric].mean().max()
+            row["difference"] = FindingKind.DIFFERENCE in kinds
+        last = verdict.judgements[-1]
+        answer = last.answer
+        row |= dict(zip(("score", "low", "high"), answer.score, strict=True))
+        is_claimed = answer.outcome.kind in CLAIMS
+        row["disagrees"] = is_claimed != (answer.score.low > design.task.chance)
         row["promised"] = last.power.detectable_score or np.nan
-        row["needs"] = last.outcomes[0].needed_reliability or np.nan
-        row["named"] = np.nan
-        if design.other_distance is not None and row["win"] and last.winner:
-            row["named"] = float(last.winner.cell.backbone == "b0")
-        if design in ANSWERED.values():
-            row["adjusted"], low, high = last.adjusted.estimate
-            row["truth"] = last.winner.answers["true_auc"].mean()
-            row["covers truth"] = low <= row["truth"] <= high
-        estimate = last.winner.estimate if last.winner else [np.nan] * 3
-        rows.append(row | dict(zip(("winner", "low", "high"), estimate, strict=True)))
-    table = pd.DataFrame(rows)
-    rates = table.mean().to_dict()
-    named = table.dropna(subset="winner")
-    covered = (named["low"] <= rates["winner"]) & (rates["winner"] <= named["high"])
-    return rates | {"covered": covered.mean()}
+        if isinstance(answer.adjusted, Estimate) and answer.adjusted_for:
+            truth = answer.winner.answers["true_auc"].mean()
+            row |= {"adjusted": answer.adjusted.value, "true adjusted": truth}
+            row["adjusted covered"] = float(answer.adjusted.low <= truth <= answer.adjusted.high)
+        rows.append(row)
+    table = pd.DataFrame(rows).astype(float)
+    # The truth is what the same procedure scores on new speakers: the mean of the other studies.
+    alike = table.groupby("sites")["score"]
+    truth = (alike.transform("sum") - table["score"]) / (alike.transform("size") - 1)
+    table["covered"] = (table["low"] <= truth) & (truth <= table["high"])
+    return table.reindex(columns=[*MEANS, *SHARES, "disagrees", "low", "high"])
 
 
-def markdown(title, reports, rates):
-    """One table, from each row's result of `simulate`."""
-    columns = SHOWN[title]
-    lines = [f"| {title}, {reports} reports a row | {' | '.join(map(str.capitalize, columns))} |"]
-    lines.append("|---" * (len(columns) + 1) + "|")
-    for name, row in rates.items():
-        cells = [format(row[one], "z.2f" if one in SCORES else ".0%") for one in columns]
-        lines.append(f"| {name} | {' | '.join(cells)} |".replace("nan%", "").replace("nan", ""))
-    if title.startswith(("No signal", "Only a confound")):
-        means = pd.DataFrame(rates).T.mean()
-        cells = ["" if one in SCORES else f"**{means[one]:.1%}**" for one in columns]
-        lines.append(f"| **All {reports * len(rates):,}** | {' | '.join(cells)} |")
-    return "\n".join(lines)
+def _kinds(verdict, compares_models):
+    """Comparing the models is slow. A difference needs a signal, so it is never the only claim."""
+    if compares_models:
+        return {finding.kind for finding in verdict.findings}
+    findings = [finding for one in verdict.judgements for finding in one.outcomes + one.confounds]
+    return {finding.kind for finding in findings}
+
+
+def simulate(design, count, seed):
+    """The mean of each column of `studies`."""
+    return studies(design, count, seed).mean()
+
+
+def line(name, table):
+    rates = table.mean()
+    cells = [f"{rates[one]:z.2f}" for one in MEANS] + [f"{rates[one]:.0%}" for one in SHARES]
+    cells.append(f"{table['disagrees'].sum():.0f}")
+    return f"| {name} | {' | '.join(cells)} |".replace("nan%", "").replace("nan", "")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--reports", type=int, default=40, help="for each row")
+    parser.add_argument("--studies", type=int, default=100, help="for each row")
     parser.add_argument("--workers", type=int)
-    parser.add_argument("--seed", type=int, default=2025)
-    parser.add_argument("words", nargs="*", help="run only the rows or tables named with these")
+    parser.add_argument("--seed", type=int, default=2026)
+    parser.add_argument("words", nargs="*", help="run only the rows or parts named with these")
     options = parser.parse_args()
+    titles = ["studies", *MEANS, *SHARES, "disagreements"]
+    print(f"| {' | '.join(map(str.capitalize, titles))} |\n{'|---' * len(titles)}|")
     with ProcessPoolExecutor(options.workers) as pool:
-        for title, designs in DESIGNS.items():
-            reports, running = options.reports, {}
+        for part, designs in DESIGNS.items():
+            running = {}
             for name, design in designs.items():
-                if not options.words or any(word in f"{title} {name}" for word in options.words):
-                    seed = [options.seed, int(key_of(title, name)[:8], 16)]
-                    running[name] = pool.submit(simulate, design, reports, seed)
+                if not options.words or any(word in f"{part} {name}" for word in options.words):
+                    seed = [options.seed, int(key_of(part, name)[:8], 16)]
+                    running[name] = pool.submit(studies, design, options.studies, seed)
+            for name, future in running.items():
+                print(line(name, future.result()), flush=True)
             if running:
-                rates = {name: future.result() for name, future in running.items()}
-                print(markdown(title, reports, rates), end="\n\n", flush=True)
+                together = pd.concat([future.result() for future in running.values()])
+                print(line(f"**{part}: all {len(together):,}**", together), flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from sklearn.metrics import brier_score_loss, recall_score, roc_auc_score
 from depool_ray.analysis.cohort import scores_by_site
 from depool_ray.analysis.scores.threshold import _calibration_slope, threshold_for
 from depool_ray.analysis.verdict import judge
-from depool_ray.analysis.verdict.findings import Obstacle
+from depool_ray.analysis.verdict.findings import Obstacle, Withheld
 from depool_ray.grid.schema import Grid, OperatingPoint
 from depool_ray.report.build import write_report
 from depool_ray.report.run_view import RunView
@@ -39,7 +39,7 @@ def hears_site(trial, example):
     return 1.5 * (example.attributes["site"] == "b")
 
 
-def test_the_adjusted_auc_is_scikit_learns_within_each_site(tmp_path):
+def test_the_adjusted_auc_is_near_scikit_learns_within_each_site(tmp_path):
     corpus = fake_corpus("clinic", 200, attributes=site)
     results = run(tmp_path, corpus, effect=lambda trial: 1.2, hears=hears_site)
     [judgement] = judge(results).judgements
@@ -49,12 +49,18 @@ def test_the_adjusted_auc_is_scikit_learns_within_each_site(tmp_path):
     aucs = [roc_auc_score(part["label"], part["probability"]) for part in parts]
     within = np.average(aucs, weights=[part["label"].sum() for part in parts])
 
-    adjusted = judgement.adjusted
-    assert adjusted.covariates == ("site",)
-    assert adjusted.estimate.value == pytest.approx(within)
-    assert adjusted.estimate.low < within < judgement.winner.estimate.value - 0.04
-    assert adjusted.covariates_alone < adjusted.covariates_with_model - 0.05
-    assert f"{within:.2f} adjusted" in RunView(results).findings.set_index("finding")["text"]["win"]
+    answer = judgement.answer
+    assert answer.adjusted_for == ("site",)
+    assert answer.adjusted.value == pytest.approx(within, abs=0.03)
+    assert answer.adjusted.low < within < answer.score.value - 0.04
+
+
+def test_the_adjusted_auc_is_withheld_where_few_speakers_are_alike(tmp_path):
+    def attributes(number, label):
+        return {"site": "ab"[label ^ (number % 12 == 0)]}
+
+    results = run(tmp_path, fake_corpus("clinic", 35, attributes=attributes), hears=hears_site)
+    assert judge(results).answers[0].adjusted is Withheld.TOO_FEW_ALIKE
 
 
 @pytest.mark.parametrize("effect", [0, 1.2])
@@ -67,7 +73,7 @@ def test_adjusting_for_age_recovers_the_auc_that_was_planted(tmp_path, effect):
         hears=lambda trial, example: (example.attributes["age"] - 45) / 9,
     )
     [judgement] = judge(results).judgements
-    assert judgement.adjusted.estimate.value == pytest.approx(ndtr(effect / 2**0.5), abs=0.04)
+    assert judgement.answer.adjusted.value == pytest.approx(ndtr(effect / 2**0.5), abs=0.04)
 
 
 def held_out(speakers, group_of, label_of=None):
@@ -264,8 +270,7 @@ def test_a_threshold_that_fails_at_one_site_names_it(tmp_path):
 def test_partitions_that_disagree_are_counted_and_one_says_when_it_is_close(tmp_path):
     corpus = fake_corpus("clinic", folds=15)
     results = run(tmp_path, corpus, effect=lambda trial: 3 * (trial["fold"] < 10))
-    partitions = judge(results).judgements[0].partitions
-    assert [one.outcomes[0].kind for one in partitions] == ["win", "win", "nothing"]
+    assert by_kind(results)["win"].partitions == ("win", "win", "nothing")
     assert "nothing in 1" in RunView(results).findings.set_index("finding")["text"]["win"]
 
     close = {}
@@ -273,6 +278,14 @@ def test_partitions_that_disagree_are_counted_and_one_says_when_it_is_close(tmp_
         one = run(tmp_path / str(effect), fake_corpus("clinic"), effect=lambda t, e=effect: e)
         close[effect] = judge(one).judgements[0].outcomes[0].is_close
     assert close == {-1: False, 0.8: True, 4: False}
+
+
+def test_there_is_no_win_where_most_partitions_find_nothing(tmp_path):
+    def effect(trial):
+        return 6 if trial["fold"] < 10 else 0.3
+
+    found = by_kind(run(tmp_path, fake_corpus("clinic", folds=25), effect=effect))["signal"]
+    assert (found.obstacle, found.partitions.count("nothing")) == (Obstacle.SPLIT, 3)
 
 
 def test_the_files_for_a_paper_are_written(tmp_path):
@@ -285,7 +298,7 @@ def test_the_files_for_a_paper_are_written(tmp_path):
     assert {"adjusted_auc", "adjusted_auc_low"} <= set(pd.read_csv(summary / "winner.csv"))
     assert pd.read_csv(summary / "change.csv")["icc"].iloc[0] > 0.5
     assert "\\*age\\*" in (summary / "methods.md").read_text()
-    assert "@article{janes2009," in (summary / "references.bib").read_text()
+    assert "@article{faraggi2003," in (summary / "references.bib").read_text()
 
 
 def test_sites_of_one_class_each_count_as_witnesses(tmp_path):

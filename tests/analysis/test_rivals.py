@@ -7,11 +7,8 @@ import pytest
 
 from depool_ray.analysis.scores.winner import best_cell
 from depool_ray.analysis.verdict import judge
-from depool_ray.analysis.verdict.association import reuse_inflation
-from depool_ray.analysis.verdict.confounds import shuffled_examples
 from depool_ray.analysis.verdict.findings import ConfoundFinding, FindingKind, Obstacle, Outcome
-from depool_ray.analysis.verdict.term_search import TermSearch, orthonormal, residuals
-from depool_ray.analysis.verdict.terms import Term
+from depool_ray.analysis.verdict.regression import Fixed, reuse_inflation
 from depool_ray.prediction.choice import choose_models
 from depool_ray.study.cohorts import make_folds
 from depool_ray.study.records import Example
@@ -81,13 +78,8 @@ def test_baselines_never_learn_from_test_labels(tmp_path):
             lambda a: (a["gender"] == "m") ^ (a["phone"] == "b"),
             ("gender", "phone"),
         ),
-        (
-            lambda n, y: {"a": n % 2, "b": n // 2 % 2, "c": (n + n // 2 + mostly(n, y)) % 2},
-            lambda a: (a["a"] + a["b"] + a["c"]) % 2,
-            ("a", "b", "c"),
-        ),
     ],
-    ids=["site", "coded wards", "missing values", "both ends", "exclusive or", "parity of three"],
+    ids=["site", "coded wards", "missing values", "both ends", "exclusive or"],
 )
 def test_a_model_that_hears_only_a_confound_does_not_win(tmp_path, attributes, heard, named):
     def hears(trial, example):
@@ -158,14 +150,6 @@ def test_a_transfer_is_held_to_the_test_corpuss_confounds(tmp_path):
     assert {("a", "win"), ("a->b", "confound"), ("a->b", "signal")} <= found
 
 
-def test_shuffles_keep_a_speakers_visits_together_whatever_their_number():
-    people = np.array([0, 1, 0, 2, 3, 1, 4, 4, 4])
-    donors = people[shuffled_examples(people, 50, np.random.default_rng(0))]
-    assert (donors[0] == donors[2]).all()
-    assert set(donors[0]) == set(donors[3]) == {0, 1, 2, 3, 4}
-    assert all(len(set(shuffle)) == 5 for shuffle in donors.T)
-
-
 def test_a_confound_is_found_where_patients_have_more_visits(tmp_path):
     corpus = fake_corpus(
         "clinic", 60, visits=3, attributes=lambda n, y: {"mic": "ab"[mostly(n, y)]}
@@ -210,17 +194,23 @@ def test_hundreds_of_groups_are_held_fixed_as_a_column_for_each_would_hold_them(
     random = np.random.default_rng(0)
     groups = random.integers(1, 200, 900)
     values = random.normal(size=(900, 2)) + random.normal(size=(200, 1))[groups]
-    basis = orthonormal(
-        np.column_stack([np.ones(900), random.normal(size=200)[groups] + values[:, 0]])
-    )
-    term = Term(("postcode",), np.empty((900, 0)), 1.0, True, groups=groups)
-    held = TermSearch([term], np.ones(900, bool), np.arange(900)).held(0, values, basis)
-    design = np.column_stack([basis, groups[:, None] == np.unique(groups)])
+    column = random.normal(size=200)[groups] + values[:, 0]
+    design = np.column_stack([column, groups[:, None] == np.unique(groups)])
+    fixed = Fixed([column], groups)
+    assert fixed.width == design.shape[1]
     expected = values - design @ np.linalg.lstsq(design, values)[0]
-    assert held.columns.shape[1] == 4
-    np.testing.assert_allclose(
-        residuals(values, orthonormal(np.hstack([basis, held.columns]))), expected, atol=1e-8
-    )
+    np.testing.assert_allclose(fixed.residuals(values), expected, atol=1e-8)
+
+
+def test_a_hundred_households_that_share_their_label_and_sound_bar_a_win(tmp_path):
+    def hears(trial, example):
+        return 2 * (NOISE[int(example.attributes["home"][1:]), 0] + example.label)
+
+    def attributes(number, label):
+        return {"home": f"h{number // 3}"}
+
+    verdict = verdict_with(tmp_path, attributes, 300, effect=lambda trial: 0, hears=hears)
+    assert (confounds(verdict), outcome(verdict).kind) == ([("home",)], "signal")
 
 
 def test_the_verdicts_memory_grows_with_the_speakers_not_with_their_square(tmp_path):
@@ -315,12 +305,13 @@ def test_the_named_model_is_the_one_that_adds_and_predict_takes_it(tmp_path):
     assert choose_models(results, {}, "speech", False).backbone.name == "egemaps"
 
 
-def test_a_win_needs_better_measured_rivals_the_more_they_predict(tmp_path):
-    unrelated = outcome(verdict_with(tmp_path / "unrelated", None, 189))
-    unbalanced = outcome(verdict_with(tmp_path / "unbalanced", unbalanced_site, 189))
-    assert unrelated.needed_reliability <= 0.2
-    # A site that agrees with the label for six in seven shares half of its variance with it.
-    assert unbalanced.needed_reliability == pytest.approx(0.55, abs=0.1)
+def test_a_column_that_nearly_equals_the_label_is_marked(tmp_path):
+    def attributes(number, label):
+        return {"vhi": NOISE[number, 0] + 2.5 * label, "age": NOISE[number, 1] + label}
+
+    [judgement] = verdict_with(tmp_path, attributes, 120).judgements
+    marks = {one.rivals: one.nearly_the_target for one in judgement.confounds}
+    assert marks == {("vhi",): True, ("age",): False}
 
 
 def quiet_patients(noise):

@@ -25,7 +25,7 @@ def of_kind(verdict, kind):
     return [finding for finding in verdict.findings if finding.kind == kind]
 
 
-def test_each_corpus_and_condition_has_one_outcome_even_with_speech_and_text(tmp_path):
+def test_each_corpus_and_condition_has_an_outcome_for_speech_and_one_for_text(tmp_path):
     results = fake_run(
         tmp_path,
         {name: fake_corpus(name, 60) for name in ("a", "b")},
@@ -36,20 +36,23 @@ def test_each_corpus_and_condition_has_one_outcome_even_with_speech_and_text(tmp
         status=lambda trial: "missing" if trial["condition"] == "late" else "done",
     )
     verdict = judge(results)
-    assert sum(isinstance(finding, Outcome) for finding in verdict.findings) == 4
-    assert outcomes(verdict) == {
-        ("a", "raw"): ("win", None),
-        ("b", "raw"): ("nothing", Obstacle.CHANCE),
-        ("a", "late"): ("nothing", Obstacle.UNFINISHED),
-        ("b", "late"): ("nothing", Obstacle.UNFINISHED),
+    found = [one for one in verdict.findings if isinstance(one, Outcome)]
+    assert len(found) == 8
+    assert {one.obstacle for one in found if one.condition == "late"} == {Obstacle.UNFINISHED}
+    answers = [answer.outcome for answer in verdict.answers]
+    assert {(one.corpus, one.input_kind): (one.condition, one.kind) for one in answers} == {
+        ("a", "speech"): ("raw", "nothing"),
+        ("a", "text"): ("raw", "win"),
+        ("b", "speech"): ("raw", "nothing"),
+        ("b", "text"): ("raw", "nothing"),
     }
-    assert of_kind(verdict, "win")[0].input_kind == "text"
 
 
 def test_a_run_with_no_finished_trial_still_has_its_other_findings(tmp_path):
     corpus = fake_corpus("clinic", problems=[leak()], excluded={"too-short": 7})
     verdict = judge(fake_run(tmp_path, {"clinic": corpus}, status=lambda trial: "missing"))
-    assert [one.kind for one in verdict.findings] == ["leak", "excluded", "nothing", "power"]
+    kinds = [one.kind for one in verdict.findings]
+    assert kinds == ["leak", "excluded", "assumed", "nothing", "power"]
 
 
 @pytest.mark.parametrize(
@@ -67,6 +70,14 @@ def test_a_leak_bars_a_win_unless_it_can_be_set_aside(tmp_path, kind, pairs, exp
     leaks = [leak(kind, (f"person{n:03}", f"person{79 - n:03}")) for n in range(pairs)]
     corpus = fake_corpus("clinic", 80, problems=leaks)
     assert only_outcome(fake_run(tmp_path, {"clinic": corpus})) == expected
+
+
+def test_a_leak_counts_the_speakers_of_speech_and_of_text(tmp_path):
+    everyone = [leak("shared-text", (f"person{n:03}", f"person{n + 20:03}")) for n in range(20)]
+    corpus = fake_corpus("clinic", 40, problems=[leak("same-voice"), *everyone])
+    verdict = judge(fake_run(tmp_path, {"clinic": corpus}, ["mfcc", "bert"], ["mean", "b"]))
+    [found] = of_kind(verdict, "leak")
+    assert (found.speakers, found.analysed, found.bars_win) == (40, 40, True)
 
 
 def test_a_signal_that_rests_on_leaked_speakers_is_not_claimed(tmp_path):
@@ -180,7 +191,7 @@ def test_a_planted_head_is_separated_and_equal_ones_are_not(tmp_path):
     assert by_auc["p_holm"].min() == pytest.approx(3 * by_auc["p"].min())
     [difference] = of_kind(verdict, FindingKind.DIFFERENCE)
     assert (difference.better, difference.separated, difference.pairs) == ("best", 2, 3)
-    assert (len(verdict.evidence.cells), len(verdict.evidence.cell_pairs)) == (6, 15)
+    assert len(verdict.evidence.cells) == 6
 
 
 def test_comparisons_use_only_the_trials_that_both_sides_have(tmp_path):
@@ -218,4 +229,4 @@ def test_one_lucky_model_of_many_does_not_beat_chance_on_ten_speakers(tmp_path):
         effect=lambda t: 20 * (t["backbone"] + t["head"] == "um"),
     )
     assert only_outcome(results) == ("nothing", Obstacle.CHANCE)
-    assert not judge(results).evidence.wins["beats"].any()
+    assert judge(results).answers[0].score.low <= 0.5

@@ -85,8 +85,9 @@ def test_a_new_task_splitter_and_rival_run_through_to_findings_and_a_report(tmp_
     study.save_manifest()
     write_report(study.set(task="ordering", heads=["linear"], folds=5, training={}).run_serially())
 
-    findings = pd.read_csv(study.out / "summary" / "findings.csv").set_index("finding")["text"]
-    assert all(part in findings["confound"] for part in ("enrolment", "The order", "Pairs"))
+    findings = pd.read_csv(study.out / "summary" / "findings.csv")
+    confound = findings.loc[findings["finding"] == "confound", "text"].iloc[0]
+    assert all(part in confound for part in ("enrolment", "The order", "Pairs"))
     winner = pd.read_csv(study.out / "summary" / "winner.csv").iloc[0]
     assert 0 <= winner["pairs_low"] < winner["pairs"] < winner["pairs_high"] <= 1
     assert EveryFifth.phrase in (study.out / "report.html").read_text()

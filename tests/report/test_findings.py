@@ -119,12 +119,13 @@ def test_a_recording_confound_names_its_measurement(tmp_path):
     assert "(bandwidth)" in text
 
 
-def test_the_methods_give_each_corpus_its_own_rivals_and_reliability(tmp_path):
+def test_the_methods_give_each_corpus_its_own_rivals(tmp_path):
     corpora = {
         "north": fake_corpus("north", attributes=lambda n, label: {"site": "ab"[label]}),
         "south": fake_corpus("south", attributes=lambda n, label: {"shoes": n % 3}),
     }
     text = " ".join(methods(RunView(fake_run(tmp_path, corpora))))
-    found = re.findall(r"For (\w+), .*? and (\w+), .*? reliability of (0\.\d+)", text)
-    assert found == [("north", "site", "0.5"), ("south", "shoes", "0.75")]
+    found = re.findall(r"For (\w+), the covariates were .*? and (\w+)\.", text)
+    assert found == [("north", "site"), ("south", "shoes")]
+    assert "Where no features were kept" in text
     assert "A study of pre-validation" in text

@@ -1,192 +1,256 @@
-"""The tests behind `signal` and `win`: do a model's scores go with the target?
+"""The one regression behind `signal`, `win` and the adjusted AUC.
 
-Both test a partial rank correlation between the target and predictions that were made without it,
-which is known as pre-validation (Hoefling and Tibshirani 2008).
+It regresses a model's out-of-fold ranks on the target, which is known as pre-validation (Hoefling
+and Tibshirani 2008). For labels, the target's slope is AUC - 0.5.
 
-    signal   the correlation, with nothing but the folds and any held-out sites held fixed
-    win      the same with the rivals held fixed too, in the form of their baselines' predictions
-             and of the terms that matter. Rivals are measured with error, so a further allowance
-             is taken off for those that the model hears (Spearman 1904)
+    signal   the slope is above 0, with the folds and any held-out sites held fixed
+    win      it still is with the rivals held fixed too, less an allowance for their errors
 
-outcomes.py turns the z-scores into claims, and docs/verdict.md has the simulation that checks them.
+docs/verdict.md derives the allowance, and has the simulation that checks it.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
-from scipy.stats import rankdata
+from scipy.special import ndtr
 
 from depool_ray.analysis.scores.answers import rows_by_test_set
-from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
 from depool_ray.analysis.verdict.dataset import Dataset
-from depool_ray.analysis.verdict.rivals import JOINT, standardized
-from depool_ray.analysis.verdict.term_search import (
-    Held,
-    TermSearch,
+from depool_ray.analysis.verdict.echo import Echo, Echoes
+from depool_ray.analysis.verdict.findings import Allowance
+from depool_ray.analysis.verdict.regression import (
+    NO_SLOPE,
+    TINY,
+    Fixed,
+    Slope,
+    centred_ranks,
+    correlation,
     indicators,
     orthonormal,
     repetition,
-    residuals,
+    reuse_inflation,
 )
+from depool_ray.analysis.verdict.terms import Screen, Term, holding
 
-# A validation speaker shapes a model about this much, beside a training speaker.
-VALIDATION_WEIGHT = 0.25
-# A term is held fixed when luck would give its evidence less often than this.
-ENTRY_LEVEL = 0.3
-MOST_TERMS = 8
-# A model that is deaf to a rival is taken to hear it this often.
-HEARING_LEVEL = 0.05
-# Taken off the sample size, as in Fisher's z, since the normal tail overrates very small samples.
-SPARE_FREEDOM = 4
-
-
-@dataclass(frozen=True)
-class Correlation:
-    """How two columns go together, once something is held fixed."""
-
-    covariance: float
-    """Per degree of freedom, so that holding noise fixed leaves it as it was."""
-    spread: float
-    """The product of their standard deviations."""
-    sample_size: float
-    """How many independent speakers the evidence is worth."""
-
-    def z(self, allowance: float = 0.0) -> float:
-        """Return the z-score of the likelihood ratio, with `allowance` taken off the covariance."""
-        if not self.spread or self.sample_size <= SPARE_FREEDOM:
-            return 0.0
-        r = np.clip((self.covariance - allowance) / self.spread, -1 + 1e-9, 1 - 1e-9)
-        return float(np.sign(r) * np.sqrt(-(self.sample_size - SPARE_FREEDOM) * np.log1p(-(r**2))))
+# A rival that is unrelated to a model's scores is held fixed this often.
+ENTRY_LEVEL = 0.02
+# The next are z-scores of a rival's correlations within classes. With its echo:
+CLEAR_ECHO = 3.0
+# With a model's scores, for the report to say that the model hears it:
+PLAINLY_HEARD = 1.645
+# A model is taken to be deaf to a rival only below this share of the z-score of the rival's link
+# with the target, since a weak link may be that of a poor measure. It is never deaf above the next.
+DEAF_SHARE, MOST_FOR_DEAF = 1 / 6, 2.0
+# Without a clear echo, what a heard rival takes off the slope is taken off this many times more.
+# Features that cannot predict a rival which the model hears are a sign that it is badly measured.
+MARGIN_WITHOUT_FEATURES = 1.0
+MARGIN_WITH_FAINT_ECHO = 3.0
 
 
 @dataclass(frozen=True)
 class AddedValue:
     """What a model's scores say of the target beyond the rivals."""
 
-    remaining: Correlation
-    """Of scores and target, with every rival held fixed."""
-    explained: float
-    """The covariance that the rivals took away."""
-    explained_by_heard: float
-    """The same, for those alone that the model hears."""
-    heard: frozenset[str]
-    """The rivals that move the scores among examples with the same target."""
-    reuse: float
-    """The folds' `reuse_inflation`."""
+    slope: Slope
+    """With the rivals held fixed, and the allowance taken off."""
+    best_guess: float
+    """The same slope without any margin, which is a safeguard and no estimate."""
+    spread: float
+    """The scores' standard deviation among examples that are alike in rivals and target."""
+    alike: float
+    """How many speakers, half of them ill, would tell as much if all were alike in the rivals."""
+    held: tuple[str, ...]
+    """The rivals that were held fixed."""
+    heard: frozenset[str] = frozenset()
+    """Those that move the scores among examples with the same target."""
+    allowance: Allowance = Allowance.NONE
 
-    def z(self, reliability: float, hears_all: bool = False) -> float:
-        """Return the z-score, if the rivals are measured with this reliability.
-
-        A rival that catches only half of its true cause takes away only half of what that cause
-        explains, so as much again must be allowed for. A model cannot gain from a cause that it
-        does not hear, so only the heard rivals count, unless `hears_all`.
-        """
-        explained = self.explained_by_heard
-        if hears_all:
-            explained = max(explained, self.explained)
-        return self.remaining.z(explained * (1 / reliability - 1)) / np.sqrt(self.reuse)
+    def auc_at(self, slope: float) -> float:
+        """Return the AUC of two bell curves of this `spread`, whose centres lie `slope` apart."""
+        return float(ndtr(slope / (np.sqrt(2) * max(self.spread, TINY))))
 
 
 class Association:
-    """The tests of one dataset. Speakers who are part of a leak count in neither."""
+    """The tests of one dataset's models. Speakers who are part of a leak count in none."""
 
-    def __init__(self, baselines: Baselines, confounds: Sequence[tuple[str, ...]] = ()) -> None:
-        """`confounds` gives the rivals of each confound that was found."""
-        self.baselines = baselines
-        self.dataset = baselines.dataset
-        names = dict.fromkeys([JOINT, *map(baseline_of, confounds)])
-        self._held_baselines = list(filter(baselines.is_fitted, names))
-        # If all patients share a room, its traces say nothing more once the label is known, and a
-        # model that hears only the room would pass for deaf. So such a confound counts as heard.
-        indirect = {rival.name for rival in baselines.rivals if rival.is_indirect}
-        self._always_heard = indirect & {name for rivals in confounds for name in rivals}
-        roles = self.dataset.roles[self.dataset.folds]
-        self._reuse = reuse_inflation(roles)
-        self._first_fold = (roles == "test").argmax(axis=0)
-        self._searches: dict[bytes, TermSearch] = {}
+    def __init__(self, dataset: Dataset, terms: list[Term], confounding: list[Term]) -> None:
+        """`terms` are those of all the rivals. The `confounding` ones are always held fixed."""
+        self.dataset = dataset
+        self._terms, self._confounding = terms, confounding
+        self._echoes = Echoes(dataset)
+        self._take_folds(dataset.folds)
 
-    def signal(self, scores: np.ndarray) -> float:
-        """Return the z-score of one model's `example_scores` against chance."""
-        rows = self._usable(scores)
-        if not rows.any():
-            return 0.0
-        targets = _centred_ranks(self.dataset.targets[rows])
-        return self._correlation(scores[rows], targets, rows, []).z() / np.sqrt(self._reuse)
+    def on(self, folds: list[int]) -> "Association":
+        """Return the same tests, for the answers of these folds alone."""
+        other = copy(self)
+        other._take_folds(folds)
+        return other
+
+    def signal(self, scores: np.ndarray) -> Slope:
+        """Return the slope of one model's `example_scores`, with no rival held fixed."""
+        regression = self._regression(scores)
+        return regression.slope([]) if regression.rows.any() else NO_SLOPE
 
     def added_value(self, scores: np.ndarray) -> AddedValue:
-        """Return what one model's `example_scores` add to the rivals."""
-        rows = self._usable(scores)
-        scores, targets = scores[rows], _centred_ranks(self.dataset.targets[rows])
-        held = self._held_fixed(scores, targets, rows)
-        heard = [one for one in held if self._hears(scores, targets, rows, one)]
+        """Return what the scores add to the confounds, and to all other terms that go with them."""
+        regression = self._regression(scores)
+        rows = regression.rows
+        if not rows.any():
+            return AddedValue(NO_SLOPE, best_guess=0, spread=1, alike=0, held=())
+        if rows.tobytes() not in self._screens:
+            screen = Screen(self._terms, rows, regression.units, regression.strata)
+            self._screens[rows.tobytes()] = screen
+        passing = self._screens[rows.tobytes()].passing(regression.scores, ENTRY_LEVEL)
+        held = list(dict.fromkeys([*self._confounding, *passing]))
+        added = regression.added_value(held, self._echoes)
+        if self.dataset.held_out and self.dataset.has_sites:
+            return replace(added, held=(self.dataset.held_out, *added.held))
+        return added
 
-        at_first = self._correlation(scores, targets, rows, [])
-        remaining = self._correlation(scores, targets, rows, held)
-        beyond_heard = self._correlation(scores, targets, rows, heard)
-        return AddedValue(
-            remaining,
-            explained=max(at_first.covariance - remaining.covariance, 0),
-            explained_by_heard=max(at_first.covariance - beyond_heard.covariance, 0),
-            heard=frozenset(name for one in heard if one.names_its_cause for name in one.rivals),
-            reuse=self._reuse,
+    def _take_folds(self, folds: list[int]) -> None:
+        roles = self.dataset.roles[folds]
+        self._reuse = reuse_inflation(roles)
+        first_fold = (roles == "test").argmax(axis=0)
+        self._strata = np.hstack([indicators(first_fold), self.dataset.site_columns])
+        self._screens: dict[bytes, Screen] = {}
+
+    def _regression(self, scores: np.ndarray) -> "_Regression":
+        dataset = self.dataset
+        rows = ~np.isnan(scores) & ~dataset.is_leaked
+        targets = dataset.target_ranks[rows]
+        return _Regression(
+            rows, scores[rows], targets, self._strata[rows], dataset.units[rows], self._reuse
         )
 
-    def _usable(self, scores: np.ndarray) -> np.ndarray:
-        return ~np.isnan(scores) & ~self.dataset.is_leaked
 
-    def _held_fixed(self, scores: np.ndarray, targets: np.ndarray, rows: np.ndarray) -> list[Held]:
-        """The controls' and baselines' predictions, and each term that goes with scores or target.
+@dataclass(frozen=True)
+class _Regression:
+    """One model's scores and their targets, for the examples in the mask `rows`."""
 
-        The baselines alone are too noisy: a model that heard the confound better than they
-        predict it would seem to add something.
+    rows: np.ndarray
+    scores: np.ndarray
+    targets: np.ndarray
+    strata: np.ndarray
+    units: np.ndarray
+    reuse: float
+
+    def slope(self, held: list[Term]) -> Slope:
+        """The target's slope, with these terms held fixed."""
+        fixed = holding(held, self.rows, self.strata)
+        return self._slope(self._weights(fixed), self.scores, fixed)
+
+    def added_value(self, held: list[Term], echoes: Echoes) -> AddedValue:
+        """The same slope, less the allowance for the errors of the rivals that the model hears."""
+        fixed = holding(held, self.rows, self.strata)
+        weights = self._weights(fixed)
+        plain = self._slope(weights, self.scores, fixed)
+        left = fixed.residuals(self.targets)
+        added = AddedValue(
+            plain,
+            best_guess=plain.value,
+            spread=float(
+                np.sqrt(np.sum(self._errors(self.scores, fixed) ** 2) / self._room(fixed))
+            ),
+            alike=float(4 * left @ left / repetition(left, self.units)),
+            held=tuple(dict.fromkeys(name for term in held for name in term.rivals)),
+        )
+        if not held or not weights.any():
+            return added
+
+        within_classes = Fixed([self.strata, self.targets])
+        clear, faint, heard = self._heard_rivals(held, echoes, within_classes)
+        slopes, allowance = [plain], Allowance.NONE
+        scores, with_allowance = self.scores, weights
+        if clear:
+            scores, correction = self._measured_allowance(clear, weights, within_classes)
+            with_allowance, allowance = weights - correction, Allowance.MEASURED
+            slopes.append(self._slope(with_allowance, scores, fixed))
+        # An allowance may explain all that a model has, but cannot put it below chance.
+        best_guess = max(min(slope.value for slope in slopes), min(plain.value, 0))
+        if faint:
+            others = holding([term for term in held if term not in faint], self.rows, self.strata)
+            margin = MARGIN_WITH_FAINT_ECHO if echoes.has_features else MARGIN_WITHOUT_FEATURES
+            with_margin = with_allowance - margin * (self._weights(others) - weights)
+            slopes.append(self._slope(with_margin, scores, fixed))
+            allowance = Allowance.MEASURED if clear else Allowance.CAUTIOUS
+        least = min(slopes, key=lambda slope: slope.z)  # an allowance never helps a model
+        return replace(
+            added, slope=least, best_guess=best_guess, heard=frozenset(heard), allowance=allowance
+        )
+
+    def _heard_rivals(
+        self, held: list[Term], echoes: Echoes, within_classes: Fixed
+    ) -> tuple[list[Echo], list[Term], set[str]]:
+        """The clear echoes, the terms of heard rivals that have none, and the heard rivals' names.
+
+        A model hears a rival if, among examples with one target, its scores are higher where the
+        rival expects a higher target. It can gain nothing from a cause that it does not hear.
         """
-        held = [one._replace(columns=one.columns[rows]) for one in self.baselines.held_controls]
-        for name in self._held_baselines:
-            predictions = standardized(self.baselines.mean_prediction(name)[rows, None])
-            held.append(Held(() if name == JOINT else (name,), predictions))
-        if rows.tobytes() not in self._searches:
-            search = TermSearch(self.baselines.terms, rows, self.dataset.units)
-            self._searches[rows.tobytes()] = search
-        both, folds = np.column_stack([scores, targets]), self._basis(rows, [])
-        for pick in self._searches[rows.tobytes()].select(both, folds, ENTRY_LEVEL, MOST_TERMS):
-            held.append(pick._replace(columns=pick.columns[rows]))
-        return held
+        by_rival: dict[tuple[str, ...], list[Term]] = {}
+        for term in held:
+            by_rival.setdefault(term.rivals, []).append(term)
+        scores = within_classes.residuals(self.scores)
+        targets = Fixed([self.strata]).residuals(self.targets)
+        clear, faint, heard = [], [], set()
+        for names, terms in by_rival.items():
+            echo = Echo(*[column[self.rows] for column in echoes.of(terms)])
+            expected, predicted = map(within_classes.residuals, echo)
+            root = np.sqrt(self._room(within_classes) / repetition(expected, self.units))
+            with_scores = root * correlation(expected, scores)
+            with_echo = root * correlation(expected, predicted)
+            link = correlation(echo.expected, targets)
+            with_target = root * link / np.sqrt(max(1 - link**2, TINY))
+            hearing = with_scores
+            if echoes.has_features:  # in a small study, neither alone may show what both do
+                hearing = (with_scores + with_echo) / np.sqrt(2)
+            if with_echo > CLEAR_ECHO:
+                clear.append(echo)
+            elif hearing > min(DEAF_SHARE * with_target, MOST_FOR_DEAF):
+                faint += terms
+            if with_scores > PLAINLY_HEARD:
+                heard.update(names)
+        return clear, faint, heard
 
-    def _hears(
-        self, scores: np.ndarray, targets: np.ndarray, rows: np.ndarray, rival: Held
-    ) -> bool:
-        """Whether, among examples with one target, scores are higher where a rival expects it.
+    def _measured_allowance(
+        self, echoes: list[Echo], weights: np.ndarray, within_classes: Fixed
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scores less their echoes' part, and what that takes off the `weights`.
 
-        This is Spisak's (2022) partial confounder test, in a linear form.
+        The scores are regressed on the echoes within classes, with the rivals as instruments, so
+        that the errors of neither shrink the coefficients. Rivals may share one cause, so they are
+        first recombined into uncorrelated pairs of rival and echo (canonical correlation).
         """
-        if self._always_heard & set(rival.rivals):
-            return True
-        expected = targets - residuals(targets, self._basis(rows, [rival]))
-        given_target = [Held((), targets[:, None])]
-        return self._correlation(scores, expected, rows, given_target).z() > -ndtri(HEARING_LEVEL)
+        expected, predicted = (np.column_stack(columns) for columns in zip(*echoes, strict=True))
+        rivals = orthonormal(within_classes.residuals(expected))
+        within = within_classes.residuals(predicted)
+        basis = orthonormal(within)
+        of_rivals, correlations, of_echoes = np.linalg.svd(rivals.T @ basis)
+        by_luck = 2 * np.sqrt(len(correlations) / self._room(within_classes))
+        pairs = max(int(np.sum(correlations > by_luck)), 1)
+        instruments = rivals @ of_rivals[:, :pairs] / correlations[:pairs]
+        paired = predicted @ np.linalg.lstsq(within, basis @ of_echoes[:pairs].T)[0]
+        scores = self.scores - paired @ (instruments.T @ self.scores)
+        return scores, instruments @ (paired.T @ weights)
 
-    def _basis(self, rows: np.ndarray, held: list[Held]) -> np.ndarray:
-        """The span of `held`, of any held-out sites, and of the folds, within which ranks are."""
-        strata = [indicators(self._first_fold[rows]), indicators(self.dataset.sites[rows])]
-        return orthonormal(np.hstack([*strata, *[one.columns for one in held]]))
+    def _weights(self, fixed: Fixed) -> np.ndarray:
+        """Those whose product with any column is its slope. All 0 if the target never varies."""
+        left = fixed.residuals(self.targets)
+        return left / (left @ left) if left @ left > TINY else np.zeros_like(left)
 
-    def _correlation(
-        self, scores: np.ndarray, targets: np.ndarray, rows: np.ndarray, held: list[Held]
-    ) -> Correlation:
-        """The partial correlation of scores and targets, given `held`."""
-        basis = self._basis(rows, held)
-        freedom = len(scores) - basis.shape[1] - sum(one.hidden_width for one in held)
-        scores, targets = residuals(scores, basis), residuals(targets, basis)
-        if freedom < 1 or min(scores @ scores, targets @ targets) < 1e-9:
-            return Correlation(0.0, 0.0, 0.0)
-        units = self.dataset.units[rows]
-        # What is held fixed may be the same at all of a speaker's visits, and then costs a speaker.
-        sample_size = len(scores) / _design_effect(scores, targets, units) - len(scores) + freedom
-        spread = np.sqrt((scores @ scores) * (targets @ targets))
-        return Correlation(scores @ targets / freedom, spread / freedom, sample_size)
+    def _errors(self, scores: np.ndarray, fixed: Fixed) -> np.ndarray:
+        slope = self._weights(fixed) @ scores
+        return fixed.residuals(scores - slope * self.targets)
+
+    def _slope(self, weights: np.ndarray, scores: np.ndarray, fixed: Fixed) -> Slope:
+        if not weights.any():
+            return NO_SLOPE
+        errors = self._errors(scores, fixed)
+        return Slope.of(weights, scores, errors, self.units, fixed.width, self.reuse)
+
+    def _room(self, fixed: Fixed) -> int:
+        return max(len(self.scores) - fixed.width, 1)
 
 
 def example_scores(dataset: Dataset, answers: pd.DataFrame, models: np.ndarray) -> np.ndarray:
@@ -201,38 +265,6 @@ def example_scores(dataset: Dataset, answers: pd.DataFrame, models: np.ndarray) 
     for rows in rows_by_test_set(answers):
         tested = dataset.examples.index.get_indexer(examples[rows[0]])
         cells = np.ix_(models[rows], tested)
-        np.add.at(sums, cells, _centred_ranks(np.stack(predictions[rows])))
+        np.add.at(sums, cells, np.stack([centred_ranks(one) for one in predictions[rows]]))
         np.add.at(counts, cells, 1)
     return (sums / np.where(counts > 0, counts, np.nan)).T
-
-
-def reuse_inflation(roles: np.ndarray) -> float:
-    """Return what the reuse of test speakers for training multiplies a z-score's variance by.
-
-    Where A's label helps to predict B's and B's helps to predict A's, one lucky likeness counts
-    twice. That gives 1 for one fold or a transfer, about 1.8 for five folds, and nearly 2 for 25.
-    """
-    tested = (roles == "test").astype(float)
-    teaching = (roles == "train") + VALIDATION_WEIGHT * (roles == "validation")
-    crossed = teaching @ tested.T
-    one_way = ((tested @ tested.T) * (teaching @ teaching.T)).sum()
-    return 1 + float((crossed * crossed.T).sum() / one_way) if one_way else 1.0
-
-
-def _design_effect(scores: np.ndarray, targets: np.ndarray, units: np.ndarray) -> float:
-    """How many of these examples are worth one independent one. It is the larger of two measures.
-
-    Visits that repeat one target add little. And the sandwich estimate of the variance (Liang and
-    Zeger 1986) shows errors that are alike within a speaker, or larger where the target is unsure.
-    It uses what the target leaves of the scores, or a good model would count against itself.
-    """
-    errors = scores - targets * (scores @ targets) / (targets @ targets)
-    by_unit = np.bincount(units, errors * targets)
-    if_independent = (errors @ errors) * (targets @ targets) / len(targets)
-    sandwich = by_unit @ by_unit / max(if_independent, 1e-12)
-    return max(float(repetition(targets[:, None], units)[0]), float(sandwich))
-
-
-def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    size = values.shape[-1]
-    return (rankdata(values, axis=-1) - (size + 1) / 2) / size

@@ -9,11 +9,17 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from depool_ray.analysis.scores.bootstrap import Estimate
-from depool_ray.analysis.verdict.association import Correlation, reuse_inflation
-from depool_ray.analysis.verdict.baselines import Baselines
+from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.findings import ChangeFinding
-from depool_ray.analysis.verdict.rivals import VISIT
-from depool_ray.analysis.verdict.term_search import orthonormal, residuals
+from depool_ray.analysis.verdict.regression import (
+    NO_SLOPE,
+    SPARE_FREEDOM,
+    TINY,
+    Fixed,
+    Slope,
+    reuse_inflation,
+)
+from depool_ray.analysis.verdict.rivals import VISIT, Rival
 from depool_ray.analysis.verdict.terms import plain_columns
 
 # With fewer, the figures would describe individuals.
@@ -21,10 +27,9 @@ FEWEST_SPEAKERS = 5
 
 
 def change_within_people(
-    baselines: Baselines, answers: pd.DataFrame, confounded: set[str], level: float
+    dataset: Dataset, rivals: list[Rival], answers: pd.DataFrame, confounded: set[str], level: float
 ) -> ChangeFinding | None:
     """Test whether `answers` follow change. None if too few speakers were tested twice."""
-    dataset = baselines.dataset
     visits = dataset.examples.assign(prediction=_mean_predictions(answers))
     rows = visits["prediction"].notna() & ~dataset.is_leaked
     rows &= rows.groupby(visits["speaker"]).transform("sum") > 1
@@ -34,14 +39,15 @@ def change_within_people(
     if visits["speaker"].nunique() < FEWEST_SPEAKERS:
         return None
 
-    both = _centred(visits[["prediction", "target"]].to_numpy(float), people)
+    both = visits[["prediction", "target"]].to_numpy(float)
+    alone = Fixed([np.empty((len(both), 0))], people)
     # If everyone improves, a model that only hears which visit it is would seem to follow them.
-    rivals = [one for one in baselines.rivals if one.name in {VISIT, *confounded}]
-    columns = [plain_columns(rival, dataset.units)[rows] for rival in rivals]
-    fixed = orthonormal(_centred(np.hstack([np.empty((len(both), 0)), *columns]), people))
-    plain, beyond_rivals = _within(both, people, fixed[:, :0]), _within(both, people, fixed)
+    held = [rival for rival in rivals if rival.name in {VISIT, *confounded}]
+    columns = [plain_columns(rival, dataset.units)[rows] for rival in held]
+    beside_rivals = Fixed(columns, people) if held else alone
     reuse = reuse_inflation(dataset.roles[dataset.folds])
-    passes = [ndtr(-one.z() / np.sqrt(reuse)) <= level for one in (plain, beyond_rivals)]
+    slopes = [_within(both, people, fixed, reuse) for fixed in (alone, beside_rivals)]
+    passes = [bool(ndtr(-slope.z) <= level) for slope in slopes]
 
     in_order = visits.sort_values("visit_order", kind="stable")
     later = in_order.duplicated("speaker")
@@ -49,12 +55,12 @@ def change_within_people(
     return ChangeFinding(
         dataset.corpus,
         changing,
-        within_r=_with_interval(plain, reuse),
+        within_r=_correlation(slopes[0]),
         goes_with_change=passes[0],
         follows=all(passes),
         rmse=_rmse((in_order["prediction"] - in_order["target"])[later]),
         carried_forward_rmse=_rmse((carried_forward - in_order["target"])[later]),
-        icc=_retest_reliability(visits["prediction"].to_numpy(), both, people),
+        icc=_retest_reliability(visits["prediction"].to_numpy(), alone.residuals(both), people),
     )
 
 
@@ -64,33 +70,30 @@ def _mean_predictions(answers: pd.DataFrame) -> pd.Series:
     return pd.Series(np.concatenate(answers["predictions"].to_numpy())).groupby(examples).mean()
 
 
-def _centred(values: np.ndarray, people: np.ndarray) -> np.ndarray:
-    return values - pd.DataFrame(values).groupby(people).transform("mean").to_numpy(float)
-
-
-def _within(both: np.ndarray, people: np.ndarray, fixed: np.ndarray) -> Correlation:
-    """The correlation of two centred columns, which shuffling each person's visits would undo."""
-    predictions, targets = residuals(both, fixed).T
-    freedom = len(both) - (people.max() + 1) - fixed.shape[1]
-    if freedom < 1 or min(predictions @ predictions, targets @ targets) < 1e-12:
-        return Correlation(0.0, 0.0, 0.0)
+def _within(both: np.ndarray, people: np.ndarray, fixed: Fixed, reuse: float) -> Slope:
+    """The slope of the predictions on the targets, with each person's mean among the `fixed`."""
+    predictions, targets = fixed.residuals(both).T
+    if min(predictions @ predictions, targets @ targets) < TINY:
+        return NO_SLOPE
+    weights = targets / (targets @ targets)
+    errors = predictions - targets * (weights @ predictions)
     # Only those who change bear witness, and each one's errors may be alike from visit to visit.
-    errors = predictions - targets * (predictions @ targets) / (targets @ targets)
-    by_person = np.bincount(people, errors * targets)
-    if_independent = max((errors @ errors) * (targets @ targets) / freedom, 1e-24)
-    sample_size = freedom / max(by_person @ by_person / if_independent, 1)
-    spread = np.sqrt((predictions @ predictions) * (targets @ targets))
-    return Correlation(predictions @ targets, spread, sample_size)
+    freedom = len(both) - fixed.width
+    by_person = np.bincount(people, errors * weights)
+    squares = max(errors @ errors, TINY) * (weights @ weights)
+    freedom /= max(by_person @ by_person * freedom / squares, 1)
+    if freedom <= SPARE_FREEDOM:
+        return NO_SLOPE
+    return Slope(float(weights @ predictions), float(np.sqrt(squares / freedom)), freedom, reuse)
 
 
-def _with_interval(correlation: Correlation, reuse: float) -> Estimate:
-    """Fisher's interval, widened for the reuse of test speakers."""
-    if not correlation.spread:
+def _correlation(slope: Slope) -> Estimate:
+    """The correlation that a slope stands for, with Fisher's interval."""
+    if slope is NO_SLOPE:
         return Estimate(np.nan, np.nan, np.nan)
-    r = correlation.covariance / correlation.spread
-    half = ndtri(0.975) * np.sqrt(reuse / max(correlation.sample_size - 2, 1e-3))
-    middle = np.arctanh(np.clip(r, -1 + 1e-9, 1 - 1e-9))
-    return Estimate(float(r), float(np.tanh(middle - half)), float(np.tanh(middle + half)))
+    middle = np.arcsinh(slope.value / slope.error / np.sqrt(slope.freedom))
+    half = ndtri(0.975) * np.sqrt(slope.reuse / (slope.freedom - 2))
+    return Estimate(*np.tanh([middle, middle - half, middle + half]).tolist())
 
 
 def _retest_reliability(predictions: np.ndarray, both: np.ndarray, people: np.ndarray) -> float:

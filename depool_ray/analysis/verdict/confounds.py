@@ -1,132 +1,82 @@
-"""Which rivals predict the target: a permutation test that allows for all the shapes tried.
+"""Which rivals predict the target."""
 
-Each shuffle keeps its strongest term, as in Westfall and Young (1993).
-"""
-
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
-from scipy.stats import rankdata
 
 from depool_ray.analysis.verdict.association import Association
-from depool_ray.analysis.verdict.baselines import Baselines
-from depool_ray.analysis.verdict.term_search import TermSearch, indicators, orthonormal, residuals
-from depool_ray.analysis.verdict.terms import MOST_NAMED, TOGETHER_WEIGHT, Term
+from depool_ray.analysis.verdict.dataset import Dataset
+from depool_ray.analysis.verdict.regression import TINY
+from depool_ray.analysis.verdict.rivals import Rival
+from depool_ray.analysis.verdict.terms import Screen, Term, holding
 
-FEWEST_SHUFFLES = 500
-# Enough shuffles are drawn for this many to lie beyond the threshold.
-SHUFFLES_BEYOND = 10
-MOST_SHUFFLES = 5000
-SHUFFLES_AT_ONCE = 250
+# If nearly all patients share a room, hearing the room looks just like hearing the illness, and
+# its traces say nothing within a class. So they bar a win if they explain this share of the target.
+MOST_EXPLAINED_BY_TRACES = 1 / 3
 
 
-class Confound(NamedTuple):
+@dataclass(frozen=True)
+class Confound:
     """One rival that predicts the target, or several that do so only together."""
 
     rivals: tuple[str, ...]
-    variables: tuple[str, ...]
-    """Those of their variables that show it best, the strongest first."""
+    terms: list[Term]
+    """Those that show it, the strongest first."""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The variables that those are made from."""
+        return tuple(dict.fromkeys(term.variable for term in self.terms if term.variable))
 
 
-def find_confounds(baselines: Baselines, level: float) -> list[Confound]:
-    """Return the confounds, strongest first. Unrelated rivals give any with probability `level`."""
-    controls = [rival for rival in baselines.rivals if rival.predictions is not None]
-    if not controls:
-        return _confounds_among_terms(baselines, level)
-    # A control is a model, so it is tested as one is for a signal.
-    found = []
-    for control in controls:
+def find_confounds(
+    dataset: Dataset, rivals: list[Rival], terms: list[Term], level: float
+) -> list[Confound]:
+    """Return the confounds. Unrelated rivals give any with a probability of about `level` at most.
+
+    The test uses every example, not only the tested ones, so one small fold does not blind it. A
+    held-out site can mislead no model, so only differences within sites count.
+    """
+    controls = {rival.name: rival for rival in rivals if rival.predictions is not None}
+    measured = [term for term in terms if term.rivals[0] not in controls]
+    everyone = np.ones(len(dataset.targets), bool)
+    screen = Screen(measured, everyone, dataset.units, dataset.site_columns)
+    share = level / max(screen.families + len(controls), 1)
+    found: dict[tuple[str, ...], list[Term]] = {}
+    for name, control in controls.items():
+        # A control is a model, so it is tested as one is for a signal.
         scores = control.variables[0].numbers
         assert scores is not None
-        if ndtr(-Association(baselines).signal(scores)) <= level / 2 / len(controls):
-            found.append(Confound((control.name,), ()))
-    return found + _confounds_among_terms(baselines, level / 2)
+        if ndtr(-Association(dataset, [], []).signal(scores).z) <= share:
+            found[name,] = [next(term for term in terms if term.rivals == (name,))]
+    for term in screen.passing(dataset.target_ranks, share):
+        found.setdefault(term.rivals, []).append(term)
+    return [Confound(names, own) for names, own in found.items()]
 
 
-def _confounds_among_terms(baselines: Baselines, level: float) -> list[Confound]:
-    """The permutation test.
-
-    It uses every example, not only the tested ones, so one small fold does not blind it.
-    """
-    units = baselines.dataset.units
-    # A held-out site can mislead no model, so only differences within sites count.
-    basis = orthonormal(indicators(baselines.dataset.sites))
-    targets = residuals(rankdata(baselines.dataset.targets), basis)
-    everyone = np.ones(len(targets), bool)
-
-    alone = [term for term in baselines.terms if len(term.rivals) == 1]
-    search = TermSearch(alone, everyone, units)
-    evidence, threshold = _tested(search, targets, basis, units, level * (1 - TOGETHER_WEIGHT))
-    strongest_first = np.argsort(-evidence)
-    ranked = [alone[number] for number in strongest_first]
-    passing = int((evidence > threshold).sum())
-    found = list(dict.fromkeys(term.rivals for term in ranked[:passing]))
-
-    # Any pair that holds a confound predicts the target too. Ask only for what those leave.
-    held = [search.held(n, targets[:, None], basis).columns for n in strongest_first[:passing]]
-    basis = orthonormal(np.hstack([basis, *held]))
-    left = residuals(targets, basis)
-    together = [term for term in baselines.terms if len(term.rivals) > 1]
-    if together and left.var() > 0.2 * targets.var():
-        search = TermSearch(together, everyone, units)
-        extra, threshold = _tested(search, left, basis, units, level * TOGETHER_WEIGHT)
-        names = _strongest_rivals(together[extra.argmax()], ranked)
-        if extra.max() > threshold and any((name,) not in found for name in names):
-            found.append(names)
-    return [Confound(names, _clearest_variables(names, ranked, passing)) for names in found]
-
-
-def shuffled_examples(units: np.ndarray, count: int, generator: np.random.Generator) -> np.ndarray:
-    """Return `[examples, count]`: whose target each example takes in each shuffle.
-
-    A speaker takes the targets of any one speaker, from a random visit on, and starts over if
-    those are too few. So the number of visits, which may follow the label, is shuffled away too.
-    """
-    by_unit = np.argsort(units, kind="stable")
-    visits = np.bincount(units)
-    firsts = np.cumsum(visits) - visits
-    nth_visit = np.argsort(by_unit) - firsts[units]
-    donors = generator.permuted(np.tile(np.arange(len(visits)), (count, 1)), axis=1).T
-    starts = generator.integers(visits[donors])
-    donors, starts = donors[units], starts[units]
-    return by_unit[firsts[donors] + (starts + nth_visit[:, None]) % visits[donors]]
-
-
-def _tested(
-    search: TermSearch, values: np.ndarray, basis: np.ndarray, units: np.ndarray, level: float
-) -> tuple[np.ndarray, float]:
-    """Each term's evidence, and what the best term exceeds in only `level` of the shuffles."""
-    evidence = search.evidence(values[:, None], basis)[:, 0]
-    # The shuffles cost most of the time, and cannot matter where nothing comes close.
-    if evidence.max(initial=-np.inf) < -np.log(20 * level):
-        return evidence, np.inf
-    generator = np.random.default_rng(0)
-    best: list[float] = []
-    while len(best) < np.clip(SHUFFLES_BEYOND / level, FEWEST_SHUFFLES, MOST_SHUFFLES):
-        shuffles = shuffled_examples(units, SHUFFLES_AT_ONCE, generator)
-        best += search.evidence(values[shuffles], basis).max(axis=0).tolist()
-    beyond = max(int(level * (len(best) + 1)), 1)
-    return evidence, sorted(best)[-beyond] + 1e-9
-
-
-def _strongest_rivals(term: Term, ranked: list[Term]) -> tuple[str, ...]:
-    """A sum of many rivals is named by the few that say most by themselves."""
-    if len(term.rivals) <= MOST_NAMED:
-        return term.rivals
-    names = dict.fromkeys(one.rivals[0] for one in ranked)
-    return tuple(name for name in names if name in term.rivals)[:MOST_NAMED]
-
-
-def _clearest_variables(
-    rivals: tuple[str, ...], ranked: list[Term], passing: int
+def overwhelming_traces(
+    dataset: Dataset, rivals: list[Rival], confounds: list[Confound]
 ) -> tuple[str, ...]:
-    """The rivals' variables among the `passing` strongest terms, and each rival's strongest."""
-    variables: dict[str, None] = {}
-    unnamed = set(rivals)
-    for place, term in enumerate(ranked):
-        [rival] = term.rivals
-        if term.variable and (rival in unnamed or (rival in rivals and place < passing)):
-            variables[term.variable] = None
-            unnamed.discard(rival)
-    return tuple(variables)
+    """Return the traces of a room, such as the recording, if they explain too much of the target.
+
+    What the study's own columns explain is not counted: a recorded site can be held fixed.
+    """
+    names = {rival.name for rival in rivals if rival.is_trace}
+    traces = [confound for confound in confounds if names >= set(confound.rivals)]
+    columns = {rival.name for rival in rivals if rival.is_column}
+    recorded = [confound for confound in confounds if columns >= set(confound.rivals)]
+    rows = np.ones(len(dataset.targets), bool)
+    if any(confound.rivals[0] in dataset.controls for confound in traces):
+        rows = (dataset.roles[dataset.folds] == "test").any(axis=0)  # only these have its answers
+
+    def variance_left(held: list[Confound]) -> float:
+        terms = [term for confound in held for term in confound.terms]
+        fixed = holding(terms, rows, dataset.site_columns[rows])
+        left = fixed.residuals(dataset.target_ranks[rows])
+        return float(left @ left / max(len(left) - fixed.width, 1))
+
+    if not traces or variance_left(recorded) < TINY:
+        return ()
+    explained = 1 - variance_left(recorded + traces) / variance_left(recorded)
+    return tuple(one.rivals[0] for one in traces) if explained >= MOST_EXPLAINED_BY_TRACES else ()

@@ -8,14 +8,16 @@ import pandas as pd
 
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.answers import are_sites, trial_answers
+from depool_ray.analysis.verdict.regression import centred_ranks, indicators
 from depool_ray.backbones.encoder import Material
+from depool_ray.plan.pooled_features import PooledFeatures, leading_components, read_pooled_features
 from depool_ray.problems import ProblemKind
-from depool_ray.study.splitters import Rotation
-from depool_ray.study.table import Assumptions
+from depool_ray.study.table import Assumptions, Study
 from depool_ray.tasks import Task
 
 # The recording baseline counts as checked when this share of the examples with audio is measured.
 ENOUGH_MEASURED = 0.9
+OWN_PARTS = 5
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Dataset:
     corpus: str
     kind: str
     task: Task
+    study: Study
     examples: pd.DataFrame
     """Indexed by example id: the columns of `Results.examples`, and the `amount` of speech."""
     roles: np.ndarray
@@ -35,6 +38,10 @@ class Dataset:
     """Those planned, finished or not."""
     models: int = 1
     """How many cells are planned, over all conditions."""
+    features: np.ndarray | None = None
+    """`[examples, components]`: the `leading_components` of all that the models read."""
+    lacks_features: bool = False
+    """Whether the run has not kept them, though it could. Fine-tuned models have none."""
     recording: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The statistics of the recording channel, indexed by example id."""
     recording_unmeasured: bool = False
@@ -44,6 +51,8 @@ class Dataset:
     other_training: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"speaker": []}))
     """The `examples` of another corpus that the models trained on, as a transfer's did."""
     assumptions: Assumptions = field(default_factory=Assumptions)
+    counts_symptoms: bool = False
+    """Whether the declared symptoms are rivals all the same."""
     held_out: str | None = None
     """The attribute whose groups no model both trained and was tested on."""
     matched_on: tuple[str, ...] = ()
@@ -51,26 +60,26 @@ class Dataset:
     """The answers of each control whose trials have all finished."""
     missing_controls: dict[str, str | None] = field(default_factory=dict)
     """The grid's other controls: why each cannot run, or None if it is only unfinished."""
-    uneven_controls: tuple[str, ...] = ()
-    """Those that leave out speakers whose targets differ from the rest's."""
-    one_voice_assumed: bool = False
+    without_controls: bool = False
+    """Whether the models hear audio, and the grid asks for no control."""
     second_voices: set[str] = field(default_factory=set)
     """The speakers whose audio probably holds another voice too."""
-    has_second_rating: bool = False
-    """Whether a table of features seems to hold another rating of the illness."""
-    untried_yardsticks: tuple[str, ...] = ()
-    may_be_split_again: bool = True
-    """Whether more folds would bring new partitions, as given or held-out ones do not."""
 
     @property
-    def asked_controls(self) -> list[str]:
-        """All the controls that the grid names."""
-        return [*self.controls, *self.missing_controls]
+    def excused(self) -> tuple[str, ...]:
+        """What is no rival, since the grid declares it a symptom."""
+        return () if self.counts_symptoms else self.assumptions.symptoms
 
     @cached_property
     def targets(self) -> np.ndarray:
         """Each example's label or score."""
         return self.examples["target"].to_numpy(float)
+
+    @cached_property
+    def target_ranks(self) -> np.ndarray:
+        """The targets' ranks, with 1 between the lowest and the highest, as between two labels."""
+        ranks = centred_ranks(self.targets)
+        return ranks / (np.ptp(ranks) or 1)
 
     @cached_property
     def people(self) -> np.ndarray:
@@ -88,14 +97,21 @@ class Dataset:
         return are_sites(self.groups, self.people, self.targets)
 
     @cached_property
-    def sites(self) -> np.ndarray:
-        """Each example's site, as a number. Without sites all are 0."""
-        return pd.factorize(self.groups)[0] if self.has_sites else np.zeros_like(self.people)
+    def site_columns(self) -> np.ndarray:
+        """A column of ones and zeros for each held-out site. Without sites, one of ones."""
+        return indicators(self.groups if self.has_sites else np.zeros_like(self.people))
 
     @cached_property
     def units(self) -> np.ndarray:
         """Each example's independent witness, as a number: its group, or at a site its speaker."""
         return self.people if self.has_sites else pd.factorize(self.groups)[0]
+
+    @cached_property
+    def own_parts(self) -> list[np.ndarray]:
+        """Masks that deal the witnesses into parts, to cross-validate outside the run's folds."""
+        means = np.bincount(self.units, self.targets) / np.bincount(self.units)
+        parts = (np.argsort(np.argsort(means, kind="stable")) % OWN_PARTS)[self.units]
+        return [parts == part for part in np.unique(parts)] if parts.any() else []
 
     @property
     def speakers(self) -> int:
@@ -137,6 +153,7 @@ class Dataset:
 def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
     """Return a dataset for each corpus and kind that has a planned trial."""
     plan, controls = results.stored_plan, results.controls
+    pooled = read_pooled_features(results.folder)
     datasets = []
     for (name, kind), planned in results.trials.groupby(["corpus", "kind"], sort=False):
         corpus = plan.corpora[name]
@@ -146,27 +163,27 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
         recording = statistics[statistics["corpus"] == name].drop(columns="corpus")
         recording = recording.set_index("example").reindex(examples.index).dropna(axis=1, how="all")
         measured = recording.notna().any(axis=1)[examples["clips"] > 0]
+        backbones = set(planned["backbone"])
+        kept = [one for one in pooled if one.corpus == name and one.backbone in backbones]
         dataset = Dataset(
             name,
             kind,
             results.task,
+            results.study(name),
             examples,
             _roles(results, name, examples),
             answers[(answers["corpus"] == name) & (answers["kind"] == kind)],
             conditions=list(planned["condition"].unique()),
             models=len(planned.drop_duplicates(["condition", "backbone", "head"])),
+            features=_features(kept, examples.index),
+            lacks_features=not kept,
             recording=recording,
             recording_unmeasured="audio" in materials and not measured.mean() >= ENOUGH_MEASURED,
             leaks=_leaks(results, name, materials),
             assumptions=corpus.assumptions,
             held_out=corpus.held_out,
-            has_second_rating=any(one.kind is ProblemKind.SECOND_RATING for one in corpus.problems),
-            untried_yardsticks=_untried_yardsticks(results, name),
-            may_be_split_again=corpus.splits == Rotation.name,
             matched_on=corpus.matching.on if corpus.matching else (),
             missing_controls=dict(corpus.skipped_controls),
-            uneven_controls=tuple(corpus.uneven_controls),
-            one_voice_assumed=corpus.one_voice_assumed,
         )
         if "audio" in materials or corpus.transcribed:  # a machine writes down both voices
             dataset.second_voices = results.speakers_with(ProblemKind.SECOND_VOICE, name)
@@ -175,7 +192,10 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
                 dataset.controls[control] = trial_answers(results, trials)
             else:
                 dataset.missing_controls[control] = None
+        has_controls = bool(dataset.controls or dataset.missing_controls)
+        dataset.without_controls = "audio" in materials and not has_controls
         if name in results.transfers:
+            dataset.without_controls = False  # it trains nothing
             dataset.other_training = results.usable_examples(results.transfers[name][0], kind)
             # Whatever picked the epoch, it was none of this corpus's speakers.
             dataset.answers = dataset.answers.assign(selection="transfer")
@@ -194,16 +214,12 @@ def _with_amounts(examples: pd.DataFrame, materials: frozenset[Material]) -> pd.
     return examples.assign(amount=amounts[min(materials, key=list(amounts).index)])
 
 
-def _untried_yardsticks(results: Results, corpus: str) -> tuple[str, ...]:
-    """Those that could read the corpus. Any speech can be transcribed."""
-    tried: set[str] = set()
-    offered: set[Material] = set()
-    for name in results.trials.loc[results.trials["corpus"] == corpus, "backbone"].unique():
-        backbone = results.stored_plan.backbones[name]
-        tried |= {encoder.family for encoder in backbone.encoders}
-        offered |= backbone.reads
-    fitting = ("acoustic", "timing", "tfidf") if "audio" in offered else ("tfidf",)
-    return tuple(name for name in fitting if name not in tried and offered != {"table"})
+def _features(kept: list[PooledFeatures], examples: pd.Index) -> np.ndarray | None:
+    """Join the backbones' features. An example that one of them cannot read gets its mean."""
+    blocks = [
+        one.table().reindex(examples, fill_value=0.0).to_numpy() for one in kept if one.values
+    ]
+    return leading_components(blocks) if blocks else None
 
 
 def _roles(results: Results, corpus: str, examples: pd.DataFrame) -> np.ndarray:

@@ -55,8 +55,6 @@ def family_of_pairs(
     """
     levels, names = pd.factorize(trials[axis])
     others = [name for name in (*COMPARED_AXES, "seed", "fold") if name != axis]
-    if axis not in COMPARED_AXES:  # whole cells are compared
-        others = ["seed", "fold"]
     slots = trials.groupby(others, sort=False).ngroup().to_numpy()
     # [levels, slots]: the position of each trial in the bootstrap, or -1 if it has not finished.
     positions = np.full((len(names), slots.max() + 1), -1)

@@ -6,16 +6,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.budget import adjusted
 from depool_ray.analysis.scores.bootstrap import Bootstrap, intervals
 from depool_ray.analysis.scores.summaries import MODEL
 from depool_ray.analysis.scores.winner import COLLAPSED_SHARE
-from depool_ray.analysis.verdict.differences import TableRow, family_of_pairs
-from depool_ray.analysis.verdict.findings import FindingKind
+from depool_ray.analysis.verdict.differences import TableRow
 from depool_ray.analysis.verdict.judgement import Judgement
-
-# The backbone and head of all of a condition's models together.
-AVERAGE = (None, None)
 
 
 class _Scored:
@@ -55,25 +50,12 @@ class Evidence:
         return self._table(_cells)
 
     @cached_property
-    def wins(self) -> pd.DataFrame:
-        """All models together (`average`), and each, against each baseline.
-
-        `beats` repeats the report's claim: a signal against the trivial baseline, and else a win.
-        """
-        return self._table(_wins)
-
-    @cached_property
     def pairs(self) -> pd.DataFrame:
         """Pairs of heads, backbones or conditions (`by`), the better one first."""
         rows = []
         for judgement in self._judgements:
             rows += judgement.main_pairs + judgement.pairs(judgement.bootstrap.metrics[1])
         return pd.DataFrame(rows)
-
-    @cached_property
-    def cell_pairs(self) -> pd.DataFrame:
-        """Pairs of one condition's cells, by the main metric. None of them is a claim."""
-        return self._table(_cell_pairs)
 
     def _table(self, rows_of: Callable[[_Scored], Iterable[TableRow]]) -> pd.DataFrame:
         rows = []
@@ -129,51 +111,6 @@ def _cells(scored: _Scored) -> Iterator[TableRow]:
     for (backbone, head), rows in scored.models.groupby(MODEL, sort=False):
         row = {"backbone": backbone, "head": head, **intervals(scored.bootstrap, rows)}
         yield row | {"trials": len(rows), "collapsed": int(rows["collapsed"].sum())}
-
-
-def _wins(scored: _Scored) -> Iterator[TableRow]:
-    task = scored.judgement.dataset.task
-    with_signal, winning = _claimed_models(scored)
-    cells = dict(iter(scored.models.groupby(MODEL, sort=False)))
-    for family in ({AVERAGE: scored.models}, cells):
-        for baseline, rival in scored.baselines.items():
-            on_fold = dict(zip(rival["fold"], rival.index, strict=True))
-            rows = []
-            for (backbone, head), trials in family.items():
-                own = trials.index.to_numpy()
-                theirs = np.array([on_fold[fold] for fold in trials["fold"].tolist()])
-                gap = scored.bootstrap.matched_difference(task.main_metric, own, theirs)
-                row = {"average": backbone is None, "backbone": backbone, "head": head}
-                rows.append(row | {"baseline": baseline, **gap._asdict()})
-            claimed = with_signal if baseline == task.trivial_baseline else winning
-            for row in adjusted(rows):
-                yield row | {"beats": (row["backbone"], row["head"]) in claimed}
-
-
-def _claimed_models(scored: _Scored) -> tuple[set[tuple], set[tuple]]:
-    """The backbones and heads for which the report claims a signal, and a win."""
-    judgement = scored.judgement
-    outcomes = {outcome.condition: outcome.kind for outcome in judgement.outcomes}
-    is_only_cell = len(scored.models.drop_duplicates(MODEL)) == 1
-    with_signal, winning = set(), set()
-    for test in judgement.model_tests:
-        models = {(test.backbone, test.head)}
-        if is_only_cell:
-            models.add(AVERAGE)
-        if test.condition == scored.condition and test.has_signal:
-            with_signal |= models
-            if test.adds and outcomes[scored.condition] is FindingKind.WIN:
-                winning |= models
-    return with_signal, winning
-
-
-def _cell_pairs(scored: _Scored) -> Iterator[TableRow]:
-    dataset = scored.judgement.dataset
-    trials = scored.models.assign(model=scored.models["backbone"] + " + " + scored.models["head"])
-    metric = dataset.task.main_metric
-    for row in family_of_pairs(dataset, scored.judgement.bootstrap, metric, trials, "model"):
-        del row["may_claim"]
-        yield row
 
 
 def _is_collapsed(rows: pd.DataFrame) -> bool:

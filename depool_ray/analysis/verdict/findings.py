@@ -151,13 +151,13 @@ class AssumedFinding:
 
 @dataclass(frozen=True)
 class Outcome:
-    """The one `win`, `signal` or `nothing` of a corpus and condition."""
+    """The one `win`, `signal` or `nothing` of a corpus and condition, for speech or for text."""
 
     kind: FindingKind
     corpus: str
     condition: str
     input_kind: str
-    """`speech` or `text`: whichever did better, where the corpus has both."""
+    """`speech` or `text`."""
     obstacle: Obstacle | None
     score: float
     """The mean main metric of all its models."""
@@ -167,8 +167,6 @@ class Outcome:
     """For a win, those that were held fixed. Otherwise, the confounds in its way."""
     unmeasured: bool = False
     """Whether the models hear audio whose channel the run has not measured."""
-    needed_reliability: float | None = None
-    """For a win over any rivals: it would vanish if they were measured less reliably than this."""
     is_close: bool = False
     """Whether a test so nearly went the other way that another split might turn it."""
     partitions: tuple[FindingKind, ...] = ()

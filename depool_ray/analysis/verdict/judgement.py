@@ -5,15 +5,16 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from depool_ray.analysis import budget
 from depool_ray.analysis.budget import Power, power_of
 from depool_ray.analysis.scores.bootstrap import Bootstrap, Estimate
 from depool_ray.analysis.scores.winner import CellName, Winner, choose_winner, in_cells
-from depool_ray.analysis.verdict.adjusted import Adjusted, adjusted_auc
-from depool_ray.analysis.verdict.baselines import Baselines, baseline_of
+from depool_ray.analysis.verdict.association import AddedValue, Association, example_scores
+from depool_ray.analysis.verdict.baselines import Baselines
 from depool_ray.analysis.verdict.change import change_within_people
-from depool_ray.analysis.verdict.confounds import find_confounds
+from depool_ray.analysis.verdict.confounds import Confound, find_confounds, overwhelming_traces
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.differences import TableRow, compare_pairs, find_culprits
 from depool_ray.analysis.verdict.findings import (
@@ -26,10 +27,21 @@ from depool_ray.analysis.verdict.findings import (
     Outcome,
     Withheld,
 )
-from depool_ray.analysis.verdict.outcomes import ModelTest, adding_cells, decide, run_model_tests
+from depool_ray.analysis.verdict.intervals import adjusted_auc, in_agreement, lowest_score
+from depool_ray.analysis.verdict.model_tests import (
+    ModelTest,
+    adding_cells,
+    heard_by,
+    run_model_tests,
+)
+from depool_ray.analysis.verdict.outcomes import Rules
+from depool_ray.analysis.verdict.rivals import FEATURE_GROUPS, JOINT, Rival, rivals_of
+from depool_ray.analysis.verdict.terms import Term, terms_of
 
 # A baseline that scores this much leaves a model nothing to add.
 PERFECT = 0.99
+# A column whose baseline goes this far from chance to a perfect score may measure the illness.
+NEARLY = 0.75
 # A baseline that scores less than this above chance on the folds may be hidden by them.
 FAINT = 0.1
 MOST_PARTITIONS = 10
@@ -47,7 +59,6 @@ class Judgement:
         """
         self.dataset = dataset
         self.datasets = datasets
-        self.baselines = Baselines(dataset)
         # Shuffled labels are needed only for test-selected scores, and then take half the share.
         is_selected = len(dataset.fair_answers) < len(dataset.answers)
         self._shuffle_p = (shuffle_p or {}) if is_selected else {}
@@ -55,20 +66,28 @@ class Judgement:
         self.signal_level = budget.SIGNAL_SHARE / datasets / ways
 
     @cached_property
+    def rivals(self) -> list[Rival]:
+        """All that a win is tested against."""
+        return rivals_of(self.dataset)
+
+    @cached_property
+    def baselines(self) -> Baselines:
+        """What the rivals predict by themselves."""
+        return Baselines(self.dataset, self.rivals, self._terms)
+
+    @cached_property
     def confounds(self) -> list[ConfoundFinding]:
-        """The rivals that predict the label, strongest first."""
-        dataset, metric = self.dataset, self.dataset.task.main_metric
-        findings = []
-        for confound in find_confounds(self.baselines, budget.CONFOUND_ALARMS / self.datasets):
-            baseline = baseline_of(confound.rivals)
-            score = self.baselines.score(baseline, metric)
-            overall = np.nan
-            if self.baselines.is_fitted(baseline) and not score >= dataset.task.chance + FAINT:
-                overall = self.baselines.overall_score(baseline)
-            scores = score, overall, self.highest_score
-            separates = score >= PERFECT
-            findings.append(ConfoundFinding(dataset.corpus, *confound, *scores, separates))
-        return findings
+        """The rivals that predict the target: alone or else, if none of them does, together."""
+        alone = {one.rivals[0] for one in self._confounds if len(one.rivals) == 1}
+        named = [
+            one for one in self._confounds if len(one.rivals) == 1 or not alone & {*one.rivals}
+        ]
+        return [self._finding(confound) for confound in named]
+
+    @property
+    def confounded(self) -> set[str]:
+        """The rivals that are part of any confound."""
+        return {name for confound in self._confounds for name in confound.rivals}
 
     @cached_property
     def highest_score(self) -> float:
@@ -76,34 +95,88 @@ class Judgement:
         cells = self.dataset.answers.groupby(["condition", "backbone", "head"])
         return float(cells[self.dataset.task.main_metric].mean().max())
 
-    @property
-    def confounded(self) -> set[str]:
-        """The rivals that are part of any confound."""
-        return {name for confound in self.confounds for name in confound.rivals}
-
     @cached_property
     def model_tests(self) -> list[ModelTest]:
         """The tests of each cell, and of each condition's average."""
-        return run_model_tests(self.baselines, self.confounds, self.signal_level)
+        return run_model_tests(self._association, self.dataset.fair_answers, self.signal_level)
 
     @cached_property
     def outcomes(self) -> list[Outcome]:
         """Win, signal or nothing, for each planned condition."""
-        level = self.signal_level / len(self.dataset.conditions)
-        beats_shuffles = {condition: p <= level for condition, p in self._shuffle_p.items()}
-        return decide(
-            self.baselines, self.model_tests, self.confounds, beats_shuffles, self.signal_level
+        answers, outcomes = self.dataset.answers, []
+        for condition in self.dataset.conditions:
+            outcome = self._rules.outcome(
+                condition,
+                answers[answers["condition"] == condition],
+                [test for test in self.model_tests if test.condition == condition],
+                beats_shuffles=self._shuffle_p.get(condition, 1) <= self._shuffle_level,
+                partitions=tuple(one[condition] for one in self._partitions if condition in one),
+            )
+            if outcome.kind is FindingKind.WIN:
+                outcome = replace(outcome, rivals=tuple(rival.name for rival in self.rivals))
+            outcomes.append(outcome)
+        return outcomes
+
+    @cached_property
+    def with_signal(self) -> set[str]:
+        """The conditions in which some model beats chance."""
+        return {one.condition for one in self.outcomes if one.kind is not FindingKind.NOTHING}
+
+    @cached_property
+    def adding_cells(self) -> set[CellName]:
+        """The cells that add to the rivals."""
+        return {self._cell(test) for test in adding_cells(self.model_tests)}
+
+    @cached_property
+    def winner(self) -> Winner | None:
+        """The best cell on validation speakers, and one that adds to the rivals if any does."""
+        dataset = self.dataset
+        explained = set()
+        if self.adding_cells:
+            hearing = [test for test in self.model_tests if heard_by([test]) & self.confounded]
+            explained = set(map(self._cell, hearing))
+        answers = dataset.fair_answers
+        answers = answers[~in_cells(answers, explained - self.adding_cells)]
+        winner = choose_winner(answers, dataset.task, dataset.size, among=self.adding_cells)
+        return winner and replace(winner, estimate=self._agreeing_with_signal(winner.estimate))
+
+    @cached_property
+    def answer(self) -> Answer:
+        """The best outcome, with the one score that stands for it."""
+        dataset, winner, task = self.dataset, self.winner, self.dataset.task
+        named = winner.cell.condition if winner else None
+        order = list(FindingKind)
+        outcome = min(
+            self.outcomes,
+            key=lambda one: (order.index(one.kind), not one.speakers, one.condition != named),
+        )
+        score, trials = Estimate(np.nan, np.nan, np.nan), dataset.answers
+        if winner:
+            score, trials = winner.estimate, winner.answers
+        elif outcome.speakers:
+            trials = self._trials_behind(outcome)
+            score = self._agreeing_with_signal(self.bootstrap.estimate(task.main_metric, trials))
+        adjusted, added = self._adjusted()
+        # A win is described by the test that gave it.
+        deciding = [test.added for test in self.model_tests if test.adds and test.added]
+        described = deciding[0] if deciding else added
+        return Answer(
+            outcome,
+            winner,
+            score,
+            class_scores={name: float(trials[name].mean()) for name in task.class_metrics},
+            adjusted=adjusted,
+            adjusted_for=added.held if added else (),
+            tested_against=tuple(rival.name for rival in self.rivals),
+            allowance=described.allowance if described else Allowance.NONE,
+            lacks_features=dataset.lacks_features,
+            missing_controls=dataset.missing_controls,
         )
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
         """The finished trials, resampled."""
         return Bootstrap(self.dataset.answers, self.dataset.size, task=self.dataset.task)
-
-    @cached_property
-    def with_signal(self) -> set[str]:
-        """The conditions in which some model beats chance."""
-        return {one.condition for one in self.outcomes if one.kind is not FindingKind.NOTHING}
 
     @cached_property
     def main_pairs(self) -> list[TableRow]:
@@ -123,55 +196,6 @@ class Judgement:
         return find_culprits(self.dataset.answers, budget.COLLAPSE_SHARE / self.datasets)
 
     @cached_property
-    def adding_cells(self) -> set[CellName]:
-        """The cells that add to the rivals."""
-        return {self._cell(test) for test in adding_cells(self.model_tests)}
-
-    @cached_property
-    def winner(self) -> Winner | None:
-        """The best cell on validation speakers, and one that adds to the rivals if any does."""
-        dataset = self.dataset
-        explained = set()
-        if self.adding_cells:
-            hearing = [test for test in self.model_tests if test.heard & self.confounded]
-            explained = set(map(self._cell, hearing))
-        answers = dataset.fair_answers
-        answers = answers[~in_cells(answers, explained - self.adding_cells)]
-        return choose_winner(answers, dataset.task, dataset.size, among=self.adding_cells)
-
-    @cached_property
-    def adjusted(self) -> Adjusted | None:
-        """The winner's AUC among speakers with like covariates, for yes/no labels."""
-        if self.winner is None or not self.dataset.task.has_threshold:
-            return None
-        return adjusted_auc(self.baselines, self.confounded, self.winner)
-
-    @cached_property
-    def answer(self) -> Answer:
-        """The best outcome, with the one score that stands for it."""
-        dataset, winner, task = self.dataset, self.winner, self.dataset.task
-        named = winner.cell.condition if winner else None
-        order = list(FindingKind)
-        outcome = min(self.outcomes, key=lambda o: (order.index(o.kind), o.condition != named))
-        score, answers = Estimate(np.nan, np.nan, np.nan), dataset.answers
-        if winner:
-            score, answers = winner.estimate, winner.answers
-        elif len(answers):
-            score = self.bootstrap.estimate(task.main_metric, self.bootstrap.rows)
-        return Answer(
-            outcome,
-            winner,
-            score,
-            class_scores={name: float(answers[name].mean()) for name in task.class_metrics},
-            adjusted=self.adjusted.estimate if self.adjusted else Withheld.NOT_DEFINED,
-            adjusted_for=self.adjusted.covariates if self.adjusted else (),
-            tested_against=tuple(rival.name for rival in self.baselines.rivals),
-            allowance=Allowance.CAUTIOUS,
-            lacks_features=True,
-            missing_controls=dataset.missing_controls,
-        )
-
-    @cached_property
     def change(self) -> ChangeFinding | None:
         """Whether the winner, or else all models together, follow a speaker between visits."""
         dataset = self.dataset
@@ -182,25 +206,12 @@ class Judgement:
         if self.with_signal:
             level = self.signal_level
         answers = self.winner.answers if self.winner else dataset.fair_answers
-        return change_within_people(self.baselines, answers, self.confounded, level)
-
-    @cached_property
-    def partitions(self) -> list["Judgement"]:
-        """The same tests on each run of folds that tests everyone once, if there are several."""
-        dataset = self.dataset
-        runs = dataset.partitions[:MOST_PARTITIONS] if len(dataset.fair_answers) else []
-        judgements = []
-        for folds in runs if len(runs) > 1 else []:
-            answers = dataset.answers[dataset.answers["fold"].isin(folds)]
-            judgements.append(Judgement(replace(dataset, answers=answers), self.datasets))
-            judgements[-1].confounds = self.confounds  # they do not depend on the folds
-        return judgements
+        return change_within_people(dataset, self.rivals, answers, self.confounded, level)
 
     @cached_property
     def counting_symptoms(self) -> "Judgement":
         """The same tests, with the declared symptoms counted as rivals."""
-        assumptions = self.dataset.assumptions.model_copy(update={"symptoms": ()})
-        dataset = replace(self.dataset, assumptions=assumptions)
+        dataset = replace(self.dataset, counts_symptoms=True)
         return Judgement(dataset, self.datasets, self._shuffle_p)
 
     @cached_property
@@ -212,6 +223,104 @@ class Judgement:
         return power_of(
             dataset.task, dataset.targets, dataset.speakers, share, dataset.models, self.datasets
         )
+
+    @cached_property
+    def _terms(self) -> list[Term]:
+        return terms_of(self.rivals, self.dataset.units)
+
+    @cached_property
+    def _confounds(self) -> list[Confound]:
+        level = budget.CONFOUND_ALARMS / self.datasets
+        return find_confounds(self.dataset, self.rivals, self._terms, level)
+
+    @cached_property
+    def _association(self) -> Association:
+        confounding = [term for confound in self._confounds for term in confound.terms]
+        return Association(self.dataset, self._terms, confounding)
+
+    @cached_property
+    def _rules(self) -> Rules:
+        traces = overwhelming_traces(self.dataset, self.rivals, self._confounds)
+        return Rules(self.dataset, self.baselines, self.confounds, traces, self.signal_level)
+
+    @property
+    def _shuffle_level(self) -> float:
+        return self.signal_level / len(self.dataset.conditions)
+
+    @cached_property
+    def _partitions(self) -> list[dict[str, FindingKind]]:
+        """If several runs of folds each test everyone once: what each gives alone, by condition."""
+        runs, fair = self.dataset.partitions[:MOST_PARTITIONS], self.dataset.fair_answers
+        partitions = []
+        for folds in runs if len(runs) > 1 and len(fair) else []:
+            answers = fair[fair["fold"].isin(folds)]
+            tests = run_model_tests(self._association.on(folds), answers, self.signal_level)
+            kinds = {}
+            for condition, trials in answers.groupby("condition", sort=False):
+                own = [test for test in tests if test.condition == condition]
+                kinds[condition] = self._rules.outcome(condition, trials, own).kind
+            partitions.append(kinds)
+        return partitions
+
+    def _finding(self, confound: Confound) -> ConfoundFinding:
+        task = self.dataset.task
+        baseline = confound.rivals[0] if len(confound.rivals) == 1 else JOINT
+        score, overall = self.baselines.score(baseline, task.main_metric), np.nan
+        if not score >= task.chance + FAINT:
+            overall = self.baselines.overall_score(baseline)
+        rival = next((rival for rival in self.rivals if rival.name == baseline), None)
+        is_near = np.fmax(score, overall) >= task.chance + NEARLY * (1 - task.chance)
+        groups = rival.variables[0].groups.max() + 1 if rival and baseline == FEATURE_GROUPS else 0
+        return ConfoundFinding(
+            self.dataset.corpus,
+            confound.rivals,
+            confound.variables,
+            score,
+            overall,
+            self.highest_score,
+            separates=score >= PERFECT,
+            nearly_the_target=bool(rival and rival.is_column and is_near),
+            feature_groups=int(groups),
+        )
+
+    def _trials_behind(self, outcome: Outcome) -> pd.DataFrame:
+        """A condition's trials or, where only some of its cells have a signal, theirs."""
+        trials = self.bootstrap.rows[self.bootstrap.rows["condition"] == outcome.condition]
+        passed = [t for t in self.model_tests if t.has_signal and t.condition == outcome.condition]
+        if passed and not any(test.is_average for test in passed):
+            return trials[in_cells(trials, set(map(self._cell, passed)))]
+        return trials
+
+    def _agreeing_with_signal(self, estimate: Estimate) -> Estimate:
+        chance, level = self.dataset.task.chance, self.signal_level
+        lowest = []
+        for test in self.model_tests:
+            if test.has_signal:
+                lowest.append(lowest_score(test.score, test.signal_p, level, chance))
+        for outcome in self.outcomes if not lowest else []:
+            if outcome.kind is FindingKind.SIGNAL:  # it has beaten shuffled labels
+                p = self._shuffle_p[outcome.condition]
+                lowest.append(lowest_score(outcome.score, p, self._shuffle_level, chance))
+        return in_agreement(estimate, lowest, chance)
+
+    def _adjusted(self) -> tuple[Estimate | Withheld, AddedValue | None]:
+        """The winner's AUC among speakers who are alike, and the regression that gives it."""
+        winner, task = self.winner, self.dataset.task
+        if winner is None or not task.has_threshold:
+            return Withheld.NOT_DEFINED, None
+        ranks = example_scores(self.dataset, winner.answers, np.zeros(len(winner.answers), int))
+        added = self._association.added_value(ranks[:, 0])
+        if self._rules.overwhelming_traces or any(one.separates for one in self.confounds):
+            return Withheld.TOO_FEW_ALIKE, added
+        adjusted = adjusted_auc(added) if added.held else winner.estimate
+        if isinstance(adjusted, Withheld) or not added.held:
+            return adjusted, added
+        lowest = []
+        for test in self.model_tests:
+            if test.adds and test.added:
+                auc = test.added.auc_at(test.added.slope.value)
+                lowest.append(lowest_score(auc, test.added_p, self.signal_level, task.chance))
+        return in_agreement(adjusted, lowest, task.chance), added
 
     def _cell(self, test: ModelTest) -> CellName:
         return self.dataset.corpus, test.condition, self.dataset.kind, test.backbone, test.head

@@ -1,4 +1,4 @@
-"""Rival explanations: what is known of an example without hearing or reading what was said.
+"""Rival explanations: what might predict the target, other than the illness in the voice.
 
 A rival is anything that gives each example a value or an out-of-fold prediction. To add one, write
 a function from a `Dataset` to its rivals, and list it in SOURCES.
@@ -6,81 +6,43 @@ a function from a `Dataset` to its rivals, and list it in SOURCES.
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from depool_ray.analysis.attributes import attribute_table, typed_column
 from depool_ray.analysis.scores.answers import averaged
 from depool_ray.analysis.verdict.dataset import Dataset
-from depool_ray.importers.features.titles import names_an_outcome
-from depool_ray.importers.outcomes import names_a_group
-from depool_ray.importers.tables.values import MOSTLY
+from depool_ray.analysis.verdict.feature_groups import groups_that_stand_out
+from depool_ray.study.table import VISIT_ORDER, Column, ColumnKind, ColumnRole
 
 RECORDING = "recording"
 AMOUNT = "amount of speech"
-VISIT = "visit"
+VISIT = VISIT_ORDER
 FEATURE_GROUPS = "groups in the features"
 JOINT = "all together"
 LOUDNESS = "loudness"
+# Up to this many groups get a column each. More are held fixed by taking off their means.
+MOST_LEVELS = 64
 
 
 @dataclass(frozen=True)
 class Variable:
-    """One value per example. It is numeric, or else it names groups."""
+    """One value per example: a number, or the name of a group."""
 
     name: str
-    numbers: np.ndarray | None
-    """NaN where the value is missing. None for a column of text."""
     groups: np.ndarray
-    """Each distinct value as a number from 0. Missing values are a group too."""
+    """Each distinct value as a number from 0, since numbers may be names too. Missing is one."""
+    numbers: np.ndarray | None = None
+    """NaN where the value is missing. None for names."""
+    shares: np.ndarray | None = None
+    """If the group varies within an example: each one's share, `[examples, groups]`."""
 
     @classmethod
-    def of(cls, name: str, values: pd.Series | np.ndarray) -> "Variable":
-        """Make a variable from numbers, dates or names of groups."""
-        column = pd.Series(values)
-        groups = pd.factorize(column.to_numpy(), use_na_sentinel=False)[0]
-        if pd.api.types.is_numeric_dtype(column):
-            return cls(name, column.to_numpy(float) if column.count() else None, groups)
-        written = column.where(column.astype(str).str.match(r"\d{4}[-/]\d"))
-        dates = pd.to_datetime(written, format="ISO8601", errors="coerce", utc=True)
-        if dates.count() >= max(MOSTLY * column.count(), 1):
-            return cls(name, (dates - dates.min()).dt.days.to_numpy(float), groups)
-        return cls(name, None, groups)
-
-    @cached_property
-    def names_groups(self) -> bool:
-        """Whether it is text, or numbers that are probably names, as of interviewers 1 to 32."""
-        if self.numbers is None:
-            return True
-        values = np.unique(self.numbers[~np.isnan(self.numbers)])
-        if len(values) < 3 or (values != values.round()).any():
-            return False
-        counts_from_one = values[0] in (0, 1) and values[-1] <= 1.25 * len(values)
-        return counts_from_one or names_a_group(self.name)
-
-    @cached_property
-    def ranks(self) -> np.ndarray:
-        """The numbers' ranks as standard scores. A missing one is 0."""
-        assert self.numbers is not None
-        known = self.numbers[~np.isnan(self.numbers)]
-        ordered = np.sort(known)
-        return self._filled(ordered.searchsorted(known) + ordered.searchsorted(known, "right"))
-
-    @cached_property
-    def clipped(self) -> np.ndarray:
-        """Standard scores that one wild value, such as an age of 999, cannot flatten."""
-        assert self.numbers is not None
-        known = self.numbers[~np.isnan(self.numbers)]
-        ordered, outliers = np.sort(known), len(known) // 20
-        return self._filled(known.clip(ordered[outliers], ordered[-1 - outliers]))
-
-    def _filled(self, known: np.ndarray) -> np.ndarray:
-        assert self.numbers is not None
-        scores = np.zeros(len(self.numbers))
-        scores[~np.isnan(self.numbers)] = standardized(known)
-        return scores
+    def of(cls, name: str, values: pd.Series) -> "Variable":
+        """Make a variable from numbers, or from names of groups."""
+        groups = pd.factorize(values.to_numpy(), use_na_sentinel=False)[0]
+        is_numeric = pd.api.types.is_numeric_dtype(values) and values.count()
+        return cls(name, groups, values.to_numpy(float) if is_numeric else None)
 
 
 @dataclass(frozen=True)
@@ -89,11 +51,9 @@ class Rival:
 
     name: str
     variables: list[Variable]
-    weight: float = 1.0
-    """How likely a confound it is beforehand, beside an attribute."""
-    is_indirect: bool = False
+    is_trace: bool = False
     """Whether its variables are only traces of the cause, as noise levels are of a room."""
-    is_attribute: bool = False
+    is_column: bool = False
     predictions: np.ndarray | None = None
     """If it is a model itself: its answers, `[folds, examples]`, with NaN outside each test set."""
 
@@ -101,31 +61,28 @@ class Rival:
 def recording(dataset: Dataset) -> Iterator[Rival]:
     """The microphone, room and line, as the statistics of the audio show them."""
     statistics = dataset.recording
-    if LOUDNESS in dataset.assumptions.symptoms and "level" in statistics:
+    if LOUDNESS in dataset.excused and "level" in statistics:
         statistics = _without_loudness(statistics)
     variables = [Variable.of(name, column) for name, column in statistics.items()]
-    yield Rival(RECORDING, variables, weight=2, is_indirect=True)
+    yield Rival(RECORDING, variables, is_trace=True)
 
 
 def amount_of_speech(dataset: Dataset) -> Iterator[Rival]:
     """How much each example says, in seconds or in words."""
-    yield Rival(AMOUNT, [Variable.of(AMOUNT, np.log1p(dataset.examples["amount"].astype(float)))])
+    if AMOUNT not in dataset.excused:
+        yield Rival(AMOUNT, [Variable.of(AMOUNT, dataset.examples["amount"].astype(float))])
 
 
-def visit(dataset: Dataset) -> Iterator[Rival]:
-    """Which visit each example is."""
-    yield Rival(VISIT, [Variable.of(VISIT, typed_column(dataset.examples["visit"]))])
-
-
-def attributes(dataset: Dataset) -> Iterator[Rival]:
-    """Each column of the label table, but for the held-out one and the `outcome_columns`."""
-    taken = {RECORDING, AMOUNT, JOINT, *dataset.controls}
-    if dataset.examples["visit"].notna().any():
-        taken.add(VISIT)
-    for title, column in attribute_table(dataset.examples, dataset.assumptions.categorical).items():
-        if not _is_outcome(title) and title != dataset.held_out:
-            name = f"{title} (column)" if title in taken else title
-            yield Rival(name, [Variable.of(title, column)], is_attribute=True)
+def columns(dataset: Dataset) -> Iterator[Rival]:
+    """The study's rival columns. One that is held out is held fixed in every test instead."""
+    roles = (
+        [ColumnRole.RIVAL, ColumnRole.SYMPTOM] if dataset.counts_symptoms else [ColumnRole.RIVAL]
+    )
+    taken = {RECORDING, AMOUNT, FEATURE_GROUPS, JOINT, *dataset.controls}
+    for column in dataset.study.having(*roles):
+        if column.name != dataset.held_out:
+            name = f"{column.name} (column)" if column.name in taken else column.name
+            yield Rival(name, _variables_of(column, dataset), is_column=True)
 
 
 def controls(dataset: Dataset) -> Iterator[Rival]:
@@ -138,35 +95,34 @@ def controls(dataset: Dataset) -> Iterator[Rival]:
         # Ranks within folds, as different folds' predictions are not on one scale.
         ranks = predictions.rank(axis=1).sub(0.5).div(predictions.count(axis=1), axis=0)
         variables = [Variable.of(name, ranks.mean() - 0.5)]
-        yield Rival(name, variables, is_indirect=True, predictions=predictions.to_numpy())
+        yield Rival(name, variables, is_trace=True, predictions=predictions.to_numpy())
+
+
+def feature_groups(dataset: Dataset) -> Iterator[Rival]:
+    """Groups of speakers that stand apart in the features, as sites that nobody recorded do."""
+    if dataset.features is not None:
+        groups = groups_that_stand_out(dataset.features, dataset.people, dataset.targets)
+        yield Rival(FEATURE_GROUPS, [Variable(FEATURE_GROUPS, groups)])
 
 
 SOURCES: list[Callable[[Dataset], Iterable[Rival]]] = [
     recording,
     amount_of_speech,
-    visit,
-    attributes,
+    columns,
     controls,
+    feature_groups,
 ]
 
 
 def rivals_of(dataset: Dataset) -> list[Rival]:
-    """Return the rivals that could predict anything, less those declared to be symptoms."""
+    """Return the rivals that could predict anything."""
     rivals = []
     for source in SOURCES:
         for rival in source(dataset):
             telling = [one for one in rival.variables if _can_predict(one, dataset.units)]
-            if telling and rival.name not in dataset.assumptions.symptoms:
+            if telling:
                 rivals.append(replace(rival, variables=telling))
     return rivals
-
-
-def outcome_columns(dataset: Dataset) -> list[str]:
-    """Return the attributes whose title says that they measure the label itself."""
-    names: dict[str, None] = {}
-    for of_example in dataset.examples["attributes"]:
-        names |= dict.fromkeys(of_example)
-    return [name for name in names if _is_outcome(name)]
 
 
 def shared_groups(groups: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -180,20 +136,26 @@ def shared_groups(groups: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.where(speakers > 1, by_size, 0)[groups]
 
 
-def standardized(columns: np.ndarray) -> np.ndarray:
-    """Return columns with mean 0 and variance 1. A constant one becomes 0."""
-    centred = columns - columns.sum(axis=0) / len(columns)
-    spread = np.sqrt((centred**2).sum(axis=0) / len(columns))
-    return centred / np.where(spread > 1e-9, spread, np.inf)
-
-
-def _is_outcome(title: str) -> bool:
-    """`HAMD_total` is, but `HAMD_rater` is not."""
-    return names_an_outcome(title) and not names_a_group(title)
+def _variables_of(column: Column, dataset: Dataset) -> list[Variable]:
+    """Numbers may be names, and numbered groups may be steps of a scale, so both count twice."""
+    study, examples, name = dataset.study, dataset.examples.index, column.name
+    is_group = column.kind is ColumnKind.GROUP
+    values = study.values(name) if is_group else study.numbers(name)[name]
+    variable = Variable.of(name, values.reindex(examples))
+    varies = any(isinstance(cell, dict) for cell in study.cells[name])
+    if varies and (is_group or study.may_be_names(name)):
+        shares = study.shares(name).reindex(examples)
+        variable = replace(
+            variable, shares=shares[shares.sum().nlargest(MOST_LEVELS).index].to_numpy()
+        )
+    codes = study.codes(name) if is_group and variable.groups.max() < MOST_LEVELS else None
+    return [variable] if codes is None else [variable, Variable.of(name, codes.reindex(examples))]
 
 
 def _can_predict(variable: Variable, units: np.ndarray) -> bool:
-    """A constant cannot, and nor can text that no two speakers share, such as a name."""
+    """A constant cannot, and nor can names that no two speakers share."""
+    if variable.shares is not None:
+        return bool(np.ptp(variable.shares, axis=0).any())
     if not variable.groups.any():
         return False
     return variable.numbers is not None or bool(shared_groups(variable.groups, units).any())

@@ -22,7 +22,6 @@ from depool_ray.analysis.verdict.findings import (
     Finding,
     FindingKind,
     LeakFinding,
-    Outcome,
     PowerFinding,
     SecondVoiceFinding,
     ThresholdFinding,
@@ -67,7 +66,13 @@ class Verdict:
     @cached_property
     def answers(self) -> list[Answer]:
         """The one answer of each corpus, for speech and for text."""
-        return [one.answer for one in self.judgements]
+        answers = [one.answer for one in self.judgements]
+        named = [number for number, answer in enumerate(answers) if answer.winner]
+        for number, table in zip(named, self.at_threshold, strict=False):
+            # The grid's operating point may move the threshold.
+            scores = {name: float(table[name].iloc[0]) for name in self.task.class_metrics}
+            answers[number] = replace(answers[number], class_scores=scores)
+        return answers
 
     @cached_property
     def winners(self) -> list[Winner]:
@@ -130,13 +135,15 @@ def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
     """Join the findings of a corpus's speech and text."""
     largest = max(judgements, key=lambda one: one.dataset.speakers)
     findings: list[Finding] = [PowerFinding(corpus, largest.power)]
-    dataset = max([one.dataset for one in judgements], key=lambda one: len(one.leaks))
-    if dataset.leaks:
-        leaks = tuple(kind for kind in ProblemKind if kind in dataset.leaks)
-        leaked = dataset.examples.loc[dataset.is_leaked, "speaker"].nunique()
-        findings.append(
-            LeakFinding(corpus, leaks, leaked, dataset.speakers, leak_bars_win(dataset))
+    datasets = [one.dataset for one in judgements]
+    leaks = tuple(kind for kind in ProblemKind if any(kind in one.leaks for one in datasets))
+    if leaks:
+        examples = pd.concat(
+            [one.examples[["speaker"]].assign(leaked=one.is_leaked) for one in datasets]
         )
+        is_leaked = examples.groupby("speaker")["leaked"].any()
+        bars_win = any(map(leak_bars_win, datasets))
+        findings.append(LeakFinding(corpus, leaks, int(is_leaked.sum()), len(is_leaked), bars_win))
 
     second_voices = set().union(*(one.dataset.second_voices for one in judgements))
     if second_voices:
@@ -145,23 +152,22 @@ def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
     if changes:
         findings.append(max(changes, key=lambda change: change.follows))
 
-    assumptions = dataset.assumptions
-    if assumptions.ignored or assumptions.symptoms or assumptions.distinct:
-        findings.append(AssumedFinding(corpus, assumptions, _best_with_symptoms(judgements)))
+    assumptions = largest.dataset.assumptions
+    set_aside = assumptions.ignored or assumptions.outcomes or assumptions.symptoms
+    without_controls = any(one.without_controls for one in datasets)
+    if set_aside or assumptions.distinct or without_controls:
+        with_symptoms = _best_with_symptoms(judgements)
+        findings.append(AssumedFinding(corpus, assumptions, with_symptoms, without_controls))
 
     confounds: dict[tuple[str, ...], ConfoundFinding] = {}
-    outcomes: dict[str, list[Outcome]] = {}
     for judgement in judgements:
         for confound in judgement.confounds:
             confounds.setdefault(confound.rivals, confound)
-        for outcome in judgement.outcomes:
-            outcomes.setdefault(outcome.condition, []).append(outcome)
+        findings += judgement.outcomes
         if judgement.with_signal:
             findings += difference_findings(judgement.main_pairs)
     best = pd.Series([judgement.highest_score for judgement in judgements]).max()
     findings += [replace(confound, best_model=best) for confound in confounds.values()]
-    for both in outcomes.values():
-        findings.append(min(both, key=lambda one: (ORDER.index(one.kind), -one.speakers)))
 
     collapsed = sum(int(one.dataset.answers["collapsed"].sum()) for one in judgements)
     if collapsed:

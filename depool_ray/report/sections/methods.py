@@ -10,6 +10,11 @@ from depool_ray.analysis.cohort import sources
 from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.robustness.training import layer_sweeps
 from depool_ray.analysis.scores.bootstrap import RESAMPLES
+from depool_ray.analysis.verdict.association import (
+    ENTRY_LEVEL,
+    MARGIN_WITH_FAINT_ECHO,
+    MARGIN_WITHOUT_FEATURES,
+)
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.audio.windows import SHORTEST_CLIP_SECONDS
 from depool_ray.backbones.spec import model_key
@@ -160,17 +165,31 @@ def _describe_statistics(study: RunView) -> Iterator[str]:
     yield (
         f"Intervals and paired tests come from {RESAMPLES:,} bootstrap resamples of the speakers, "
         "widened for the overlap between folds (Nadeau and Bengio 2003) and for variation between "
-        "training runs. A signal was tested by the rank correlation of out-of-fold predictions "
-        "with the target, allowing for the same overlap."
+        "training runs. A signal was tested by regressing the ranks of out-of-fold predictions on "
+        "the target, allowing for the same overlap. The lower end of the main score's interval was "
+        "moved to agree with that test wherever the two differed."
     )
-    with_rivals = [one for one in study.verdict.judgements if one.baselines.rivals]
+    with_rivals = [one for one in study.verdict.judgements if one.rivals]
     if with_rivals:
         yield (
-            "Confounds were sought by a permutation test over speakers (Westfall and Young 1993). "
-            "Added value was tested by pre-validation (Hoefling and Tibshirani 2008), as the "
-            "partial correlation of predictions and target given the covariates. Where "
-            "predictions depended on a covariate given the target (Spisak 2022), its effect was "
-            "corrected for attenuation (Spearman 1904)."
+            "Each covariate was tried as groups, a trend and a curve, and in products with others. "
+            "Confounds were the terms that went with the target, by Bonferroni-corrected F tests. "
+            "Added value was tested by pre-validation (Hoefling and Tibshirani 2008): the same "
+            "regression, with the confounds held fixed, and every term that went with the "
+            f"predictions (selected at {ENTRY_LEVEL:.0%} for each covariate)."
+        )
+    if any(one.dataset.features is not None for one in with_rivals):
+        yield (
+            "Groups that stood apart in the features were a covariate too. To allow for errors in "
+            "the covariates, each was predicted from the features within classes and out of fold. "
+            "That prediction's part in the scores was estimated with the covariate as its "
+            "instrument, and taken off. Where the features could not predict a covariate that the "
+            f"model seemed to hear, its effect was taken off {1 + MARGIN_WITH_FAINT_ECHO:g} times."
+        )
+    if any(one.dataset.features is None for one in with_rivals):
+        yield (
+            "Where no features were kept, the effect of each covariate that the model seemed to "
+            f"hear was taken off {1 + MARGIN_WITHOUT_FEATURES:g} times, to allow for its errors."
         )
     controls = sorted(set(study.results.controls["control"]))
     if controls:
@@ -200,7 +219,7 @@ def _describe_statistics(study: RunView) -> Iterator[str]:
             "speakers of each fold."
         )
     if study.verdict.at_threshold:
-        yield "Its covariate-adjusted AUC is the mean placement value (Janes and Pepe 2009)."
+        yield "Its adjusted AUC is the binormal one of the same regression (Faraggi 2003)."
         if study.plan.operating_point != OperatingPoint():
             yield describe_threshold(study)
     if any(judgement.change for judgement in study.verdict.judgements):
@@ -211,13 +230,8 @@ def _describe_statistics(study: RunView) -> Iterator[str]:
 
 
 def _describe_covariates(judgement: Judgement) -> str:
-    """One dataset's rivals, the reliability that they were given, and what was left out."""
-    text = rival_names(tuple(rival.name for rival in judgement.baselines.rivals), 20)
-    reliabilities = sorted({test.reliability for test in judgement.model_tests}, reverse=True)
-    if reliabilities:
-        text += f", taken to have a reliability of {reliabilities[0]:g}"
-    if len(reliabilities) > 1:
-        text += f", or {reliabilities[1]:g} for a model that scored no better than a confound"
+    """One dataset's rivals, and what was left out."""
+    text = rival_names(judgement.answer.tested_against, 20)
     assumptions = judgement.dataset.assumptions
     if assumptions.symptoms:
         text += f"; we took {listed(assumptions.symptoms, 20)} to follow from the illness"

@@ -113,6 +113,7 @@ def predict(
     *,
     text: str | Sequence[str] = (),
     speaker: str | None = None,
+    channel: str | int | None = None,
     corpus: str | None = None,
     backbone: str | None = None,
     head: str | None = None,
@@ -122,7 +123,7 @@ def predict(
     trust_code: bool = False,
     score_unfamiliar: bool = False,
 ) -> pd.DataFrame:
-    """Score new recordings or texts, as `depool-ray predict` does. This is not a diagnosis.
+    """Score recordings, texts or a manifest, as `depool-ray predict` does. Not a diagnosis.
 
     The arguments are that command's options. What cannot be scored gets NaN, and a `note`.
     """
@@ -131,12 +132,13 @@ def predict(
     paths = [files] if isinstance(files, str | PathLike) else files
     texts = [text] if isinstance(text, str) else text
     if not len(paths) and not len(texts):
-        raise BadInput("name at least one recording, or give a `text`.")
+        raise BadInput("name a recording or a manifest, or give a `text`.")
     axes = zip(AXES, (corpus, backbone, head, condition, seed, fold), strict=True)
     choice = {axis: value for axis, value in axes if value is not None}
     names = [fspath(path) for path in paths]
+    side = None if channel is None else str(channel)
     return prediction.predict(
-        _opened(run), names, choice, list(texts), speaker, trust_code, score_unfamiliar
+        _opened(run), names, choice, list(texts), speaker, trust_code, score_unfamiliar, side
     )
 
 

@@ -193,13 +193,17 @@ def predict(
         list[str] | None,
         Argument(
             metavar="AUDIO...",
-            help="Recordings of one voice each, or folders of them; for a text run, .txt files.",
+            help="Recordings of one voice each, folders of them, .txt files, or one manifest.",
         ),
     ] = None,
     text: Annotated[list[str] | None, Option(help="A text to score, for a text run.")] = None,
     speaker: Annotated[
         str | None,
         Option(metavar="NAME", help="Score all inputs together, as one speaker's turns in order."),
+    ] = None,
+    channel: Annotated[
+        str | None,
+        Option(metavar="SIDE", help="left, right, a number from 0, or mix. Default: the run's."),
     ] = None,
     corpus: AxisOption = None,
     backbone: AxisOption = None,
@@ -217,7 +221,7 @@ def predict(
     """Score new recordings or texts, as CSV. This is not a diagnosis."""
     with clean_exit():
         if not files and not text:
-            raise BadInput("name at least one recording, or give --text.")
+            raise BadInput("name a recording or a manifest, or give --text.")
         from depool_ray import prediction as scoring
         from depool_ray.analysis.results import Results
         from depool_ray.report.table_files import csv_text
@@ -240,6 +244,7 @@ def predict(
                 speaker,
                 trust_code,
                 score_unfamiliar,
+                channel,
             )
         table = csv_text(scores)
         sys.stdout.write(printable(table) if sys.stdout.isatty() else table)

@@ -19,7 +19,7 @@ from depool_ray.store.features import FeatureStore
 from depool_ray.study.assembly import Assembly
 from depool_ray.study.cohorts import Cohort, Folds, permuted_folds, why_unusable
 from depool_ray.study.leaks import note_shared_speakers
-from depool_ray.study.members import SPEECH, TEXT, Member, Modality, modality_of, read_by
+from depool_ray.study.members import SPEECH, TEXT, Member, Modality, modality_of
 from depool_ray.study.recordings import clipping_of
 from depool_ray.study.records import Corpus
 from depool_ray.study.same_people import check_ids_of_partners
@@ -310,9 +310,7 @@ def _inputs(
         extraction = plan.extractions.setdefault(spec.key, Extraction(spec))
         refs = []
         for member in members:
-            rows = member.rows.get(read_by(encoder))
-            text = member.example.text
-            source = spec.source(member.spans, text, member.words, rows, member.other_spans)
+            source = member.source(spec)
             extraction.sources[source.ref] = source
             refs.append(source.ref)
             size += source.size

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +17,8 @@ from depool_ray.heads.registry import Head
 from depool_ray.screen import count, say, warn
 from depool_ray.store.location import Location
 from depool_ray.store.records import Status
+from depool_ray.study.members import modality_of
+from depool_ray.study.stored import StoredCorpus
 from depool_ray.usercode import UserClass, current_source
 
 CELL = ["corpus", "backbone", "head", "condition"]
@@ -28,8 +31,13 @@ class ChosenModels:
     trials: pd.DataFrame
     backbone: Backbone
     head: Head
-    transcriber: Encoder | None = None
-    """What wrote the texts that they were trained on, where recordings are to be scored."""
+    corpus_name: str
+    corpus: StoredCorpus
+    """What they were trained on."""
+    options: dict[str, Any]
+    """That corpus's options in the run's grid."""
+    transcriber: Encoder | None
+    """What wrote their texts, where they read text and recordings may be given."""
 
 
 def usable_trials(results: Results) -> pd.DataFrame:
@@ -47,15 +55,25 @@ def can_score(trials: pd.DataFrame, results: Results, kind: str) -> pd.Series:
     return (trials["kind"] == kind) | trials["corpus"].isin(transcribed)
 
 
-def choose_models(
-    results: Results, choice: Mapping[str, str | int], kind: Kind, trust_code: bool
-) -> ChosenModels:
-    """The models of the cell that `choice` names, or else of the one that the report names."""
+def kinds_scored(results: Results) -> set[str]:
+    """Whether the run has models for speech, for text, or both."""
     trials = usable_trials(results)
-    trials = trials[can_score(trials, results, kind)]
+    return {kind for kind in ("speech", "text") if can_score(trials, results, kind).any()}
+
+
+def choose_models(
+    results: Results, choice: Mapping[str, str | int], kind: Kind | None, trust_code: bool
+) -> ChosenModels:
+    """The models of the cell that `choice` names, or else of the one that the report names.
+
+    `kind` is what they must be able to score. A manifest may hold either.
+    """
+    trials = usable_trials(results)
+    if kind:
+        trials = trials[can_score(trials, results, kind)]
     if trials.empty:
         fix = "Give texts with --text or as .txt files, and recordings as audio files."
-        raise BadInput(f"the run has no finished {kind} trial. {fix}")
+        raise BadInput(f"the run has no finished {kind or 'speech or text'} trial. {fix}")
     for axis in CELL:
         if axis in choice:
             trials = _having(trials, axis, choice[axis])
@@ -80,12 +98,25 @@ def choose_models(
     backbone = results.stored_plan.backbones[first["backbone"]]
     head = results.stored_plan.heads[first["head"]]
     corpus = results.stored_plan.corpora[first["corpus"]]
-    transcriber = corpus.transcriber if kind == "speech" else None
+    may_transcribe = kind != "text" and "text" in modality_of(backbone).kinds
+    transcriber = corpus.transcriber if may_transcribe else None
     _check_checkpoints(filter(None, [*backbone.encoders, transcriber]))
     if not trust_code:
         for code in (head.code, *(encoder.code for encoder in backbone.encoders)):
             _check_is_users_own(code)
-    return ChosenModels(trials, backbone, head, transcriber)
+    options = _options_of(corpus, results)
+    return ChosenModels(trials, backbone, head, first["corpus"], corpus, options, transcriber)
+
+
+def _options_of(corpus: StoredCorpus, results: Results) -> dict[str, Any]:
+    """The corpus's options in the grid. Of several that were pooled, those that they share."""
+    in_grid = results.info.grid.get("corpora", {})
+    stored = results.stored_plan.corpora
+    names = [stored[name].source if name in stored else name for name in corpus.pooled_from]
+    first, *others = (in_grid.get(name, {}) for name in names or [corpus.source])
+    return {
+        key: value for key, value in first.items() if all(one.get(key) == value for one in others)
+    }
 
 
 def _having(trials: pd.DataFrame, axis: str, value: str | int) -> pd.DataFrame:
@@ -152,7 +183,10 @@ def _warn_of_doubts(trials: pd.DataFrame) -> None:
 def _check_checkpoints(encoders: Iterable[Encoder]) -> None:
     for encoder in encoders:
         if encoder.yardstick and encoder.yardstick.revision != encoder.revision:
-            raise BadInput(f"'{encoder.name}' has changed since the run. Run the grid again.")
+            raise BadInput(
+                f"'{encoder.name}' is computed otherwise than when these models were trained. Run "
+                "the grid again, or name another --backbone."
+            )
         is_folder = encoder.location.startswith("/")
         if is_folder and examine_folder(Location(encoder.location))[0] != encoder.revision:
             raise BadInput(

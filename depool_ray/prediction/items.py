@@ -1,38 +1,32 @@
-"""What `predict` is given, read as it would be for training. Each item is one row of its output."""
+"""What `predict` is given, as examples like an importer's. Each item is one row of its output."""
 
 import posixpath
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from depool_ray.audio.examine import examine
-from depool_ray.audio.recording import FLAW_TEXT, Unreadable
-from depool_ray.audio.windows import Clipping, Span
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Kind
 from depool_ray.importers.files import AUDIO_SUFFIXES, natural_order, read_text
 from depool_ray.screen import count, say
 from depool_ray.store.location import Location
+from depool_ray.study.members import Member
+from depool_ray.study.records import Example, Turn
 
 TEXT_SUFFIX = ".txt"
 
 
 @dataclass
 class NewItem:
-    """One speaker's speech or text. With neither, it is not scored, and `notes` says why."""
+    """One example to score, and what the user should know of it."""
 
     name: str
-    spans: list[Span] = field(default_factory=list)
-    text: str = ""
+    member: Member
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def is_usable(self) -> bool:
-        """Whether there is anything to score."""
-        return bool(self.spans or self.text)
+    is_usable: bool = True
 
     def give_up(self, why: str) -> None:
         """Leave the item without a score."""
-        self.spans, self.text = [], ""
+        self.is_usable = False
         self.notes.append(f"not scored: {why}")
 
 
@@ -75,66 +69,50 @@ def list_files(
     return "text" if is_text else "speech", files
 
 
-def read_recording(path: str, clipping: Clipping, needs_clips: bool) -> NewItem:
-    """A recording as one turn, cut into clips as in training."""
-    item, audio = NewItem(path), Location.parse(path)
-    if audio.stamp() is None:
-        item.give_up("no such file")
-        return item
+def recording_items(files: Sequence[str], texts: Sequence[str], reads_text: bool) -> list[NewItem]:
+    """Each recording as one turn. Its text is the next of `texts`, or the .txt file of its name."""
+    if texts and len(texts) != len(files):
+        raise BadInput(f"give one --text for each recording: {len(files)}, not {len(texts)}.")
+    items = []
+    for number, file in enumerate(files):
+        notes: list[str] = []
+        text = texts[number] if texts else ""
+        transcript = posixpath.splitext(file)[0] + TEXT_SUFFIX
+        if reads_text and not texts and Location.parse(transcript).stamp():
+            text = _read(transcript, notes)
+        items.append(_item(file, [Turn(Location.parse(file))], text, notes))
+    return items
+
+
+def text_items(files: Sequence[str], texts: Sequence[str]) -> list[NewItem]:
+    """Each file and each text as one speaker's words."""
+    items = []
+    for file in files:
+        notes: list[str] = []
+        items.append(_item(file, [], _read(file, notes), notes))
+    return items + [_item(f"text {n}", [], text, []) for n, text in enumerate(texts, start=1)]
+
+
+def joined(speaker: str, items: Sequence[NewItem]) -> NewItem:
+    """The items as one speaker's turns and words, in order."""
+    examples = [item.member.example for item in items]
+    turns = [turn for example in examples for turn in example.turns]
+    notes = [note for item in items for note in item.notes]
+    lacking = [item.name for item in items if not item.member.words]
+    if lacking and len(lacking) < len(items):
+        notes.append(f"the text lacks the words of {some(lacking, 3)}")
+    return _item(speaker, turns, " ".join(example.text for example in examples), notes)
+
+
+def _item(name: str, turns: Sequence[Turn], text: str, notes: list[str]) -> NewItem:
+    # `shuffle_clips` draws an order from the id, which must not vary with a path's spelling.
+    example = Example(posixpath.basename(name), None, tuple(turns), " ".join(text.split()))
+    return NewItem(name, Member(example), notes)
+
+
+def _read(file: str, notes: list[str]) -> str:
     try:
-        recording = examine(audio)
+        return read_text(Location.parse(file))
     except BadInput as error:
-        recording = Unreadable(str(error))
-    if isinstance(recording, Unreadable):
-        item.give_up(recording.cause)
-        return item
-    span = recording.whole(audio, clipping)
-    item.spans = [span]
-    item.notes = [f"{FLAW_TEXT[flaw]}: {recording.remedy(flaw)}" for flaw in recording.flaws]
-    if not span.samples or (needs_clips and not span.clips):
-        shortest = clipping.shortest_seconds
-        item.give_up(f"it is {span.seconds:.2f} s long, shorter than one clip of {shortest:g} s")
-    return item
-
-
-def add_transcripts(items: Sequence[NewItem], texts: Sequence[str], are_needed: bool) -> None:
-    """Give each recording its text: the next of `texts`, or else the .txt file of its name."""
-    if texts and len(texts) != len(items):
-        raise BadInput(f"give one --text for each recording: {len(items)}, not {len(texts)}.")
-    for number, item in enumerate(items):
-        if not item.is_usable:
-            continue
-        file = posixpath.splitext(item.name)[0] + TEXT_SUFFIX
-        if texts:
-            item.text = text_item(item.name, texts[number]).text
-        elif Location.parse(file).stamp():
-            item.text = read_text_file(file).text
-        if are_needed and not item.text:
-            item.give_up(f"this model reads its transcript too; put that in {file}, or in --text")
-
-
-def read_text_file(path: str) -> NewItem:
-    """A text file as one speaker's words."""
-    try:
-        return text_item(path, read_text(Location.parse(path)))
-    except BadInput as error:
-        item = NewItem(path)
-        item.give_up(str(error))
-        return item
-
-
-def text_item(name: str, text: str) -> NewItem:
-    """A text, with its white space as a corpus's would be."""
-    item = NewItem(name, text=" ".join(text.split()))
-    if not item.text:
-        item.give_up("it is empty")
-    return item
-
-
-def joined(speaker: str, turns: Sequence[NewItem]) -> NewItem:
-    """The items as one speaker's turns, in order. An unusable one is left out, as in training."""
-    item = NewItem(speaker, text=" ".join(turn.text for turn in turns if turn.text))
-    for turn in turns:
-        item.spans += turn.spans
-        item.notes += [f"{turn.name}: {note}" for note in turn.notes]
-    return item
+        notes.append(str(error))
+        return ""

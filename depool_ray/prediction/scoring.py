@@ -1,33 +1,30 @@
 """From files and texts to a table of scores, through the features and models of training."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from depool_ray.analysis.results import Results
-from depool_ray.audio.decode import Undecodable
-from depool_ray.audio.familiar import differences, readings, why_unfamiliar
-from depool_ray.audio.measure import measure
-from depool_ray.audio.windows import measured_spans
 from depool_ray.backbones.extraction import FeatureExtractor, load_extractor
 from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.errors import BadInput
-from depool_ray.prediction.choice import CELL, ChosenModels, can_score, choose_models, usable_trials
-from depool_ray.prediction.items import (
-    NewItem,
-    add_transcripts,
-    joined,
-    list_files,
-    read_recording,
-    read_text_file,
-    text_item,
+from depool_ray.grid.corpus_options import channel_named
+from depool_ray.prediction.choice import CELL, ChosenModels, choose_models, kinds_scored
+from depool_ray.prediction.hearing import (
+    MemoryStore,
+    check_usable,
+    extracted,
+    hear,
+    note_unfamiliar,
+    transcribe,
 )
-from depool_ray.prediction.transcripts import transcribe
-from depool_ray.screen import warn
+from depool_ray.prediction.items import NewItem, joined, list_files, recording_items, text_items
+from depool_ray.prediction.manifests import is_table, manifest_items
+from depool_ray.screen import say, warn
 from depool_ray.store.node_cache import Mapped
-from depool_ray.study.members import SPEECH, modality_of
+from depool_ray.study.members import SPEECH, Member, modality_of
 from depool_ray.study.recordings import clipping_of
 from depool_ray.training.run import predict_with
 from depool_ray.training.trial import Inputs, Recipe, Setup
@@ -45,43 +42,48 @@ def predict(
     speaker: str | None = None,
     trust_code: bool = False,
     score_unfamiliar: bool = False,
+    channel: str | None = None,
 ) -> pd.DataFrame:
-    """Score each file or text; or all together, if they are the turns of one `speaker`.
+    """Score each file or text, all together as the turns of one `speaker`, or one manifest.
 
     `choice` narrows the run's models by axis. What cannot be scored gets NaN and a `note`.
     """
-    trials = usable_trials(results)
-    kinds = {kind for kind in ("speech", "text") if can_score(trials, results, kind).any()}
-    kind, files = list_files(paths, bool(texts), kinds)
-    models = choose_models(results, choice, kind, trust_code)
-    corpus = models.trials["corpus"].iloc[0]
-    hears, modality = kind == "speech", modality_of(models.backbone)
-    needs_text = "text" in models.backbone.reads
-    if hears:
-        clipping = clipping_of(results.stored_plan.clips)
-        items = [read_recording(file, clipping, SPEECH in modality.parts) for file in files]
-        if "text" in modality.kinds:
-            add_transcripts(items, texts, are_needed=needs_text and not models.transcriber)
-        elif texts:
-            raise BadInput(f"'{models.backbone.name}' reads no text. Give the recordings alone.")
+    if channel is not None and channel_named(channel) is None:
+        raise BadInput(f"'{channel}' is no channel. Write left, right, a number from 0, or mix.")
+    is_manifest = any(map(is_table, paths))
+    if is_manifest:
+        if len(paths) > 1 or texts or speaker:
+            raise BadInput("give a manifest alone. It names its own speakers, files and texts.")
+        models = choose_models(results, choice, None, trust_code)
+        items = _manifest_items(paths[0], models)
     else:
-        items = [read_text_file(file) for file in files]
-        items += [text_item(f"text {n}", text) for n, text in enumerate(texts, start=1)]
-    if speaker:
-        items = [joined(speaker, items)]
-    if hears:
-        _note_unfamiliar(items, results, corpus, score_unfamiliar)
-    if models.transcriber and "text" in modality.kinds:
-        transcribe(items, models.transcriber, needs_text)
+        kind, files = list_files(paths, bool(texts), kinds_scored(results))
+        models = choose_models(results, choice, kind, trust_code)
+        items = (
+            _recording_items(files, texts, models) if kind == "speech" else text_items(files, texts)
+        )
+        items = [joined(speaker, items)] if speaker else items
 
     predictor = _Predictor(results, models)
+    clipping = clipping_of(results.stored_plan.clips)
+    channel = channel or _channel_of_training(items, models)
+    for item in items:
+        hear(item, clipping, channel)
+    note_unfamiliar(items, results, models.corpus_name, score_unfamiliar)
+    if models.transcriber:
+        transcribe(items, models.transcriber, predictor.device)
+    for item in items:
+        if item.is_usable:
+            check_usable(item, models.backbone, models.corpus, clipping)
+
     answers = np.full((len(models.trials), len(items)), np.nan)
     for group in _groups(items):
-        answers[:, group] = predictor.predict([items[position] for position in group])
+        answers[:, group] = predictor.predict([items[position].member for position in group])
     cell = models.trials.iloc[0]
     return pd.DataFrame(
         {
             "audio": [item.name for item in items],
+            **(_who(items) if is_manifest else {}),
             results.task.prediction_column: answers.mean(0),
             "spread": answers.std(0),
             "lowest": answers.min(0),
@@ -93,39 +95,52 @@ def predict(
     )
 
 
-def _note_unfamiliar(items: Sequence[NewItem], results: Results, corpus: str, score: bool) -> None:
-    """A model answers confidently for noise or music too, so those get no score unless asked.
+def _manifest_items(path: str, models: ChosenModels) -> list[NewItem]:
+    kinds = modality_of(models.backbone).kinds
+    if models.transcriber:
+        kinds |= SPEECH.kinds
+    if not models.options:
+        warn("the run has lost its grid's options, so the table is read without them.")
+    return manifest_items(path, models.corpus, models.options, kinds, MemoryStore())
 
-    Speech that was recorded unlike the corpus gets a score, and a note that says how.
-    """
-    measured = results.measured.get(corpus)
-    if measured is None or measured.profile is None:
+
+def _recording_items(
+    files: Sequence[str], texts: Sequence[str], models: ChosenModels
+) -> list[NewItem]:
+    reads_text = "text" in modality_of(models.backbone).kinds
+    if texts and not reads_text:
+        raise BadInput(f"'{models.backbone.name}' reads no text. Give the recordings alone.")
+    if models.corpus.with_other_turns or models.options.get("turns"):
         warn(
-            "this run has no measurements of its recordings, so audio unlike them is scored too. "
-            "Run its grid again to add them; nothing is retrained."
+            "these models heard only the participant's turns, and each file is heard whole. If "
+            "anyone else speaks in it, give a manifest with its turns."
         )
-        return
-    examples = []
-    for example in results.stored_plan.corpora[corpus].examples:
-        if example.id in measured.statistics:
-            examples.append(readings(measured.statistics[example.id], example.seconds))
-    for item in items:
-        if not item.is_usable:
-            continue
-        try:
-            measurement = measure(measured_spans(item.spans))
-        except Undecodable as error:
-            item.give_up(error.cause)
-            continue
-        seconds = sum(span.seconds for span in item.spans)
-        unlike = differences(examples, measured.profile, measurement, seconds)
-        if unlike:
-            item.notes.append(f"unlike the training recordings in {', '.join(unlike)}")
-        why = why_unfamiliar(measured.profile, measurement)
-        if why and score:
-            item.notes.append(f"not to be trusted: {why}")
-        elif why:
-            item.give_up(f"{why} (--score-unfamiliar scores it all the same)")
+    return recording_items(files, texts, reads_text)
+
+
+def _channel_of_training(items: Sequence[NewItem], models: ChosenModels) -> str | None:
+    """The channel for turns that name none: the run's, unless that varied from row to row."""
+    of_corpus = models.options.get("channel")
+    turns = [turn for item in items for turn in item.member.example.turns]
+    if any(turn.channel is not None for turn in turns):
+        return of_corpus  # the table names channels, as the run's did
+    channels = set(models.corpus.channels)
+    if of_corpus is not None:
+        channels.add(channel_named(of_corpus))
+    if len(channels) != 1 or not turns:
+        return None
+    (channel,) = channels
+    say(f"Hearing channel {channel}, as in training. --channel names another.")
+    return str(channel)
+
+
+def _who(items: Sequence[NewItem]) -> dict[str, list[Any]]:
+    """The columns by which a manifest's scores are joined to it."""
+    examples = [item.member.example for item in items]
+    columns: dict[str, list[Any]] = {"speaker": [example.speaker for example in examples]}
+    if any(example.visit for example in examples):
+        columns["visit"] = [example.visit for example in examples]
+    return columns
 
 
 def _groups(items: Sequence[NewItem]) -> list[list[int]]:
@@ -139,7 +154,7 @@ def _groups(items: Sequence[NewItem]) -> list[list[int]]:
             groups.append([])
             clips = 0
         groups[-1].append(position)
-        clips += sum(span.clips for span in item.spans) or 1
+        clips += item.member.clips or 1
     return groups
 
 
@@ -165,26 +180,26 @@ class _Predictor:
                 )
             self.recipes.append(recipe)
 
-    def predict(self, items: Sequence[NewItem]) -> np.ndarray:
-        """Each model's answer for each item, `[models, items]`."""
-        # `shuffle_clips` draws an order from the name, which must not vary with a path's spelling.
-        names = tuple(PurePath(item.name).name for item in items)
-        inputs = Inputs(self.models.backbone, names, texts=tuple(item.text for item in items))
+    def predict(self, members: Sequence[Member]) -> np.ndarray:
+        """Each model's answer for each example, `[models, examples]`."""
+        ids = tuple(member.example.id for member in members)
+        texts = tuple(member.example.text for member in members)
+        inputs = Inputs(self.models.backbone, ids, texts=texts)
         features: dict[int | None, list[list[Mapped]]] = {}
         answers = []
         for trial, recipe in zip(self.models.trials.itertuples(), self.recipes, strict=True):
             # In a search, each fold's pick may cut texts at another length.
             max_tokens = recipe.tokens_read_by(self.models.head)
             if not recipe.finetune and max_tokens not in features:
-                features[max_tokens] = self._features(items, max_tokens)
+                features[max_tokens] = self._features(members, max_tokens)
             stored = [] if recipe.finetune else features[max_tokens]
             setup = Setup(inputs, self.models.head, recipe, trial.seed)
             model = self.results.folder.load_model(trial.key)
             answers.append(predict_with(setup, model, stored, self.device))
         return np.array(answers)
 
-    def _features(self, items: Sequence[NewItem], max_tokens: int | None) -> list[list[Mapped]]:
-        """Per encoder and item, as a trial would find them in the store."""
+    def _features(self, members: Sequence[Member], max_tokens: int | None) -> list[list[Mapped]]:
+        """The features of each encoder and example."""
         plan = self.results.stored_plan
         by_encoder = []
         for encoder in self.models.backbone.encoders:
@@ -192,13 +207,7 @@ class _Predictor:
             spec = spec.computed_in(plan.arithmetic_of(encoder))
             if spec.key not in self.extractors:
                 self.extractors[spec.key] = load_extractor(spec, self.device)
-            sources = [spec.source(item.spans, item.text) for item in items]
-            distinct = list({source.ref: source for source in sources}.values())
-            by_ref = {}
-            for result in self.extractors[spec.key].extract(distinct):
-                if result.features is None:
-                    audio = result.source.spans[0].audio
-                    raise BadInput(f"{audio} changed or failed while it was read. Try again.")
-                by_ref[result.source.ref] = (result.features, result.note)
+            sources = [member.source(spec) for member in members]
+            by_ref = extracted(self.extractors[spec.key], sources)
             by_encoder.append([by_ref[source.ref] for source in sources])
         return by_encoder

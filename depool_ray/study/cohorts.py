@@ -232,6 +232,7 @@ class Cohort:
         examples = sorted((one.example for one in self.members), key=lambda one: one.visit_order)
         order = ranks((example.speaker, example.id) for example in examples)
         transcribers = [one.transcriber for one in self.members if one.transcriber and one.words]
+        channels = {turn.channel for one in self.members for turn in one.example.turns}
         return StoredCorpus(
             format=self.format,
             source=self.source,
@@ -255,6 +256,8 @@ class Cohort:
             transcribed_by=transcribers[0].name if transcribers else None,
             transcribed=len(transcribers),
             transcriber=transcribers[0] if transcribers else None,
+            channels=sorted((one for one in channels if one is not None), key=str),
+            with_other_turns=sum(bool(one.other_spans) for one in self.members),
             audio_key=self.audio_key(),
         )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from depool_ray.audio.windows import Clipping, Span, measured_spans
 from depool_ray.backbones.encoder import Backbone, Encoder
+from depool_ray.backbones.spec import FeatureSpec, Source
 from depool_ray.backbones.words import count_words
 from depool_ray.grid.schema import Kind
 from depool_ray.problems import Exclusion
@@ -49,6 +50,11 @@ class Member:
     def seconds(self) -> float:
         """The length of all its turns, those too short for a clip included."""
         return sum(span.seconds for span in self.spans)
+
+    def source(self, spec: FeatureSpec) -> Source:
+        """What an encoder reads of the example, in training and in `predict` alike."""
+        rows = self.rows.get(read_by(spec.encoder))
+        return spec.source(self.spans, self.example.text, self.words, rows, self.other_spans)
 
     def stored(self, visit_order: int, is_heard: bool) -> StoredExample:
         """The example as plan.json holds it: with amounts in place of its audio and text.

@@ -30,6 +30,10 @@ SLACK_SECONDS = 1.0
 SHORTEST_REACH_SECONDS = 1.0
 
 
+class TwoSides(BadInput):
+    """Channels that carry different sound would be mixed unasked."""
+
+
 class Recordings:
     """Every recording that some examples' turns name, examined once.
 
@@ -126,8 +130,6 @@ class Recordings:
             raise BadInput(*dict.fromkeys(causes))
 
     def _refuse_two_sides(self, turns: list[Turn], store: FeatureStore) -> None:
-        """Raise BadInput if channels that carry different sound would be mixed unasked."""
-
         def sides_of(audio: Location) -> Sides:
             return compare_sides(audio, self.readable[audio])
 
@@ -141,7 +143,7 @@ class Recordings:
         choices = "`channel: left` or `channel: right`"
         if channels > 2:
             choices = f"`channel: 0` to `channel: {channels - 1}`"
-        raise BadInput(
+        raise TwoSides(
             f"the channels of {some(map(short_name, calls), 3)} carry different sound, as the "
             "sides of a call do, and an interviewer's side can give the label away. Name the "
             f"participant's with {choices}, or with a manifest's column `channel` where it varies. "

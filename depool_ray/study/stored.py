@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import Field, ValidationError
 
 from depool_ray.backbones.encoder import Encoder
+from depool_ray.grid.corpus_options import Channel
 from depool_ray.grid.schema import Kind
 from depool_ray.problems import Exclusion, Problem
 from depool_ray.store.records import StoredRecord
@@ -95,6 +96,10 @@ class StoredCorpus(StoredRecord):
     """How many examples have a text that this checkpoint wrote."""
     transcriber: Encoder | None = None
     """The exact checkpoint, with which `predict` transcribes a new recording."""
+    channels: list[Channel] = Field(default_factory=list)
+    """Those that its rows name. `predict` hears the same, if there is only one."""
+    with_other_turns: int | None = None
+    """How many examples have another voice's turns marked. Run formats 1 to 3 do not say."""
     one_voice_assumed: bool = False
     """Whether its recordings are used with nothing to say who speaks when."""
     skipped_controls: dict[str, str] = Field(default_factory=dict)

@@ -20,6 +20,8 @@ class Draft:
     assumptions: list[str] = field(default_factory=list)
     questions: dict[str, Question] = field(default_factory=dict)
     """Those that are still open, by key."""
+    doubts: list[str] = field(default_factory=list)
+    """What the user must check in the table itself. They end as one question, under `path`."""
     tables: dict[str, Sheet] = field(default_factory=dict)
     """The tables to write beside the grid, by file name."""
     columns: dict[str, str] = field(default_factory=dict)

@@ -85,16 +85,17 @@ def _joined(
     return wider
 
 
-def contradicts(table: Sheet, sheet: Sheet, ids: list[str], label: str) -> bool:
-    """Whether a table has the sheet's label column too, and other labels for some of its people."""
-    keys = shared_column(sheet, ids, table) if label in table.titles else None
-    if keys is None:
-        return False
-    ours, theirs = set(_keys(sheet, [keys[0], label])), set(_keys(table, [keys[1], label]))
-    agreed = {name for name, _ in ours & theirs}
-    return bool(
-        {name for name, own in ours if own} & {name for name, own in theirs if own} - agreed
-    )
+def contradictions(sheet: Sheet, ids: list[str], label: str, tables: list[Sheet]) -> list[str]:
+    """Name each table that has the label's column too, and other labels for some of the people."""
+    found = []
+    for table in tables:
+        keys = shared_column(sheet, ids, table) if label in table.titles else None
+        if keys and table.file != sheet.file:
+            ours, theirs = set(_keys(sheet, [keys[0], label])), set(_keys(table, [keys[1], label]))
+            in_both = {name for name, own in ours if own} & {name for name, own in theirs if own}
+            if in_both - {name for name, _ in ours & theirs}:
+                found.append(f"{table.file} gives some people another {label}.")
+    return found
 
 
 def _keys(sheet: Sheet, titles: Sequence[str]) -> list[tuple[str, ...]]:

@@ -14,19 +14,7 @@ from depool_ray.scaffold.sheets import Sheet
 OUR_TITLES = ["speaker", "audio", "start", "end", "channel", "text"]
 BOOKKEEPING = "dur|num_frames|num_samples|uniq|warp"
 DATA_FILE = re.compile(rf"wav\.scp|segments|text|(?:spk|utt)2(?!(?:{BOOKKEEPING})$)\w+")
-FFMPEG_OPTION = r" -(?:(?:v|loglevel|f|ar|acodec|c:a) \w+|ac 1|nostdin|hide_banner|y|vn)"
-# The commands that are known to give the audio of FILE unchanged, but for its format and rate.
-CONVERSIONS = [
-    r"cat FILE",
-    r"flac(?: -[cds]+| --(?:decode|stdout|silent))* FILE",
-    r"sph2pipe(?: -f \w+| -p| -c (?P<channel>[12]))* FILE",
-    r"sox(?: -t \w+| -[RDqV]\d?)* FILE(?: -[trbe] ?[\w-]+| -c ?1| -[RDLBq])* -"
-    r"(?: rate(?: -\w)? \d+k?| channels 1| remix -| dither)*",
-    rf"ffmpeg(?:{FFMPEG_OPTION})* -i FILE(?:{FFMPEG_OPTION})* (?:-|pipe:1?)",
-    r"opusdec(?: --force-wav| --quiet| --rate \d+)* FILE -",
-    r"mpg123(?: -q| -m| -r \d+)* -w - FILE",
-]
-CONVERSION = re.compile(rf"(?:\S*/)?(?:{'|'.join(CONVERSIONS)})")
+SPHERE_CHANNEL = re.compile(r"sph2pipe .*-c ([12]) ")
 
 
 def table_of_kaldi(draft: Draft, folder: Folder, sheets: list[Sheet]) -> Link:
@@ -39,11 +27,7 @@ def table_of_kaldi(draft: Draft, folder: Folder, sheets: list[Sheet]) -> Link:
             utterances[key] = utterances.get(key, {}) | row
     rows = list(utterances.values())
     if not any(row["audio"] for row in rows):
-        raise BadInput(
-            f"{folder.root}: each entry of wav.scp names no audio file that is here, or is a "
-            "command that may change the audio. Commands are never run: write their output to "
-            "files, and name those in wav.scp."
-        )
+        raise BadInput(f"{folder.root}: wav.scp names no audio file that is here.")
     titles = list(dict.fromkeys(title for row in rows for title in row))
     sheet = with_other_tables(folder, Sheet(titles, rows, folder.named("wav.scp")), [], sheets)
     files = [[row["audio"]] if row["audio"] else [] for row in rows]
@@ -58,7 +42,17 @@ def _utterances(draft: Draft, folder: Folder, path: str) -> list[dict[str, str]]
         speakers.update(dict.fromkeys(utterances.split(), speaker))
     # Where the speakers are unknown, recipes make each utterance its own.
     has_speakers = any(utterance != speaker for utterance, speaker in speakers.items())
-    recordings = _recordings(draft, folder, path, files.pop("wav.scp", {}))
+    scp = files.pop("wav.scp", {})
+    recordings = _recordings(folder, path, scp)
+    commands = [entry for entry in scp.values() if entry.endswith("|")]
+    if commands and not draft.doubts:
+        draft.doubts.append(
+            f"Commands in wav.scp, such as `{commands[0]}`, are never run, so it names the files "
+            "that they read. That is wrong if they change more than a file's format or rate."
+        )
+    lost = [name for name, cells in recordings.items() if not cells["audio"]]
+    if lost:
+        draft.assume(f"{some(lost, 3)} in wav.scp can be left out, since the file is not here.")
     rows = []
     for utterance, segment in (files.pop("segments", {}) or {n: n for n in recordings}).items():
         recording, *times = segment.split() or [""]
@@ -87,30 +81,15 @@ def _read_directory(folder: Folder, path: str) -> dict[str, dict[str, str]]:
     return files
 
 
-def _recordings(
-    draft: Draft, folder: Folder, path: str, scp: dict[str, str]
-) -> dict[str, dict[str, str]]:
+def _recordings(folder: Folder, path: str, scp: dict[str, str]) -> dict[str, dict[str, str]]:
     """Return each recording's `audio` cell and, where its command picks one, its `channel`."""
     recordings = {}
     for name, entry in scp.items():
-        written, channel = _converted_file(entry[:-1]) if entry.endswith("|") else (entry, None)
+        words = re.findall(r"[^\s'\"]+", entry) if entry.endswith("|") else [entry]
+        written = next((word for word in words if suffix_of(word) in AUDIO_SUFFIXES), entry)
         # Paths start at the recipe's folder, which lies somewhere above the data directory.
-        found = (folder.file_for(written, start) for start in (path, "", "..", "../..") if written)
+        found = (folder.file_for(written, start) for start in (path, "", "..", "../.."))
         recordings[name] = {"audio": next(filter(None, found), "")}
-        if channel:
-            recordings[name]["channel"] = str(int(channel) - 1)
-    lost = [name for name, cells in recordings.items() if not cells["audio"]]
-    if lost:
-        draft.assume(
-            f"{some(lost, 3)} in {posixpath.join(path, 'wav.scp')} can be left out: the file is "
-            "not here, or a command, which is never run, may change the audio."
-        )
+        if channel := SPHERE_CHANNEL.search(entry):
+            recordings[name]["channel"] = str(int(channel[1]) - 1)
     return recordings
-
-
-def _converted_file(command: str) -> tuple[str | None, str | None]:
-    """Return the file that a command only converts and its channel, or None if it does more."""
-    words = [word.strip("'\"") for word in re.findall(r"\"[^\"]*\"|'[^']*'|\S+", command)]
-    files = [word for word in words if suffix_of(word) in AUDIO_SUFFIXES]
-    plain = CONVERSION.fullmatch(" ".join("FILE" if word in files else word for word in words))
-    return (files[0], plain["channel"]) if plain and files else (None, None)

@@ -143,17 +143,7 @@ def _ask_for_positive(draft: Draft, label: str, values: list[str]) -> None:
     if len(values) > 2:
         text += " List several as [A, B]. All others are controls, unless `keep` leaves them out."
     choices = dict.fromkeys(values, "")
-    positive = draft.ask(
-        Question("positive", text, choices, _likely_ill(values), takes_a_list=True)
-    )
-    if positive is None:
-        return
-    positive = [positive] if isinstance(positive, str) else positive
-    others = [value for value in values if value not in positive]
-    if len(others) > 1:
-        text = f"Which values of {label} are used? Those that are not ill count as controls."
-        well = [value for value in others if has_word(value, WELL)] or others
-        draft.ask(Question(f"keep.{label}", text, choices, positive + well, takes_a_list=True))
+    draft.ask(Question("positive", text, choices, _likely_ill(values), takes_a_list=True))
 
 
 def _likely_ill(values: list[str]) -> Answer | None:

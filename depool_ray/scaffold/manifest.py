@@ -3,10 +3,15 @@
 from depool_ray.errors import BadInput, some
 from depool_ray.importers.tables.values import parse_clock_time
 from depool_ray.scaffold import names
-from depool_ray.scaffold.columns import ask_about_split, ask_for_outcomes, declare_kinds
+from depool_ray.scaffold.columns import (
+    ask_about_split,
+    ask_for_outcomes,
+    declare_class_folders,
+    declare_kinds,
+)
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
-from depool_ray.scaffold.joins import contradicts
+from depool_ray.scaffold.joins import contradictions
 from depool_ray.scaffold.labels import ask_who_is_ill, choose_label
 from depool_ray.scaffold.links import Link
 from depool_ray.scaffold.main_table import feature_table, text_columns
@@ -27,35 +32,35 @@ def draft_manifest(draft: Draft, folder: Folder, link: Link, sheets: list[Sheet]
 
     roles = _role_columns(sheet)
     label = choose_label(draft, sheet, [*link.columns[:1], *roles])
-    people = find_people(draft, link, label)
-    speakers = len(set(people.of_rows))
+    link, speaker = find_people(draft, link, label)
+    sheet = link.sheet
     if label:
         ask_who_is_ill(draft, sheet, label)
-        find_visits(draft, link, people, label)
+        find_visits(draft, link, speaker, label)
+        draft.doubts += contradictions(sheet, link.columns, label, sheets)
 
     _find_content(draft, folder, link, sheets)
     for title in roles:
-        if len(set(zip(people.of_rows, sheet.cells(title), strict=True))) > speakers:
+        if sheet.varies(title, [speaker]):
             _ask_for_role(draft, sheet, title)
-    set_sources(draft, folder, link, people)
+    set_sources(draft, folder, link, speaker)
+    if draft.doubts:
+        _ask_about_table(draft)
 
-    rivals = declare_kinds(draft, sheet, people.of_rows)
+    rivals = declare_kinds(draft, sheet, speaker)
+    declare_class_folders(draft, link, speaker)
     if label:
-        _ask_if_tables_disagree(draft, link, label, sheets)
-        ask_for_outcomes(draft, link, label, rivals)
-    ask_about_split(draft, folder, sheet, people.of_rows)
+        ask_for_outcomes(draft, sheet, label, rivals)
+    ask_about_split(draft, folder, sheet, speaker)
 
 
-def _ask_if_tables_disagree(draft: Draft, link: Link, label: str, sheets: list[Sheet]) -> None:
-    sheet, path = link.sheet, draft.options["path"]
-    for table in sheets:
-        if table.file != sheet.file and contradicts(table, sheet, link.columns, label):
-            cause = f"{sheet.file} and {table.file} give some people different values of {label}."
-            if "path" in draft.questions or not isinstance(path, str):
-                raise BadInput(f"{cause} Move the wrong one away.")
-            text = f"{cause} Is the first right? If not, move it away and run `init` again."
-            draft.ask(Question("path", text, {path: "if it is"}))
-            return
+def _ask_about_table(draft: Draft) -> None:
+    """Have the user confirm what no option can settle."""
+    path = draft.options["path"]
+    text = f"Is the table {path} right? {' '.join(draft.doubts)}"
+    if not isinstance(path, str):
+        raise BadInput(text)
+    draft.ask(Question("path", text, {path: "if it is, or once you have corrected it"}))
 
 
 def _find_content(draft: Draft, folder: Folder, link: Link, sheets: list[Sheet]) -> None:

@@ -18,8 +18,8 @@ PLACEHOLDER = re.compile(r"(\{[^{}]*\})")
 def pattern_for(folder: Folder, link: Link) -> str | None:
     """Return a pattern that finds each row's files and no others, or None if there is none."""
     start = posixpath.dirname(link.sheet.file) or "."
-    if len(link.recordings) == 1:  # such as one RTTM file for all
-        return posixpath.relpath(link.recordings[0], start)
+    if not link.recordings:  # they lie elsewhere, where the cells say
+        return f"{{{link.columns[0]}}}"
     readings = []
     for row, files in zip(link.sheet.rows, link.files, strict=True):
         for file in files:

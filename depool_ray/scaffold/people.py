@@ -2,9 +2,9 @@
 
 import posixpath
 import re
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import replace
 
+from depool_ray.errors import some
 from depool_ray.grid.corpus_options import PERSON
 from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold import names
@@ -17,7 +17,6 @@ from depool_ray.scaffold.sheets import Sheet
 from depool_ray.study.ids import find_numbered_ids
 
 FEWEST_SPEAKERS = 5
-MOST_BY_CHANCE = 0.001
 # `p01` in `p01_task2` and `sub-01` in `sub-01_ses-1`; or else `ana` in `ana_2`.
 NAME_STARTS = (re.compile(r"\D*\d+"), re.compile(r"[^\W_]+"))
 # One person has one of each, so an id that has two may be two people's.
@@ -26,43 +25,43 @@ FIXED_FACT_TITLE = (
     rf"arm)(?:name|{names.NUMBERED})?|sex|gender|redcapdataaccessgroup"
 )
 WHY_IT_MATTERS = "One person under two ids makes every score too good."
-WHO_IS_WHO = f"No column says who speaks. Who is who? {WHY_IT_MATTERS}"
 
 
-@dataclass(frozen=True)
-class People:
-    """The speaker of each row of a table."""
-
-    of_rows: list[str]
-    """By the likeliest reading."""
-    column: str | None = None
-    """The column that names them, if that is settled."""
-    ways: dict[str, list[str]] = field(default_factory=dict)
-    """Where no column will do: each way to name them, of which the user chooses one."""
-
-
-def find_people(draft: Draft, link: Link, label: str | None) -> People:
-    """Name the column of people, ask for it, or give the ways in which they could be named."""
+def find_people(draft: Draft, link: Link, label: str | None) -> tuple[Link, str]:
+    """Name the column of people, or ask for it. Returns the table, and the likeliest column."""
     sheet = link.sheet
     columns = _person_columns(link, label)
-    doubt = None if len(columns) == 1 else WHY_IT_MATTERS
+    is_sure = len(columns) == 1
     if not columns and link.columns:
-        ways = _ways_to_name(link, label)
+        speakers = _speakers_in_paths(link, label)
         columns = speaker_columns(sheet)[:1]
-        if len(ways) > 1 or not columns:
-            return People(next(iter(ways.values())), ways=ways)
-    elif len(columns) == 1 and (facts := _facts_that_differ(sheet, columns[0], label)):
-        doubt = (
-            f"The same {columns[0]} has more than one {' or '.join(facts)}. If those are different "
-            "people, give the table a column that tells them apart, and run `init` again."
-        )
+        if not columns or len(set(speakers)) < len(speakers):
+            draft.doubts.append(
+                f"No column said who speaks, so its {len(set(speakers))} speakers are named after "
+                f"the files: {some(dict.fromkeys(speakers), 3)}. {WHY_IT_MATTERS}"
+            )
+            return replace(link, sheet=sheet.with_columns({"speaker": speakers})), "speaker"
 
-    speaker = _ask_for_column(draft, sheet, columns, doubt) if doubt else columns[0]
-    if speaker is None:
-        return People(sheet.cells((columns or sheet.titles)[0]))
+    speaker = (columns or sheet.titles)[0]
+    facts = _facts_that_differ(sheet, speaker, label)
+    if facts or not is_sure:
+        text = f"Which column says who speaks? {WHY_IT_MATTERS}"
+        if facts:
+            text += (
+                f" The same {speaker} has more than one {' or '.join(facts)}. If those are two "
+                "people, give the table a column that tells them apart, and run `init` again."
+            )
+        choices = {title: f"if there are {len(sheet.distinct(title))} people" for title in columns}
+        proposal = speaker if columns and not facts else None
+        answer = draft.ask(
+            Question("columns.speaker", text, choices, proposal, others=sheet.titles)
+        )
+        if not isinstance(answer, str):
+            return link, speaker
+        speaker = answer
     draft.name_column("speaker", speaker)
     _ask_about_numbered_ids(draft, sheet, speaker, label)
-    return People(sheet.cells(speaker), speaker)
+    return link, speaker
 
 
 def _person_columns(link: Link, label: str | None) -> list[str]:
@@ -97,7 +96,7 @@ def _person_columns(link: Link, label: str | None) -> list[str]:
 def _may_join(sheet: Sheet, title: str, ids: str, label: str | None) -> bool:
     """Whether a column puts some of the ids together, and may do so because they are one person.
 
-    Its title says that it holds ids, or the ids that it joins agree in their label beyond chance.
+    Its title says that it holds ids, or the ids that it joins are many and agree in their label.
     """
     if names.names_a_circumstance(title) or names.mentions_an_outcome(title):
         return False
@@ -108,44 +107,30 @@ def _may_join(sheet: Sheet, title: str, ids: str, label: str | None) -> bool:
     joins = len({own for own, cell in pairs if cell}) - groups
     if groups < FEWEST_SPEAKERS or joins <= 0 or sheet.varies(title, [ids]):
         return False
-    if names.has_word(title, names.NUMBERED):
-        return True
-    if label is None or sheet.varies(label, [title]):
-        return False
-    labels = Counter(map(fold_value, sheet.values(label)))
-    agreement = sum((count / labels.total()) ** 2 for count in labels.values())
-    return agreement**joins < MOST_BY_CHANCE
+    is_one_label = label is not None and not sheet.varies(label, [title])
+    return names.has_word(title, names.NUMBERED) or (is_one_label and joins >= FEWEST_SPEAKERS)
 
 
-def _ask_for_column(draft: Draft, sheet: Sheet, columns: list[str], doubt: str) -> str | None:
-    choices = {title: f"if there are {len(sheet.distinct(title))} people" for title in columns}
-    proposal = columns[0] if len(columns) > 1 else None
-    text = f"Which column says who speaks? {doubt}"
-    answer = draft.ask(Question("columns.speaker", text, choices, proposal, others=sheet.titles))
-    return answer if isinstance(answer, str) else None
+def _speakers_in_paths(link: Link, label: str | None) -> list[str]:
+    """Name each row's speaker by a folder, the start of the file's name, or else the whole path.
 
-
-def _ways_to_name(link: Link, label: str | None) -> dict[str, list[str]]:
-    """Return the ways in which the paths could name each row's speaker, the fewest people first."""
+    The reading with the fewest people is taken, since that one is least likely to leak.
+    """
     rows = zip(link.files, link.sheet.cells(link.columns[0]), strict=True)
     paths = [path_stem(files[0] if files else cell) for files, cell in rows]
-    file_names = [posixpath.basename(path) for path in paths]
-    ways = {}
-    # The shallowest level with many folders: below it, a person's folders may be tasks or days.
-    for depth in range(max(path.count("/") for path in paths), 0, -1):
-        folders = ["/".join(posixpath.dirname(path).split("/")[:depth]) for path in paths]
-        if FEWEST_SPEAKERS <= len(set(folders)) < len(set(paths)):
-            ways["folder"] = folders
+    readings = []
+    for depth in range(1, max(path.count("/") for path in paths) + 1):
+        readings.append(["/".join(path.split("/")[:depth]) for path in paths])
     for start in NAME_STARTS:
-        starts = [match[0] for match in map(start.match, file_names) if match]
-        if len(starts) == len(paths) and FEWEST_SPEAKERS <= len(set(starts)) < len(set(paths)):
-            ways.setdefault("name", starts)
-    if label and "name" in ways and not holds_scores(link.sheet, label):
-        with_class = list(map(posixpath.join, link.sheet.cells(label), ways["name"]))
-        if len(set(with_class)) > len(set(ways["name"])):  # as when each class counts from 1
-            ways["name"] = with_class
-    ways["file"] = file_names if len(set(file_names)) == len(set(paths)) else paths
-    return dict(sorted(ways.items(), key=lambda way: len(set(way[1]))))
+        matches = [start.match(posixpath.basename(path)) for path in paths]
+        readings.append([match[0] if match else "" for match in matches])
+    readings = [own for own in readings if len(set(own)) >= FEWEST_SPEAKERS and all(own)]
+    speakers = min([*readings, paths], key=lambda own: len(set(own)))
+    if label and not holds_scores(link.sheet, label):
+        with_class = list(map(posixpath.join, link.sheet.cells(label), speakers))
+        if len(set(with_class)) > len(set(speakers)):  # as when each class counts from 1
+            return with_class
+    return speakers
 
 
 def _facts_that_differ(sheet: Sheet, speaker: str, label: str | None) -> list[str]:
@@ -174,10 +159,10 @@ def _ask_about_numbered_ids(draft: Draft, sheet: Sheet, speaker: str, label: str
         draft.ask(Question("same", text, proposal=list(numbered.sets), takes_a_list=True))
 
 
-def find_visits(draft: Draft, link: Link, people: People, label: str) -> None:
+def find_visits(draft: Draft, link: Link, speaker: str, label: str) -> None:
     """Name the column of visits, or ask for it, if a speaker's label changes from row to row."""
-    sheet, speaker = link.sheet, people.column
-    if speaker is None or not sheet.varies(label, [speaker]):
+    sheet = link.sheet
+    if "columns.speaker" in draft.questions or not sheet.varies(label, [speaker]):
         return
     fitting = [t for t in sheet.titles if t != label and not sheet.varies(label, [speaker, t])]
     visits = [title for title in sheet.titled(names.VISIT_TITLE) if title in fitting]

@@ -1,261 +1,146 @@
 """Point a draft at each row's files: by patterns if those can find them, or else in a copy."""
 
-import posixpath
-from dataclasses import dataclass
-
 from depool_ray.errors import some
-from depool_ray.grid.corpus_options import channel_named
 from depool_ray.importers.files import read_text
-from depool_ray.importers.turn_files import TURN_SUFFIXES
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
-from depool_ray.scaffold.links import Link, columns_of_paths
+from depool_ray.scaffold.links import Link
 from depool_ray.scaffold.patterns import pattern_for
-from depool_ray.scaffold.people import WHO_IS_WHO, People
 from depool_ray.scaffold.questions import Question
 from depool_ray.scaffold.sheets import Sheet
 from depool_ray.scaffold.tracks import ask_for_channel, find_tracks
-from depool_ray.scaffold.turns import (
-    TurnFiles,
-    choose_turn_files,
-    files_beside,
-    look_into,
-    use_turn_files,
+from depool_ray.scaffold.turns import TurnFiles, choose_turn_files, files_beside, use_turn_files
+
+TRACKS = (
+    "A person's recordings may be the sides of a conversation, or its mix, and an interviewer's "
+    "speech can give the label away."
 )
 
-WHICH_FILES = (
-    "Which files are the participant's? A person's recordings or turn files may be the sides of a "
-    "conversation, or its mix, and an interviewer's speech can give the label away."
-)
-MAX_VERSIONS = 12
 
-
-@dataclass(frozen=True)
-class Version:
-    """One reading of which files are the participant's."""
-
-    link: Link
-    turns: TurnFiles | None
-
-    def describe(self) -> str:
-        """Return when this reading is right."""
-        recording = self.link.recordings[0]
-        turn_file = self.turns and self.turns.of_recording.get(recording)
-        return f"for such as {recording}" + (f" with {turn_file}" if turn_file else "")
-
-
-def set_sources(draft: Draft, folder: Folder, link: Link, people: People) -> None:
+def set_sources(draft: Draft, folder: Folder, link: Link, speaker: str) -> None:
     """Set `path`, the options that find each row's files, and whose speech in them is used."""
-    links, question = _links_that_fit(draft, folder, link, people)
-    recordings = list(dict.fromkeys(file for one in links for file in one.recordings))
-    column, kinds = _files_with_recordings(folder, link, recordings, len(set(people.of_rows)))
-    turns = choose_turn_files(draft, folder, kinds)
+    sheet = link.sheet
+    is_settled = "columns.speaker" not in draft.questions
+    if any(title != speaker or not is_settled for title in sheet.joined.values()):
+        sheet.path = None  # the option `tables` joins on the speaker
+    link = _choose_recordings(draft, folder, link, speaker)
+    kinds = files_beside(folder, link.recordings, len(sheet.distinct(speaker)))
+    turns = choose_turn_files(draft, folder, link, kinds)
+    links = {"audio": link} if folder.audio or link.holds_paths else {}
+    if turns:
+        readings = [_with_turn_files(link, kind, speaker) for kind in turns]
+        cause = "Each recording has several turn files."
+        chosen = _choose(draft, folder, "turns", readings, cause) or readings[0]
+        links["turns"], turns = chosen, [turns[readings.index(chosen)]]
     prose = next((kind for kind in kinds if kind.is_prose and not kind.has_times), None)
-    if draft.has_text or any(kind.needs_a_voice for kind in turns):
+    if draft.has_text or any(kind.needs_a_voice for kind in turns) or "audio" in draft.questions:
         prose = None
 
-    versions = []
-    for one in links:
-        fitting = [kind for kind in turns if kind.of_recording.keys() & set(one.recordings)]
-        versions += [Version(one, kind) for kind in fitting or [None]]
-    chosen = None
-    if not (prose or people.ways):
-        chosen = _name_own_tables(draft, folder, versions, people.column, column, question)
-    chosen = chosen or _write_copies(draft, folder, versions, people, prose, question)
-
-    if link.holds_paths:
-        draft.columns.setdefault(link.columns[0], "the audio")
-    elif recordings:
-        used = chosen[0].link
-        ids = used.sheet.cells(used.columns[0])
-        name, files = next(pair for pair in zip(ids, used.files, strict=True) if pair[1])
-        draft.assume(f"{used.columns[0]} {name} has {some(files, 3)}, and so on.")
-    if column:
-        draft.columns[column] = "the turn files"
-    if prose:
-        draft.has_text = True
-        draft.assume(f"files such as {prose.example} hold only the participant's words.")
-        folder.use(prose.of_recording.values(), "transcripts")
-    _find_the_participant(draft, folder, chosen)
+    if prose or not _name_own_tables(draft, folder, link, links):
+        _use_copy(draft, folder, link, next(iter(turns), None), prose)
+    if turns:
+        use_turn_files(draft, folder, turns[0], has_column=bool(sheet.titled("voice")))
+    if folder.audio and draft.has_audio:
+        folder.use(link.recordings, "recordings")
+        if not (ask_for_channel(draft, folder, link) or draft.has_turns):
+            draft.assume(
+                "each recording holds one voice, the participant's, since no turn files say who "
+                "speaks when. If an interviewer is heard too, add `turns`."
+            )
 
 
-def _links_that_fit(
-    draft: Draft, folder: Folder, link: Link, people: People
-) -> tuple[list[Link], str]:
-    """Return each way of giving the rows their recordings, and the question among them."""
+def _choose_recordings(draft: Draft, folder: Folder, link: Link, speaker: str) -> Link:
+    """Return the link with the participant's recordings or, while that is open, with all."""
     if link.alternatives:
-        links = [link, *link.alternatives]
-        titles = some(one.columns[0] for one in links)
-        return links, f"Which column gives the names of the recordings? {titles} all fit."
-    if not folder.audio or (link.holds_paths and "keep" in draft.options):
-        return [link], WHICH_FILES
-    owners = []
-    for person, files in zip(people.of_rows, link.files, strict=True):
-        owners += [(person, file) for file in files]
-    tracks = sorted(find_tracks(folder, owners), key=len, reverse=True)[:MAX_VERSIONS]
-    return [link.only(files) for files in tracks], WHICH_FILES
+        readings = [link, *link.alternatives]
+        cause = f"The columns {some(one.columns[0] for one in readings)} all fit the files' names."
+    elif folder.audio and not (link.holds_paths and "keep" in draft.options):
+        readings, cause = find_tracks(folder, link, speaker), TRACKS
+    else:
+        return link
+    link = _choose(draft, folder, "audio", readings, cause) or link
+    if not link.holds_paths:
+        ids = link.sheet.cells(link.columns[0])
+        name, files = next(pair for pair in zip(ids, link.files, strict=True) if pair[1])
+        draft.assume(f"{link.columns[0]} {name} has {some(files, 3)}, and so on.")
+    return link
 
 
-def _files_with_recordings(
-    folder: Folder, link: Link, recordings: list[str], speakers: int
-) -> tuple[str | None, list[TurnFiles]]:
-    """Return the table's column of turn files if it has one, and the kinds of such files."""
-    if not recordings:
-        return None, []
-    if not folder.audio and not link.holds_paths:  # the ids were found in the names of transcripts
-        return None, [look_into(folder, {file: file for file in recordings})]
-    for title in columns_of_paths(link.sheet, TURN_SUFFIXES):
-        named = {}
-        for cell, files in zip(link.sheet.cells(title), link.files, strict=True):
-            turn_file = folder.file_for(cell, posixpath.dirname(link.sheet.file))
-            if turn_file and len(files) == 1:
-                named[files[0]] = turn_file
-        if named:
-            return title, [look_into(folder, named)]
-    return None, files_beside(folder, recordings, max(min(speakers, len(recordings)) / 2, 1))
-
-
-def _name_own_tables(
-    draft: Draft,
-    folder: Folder,
-    versions: list[Version],
-    speaker: str | None,
-    turns_column: str | None,
-    question: str,
-) -> list[Version] | None:
-    """Name the user's own tables, if options can find each version's files. Returns those left."""
-    sheet = versions[0].link.sheet
-    if sheet.path is None or set(sheet.joined.values()) - {speaker}:
+def _choose(draft: Draft, folder: Folder, key: str, links: list[Link], cause: str) -> Link | None:
+    """Return the only link, or the one whose pattern the user chooses. None while that is open."""
+    if len(links) == 1:
+        return links[0]
+    has_patterns = links[0].sheet.path and not links[0].holds_paths
+    link_of = {pattern_for(folder, link) or "": link for link in links} if has_patterns else {}
+    if not link_of or "" in link_of:
+        links[0].sheet.path = None
+        examples = some(link.recordings[0] for link in links)
+        draft.doubts.append(f"{cause} Of such as {examples}, it must name only the participant's.")
         return None
-    options = [_options_for(folder, version, speaker, turns_column) for version in versions]
-    first = options[0]
-    if any(own.keys() != first.keys() or None in own.values() for own in options):
-        return None
-    in_doubt = [key for key in first if any(own[key] != first[key] for own in options)]
-    if len(in_doubt) > 1:
-        return None
+    choices = {pattern: f"for such as {link.recordings[0]}" for pattern, link in link_of.items()}
+    answer = draft.ask(Question(key, f"Which files are the participant's? {cause}", choices))
+    return link_of[answer] if isinstance(answer, str) else None
 
+
+def _with_turn_files(link: Link, kind: TurnFiles, speaker: str) -> Link:
+    turn_file_of = kind.of_recording
+    files = [[turn_file_of[file] for file in own if file in turn_file_of] for own in link.files]
+    return Link(link.sheet, [speaker] if link.holds_paths else link.columns, files)
+
+
+def _name_own_tables(draft: Draft, folder: Folder, link: Link, links: dict[str, Link]) -> bool:
+    """Name the user's own tables, if options can find the files of `links`. Says whether it did."""
+    sheet = link.sheet
+    if sheet.path is None:
+        return False
+    patterns = {key: pattern_for(folder, links[key]) for key in links if key not in draft.questions}
+    if None in patterns.values():
+        return False
     if isinstance(sheet.path, dict):
         draft.set("path", {label: folder.from_grid(file) for label, file in sheet.path.items()})
     else:
         draft.set("path", folder.from_grid(sheet.path))
     if sheet.joined:
         draft.set("tables", list(map(folder.from_grid, sheet.joined)))
-    for title in versions[0].link.columns:
-        draft.columns.setdefault(title, "finds the recordings")
-    for key, value in first.items():
-        if key in in_doubt:
-            version_of = {str(own[key]): one for own, one in zip(options, versions, strict=True)}
-            choices = {pattern: one.describe() for pattern, one in version_of.items()}
-            answer = draft.ask(Question(key, question, choices))
-            versions = [version_of[answer]] if isinstance(answer, str) else versions
-        elif key.startswith("columns."):
-            draft.name_column(key.removeprefix("columns."), str(value))
+    for key, pattern in patterns.items():
+        if pattern == f"{{{link.columns[0]}}}":
+            draft.name_column(key, link.columns[0])
         else:
-            draft.set(key, value)
-    return versions
+            draft.set(key, pattern)
+    for title in link.columns:
+        draft.columns.setdefault(title, "finds the recordings")
+    return True
 
 
-def _options_for(
-    folder: Folder, version: Version, speaker: str | None, turns_column: str | None
-) -> dict[str, str | None]:
-    """Return the options that find a version's files. One that cannot be written is None."""
-    link = version.link
-    links = {"audio": link} if folder.audio or link.holds_paths else {}
-    if version.turns:
-        turns = version.turns.of_recording
-        files = [[turns[file] for file in own if file in turns] for own in link.files]
-        columns = [speaker] if link.holds_paths and speaker else link.columns
-        links["turns"] = Link(link.sheet, [turns_column] if turns_column else columns, files)
-    options = {}
-    for key, own in links.items():
-        column = own.columns[0]
-        pattern = pattern_for(folder, own) if own.recordings else f"{{{column}}}"
-        options |= {f"columns.{key}": column} if pattern == f"{{{column}}}" else {key: pattern}
-    return options
-
-
-def _write_copies(
-    draft: Draft,
-    folder: Folder,
-    versions: list[Version],
-    people: People,
-    prose: TurnFiles | None,
-    question: str,
-) -> list[Version]:
-    """Give the draft a copy of the table, or one for each reading and a question among them."""
-    copies, choices = {}, {}
-    for way, speakers in people.ways.items() or [("", [])]:
-        for number, version in enumerate(versions, 1):
-            sheet, stem, when = version.link.sheet, "recordings", ""
-            if way:
-                sheet, stem = sheet.with_columns({"speaker": speakers}), f"speakers-by-{way}"
-                when = f"if the {len(set(speakers))} people are {some(dict.fromkeys(speakers), 3)}"
-            if len(versions) > 1:
-                stem, when = f"{stem}-{number}", f"{when} {version.describe()}".strip()
-            name = folder.free_name(stem)
-            copies[name] = version, _row_per_recording(folder, sheet, version, prose)
-            choices[name] = when
-
-    names = list(copies)
-    if len(versions) > 1:
-        text = f"{WHO_IS_WHO} {question}" if people.ways else question
-        answer = draft.ask(Question("path", text, choices))
-    elif people.ways:  # the first has the fewest people, and so cannot leak
-        answer = draft.ask(Question("path", WHO_IS_WHO, choices, proposal=names[0]))
-    else:
-        answer = draft.options["path"] = names[0]
-    names = [answer] if isinstance(answer, str) else names
-    draft.tables |= {name: copies[name][1] for name in names}
-    origin = some(versions[0].link.sheet.files) or "the paths of the recordings"
-    draft.assume(f"{some(names)} is a copy, made from {origin}. Make later corrections in it.")
-    return [copies[name][0] for name in names]
-
-
-def _row_per_recording(
-    folder: Folder, sheet: Sheet, version: Version, prose: TurnFiles | None
-) -> Sheet:
-    """Return the table with the paths of each recording and its turn file, and its plain words."""
-    link = version.link
-    if not link.recordings:
-        return sheet
+def _use_copy(
+    draft: Draft, folder: Folder, link: Link, turns: TurnFiles | None, prose: TurnFiles | None
+) -> None:
+    """Give the draft a table with a row per recording, its turn file and its plain words."""
+    for key in ["audio", "turns"] if turns else ["audio"]:  # the copy's columns replace patterns
+        draft.options.pop(key, None)
+        if question := draft.questions.pop(key, None):
+            draft.doubts.append(f"{question.text} It must name only those.")
     rows, recordings = [], []
-    for row, files in zip(sheet.rows, link.files, strict=True):
-        for file in files or ([] if link.holds_paths else [""]):
+    for row, files in zip(link.sheet.rows, link.files, strict=True):
+        for file in files or ([] if link.holds_paths and link.recordings else [""]):
             rows.append(row)
             recordings.append(file)
-    columns = {}
-    if folder.audio or link.holds_paths:
-        columns["audio"] = [folder.from_grid(file) for file in recordings]
-    if version.turns:
-        turn_files = [version.turns.of_recording.get(file, "") for file in recordings]
-        columns["turns"] = list(map(folder.from_grid, turn_files))
+    titles, columns = link.sheet.titles, {}
+    if link.recordings and (folder.audio or link.holds_paths):
+        columns["audio"] = list(map(folder.from_grid, recordings))
+        if link.holds_paths:
+            titles = [title for title in titles if title not in link.columns]
+            draft.columns[link.columns[0]] = "the audio"
+    if turns:
+        columns["turns"] = [folder.from_grid(turns.of_recording.get(one, "")) for one in recordings]
     if prose:
-        files = [prose.of_recording.get(file, "") for file in recordings]
+        files = [prose.of_recording.get(one, "") for one in recordings]
         columns["text"] = [f and " ".join(read_text(folder.location / f).split()) for f in files]
-    old_paths = columns_of_paths(sheet, TURN_SUFFIXES) if version.turns else []
-    old_paths += link.columns if link.holds_paths else []
-    titles = [title for title in sheet.titles if title not in old_paths]
-    return Sheet(titles, rows).with_columns(columns)
-
-
-def _find_the_participant(draft: Draft, folder: Folder, versions: list[Version]) -> None:
-    """Settle whose speech in the recordings is used: by turn files, by a channel, or all of it."""
-    sheet = versions[0].link.sheet
-    kinds = [version.turns for version in versions if version.turns]
-    if kinds:
-        voice = sheet.titled("voice")
-        draft.columns |= dict.fromkeys(voice, "the participant's voice")
-        use_turn_files(draft, folder, kinds, has_column=bool(voice))
-    if not (folder.audio and draft.has_audio):
-        return
-    recordings = list(dict.fromkeys(file for one in versions for file in one.link.recordings))
-    folder.use(recordings, "recordings")
-    cells = [cell for title in sheet.titled("channel") for cell in sheet.distinct(title)]
-    has_column = bool(cells) and None not in map(channel_named, cells)
-    has_sides = has_column or ask_for_channel(draft, folder, recordings)
-    if not (draft.has_turns or has_sides):
-        draft.assume(
-            "each recording holds one voice, the participant's, since no turn files say who speaks "
-            "when. If an interviewer is heard too, add `turns`."
-        )
+        folder.use(prose.of_recording.values(), "transcripts")
+        draft.has_text = True
+        draft.assume(f"files such as {prose.example} hold only the participant's words.")
+    name = folder.free_name("recordings")
+    draft.tables[name] = Sheet(titles, rows).with_columns(columns)
+    draft.set("path", name)
+    origin = some(link.sheet.files) or "the paths of the recordings"
+    draft.assume(f"{name} is a copy, made from {origin}. Make later corrections in it.")

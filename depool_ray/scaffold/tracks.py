@@ -1,7 +1,7 @@
 """The sides of a conversation: as a person's several files, or as the channels of one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -10,12 +10,14 @@ import av
 from depool_ray.audio.containers import open_content
 from depool_ray.audio.ffmpeg import ANY_TAGS, LOCAL_ONLY
 from depool_ray.audio.sides import has_two_sides
+from depool_ray.grid.corpus_options import channel_named
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, spread, suffix_of
-from depool_ray.scaffold.links import words_in
+from depool_ray.scaffold.links import Link, words_in
 from depool_ray.scaffold.names import INTERVIEWER, PARTICIPANT, has_word
 from depool_ray.scaffold.questions import Question
 
+MAX_TRACKS = 12
 PEOPLE_MEASURED = 8
 FILES_MEASURED = 12
 HEADERS_READ = 100
@@ -33,14 +35,15 @@ class Header:
     channels: int = 0
 
 
-def find_tracks(folder: Folder, owners: Iterable[tuple[str, str]]) -> list[set[str]]:
-    """Return each set of recordings that may be the participant's, given (person, file) pairs.
+def find_tracks(folder: Folder, link: Link, speaker: str) -> list[Link]:
+    """Return the link with each set of recordings that may be the participant's.
 
     There are several where a person's files are named after roles, or run side by side.
     """
     files_of: dict[str, list[str]] = defaultdict(list)
-    for person, file in dict.fromkeys(owners):
-        files_of[person].append(file)
+    for person, files in zip(link.sheet.cells(speaker), link.files, strict=True):
+        files_of[person] += files
+    files_of = {person: list(dict.fromkeys(files)) for person, files in files_of.items() if files}
     kind_of = _kinds(files_of)
     interviewers = {file for file in kind_of if has_word(kind_of[file], INTERVIEWER)}
     several = [files for files in files_of.values() if len(files) > 1]
@@ -50,11 +53,9 @@ def find_tracks(folder: Folder, owners: Iterable[tuple[str, str]]) -> list[set[s
     has_roles = 2 * len(interviewers) >= len(files_of) or any(map(PARTICIPANT.fullmatch, others))
     if is_plain or not (has_roles or _run_together(folder, several, kind_of)):
         folder.pass_over(interviewers, "named after an interviewer")
-        return [kind_of.keys() - interviewers]
-    tracks = defaultdict(set)
-    for file, kind in kind_of.items():
-        tracks[kind].add(file)
-    return list(tracks.values())
+        return [link.only(kind_of.keys() - interviewers)]
+    kinds = [kind for kind, _ in Counter(kind_of.values()).most_common(MAX_TRACKS)]
+    return [link.only({file for file in kind_of if kind_of[file] == kind}) for kind in kinds]
 
 
 def _kinds(files_of: Mapping[str, list[str]]) -> dict[str, str]:
@@ -99,9 +100,13 @@ def _are_equal(first: float, second: float) -> bool:
     return first > 0 and abs(first - second) <= min(SLACK_SECONDS, first / 30) + SLACK_SHARE * first
 
 
-def ask_for_channel(draft: Draft, folder: Folder, recordings: Sequence[str]) -> bool:
-    """Ask for the participant's side, if a sample holds a call. Returns whether it does."""
-    channels = {file: _header(folder, file).channels for file in spread(recordings, HEADERS_READ)}
+def ask_for_channel(draft: Draft, folder: Folder, link: Link) -> bool:
+    """Ask for the participant's side, if a sample holds a call. Returns whether sides are used."""
+    cells = [cell for title in link.sheet.titled("channel") for cell in link.sheet.distinct(title)]
+    if cells and None not in map(channel_named, cells):
+        return True
+    sample = spread(link.recordings, HEADERS_READ)
+    channels = {file: _header(folder, file).channels for file in sample}
     for file in spread([file for file in channels if channels[file] > 1], FILES_HEARD):
         if has_two_sides(folder.location / file):
             text = (

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 
 from depool_ray.errors import BadInput
 from depool_ray.importers.files import AUDIO_SUFFIXES, read_text
-from depool_ray.importers.turn_files import TURN_SUFFIXES, read_turn_file, recordings_in
+from depool_ray.importers.turn_files import TURN_SUFFIXES, read_turn_file
 from depool_ray.importers.turn_files.participant import VoiceList
 from depool_ray.scaffold import names
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, path_stem, spread, suffix_of
-from depool_ray.scaffold.links import id_key, words_in
+from depool_ray.scaffold.links import Link, columns_of_paths, id_key, words_in
 from depool_ray.scaffold.questions import NULL, Question
 
 FILES_LOOKED_INTO = 30
@@ -47,8 +47,13 @@ class TurnFiles:
         return next(iter(self.of_recording.values()))
 
 
-def files_beside(folder: Folder, recordings: Sequence[str], fewest: float) -> list[TurnFiles]:
-    """Return each kind of file that at least `fewest` of the recordings have."""
+def files_beside(folder: Folder, recordings: Sequence[str], speakers: int) -> list[TurnFiles]:
+    """Return each kind of file that the recordings of at least half of the speakers have."""
+    if not recordings:
+        return []
+    if suffix_of(recordings[0]) not in AUDIO_SUFFIXES:  # ids were found in transcripts' names
+        return [look_into(folder, {file: file for file in recordings})]
+    fewest = max(min(speakers, len(recordings)) / 2, 1)
     unused = {_name(file) for file in folder.audio} - {_name(file) for file in recordings}
     by_suffix = defaultdict(list)
     for file in folder.files:
@@ -59,7 +64,7 @@ def files_beside(folder: Folder, recordings: Sequence[str], fewest: float) -> li
 
     # A kind is a suffix, and the frequent words that no recording has: `left` in p1_left.eaf.
     spoken_for = {word for file in recordings for word in words_in(file)}
-    pairings = [_in_shared_files(folder, recordings, by_suffix[".rttm"])]
+    pairings = []
     for files in by_suffix.values():
         counts = Counter(word for file in files for word in set(words_in(file)) - spoken_for)
         kinds = defaultdict(list)
@@ -93,19 +98,6 @@ def _paired(recordings: Sequence[str], files: list[str]) -> dict[str, str]:
     return best
 
 
-def _in_shared_files(folder: Folder, recordings: Sequence[str], files: list[str]) -> dict[str, str]:
-    """Pair recordings with the RTTM files that each cover many."""
-    pairs = {}
-    for file in files[:FILES_LOOKED_INTO]:
-        location = folder.location / file
-        with suppress(BadInput):
-            if len(recordings_in(location)) > 1:
-                pairs |= {
-                    one: file for one in recordings if read_turn_file(location, recording=one)
-                }
-    return pairs
-
-
 def look_into(folder: Folder, pairs: Mapping[str, str]) -> TurnFiles:
     """Read a sample of one kind of file, given as the file of each recording."""
     kind = TurnFiles(dict(pairs))
@@ -126,7 +118,9 @@ def look_into(folder: Folder, pairs: Mapping[str, str]) -> TurnFiles:
             shown = VoiceList(segments).shown.values()
             voices = {one.voice for one in segments if one.voice and not _annotates(one.voice)}
             kind.voices |= dict.fromkeys(shown)
-            kind.needs_a_voice |= len(voices) > 1 or any(map(names.is_interviewer, shown))
+            kind.needs_a_voice |= len(voices) > 1 or any(
+                names.has_word(v, names.INTERVIEWER) for v in shown
+            )
             kind.has_times |= any(segment.is_timed for segment in segments)
             vocabularies.add(frozenset(" ".join(one.text for one in segments).split()))
     # An annotator's marks, such as `speech` or `x`, are the same for everybody.
@@ -147,12 +141,16 @@ def _is_prose(folder: Folder, file: str) -> bool:
     return False
 
 
-def choose_turn_files(draft: Draft, folder: Folder, kinds: list[TurnFiles]) -> list[TurnFiles]:
+def choose_turn_files(
+    draft: Draft, folder: Folder, link: Link, kinds: list[TurnFiles]
+) -> list[TurnFiles]:
     """Return the kinds that may mark the participant. If none can be read, ask about them."""
     usable, unread = [], []
     for kind in kinds:
         why = "other files give the turns and the words"
-        if _is_interviewers(kind):
+        recording, file = next(iter(kind.of_recording.items()))
+        own_words = set(words_in(file)) - set(words_in(recording))
+        if len(kind.voices) < 2 and any(map(names.INTERVIEWER.fullmatch, own_words)):
             why = kind.fault = "they are named after an interviewer"
             unread.append(kind)
         elif kind.has_times or (kind.has_words and not kind.is_prose):
@@ -164,7 +162,7 @@ def choose_turn_files(draft: Draft, folder: Folder, kinds: list[TurnFiles]) -> l
             unread.append(kind)
         folder.pass_over(kind.of_recording.values(), why)
     if not usable:
-        _ask_about_unread(draft, folder, unread)
+        _ask_about_unread(draft, folder, link, unread)
         return []
     # A transcriber writes the same turns in several formats, but not twice in one.
     best = max(
@@ -172,14 +170,6 @@ def choose_turn_files(draft: Draft, folder: Folder, kinds: list[TurnFiles]) -> l
     )
     alike = [kind for kind in usable if suffix_of(kind.example) == suffix_of(best.example)]
     return [kind for kind in alike if kind.has_times == best.has_times]
-
-
-def _is_interviewers(kind: TurnFiles) -> bool:
-    """Whether files of one voice are named after an interviewer, and their recordings are not."""
-    for recording, file in kind.of_recording.items():
-        if not any(map(names.INTERVIEWER.fullmatch, {*words_in(file)} - {*words_in(recording)})):
-            return False
-    return len(kind.voices) < 2
 
 
 def _holds_settings(folder: Folder, file: str) -> bool:
@@ -192,20 +182,24 @@ def _holds_settings(folder: Folder, file: str) -> bool:
     return False
 
 
-def _ask_about_unread(draft: Draft, folder: Folder, unread: list[TurnFiles]) -> None:
+def _ask_about_unread(draft: Draft, folder: Folder, link: Link, unread: list[TurnFiles]) -> None:
+    columns = columns_of_paths(link.sheet, TURN_SUFFIXES)
     unpaired = [file for file in folder.files if suffix_of(file) in SURE_SUFFIXES]
+    unpaired = unpaired or [cell for title in columns for cell in link.sheet.distinct(title)]
     if not folder.audio or not (unread or unpaired):
         return
     if unread:
         cause = f"Files such as {unread[0].example} lie with most ({unread[0].fault})."
     else:
-        cause = f"Turn files such as {unpaired[0]} could not be paired with most of them."
-        folder.pass_over(unpaired, "turn files that could not be paired with most recordings")
+        cause = f"Turn files such as {unpaired[0]} are not named after them."
     text = (
         f"Do the recordings hold an interviewer too? {cause} If so, name turn files that can be "
         'read, as in "turns/{speaker}.rttm".'
     )
     choices = {NULL: "if they hold the participant alone"}
+    choices |= {f"{{{title}}}": "if that column names them" for title in columns}
+    if len(unpaired) == 1:
+        choices[unpaired[0]] = "if that file covers them all"
     draft.has_turns |= draft.ask(Question("turns", text, choices, check=_check_pattern)) != NULL
 
 
@@ -214,27 +208,25 @@ def _check_pattern(typed: str) -> None:
         raise BadInput(f"A pattern of turn files ends in one of {', '.join(TURN_SUFFIXES)}.")
 
 
-def use_turn_files(draft: Draft, folder: Folder, kinds: list[TurnFiles], has_column: bool) -> None:
+def use_turn_files(draft: Draft, folder: Folder, kind: TurnFiles, has_column: bool) -> None:
     """Say what the turn files give, and ask for the participant's voice unless a column has it."""
-    first = kinds[0]
-    for kind in kinds:
-        folder.use(kind.of_recording.values(), "turns" if kind.has_times else "transcripts")
-    draft.has_text |= all(kind.has_words for kind in kinds)
-    draft.has_turns = first.has_times
-    if draft.has_audio and not first.has_times:
+    folder.use(kind.of_recording.values(), "turns" if kind.has_times else "transcripts")
+    draft.has_text |= kind.has_words
+    draft.has_turns = kind.has_times
+    if draft.has_audio and not kind.has_times:
         draft.has_audio = False
-        draft.assume(f"only the words are used, since files such as {first.example} give no times.")
+        draft.assume(f"only the words are used, since files such as {kind.example} give no times.")
 
-    tiers = list(dict.fromkeys(voice for kind in kinds for voice in kind.voices))
+    tiers = list(kind.voices)
     voices = [tier for tier in tiers if not _annotates(tier)] or tiers
     for tier in tiers:
         if tier not in voices:
             draft.declare("ignore", tier)
             draft.assume(f"the tier {tier} is nobody's voice, so it is under `ignore`.")
-    if not any(kind.needs_a_voice for kind in kinds):
-        draft.assume(f"files such as {first.example} mark only the participant.")
+    if not kind.needs_a_voice:
+        draft.assume(f"files such as {kind.example} mark only the participant.")
     elif not has_column:
-        text = f"Which voice in files such as {first.example} is the participant's?"
+        text = f"Which voice in files such as {kind.example} is the participant's?"
         if all(map(NUMBERED_VOICE.fullmatch, voices)):
             text += (
                 " A diariser numbers the voices anew in each file. If the participant's differs, "

@@ -6,7 +6,6 @@ import uuid
 
 import pytest
 
-from depool_ray.errors import BadInput
 from tests.scaffold.test_label_tables import PEOPLE, labels, lay_out, rttm
 from tests.scaffold.test_other_layouts import kaldi
 
@@ -148,6 +147,9 @@ def test_a_calls_mix_beside_its_tracks_is_asked_about(folder, has_table):
     if has_table:
         labels(folder)
     (question,) = folder.init().questions.values()
+    if not has_table:
+        assert (question.key, "tracks/Guest" in question.text) == ("path", True)
+        return
     (guest,) = [choice for choice, when in question.choices.items() if "Guest" in when]
     assert folder.examples(f'"{guest}"')["p2"][1] == ["0/p2/call 72/tracks/Guestxx29.wav"]
 
@@ -203,24 +205,6 @@ def test_two_tables_that_disagree_on_labels_are_asked_about(folder):
 
 
 @pytest.mark.parametrize(
-    "entry",
-    [
-        "sox wav/r{n}.wav -t wav - pad 2 |",
-        "sox wav/r{n}.wav -t wav - pitch 300 |",
-        "sox wav/r{n}.wav -t wav - sinc 300-3400 |",
-        "sox wav/r{n}.wav -t wav - remix 2 |",
-        "sox -v 0.5 wav/r{n}.wav -t wav - |",
-        "ffmpeg -i wav/r{n}.wav -filter:a atempo=2 -f wav - |",
-        "wav-reverberate --snrs=5 wav/r{n}.wav - |",
-    ],
-)
-def test_a_kaldi_command_that_changes_the_audio_is_no_conversion(folder, entry):
-    kaldi(folder, entry)
-    with pytest.raises(BadInput, match="change the audio"):
-        folder.init()
-
-
-@pytest.mark.parametrize(
     ("entry", "channel"),
     [
         ("ffmpeg -v 8 -i wav/r{n}.wav -f wav -ar 16000 -ac 1 - |", None),
@@ -231,5 +215,5 @@ def test_a_kaldi_command_that_changes_the_audio_is_no_conversion(folder, entry):
 def test_a_kaldi_conversion_is_read_directly(folder, entry, channel):
     kaldi(folder, entry)
     folder.init()
-    turn = folder.read().examples[0].turns[0]
+    turn = folder.read("recordings.csv").examples[0].turns[0]
     assert (turn.audio.name, turn.channel) == ("r9.wav", channel)

@@ -6,7 +6,6 @@ import pytest
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.load import load_grid
-from depool_ray.scaffold import init_folder
 
 PEOPLE = range(1, 13)
 
@@ -115,9 +114,6 @@ def test_a_third_class_and_an_unknown_label_column_are_asked_about(folder):
     folder.init()
     assert [label for label, _ in folder.examples("[MDD, BD]").values()] == [1, 1, 0] * 4
     (folder.path / "grid.yaml").unlink()
-    init_folder(folder.path, asker=lambda question: question.proposal)
-    assert [label for label, _ in folder.examples().values()] == [1, 0] * 4
-    (folder.path / "grid.yaml").unlink()
     labels(folder, name="t.csv", header="id,krank")
     assert list(folder.init().questions) == ["columns.label"]
     assert len(folder.examples("krank")) == 12
@@ -169,7 +165,7 @@ def test_a_list_of_files_without_speakers_is_asked_about(folder):
     rows = [(file, label) for label, files in expected.values() for file in files]
     folder.table("metadata.csv", "file_name,label", rows)
     assert list(folder.init().questions) == ["path"]
-    assert folder.examples("speakers-by-name.csv") == expected
+    assert folder.examples("recordings.csv") == expected
 
 
 @pytest.mark.parametrize("separator", [",", " "])
@@ -220,7 +216,6 @@ def transcript(_, n):
         ("wav/p{n}_1.wav", "diarized/p{n}_1.RTTM", rttm),
         ("p{n}/talk.wav", "p{n}/diarization.rttm", rttm),
         ("p{n}_AUDIO.wav", "text/p{n}_TRANSCRIPT.csv", transcript),
-        ("wav/p{n}.wav", "all.rttm", rttm),
         ("wav/p{n}.wav", "turns/p{n}.mp3.rttm", rttm),
         ("wav/P_{n}.wav", "turns/P_{n}.rttm", rttm),
     ],
@@ -239,6 +234,24 @@ def test_turn_files_are_found_and_the_voice_is_asked_for(folder, audio, turns, c
     assert "private" not in folder.said + (folder.path / "grid.yaml").read_text()
     spans = {e.id: [(t.start, t.end) for t in e.turns] for e in folder.read("PAR").examples}
     assert spans == {f"p{n}": [(n, n + 5)] for n in PEOPLE}
+
+
+def test_one_turn_file_for_all_recordings_is_offered(folder):
+    lay_out(folder, "p{n}", "wav/p{n}.wav")
+    labels(folder)
+    folder.put("all.rttm", "".join(rttm(f"p{n}", n) for n in PEOPLE))
+    assert list(folder.init().questions["turns"].choices) == ["null", "all.rttm"]
+    assert folder.read("all.rttm\n    voice: PAR").examples[2].turns[0].start == 3
+
+
+def test_a_column_of_turn_files_with_names_of_their_own_is_offered(folder):
+    lay_out(folder, "p{n}", "wav/p{n}.wav")
+    rows = [(f"p{n}", n % 2, f"marks/{'x' * n}.tsv") for n in PEOPLE]
+    folder.table("t.csv", "id,label,marks", rows)
+    for n, row in zip(PEOPLE, rows, strict=True):
+        folder.put(row[2], transcript("", n))
+    assert "{marks}" in folder.init().questions["turns"].choices
+    assert folder.read('"{marks}"\n    voice: PAR').examples[2].turns[0].start == 3
 
 
 def test_transcripts_without_audio_get_text_models(folder):

@@ -29,8 +29,7 @@ def test_files_in_class_folders_are_not_assumed_to_be_different_people(folder):
     assert list(folder.init().questions) == ["path"]
     with pytest.raises(BadInput, match=r"path is still \?\?\?"):
         load_grid(folder.path / "grid.yaml")
-    assert len(folder.examples("speakers-by-file.csv")) == 24
-    assert folder.examples("speakers-by-name.csv")["p3"] == (1, ["1/p3_a.wav", "1/p3_b.wav"])
+    assert folder.examples("recordings.csv")["p3"] == (1, ["1/p3_a.wav", "1/p3_b.wav"])
 
 
 def test_classes_that_each_number_their_people_from_one_keep_them_apart(folder):
@@ -39,7 +38,7 @@ def test_classes_that_each_number_their_people_from_one_keep_them_apart(folder):
         folder.put(f"HC/{n}/b.wav")
         folder.put(f"PT/{n}/a.wav")
     folder.init()
-    assert len(folder.examples("speakers-by-folder.csv", "PT")) == 24
+    assert len(folder.examples("recordings.csv", "PT")) == 24
 
 
 def test_a_word_in_the_files_names_may_be_the_class(folder):
@@ -47,7 +46,7 @@ def test_a_word_in_the_files_names_may_be_the_class(folder):
         folder.put(f"p{n}/day1/{['non-dep', 'dep'][n % 2]}_{n}.wav")
         folder.put(f"p{n}/day2/{['non-dep', 'dep'][n % 2]}_{n}.wav")
     folder.init()
-    examples = folder.examples("speakers-by-folder.csv", "dep")
+    examples = folder.examples("recordings.csv", "dep")
     assert examples["p2"] == (0, ["p2/day1/non-dep_2.wav", "p2/day2/non-dep_2.wav"])
 
 
@@ -71,7 +70,8 @@ def kaldi(folder, entry):
 def test_kaldi_directories_give_speakers_segments_and_attributes(folder, entry):
     kaldi(folder, entry)
     folder.init()
-    examples = {example.id: example for example in folder.read().examples}
+    corpus = folder.read(*["recordings.csv"] * entry.endswith("|"))
+    examples = {example.id: example for example in corpus.examples}
     assert len(examples) == 12
     turns = [(turn.audio.name, turn.start, turn.end) for turn in examples["s9"].turns]
     assert turns == [("r9.wav", 1.5, 4), ("r9.wav", 6, None)]
@@ -90,10 +90,8 @@ def test_kaldi_labels_may_come_from_a_table(folder):
 def test_a_command_in_wav_scp_is_never_run(folder):
     witness = folder.path.parent / "ran"
     kaldi(folder, f"touch {witness} | sox wav/r{{n}}.wav -t wav - trim 5 |")
-    with pytest.raises(BadInput, match="never run"):
-        folder.init()
+    assert "trim 5 |`, are never run" in folder.init().questions["path"].text
     assert not witness.exists()
-    assert not (folder.path / "grid.yaml").exists()
 
 
 def test_a_clinical_layout_gets_its_own_format(folder):

@@ -44,7 +44,7 @@ def test_a_column_that_gives_the_label_away_stays_a_rival_even_on_enter(folder, 
     if "outcomes" in draft.options:
         question = draft.questions["outcomes"]
         assert (list(question.choices), question.proposal) == ([title], [])
-    assert ("outcomes" in draft.options) == (title in ("Ort", "phq_kind"))
+    assert ("outcomes" in draft.options) == (title in ("Ort", "phq_kind") and "label" in label)
     (folder.path / "grid.yaml").unlink()
     init_folder(folder.path, asker=lambda question: question.proposal)
     assert rivals_of(folder.read()) == {title.casefold()}
@@ -78,13 +78,12 @@ def test_paths_that_spell_the_class_are_no_rival(folder, path):
     assert rivals_of(folder.read()) == set()
 
 
-def test_other_folders_that_give_the_label_away_are_asked_about(folder):
+def test_other_folders_that_give_the_label_away_stay_rivals(folder):
     labels(folder)
     for n in PEOPLE:
         folder.put(f"{['campus', 'ward'][n % 2]}/p{n}.wav")
-    question = folder.init().questions["outcomes"]
-    assert (list(question.choices), question.proposal) == (["folder 1"], [])
-    assert rivals_of(folder.read("[]")) == {"folder 1"}
+    folder.init()
+    assert rivals_of(folder.read()) == {"folder 1"}
 
 
 def test_numbers_with_units_are_not_dropped_as_free_text(folder):
@@ -227,9 +226,7 @@ def test_an_answer_decides_the_next_question(folder):
     assert "threshold" not in corpus_options(folder)
 
 
-def test_only_the_chosen_copy_is_written(folder):
-    lay_out(folder, "p{n}", "{group}/p{n}_a.wav", "{group}/p{n}_b.wav")
-    init_folder(folder.path, asker=lambda question: question.proposal)
-    assert [file.name for file in folder.path.glob("*.csv")] == ["speakers-by-name.csv"]
-    assert (folder.path / "speakers-by-name.csv").stat().st_mode & 0o777 == 0o600
-    assert folder.examples()["p3"] == (1, ["MDD/p3_a.wav", "MDD/p3_b.wav"])
+def test_a_copy_of_the_table_is_private(folder):
+    lay_out(folder, "p{n}", "{group}/p{n}/a.wav")
+    folder.init()
+    assert (folder.path / "recordings.csv").stat().st_mode & 0o777 == 0o600

@@ -5,6 +5,7 @@ import random
 import uuid
 from dataclasses import dataclass, field
 
+import pandas as pd
 import pytest
 import yaml
 
@@ -129,12 +130,20 @@ class Study:
             return plain[key]
         if key == "columns.speaker":
             return None if "more than one site" in question.text else "subject"
+        if key == "path":
+            return self.corrected(*question.choices)
         for choice, when in question.choices.items():
-            recording, _, turn_file = when.partition("for such as ")[2].partition(" with ")
-            has_own_files = not recording or recording in self.own_files
-            if has_own_files and not ("_left" in turn_file or choice == "null"):
+            example = when.partition("for such as ")[2]
+            if example in self.own_files or example.endswith("_right.rttm"):
                 return choice
         return None
+
+    def corrected(self, name):
+        """Leaves only the participant's files in the table that `init` asks about."""
+        table = pd.read_csv(self.folder.path / name, dtype=str)
+        table = table[table.audio.isin(self.own_files)].replace("_left", "_right", regex=True)
+        table.to_csv(self.folder.path / name, index=False)
+        return name
 
 
 def outcome(folder, seed):

@@ -18,9 +18,9 @@ from depool_ray.audio.decode import Piece, read_pieces
 from depool_ray.audio.examine import examine
 from depool_ray.audio.measure import Measurement, Meter
 from depool_ray.audio.recording import Recording
-from depool_ray.audio.voices import same_voice_pairs
 from depool_ray.audio.windows import Clipping
 from depool_ray.store.location import Location
+from depool_ray.voices.doubles import same_voice_pairs
 
 Halves = tuple[Measurement, Measurement]
 

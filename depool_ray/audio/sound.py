@@ -51,20 +51,25 @@ class Excerpt:
         return self.spectra[~self.touches_silence(FRAME, HOP)]
 
     def spectra_of(self, frame: int, hop: int) -> np.ndarray:
-        """Power spectra as `[frames, bins]`. The mean over bins is the frame's power."""
-        if len(self.samples) < frame:
-            return np.empty((0, frame // 2 + 1), np.float32)
-        # Clipped so that the wildest float file gives finite powers.
-        samples = np.clip(self.samples, -1e10, 1e10)
-        frames = np.lib.stride_tricks.sliding_window_view(samples, frame)[::hop]
-        frames = (frames - frames.mean(axis=1, keepdims=True)) * _window(frame)
-        return np.square(np.abs(fft.rfft(frames)))
+        """Its `power_spectra` in frames of this length."""
+        return power_spectra(self.samples, frame, hop)
 
     def touches_silence(self, frame: int, hop: int) -> np.ndarray:
         """For each frame of `spectra_of`, whether it holds any digital silence."""
         starts = np.arange(0, len(self.samples) - frame + 1, hop)
         silent_before = np.concatenate([[0], np.cumsum(self.is_silent)])
         return silent_before[(starts + frame) // SILENT_RUN] > silent_before[starts // SILENT_RUN]
+
+
+def power_spectra(samples: np.ndarray, frame: int = FRAME, hop: int = HOP) -> np.ndarray:
+    """Power spectra as `[frames, bins]`. The mean over bins is the frame's power."""
+    if len(samples) < frame:
+        return np.empty((0, frame // 2 + 1), np.float32)
+    # Clipped so that the wildest float file gives finite powers.
+    samples = np.clip(samples, -1e10, 1e10)
+    frames = np.lib.stride_tricks.sliding_window_view(samples, frame)[::hop]
+    frames = (frames - frames.mean(axis=1, keepdims=True)) * _window(frame)
+    return np.square(np.abs(fft.rfft(frames)))
 
 
 @cache

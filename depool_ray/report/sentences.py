@@ -19,13 +19,13 @@ from depool_ray.analysis.verdict.findings import (
 from depool_ray.analysis.verdict.judgement import FAINT
 from depool_ray.analysis.verdict.rivals import AMOUNT, FEATURE_GROUPS, RECORDING, VISIT
 from depool_ray.audio.statistics import STATISTICS
-from depool_ray.audio.voices import HIT_RATE
 from depool_ray.problems import Control, Exclusion, ProblemKind
 from depool_ray.report.advice import advice_on, may_be_an_outcome
 from depool_ray.report.wording import capitalized, decimal, listed, metric_name, percent
 from depool_ray.screen import count
 from depool_ray.study.table import ColumnRole
 from depool_ray.tasks import Task
+from depool_ray.voices.doubles import HIT_RATE
 
 
 class Words(NamedTuple):

@@ -14,7 +14,6 @@ from depool_ray.audio.measure import (
     Measurement,
     load_measurements,
 )
-from depool_ray.audio.voices import same_voice_pairs
 from depool_ray.audio.windows import spans_key
 from depool_ray.backbones.extraction import measure_into
 from depool_ray.problems import Problem, ProblemKind
@@ -27,6 +26,7 @@ from depool_ray.study.members import Member
 from depool_ray.study.same_people import MAY_LEAK
 from depool_ray.study.stored import MeasuredCorpus, read_recordings, write_recordings
 from depool_ray.study.transfers import TransferCohort
+from depool_ray.voices.doubles import same_voice_pairs
 
 LISTED_FOR_A_TRANSFER = (ProblemKind.SHARED_AUDIO, ProblemKind.SHARED_SPEAKERS)
 LISTED = (ProblemKind.SHARED_AUDIO, ProblemKind.CONFLICTING_LABELS)

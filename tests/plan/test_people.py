@@ -10,7 +10,6 @@ import pytest
 
 from depool_ray import BadInput
 from depool_ray.analysis.results import Results
-from depool_ray.audio.voices import VoicePair
 from depool_ray.dates import visit_orders
 from depool_ray.grid.typed_yaml import as_typed, parse_yaml
 from depool_ray.plan.describe import stored_plan
@@ -18,6 +17,7 @@ from depool_ray.problems import LEAK_KINDS, ProblemKind
 from depool_ray.study import measuring
 from depool_ray.study.ids import find_numbered_ids
 from depool_ray.study.stored import read_recordings, write_recordings
+from depool_ray.voices.doubles import VoicePair
 from tests.plan.test_designs import add_second_site
 from tests.tiny import Study, invoke
 

@@ -1,6 +1,5 @@
 """What else could explain a score."""
 
-from depool_ray.audio import voices
 from depool_ray.plan.controls import UNEVEN
 from depool_ray.problems import ProblemKind
 from depool_ray.report.blocks import (
@@ -18,6 +17,7 @@ from depool_ray.report.run_view import RunView
 from depool_ray.report.wording import listed, metric_name, percent
 from depool_ray.screen import count
 from depool_ray.study.table import ColumnRole
+from depool_ray.voices import doubles
 
 
 def baselines(study: RunView) -> Parts:
@@ -90,8 +90,8 @@ def _notes(study: RunView) -> Parts:
     if study.results.measured:
         yield (
             "Voices were screened for one person under two ids. The screen found "
-            f"{percent(voices.HIT_RATE)} of such doubles, and raised a false alarm in "
-            f"{percent(voices.FALSE_ALARM_RATE)} of corpora without any, on {voices.MEASURED_ON}."
+            f"{percent(doubles.HIT_RATE)} of such doubles, and raised a false alarm in "
+            f"{percent(doubles.FALSE_ALARM_RATE)} of corpora without any, on {doubles.MEASURED_ON}."
         )
     if study.results.transfers:
         yield (

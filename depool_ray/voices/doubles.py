@@ -1,7 +1,7 @@
 """The same-voice screen: ids whose voices lie closer together than distinct people's would.
 
-Distances are between mean MFCCs, in units of how much one voice varies. No fixed threshold suits
-both real and generated voices, so a pair is judged against the speakers around it. If ten others
+Distances are on the study's `Scale`. Among so many pairs no fixed threshold suits both real and
+generated voices, so a pair is judged against the speakers around it. If ten others
 lie within a distance R, and voices differ in D ways, about 9 (r / R)^D of them lie within r by
 chance. Pairs for which that number is very small are reported. So are all close couples, when there
 are many more of them than chance would form.
@@ -15,6 +15,7 @@ from itertools import pairwise
 import numpy as np
 
 from depool_ray.audio.measure import Measurement
+from depool_ray.voices.scale import Scale
 
 # From benchmarks/same_voice.py; see docs/audio.md.
 HIT_RATE = 0.60
@@ -34,8 +35,6 @@ DIMENSION_CORRECTION = 1.22
 CLOSEST_RATIO = 0.3
 COUPLE_FACTORS = (1.2, 1.5, 2, 3, 6, 12)
 COUPLES_P_VALUE = 0.01
-# Every voice is taken to vary by at least this many dB, as a steady tone hardly varies at all.
-LEAST_VARIATION_DB = 0.3
 # Mean prints this close, against their standard error, come from the same utterances.
 COPY_DISTANCE = 0.15
 
@@ -82,7 +81,7 @@ def _close_pairs(prints_of: dict[str, np.ndarray]) -> list[VoicePair]:
         return []
     speakers = list(prints_of)
     prints = list(prints_of.values())
-    distances, neighbours = _nearest_neighbours(_whitened_means(prints))
+    distances, neighbours = _nearest_neighbours(_places(prints))
     radius = distances[:, -1]
     ratios: dict[Pair, float] = {}
     for one in range(len(speakers)):
@@ -151,28 +150,13 @@ def _surplus_of_couples(
     return best
 
 
-def _whitened_means(prints: list[np.ndarray]) -> np.ndarray:
-    """Each speaker's mean print, scaled so that one voice varies equally in every direction."""
-    size = prints[0].shape[1]
-    scatter = np.zeros((size, size))
-    degrees = 0
-    for rows in prints:
-        deviations = rows - rows.mean(axis=0)
-        scatter += deviations.T @ deviations
-        degrees += len(rows) - 1
-    covariance = scatter / max(degrees, 1)
-    # Few prints estimate correlations poorly, so those are drawn towards zero.
-    shrinkage = size / (size + degrees)
-    covariance = (1 - shrinkage) * covariance + shrinkage * np.diag(np.diag(covariance))
-    covariance += LEAST_VARIATION_DB**2 * np.eye(size)
-    means = np.array([rows.mean(axis=0) for rows in prints])
-    whitened = np.linalg.solve(np.linalg.cholesky(covariance), (means - means.mean(axis=0)).T).T
-
-    # A direction counts as far as speakers differ in it by more than the error of their means.
-    variances, directions = np.linalg.eigh(whitened.T @ whitened / len(whitened))
+def _places(prints: list[np.ndarray]) -> np.ndarray:
+    """Each speaker's mean print on the scale of these speakers."""
+    scale = Scale.calibrated(prints, in_a_row=1)
+    means = np.array([scale.place(rows)[:, 1:].mean(axis=0) for rows in prints])
+    # An axis counts as far as speakers differ along it by more than the error of their means.
     error = np.mean([1 / len(rows) for rows in prints])
-    weights = 1 - error / np.maximum(variances, error)
-    return whitened @ directions * np.sqrt(weights)
+    return means * np.sqrt(1 - error / np.maximum(means.var(axis=0), error))
 
 
 def _nearest_neighbours(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from depool_ray.audio.measure import Measurement, measure
-from depool_ray.audio.voices import same_voice_pairs
+from depool_ray.voices.doubles import same_voice_pairs
 from tests.audio.files import encoded, planned
 from tests.audio.sounds import measured, speech, tone_voice
 

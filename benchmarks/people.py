@@ -33,7 +33,7 @@ def read_people(manifest: Path, gender: str) -> list[Person]:
             continue
         pieces = read_pieces(uncut([recording.whole(audio, Clipping())]))
         samples = np.concatenate([piece.samples for piece in pieces])
-        if speech := speech_in(samples):
+        if speech := speech_in([samples], len(samples)):
             person = people.setdefault((row[gender], row["speaker"]), Person(row[gender], [], []))
             person.recordings.append(samples)
             person.sentences.append(samples[speech[0][0] : speech[-1][1]])

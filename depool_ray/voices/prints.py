@@ -66,7 +66,7 @@ def print_rows(
     offset = 0
     for block in blocks:
         rows = []
-        for first, last in speech_in(block):
+        for first, last in speech_in([block], len(block)):
             if last - first < 2 * FRAME:
                 continue
             count = max(1, round((last - first) / RATE / stretch_seconds))

@@ -26,8 +26,10 @@ CLUTTER = re.compile(r"(?:^|/)(?:\.|~\$|__MACOSX/)", re.IGNORECASE)
 MAX_FILES = 2_000_000
 
 MAX_FILE_BYTES = 100_000_000
-# Past the first title, ids and paths would outvote a table's few accented words, and make French
-# look like Polish. They go in pairs of bytes, so that UTF-16 stays in step.
+# A few accented words cannot tell these from the far commoner one.
+LIKE_WINDOWS_1252 = ["cp1250", "cp1257"]
+# Past the first title, ids and paths would outvote a table's few words in another script. They go
+# in pairs of bytes, so that UTF-16 stays in step.
 PLAIN_WORDS = re.compile(
     rb"(?<=.{12})(?<![A-Za-z\x80-\xff])(?:[\1-\x7f]{2}){1,9999}(?![A-Za-z\x80-\xff])", re.DOTALL
 )
@@ -133,10 +135,13 @@ def decoded(
 
 
 def _detected_encoding(content: bytes) -> str:
-    sample = PLAIN_WORDS.sub(b"  ", content)
-    era = chardet.EncodingEra.MODERN_WEB
-    whole = len(sample) + 1
-    found = chardet.detect(sample, max_bytes=whole, encoding_era=era, prefer_superset=True)
+    found = chardet.detect(
+        PLAIN_WORDS.sub(b"  ", content),
+        max_bytes=len(content) + 1,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        exclude_encodings=LIKE_WINDOWS_1252,
+        prefer_superset=True,
+    )
     return found["encoding"] or "utf-8"  # None for what holds many control characters
 
 

@@ -7,19 +7,15 @@ from depool_ray.importers.files import read_text
 from tests.importers.encodings import WORDS, misread
 from tests.importers.reading import by_id, noted, read
 
-SPANISH = "José Núñez García María sí año Peña depresión"
-
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 def test_unicode_is_never_misread(tmp_path, encoding):
     assert misread(tmp_path, encoding, 60) == 0
 
 
-@pytest.mark.parametrize(
-    "encoding", ["cp1250", "cp1251", "cp1252", "gbk", "big5", "cp949", "cp932"]
-)
+@pytest.mark.parametrize("encoding", ["cp1251", "cp1252", "gbk", "big5", "cp949", "cp932"])
 def test_legacy_encodings_are_told_apart_where_many_rows_have_their_letters(shelf, encoding):
-    words = (SPANISH if encoding == "cp1252" else WORDS[encoding]).split() * 3
+    words = WORDS[encoding].split() * 3
     rows = [f"p{n:03},{n % 2},wav/p{n:03}.wav,{word}\r\n" for n, word in enumerate(words)]
     text = "speaker,label,audio,note\r\n" + "".join(rows)
     assert read_text(shelf.write("a.csv", text.encode(encoding))) == text
@@ -44,6 +40,11 @@ def test_utf_8_that_resembles_something_else_is_read_as_it_is(shelf, text):
     problems = []
     assert read_text(shelf.write("a.csv", text), problems=problems) == text
     assert problems == []
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1251", "gbk"])
+def test_legacy_encodings_are_told_apart_in_most_sparse_tables(tmp_path, encoding):
+    assert misread(tmp_path, encoding, 60) <= 10
 
 
 def test_the_option_overrules_detection(shelf):

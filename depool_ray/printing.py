@@ -136,7 +136,7 @@ def _show_corpus(name: str, corpus: dict[str, Any]) -> None:
     rows = []
     for fold, counts_by_role in enumerate(corpus["folds"]):
         rows.append([fold, *(" + ".join(map(str, counts)) for counts in counts_by_role.values())])
-    first_column = "fold (negative + positive)" if "positive" in classes else "fold"
+    first_column = f"fold ({' + '.join(classes)})" if len(classes) > 1 else "fold"
     table([first_column, "train", "validation", "test"], rows)
 
     for text in file_lines(FileKind(**kind) for kind in corpus["files"]):
@@ -181,6 +181,8 @@ def _corpus_title(name: str, corpus: dict[str, Any]) -> str:
         scores = corpus["scores"]
         title += f", scores {scores['lowest']:g} to {scores['highest']:g}"
         title += f" (mean {scores['mean']:.1f}, SD {scores['sd']:.1f})"
+    elif len(corpus["classes"]) > 2:
+        title += f", {len(corpus['classes'])} classes"
     elif examples:
         title += f", {sum(example['label'] for example in examples) / len(examples):.1%} positive"
     paper = corpus["paper"]

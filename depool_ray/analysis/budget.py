@@ -89,7 +89,9 @@ class Power:
     tested: int
     """How many of the speakers are ever in a test set."""
     detectable_score: float | None
-    """The lowest score that is told from chance. None if not even a perfect one would be."""
+    """The lowest score that is told from chance. None if not even a perfect one would be.
+
+    With many classes, it is the AUC between the two smallest."""
     detectable_gap: float | None
     """The smallest gap between two models that is found. None if no possible gap would be."""
     speakers_for: dict[float, int]
@@ -120,9 +122,11 @@ def power_of(
     for size in GAPS:
         needed[size] = 10 * math.ceil(reach**2 * unit_variance * GAP_INFLATION / size**2 / 10)
     # With several models, half of the signal's share goes to the test of their average.
-    level = SIGNAL_SHARE / corpora / min(max(models, 1), 2)
-    correlation = _detectable_correlation(tested, tested_share, level)
-    best = task.score_of_correlation(correlation, targets)
+    level = SIGNAL_SHARE / corpora / task.questions / min(max(models, 1), 2)
+    asked, its_targets = task.hardest_question(targets)
+    its_tested = round(tested * len(its_targets) / len(targets))
+    correlation = _detectable_correlation(its_tested, tested_share, level)
+    best = asked.score_of_correlation(correlation, its_targets)
     score = best if correlation < 1 and best < 1 else None
     return Power(task, speakers, tested, score, gap if gap < 1 - task.chance else None, needed)
 

@@ -16,7 +16,7 @@ from depool_ray.store.records import RunInfo, Status, TrialResult
 from depool_ray.store.runs import RunFolder
 from depool_ray.study.stored import MeasuredCorpus, StoredCorpus, read_recordings
 from depool_ray.study.table import Study
-from depool_ray.tasks import Task, task_named
+from depool_ray.tasks import Task
 from depool_ray.training.trial import Recipe
 
 __all__ = ["AXES", "Results"]
@@ -49,7 +49,7 @@ class Results:
     @property
     def task(self) -> Task:
         """What the targets mean, and how they are scored."""
-        return task_named(self.stored_plan.task)
+        return self.stored_plan.resolved_task
 
     @cached_property
     def info(self) -> RunInfo:
@@ -186,7 +186,7 @@ class Results:
     @cached_property
     def speakers(self) -> pd.DataFrame:
         """A row per corpus and usable speaker, or per visit where there are visits."""
-        return tables.speakers(self.examples)
+        return tables.speakers(self.stored_plan, self.examples)
 
     @cached_property
     def splits(self) -> pd.DataFrame:

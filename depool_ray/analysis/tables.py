@@ -12,7 +12,7 @@ from depool_ray.store.records import Status, TrialResult
 from depool_ray.study.same_people import judged_voices
 from depool_ray.study.stored import MeasuredCorpus, StoredExample
 from depool_ray.study.table import VISIT_ORDER, ColumnKind, ColumnRole, single_value
-from depool_ray.tasks import Task, task_named
+from depool_ray.tasks import Task
 
 NOT_RUN = TrialResult(status=Status.MISSING)
 AXES = ["corpus", "backbone", "head", "condition", "seed", "fold"]
@@ -83,7 +83,7 @@ def _result_of(candidate: Candidate, stored: Mapping[str, TrialResult]) -> Trial
 
 def trials(plan: StoredPlan, outcomes: Sequence[Reported]) -> pd.DataFrame:
     """A row per trial: its axes, its status, and its scores if it has finished."""
-    task = task_named(plan.task)
+    task = plan.resolved_task
     validation = [f"validation_{metric}" for metric in _validation_metrics(task)]
     later = [*task.metrics, task.collapse_score, *validation, "chosen"]
     columns = list(dict.fromkeys([*FIRST_COLUMNS, *later]))
@@ -107,7 +107,7 @@ def predictions(
     examples = {}
     for name, corpus in plan.corpora.items():
         examples[name] = {example.id: example for example in corpus.examples}
-    rows = []
+    rows, values = [], []
     for trial, _, result in outcomes:
         answers = result.test if role == "test" else result.validation
         if answers is None:
@@ -116,16 +116,25 @@ def predictions(
         if role == "validation":  # a transfer's model was validated where it was trained
             home = plan.corpora[home].trained_on or home
         axes = _axes(trial).values()
-        for name, target, value in zip(
-            answers.examples, answers.targets, answers.values, strict=True
-        ):
+        for name, target in zip(answers.examples, answers.targets, strict=True):
             example = examples[home][name]
-            rows.append((*axes, example.speaker, target, value, example.visit))
-    value_column = task_named(plan.task).prediction_column
-    table = pd.DataFrame(rows, columns=[*AXES, "speaker", "label", value_column, "visit"])
+            rows.append((*axes, example.speaker, target, example.visit))
+        values.append(answers.values)
+    table = pd.DataFrame(rows, columns=[*AXES, "speaker", "label", "visit"])
+    visits, task = table.pop("visit"), plan.resolved_task
+    none = np.empty((0, len(task.classes)) if task.has_many_classes else 0)
+    columns = task.prediction_columns(np.concatenate([none, *values]), plan.class_names)
+    table = table.assign(label=_labels(plan, table["label"]), **columns)
     if any(corpus.has_visits for corpus in plan.corpora.values()):
-        return table
-    return table.drop(columns="visit")
+        return table.assign(visit=visits)
+    return table
+
+
+def _labels(plan: StoredPlan, targets: pd.Series) -> pd.Series:
+    """Targets as tables show them: a score, 0 or 1, or the name of one of many classes."""
+    if plan.resolved_task.has_many_classes:
+        return targets.map(dict(enumerate(plan.class_names)))
+    return targets
 
 
 def history(outcomes: Sequence[Reported]) -> pd.DataFrame:
@@ -204,7 +213,7 @@ def examples(plan: StoredPlan) -> pd.DataFrame:
             kinds.pop(VISIT_ORDER, None)  # it is under `visit_order`
         for example in corpus.examples:
             cells = example.model_dump(exclude={"id"}) | {"attributes": _attributes(example, kinds)}
-            target = getattr(example, task_named(plan.task).target_column)
+            target = getattr(example, plan.resolved_task.target_column)
             rows.append({"corpus": name, "example": example.id, "target": target, **cells})
     return pd.DataFrame(rows)
 
@@ -214,12 +223,12 @@ def _attributes(example: StoredExample, kinds: Mapping[str, ColumnKind]) -> dict
     return {name: single_value(value, kinds[name]) for name, value in known if name in kinds}
 
 
-def speakers(examples: pd.DataFrame) -> pd.DataFrame:
+def speakers(plan: StoredPlan, examples: pd.DataFrame) -> pd.DataFrame:
     """The table of examples, with the target under `label` as in predictions.csv."""
     columns = ["corpus", "speaker", "label", "clips", "seconds", "words", "attributes"]
     if examples["visit"].notna().any():
         columns.append("visit")
-    return examples.assign(label=examples["target"])[columns]
+    return examples.assign(label=_labels(plan, examples["target"]))[columns]
 
 
 def splits(plan: StoredPlan) -> pd.DataFrame:

@@ -225,7 +225,7 @@ class Grid(Section):
     backbones: Annotated[list[Name | BackboneSpec], Listed] = Field(min_length=1)
     heads: Annotated[list[Name | HeadSpec], Listed] = Field(min_length=1)
     task: TaskName = "binary"
-    """`severity` estimates the score in the label column."""
+    """`severity` estimates the score in the label column, and `classes` tells its classes apart."""
     clips: ClipOptions = ClipOptions()
     seeds: Annotated[list[Seed], Listed] = Field(default=[0], min_length=1)
     folds: int = Field(default=5, ge=1, le=500)
@@ -251,6 +251,24 @@ class Grid(Section):
     def _threshold_needs_labels(self) -> Self:
         if self.operating_point != OperatingPoint() and not task_named(self.task).has_threshold:
             raise ValueError(f"`operating_point` is for yes/no labels, not `task: {self.task}`")
+        return self
+
+    @model_validator(mode="after")
+    def _classes_are_the_labels(self) -> Self:
+        if not task_named(self.task).has_many_classes:
+            return self
+        for name, corpus in self.corpora.items():
+            if corpus.format != "manifest":
+                raise ValueError(
+                    f"`task: {self.task}` needs a manifest with three labels or more, and the "
+                    f"format of '{name}', {corpus.format}, has two. Remove `task`"
+                )
+            for option in ("positive", "threshold"):
+                if getattr(corpus, option) is not None:
+                    raise ValueError(
+                        f"`{option}` makes two classes, and under `task: {self.task}` each label "
+                        f"is a class. Remove `{option}` from '{name}', or remove `task`"
+                    )
         return self
 
     @field_validator("controls")

@@ -158,7 +158,7 @@ class Head:
 
     def build_estimator(self, task: Task) -> Any:
         """Return a new scikit-learn estimator. Raise BadInput if it does not suit the task."""
-        from depool_ray.heads.scikit import check_suits, number_classes
+        from depool_ray.heads.scikit import ask_for_a_margin_per_class, check_suits, number_classes
 
         classifies = bool(task.classes)
         if self.code:
@@ -167,4 +167,5 @@ class Head:
             estimator = self.build(classifies) if self.builtin else self.build()
         check_suits(estimator, classifies)
         number_classes(estimator)
+        ask_for_a_margin_per_class(estimator)
         return estimator

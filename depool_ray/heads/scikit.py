@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -62,12 +62,12 @@ def check_suits(estimator: Any, classifies: bool) -> None:
         raise BadInput(f"scores need a regressor, and {name} is none.")
 
 
-def try_estimator(estimator: Any) -> None:
+def try_estimator(estimator: Any, classes: int) -> None:
     """Fit it to a small table, since scikit-learn checks its arguments only then."""
     columns = np.random.default_rng(0).normal(size=(100, 50))
     try:
         with warnings.catch_warnings(action="ignore"):
-            estimator.fit(columns, np.arange(100) % 2 + is_regressor(estimator))
+            estimator.fit(columns, np.arange(100) % max(classes, 2) + is_regressor(estimator))
     except Exception as error:
         raise BadInput(f"it cannot be fitted to standardized columns: {describe(error)}") from error
 
@@ -77,8 +77,15 @@ def number_classes(estimator: BaseEstimator) -> None:
     for name, weights in estimator.get_params().items():
         if name.split("__")[-1] == "class_weight" and isinstance(weights, dict):
             if not all(str(label).isdigit() for label in weights):
-                raise BadInput("`class_weight` takes the labels 0 and 1, as in {0: 1, 1: 5}.")
+                raise BadInput("`class_weight` numbers the classes from 0, as in {0: 1, 1: 5}.")
             estimator.set_params(**{name: {int(label): weights[label] for label in weights}})
+
+
+def ask_for_a_margin_per_class(estimator: BaseEstimator) -> None:
+    """A support vector machine may give one for each pair instead. Its fit is the same."""
+    for name in estimator.get_params():
+        if name.split("__")[-1] == "decision_function_shape":
+            estimator.set_params(**{name: "ovr"})
 
 
 def seed_where_unset(estimator: BaseEstimator, seed: int) -> None:
@@ -89,9 +96,14 @@ def seed_where_unset(estimator: BaseEstimator, seed: int) -> None:
 
 
 def predictions(estimator: Any, columns: np.ndarray) -> np.ndarray:
-    """Return scores, or probabilities of label 1. Failing those, the sigmoid of the margin."""
+    """Return scores, or the probability of label 1 or of each of many classes.
+
+    Without probabilities, the sigmoid or the softmax of the margins stands in.
+    """
     if is_regressor(estimator):
         return np.ravel(estimator.predict(columns)).astype(float)
     if hasattr(estimator, "predict_proba"):
-        return estimator.predict_proba(columns)[:, 1].astype(float)
-    return expit(estimator.decision_function(columns).astype(float))
+        each = estimator.predict_proba(columns).astype(float)
+        return each[:, 1] if each.shape[1] == 2 else each
+    margins = estimator.decision_function(columns).astype(float)
+    return expit(margins) if margins.ndim == 1 else softmax(margins, axis=1)

@@ -236,12 +236,17 @@ def _lack_follows_target(cohort: Cohort, heard: list[Member], members: list[Memb
         return False
     from scipy.stats import mannwhitneyu  # slow to import
 
-    targets_of: dict[tuple[bool, str], list[float]] = defaultdict(list)
+    task = cohort.folds.task
+    targets_of = defaultdict(list)
     for example in (member.example for member in heard):
-        targets_of[example.id in kept, example.speaker].append(cohort.folds.targets[example.id])
-    having = [np.mean(targets) for (has, _), targets in targets_of.items() if has]
-    lacking = [np.mean(targets) for (has, _), targets in targets_of.items() if not has]
-    return bool(mannwhitneyu(having, lacking).pvalue < UNEVEN_LEVEL)
+        target = cohort.folds.targets[example.id]
+        # Many classes have no order, so each is set against the rest.
+        row = np.arange(len(task.classes)) == target if task.has_many_classes else [target]
+        targets_of[example.id in kept, example.speaker].append(row)
+    having = [np.mean(targets, axis=0) for (has, _), targets in targets_of.items() if has]
+    lacking = [np.mean(targets, axis=0) for (has, _), targets in targets_of.items() if not has]
+    p_values = mannwhitneyu(having, lacking).pvalue
+    return bool((p_values < UNEVEN_LEVEL / len(p_values)).any())
 
 
 def _left_out(control: Control, heard: list[Member], members: list[Member]) -> list[Problem]:

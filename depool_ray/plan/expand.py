@@ -17,7 +17,7 @@ from depool_ray.plan.controls import Controls, backbone_of, plan_controls
 from depool_ray.plan.models import Models, resolve_models
 from depool_ray.store.features import FeatureStore
 from depool_ray.study.assembly import Assembly
-from depool_ray.study.cohorts import Cohort, Folds, permuted_folds, why_unusable
+from depool_ray.study.cohorts import Cohort, Folds, common_classes, permuted_folds, why_unusable
 from depool_ray.study.leaks import note_shared_speakers
 from depool_ray.study.members import SPEECH, TEXT, Member, Modality, modality_of
 from depool_ray.study.recordings import clipping_of
@@ -133,6 +133,8 @@ def make_plan(
             f"{some(grid.corpora)} has none. Change the backbones and heads, or the corpus."
         )
     note_shared_speakers(cohorts)
+    if task_named(grid.task).has_many_classes:
+        models = models.for_classes(len(common_classes(cohorts)))
 
     precision: Precision = "fp32" if grid.precision == "auto" else grid.precision
     shuffles = min(grid.permutations, most_shuffles)
@@ -254,7 +256,8 @@ def _add_backbones_trials(
 def _add_control_trials(plan: Plan, cohort: Cohort) -> None:
     """Add a linear model for each control and fold. No seed or condition would change it."""
     head, seed = Head("linear", "linear"), plan.grid.seeds[0]
-    recipe = Recipe(protocol=plan.grid.protocol, task=plan.grid.task)
+    class_count = plan.models.conditions[0].first_recipe("speech").class_count
+    recipe = Recipe(protocol=plan.grid.protocol, task=plan.grid.task, class_count=class_count)
     for control, members in plan.controls[cohort.name].members.items():
         inputs = _inputs(plan, backbone_of(control), members, finetune=False, max_tokens=None)
         [splits] = _splits(members, [cohort.folds])

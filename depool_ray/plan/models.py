@@ -159,6 +159,18 @@ class Models:
     heads: list[Head]
     conditions: list[Condition]
 
+    def for_classes(self, count: int) -> "Models":
+        """The same models, with an output for each of so many classes."""
+        conditions = []
+        for condition in self.conditions:
+            candidates = {}
+            for kind, recipes in condition.candidates.items():
+                candidates[kind] = {
+                    name: replace(recipe, class_count=count) for name, recipe in recipes.items()
+                }
+            conditions.append(replace(condition, candidates=candidates))
+        return replace(self, conditions=conditions)
+
     def heads_for(self, backbone: Backbone) -> list[Head]:
         """The heads that fit this backbone's features."""
         return [head for head in self.heads if backbone.gives in head.method.takes]
@@ -254,7 +266,7 @@ def _try_head(head: Head, task: Task, online: bool) -> None:
         if online or not head.code:
             from depool_ray.heads.scikit import try_estimator  # imports scikit-learn
 
-            try_estimator(head.build_estimator(task))
+            try_estimator(head.build_estimator(task), len(task.classes))
     elif online:
         from depool_ray.heads.dry_run import try_head  # imports torch
 

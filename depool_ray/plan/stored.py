@@ -18,7 +18,7 @@ from depool_ray.store.runs import RunFolder
 from depool_ray.store.sealed import Damaged, read_record, write_record
 from depool_ray.study.splitters import SPLITTERS
 from depool_ray.study.stored import StoredCorpus
-from depool_ray.tasks import task_named
+from depool_ray.tasks import Task, task_named
 from depool_ray.training.trial import Recipe
 
 
@@ -83,6 +83,16 @@ class StoredPlan(StoredRecord):
     @field_serializer("backbones", "heads")
     def _with_kinds(self, models: dict[str, Backbone | Head]) -> dict[str, Any]:
         return {name: {"kind": model.kind, **asdict(model)} for name, model in models.items()}
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The first corpus's. Under `task: classes`, all corpora have the same."""
+        return next(iter(self.corpora.values())).class_names
+
+    @property
+    def resolved_task(self) -> Task:
+        """What the targets mean. It has none of the user's words, which must pass the gate."""
+        return task_named(self.task, len(self.class_names))
 
     def arithmetic_of(self, encoder: Encoder) -> Arithmetic:
         """How this frozen network's features were computed."""

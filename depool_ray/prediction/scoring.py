@@ -76,15 +76,20 @@ def predict(
         if item.is_usable:
             check_usable(item, models.backbone, models.corpus, clipping)
 
-    answers = np.full((len(models.trials), len(items)), np.nan)
+    task, class_names = results.task, models.corpus.class_names
+    each = [len(class_names)] if task.has_many_classes else []
+    answers = np.full((len(models.trials), len(items), *each), np.nan)
     for group in _groups(items):
         answers[:, group] = predictor.predict([items[position].member for position in group])
+    means = answers.mean(0)
+    if task.has_many_classes:  # how far the models differ on the class that is predicted
+        answers = answers[:, range(len(items)), means.argmax(axis=1)]
     cell = models.trials.iloc[0]
     return pd.DataFrame(
         {
             "audio": [item.name for item in items],
             **(_who(items) if is_manifest else {}),
-            results.task.prediction_column: answers.mean(0),
+            **task.prediction_columns(means, class_names),
             "spread": answers.std(0),
             "lowest": answers.min(0),
             "highest": answers.max(0),

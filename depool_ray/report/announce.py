@@ -90,7 +90,8 @@ def _figures(cohort: Cohort) -> list[str]:
     classes = cohort.folds.task.classes
     if classes:
         targets = [cohort.folds.targets[member.example.id] for member in members]
-        figures[-1] += f" ({targets.count(len(classes) - 1)} {classes[-1]})"
+        sizes = [f"{targets.count(label)} {name}" for label, name in enumerate(classes)]
+        figures[-1] += f" ({sizes[1] if len(sizes) == 2 else ', '.join(sizes)})"
     totals: Counter[str] = Counter()
     for member in members:
         totals.update(cohort.amounts(member))

@@ -28,10 +28,10 @@ class Predictions(StoredRecord):
     examples: list[str] = Field(validation_alias="speakers", serialization_alias="speakers")
     targets: list[int | float] = Field(validation_alias="labels", serialization_alias="labels")
     """Labels, or severity scores."""
-    values: list[float] = Field(
+    values: list[float] | list[list[float]] = Field(
         validation_alias="probabilities", serialization_alias="probabilities"
     )
-    """Probabilities of the positive label, or estimated scores."""
+    """Probabilities of the positive label or of each class, or estimated scores."""
     scores: dict[str, float]
     """The task's metrics, by name."""
 

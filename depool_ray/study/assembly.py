@@ -60,7 +60,8 @@ class Assembly:
         problems = list(corpus.problems)
         chosen = _chosen_examples(corpus, spec)
         splitter = splitter_for(corpus, spec, grid)
-        folds = make_folds(task_named(grid.task), chosen, splitter, problems)
+        task = task_named(grid.task).with_classes(len(corpus.class_names), corpus.class_names)
+        folds = make_folds(task, chosen, splitter, problems)
         excluded = _excluded_before_reading(corpus, chosen, folds.targets)
 
         parts: dict[str | None, list[Example]] = {}

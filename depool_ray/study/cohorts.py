@@ -281,6 +281,21 @@ def why_unusable(cohort: Cohort, grid: Grid) -> Iterator[str]:
         yield message
 
 
+def common_classes(cohorts: Sequence[Cohort]) -> tuple[str, ...]:
+    """The classes that all the cohorts have, however they spell them. Raises BadInput otherwise."""
+    first, *others = cohorts
+    ours = first.corpus.class_names
+    for other in others:
+        theirs = other.corpus.class_names
+        if list(map(str.casefold, ours)) != list(map(str.casefold, theirs)):
+            raise BadInput(
+                f"a grid's corpora must have the same classes, and '{first.source}' has "
+                f"{some(ours, 12)}, while '{other.source}' has {some(theirs, 12)}. Name them "
+                "alike, choose the shared ones with `keep`, or give each corpus its own grid."
+            )
+    return ours
+
+
 def advice_on_short_turns(cohort: Cohort) -> str:
     """How to keep the speakers whose turns are all shorter than a clip."""
     return (

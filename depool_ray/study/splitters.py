@@ -255,7 +255,14 @@ def rotations(
 def _check_enough_speakers(owners: Sequence[str], targets: np.ndarray, task: Task) -> None:
     speakers = np.array(owners)
     sizes = {name: len(set(speakers[targets == n])) for n, name in enumerate(task.classes)}
-    if any(size < PARTS for size in sizes.values()):
+    small = [f"'{name}' has {size}" for name, size in sizes.items() if size < PARTS]
+    if small and task.has_many_classes:
+        raise BadInput(
+            f"too few speakers: the class {' and '.join(small)}. Each class needs at least "
+            f"{PARTS}, so that it is in every fold. Correct a misspelt label, or leave the class "
+            "out: list it under `missing`, or the others under `keep`."
+        )
+    if small:
         found = " and ".join(f"{size} {name}" for name, size in reversed(sizes.items()))
         raise BadInput(
             f"too few speakers: {found}. Each class needs at least {PARTS}, so that it is in "

@@ -1,4 +1,4 @@
-"""What a target means: a yes/no label or a severity score. Imports no torch until training."""
+"""What a target means: a yes/no label, a class or a score. Imports no torch until training."""
 
 from depool_ray.tasks.binary import Binary
 from depool_ray.tasks.severity import Severity
@@ -8,7 +8,7 @@ __all__ = ["BINARY", "SEVERITY", "TASKS", "Objective", "Task", "register", "task
 
 BINARY = Binary()
 SEVERITY = Severity()
-TASKS: dict[str, Task] = {BINARY.name: BINARY, SEVERITY.name: SEVERITY}
+TASKS: dict[str, Task] = {task.name: task for task in (BINARY, SEVERITY)}
 
 
 def register(task: Task) -> None:
@@ -16,6 +16,6 @@ def register(task: Task) -> None:
     TASKS[task.name] = task
 
 
-def task_named(name: str) -> Task:
-    """Return the task that a grid's `task` key names, such as `binary`."""
-    return TASKS[name]
+def task_named(name: str, class_count: int = 0) -> Task:
+    """Return the task that a grid's `task` key names, for so many classes once that is known."""
+    return TASKS[name].with_classes(class_count) if class_count else TASKS[name]

@@ -90,7 +90,7 @@ class Binary(Task):
         return {
             "accuracy": (tp + tn) / len(targets),
             "f1": f1,
-            "auc": _auc(predictions[positive], predictions[~positive]),
+            "auc": auc_of(predictions[positive], predictions[~positive]),
             "sensitivity": sensitivity,
             "specificity": specificity,
             "utility": (2 * sensitivity + specificity) / 3,
@@ -113,14 +113,6 @@ class Binary(Task):
         """Return the classes themselves."""
         return np.asarray(targets).astype(int)
 
-    def upsample(
-        self, train: np.ndarray, targets: np.ndarray, generator: np.random.Generator
-    ) -> np.ndarray:
-        """Return `train`, with the smaller class drawn again until the classes are even."""
-        classes = [train[targets[train] == 0], train[targets[train] == 1]]
-        smaller, larger = sorted(classes, key=len)
-        return np.concatenate([train, generator.choice(smaller, len(larger) - len(smaller))])
-
     def trivial_prediction(self, train_targets: np.ndarray) -> float:
         """Return 1: calling everyone positive gives the F1 that a model must beat."""
         return 1.0
@@ -133,9 +125,9 @@ class Binary(Task):
 
     def predictions(self, outputs: "Tensor", state: Mapping[str, float]) -> np.ndarray:
         """Return the probability of the positive class."""
-        from depool_ray.tasks.objectives import positive_probability
+        from depool_ray.tasks.objectives import probabilities
 
-        return positive_probability(outputs)
+        return probabilities(outputs)
 
     def candidate_merit(self, targets: np.ndarray, predictions: np.ndarray) -> tuple[float, ...]:
         """Rate by AUC. A few speakers often tie on that, so the Brier score comes next."""
@@ -171,11 +163,12 @@ class Binary(Task):
 
 
 def class_weights(labels: np.ndarray) -> np.ndarray:
-    """Return n / (2 n_class) for the negative and the positive class."""
-    return len(labels) / (2 * np.bincount(labels.astype(int)))
+    """Return n / (classes x n_class) for each class, under which all weigh the same."""
+    sizes = np.bincount(labels.astype(int))
+    return len(labels) / (max(len(sizes), 2) * sizes)
 
 
-def _auc(positives: np.ndarray, negatives: np.ndarray) -> float:
+def auc_of(positives: np.ndarray, negatives: np.ndarray) -> float:
     """Return the share of pairs in which the positive scores higher. A tie counts as half."""
     negatives = np.sort(negatives)
     below = negatives.searchsorted(positives, "left")

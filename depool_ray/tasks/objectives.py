@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 
 class BalancedCrossEntropy:
-    """Cross-entropy over two logits, with a weight for each class."""
+    """Cross-entropy over a logit for each class, with a weight for each."""
 
     def __init__(self, class_weights: np.ndarray) -> None:
         on_cpu = torch.tensor(class_weights, dtype=torch.float32)
@@ -18,7 +18,7 @@ class BalancedCrossEntropy:
         return torch.from_numpy(targets).long()
 
     def loss(self, outputs: Tensor, encoded: Tensor) -> Tensor:
-        """Return the weighted mean loss of logits `[examples, 2]`."""
+        """Return the weighted mean loss of logits `[examples, classes]`."""
         if outputs.device not in self.weights_by_device:
             on_cpu = self.weights_by_device[torch.device("cpu")]
             self.weights_by_device[outputs.device] = on_cpu.to(outputs.device)
@@ -33,8 +33,8 @@ class BalancedCrossEntropy:
         return self.weights_by_device[encoded.device][encoded]
 
     def predictions(self, outputs: Tensor) -> np.ndarray:
-        """Return the probability of the positive class."""
-        return positive_probability(outputs)
+        """Return the classes' `probabilities`."""
+        return probabilities(outputs)
 
     def state(self) -> dict[str, float]:
         """Return nothing: logits are read the same way whatever the class weights were."""
@@ -73,7 +73,8 @@ class ScaledSquaredError:
         return {"mean": self.mean, "deviation": self.deviation}
 
 
-def positive_probability(logits: Tensor) -> np.ndarray:
-    """Return the softmax of the positive class, from logits `[examples, 2]` on the CPU."""
+def probabilities(logits: Tensor) -> np.ndarray:
+    """Return the softmax of logits on the CPU. Of two classes, only the positive one's."""
     # In double precision, so that confident answers keep their order for the AUC.
-    return logits.double().softmax(1)[:, 1].numpy()
+    each = logits.double().softmax(1).numpy()
+    return each[:, 1] if each.shape[1] == 2 else each

@@ -66,7 +66,8 @@ class Wording:
 class Task(ABC):
     """What a target means: its column, metrics, loss, baseline, figures and words.
 
-    To add one, write a subclass and pass it to `register`. Tasks of one name are equal.
+    To add one, write a subclass and pass it to `register`. Tasks are equal if they have one name,
+    and as many classes.
     """
 
     name: str
@@ -75,10 +76,10 @@ class Task(ABC):
     """The field of an example that is predicted."""
     classes: tuple[str, ...] = ()
     """The names of the targets 0, 1 and so on. Empty where the target is a quantity."""
-    regression: Literal["logistic", "ridge"]
+    regression: Literal["logistic", "multinomial", "ridge"]
     """What the linear head fits."""
     prediction_column: str
-    """What a prediction is called in tables: `probability` or `prediction`."""
+    """What a prediction is called in tables: `probability`, `prediction` or `predicted`."""
     output_width: int
     """How many numbers a network outputs for one example."""
 
@@ -113,7 +114,9 @@ class Task(ABC):
     default_selection: str
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Task) and other.name == self.name
+        if not isinstance(other, Task):
+            return False
+        return (other.name, len(other.classes)) == (self.name, len(self.classes))
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -127,6 +130,16 @@ class Task(ABC):
     def has_threshold(self) -> bool:
         """Whether a prediction is the probability of one of two classes."""
         return len(self.classes) == 2
+
+    @property
+    def has_many_classes(self) -> bool:
+        """Whether a prediction is a row of probabilities, one for each of three classes or more."""
+        return len(self.classes) > 2
+
+    @property
+    def questions(self) -> int:
+        """How many questions share a corpus's error rate: one, or one for each pair of classes."""
+        return max(math.comb(len(self.classes), 2), 1)
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -182,6 +195,20 @@ class Task(ABC):
                 ]
         return scores
 
+    def with_classes(self, count: int, names: Sequence[str] = ()) -> "Task":
+        """Return the task for a corpus's classes. Most tasks are the same for every corpus."""
+        return self
+
+    def prediction_columns(
+        self, predictions: np.ndarray, class_names: Sequence[str]
+    ) -> dict[str, np.ndarray]:
+        """Return the columns in which a table shows these predictions, by title."""
+        return {self.prediction_column: predictions}
+
+    def hardest_question(self, targets: np.ndarray) -> tuple["Task", np.ndarray]:
+        """Return the task and the targets of the one of its `questions` with the least power."""
+        return self, targets
+
     def class_numbers(self, targets: np.ndarray) -> np.ndarray:
         """Return the class of each target, or of each mean of targets. Without classes, all 0."""
         return np.floor(targets + 0.5).astype(int) * bool(self.classes)
@@ -208,8 +235,11 @@ class Task(ABC):
     def upsample(
         self, train: np.ndarray, targets: np.ndarray, generator: np.random.Generator
     ) -> np.ndarray:
-        """Return the positions in `train`, with those of a rare class repeated, if there is one."""
-        return train
+        """Return the positions in `train`, with smaller classes drawn again until all are even."""
+        classes = [train[targets[train] == label] for label in range(len(self.classes))]
+        largest = max(map(len, classes), default=0)
+        again = [generator.choice(own, largest - len(own)) for own in classes if len(own) < largest]
+        return np.concatenate([train, *again])
 
     def merit(self, metric: str, value: float) -> float:
         """Return a metric or a `loss` with its sign set so that higher is better."""

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import safetensors.numpy
 
-from depool_ray.heads.linear import REGRESSIONS, dense, fit_penalties, in_span
+from depool_ray.heads.linear import REGRESSIONS, dense, fit_penalties, in_span, outputs_of
 from depool_ray.tasks import Task
 from depool_ray.training.estimator import Features, Finished, failing_alone, single_fit_result
 from depool_ray.training.pooled import EncoderFeatures, Matrix, Preparation, pool
@@ -31,7 +31,7 @@ class LinearEstimator:
         """Return the stored model's prediction for every example."""
         model = safetensors.numpy.load(state)
         columns = Preparation.load(model, setup).columns(pool(features), setup)
-        outputs = columns @ model["weights"] + model["intercept"]
+        outputs = columns @ model["weights"].T + model["intercept"]
         return REGRESSIONS[setup.task.regression].predictions(outputs)
 
 
@@ -54,8 +54,8 @@ class Fits:
         self.scaled: Matrix = columns[train] * scale[None]
         weights, self.intercepts = fit_penalties(self.regression, self.scaled, self.strengths)
         self.weights = (weights * scale).astype(np.float32, order="C")  # as safetensors needs
-        self.outputs = (columns @ self.weights.T + self.intercepts).T
-        """`[penalties, examples]`."""
+        self.outputs = outputs_of(columns, self.weights, self.intercepts)
+        """`[penalties, examples]`, and with many classes an axis of those."""
 
     def losses(self, positions: list[int]) -> np.ndarray:
         """Return each penalty's mean loss on these examples."""
@@ -72,14 +72,14 @@ class Fits:
         folds = np.array([fold_of[speaker] for speaker in speakers])
         is_wide = self.scaled.shape[1] > len(targets)
         columns = in_span(self.scaled)[0] if is_wide else dense(self.scaled)
-        outputs = np.empty((len(self.strengths), len(targets)))
+        outputs = np.empty((len(self.strengths), len(targets), *self.regression.shape))
         for fold in np.unique(folds):
             rest = folds != fold
-            if len(np.unique(targets[rest])) < 2:
+            if len(np.unique(targets[rest])) < max(len(self.trial.task.classes), 2):
                 return np.zeros(len(self.strengths))
             regression = type(self.regression)(targets[rest])
             weights, intercepts = fit_penalties(regression, columns[rest], self.strengths)
-            outputs[:, ~rest] = (columns[~rest] @ weights.T + intercepts).T
+            outputs[:, ~rest] = outputs_of(columns[~rest], weights, intercepts)
         return np.array([self.regression.loss(one, targets) for one in outputs])
 
 
@@ -90,8 +90,9 @@ def _fit_trial(trial: Trial, pooled: Sequence[EncoderFeatures]) -> Finished:
     for role, positions in trial.scored_examples.items():
         history[f"{role}_loss"] = fits.losses(positions)[best]
     predictions = fits.regression.predictions(fits.outputs[best])
-    result = single_fit_result(trial, predictions, started, history, fits.weights.shape[1] + 1)
-    model = {"weights": fits.weights[best], "intercept": fits.intercepts[best : best + 1]}
+    parameters = fits.weights[best].size + fits.intercepts[best].size
+    result = single_fit_result(trial, predictions, started, history, parameters)
+    model = {"weights": fits.weights[best], "intercept": np.array(fits.intercepts[best], ndmin=1)}
     stored = safetensors.numpy.save(fits.preparation.state() | model) if trial.keep_model else None
     return Finished(trial, result, stored)
 

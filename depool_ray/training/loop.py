@@ -11,7 +11,6 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from depool_ray.tasks import task_named
 from depool_ray.training.estimator import history_row
 from depool_ray.training.trial import Recipe, Trial
 
@@ -101,7 +100,7 @@ class Stepper:
         self.learner = learner
         self.targets = targets
         self.recipe = recipe
-        self.objective = task_named(recipe.task).objective(targets[examples])
+        self.objective = recipe.resolved_task.objective(targets[examples])
         weights: list[Tensor] = [w for w in learner.model.parameters() if w.requires_grad]
         self.device = weights[0].device
         self.optimizer = AdamW(weights, recipe.weight_decay, learner.schedule.adam_epsilon)

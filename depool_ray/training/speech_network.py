@@ -15,7 +15,6 @@ from depool_ray.heads.mixer import LayerMixer
 from depool_ray.heads.pooling import MeanPooling
 from depool_ray.heads.registry import Head
 from depool_ray.keys import key_of
-from depool_ray.tasks import task_named
 from depool_ray.training.estimator import Features
 from depool_ray.training.loop import Schedule
 from depool_ray.training.network import NetworkEstimator
@@ -34,7 +33,7 @@ class SpeechModel(nn.Module):
         with torch.no_grad():  # a trial run shows how wide the head's output is
             z = torch.ones(2, 2, WIDTH, device=device)
             pooled_width = self.head(z, z[..., 0].bool()).shape[1]
-        output_width = task_named(recipe.task).output_width
+        output_width = recipe.resolved_task.output_width
         self.classifier = nn.Sequential(
             nn.Dropout(0.3), nn.Linear(pooled_width, 128), nn.ReLU(), nn.Linear(128, output_width)
         )

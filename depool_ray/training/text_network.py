@@ -10,7 +10,6 @@ from depool_ray.backbones.encoder import Backbone
 from depool_ray.backbones.text_encoder import TextEncoder, pad
 from depool_ray.heads.registry import Head
 from depool_ray.heads.tokens import TokenStates
-from depool_ray.tasks import task_named
 from depool_ray.training.estimator import Features
 from depool_ray.training.loop import Schedule
 from depool_ray.training.network import NetworkEstimator
@@ -32,7 +31,7 @@ class TextModel(nn.Module):
         for group in self.groups:
             heads.append(head.build([backbone.encoders[member].dim for member in group]))
         self.heads = nn.ModuleList(heads)
-        output_width = task_named(recipe.task).output_width
+        output_width = recipe.resolved_task.output_width
         self.classifiers = nn.ModuleList(nn.Linear(built.width, output_width) for built in heads)
         self.encoders: Any = nn.ModuleList()
         if recipe.finetune:

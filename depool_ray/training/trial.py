@@ -32,6 +32,7 @@ FORMAT_1_DEFAULTS = {
     "max_tokens": 128,
     "keep_encoders": False,
     "task": "binary",
+    "class_count": 0,
 }
 # A head that is no network has no epochs, reads whole texts, and always standardizes.
 SINGLE_FIT_OPTIONS = ("task", "protocol", "layers", "bound")
@@ -59,6 +60,13 @@ class Recipe:
     max_tokens: int = 128
     keep_encoders: bool = False
     task: TaskName = "binary"
+    class_count: int = 0
+    """How many classes the corpora have, where the task leaves that open."""
+
+    @property
+    def resolved_task(self) -> Task:
+        """What the targets and the model's outputs mean."""
+        return task_named(self.task, self.class_count)
 
     @property
     def selection(self) -> str:
@@ -105,7 +113,7 @@ def resolve_recipe(
     options = {
         "protocol": protocol,
         "task": task,
-        "select": task_named(task).default_selection,
+        "select": task_named(task).default_selection.replace("_", "-"),
         "standardize": kind == "speech",
         "bound": True,
         **training.model_dump(exclude_none=True, exclude=unused),
@@ -176,7 +184,7 @@ class Setup:
     @property
     def task(self) -> Task:
         """What the model's outputs mean."""
-        return task_named(self.recipe.task)
+        return self.recipe.resolved_task
 
 
 @dataclass(frozen=True)
@@ -195,7 +203,7 @@ class Trial:
     @property
     def task(self) -> Task:
         """What the trial's targets mean."""
-        return task_named(self.recipe.task)
+        return self.recipe.resolved_task
 
     @property
     def setup(self) -> Setup:

@@ -135,7 +135,8 @@ def _compare(first: Side, second: Side) -> Comparison:
     labels = None
     if task != second.results.task:
         with_classes = [side for side in (first, second) if side.results.task.classes]
-        if basis is not Basis.PAIRED or len(with_classes) != 1:
+        is_yes_or_no = len(with_classes) == 1 and with_classes[0].results.task.has_threshold
+        if basis is not Basis.PAIRED or not is_yes_or_no:
             return Comparison(first, second, basis, None, {}, {})
         # A predicted score ranks speakers as a probability does, so both have an AUC.
         labels, task = with_classes[0].targets(), with_classes[0].results.task

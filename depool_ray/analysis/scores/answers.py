@@ -88,7 +88,9 @@ def averaged(answers: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         _, first, example = np.unique(joined["examples"], return_index=True, return_inverse=True)
         row = dict(zip(keys, values if len(keys) > 1 else [values], strict=True))
         row |= {name: joined[name][first] for name in ARRAYS}
-        row["predictions"] = np.bincount(example, joined["predictions"]) / np.bincount(example)
+        sums = np.zeros(row["predictions"].shape)
+        np.add.at(sums, example, joined["predictions"])
+        row["predictions"] = (sums.T / np.bincount(example)).T
         rows.append(row)
     return pd.DataFrame(rows)
 

@@ -44,6 +44,10 @@ def check_for_targets(
     """
     labels = np.array([example.label for example in examples], dtype=float)  # None becomes NaN
     scores = np.array([example.score for example in examples], dtype=float)
+    # Many classes have no order, so a column is set beside each class in turn.
+    labellings = [labels]
+    if (labels > 1).any():
+        labellings += [(labels == label).astype(float) for label in np.unique(labels)]
     complaints = Complaints()
     perfect, ratings = [], []
     for column, title in enumerate(cells.titles):
@@ -51,7 +55,7 @@ def check_for_targets(
             continue
         values = means[:, column]
         repeated = None
-        if _is_rescaled(values, labels):
+        if any(_is_rescaled(values, one) for one in labellings):
             repeated = "the label"
         elif _is_rescaled(values, scores):
             repeated = "the score"
@@ -61,13 +65,15 @@ def check_for_targets(
             repeated = "the title of the corpus's label"
         elif _has_same_order(values, scores, len(cells.titles)):
             repeated = "the score"
-        elif _has_same_order(values, labels, len(cells.titles)):
+        elif any(_has_same_order(values, one, len(cells.titles)) for one in labellings):
             # Measurements of a voice have decimals. Whole numbers are a questionnaire's total.
             if np.nanmax(values % 1) == 0:
                 repeated = "the score that the label was cut from"
             else:
                 perfect.append(title)
-        elif may_rate_the_same(title, label_title) or _agrees_as_a_rating(values, labels, scores):
+        elif may_rate_the_same(title, label_title) or any(
+            _agrees_as_a_rating(values, one, scores) for one in labellings
+        ):
             ratings.append(title[:60])
         if repeated and fold_title(title) in ignore:
             reasons[column] = IGNORED

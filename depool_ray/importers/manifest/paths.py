@@ -61,7 +61,7 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
                 cells[key][name].append(cell)
         targets = [target_of[example] or 0 for (example, _), _, _ in found]
         is_unseen = passes_over_folders and title != FILE_NAME
-        is_filing = not is_unseen and _sorts_by_target(names, targets)
+        is_filing = not is_unseen and _sorts_by_target(names, targets, len(corpus.class_names))
         headings[name] = Heading("", name, ColumnRole.OUTCOME if is_filing else ColumnRole.RIVAL)
 
     def with_cells(examples: Sequence[Example], theme: str = "") -> list[Example]:
@@ -78,11 +78,15 @@ def _words_in(path: str, row: Row) -> str:
     return " ".join(re.findall(r"[^\W\d_]+", rest)) or NO_NAME
 
 
-def _sorts_by_target(names: Sequence[str], targets: Sequence[float]) -> bool:
+def _sorts_by_target(names: Sequence[str], targets: Sequence[float], classes: int) -> bool:
     """Whether the recordings were filed by class, as in `depressed/` and `control/`."""
     targets_of = defaultdict(list)
     for name, target in zip(names, targets, strict=True):
         targets_of[name].append(target)
+    if classes > 2:  # these have no order, and a folder such as `patients/` may hold several
+        sets = {frozenset(own) for own in targets_of.values()}
+        is_apart = sum(map(len, sets)) == len(set(targets))
+        return len(sets) > 1 and len(targets_of) <= max(classes, MOST_CLASS_FOLDERS) and is_apart
     ranges = sorted({(min(own), max(own)) for own in targets_of.values()})
     is_apart = all(lower[1] < higher[0] for lower, higher in pairwise(ranges))
     return len(ranges) > 1 and len(targets_of) <= MOST_CLASS_FOLDERS and is_apart

@@ -31,7 +31,8 @@ LIKE_WINDOWS_1252 = ["cp1250", "cp1257"]
 # Past the first title, ids and paths would outvote a table's few words in another script. They go
 # in pairs of bytes, so that UTF-16 stays in step.
 PLAIN_WORDS = re.compile(
-    rb"(?<=.{12})(?<![A-Za-z\x80-\xff])(?:[\1-\x7f]{2}){1,9999}(?![A-Za-z\x80-\xff])", re.DOTALL
+    rb"(?<=.{12})(?<![A-Za-z\x80-\xff])(?:[\1-\x7f]{2}){1,9999}(?![A-Za-z]{0,20}[\x80-\xff])",
+    re.DOTALL,
 )
 
 UNPACKERS = {

@@ -33,13 +33,6 @@ CODE = re.compile(r"-?(?:7{2,}|8{2,}|6{3,}|9+9|9{2,}[5-8]|999\.9+)|-(?:[1789]|66
 # Wider than for scores, since an attribute has no known scale: an age of 88 among students is real.
 ATTRIBUTE_CODE_RATIO = 4
 
-MAX_GROUP_NAME = 80
-# A column with this share of numbers is numeric, and its other cells count as missing.
-MOSTLY = 0.8
-# Up to this many distinct numbers are codes of groups, and not a quantity.
-MOST_NUMERIC_CODES = 4
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-
 MAX_TIME_LENGTH = 40
 DECIMAL = r"\d+(?:[.,]\d+)?"
 # 1:02, 00:01:02.5, SubRip's 00:01:02,500, pandas' 0 days 00:01:02 and Python's 1 day, 0:01:02.

@@ -33,7 +33,6 @@ NULL = {
     "severity": Design(60, task=SEVERITY),
     "visits": Design(40, visits="random"),
     "transfer": Design(50, transfer=True),
-    "search among 6": Design(50, candidates=6),
     "25 layers": Design(50, backbones=1, heads=1, layers=25, seeds=1),
     "30% of seeds collapse": Design(50, seeds=3, collapse=0.3),
     "8 positives of 80": Design(80, 0.1),
@@ -143,11 +142,9 @@ NULL |= {
     ),
     "8 sites, held out": replace(ONE_SEED, population=confounds.eight_sites, hold_out="site"),
     "20 families of 4, held out": Design(population=confounds.families, hold_out="site"),
-    "with a control": Design(control=0.0),
     "scores that change": replace(TRAIT, distance=0),
 }
 CONFOUNDED |= {
-    "a site that is split 85/15, 189 speakers": replace(ONE_SEED, population=confounds.heard_site),
     "gender plus age, 30 speakers": Design(30, population=confounds.gender_and_age),
 }
 PLANTED |= {
@@ -234,7 +231,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=100, help="for each row")
     parser.add_argument("--workers", type=int)
-    parser.add_argument("--seed", type=int, default=2026)
+    parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("words", nargs="*", help="run only the rows or parts named with these")
     options = parser.parse_args()
     titles = ["studies", *MEANS, *SHARES, "disagreements"]

@@ -99,7 +99,8 @@ def test_the_plain_verdict_in_the_docs_agrees_with_the_product(monkeypatch):
             arrays = predictions[dataset.examples.index].to_numpy(), study.values(column).to_numpy()
             theirs.append(plain(dataset.targets, fold, *arrays, dataset.features))
     ours, theirs = (norm.isf(np.clip(p_values, 1e-4, 0.5)) for p_values in (ours, theirs))
-    np.testing.assert_allclose(ours, theirs, atol=0.6)
+    np.testing.assert_equal(ours > 1.96, theirs > 1.96)
+    assert np.abs(ours - theirs).mean() < 0.2
     assert 4 <= np.sum(ours[:, 1] > 1.96) <= 8 < np.sum(ours[:, 0] > 1.96)
 
 

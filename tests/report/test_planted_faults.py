@@ -95,7 +95,7 @@ def test_a_channel_fault_in_most_patients_is_named_and_does_not_win(tmp_path, fa
 
 def test_a_difference_in_the_voices_themselves_wins(tmp_path):
     found = findings(planted(tmp_path, lambda person, label: speech(person, pitch=1 + label / 2)))
-    assert list(found) == ["win", "power"]
+    assert list(found) == ["assumed", "win", "power"]  # the grid has no controls
 
 
 def test_a_site_that_gives_the_label_away_is_named(tmp_path):

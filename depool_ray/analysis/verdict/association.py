@@ -57,6 +57,7 @@ class AddedValue:
     """With the rivals held fixed, and the allowance taken off."""
     best_guess: float
     """The same slope without any margin, which is a safeguard and no estimate."""
+    without_allowance: float
     spread: float
     """The scores' standard deviation among examples that are alike in rivals and target."""
     alike: float
@@ -98,7 +99,9 @@ class Association:
         regression = self._regression(scores)
         rows = regression.rows
         if not rows.any():
-            return AddedValue(NO_SLOPE, best_guess=0, spread=1, alike=0, held=())
+            return AddedValue(
+                NO_SLOPE, best_guess=0, without_allowance=0, spread=1, alike=0, held=()
+            )
         if rows.tobytes() not in self._screens:
             screen = Screen(self._terms, rows, regression.units, regression.strata)
             self._screens[rows.tobytes()] = screen
@@ -139,45 +142,40 @@ class _Regression:
     def slope(self, held: list[Term]) -> Slope:
         """The target's slope, with these terms held fixed."""
         fixed = holding(held, self.rows, self.strata)
-        return self._slope(self._weights(fixed), self.scores, fixed)
+        return self._slope(self._weights(fixed), fixed, self.scores)
 
     def added_value(self, held: list[Term], echoes: Echoes) -> AddedValue:
         """The same slope, less the allowance for the errors of the rivals that the model hears."""
         fixed = holding(held, self.rows, self.strata)
         weights = self._weights(fixed)
-        plain = self._slope(weights, self.scores, fixed)
-        left = fixed.residuals(self.targets)
-        added = AddedValue(
-            plain,
-            best_guess=plain.value,
-            spread=float(
-                np.sqrt(np.sum(self._errors(self.scores, fixed) ** 2) / self._room(fixed))
-            ),
-            alike=float(4 * left @ left / repetition(left, self.units)),
-            held=tuple(dict.fromkeys(name for term in held for name in term.rivals)),
-        )
-        if not held or not weights.any():
-            return added
-
+        slope = plain = self._slope(weights, fixed, self.scores)
         within_classes = Fixed([self.strata, self.targets])
         clear, faint, heard = self._heard_rivals(held, echoes, within_classes)
-        slopes, allowance = [plain], Allowance.NONE
-        scores, with_allowance = self.scores, weights
-        if clear:
-            scores, correction = self._measured_allowance(clear, weights, within_classes)
+
+        allowance, less_echoes, with_allowance = Allowance.NONE, self.scores, weights
+        if clear and weights.any():
+            less_echoes, correction = self._measured_allowance(clear, weights, within_classes)
             with_allowance, allowance = weights - correction, Allowance.MEASURED
-            slopes.append(self._slope(with_allowance, scores, fixed))
-        # An allowance may explain all that a model has, but cannot put it below chance.
-        best_guess = max(min(slope.value for slope in slopes), min(plain.value, 0))
-        if faint:
+            slope = self._slope(with_allowance, fixed, less_echoes)
+        # An allowance may explain all that a model has, but can neither add to it nor undo more.
+        best_guess = min(max(slope.value, 0), plain.value)
+        if faint and weights.any():
             others = holding([term for term in held if term not in faint], self.rows, self.strata)
             margin = MARGIN_WITH_FAINT_ECHO if echoes.has_features else MARGIN_WITHOUT_FEATURES
             with_margin = with_allowance - margin * (self._weights(others) - weights)
-            slopes.append(self._slope(with_margin, scores, fixed))
+            slope = min(slope, self._slope(with_margin, fixed, less_echoes), key=lambda one: one.z)
             allowance = Allowance.MEASURED if clear else Allowance.CAUTIOUS
-        least = min(slopes, key=lambda slope: slope.z)  # an allowance never helps a model
-        return replace(
-            added, slope=least, best_guess=best_guess, heard=frozenset(heard), allowance=allowance
+
+        errors, left = self._errors(self.scores, fixed), fixed.residuals(self.targets)
+        return AddedValue(
+            slope,
+            best_guess,
+            without_allowance=plain.value,
+            spread=float(np.sqrt(errors @ errors / self._room(fixed))),
+            alike=float(4 * left @ left / repetition(left, self.units)),
+            held=tuple(dict.fromkeys(name for term in held for name in term.rivals)),
+            heard=frozenset(heard),
+            allowance=allowance,
         )
 
     def _heard_rivals(
@@ -227,9 +225,11 @@ class _Regression:
         within = within_classes.residuals(predicted)
         basis = orthonormal(within)
         of_rivals, correlations, of_echoes = np.linalg.svd(rivals.T @ basis)
-        by_luck = 2 * np.sqrt(len(correlations) / self._room(within_classes))
-        pairs = max(int(np.sum(correlations > by_luck)), 1)
-        instruments = rivals @ of_rivals[:, :pairs] / correlations[:pairs]
+        error = 1 / np.sqrt(self._room(within_classes))
+        pairs = max(int(np.sum(correlations > 2 * np.sqrt(len(correlations)) * error)), 1)
+        # One standard error comes off, or an echo that luck has flattered would allow too little.
+        lowered = correlations[:pairs] - error
+        instruments = rivals @ of_rivals[:, :pairs] / lowered
         paired = predicted @ np.linalg.lstsq(within, basis @ of_echoes[:pairs].T)[0]
         scores = self.scores - paired @ (instruments.T @ self.scores)
         return scores, instruments @ (paired.T @ weights)
@@ -243,11 +243,11 @@ class _Regression:
         slope = self._weights(fixed) @ scores
         return fixed.residuals(scores - slope * self.targets)
 
-    def _slope(self, weights: np.ndarray, scores: np.ndarray, fixed: Fixed) -> Slope:
+    def _slope(self, weights: np.ndarray, fixed: Fixed, less_echoes: np.ndarray) -> Slope:
         if not weights.any():
             return NO_SLOPE
-        errors = self._errors(scores, fixed)
-        return Slope.of(weights, scores, errors, self.units, fixed.width, self.reuse)
+        errors = self._errors(less_echoes, fixed)
+        return Slope.of(weights, self.scores, errors, self.units, fixed.width, self.reuse)
 
     def _room(self, fixed: Fixed) -> int:
         return max(len(self.scores) - fixed.width, 1)

@@ -45,4 +45,6 @@ def adjusted_auc(added: AddedValue) -> Estimate | Withheld:
         return Withheld.TOO_FEW_ALIKE
     reach = stdtrit(slope.freedom, 1 - ALPHA / 2) * slope.error * np.sqrt(slope.reuse)
     low = min(max(slope.value, 0), added.best_guess) - reach
-    return Estimate(*map(added.auc_at, (added.best_guess, low, added.best_guess + reach)))
+    # The allowance is less sure where there is a true effect, so the upper end does without half.
+    high = (added.best_guess + added.without_allowance) / 2 + reach
+    return Estimate(*map(added.auc_at, (added.best_guess, low, high)))

@@ -100,7 +100,7 @@ class Bootstrap:
         weight = 1 - (1 - OVERLAP_WEIGHT) / retests
         self.inflation = 1 + weight * self.tested / max(corpus_size - test_size, 1)
 
-    def counts(self, trial: Any) -> np.ndarray:
+    def _counts_of(self, trial: Any) -> np.ndarray:
         """Return how often each of a row's examples is drawn, `[examples, 1 + resamples]`."""
         units = trial.speakers if self._has_sites else trial.groups
         return self._counts[self._units.searchsorted(units)]
@@ -112,7 +112,7 @@ class Bootstrap:
             predictions = self.rows["predictions"].to_numpy()
             scores = np.empty((len(self.rows), self._counts.shape[1]))
             for rows in self._test_sets:
-                counts = self.counts(self.rows.iloc[rows[0]])
+                counts = self._counts_of(self.rows.iloc[rows[0]])
                 stacked = np.stack(predictions[rows])
                 with np.errstate(invalid="ignore", divide="ignore"):
                     scores[rows] = self.task.weighted_scores(
@@ -133,22 +133,7 @@ class Bootstrap:
 
     def estimate(self, metric: str, rows: pd.DataFrame) -> Estimate:
         """Return the mean over `rows`, with an interval that stays within the metric's range."""
-        return self._interval(metric, self.moments(metric, rows))
-
-    def estimate_from(self, metric: str, draws: np.ndarray, witnesses: float) -> Estimate:
-        """Return a variant of the metric of all rows, given its value on each resample.
-
-        `witnesses` counts the speakers that it mostly rests on.
-        """
-        everyone = self.rows.index.to_numpy()
-        luck = self._luck(
-            self.scores(metric), everyone, self._sampling(self.draws(metric, self.rows))
-        )
-        value, variance, freedom = self._combined(draws[0], self._sampling(draws), luck)
-        return self._interval(metric, Moments(value, variance, max(min(freedom, witnesses - 1), 1)))
-
-    def _interval(self, metric: str, moments: Moments) -> Estimate:
-        value, variance, freedom = moments
+        value, variance, freedom = self.moments(metric, rows)
         reach = _reach(freedom)
         lowest = self.task.lowest.get(metric)
         if lowest is None:

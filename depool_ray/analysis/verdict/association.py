@@ -191,7 +191,8 @@ class _Regression:
             by_rival.setdefault(term.rivals, []).append(term)
         scores = within_classes.residuals(self.scores)
         targets = Fixed([self.strata]).residuals(self.targets)
-        clear, faint, heard = [], [], set()
+        clear, faint = [], []
+        heard: set[str] = set()
         for names, terms in by_rival.items():
             echo = Echo(*[column[self.rows] for column in echoes.of(terms)])
             expected, predicted = map(within_classes.residuals, echo)

@@ -1,6 +1,7 @@
 """The tables behind the findings: scores with intervals, and paired tests."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -13,24 +14,14 @@ from depool_ray.analysis.verdict.differences import TableRow
 from depool_ray.analysis.verdict.judgement import Judgement
 
 
+@dataclass(frozen=True)
 class _Scored:
     """One condition's trials and the baselines on its folds, as parts of one bootstrap."""
 
-    def __init__(
-        self,
-        judgement: Judgement,
-        bootstrap: Bootstrap,
-        models: pd.DataFrame,
-        baselines: pd.DataFrame,
-    ) -> None:
-        self.judgement = judgement
-        self.bootstrap = bootstrap
-        self.models = models
-        on_its_folds = baselines[baselines["fold"].isin(models["fold"])]
-        self.baselines = dict(iter(on_its_folds.groupby("baseline", sort=False)))
-        self.condition = models["condition"].iloc[0]
-        dataset = judgement.dataset
-        self.names = {"corpus": dataset.corpus, "condition": self.condition, "kind": dataset.kind}
+    names: TableRow
+    bootstrap: Bootstrap
+    models: pd.DataFrame
+    baselines: pd.DataFrame
 
 
 class Evidence:
@@ -73,8 +64,11 @@ class Evidence:
                 pd.concat([dataset.answers, fitted]), dataset.size, task=dataset.task
             )
             trials = len(dataset.answers)
-            for _, models in bootstrap.rows[:trials].groupby("condition", sort=False):
-                conditions.append(_Scored(judgement, bootstrap, models, bootstrap.rows[trials:]))
+            baselines = bootstrap.rows[trials:]
+            for condition, models in bootstrap.rows[:trials].groupby("condition", sort=False):
+                names = {"corpus": dataset.corpus, "condition": condition, "kind": dataset.kind}
+                on_its_folds = baselines[baselines["fold"].isin(models["fold"])]
+                conditions.append(_Scored(names, bootstrap, models, on_its_folds))
         return conditions
 
 
@@ -87,11 +81,11 @@ def first_shares(merits: np.ndarray, collapsed: np.ndarray) -> np.ndarray:
 
 
 def _scores(scored: _Scored) -> Iterator[TableRow]:
-    bootstrap, task = scored.bootstrap, scored.judgement.dataset.task
+    bootstrap, task = scored.bootstrap, scored.bootstrap.task
     parts = {"all": {"all models": scored.models}}
     for axis in ("head", "backbone"):
         parts[axis] = dict(iter(scored.models.groupby(axis, sort=False)))
-    parts["baseline"] = scored.baselines
+    parts["baseline"] = dict(iter(scored.baselines.groupby("baseline", sort=False)))
     for by, groups in parts.items():
         collapsed = np.array([_is_collapsed(rows) for rows in groups.values()])
         firsts = {}

@@ -6,17 +6,13 @@ import sys
 import textwrap
 from pathlib import Path
 
-import yaml
-
 from depool_ray.errors import BadInput, suggest
 from depool_ray.grid.fields import OPEN_QUESTION
 from depool_ray.grid.schema import Grid
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.questions import NULL
+from depool_ray.scaffold.questions import Answer, in_grid
 
 LINE_WIDTH = 100
-PLAIN = re.compile(r"[A-Za-z_][\w./-]*|(?:0|[1-9]\d*)(?:\.\d*[1-9])?", re.ASCII)
-YAML_WORDS = ("true", "false", "yes", "no", "on", "off", "y", "n", "null")
 # From this line on, the starter grid says nothing of its corpus.
 STARTER_MODELS = "# `depool-ray list` shows every name."
 STARTER_YARDSTICKS = "acoustic, timing"
@@ -48,14 +44,14 @@ def grid_text(draft: Draft, folder_name: str | None, remarks: list[str]) -> str:
         corpus = draft.options["format"]
     lines = [
         "# Check it with `depool-ray check grid.yaml`. Run it with `depool-ray grid grid.yaml`.",
-        f"name: {_value(name or 'my-study')}",
+        f"name: {in_grid(name or 'my-study')}",
     ]
     if draft.task:
         lines.append(f"task: {draft.task}")
     lines.append("")
     for remark in remarks:
         lines += _comment(remark)
-    lines += ["corpora:", f"  {_value(corpus)}:"]
+    lines += ["corpora:", f"  {in_grid(corpus)}:"]
     for key, value in draft.options.items():
         if isinstance(value, dict):
             lines.append(f"    {key}:")
@@ -66,16 +62,16 @@ def grid_text(draft: Draft, folder_name: str | None, remarks: list[str]) -> str:
     return "\n".join(lines) + "\n\n" + _models(draft)
 
 
-def _option(draft: Draft, key: str, value: object, indent: str) -> list[str]:
+def _option(draft: Draft, key: str, value: Answer, indent: str) -> list[str]:
     """Return an option's line, under its question if it is open."""
-    start = f"{indent}{_value(key.split('.', 1)[-1])}: "
+    start = f"{indent}{in_grid(key.split('.', 1)[-1])}: "
     if key in draft.questions:
         text, *choices = draft.questions[key].lines()
         lines = _comment(f"QUESTION: {text}", indent)
         for choice in choices:  # unwrapped, so that it can be copied
             lines += _comment(choice, indent, width=sys.maxsize)
         return [*lines, start + OPEN_QUESTION]
-    return [start + (NULL if value == NULL else _value(value))]
+    return [start + in_grid(value)]
 
 
 def _models(draft: Draft) -> str:
@@ -88,7 +84,7 @@ def _models(draft: Draft) -> str:
         yardsticks.append("tfidf")
         larger.append("distilbert")
     if draft.features:
-        yardsticks.append(f"{{name: features, table: {_value(draft.features)}}}")
+        yardsticks.append(f"{{name: features, table: {in_grid(draft.features)}}}")
     starter = shipped_grid("starter").read_text(encoding="utf-8")
     lines = []
     for line in starter[starter.index(STARTER_MODELS) :].splitlines(keepends=True):
@@ -113,13 +109,3 @@ def _comment(text: str, indent: str = "", width: int = LINE_WIDTH) -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
-
-
-def _value(value: object) -> str:
-    """Return a text or a list as YAML that any program reads alike."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    text = str(value)
-    if PLAIN.fullmatch(text) and text.lower() not in YAML_WORDS:
-        return text
-    return yaml.safe_dump(text, default_style='"', allow_unicode=True, width=sys.maxsize).strip()

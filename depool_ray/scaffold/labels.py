@@ -3,9 +3,9 @@
 import re
 
 from depool_ray.errors import BadInput, some
-from depool_ray.grid.corpus_options import Manifest
+from depool_ray.grid.ranges import parse_range
 from depool_ray.importers.tables.table import fold_title
-from depool_ray.importers.tables.values import fold_value
+from depool_ray.importers.tables.values import NUMBER, fold_value
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.names import ILL, WELL, has_word, illnesses_in, is_class_name
 from depool_ray.scaffold.questions import Answer, Question
@@ -130,12 +130,8 @@ def _ask_for_threshold(draft: Draft, label: str, values: list[str]) -> None:
 
 
 def _check(threshold: str) -> None:
-    try:
-        Manifest.model_validate({"format": "manifest", "path": "", "threshold": threshold})
-    except ValueError as error:
-        raise BadInput(
-            f"Write a number such as 10, a bound such as < 24, or {SEVERITY}."
-        ) from error
+    if not (NUMBER.fullmatch(threshold) or parse_range(threshold)):
+        raise BadInput(f"Write a number such as 10, a bound such as < 24, or {SEVERITY}.")
 
 
 def _ask_for_positive(draft: Draft, label: str, values: list[str]) -> None:

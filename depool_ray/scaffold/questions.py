@@ -14,6 +14,11 @@ NULL = "null"
 LATER = "?"
 
 
+def in_grid(answer: Answer) -> str:
+    """Return an answer as it must be typed in a grid."""
+    return NULL if answer == NULL else as_typed(answer)
+
+
 @dataclass(frozen=True)
 class Question:
     """What `init` cannot know, and the key of the corpus that takes the answer."""
@@ -34,9 +39,9 @@ class Question:
         """Return the question, each choice as it is written in a grid, and the proposal."""
         lines = [self.text]
         for number, (value, when) in enumerate(self.choices.items(), 1):
-            lines.append(f"  {f'{number})' if is_menu else '-'} {as_typed(value)} {when}".rstrip())
+            lines.append(f"  {f'{number})' if is_menu else '-'} {in_grid(value)} {when}".rstrip())
         if self.proposal is not None:
-            lines.append(f"Proposal: {as_typed(self.proposal)}")
+            lines.append(f"Proposal: {in_grid(self.proposal)}")
         return lines
 
 

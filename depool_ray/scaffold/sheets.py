@@ -1,16 +1,17 @@
 """A folder's tables, read without knowing their titles."""
 
-import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import pandas as pd
+
 from depool_ray.errors import BadInput
 from depool_ray.importers.tables.table import fold_title, read_cells, read_tables
 from depool_ray.importers.tables.values import MISSING, NUMBER, fold_value
+from depool_ray.report.table_files import csv_text
 from depool_ray.scaffold.folder import Folder, path_stem, suffix_of
 from depool_ray.scaffold.names import mentions_an_outcome, names_a_circumstance
 
@@ -23,7 +24,6 @@ MAX_TABLES_OF_ONE_SHAPE = 10
 FEWEST_ROWS = 2
 # Notes and settings have these suffixes too, so other tables are read first.
 OFTEN_NO_TABLE = (".txt", ".json")
-FORMULA = re.compile(r"'*[=+\-@]")
 ROWS_THAT_SHOW_A_MEASURE = 50
 
 
@@ -98,22 +98,13 @@ class Sheet:
 
     def as_csv(self) -> str:
         """Return the table as CSV, in which no cell would run as a spreadsheet's formula."""
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(_as_text(title) for title in self.titles)
-        for row in self.rows:
-            writer.writerow(_as_text(row.get(title, "")) for title in self.titles)
-        return text.getvalue()
+        return csv_text(pd.DataFrame(self.rows, columns=self.titles))
 
 
 def as_number(cell: str) -> float | None:
     """Return a cell's number, whichever its decimal mark, or None if it holds none."""
     pointed = cell.replace(",", ".")
     return float(pointed) if NUMBER.fullmatch(pointed) else None
-
-
-def _as_text(cell: str) -> str:
-    return f"'{cell}" if FORMULA.match(cell) and as_number(cell) is None else cell
 
 
 def read_sheets(folder: Folder) -> list[Sheet]:

@@ -117,6 +117,7 @@ def test_which_way_a_score_runs_is_asked(folder, title, proposal):
 def test_the_authors_split_is_asked_about(folder):
     subset = {"subset": lambda n: "Train" if n < 9 else "TEST"}
     assert list(with_columns(folder, {"label": words(0, 1)}, subset).questions) == ["splits"]
+    assert "  - null to draw new folds" in folder.said
     lines = (folder.path / "splits.csv").read_text().split()
     assert lines == ["speaker,role", *(f"p{n},{'train' if n < 9 else 'test'}" for n in PEOPLE)]
 

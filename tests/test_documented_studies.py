@@ -29,6 +29,9 @@ def study(tmp_path_factory):
     tables = {
         "visits": pd.concat([table.assign(week=0), later.assign(week=8)]),
         "scores": table.assign(PHQ8=10 * table.label + table.index // 2).drop(columns="label"),
+        "diagnoses": table.assign(diagnosis=np.resize(["HC", "MDD", "BD"], 16)).drop(
+            columns="label"
+        ),
         "other": later.assign(speaker="other-" + later.speaker),
         "features": table[["speaker"]].assign(jitter=random.random(16), f0=random.random(16)),
     }

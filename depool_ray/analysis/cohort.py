@@ -3,6 +3,7 @@
 privacy.py decides what of the user's table these may show.
 """
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,8 @@ def cohort_table(results: Results) -> pd.DataFrame:
         described += _means("words", speakers["words"], columns)
         rows += [{"source": source} | row for row in described]
     titles = list(COHORT_COLUMNS)
+    if results.task.has_many_classes:
+        titles = titles[: titles.index("negative")]
     for name in results.task.classes:
         titles += [name, f"{name}_sd"]
     return pd.DataFrame(rows, columns=list(dict.fromkeys(titles)))
@@ -173,17 +176,18 @@ def _publishable_scores(trials: pd.DataFrame, groups: Groups, task: Task) -> lis
     # The cohort table gives each group's size, so this count would give away the untested.
     uncounted = withheld(untested, frozenset(groups.keys() - scorable))
 
-    scorable_by_metric = {}
-    for label, metric in enumerate(task.class_metrics):
+    scorable_by_class = []
+    for label in range(len(task.classes)):
         having = set(speakers[targets == label].tolist())
-        scorable_by_metric[metric] = _large_enough(groups, having)
+        scorable_by_class.append(_large_enough(groups, having))
 
     rows = []
     for name, members in groups.items():
         if name not in scorable:
             continue
-        shown = [metric for metric, names in scorable_by_metric.items() if name in names]
-        if len(shown) == len(scorable_by_metric):
+        has_enough = [name in names for names in scorable_by_class]
+        shown = list(compress(task.class_metrics, has_enough))
+        if all(has_enough):
             shown = list(task.metrics)
         count = None if name in uncounted else len(members & tested)
         scores = _mean_scores(trials, members, task)
@@ -214,7 +218,7 @@ def _mean_scores(trials: pd.DataFrame, members: set[str], task: Task) -> pd.Seri
 def scores_by_site(results: Results, answers: pd.DataFrame, size: int) -> pd.DataFrame:
     """Return the main metric of one corpus's `answers` on each held-out group, with its interval.
 
-    A group under five, or with fewer than two speakers of a class, is left out. `size` counts the
+    A group under five, or without two speakers each of two classes, is left out. `size` counts the
     speakers of every role.
     """
     task = results.task
@@ -231,7 +235,7 @@ def scores_by_site(results: Results, answers: pd.DataFrame, size: int) -> pd.Dat
             group = f"group {number}"
         tested = restricted(answers, members["example"])
         by_class = members.groupby(task.class_numbers(members["target"].to_numpy()))["speaker"]
-        is_mixed = (by_class.nunique() > 1).sum() >= len(task.classes)
+        is_mixed = (by_class.nunique() > 1).sum() >= min(len(task.classes), 2)
         if len(tested) and is_mixed and gate.may_describe(members["speaker"]):
             # Within one group, its speakers are the independent units.
             tested = tested.assign(groups=tested["speakers"])

@@ -2,6 +2,7 @@
 
 This describes the corpus, and tests nothing: the intervals are 95% one by one. For labels the
 effect is Cohen's d, and for scores it is Pearson's r. A speaker's visits are averaged first.
+Many classes are described pair by pair.
 """
 
 from collections import defaultdict
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, stats
 
+from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.analysis.verdict.terms import plain_columns
@@ -36,12 +38,14 @@ def effects(results: Results, judgements: list[Judgement]) -> pd.DataFrame:
     tables = []
     for (corpus, backbone), key in first_keys.items():
         judgement = judged.get((corpus, plan.backbones[backbone].kind))
-        if judgement and key in stored:
-            table = _of_backbone(stored[key], judgement).assign(corpus=corpus, backbone=backbone)
+        for question in judgement.questions if judgement and key in stored else []:
+            table = _of_backbone(stored[key], question).assign(corpus=corpus, backbone=backbone)
+            if question.dataset.pair:
+                names = Gate(results, corpus).class_names
+                table["first"], table["second"] = (names[one] for one in question.dataset.pair)
             tables.append(table.sort_values("effect", key=lambda one: -one.abs(), kind="stable"))
-    return (
-        pd.concat(tables, ignore_index=True)[COLUMNS] if tables else pd.DataFrame(columns=COLUMNS)
-    )
+    titles = [*COLUMNS, "first", "second"] if results.task.has_many_classes else COLUMNS
+    return pd.concat(tables, ignore_index=True)[titles] if tables else pd.DataFrame(columns=titles)
 
 
 def _of_backbone(columns: NamedColumns, judgement: Judgement) -> pd.DataFrame:
@@ -50,8 +54,9 @@ def _of_backbone(columns: NamedColumns, judgement: Judgement) -> pd.DataFrame:
     known = [dataset.targets[:, None], *(plain_columns(one, dataset.people) for one in rivals)]
 
     rows = dataset.examples.index.get_indexer(columns.examples)
+    values, rows = columns.array()[rows >= 0], rows[rows >= 0]
     speakers = dataset.people[rows]
-    features = pd.DataFrame(columns.array()).groupby(speakers).mean().to_numpy()
+    features = pd.DataFrame(values).groupby(speakers).mean().to_numpy()
     beside = pd.DataFrame(np.hstack(known)[rows]).groupby(speakers).mean().to_numpy()
     table = feature_effects(features, beside[:, 0], beside[:, 1:], bool(dataset.task.classes))
     return table.assign(feature=columns.names, adjusted_for=", ".join(one.name for one in rivals))

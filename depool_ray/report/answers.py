@@ -3,15 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.bootstrap import Estimate
 from depool_ray.analysis.verdict import Verdict
 from depool_ray.analysis.verdict.findings import Allowance, FindingKind, Obstacle, Outcome, Withheld
+from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.plan.controls import UNEVEN
 from depool_ray.problems import ProblemKind
-from depool_ray.report.sentences import MEASURE_AGAIN, Words, columns_with, rival_names
+from depool_ray.report.sentences import MEASURE_AGAIN, Words, columns_with, contrast_of, rival_names
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
 from depool_ray.study.splitters import Rotation
@@ -26,6 +28,7 @@ LACKS_FEATURES = (
     "This run has not kept its features, so it is judged with a cautious margin. Run the grid "
     "again to add them: nothing is retrained."
 )
+MOST_PAIRS_NAMED = 4
 RUN_AGAIN = "Run the grid again."
 # What stands in the way of a better answer, and what would help.
 DOUBTS = {
@@ -53,19 +56,41 @@ DOUBTS = {
 class AnswerText:
     """An outcome in words. That of a corpus's best condition is its answer, and names the model."""
 
-    def __init__(self, outcome: Outcome, verdict: Verdict, results: Results) -> None:
+    def __init__(
+        self, outcome: Outcome, verdict: Verdict, results: Results, pair: Judgement | None = None
+    ) -> None:
+        """`pair` is given if the outcome is of just two of many classes."""
+        self.verdict = verdict
         self.outcome = outcome
         self.results = results
-        self.judgement = verdict.judgement_of(outcome.corpus, outcome.input_kind)
+        self.judgement = pair or verdict.judgement_of(outcome.corpus, outcome.input_kind)
         self.answer = self.judgement.answer
         self.is_best = outcome.condition == self.answer.outcome.condition
         condition = "" if self.is_best else outcome.condition
         self.where = place(verdict, outcome.corpus, condition, outcome.input_kind)
         self.class_names = Gate(results, outcome.corpus).class_names
+        if pair:
+            self.class_names = tuple(self.class_names[label] for label in pair.dataset.pair)
+
+    @cached_property
+    def pairs(self) -> list["AnswerText"]:
+        """With many classes, the answer for each pair, the best first. Otherwise empty."""
+        if not self.judgement.dataset.task.has_many_classes or not self.has_scores:
+            return []
+        texts = []
+        for pair in self.judgement.questions:
+            outcome = pair.answer.outcome
+            if not self.is_best:
+                [outcome] = [o for o in pair.outcomes if o.condition == self.outcome.condition]
+            texts.append(AnswerText(outcome, self.verdict, self.results, pair))
+        return sorted(texts, key=lambda text: list(FindingKind).index(text.outcome.kind))
 
     @property
     def plain(self) -> str:
         """The answer in three words."""
+        kinds = {pair.outcome.kind for pair in self.pairs}
+        if FindingKind.WIN in kinds and len(kinds) > 1:
+            return "It works in part"
         return PLAIN_ANSWERS[self.outcome.kind] if self.has_scores else "No answer yet"
 
     @property
@@ -76,12 +101,16 @@ class AnswerText:
     @property
     def contrast(self) -> str:
         """The two classes that are to be told apart. Empty for any other task."""
-        return "“{1}” from “{0}”".format(*self.class_names) if len(self.class_names) == 2 else ""
+        return contrast_of(self.class_names) if len(self.class_names) == 2 else ""
 
     @property
     def claim(self) -> str:
         """What the models were shown to do, in the classes' own names."""
         success = f"tells {self.contrast}" if self.contrast else self.results.task.words.success
+        if any(pair.outcome.kind is not FindingKind.NOTHING for pair in self.pairs):
+            return self._claim_of_pairs()
+        if self.results.task.has_many_classes and not self.contrast:
+            success = f"tells {listed(f'“{name}”' for name in self.class_names)} apart"
         if self.outcome.kind is FindingKind.WIN:
             return f"a model {success}"
         if self.outcome.kind is FindingKind.SIGNAL:
@@ -116,6 +145,16 @@ class AnswerText:
         return [(metric, percent(scores[metric]), name) for metric, name in metrics][::-1]
 
     @property
+    def recall(self) -> str:
+        """UAR, which stands beside the main metric where there are many classes. Else empty."""
+        return percent(self.answer.trials["balanced_accuracy"].mean()) if self.pairs else ""
+
+    @property
+    def pair_doubt(self) -> str:
+        """What keeps a pair of classes from a win. The limits of a win are said once, for all."""
+        return self.doubt if self.outcome.obstacle else ""
+
+    @property
     def doubt(self) -> str:
         """The main reason not to rely on the answer."""
         obstacle = self.outcome.obstacle
@@ -127,6 +166,9 @@ class AnswerText:
         if detectable is None:
             return "With so few speakers, even a good model could be missed."
         metric = metric_name(self.results.task.main_metric)
+        if self.pairs:
+            metric = f"{metric} {detectable:.2f} between the two smallest classes"
+            return f"With these speakers, a model under {metric} could be missed."
         return f"With these speakers, a model under {metric} {detectable:.2f} could be missed."
 
     @property
@@ -157,7 +199,29 @@ class AnswerText:
             value, interval = self.score
             figures = f"{metric} {value} on {self.speakers}, 95% interval {interval}"
             figures += "".join(f"; {name} {value}" for name, value, _ in self.class_scores)
+            figures += f"; UAR {self.recall}" if self.recall else ""
         return Words(f"{self.plain}: {self.claim} ({figures}).", self.doubt, self.particulars)
+
+    def _claim_of_pairs(self) -> str:
+        """Which pairs of classes are told apart, which may be, and which are not shown to be."""
+        won, possible, others = (
+            [pair for pair in self.pairs if pair.outcome.kind is kind] for kind in PLAIN_ANSWERS
+        )
+        clauses = []
+        if won:
+            by_one = set.intersection(*[pair.judgement.adding_cells for pair in won])
+            subject = "a model tells" if by_one else "different models tell"
+            if len(won) == len(self.pairs):
+                names = listed(f"“{name}”" for name in self.class_names)
+                return f"{subject} {names} apart, in every pair"
+            clauses.append(f"{subject} {_contrasts(won)}")
+        if possible and won:
+            clauses.append(f"one may tell {_contrasts(possible)}")
+        elif possible:
+            clauses.append(f"a model tells {_contrasts(possible)} better than chance")
+        if others:
+            clauses.append(f"none is shown to tell {_contrasts(others, 'or')}")
+        return "; ".join(clauses)
 
     def _limits_of_win(self) -> Iterator[str]:
         """What a win was tested against, what it was not, and what could still undo it."""
@@ -246,6 +310,13 @@ def place(verdict: Verdict, corpus: str, condition: str = "", kind: str = "") ->
     if kind and len(own) > 1:
         parts.append(kind)
     return ", ".join(parts)
+
+
+def _contrasts(pairs: list[AnswerText], last: str = "and") -> str:
+    names = [pair.contrast for pair in pairs]
+    if len(names) > MOST_PAIRS_NAMED:
+        names[MOST_PAIRS_NAMED - 1 :] = [f"{len(names) - MOST_PAIRS_NAMED + 1} more pairs apart"]
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _untried_yardsticks(results: Results, corpus: str) -> list[str]:

@@ -15,6 +15,7 @@ from depool_ray.report.run_view import RunView
 from depool_ray.report.sections import (
     best,
     checklist,
+    classes,
     depool,
     generalising,
     heard,
@@ -35,6 +36,7 @@ from depool_ray.store.ownership import INDEX
 
 MOST_OPEN_ROWS = 30
 MOST_ROWS = 300
+MOST_PAIRS = 10
 # From a figure's pixels to the page's, so that its text is about as large as the page's.
 SCALE = 0.56
 FIRST_FORMAT = (
@@ -47,6 +49,7 @@ Chapters = dict[str, dict[str, list[Part]]]
 """The blocks of each section of each chapter, by their titles."""
 RESULT_CHAPTERS: dict[str, Sections] = {
     "Results": {
+        "Which classes are told apart": classes.told_apart,
         "The best model": best.best_model,
         "Scores": scores.scores,
         "Each layer alone": training.layer_curves,
@@ -156,4 +159,5 @@ def _html(study: RunView, top: list[Part], chapters: Chapters, pictures: dict[st
         widths={name: round(int.from_bytes(png[16:20]) * SCALE) for name, png in pictures.items()},
         most_open_rows=MOST_OPEN_ROWS,
         most_rows=MOST_ROWS,
+        most_pairs=MOST_PAIRS,
     )

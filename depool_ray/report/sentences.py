@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from depool_ray.analysis.budget import Power
+from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.verdict.findings import (
     AssumedFinding,
@@ -97,6 +98,11 @@ def rival_names(rivals: tuple[str, ...], most: int = 6) -> str:
     return listed([RIVAL_NAMES.get(name, name) for name in rivals], most)
 
 
+def contrast_of(class_names: tuple[str, ...]) -> str:
+    """Name a negative and a positive class, as in: a model tells *“MDD” from “control”*."""
+    return "“{1}” from “{0}”".format(*class_names)
+
+
 def leak_words(leak: LeakFinding) -> Words:
     """Word a leak."""
     headline = capitalized(listed(LEAKS[kind] for kind in leak.leaks))
@@ -127,10 +133,17 @@ def confound_words(confound: ConfoundFinding, results: Results) -> Words:
         names[confound.rivals.index(FEATURE_GROUPS)] = groups
     source = f"{listed(names)} {'together' if len(names) > 1 else 'alone'}"
     headline = f"{capitalized(target)} can be predicted from {source}{_how_well(confound, task)}."
+    others = ""
+    if confound.class_pairs:
+        classes = Gate(results, confound.corpus).class_names
+        best, *rest = [(classes[one], classes[other]) for one, other in confound.class_pairs]
+        how_well = _how_well(confound, task)
+        headline = f"“{best[1]}” can be told from “{best[0]}” by {source}{how_well}."
+        others = f"So can {listed(map(contrast_of, rest), 4)}. " if rest else ""
     meaning = MEANINGS.get(confound.rivals[0], "A model may pick that up instead.")
     if may_be_an_outcome(confound, results):
         meaning = "Either a model may pick that up instead, or it is a measure of the illness."
-    return Words(headline, meaning, advice_on(confound, results))
+    return Words(headline, others + meaning, advice_on(confound, results))
 
 
 def _how_well(confound: ConfoundFinding, task: Task) -> str:
@@ -285,7 +298,8 @@ def power_words(power: Power) -> Words:
         headline = f"This corpus, with {tested}, is too small to find even a good model reliably."
     else:
         score = f"{metric} {decimal(power.detectable_score, 2)}"
-        headline = f"This corpus, with {tested}, can reliably detect a model of {score} or more, "
+        headline = f"This corpus, with {tested}, can reliably detect a model of {score} or more"
+        headline += " between its two smallest classes, " if power.task.has_many_classes else ", "
         if power.detectable_gap is None:
             headline += "but cannot tell two models apart."
         else:

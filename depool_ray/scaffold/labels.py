@@ -35,6 +35,7 @@ USUAL_THRESHOLDS = {
 }
 PLAIN_LABELS = {"1", "0", "true", "false", "yes", "no"}
 SEVERITY = "severity"
+CLASSES = "classes"
 MAX_CLASSES = 8
 LONGEST_CLASS = 40
 
@@ -139,7 +140,13 @@ def _ask_for_positive(draft: Draft, label: str, values: list[str]) -> None:
     if len(values) > 2:
         text += " List several as [A, B]. All others are controls, unless `keep` leaves them out."
     choices = dict.fromkeys(values, "")
-    draft.ask(Question("positive", text, choices, _likely_ill(values), takes_a_list=True))
+    offers_classes = len(values) > 2 and CLASSES not in map(fold_value, values)
+    if offers_classes:
+        choices[CLASSES] = "to tell them all apart (in a grid: `task: classes`, no positive)"
+    answer = draft.ask(Question("positive", text, choices, _likely_ill(values), takes_a_list=True))
+    if offers_classes and (answer == CLASSES or (isinstance(answer, list) and CLASSES in answer)):
+        del draft.options["positive"]
+        draft.task = CLASSES
 
 
 def _likely_ill(values: list[str]) -> Answer | None:

@@ -1,6 +1,7 @@
 """What a target means: a yes/no label, a class or a score. Imports no torch until training."""
 
 from depool_ray.tasks.binary import Binary
+from depool_ray.tasks.classes import Classes
 from depool_ray.tasks.severity import Severity
 from depool_ray.tasks.task import Objective, Task
 
@@ -8,7 +9,7 @@ __all__ = ["BINARY", "SEVERITY", "TASKS", "Objective", "Task", "register", "task
 
 BINARY = Binary()
 SEVERITY = Severity()
-TASKS: dict[str, Task] = {task.name: task for task in (BINARY, SEVERITY)}
+TASKS: dict[str, Task] = {task.name: task for task in (BINARY, SEVERITY, Classes())}
 
 
 def register(task: Task) -> None:

@@ -184,6 +184,15 @@ def heard_site(random, size):
     return Population(liability, [site], _people(random, size)[0] | {"site": site})
 
 
+def site_of_one_class(random, size, classes, noted_rightly=1.0):
+    """Of the first class, 85% were recorded at a site that has 15% of the others."""
+    liability = random.normal(size=size)
+    is_first = liability > np.quantile(liability, 1 - 1 / classes)
+    site = np.where(is_first == (random.random(size) < 0.85), 1.0, -1.0)
+    noted = np.where(random.random(size) < noted_rightly, site, -site)
+    return Population(liability, [site], _people(random, size)[0] | {"site": noted})
+
+
 def unheard_site(random, size):
     return replace(heard_site(random, size), heard=[])
 

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import expit, ndtr
 
 from depool_ray.analysis.verdict import Verdict
+from depool_ray.analysis.verdict.class_pairs import ClassJudgement
 from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.analysis.verdict.regression import standardized
@@ -60,6 +61,8 @@ class Design:
     """Between the classes' centres, in the first backbone's features."""
     other_distance: float | None = None
     """The same for the other backbones, if it differs."""
+    sounds: tuple[int, ...] = ()
+    """With many classes, each one's sound. Classes with different sounds lie `distance` apart."""
     population: Callable = unrelated
     first_is_deaf: bool = False
     """Whether the first backbone hears nothing of the population but the illness."""
@@ -87,7 +90,8 @@ def simulated_verdict(design, random):
         datasets.append(_dataset(f"corpus{number}", corpus, corpus, random))
     if design.transfer:
         datasets.append(_dataset("transfer", corpus, _Corpus(design, random), random))
-    return Verdict(design.task, [Judgement(dataset, len(datasets)) for dataset in datasets])
+    judging = ClassJudgement if design.task.has_many_classes else Judgement
+    return Verdict(design.task, [judging(dataset, len(datasets)) for dataset in datasets])
 
 
 @cache
@@ -107,6 +111,8 @@ def _layout(speakers, prevalence, task, folds, visits):
         targets = np.sort(random.gamma(2, 4, speakers).round().clip(0, 24))[::-1][people]
         if visits == "changing":
             targets = targets + random.integers(-4, 5, len(people))
+    elif task.has_many_classes:
+        targets = people * len(task.classes) // speakers
     elif visits == "random":
         targets = targets ^ (random.random(len(people)) < 0.15)
     ids = np.array([f"e{number:03}" for number in range(len(people))])
@@ -171,7 +177,11 @@ class _Corpus:
         audible = self.targets
         if not design.hears_change:
             audible = pd.Series(audible).groupby(people).transform("mean").to_numpy()
-        noise[..., 0] += distances[:, None, None] * (audible - audible.mean()) / scale
+        if design.task.has_many_classes:  # each sound has one of the last features
+            sounds = np.eye(design.features)[::-1][np.array(design.sounds)[audible]]
+            noise += distances[:, None, None, None] * sounds / np.sqrt(2)
+        else:
+            noise[..., 0] += distances[:, None, None] * (audible - audible.mean()) / scale
         self.features, self.distances = noise, distances
         if design.control is not None:
             self.control_features = random.normal(size=(1, 1, 1, size, design.features))
@@ -264,7 +274,8 @@ def _answers(name, source, target, roles, random):
             target.examples["group"].fillna(target.examples["speaker"])[test].to_numpy(str)
         )
         arrays["targets"] = target.targets[test]
-        held, tested, along = _trained(source, fold, target.features[..., test, :], pushes, random)
+        train = _trained_by_class if design.task.has_many_classes else _trained
+        held, tested, along = train(source, fold, target.features[..., test, :], pushes, random)
         held_targets = source.targets[source.roles[fold] == "validation"]
         metric = design.task.main_metric
         for index in np.ndindex(shape):
@@ -282,6 +293,17 @@ def _answers(name, source, target, roles, random):
             )
     selection = "last-epoch" if design.last_epoch else "validation-selected"
     return pd.DataFrame(rows).assign(corpus=name, kind="speech", status="done", selection=selection)
+
+
+def _trained_by_class(corpus, *arguments):
+    """As `_trained`, for each class against the rest. Predictions get a last axis of classes."""
+    by_class = []
+    for label in range(len(corpus.design.task.classes)):
+        one = copy(corpus)
+        one.targets = (corpus.targets == label).astype(int)
+        by_class.append(_trained(one, *arguments))
+    held, tested, along = (np.stack(parts, axis=-1) for parts in zip(*by_class, strict=True))
+    return held / held.sum(-1)[..., None], tested / tested.sum(-1)[..., None], along[..., 0]
 
 
 def _trained(corpus, fold, test_features, pushes, random):

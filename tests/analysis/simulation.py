@@ -6,6 +6,7 @@
 import argparse
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ import pandas as pd
 from depool_ray.analysis.scores.bootstrap import Estimate
 from depool_ray.analysis.verdict.findings import CLAIMS, FindingKind
 from depool_ray.keys import key_of
-from depool_ray.tasks import SEVERITY
+from depool_ray.tasks import SEVERITY, task_named
 from tests.analysis import simulated_confounds as confounds
 from tests.analysis.simulated_studies import Design, simulated_verdict
 
@@ -159,7 +160,28 @@ PLANTED |= {
     "scores change, and only a stable trait is heard": TRAIT,
     "scores change, and that is heard": replace(TRAIT, hears_change=True),
 }
+NULL_CLASSES, CONFOUNDED_CLASSES, ILL_CLASSES, PLANTED_CLASSES = {}, {}, {}, {}
+for number in (3, 4):
+    alike = Design(40 * number, task=task_named("classes", number), sounds=(0,) * number, **LARGE)
+    site = partial(confounds.site_of_one_class, classes=number)
+    ill = replace(alike, distance=STRONG, sounds=(1,) * (number - 1) + (0,))
+    NULL_CLASSES[f"{number} classes"] = replace(alike, heads=3)
+    CONFOUNDED_CLASSES |= {
+        f"{number} classes, a site marks one": replace(alike, population=site),
+        f"{number} classes, the same, noted wrongly for 15%": replace(
+            alike, population=partial(site, noted_rightly=0.85)
+        ),
+    }
+    ILL_CLASSES |= {
+        f"{number} classes, the illnesses sound alike": ill,
+        f"{number} classes, the same, and a site marks one illness": replace(ill, population=site),
+    }
+    PLANTED_CLASSES[f"{number} classes, strong"] = replace(ill, sounds=tuple(range(number)))
 DESIGNS = {
+    "Classes: no signal": NULL_CLASSES,
+    "Classes: only a confound": CONFOUNDED_CLASSES,
+    "Classes: only the healthy differ": ILL_CLASSES,
+    "Classes: all differ": PLANTED_CLASSES,
     "Only a badly measured confound": BADLY_MEASURED,
     "A real signal": PLANTED,
     "No signal": NULL,
@@ -170,6 +192,8 @@ STUDIES_OF_THE_SAME_SITES = 10
 # The columns of the table. These are means, and the others are shares of the studies.
 MEANS = ("score", "adjusted", "true adjusted", "promised")
 SHARES = ("claim", "win", "confound", "difference", "follows", "covered", "adjusted covered")
+# With many classes: a claim or a win for any pair that sounds alike, and the other pairs' wins.
+SHARES += ("alike claimed", "alike won", "others won")
 
 
 def studies(design, count, seed):
@@ -198,13 +222,26 @@ def studies(design, count, seed):
             truth = answer.winner.answers["true_auc"].mean()
             row |= {"adjusted": answer.adjusted.value, "true adjusted": truth}
             row["adjusted covered"] = float(answer.adjusted.low <= truth <= answer.adjusted.high)
-        rows.append(row)
+        rows.append(row | (_by_pair(last, design.sounds) if design.sounds else {}))
     table = pd.DataFrame(rows).astype(float)
     # The truth is what the same procedure scores on new speakers: the mean of the other studies.
     alike = table.groupby("sites")["score"]
     truth = (alike.transform("sum") - table["score"]) / (alike.transform("size") - 1)
     table["covered"] = (table["low"] <= truth) & (truth <= table["high"])
     return table.reindex(columns=[*MEANS, *SHARES, "disagrees", "low", "high"])
+
+
+def _by_pair(judgement, sounds):
+    alike, others = set(), []
+    for pair in judgement.questions:
+        first, second = pair.dataset.pair
+        kinds = {outcome.kind for outcome in pair.outcomes}
+        if sounds[first] == sounds[second]:
+            alike |= kinds
+        else:
+            others.append(FindingKind.WIN in kinds)
+    row = {"alike claimed": bool(alike & CLAIMS), "alike won": FindingKind.WIN in alike}
+    return (row if alike else {}) | ({"others won": np.mean(others)} if others else {})
 
 
 def _kinds(verdict, compares_models):

@@ -16,7 +16,7 @@ from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.tasks import BINARY
 from tests.analysis.simulated_confounds import moderate_age, poor_measure
 from tests.analysis.simulated_studies import Design, simulated_verdict
-from tests.analysis.simulation import BADLY_MEASURED, LARGE, NULL, PLANTED, simulate
+from tests.analysis.simulation import BADLY_MEASURED, ILL_CLASSES, LARGE, NULL, PLANTED, simulate
 from tests.fake_runs import fake_corpus, fake_run
 
 BERT = Design(100, 0.28, corpora=12, backbones=7, seeds=10, folds=1, last_epoch=True)
@@ -186,3 +186,13 @@ def test_power_falls_with_fewer_folds_more_tests_and_a_rarer_class():
     ):
         assert worse.detectable_gap > full.detectable_gap
         assert worse.detectable_score > full.detectable_score
+
+
+def test_pairs_of_classes_share_one_error_rate_and_alike_illnesses_win_nothing():
+    design = ILL_CLASSES["4 classes, the same, and a site marks one illness"]
+    [judgement] = simulated_verdict(design, np.random.default_rng(7)).judgements
+    levels = [pair.signal_level for pair in judgement.questions]
+    assert levels == pytest.approx([budget.SIGNAL_SHARE / 6] * 6)
+    rates = simulate(design, 3, seed=7)
+    assert rates["alike won"] == 0
+    assert min(rates["alike claimed"], rates["others won"]) > 0.5

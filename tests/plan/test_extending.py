@@ -118,7 +118,11 @@ def test_a_new_task_and_a_new_splitter_are_planned_and_trained(extended):
     assert list(results.trials["status"]) == ["done", "done"]
     assert set(results.predictions["speaker"]) == {"0008", "0009", "0010", "0011"}
     assert results.stored_plan.describe_splits("clinic") == InOrder.phrase
-    assert Grid.model_json_schema()["properties"]["task"]["enum"] == ["binary", "severity"]
+    assert Grid.model_json_schema()["properties"]["task"]["enum"] == [
+        "binary",
+        "severity",
+        "classes",
+    ]
 
 
 def test_a_new_task_travels_with_its_trials(extended):

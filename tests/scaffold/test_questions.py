@@ -231,3 +231,13 @@ def test_a_copy_of_the_table_is_private(folder):
     lay_out(folder, "p{n}", "{group}/p{n}/a.wav")
     folder.init()
     assert (folder.path / "recordings.csv").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("answer", ["classes", ["classes"]])
+def test_three_labels_may_be_told_apart(folder, answer):
+    draft = with_columns(folder, {"diagnosis": words("HC", "MDD", "bipolar")}, {})
+    assert "classes" in draft.questions["positive"].choices
+    (folder.path / "grid.yaml").unlink()
+    init_folder(folder.path, asker=lambda one: answer if one.key == "positive" else one.proposal)
+    grid = load_grid(folder.path / "grid.yaml").grid
+    assert (grid.task, [corpus.positive for corpus in grid.corpora.values()]) == ("classes", [None])

@@ -14,7 +14,7 @@ NAMES = tuple(map(str, range(30)))
 ROLES = ("train",) * 18 + ("validation",) * 6 + ("test",) * 6
 LABELS = tuple(int(number % 3 == 0) for number in range(30))
 SCORES = tuple(100.0 + 10 * label + number % 4 for number, label in enumerate(LABELS))
-TARGETS = {"binary": LABELS, "severity": SCORES}
+TARGETS = {"binary": LABELS, "severity": SCORES, "classes": tuple(n % 3 for n in range(30))}
 SPLIT = Split(LABELS, ROLES)
 
 
@@ -42,7 +42,8 @@ def trial_of(head="mean", seed=0, task="binary", family="user", **options):
 
 def with_other_test_targets(trial):
     targets = trial.split.targets
-    changed = targets[:24] + tuple(1 - target for target in targets[24:])
+    highest = max(len(trial.task.classes) - 1, 1)
+    changed = targets[:24] + tuple(highest - target for target in targets[24:])
     return replace(trial, split=replace(trial.split, targets=changed))
 
 

@@ -1,4 +1,4 @@
-"""What holds for every head and both tasks: no peeking, stored models, transfer and tables."""
+"""What holds for every head and task: no peeking, stored models, transfer and tables."""
 
 from dataclasses import replace
 
@@ -21,7 +21,7 @@ class MaxPool(torch.nn.Module):
 """
 USERS_HEAD = Head("own", code=UserClass("/nowhere/own.py", "MaxPool", MAX_POOL))
 HEADS = [*BUILTIN, pytest.param(USERS_HEAD, id="own")]
-TASKS = ["binary", "severity"]
+TASKS = ["binary", "severity", "classes"]
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -31,7 +31,7 @@ def test_test_examples_shape_no_model_and_the_stored_model_repeats_the_predictio
     result, model = run(trial)
     assert run(with_other_test_targets(trial), features(test_shift=5))[1] == model
     predictions = predict_with(trial.setup, model, features())
-    assert predictions[24:] == pytest.approx(result.test.values, abs=1e-5)
+    assert predictions[24:] == pytest.approx(np.array(result.test.values), abs=1e-5)
 
 
 @pytest.mark.parametrize("layers", ["learned", 0, 1])
@@ -69,7 +69,7 @@ def test_a_transfer_scores_each_example_alone_with_the_trained_model(head, task)
     transfer = replace(source, split=Split(source.split.targets, ("test",) * 30), trained_by=source)
     load_model = {source.key: model}.__getitem__
     result, stored = run(transfer, load_model=load_model)
-    assert result.test.values[24:] == pytest.approx(trained.test.values, abs=1e-5)
+    assert result.test.values[24:] == pytest.approx(np.array(trained.test.values), abs=1e-5)
     assert (result.validation, stored) == (None, None)
     # Neither the targets nor the other examples of the new corpus may matter.
     changed, _ = run(

@@ -86,7 +86,8 @@ def test_severity_strata_follow_the_scores_and_can_fill_every_fold_despite_ties(
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
 def test_a_task_computes_every_score_that_it_names(task):
-    scores = task.score(np.array([0, 1, 1]), np.array([0.2, 0.4, 0.9]))
+    predictions = np.eye(3) if task.has_many_classes else np.array([0.2, 0.4, 0.9])
+    scores = task.score(np.array([0, 1, 1]), predictions)
     assert set(scores) == {*task.metrics, task.collapse_score}
     selectable = {name.replace("-", "_") for name in task.selections} - {"loss"}
     assert selectable | {task.main_metric} <= set(task.history_scores) <= set(scores)

@@ -8,7 +8,8 @@
 
 To check a `win`, read association.py, which has the one regression. model_tests.py runs it for
 every model, outcomes.py looks for anything else that bars a win, judgement.py ties those together
-for one corpus, and run.py joins the findings of all corpora.
+for one corpus, and run.py joins the findings of all corpora. class_pairs.py cuts three or more
+classes into such corpora of two.
 """
 
 from depool_ray.analysis.verdict.run import Verdict, judge

@@ -63,7 +63,7 @@ class Baselines:
         rows = []
         for name in names:
             for fold, predictions in zip(dataset.folds, self.predictions(name), strict=True):
-                test = ~np.isnan(predictions)
+                test = ~np.isnan(predictions).reshape(len(predictions), -1).any(axis=1)
                 if test.any():
                     row = {"baseline": name, "fold": fold, "seed": np.nan}
                     row |= {column: values[test] for column, values in arrays.items()}

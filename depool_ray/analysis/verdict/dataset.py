@@ -64,6 +64,8 @@ class Dataset:
     """Whether the models hear audio, and the grid asks for no control."""
     second_voices: set[str] = field(default_factory=set)
     """The speakers whose audio probably holds another voice too."""
+    pair: tuple[int, ...] = ()
+    """If it was cut from a dataset of many classes: the numbers that its two have there."""
 
     @property
     def excused(self) -> tuple[str, ...]:

@@ -1,8 +1,10 @@
 """What a report concludes, as typed records. report/findings.py turns them into sentences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from typing import ClassVar
+
+import pandas as pd
 
 from depool_ray.analysis.budget import Power
 from depool_ray.analysis.scores.bootstrap import Difference, Estimate
@@ -120,6 +122,8 @@ class ConfoundFinding:
     """Whether it is one column, so close to the target that it may measure the illness itself."""
     feature_groups: int = 0
     """If the rival is the groups that stand out in the features: how many there are."""
+    class_pairs: tuple[tuple[int, ...], ...] = ()
+    """With many classes, the pairs that it parts. The scores are of the first."""
 
 
 @dataclass(frozen=True)
@@ -183,6 +187,8 @@ class Answer:
     """The named model. Without one, the scores are means over the models that were tested."""
     score: Estimate
     """The main metric. Its interval lies above chance if, and only if, a signal is claimed."""
+    trials: pd.DataFrame = field(compare=False, repr=False)
+    """The test answers behind that score."""
     class_scores: dict[str, float]
     """Each of the task's `class_metrics`, such as sensitivity, for the same predictions."""
     adjusted: Estimate | Withheld

@@ -66,6 +66,11 @@ class Judgement:
         self.signal_level = budget.SIGNAL_SHARE / datasets / ways
 
     @cached_property
+    def questions(self) -> list["Judgement"]:
+        """The judgements that make its claims: itself, unless there are many classes."""
+        return [self]
+
+    @cached_property
     def rivals(self) -> list[Rival]:
         """All that a win is tested against."""
         return rivals_of(self.dataset)
@@ -164,6 +169,7 @@ class Judgement:
             outcome,
             winner,
             score,
+            trials,
             class_scores={name: float(trials[name].mean()) for name in task.class_metrics},
             adjusted=adjusted,
             adjusted_for=added.held if added else (),
@@ -212,7 +218,7 @@ class Judgement:
     def counting_symptoms(self) -> "Judgement":
         """The same tests, with the declared symptoms counted as rivals."""
         dataset = replace(self.dataset, counts_symptoms=True)
-        return Judgement(dataset, self.datasets, self._shuffle_p)
+        return type(self)(dataset, self.datasets, self._shuffle_p)
 
     @cached_property
     def power(self) -> Power:

@@ -10,6 +10,7 @@ from depool_ray.analysis.results import COUNTED_IN, Results
 from depool_ray.analysis.scores.answers import trial_answers
 from depool_ray.analysis.scores.threshold import at_threshold
 from depool_ray.analysis.scores.winner import Winner
+from depool_ray.analysis.verdict.class_pairs import ClassJudgement
 from depool_ray.analysis.verdict.dataset import datasets_of
 from depool_ray.analysis.verdict.differences import difference_findings
 from depool_ray.analysis.verdict.evidence import Evidence
@@ -123,11 +124,12 @@ def judge(results: Results, answers: pd.DataFrame | None = None) -> Verdict:
     datasets = datasets_of(results, trial_answers(results) if answers is None else answers)
     permutations = permutation_tests(results)
     main = permutations[permutations["metric"] == results.task.main_metric]
+    judging = ClassJudgement if results.task.has_many_classes else Judgement
     judgements = []
     for dataset in datasets:
         own = main[(main["corpus"] == dataset.corpus) & (main["kind"] == dataset.kind)]
         shuffle_p = dict(zip(own["condition"], own["p_tail"], strict=True))
-        judgements.append(Judgement(dataset, len(datasets), shuffle_p))
+        judgements.append(judging(dataset, len(datasets), shuffle_p))
     return Verdict(results.task, judgements, _exclusions(results), permutations, results)
 
 
@@ -142,7 +144,7 @@ def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
             [one.examples[["speaker"]].assign(leaked=one.is_leaked) for one in datasets]
         )
         is_leaked = examples.groupby("speaker")["leaked"].any()
-        bars_win = any(map(leak_bars_win, datasets))
+        bars_win = any(all(leak_bars_win(q.dataset) for q in one.questions) for one in judgements)
         findings.append(LeakFinding(corpus, leaks, int(is_leaked.sum()), len(is_leaked), bars_win))
 
     second_voices = set().union(*(one.dataset.second_voices for one in judgements))
@@ -167,7 +169,9 @@ def _corpus_findings(corpus: str, judgements: list[Judgement]) -> list[Finding]:
         if judgement.with_signal:
             findings += difference_findings(judgement.main_pairs)
     best = pd.Series([judgement.highest_score for judgement in judgements]).max()
-    findings += [replace(confound, best_model=best) for confound in confounds.values()]
+    for confound in confounds.values():
+        # One that parts a pair of classes stands beside the best model of that pair.
+        findings.append(confound if confound.class_pairs else replace(confound, best_model=best))
 
     collapsed = sum(int(one.dataset.answers["collapsed"].sum()) for one in judgements)
     if collapsed:

@@ -1,4 +1,4 @@
-"""A manifest's label column, read as labels or as scores. A missing one is never healthy."""
+"""A manifest's label column, read as labels, classes or scores. A missing one is never healthy."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -10,17 +10,28 @@ from depool_ray.errors import BadInput, Complaints, some, suggest
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.grid.ranges import class_names, cut_of, is_positive
 from depool_ray.importers.tables.table import Row, Table
-from depool_ray.importers.tables.values import MissingValues, fold_value, likely_codes
+from depool_ray.importers.tables.values import (
+    MissingValues,
+    fold_value,
+    is_number,
+    likely_codes,
+    without_zero_decimals,
+)
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.study.records import Example, Heading, Who
 from depool_ray.study.table import ColumnKind, ColumnRole
 from depool_ray.tasks import Task
+from depool_ray.tasks.classes import FEWEST_CLASSES
 
 PLAIN_LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 # 99 is a code on the BDI, which ends at 63, and a real score on a scale whose others reach 80.
 CODE_RATIO = 1.5
 # How alike two labels are spelled, from 0 to 1, where one is a slip for the other.
 NEARLY = 0.85
+# Every pair of classes is tested, so twelve make 66 questions.
+MOST_CLASSES = 12
+# More different numbers than this are a score, and no codes of classes.
+MOST_CLASS_CODES = 6
 
 
 class Targets:
@@ -32,6 +43,9 @@ class Targets:
         self.missing = MissingValues(spec.missing)
         self.positive = {fold_value(label) for label in spec.positive or ()}
         self.needs_scores = task.target_column == "score"
+        self.needs_classes = task.has_many_classes
+        self.class_numbers: dict[str, int] = {}
+        """With many classes: the number of each folded label, once the examples are read."""
         self.holds_scores = self.needs_scores or spec.threshold is not None
         self.class_names: tuple[str, ...] = ()
         """The user's words for each class, once the examples are read. Empty for 0 and 1."""
@@ -54,7 +68,7 @@ class Targets:
 
     def headings(self, own: Mapping[str, Heading]) -> dict[str, Heading]:
         """Labels that are words stay a column of the study, since a class may have several."""
-        if not self.positive or "label" not in own:
+        if not (self.positive or self.needs_classes) or "label" not in own:
             return {}
         return {"label": replace(own["label"], role=ColumnRole.TARGET, kind=ColumnKind.GROUP)}
 
@@ -69,6 +83,9 @@ class Targets:
             self._check_codes(first_row_of, problems)
             if self.needs_scores and (self.spec.positive is not None or len(first_row_of) <= 2):
                 raise self._no_scores(labelled)
+        elif self.needs_classes:
+            self.class_names = self._many_classes(labelled, problems)
+            self.class_numbers = {fold_value(name): n for n, name in enumerate(self.class_names)}
         elif self.spec.positive is not None:
             self.class_names = self._named_classes(labelled, self.spec.positive, problems)
 
@@ -93,7 +110,7 @@ class Targets:
                 raise self._conflict(who, first, row)
         scores = {self._score(row) for row in labelled} if self.holds_scores else set()
         score = scores.pop() if len(scores) == 1 else None
-        cells = {"label": [first["label"]]} if self.positive else {}
+        cells = {"label": [first["label"]]} if self.positive or self.needs_classes else {}
         return Example(speaker, self._label(first), score=score, visit=visit, cells=cells)
 
     def _has_label(self, row: Row) -> bool:
@@ -127,13 +144,16 @@ class Targets:
         if self.needs_scores:
             return None
         value = fold_value(row["label"])
+        if self.needs_classes:
+            return self.class_numbers[value]
         if self.spec.positive is not None:
             return int(value in self.positive)
         if value not in PLAIN_LABELS:
             raise BadInput(
                 f"{row.holder('label').where}: the label '{row['label'][:30]}' is not 0 or 1. "
                 "In the grid, name the depressed label with `positive`, cut a score with "
-                '`threshold`, or list codes for "no value" under `missing`.'
+                '`threshold`, or list codes for "no value" under `missing`. For three classes or '
+                "more, write `task: classes`."
             )
         return PLAIN_LABELS[value]
 
@@ -183,6 +203,38 @@ class Targets:
             action = "took them for negative; to leave some out, list them under `missing`"
             problems.append(Problem(self.table.where("label"), what, action, ProblemKind.SETTING))
         return " or ".join(names), " or ".join(written[fold_value(label)] for label in positive)
+
+    def _many_classes(self, rows: Sequence[Row], problems: list[Problem]) -> tuple[str, ...]:
+        """Each label as it is first written, in an order that does not depend on the rows'."""
+        first_row_of: dict[str, Row] = {}
+        for row in rows:
+            first_row_of.setdefault(fold_value(row["label"]), row)
+        names = tuple(
+            without_zero_decimals(row["label"]) for _, row in sorted(first_row_of.items())
+        )
+        held = some((name[:30] for name in names), 8) or "nothing"
+        column = f"{self.table.name}: the column '{self.table.titles['label']}' holds"
+        numbers = {
+            self._score(row): row for row in first_row_of.values() if is_number(row["label"])
+        }
+        if len(numbers) > MOST_CLASS_CODES or any(number % 1 for number in numbers):
+            raise BadInput(
+                f"{column} scores, from {min(numbers):g} to {max(numbers):g}, and `task: classes` "
+                "needs classes. Use `task: severity`, or `threshold` without `task`. If the "
+                "numbers stand for classes, write those as words."
+            )
+        self._check_codes(numbers, problems)
+        if len(names) < FEWEST_CLASSES:
+            raise BadInput(
+                f"{column} only {held}, and `task: classes` needs three classes or more. For two, "
+                "remove `task`."
+            )
+        if len(names) > MOST_CLASSES:
+            raise BadInput(
+                f"{column} {len(names):,} classes ({held}), over the limit of {MOST_CLASSES}. Join "
+                "some, or choose among them with `keep`."
+            )
+        return names
 
     def _no_scores(self, rows: Sequence[Row]) -> BadInput:
         if self.spec.positive is not None:

@@ -10,7 +10,7 @@ from depool_ray.analysis.scores.operating import binned, mean_roc
 from depool_ray.report.figures import canvas
 from depool_ray.report.figures.canvas import BLUE, GREY, Look, label
 from depool_ray.report.run_view import Panels
-from depool_ray.report.wording import decimal, metric_name
+from depool_ray.report.wording import decimal, metric_name, percent
 from depool_ray.tasks import Task
 
 DOTTED: Look = {"color": GREY, "linestyle": ":", "linewidth": 0.8}
@@ -53,6 +53,21 @@ def predicted_against_true(panels: Panels) -> Drawing:
         ends = min(limits), max(limits)
         axes.plot(ends, ends, **DOTTED)
         axes.set(xlim=ends, ylim=ends, xlabel="True score", ylabel="Predicted score")
+    return drawing
+
+
+def confusion_matrices(classes: int, panels: Panels) -> Drawing:
+    """Draw the `share` of each `true` class, down, that was given each class, across."""
+    most_columns = 2 if classes <= 5 else 1
+    drawing, tiles = canvas.tiles(len(panels), 0.5 + 0.3 * classes, most_columns)
+    if len(panels) == 1:
+        drawing.set_figwidth(min(canvas.WIDTH_INCHES, 2 + 0.6 * classes))
+    for (title, table), axes in zip(panels.items(), tiles, strict=True):
+        shares = table["share"].to_numpy().reshape(-1, classes)
+        texts = [list(map(percent, row)) for row in shares]
+        names = list(table["true"][::classes]), list(table["predicted"][:classes])
+        canvas.shaded_cells(axes, texts, shares, *names)
+        axes.set(title=label(title, 40), xlabel="The model's answer", ylabel="True class")
     return drawing
 
 

@@ -70,10 +70,10 @@ def _winner(study: RunView) -> Parts:
         if found := answer.winner:
             row = {axis: getattr(found.cell, axis) for axis in CELL}
             row["candidates"] = found.candidates
-            row |= _with_ends(main, answer.score) | {f"own_{main}": found.own_score}
+            row |= with_ends(main, answer.score) | {f"own_{main}": found.own_score}
             if task.has_threshold:
                 adjusted = answer.adjusted if isinstance(answer.adjusted, Estimate) else [None] * 3
-                row |= _with_ends(f"adjusted_{main}", adjusted)
+                row |= with_ends(f"adjusted_{main}", adjusted)
                 row["adjusted_for"] = ", ".join(answer.adjusted_for)
             others = [metric for metric in task.metrics if metric != main]
             rows.append(row | found.answers[others].mean().to_dict())
@@ -106,7 +106,8 @@ def _winner(study: RunView) -> Parts:
     yield from _why_no_winner(study)
 
 
-def _with_ends(name: str, estimate: Iterable[float | None]) -> TableRow:
+def with_ends(name: str, estimate: Iterable[float | None]) -> TableRow:
+    """Return an estimate as the columns NAME, NAME_low and NAME_high."""
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
 
 

@@ -27,10 +27,8 @@ def what_was_heard(study: RunView) -> Parts:
     measure, meaning = "Pearson's r", "each feature's correlation with the score"
     if study.task.classes:
         measure = "Cohen's d"
-        meaning = (
-            f"how many standard deviations higher each feature is in {study.task.classes[-1]} "
-            "speakers"
-        )
+        higher = "the first class named" if study.task.has_many_classes else "positive speakers"
+        meaning = f"how many standard deviations higher each feature is in {higher}"
     note = (
         f"{measure}, with its 95% interval: {meaning}. Each speaker counts once. The adjusted "
         "effect is what a linear fit to the verdict's confounds leaves. This describes the corpus, "
@@ -41,10 +39,12 @@ def what_was_heard(study: RunView) -> Parts:
 
     def heading(row: TableRow) -> str:
         adjusted = f" (adjusted for {row['adjusted_for']})" if row["adjusted_for"] else ""
-        return f"{row['corpus']}, {row['backbone']}{adjusted}"
+        pair = f", “{row['second']}” against “{row['first']}”" if "first" in row else ""
+        return f"{row['corpus']}, {row['backbone']}{pair}{adjusted}"
 
     panels = {}
-    for _, rows in table.dropna(subset="effect").groupby(["corpus", "backbone"], sort=False):
+    keys = [name for name in ("corpus", "backbone", "first", "second") if name in table]
+    for _, rows in table.dropna(subset="effect").groupby(keys, sort=False):
         panels[heading(rows.iloc[0].to_dict())] = rows.head(MOST_DRAWN)
     draw = partial(effect_figures.effects, measure)
     yield from paged("effects", "The features with the largest effects", note, draw, panels, most=3)

@@ -17,6 +17,7 @@ from depool_ray.report.blocks import (
 )
 from depool_ray.report.figures import score_figures
 from depool_ray.report.run_view import RunView
+from depool_ray.report.sections.classes import confusion_figure
 from depool_ray.report.sentences import rival_names
 from depool_ray.report.wording import listed
 from depool_ray.screen import count
@@ -27,6 +28,7 @@ MOST_RIVALS = 5
 def overview(study: RunView) -> Parts:
     """Yield the blocks that the page shows before its folded sections."""
     if len(study.done):
+        yield from confusion_figure(study)
         yield _models_beside_rivals(study)
     yield ResultTable(
         "findings",
@@ -49,7 +51,7 @@ def about(study: RunView) -> str:
         who = f"{source}: {count(len(gate.speakers), 'speaker')}"
         classes = zip(gate.class_names, gate.classes, strict=False)
         if sizes := [f"{len(speakers):,} “{name}”" for name, speakers in classes]:
-            who += f" ({listed(reversed(sizes))})"
+            who += f" ({listed(sizes[::-1] if len(sizes) == 2 else sizes, 12)})"
     trials = study.results.trials
     models = count(len(trials.drop_duplicates(["condition", "backbone", "head"])), "model")
     splits = count(trials["fold"].nunique(), "split")

@@ -64,7 +64,9 @@ class AnswerText:
         self.outcome = outcome
         self.results = results
         self.judgement = pair or verdict.judgement_of(outcome.corpus, outcome.input_kind)
-        self.answer = self.judgement.answer
+        # The verdict's own answer has sensitivity and specificity at the grid's operating point.
+        answers = dict(zip(verdict.judgements, verdict.answers, strict=True))
+        self.answer = pair.answer if pair else answers[self.judgement]
         self.is_best = outcome.condition == self.answer.outcome.condition
         condition = "" if self.is_best else outcome.condition
         self.where = place(verdict, outcome.corpus, condition, outcome.input_kind)

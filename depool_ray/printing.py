@@ -59,10 +59,15 @@ def show_check(overview: dict[str, Any]) -> None:
     for name, corpus in overview["corpora"].items():
         _show_corpus(name, corpus)
     trials = count(overview["trials"], "trial")
-    if overview["permutation_trials"]:
-        trials += f", and {overview['permutation_trials']:,} on shuffled labels"
-    if overview["control_trials"]:
-        trials += f", and {overview['control_trials']:,} of controls"
+    beside = {
+        "permutation_trials": "on shuffled labels",
+        "control_trials": "of controls",
+        "degraded_trials": "on degraded audio",
+        "learning_curve_trials": "for the learning curve",
+    }
+    for name, words in beside.items():
+        if overview[name]:
+            trials += f", and {overview[name]:,} {words}"
     line(trials, "bold")
     if overview["search_candidates"]:
         line(f"The search trains {overview['search_candidates']:,} candidates to pick these from.")
@@ -211,6 +216,7 @@ def show_status(results: Results) -> None:
         rows.append([*names, *((part["status"] == status).sum() for status in Status)])
     table(["corpus", "backbone", *Status], rows)
     beside = {"On shuffled labels": results.permutations, "Controls": results.controls}
+    beside |= {"On degraded audio": results.degraded, "Learning curve": results.learning_curve}
     for title, part in {"Trials": trials, **beside}.items():
         if len(part):
             counts = [f"{(part['status'] == status).sum():,} {status}" for status in Status]

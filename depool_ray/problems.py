@@ -74,6 +74,14 @@ class Control(StrEnum):
     OTHER_VOICE = "other-voice"
 
 
+class Degradation(StrEnum):
+    """A worse recording of the same speech, on which a trained model is scored again."""
+
+    PHONE = "phone"
+    NOISE = "noise"
+    ROOM = "room"
+
+
 class Exclusion(StrEnum):
     """Why a speaker in the label table was not analysed, in the participant flow's order."""
 

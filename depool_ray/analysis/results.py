@@ -154,6 +154,22 @@ class Results:
         return tables.trials(self.stored_plan, shuffled)
 
     @cached_property
+    def degraded(self) -> pd.DataFrame:
+        """Like `trials`, for their test speakers through what `degrade` names."""
+        again = [one for one in self.reported if one.trial.degrade]
+        names = [one.trial.degrade for one in again]
+        return tables.trials(self.stored_plan, again).assign(degrade=names)
+
+    @cached_property
+    def learning_curve(self) -> pd.DataFrame:
+        """Like `trials`, for those with a `share` of the `training_speakers`."""
+        smaller = [one for one in self.reported if one.trial.share < 1]
+        return tables.trials(self.stored_plan, smaller).assign(
+            share=[one.trial.share for one in smaller],
+            training_speakers=[one.trial.speakers for one in smaller],
+        )
+
+    @cached_property
     def controls(self) -> pd.DataFrame:
         """A row per trial that was given only the sound that its `control` names."""
         rows = []
@@ -226,4 +242,4 @@ class Results:
 
     @property
     def _on_true_labels(self) -> list[Reported]:
-        return [one for one in self.reported if not one.trial.permutation and not one.trial.control]
+        return [one for one in self.reported if one.trial.is_reported]

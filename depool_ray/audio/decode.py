@@ -123,6 +123,10 @@ def _read(reader: Reader, span: Span, offset: int, length: int) -> Piece:
         samples = resample_poly(original, up, down)
     margin = offset - periods * up
     samples = samples[margin:][:length]
+    if span.degradation:
+        from depool_ray.audio.degrade import degraded  # imports torch
+
+        samples = degraded(samples, span, offset)
     original = original[margin * down // up :][: length * down // up]
     return Piece(span, offset, samples, original, reader.is_lossy)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from depool_ray.keys import key_of
+from depool_ray.problems import Degradation
 from depool_ray.store.location import Location
 
 RATE = 16_000
@@ -12,6 +13,7 @@ RATE = 16_000
 WINDOW = 48_000
 STRIDE = 24_000
 SHORTEST_CLIP_SECONDS = 0.5
+DEGRADATION_REVISION = 1
 
 
 class Decoder(StrEnum):
@@ -65,6 +67,7 @@ class Span:
     """The channel to use, counted from 0. None mixes them all."""
     clipping: Clipping = Clipping()
     decoder: Decoder = Decoder.LIBSNDFILE
+    degradation: Degradation | None = None
 
     @property
     def samples(self) -> int:
@@ -122,10 +125,12 @@ def spans_key(spans: Iterable[Span]) -> str:
         if not span.clips:
             continue
         turn: list[object] = [span.digest, span.first, span.clips, span.frames]
-        # Format 1 had neither of these, so its keys stand wherever they are not needed.
+        # Format 1 had none of these, so its keys stand wherever they are not needed.
         if span.channel is not None:
             turn.append({"channel": span.channel})
         if span.decoder in (Decoder.FFMPEG, Decoder.FFMPEG_WITH_GAPS):
             turn.append({"decoder": span.decoder.value})
+        if span.degradation:
+            turn.append({span.degradation.value: DEGRADATION_REVISION})
         turns.append(turn)
     return key_of(RATE, clipping.window_samples, clipping.stride_samples, turns)

@@ -70,7 +70,8 @@ def extract_into(
 
     Audio that the store has no measurement of is measured on the way.
     """
-    keys = {source.ref: _measurement_key(source) for source in sources if source.spans}
+    as_recorded = [one for one in sources if one.spans and not one.spans[0].degradation]
+    keys = {source.ref: _measurement_key(source) for source in as_recorded}
     measured = load_measurements(store, keys.values())
     unmeasured = {ref for ref, key in keys.items() if key not in measured}
     # Threads do the writing, so that the model does not wait for a disk or a bucket.

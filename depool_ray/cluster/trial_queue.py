@@ -136,8 +136,7 @@ class TrialQueue:
         axes = self.axes[trial.key]
         shared = (trial.inputs.key, axes.corpus, axes.backbone, axes.head, self._group_limit(trial))
         if self.by_condition:
-            is_shuffled = axes.permutation > 0
-            return (*shared, axes.condition, axes.candidate, is_shuffled)
+            return (*shared, axes.condition, axes.candidate, axes.is_reported)
         return shared
 
 

@@ -108,7 +108,7 @@ class TrialWorker(tune.Trainable):
         if result and result.validation:
             for metric, value in result.validation.scores.items():
                 report[f"validation_{metric}"] = value
-                if not axes.permutation and math.isfinite(value):
+                if axes.is_reported and math.isfinite(value):
                     self.metrics[metric].append(value)
         return report
 

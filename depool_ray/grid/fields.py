@@ -13,7 +13,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 def _as_list(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",")]
-    return [value] if isinstance(value, int | dict) else value
+    return [value] if isinstance(value, int | float | dict) else value
 
 
 # A list of one may be typed without brackets.

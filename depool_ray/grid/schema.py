@@ -17,7 +17,7 @@ from pydantic_core import PydanticKnownError
 
 from depool_ray.grid.corpus_options import CorpusSpec
 from depool_ray.grid.fields import Listed, Name, Section, Seed, Text
-from depool_ray.problems import Control
+from depool_ray.problems import Control, Degradation
 from depool_ray.tasks import TASKS, task_named
 
 Kind = Literal["speech", "text"]
@@ -244,6 +244,12 @@ class Grid(Section):
     """Reruns on shuffled labels."""
     controls: Annotated[list[Control], Listed] = list(Control)
     """Rivals: linear models that are given only the silence, or only the interviewer's turns."""
+    degrade: Annotated[list[Degradation], Listed] = []
+    """Score each fold's test speakers again, through these."""
+    learning_curve: Annotated[list[Annotated[float, Field(gt=0, le=1)]], Listed] = Field(
+        default=[], max_length=20
+    )
+    """Also train on these shares of the training speakers."""
     operating_point: Annotated[OperatingPoint, OrHalf] = OperatingPoint()
     resources: Resources = Resources()
 
@@ -271,10 +277,15 @@ class Grid(Section):
                     )
         return self
 
-    @field_validator("controls")
+    @field_validator("controls", "degrade")
     @classmethod
-    def _each_once(cls, controls: list[Control]) -> list[Control]:
-        return list(dict.fromkeys(controls))
+    def _each_once(cls, names: list[T]) -> list[T]:
+        return list(dict.fromkeys(names))
+
+    @field_validator("learning_curve")
+    @classmethod
+    def _below_the_whole(cls, shares: list[float]) -> list[float]:
+        return sorted(set(shares) - {1})  # the grid's own trials are that point
 
     @property
     def backbone_specs(self) -> list[BackboneSpec]:

@@ -80,7 +80,10 @@ def _stored_corpus(cohort: Cohort, plan: Plan) -> StoredCorpus:
 def planned_trials(plan: Plan) -> list[PlannedTrial]:
     """A row of trials.csv for each trial, with a search's candidates gathered into one."""
     candidates_of: dict[Axes, dict[str, Candidate]] = defaultdict(dict)
+    speakers_of = {}
     for axes, trial in plan.trials.items():
+        if axes.share < 1:
+            speakers_of[trial.key] = len(set(trial.inputs.speakers_at(trial.train_examples)))
         trained_by = trial.trained_by.key if trial.trained_by else None
         candidate = Candidate(key=trial.key, options=axes.candidate, trained_by=trained_by)
         # Candidates that differ only in options which the head ignores are one training.
@@ -95,6 +98,8 @@ def planned_trials(plan: Plan) -> list[PlannedTrial]:
             candidates = [only] if only.trained_by else []
         position = axes._asdict()
         del position["candidate"]
+        if axes.share < 1:
+            position["speakers"] = speakers_of[first.key]
         planned.append(PlannedTrial(**position, key=first.key, candidates=candidates))
     return planned
 

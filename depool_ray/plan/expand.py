@@ -23,6 +23,7 @@ from depool_ray.study.members import SPEECH, TEXT, Member, Modality, modality_of
 from depool_ray.study.recordings import clipping_of
 from depool_ray.study.records import Corpus
 from depool_ray.study.same_people import check_ids_of_partners
+from depool_ray.study.shares import in_share
 from depool_ray.study.transfers import TransferCohort, check_names, transfer_cohorts
 from depool_ray.tasks import task_named
 from depool_ray.training.trial import Inputs, Recipe, Split, Trial
@@ -45,6 +46,15 @@ class Axes(NamedTuple):
     """In a search, the values that this trial tries."""
     control: str = ""
     """For a control's trial, the sound that it is given in place of the speech."""
+    degrade: str = ""
+    """What the test speakers' audio passed through, for a trained model to score them again."""
+    share: float = 1.0
+    """The part of the training speakers that a learning curve's trial learns from."""
+
+    @property
+    def is_reported(self) -> bool:
+        """Whether it is a row of trials.csv, and so a candidate for the winner."""
+        return not (self.permutation or self.control or self.degrade or self.share < 1)
 
 
 @dataclass(frozen=True)
@@ -70,8 +80,8 @@ class Plan:
 
     @property
     def model_trials(self) -> dict[Axes, Trial]:
-        """The trials of the grid's own backbones and heads, without the controls'."""
-        return {axes: trial for axes, trial in self.trials.items() if not axes.control}
+        """The trials that trials.csv reports."""
+        return {axes: trial for axes, trial in self.trials.items() if axes.is_reported}
 
     def unpaired(self) -> list[str]:
         """What the grid names but no trial uses, for want of a partner of its kind."""
@@ -200,7 +210,8 @@ def _check_cohorts(plan: Plan) -> None:
 
 
 def _check_trial_limit(grid: Grid, trainings_per_seed: int) -> None:
-    trials = trainings_per_seed * len(grid.seeds) * (1 + grid.permutations)
+    reruns = grid.permutations + len(grid.degrade) + len(grid.learning_curve)
+    trials = trainings_per_seed * len(grid.seeds) * (1 + reruns)
     if trials > MAX_TRIALS:
         raise BadInput(
             f"the grid has at least {trials:,} trials, over the limit of {MAX_TRIALS:,}. Split it, "
@@ -221,13 +232,19 @@ def _add_trials(plan: Plan, cohort: Cohort) -> None:
     for backbone in plan.models.backbones:
         splits = splits_by_modality.get(modality_of(backbone))
         if splits is not None:
-            _add_backbones_trials(plan, cohort, backbone, splits)
+            reported = _add_backbones_trials(plan, cohort, backbone, splits)
+            if cohort.trains_models:
+                _add_learning_curve(plan, cohort, backbone, reported)
+            if "audio" in backbone.reads:
+                _add_degraded_trials(plan, cohort, backbone, reported)
 
 
 def _add_backbones_trials(
     plan: Plan, cohort: Cohort, backbone: Backbone, splits: list[list[Split]]
-) -> None:
+) -> dict[Axes, Trial]:
+    """Add one backbone's trials, and return those on the true labels."""
     members = cohort.having(modality_of(backbone))
+    reported = {}
     heads = plan.models.heads_for(backbone)
     known_inputs: dict[tuple[bool, int | None], Inputs] = {}
     for condition in plan.models.conditions:
@@ -251,6 +268,46 @@ def _add_backbones_trials(
                     trained = plan.trials[axes._replace(corpus=cohort.trained_on.name)]
                     trial = _as_transfer(trial, trained)
                 plan.trials[axes] = trial
+                if axes.is_reported:
+                    reported[axes] = trial
+    return reported
+
+
+def _add_learning_curve(
+    plan: Plan, cohort: Cohort, backbone: Backbone, reported: dict[Axes, Trial]
+) -> None:
+    """Add each trial again, with only a share of its training speakers."""
+    examples = [member.example for member in cohort.having(modality_of(backbone))]
+    for share in plan.grid.learning_curve:
+        splits: dict[int, Split] = {}
+        for axes, trial in reported.items():
+            if axes.fold not in splits:
+                kept = in_share(examples, cohort.folds, axes.fold, share)
+                roles = []
+                for example, role in zip(examples, trial.split.roles, strict=True):
+                    roles.append(None if role == "train" and example.id not in kept else role)
+                splits[axes.fold] = replace(trial.split, roles=tuple(roles))
+            smaller = replace(trial, split=splits[axes.fold], keep_model=False)
+            plan.trials[axes._replace(share=share)] = smaller
+
+
+def _add_degraded_trials(
+    plan: Plan, cohort: Cohort, backbone: Backbone, reported: dict[Axes, Trial]
+) -> None:
+    """Let each trial's model score its test speakers again, from worse audio."""
+    folds = range(len(cohort.folds.roles))
+    for degradation in plan.grid.degrade:
+        members = []
+        for member in cohort.having(modality_of(backbone)):
+            if any(cohort.folds.role(member.example.id, fold) == "test" for fold in folds):
+                spans = tuple(replace(span, degradation=degradation) for span in member.spans)
+                members.append(replace(member, spans=spans))
+        inputs = _inputs(plan, backbone, members, finetune=False, max_tokens=None)
+        [splits] = _splits(members, [cohort.folds])
+        for axes, trial in reported.items():
+            again = replace(trial, inputs=inputs, split=splits[axes.fold])
+            degraded = _as_transfer(again, trial.trained_by or trial)
+            plan.trials[axes._replace(degrade=degradation.value)] = degraded
 
 
 def _add_control_trials(plan: Plan, cohort: Cohort) -> None:

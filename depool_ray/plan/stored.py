@@ -33,7 +33,7 @@ class Candidate(StoredRecord):
 
 
 class PlannedTrial(StoredRecord):
-    """One row of trials.csv, of the reruns on shuffled labels, or of a control."""
+    """A row of trials.csv, or a trial that stands beside those."""
 
     corpus: str
     backbone: str
@@ -45,9 +45,19 @@ class PlannedTrial(StoredRecord):
     """0 for the true labels."""
     control: str = ""
     """For a control's trial, the sound that it is given in place of the speech."""
+    degrade: str = ""
+    """What the test speakers' audio passed through, for a trained model to score them again."""
+    share: float = 1.0
+    speakers: int = 0
+    """For a learning curve's trial, its share of the training speakers, and how many they are."""
     key: str
     candidates: list[Candidate] = Field(default_factory=list)
     """Given for a search or a transfer. Otherwise `key` says it all."""
+
+    @property
+    def is_reported(self) -> bool:
+        """Whether it is a row of trials.csv."""
+        return not (self.permutation or self.control or self.degrade or self.share < 1)
 
     @property
     def trainings(self) -> list[Candidate]:

@@ -154,6 +154,8 @@ def _idle_grid_options(plan: Plan, trials: dict[Axes, Trial]) -> Iterator[Proble
     frozen = [extraction.encoder for extraction in plan.extractions.values()]
     if grid.clips != ClipOptions() and SPEECH not in map(read_by, frozen):
         yield _idle("clips", "no backbone reads clips of audio")
+    if grid.degrade and not any(axes.degrade for axes in plan.trials):
+        yield _idle("degrade", "no backbone hears audio")
     if grid.precision not in ("fp32", "auto") and not any(encoder.is_neural for encoder in frozen):
         yield _idle("precision", "no backbone is a frozen network")
     if grid.fp32_stages and grid.precision != "bf16":

@@ -32,6 +32,8 @@ def overview(
     trials = planned_trials(plan)
     of_controls = sum(bool(trial.control) for trial in trials)
     shuffled = sum(trial.permutation > 0 for trial in trials)
+    degraded = sum(bool(trial.degrade) for trial in trials)
+    on_shares = sum(trial.share < 1 for trial in trials)
     times = plan.grid.permutations // max(plan.shuffles, 1)  # one shuffle may stand for all
     candidates = 0
     for trial in trials:
@@ -52,8 +54,10 @@ def overview(
     gpu_precision = "bf16" if plan.grid.precision == "auto" else plan.precision
     return {
         "task": plan.grid.task,
-        "trials": len(trials) - shuffled - of_controls,
+        "trials": len(trials) - shuffled - of_controls - degraded - on_shares,
         "control_trials": of_controls,
+        "degraded_trials": degraded,
+        "learning_curve_trials": on_shares,
         "permutation_trials": shuffled * times,
         "search_candidates": candidates,
         "corpora": corpora,

@@ -64,7 +64,7 @@ class Binary(Task):
     main_metric = "auc"
     chance = 0.5
     interval_metrics = ("auc", "f1")
-    lowest = MappingProxyType({"auc": 0.0, "f1": 0.0})
+    lowest = MappingProxyType(dict.fromkeys(("auc", "f1", "sensitivity", "specificity"), 0.0))
     class_metrics = ("specificity", "sensitivity")
     baseline_metrics = ("sensitivity", "specificity", "utility")
     trivial_baseline = "always positive"
@@ -137,7 +137,11 @@ class Binary(Task):
     def weighted_scores(
         self, metric: str, targets: np.ndarray, predictions: np.ndarray, counts: np.ndarray
     ) -> np.ndarray:
-        """Return AUC or F1 on all resamples at once."""
+        """Return AUC, F1, sensitivity or specificity on all resamples at once."""
+        if metric in self.class_metrics:
+            label = self.class_metrics.index(metric)
+            own = counts[targets == label]
+            return ((predictions[:, targets == label] > THRESHOLD) == label) @ own / own.sum(axis=0)
         faster = {"auc": _weighted_auc, "f1": _weighted_f1}
         if metric not in faster:
             return super().weighted_scores(metric, targets, predictions, counts)

@@ -186,7 +186,7 @@ def _shared_rows(members: Sequence[Member]) -> Iterator[Problem]:
 def _made_rows(members: Sequence[Member], settled: Sets) -> Iterator[Problem]:
     """The rows of features that are copies or blends, unless their speakers are in one set."""
     rows_each = max(1, MOST_ROWS // max(len(members), 1))
-    tables = defaultdict(list)
+    tables: dict[Hashable, list[tuple[str, np.ndarray]]] = defaultdict(list)
     for member in members:
         for modality, rows in member.rows.items():
             owned = [(member.example.speaker, row) for row in rows[:rows_each]]

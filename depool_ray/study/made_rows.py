@@ -117,7 +117,8 @@ def _standardized(table: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
     A row is not judged if many of its cells are empty or hold their column's commonest value, as
     zeros and filled gaps do: honest rows of that kind lie close together.
     """
-    columns, steps, is_common = [], [], []
+    columns: list[np.ndarray] = []
+    steps, is_common = [], []
     for at in np.random.default_rng(0).permutation(table.shape[1]):
         if len(columns) == MOST_COLUMNS:
             break

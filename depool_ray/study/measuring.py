@@ -142,7 +142,7 @@ def _pairs(
     measurements: Mapping[str, Measurement], speaker_of: Mapping[str, str]
 ) -> dict[tuple[str, str], ProblemKind]:
     """The pairs of speakers who have the same audio, a copy of it, or only the same voice."""
-    fingerprints = defaultdict(list)
+    fingerprints: dict[str, list[str]] = defaultdict(list)
     for example, measurement in measurements.items():
         fingerprints[speaker_of[example]] += measurement.fingerprints
     pairs = dict.fromkeys(sorted(copied_pairs(fingerprints)), ProblemKind.MADE_FROM_OTHERS)

@@ -168,7 +168,7 @@ def test_distinct_does_not_answer_the_same_samples(study, monkeypatch):
     copies = [VoicePair("0002", "0005", 1.0, identical=True)]
     monkeypatch.setattr(measuring, "same_voice_pairs", lambda *_: copies)
     study.set(heads=["linear"]).set_corpus(distinct=["0002", "0005"])
-    assert study.run_serially().leaks.kind.tolist() == ["shared-audio"]
+    assert study.run_serially().leaks.kind.tolist() == ["conflicting-labels"]
 
 
 def test_a_transfers_pair_of_format_2_gets_its_other_speaker(study, monkeypatch):

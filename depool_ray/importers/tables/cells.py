@@ -249,7 +249,8 @@ def _split_transcript_rows(location: Location, text: str, delimiter: str) -> Lin
 
 
 def _transcript_rows(text: str, delimiter: str) -> Iterator[tuple[int, str]]:
-    first, lines, quotes = 1, [], 0
+    lines: list[str] = []
+    first, quotes = 1, 0
     for number, match in enumerate(LINE.finditer(text), 1):
         line = match[0].rstrip("\r\n")
         if quotes % 2 == 0 or sum(bool(TIME.fullmatch(c)) for c in line.split(delimiter)) >= 2:

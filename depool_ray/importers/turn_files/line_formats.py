@@ -194,6 +194,7 @@ def _events(text: str, name: str) -> pysubs2.SSAFile:
     if not timings and text.strip() and not text.lstrip().upper().startswith("WEBVTT"):
         raise BadInput(f"{name} has no cue with times, so it is not SRT or VTT. Export it again.")
     srt = IDENTIFIER.sub("0\n", COMMENT.sub("", "\n".join(lines)))
+    srt = re.sub(r"\n{3,}", "\n\n", srt)  # pysubs2 slows with the square of a run of them
     events = pysubs2.SSAFile.from_string(srt, format_="srt", keep_html_tags=True)
     if len(events) != timings:
         raise BadInput(f"{name} has words that read as a cue's two times. Write those otherwise.")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from depool_ray.analysis.verdict import judge
 from depool_ray.errors import BadInput
 from depool_ray.plan.describe import stored_plan
 from depool_ray.study.table import ColumnRole
@@ -50,7 +51,11 @@ def planted(folder, seed):
     """A study whose features hear only the circumstance, its title, and each one's share of it."""
     draw = np.random.default_rng(seed)
     writing, pattern = WRITINGS[seed % len(WRITINGS)], PATTERNS[seed // len(WRITINGS) % 4]
-    title, place, blank = draw.choice(TITLES), draw.choice(PLACES), draw.choice(["", "NA", "?"])
+    title, place, blank = (
+        str(draw.choice(TITLES)),
+        draw.choice(PLACES),
+        draw.choice(["", "NA", "?"]),
+    )
     takes = 1 if place == "joined table" else 6
     rows, heard = [], {}
     for number in range(SPEAKERS):
@@ -103,3 +108,15 @@ def test_the_rivals_hold_the_confound_or_the_grid_is_refused(tmp_path, seed):
         if study.may_be_names(column.name):
             readings.append(study.shares(column.name))
     assert max(explained(heard, columns) for columns in readings) > 0.75
+
+
+def wins(study):
+    return [one for one in judge(study.run_serially()).findings if one.kind == "win"]
+
+
+@pytest.mark.parametrize("seed", [3, 10, 21, 32, 36, 47])
+def test_the_confound_bars_a_win_unless_the_grid_ignores_it(tmp_path, seed):
+    study, title, _ = planted(tmp_path, seed)
+    assert not wins(study)
+    study.keys["corpora"]["clinic"]["ignore"] = [title]
+    assert wins(study.set())

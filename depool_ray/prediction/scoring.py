@@ -59,10 +59,12 @@ def predict(
     else:
         kind, files = list_files(paths, bool(texts), kinds_scored(results))
         models = choose_models(results, choice, kind, trust_code)
-        items = (
-            _recording_items(files, texts, models) if kind == "speech" else text_items(files, texts)
-        )
-        items = [joined(speaker, items)] if speaker else items
+        if kind == "speech":
+            items = _recording_items(files, texts, models)
+        else:
+            items = text_items(files, texts)
+        if speaker:
+            items = [joined(speaker, items)]
 
     predictor = _Predictor(results, models)
     clipping = clipping_of(results.stored_plan.clips)

@@ -28,6 +28,7 @@ from depool_ray.report.sections import (
     text_models,
     training,
     use,
+    what_if,
 )
 from depool_ray.report.table_files import latex_text
 from depool_ray.report.wording import caveats, metric_name, unfinished
@@ -62,6 +63,8 @@ RESULT_CHAPTERS: dict[str, Sections] = {
     },
     "Whether it would be of use": {
         "At a threshold": use.at_its_threshold,
+        "On worse recordings": what_if.degraded,
+        "Would more speakers help?": what_if.learning_curves,
         "In groups that were held out": use.by_site,
         "Change within a person": use.change,
     },

@@ -25,6 +25,7 @@ class FindingKind(StrEnum):
     WIN = "win"
     SIGNAL = "signal"
     NOTHING = "nothing"
+    FRAGILE = "fragile"
     CHANGE = "change"
     THRESHOLD = "threshold"
     DIFFERENCE = "difference"
@@ -205,6 +206,25 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Loss:
+    """A metric that is worse on degraded audio."""
+
+    metric: str
+    clean: float
+    degraded: float
+
+
+@dataclass(frozen=True)
+class FragileFinding:
+    """A model with a signal loses its ranking, or its threshold, under a degradation."""
+
+    kind: ClassVar = FindingKind.FRAGILE
+    corpus: str
+    degradation: str
+    losses: tuple[Loss, ...]
+
+
+@dataclass(frozen=True)
 class ChangeFinding:
     """Whether predictions follow a speaker whose target changes between visits."""
 
@@ -291,6 +311,7 @@ Finding = (
     | AssumedFinding
     | Outcome
     | SecondVoiceFinding
+    | FragileFinding
     | ChangeFinding
     | ThresholdFinding
     | DifferenceFinding

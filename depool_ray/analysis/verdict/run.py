@@ -22,11 +22,13 @@ from depool_ray.analysis.verdict.findings import (
     ExcludedFinding,
     Finding,
     FindingKind,
+    FragileFinding,
     LeakFinding,
     PowerFinding,
     SecondVoiceFinding,
     ThresholdFinding,
 )
+from depool_ray.analysis.verdict.fragile import degraded_scores, fragile_findings
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.analysis.verdict.outcomes import leak_bars_win
 from depool_ray.analysis.verdict.permutations import permutation_tests
@@ -59,7 +61,7 @@ class Verdict:
         by_corpus: dict[str, list[Judgement]] = {}
         for judgement in self.judgements:
             by_corpus.setdefault(judgement.dataset.corpus, []).append(judgement)
-        findings: list[Finding] = [*self.exclusions, *self._misses()]
+        findings: list[Finding] = [*self.exclusions, *self._misses(), *self._fragile()]
         for corpus, judgements in by_corpus.items():
             findings += _corpus_findings(corpus, judgements)
         return sorted(findings, key=lambda finding: ORDER.index(finding.kind))
@@ -90,6 +92,22 @@ class Verdict:
             for one in self.judgements
             if one.winner
         ]
+
+    @cached_property
+    def degraded(self) -> pd.DataFrame:
+        """What each of the grid's degradations does to each corpus's best model."""
+        if self.results is None or self.results.degraded.empty:
+            return pd.DataFrame()
+        again = trial_answers(self.results, self.results.degraded)
+        tables = [degraded_scores(self.results, one, again) for one in self.judgements]
+        return pd.concat(tables, ignore_index=True)
+
+    def _fragile(self) -> Iterator[FragileFinding]:
+        """A model that has found nothing has nothing to lose."""
+        if not self.degraded.empty:
+            for (corpus, kind), scores in self.degraded.groupby(["corpus", "kind"], sort=False):
+                if self.judgement_of(corpus, kind).with_signal:
+                    yield from fragile_findings(scores, self.task)
 
     def judgement_of(self, corpus: str, kind: str) -> Judgement:
         """The tests of one corpus, for speech or for text."""

@@ -4,6 +4,7 @@ Every cell that a finding, a table, a figure or an exported grid shows has come 
 
 - A group is named only if it has at least five speakers, who do not all have one label or score.
 - What is left over once the named groups are subtracted meets the same rule.
+- A label's word names its class if at least five speakers have it.
 - A number is shown only as a mean, or rounded. A date, a path or a speaker's id never is.
 """
 
@@ -60,13 +61,17 @@ class Gate:
 
     @cached_property
     def class_names(self) -> tuple[str, ...]:
-        """By label, the user's words for each class, or the task's where those hold a rare one."""
-        rare = [label for label, is_common in self._labels.items() if not is_common]
-        own = self._studies[0].class_names or self._classes
-        return tuple(
-            plain if any(label in name for label in rare) else name
-            for name, plain in zip(own, self._classes, strict=False)
-        )
+        """By label, the user's words for each class. A word that few speakers have is left out."""
+        if not self._label_words:
+            return self._studies[0].class_names or self._classes
+        names = []
+        for label, plain in enumerate(self._classes):
+            words = self._label_words.get(label, {})
+            shown = [word for word, is_common in words.items() if is_common]
+            if shown and len(shown) < len(words):
+                shown.append("other")
+            names.append(" or ".join(shown) or plain)
+        return tuple(names)
 
     @property
     def classes(self) -> list[pd.Index]:
@@ -155,19 +160,22 @@ class Gate:
         return not (is_id or DATE.search(text) or PLAIN_PATH.search(text))
 
     @cached_property
-    def _labels(self) -> dict[str, bool]:
-        """Each word in the label's column, and whether it may be shown."""
-        labels = {}
+    def _label_words(self) -> dict[int, dict[str, bool]]:
+        """By label, each word of the label's column, and whether it may be shown."""
+        found: dict[int, dict[str, bool]] = {}
         for column in self._studies[0].having(ColumnRole.TARGET):
             if column.kind is ColumnKind.GROUP:
                 words = self._by_example(column.name)[self._examples["example"]].to_numpy()
-                for word, speakers in self._examples.groupby(words)["speaker"]:
-                    labels[word] = speakers.nunique() >= SMALLEST_GROUP and self.is_harmless(word)
-        return labels
+                for (label, word), speakers in self._examples.groupby(["target", words])["speaker"]:
+                    is_common = speakers.nunique() >= SMALLEST_GROUP and self.is_harmless(word)
+                    found.setdefault(label, {})[word] = is_common
+        return found
 
     @cached_property
     def _common_cells(self) -> set[str]:
-        cells = [label for label, is_common in self._labels.items() if is_common]
+        cells = []
+        for words in self._label_words.values():
+            cells += [word for word, is_common in words.items() if is_common]
         for column in filter(self.names_groups, self.columns):
             cells += self.named_groups(column)
         for visit, speakers in self._examples.groupby("visit")["speaker"]:

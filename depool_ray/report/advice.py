@@ -7,7 +7,6 @@ from depool_ray.analysis.results import Results
 from depool_ray.analysis.verdict.findings import ConfoundFinding
 from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT
 from depool_ray.problems import Control, ProblemKind
-from depool_ray.study.table import ColumnRole
 
 STEPS = {
     "match": "To compare only speakers who are alike, add to the corpus",
@@ -75,7 +74,7 @@ def _on_columns(confound: ConfoundFinding, columns: list[str], results: Results,
     corpus, first = results.stored_plan.corpora[confound.corpus], columns[0]
     steps = []
     if may_be_an_outcome(confound, results):
-        declared = [one.name for one in results.study(confound.corpus).having(ColumnRole.OUTCOME)]
+        declared = corpus.assumptions.outcomes
         steps.append(f"{_step('outcomes', [*declared, first])}. Otherwise it is a confound.")
     if confound.separates:
         steps.append(

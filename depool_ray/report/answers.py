@@ -13,11 +13,10 @@ from depool_ray.analysis.verdict.findings import Allowance, FindingKind, Obstacl
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.plan.controls import UNEVEN
 from depool_ray.problems import ProblemKind
-from depool_ray.report.sentences import MEASURE_AGAIN, Words, columns_with, contrast_of, rival_names
+from depool_ray.report.sentences import MEASURE_AGAIN, Words, contrast_of, rival_names
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
 from depool_ray.study.splitters import Rotation
-from depool_ray.study.table import ColumnRole
 
 PLAIN_ANSWERS = {
     FindingKind.WIN: "It works",
@@ -232,8 +231,7 @@ class AnswerText:
             yield f"It was tested against {rival_names(self.answer.tested_against, 10)}."
         else:
             yield "The study records nothing to test it against."
-        ignored = columns_with(ColumnRole.IGNORED, self.results, self.outcome.corpus)
-        if left_out := [*ignored, *corpus.assumptions.symptoms]:
+        if left_out := [*corpus.assumptions.ignored, *corpus.assumptions.symptoms]:
             yield f"The grid leaves out {listed(left_out)}."
         if skipped := tuple(corpus.skipped_controls):
             yield f"A control could not run: {rival_names(skipped)}."

@@ -126,7 +126,7 @@ def _words(finding: Finding, results: Results) -> Words:
         case ExcludedFinding():
             return words.excluded_words(finding)
         case AssumedFinding():
-            return words.assumed_words(finding, results)
+            return words.assumed_words(finding)
         case SecondVoiceFinding():
             return words.second_voice_words(finding)
         case ChangeFinding():

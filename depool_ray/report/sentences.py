@@ -24,7 +24,6 @@ from depool_ray.problems import Control, Exclusion, ProblemKind
 from depool_ray.report.advice import advice_on, may_be_an_outcome
 from depool_ray.report.wording import capitalized, decimal, listed, metric_name, percent
 from depool_ray.screen import count
-from depool_ray.study.table import ColumnRole
 from depool_ray.tasks import Task
 from depool_ray.voices.doubles import HIT_RATE
 
@@ -208,18 +207,19 @@ def threshold_words(found: ThresholdFinding, class_names: tuple[str, ...]) -> Wo
     )
 
 
-def assumed_words(assumed: AssumedFinding, results: Results) -> Words:
+def assumed_words(assumed: AssumedFinding) -> Words:
     """Word what the user declared, which the verdict takes on trust."""
     assumptions = assumed.assumptions
     declared, risks = [], []
     if assumed.without_controls:
         declared.append("runs no controls")
         risks.append("Nobody checked whether the silence or the interviewer gives the answer away.")
-    if ignored := columns_with(ColumnRole.IGNORED, results, assumed.corpus):
-        declared.append(f"ignores {listed(ignored, 30)}")
+    if assumptions.ignored:
+        declared.append(f"ignores {listed(assumptions.ignored, 30)}")
         risks.append("An ignored column is not checked, and a model may be hearing it.")
-    if outcomes := columns_with(ColumnRole.OUTCOME, results, assumed.corpus):
-        declared.append(f"takes {listed(outcomes, 30)} to measure the illness itself")
+    if assumptions.outcomes:
+        declared.append(f"takes {listed(assumptions.outcomes, 30)} to measure the illness itself")
+        risks.append("If that is wrong, a confound goes unchecked.")
     if assumptions.symptoms:
         declared.append(f"takes {listed(assumptions.symptoms, 30)} to follow from the illness")
         if assumed.with_symptoms is FindingKind.WIN:
@@ -239,11 +239,6 @@ def assumed_words(assumed: AssumedFinding, results: Results) -> Words:
     if assumed.without_controls:
         advice = "Run the grid again, without the line controls: []."
     return Words(headline, " ".join(risks), advice)
-
-
-def columns_with(role: ColumnRole, results: Results, corpus: str) -> list[str]:
-    """Return the titles of a corpus's columns that have this role."""
-    return [column.name for column in results.study(corpus).having(role)]
 
 
 def excluded_words(excluded: ExcludedFinding) -> Words:

@@ -110,6 +110,12 @@ def test_what_was_assumed_opens_the_report_beside_a_win_however_much_else_there_
     assert "leaves out gender" in texts["win"]
 
 
+def test_a_grid_without_controls_says_so_only_where_a_model_hears_audio(tmp_path):
+    assert "runs no controls" in opening(tmp_path / "a")["assumed"]
+    assert "assumed" not in opening(tmp_path / "b", controls=["silence"])
+    assert "assumed" not in opening(tmp_path / "c", backbones=["bert"], heads=["b"])
+
+
 def test_a_recording_confound_names_its_measurement(tmp_path):
     def recording(corpus, example):
         statistics = unrelated_statistics(corpus, example)

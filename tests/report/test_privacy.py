@@ -57,7 +57,7 @@ def planted_table(plant, design):
     is_ill = order >= SPEAKERS // 2
     table = pd.DataFrame({"speaker": plant.words(SPEAKERS), "sex": np.tile(["fem", "masc"], 30)})
     table["label"] = np.where(is_ill, "depressed", "healthy")
-    table.loc[random.choice(SPEAKERS // 2, 2, replace=False), "label"] = plant.words(1)[0]
+    table.loc[random.choice(range(3, 30), 2, replace=False), "label"] = plant.words(1)[0]
     if design in ("severity", "visits"):
         table["label"] = order // 3 + random.integers(3, size=SPEAKERS)
 
@@ -73,6 +73,8 @@ def planted_table(plant, design):
         hospice = random.choice(order[is_ill], 9, replace=False)
         table.loc[hospice, "ward"] = plant.words(1)[0]
         table.loc[hospice, "text"] += " near " + plant.words(1)[0]
+        # These two are never analysed, so only the name of their class holds their label.
+        table.loc[[1, 2], ["label", "text"]] = [plant.words(1)[0], ""]
     table.loc[0, "sex"] = plant.words(1)[0]
     if design == "visits":
         later = table.assign(label=table["label"] + 1, text=table["text"] + " again")
@@ -106,4 +108,6 @@ def test_no_planted_cell_is_exported(tmp_path, seed, design):
     assert shown == []
     assert b",confound," in files["summary/findings.csv"]
     assert b"Northside" in files["summary/cohort.csv"]
+    if "positive" in options:
+        assert "“healthy or other” from “depressed”" in files["report.html"].decode()
     assert b"often" in files["summary/effects.png"]

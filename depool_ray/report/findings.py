@@ -16,6 +16,7 @@ from depool_ray.analysis.verdict.findings import (
     DifferenceFinding,
     ExcludedFinding,
     Finding,
+    FragileFinding,
     LeakFinding,
     Outcome,
     PowerFinding,
@@ -129,6 +130,8 @@ def _words(finding: Finding, results: Results) -> Words:
             return words.assumed_words(finding)
         case SecondVoiceFinding():
             return words.second_voice_words(finding)
+        case FragileFinding():
+            return words.fragile_words(finding, task)
         case ChangeFinding():
             return words.change_words(finding, task)
         case ThresholdFinding():

@@ -13,6 +13,7 @@ from depool_ray.analysis.verdict.findings import (
     DifferenceFinding,
     ExcludedFinding,
     FindingKind,
+    FragileFinding,
     LeakFinding,
     SecondVoiceFinding,
     ThresholdFinding,
@@ -20,7 +21,7 @@ from depool_ray.analysis.verdict.findings import (
 from depool_ray.analysis.verdict.judgement import FAINT
 from depool_ray.analysis.verdict.rivals import AMOUNT, FEATURE_GROUPS, RECORDING, VISIT
 from depool_ray.audio.statistics import STATISTICS
-from depool_ray.problems import Control, Exclusion, ProblemKind
+from depool_ray.problems import Control, Degradation, Exclusion, ProblemKind
 from depool_ray.report.advice import advice_on, may_be_an_outcome
 from depool_ray.report.wording import capitalized, decimal, listed, metric_name, percent
 from depool_ray.screen import count
@@ -190,6 +191,25 @@ def change_words(change: ChangeFinding, task: Task) -> Words:
         f"{decimal(change.icc, 2)}."
     )
     return Words(f"{capitalized(headline)}.", advice=detail)
+
+
+def fragile_words(found: FragileFinding, task: Task) -> Words:
+    """Word what a model loses on worse recordings."""
+    where = {
+        Degradation.PHONE: "Over a phone line",
+        Degradation.NOISE: "In noise",
+        Degradation.ROOM: "In an echoing room",
+    }[Degradation(found.degradation)]
+    changes = []
+    for loss in found.losses:
+        changes.append(
+            f"{metric_name(loss.metric)} goes from {loss.clean:.2f} to {loss.degraded:.2f}"
+        )
+    lost = "threshold" if task.classes else "scale"
+    advice = f"It was not shown to rank worse, so set its {lost} again on such recordings."
+    if any(loss.metric == task.main_metric for loss in found.losses):
+        lost, advice = "ranking", "To use it there, train it on such recordings."
+    return Words(f"{where}, the model loses its {lost}.", f"{listed(changes)}.", advice)
 
 
 def threshold_words(found: ThresholdFinding, class_names: tuple[str, ...]) -> Words:

@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 .PHONY: install demo test test-cluster test-lowest lint bench bench-gpu
-.PHONY: install-newest test-newest bench-check bench-voices bench-second-voice
+.PHONY: install-newest test-newest bench-check bench-voices bench-turns
 .PHONY: bench-controls fuzz-audio fuzz-corpora fuzz-turns simulation
 
 install: .venv/installed
@@ -71,8 +71,8 @@ bench-check: install
 bench-voices: install
 	$(BIN)/python -m benchmarks.same_voice $(MANIFEST)
 
-bench-second-voice: install
-	$(BIN)/python -m benchmarks.second_voice $(MANIFEST) $(if $(GENDER),--gender "$(GENDER)")
+bench-turns: install
+	$(BIN)/python -m benchmarks.turns $(MANIFEST) $(if $(GENDER),--gender "$(GENDER)")
 
 bench-controls: install
 	$(BIN)/python -m benchmarks.controls $(MANIFEST) build/controls $(if $(GENDER),--gender "$(GENDER)")

@@ -2,7 +2,7 @@
 
     python -m benchmarks.controls MANIFEST.csv FOLDER --gender COLUMN
 
-The manifest is as for benchmarks.second_voice. Each study is written into FOLDER, and run with
+The manifest is as for benchmarks.turns. Each study is written into FOLDER, and run with
 `acoustic`, `linear`, five folds and both controls. Its first two speakers are the interviewers.
 """
 
@@ -15,7 +15,7 @@ import soundfile
 import yaml
 
 import depool_ray
-from benchmarks.second_voice import Person, read_people
+from benchmarks.people import Person, read_people
 from depool_ray.audio.windows import RATE
 
 NOISE_BELOW_SPEECH_DB = 25
@@ -23,7 +23,11 @@ NOISE_BELOW_SPEECH_DB = 25
 EXCEPTION_EVERY = 10
 QUESTIONS_BEFORE = (1, 4)
 """The interviewer says one sentence before each of these recordings."""
-STUDIES = ("gender", "noise", "interviewer-with-turns", "interviewer-without-turns")
+STUDIES = (
+    *("gender", "noise"),
+    *("interviewer-with-turns", "interviewer-without-turns", "interviewer-auto"),
+    *("gender-with-turns", "gender-auto"),
+)
 
 
 def write_study(study: str, people: list[Person], folder: Path) -> Path:
@@ -31,14 +35,16 @@ def write_study(study: str, people: list[Person], folder: Path) -> Path:
     generator = np.random.default_rng(0)
     interviewers, people = people[:2], people[2:]
     labels = generator.permutation(len(people)) % 2
-    if study == "gender":
+    if study.startswith("gender"):
         labels = np.array([int(person.gender != people[0].gender) for person in people])
     folder.mkdir(parents=True, exist_ok=True)
     for number, (person, label) in enumerate(zip(people, labels, strict=True)):
         turns = [("participant", samples) for samples in person.recordings]
         level = np.concatenate(person.sentences).std()
-        if study.startswith("interviewer"):
-            interviewer = interviewers[label if number % EXCEPTION_EVERY else 1 - label]
+        if study not in ("gender", "noise"):
+            interviewer = interviewers[number % 2]
+            if study.startswith("interviewer"):
+                interviewer = interviewers[label if number % EXCEPTION_EVERY else 1 - label]
             for position in reversed(QUESTIONS_BEFORE):
                 asked = interviewer.sentences[generator.integers(len(interviewer.sentences))]
                 turns.insert(position, ("interviewer", asked * level / asked.std()))
@@ -54,8 +60,10 @@ def write_study(study: str, people: list[Person], folder: Path) -> Path:
     ids = [f"p{number}" for number in range(len(people))]
     pd.DataFrame({"speaker": ids, "label": labels}).to_csv(folder / "manifest.csv", index=False)
     corpus = {"format": "manifest", "path": "manifest.csv", "audio": "{speaker}.wav"}
-    if study == "interviewer-with-turns":
+    if study.endswith("with-turns"):
         corpus |= {"turns": "{speaker}.csv", "voice": "participant"}
+    elif study.endswith("auto"):
+        corpus["turns"] = "auto"
     grid = {"corpora": {study: corpus}, "backbones": ["acoustic"], "heads": ["linear"]}
     (folder / "grid.yaml").write_text(yaml.safe_dump(grid))
     return folder / "grid.yaml"
@@ -67,15 +75,17 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--gender", default="gender", help="the column that gives it")
+    parser.add_argument("--studies", nargs="+", choices=STUDIES, default=STUDIES)
     options = parser.parse_args()
 
     people = read_people(options.manifest, options.gender)
-    for study in STUDIES:
+    for study in options.studies:
         grid = write_study(study, people, options.folder / study)
         run = grid.parent / "run"
         depool_ray.run_grid(grid, out=run, store=options.folder / "store")
         for finding in pd.read_csv(run / "summary/findings.csv").itertuples():
             print(f"{finding.finding}: {finding.text}")
+        print(f"acoustic: AUC {pd.read_csv(run / 'trials.csv')['auc'].mean():.3f}")
         print(pd.read_csv(run / "summary/baselines.csv")[["name", "auc"]], flush=True)
 
 

@@ -11,8 +11,9 @@ from os import PathLike
 from typing import Any
 
 from depool_ray.analysis.results import Results
+from depool_ray.backbones.encoder import DETECT
+from depool_ray.backbones.extraction import extract_into, load_extractor
 from depool_ray.backbones.spec import Arithmetic
-from depool_ray.backbones.yardsticks import second_voice
 from depool_ray.cluster.connect import connect, modules_for
 from depool_ray.errors import BadInput, Unavailable
 from depool_ray.grid.load import GridFile
@@ -42,10 +43,12 @@ from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.ownership import RESERVED, check_ours
 from depool_ray.store.runs import RunFolder, locked
+from depool_ray.study.auto_turns import missing_prints
+from depool_ray.study.found_turn_files import write_turn_files
 from depool_ray.study.measuring import measure_cohorts
 from depool_ray.study.transcripts import missing_transcripts
 
-MAX_ROUNDS = 8
+MAX_ROUNDS = 9
 
 
 def run_folder(grid: Grid, out: str | PathLike[str] | None) -> RunFolder:
@@ -102,6 +105,8 @@ def check(
     With `listen`, writes excerpts of what would be heard into that folder.
     """
     plan = plan_offline(source, store, run)
+    if listen and _make_prints_here(plan, store):
+        plan = plan_offline(source, store, run)
     note_doubtful_settings(plan, store, online=False)
     announce_warnings(plan)
     own_heads = [head for head in plan.models.heads if head.code]
@@ -130,6 +135,21 @@ def check(
     if listen:
         figures["excerpts"] = [str(file) for file in write_excerpts(source, plan, listen)]
     return figures
+
+
+def _make_prints_here(plan: Plan, store: FeatureStore) -> bool:
+    """Store the voice prints that `turns: auto` lacks, without Ray. False if it lacks none."""
+    missing = missing_prints(cohort.found_turns for cohort in plan.cohorts)
+    for extraction in missing:
+        if extraction.encoder.dim is None:
+            raise BadInput(f"--listen needs '{extraction.encoder.name}'. Run `fetch` first.")
+        say(f"Finding the voices in {count(len(extraction.sources), 'recording')}.")
+        store.location.check_writable()
+        store.mark_used(extraction.key, extraction.encoder.name)
+        sources = list(extraction.sources.values())
+        for _ in extract_into(store, load_extractor(extraction.spec), sources):
+            pass
+    return bool(missing)
 
 
 def _check_can_write_run(source: GridFile, run: RunFolder) -> None:
@@ -182,9 +202,11 @@ class _Job:
     def complete(self) -> None:
         """Compute all that is missing.
 
-        Work can reveal a damaged recording or feature file. Then the grid is planned again, as it
-        is once there are transcripts and the controls' features, since trials' keys depend on them.
+        Some steps add to the study, and so change the trials' keys. Each needs those before it, and
+        the grid is planned again after any that had work to do. So it is when work reveals a
+        damaged recording or feature file.
         """
+        steps = (self._find_turns, self._transcribe, self._listen_for_controls)
         try:
             for _ in range(MAX_ROUNDS):
                 self.summary.plan_again = False
@@ -195,7 +217,7 @@ class _Job:
                     given_up=self.summary.given_up,
                     failed_controls=self._failed_controls,
                 )
-                if self._transcribe(plan) or self._listen_for_controls(plan):
+                if any(step(plan) for step in steps):
                     continue
                 self._compute(self._settled(plan))
                 if not self.summary.plan_again:
@@ -208,13 +230,26 @@ class _Job:
             "damaged"
         )
 
+    def _find_turns(self, plan: Plan) -> bool:
+        """Store the voice prints that `turns: auto` lacks. Gives False if it lacks none."""
+        missing = missing_prints(cohort.found_turns for cohort in plan.cohorts)
+        if not missing:
+            return False
+        work = MissingWork(missing, [])
+        say(f"Finding the voices in {count(work.feature_files, 'recording')}.")
+        if self._extract_first(plan, work, "for turns").failed_models:
+            raise BadInput("the voices in the recordings could not be found. Check `voice_model`.")
+        return True
+
     def _transcribe(self, plan: Plan) -> bool:
         """Store the transcripts that the plan lacks. Gives False if it lacks none."""
         missing = missing_transcripts(one for cohort in plan.cohorts for one in cohort.members)
         if not missing:
             return False
         work = MissingWork(missing, [])
-        say(f"Transcribing {count(work.feature_files, 'example')}.")
+        is_detecting = any(one.encoder.language == DETECT for one in missing)
+        doing = "Detecting the language of" if is_detecting else "Transcribing"
+        say(f"{doing} {count(work.feature_files, 'example')}.")
         if self._extract_first(plan, work, "transcripts").failed_models:
             raise BadInput("the recordings could not be transcribed. Check `transcribe`.")
         return True
@@ -224,13 +259,6 @@ class _Job:
         if not plan.awaited:
             return False
         work = MissingWork(plan.awaited, [])
-        if any(one.encoder.yardstick is second_voice.SECOND_VOICE for one in plan.awaited):
-            try:
-                second_voice.model_file()  # once, before the workers start
-            except BadInput as error:
-                warn(f"the audio is not screened for a second voice: {error}")
-                self._failed_controls.add(second_voice.SECOND_VOICE.name)
-                return True
         say(f"For the controls: {count(work.feature_files, 'feature file')}.")
         summary = self._extract_first(plan, work, "for controls")
         for extraction in plan.awaited:
@@ -313,6 +341,9 @@ class _Job:
             info = stored_info.model_copy(update=current)
         if has_new_trials or info != stored_info:
             run.write_info(info)
+        for corpus, found in {one.source: one.found_turns for one in plan.cohorts}.items():
+            if found:
+                write_turn_files(run, corpus, found)
 
     def _execute(self, plan: Plan, work: MissingWork) -> None:
         from depool_ray.cluster.schedule import execute  # imports Ray, so only after `connect`

@@ -67,6 +67,10 @@ class Problem:
     """For a leak, the speaker ids that it joins."""
 
 
+OTHER_WORDS = "other-words"
+"""The backbone of the trials in which the control `other-voice` reads words."""
+
+
 class Control(StrEnum):
     """A sound that is given to a model in place of the speech, and should predict nothing."""
 
@@ -95,6 +99,8 @@ class Exclusion(StrEnum):
     NOT_IN_SPLITS = "not-in-splits"
     NO_RECORDING = "no-recording"
     UNREADABLE = "unreadable"
+    UNSURE_VOICE = "unsure-voice"
+    """`turns: auto` could not tell which voice is theirs."""
     """Each of their recordings is damaged or silent."""
     TOO_SHORT = "too-short"
     """None of their turns is as long as a clip."""

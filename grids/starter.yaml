@@ -12,8 +12,7 @@ corpora:
     # threshold: 10                         # if the label is a score
     # positive: MDD                         # if the label is a word
     # audio: "wav/{speaker}*.wav"           # if the table has no audio column
-    # turns: "diarized/{speaker}.rttm"      # if the recordings hold an interviewer too,
-    # voice: PAR                            # and the participant's name in those files
+    # turns: auto                           # if the recordings hold an interviewer too
 
 # `depool-ray list` shows every name. A backbone may also be a hub id or a folder.
 # The yardsticks take minutes on a laptop, and a larger model should earn its place against them.

@@ -8,10 +8,8 @@ import pytest
 import yaml
 
 from depool_ray import pipeline
-from depool_ray.backbones.yardsticks import second_voice
 from depool_ray.errors import BadInput
 from depool_ray.grid.load import load_grid
-from depool_ray.plan.controls import NOT_SCREENED
 from depool_ray.plan.expand import make_plan
 from depool_ray.scaffold import shipped_grid
 from depool_ray.store.features import FeatureStore
@@ -35,7 +33,7 @@ def test_every_speaker_is_tested_on_standardized_features_beside_the_controls(st
     plan = bare(study).plan()
     assert len(plan.model_trials) == 5
     assert all(trial.recipe.standardize for trial in plan.model_trials.values())
-    assert {extraction.encoder.name for extraction in plan.awaited} == {"silence", "second-voice"}
+    assert {extraction.encoder.name for extraction in plan.awaited} == {"silence", "voice-prints"}
     assert not bare(study, controls=[]).plan().awaited
 
 
@@ -63,19 +61,15 @@ def test_the_papers_grids_state_the_papers_values(name, folds):
 
 
 @needs_espeak
-def test_a_site_with_no_internet_gets_a_private_report_that_names_the_missing_screen(
-    tmp_path, monkeypatch
-):
-    def no_network():
-        raise BadInput("the hub is out of reach.")
-
-    monkeypatch.setattr(second_voice, "model_file", no_network)
+def test_a_site_with_no_internet_gets_a_private_report_with_the_screen(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "no-models"))
     study = bare(interviews(Study(tmp_path, 12)))
     run = pipeline.run_folder(load_grid(study.path).grid, tmp_path / "runs/new")
     results, summary = pipeline.run_grid(load_grid(study.path), FeatureStore.at(study.store), run)
     assert not summary.failed_models
     assert set(results.controls.control) == {"silence"}
-    assert results.stored_plan.corpora["clinic"].skipped_controls == {"other-voice": NOT_SCREENED}
+    assert results.stored_plan.corpora["clinic"].screened == 12
     assert (tmp_path / "runs/new/report.html").exists()
     assert mode(tmp_path / "runs/new") == mode(study.store) == 0o700
 

@@ -27,6 +27,7 @@ from depool_ray.plan.work import find_work
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.node_cache import NodeCache
 from depool_ray.store.runs import RunFolder
+from depool_ray.study.auto_turns import missing_prints
 from depool_ray.study.measuring import measure_cohorts
 from depool_ray.training.run import run_trials
 
@@ -144,10 +145,10 @@ class Study:
 
     def run_serially(self):
         store, run, plan = FeatureStore.at(self.store), RunFolder.at(self.out), self.plan()
-        for extraction in plan.awaited:
-            sources = list(extraction.sources.values())
-            list(extract_into(store, load_extractor(extraction.spec), sources))
-        if plan.awaited:
+        while awaited := missing_prints(one.found_turns for one in plan.cohorts) or plan.awaited:
+            for extraction in awaited:
+                sources = list(extraction.sources.values())
+                list(extract_into(store, load_extractor(extraction.spec), sources))
             plan = self.plan()
         write_plan(run, stored_plan(plan))
         for _ in ("trainings", "transfers"):

@@ -11,7 +11,7 @@ from depool_ray.analysis import tables
 from depool_ray.analysis.tables import AXES, Reported, reported
 from depool_ray.backbones.encoder import Material
 from depool_ray.plan.stored import StoredPlan, read_plan
-from depool_ray.problems import ProblemKind
+from depool_ray.problems import OTHER_WORDS, ProblemKind
 from depool_ray.store.records import RunInfo, Status, TrialResult
 from depool_ray.store.runs import RunFolder
 from depool_ray.study.stored import MeasuredCorpus, StoredCorpus, read_recordings
@@ -171,13 +171,14 @@ class Results:
 
     @cached_property
     def controls(self) -> pd.DataFrame:
-        """A row per trial that was given only the sound that its `control` names."""
+        """A row per trial that was given only the sound or words that its `control` names."""
         rows = []
         for trial, candidate, result in self.reported:
             if trial.control:
                 names = trial.corpus, trial.control, trial.fold, trial.seed, candidate.key
-                rows.append((*names, result.status.value))
-        return pd.DataFrame(rows, columns=["corpus", "control", "fold", "seed", "key", "status"])
+                rows.append((*names, result.status.value, trial.backbone == OTHER_WORDS))
+        columns = ["corpus", "control", "fold", "seed", "key", "status", "reads_words"]
+        return pd.DataFrame(rows, columns=columns)
 
     @cached_property
     def predictions(self) -> pd.DataFrame:

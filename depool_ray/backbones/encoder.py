@@ -14,6 +14,8 @@ Material = Literal["audio", "text", "table"]
 WAV2VEC_FAMILIES = ("wav2vec2", "wavlm", "hubert", "data2vec-audio")
 TRANSCRIBER = "transcriber"
 """The family of a Whisper that writes texts, and is no backbone."""
+VOICE_MODEL = "voice-model"
+"""The family of a speaker-verification checkpoint that makes voice prints, and is no backbone."""
 DETECT = "detect"
 """As a transcriber's `language`, has it say which language it hears in place of a text."""
 
@@ -78,7 +80,7 @@ class Encoder:
     @property
     def takes_whole_examples(self) -> bool:
         """Whether it gives one result for all of an example's turns, however short they are."""
-        return bool(self.yardstick) or self.family == TRANSCRIBER
+        return bool(self.yardstick) or self.family in (TRANSCRIBER, VOICE_MODEL)
 
     @property
     def is_neural(self) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from depool_ray.audio.decode import Undecodable, read_pieces
 from depool_ray.audio.measure import load_measurements, measure, save_measurement
 from depool_ray.audio.windows import Span, measured_spans, spans_key, uncut
-from depool_ray.backbones.encoder import TRANSCRIBER
+from depool_ray.backbones.encoder import TRANSCRIBER, VOICE_MODEL
 from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
 from depool_ray.backbones.yardsticks.yardstick import HeardTurn
 from depool_ray.screen import warn
@@ -54,6 +54,10 @@ def load_extractor(
         from depool_ray.backbones.transcriber import Transcriber  # imports torch
 
         return WholeExampleExtractor(Transcriber(spec.encoder, device), np.uint8)
+    if spec.encoder.family == VOICE_MODEL:
+        from depool_ray.backbones.voice_model import VoiceModel  # imports torch
+
+        return WholeExampleExtractor(VoiceModel(spec.encoder, device), np.float32)
     if spec.encoder.reads == "table":
         return TableExtractor()
     if spec.encoder.reads == "text":

@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 
 from depool_ray.audio.windows import Clipping, Span, spans_key, uncut
-from depool_ray.backbones.encoder import TRANSCRIBER, Encoder
+from depool_ray.backbones.encoder import Encoder
 from depool_ray.errors import BadInput
 from depool_ray.grid.schema import PinnedStages, Precision
 from depool_ray.keys import key_of
@@ -156,7 +156,7 @@ class FeatureSpec:
             size = row_bytes or TERM_BYTES_PER_WORD * words
             return Source(FeatureRef(self.key, content), turns, text, size, other_spans=others)
 
-        if self.encoder.family == TRANSCRIBER:
+        if self.encoder.takes_whole_examples:
             turns = tuple(span for span in spans if span.samples)
             return Source(FeatureRef(self.key, spans_key(uncut(turns))), turns)
 

@@ -28,6 +28,7 @@ TimeUnit = Literal["s", "ms", "samples"]
 
 MAX_PATTERN_LENGTH = 1000
 PERSON = "{person}"
+AUTO = "auto"
 MAX_PERSON_WILDCARDS = 4
 CALIPER = 0.5
 MAX_CHANNELS = 64
@@ -53,6 +54,16 @@ def _check_channel(written: str) -> str:
     if channel_named(written) is None:
         raise ValueError(f"'{written}' is no channel. Write left, right, a number from 0, or mix")
     return written
+
+
+def _auto_in_any_case(written: str) -> str:
+    return AUTO if written.strip().lower() == AUTO else written
+
+
+def _only_auto(written: str) -> str:
+    if _auto_in_any_case(written) != AUTO:
+        raise ValueError("this format takes only `turns: auto`. To name turn files, use a manifest")
+    return AUTO
 
 
 def _check_encoding(name: str) -> str:
@@ -159,6 +170,10 @@ class Declarations(Section):
     """Of the corpus, for `transcribe`: a code such as `de`, or a name. Default: detected once."""
     channel: Annotated[Text, AfterValidator(_check_channel)] | None = None
     """The participant's channel: left, right, A, B, a number from 0, or `mix` for all."""
+    turns: Annotated[Pattern, AfterValidator(_only_auto)] | None = None
+    """`auto` finds the participant's speech in recordings that hold an interviewer too."""
+    voice_model: Text | None = None
+    """A speaker-verification checkpoint that tells voices apart, in place of mean MFCCs."""
 
 
 class CorpusOptions(Declarations):
@@ -188,8 +203,8 @@ class Manifest(CorpusOptions):
     """The label column is a score. This much or more is positive, or else as in `"< 24"`."""
     audio: Pattern | None = None
     """Each row's recordings, from the table's folder: `wav/{speaker}_*.wav`."""
-    turns: Pattern | None = None
-    """The files that say who speaks when, from the table's folder: `diarized/{speaker}.rttm`."""
+    turns: Annotated[Pattern, AfterValidator(_auto_in_any_case)] | None = None
+    """`auto`, or the files that say who speaks when: `diarized/{speaker}.rttm`."""
     voice: Annotated[list[Text], Listed] | None = None
     """The participant's name in the turn files, or a list of names."""
     missing: CellValues | None = None
@@ -201,6 +216,11 @@ class Manifest(CorpusOptions):
     def paths(self) -> list[str]:
         """Its table, or that of each class."""
         return [self.path] if isinstance(self.path, str) else list(self.path.values())
+
+    @property
+    def turn_files(self) -> str | None:
+        """The pattern in `turns`, if that names files."""
+        return None if self.turns == AUTO else self.turns
 
     def folder(self, start: Location) -> Location:
         """Where its paths and patterns start: the folder that holds all of `paths`."""

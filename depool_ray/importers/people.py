@@ -127,6 +127,7 @@ def _as_one(person: str, examples: Sequence[Example]) -> Example:
         turns=tuple(turn for example in examples for turn in example.turns),
         other_turns=tuple(turn for example in examples for turn in example.other_turns),
         text=" ".join(example.text for example in examples if example.text),
+        other_text=" ".join(example.other_text for example in examples if example.other_text),
         cells=cells,
         score=scores.pop() if len(scores) == 1 else None,
         own_ids=tuple(example.speaker for example in examples),

@@ -6,7 +6,7 @@ counts as having enough silence, and one voice.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
@@ -15,18 +15,20 @@ import numpy as np
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.backbones.spec import Extraction, FeatureSpec
-from depool_ray.backbones.yardsticks import second_voice, silence
+from depool_ray.backbones.yardsticks import silence
 from depool_ray.backbones.yardsticks.acoustic import ACOUSTIC
+from depool_ray.backbones.yardsticks.tfidf import TFIDF
 from depool_ray.backbones.yardsticks.timing import LONGEST_UNHEARD_GAP
 from depool_ray.backbones.yardsticks.yardstick import Yardstick
 from depool_ray.grid.schema import Grid
-from depool_ray.problems import Control, Problem, ProblemKind
+from depool_ray.problems import OTHER_WORDS, Control, Problem, ProblemKind
 from depool_ray.screen import count
 from depool_ray.store.features import READERS, FeatureStore
 from depool_ray.study.cohorts import Cohort, why_unusable
-from depool_ray.study.members import TURNS, Member
+from depool_ray.study.members import TEXT, TURNS, Member, voice_model_of
 from depool_ray.study.second_voices import second_voice_problems
 from depool_ray.study.transfers import TransferCohort
+from depool_ray.study.voices import stored_prints, voices_in
 
 YARDSTICK_OF = {Control.SILENCE: silence.SILENCE, Control.OTHER_VOICE: ACOUSTIC}
 LEAST_OTHER_VOICE_SECONDS = 1
@@ -38,10 +40,8 @@ ENOUGH = {
 MARGIN_SECONDS = 0.1
 SHORTEST_PIECE_SECONDS = 0.2
 SCREENED = "no turns mark another voice, so the audio is screened for a second voice instead"
-NOT_SCREENED = (
-    "no turns mark another voice, and the model that screens for a second voice could not be "
-    "downloaded or run (see `depool-ray fetch --help`)"
-)
+NOT_SCREENED = "no turns mark another voice, and the screen for a second voice could not be run"
+NO_OTHER_VOICE = "`turns: auto` has found no other voice"
 UNEVEN_LEVEL = 0.05
 UNEVEN = "goes with the target, which may itself be a confound"
 
@@ -52,6 +52,8 @@ class Controls:
 
     members: dict[Control, list[Member]] = field(default_factory=dict)
     """For each that runs, those who have enough of its sound, with that as their `spans`."""
+    words: list[Member] = field(default_factory=list)
+    """For `other-voice` as a rival to text models, those with another's words, as their text."""
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each of the others does not run."""
     uneven: list[str] = field(default_factory=list)
@@ -66,7 +68,12 @@ class Listener:
     def __init__(self, store: FeatureStore) -> None:
         self.store = store
         self.awaited: dict[str, Extraction] = {}
-        """By the yardstick's name."""
+        """By the encoder's name."""
+
+    def wait_for(self, missing: Extraction) -> None:
+        """Note features that are still to be extracted."""
+        extraction = self.awaited.setdefault(missing.encoder.name, Extraction(missing.spec))
+        extraction.sources.update(missing.sources)
 
     def values(self, yardstick: Yardstick, members: Sequence[Member]) -> list[np.ndarray | None]:
         """Each member's columns, or None if they are still to be extracted."""
@@ -76,14 +83,16 @@ class Listener:
             stored = list(pool.map(lambda source: self.store.read(source.ref), sources))
         for source, array in zip(sources, stored, strict=True):
             if array is None:
-                extraction = self.awaited.setdefault(yardstick.name, Extraction(spec))
-                extraction.sources[source.ref] = source
+                self.wait_for(Extraction(spec, {source.ref: source}))
         return [None if array is None else array.ravel() for array in stored]
 
 
-def backbone_of(control: Control) -> Backbone:
-    """What turns a control's sound into features."""
-    return Backbone(control.value, (_encoder(YARDSTICK_OF[control]),))
+def given_to(controls: Controls) -> Iterator[tuple[Control, Backbone, list[Member]]]:
+    """Each control that runs, with what makes its features, and of whom."""
+    for control, members in controls.members.items():
+        yield control, Backbone(control.value, (_encoder(YARDSTICK_OF[control]),)), members
+    if controls.words:
+        yield Control.OTHER_VOICE, Backbone(OTHER_WORDS, (_encoder(TFIDF),)), controls.words
 
 
 def plan_controls(
@@ -92,18 +101,25 @@ def plan_controls(
     """Each cohort's controls, and the features that must be stored before that is final.
 
     `failed` names the yardsticks that cannot be extracted here. Whoever is left out of a control
-    joins the cohort's problems. Where no model hears audio, there is nothing to control for.
+    joins the cohort's problems. Where no model hears audio, only words are controlled for.
     """
     listener = Listener(store)
     planned: dict[str, Controls] = {}
     for cohort in cohorts:
         controls = planned[cohort.name] = Controls()
         heard = list(filter(cohort.is_heard, cohort.members))
+        model = voice_model_of(heard)
+        if model.location:  # the same-voice screen needs its prints
+            prints = stored_prints([member.spans for member in heard], model, store)
+            if isinstance(prints, Extraction):
+                listener.wait_for(prints)
+        if Control.OTHER_VOICE in grid.controls:
+            controls.words = _with_other_words(cohort, grid, planned)
         for control in grid.controls if heard else ():
-            if control is Control.OTHER_VOICE and second_voice.SECOND_VOICE.name not in failed:
+            if control is Control.OTHER_VOICE and model.name not in failed:
                 controls.screened = _screen(cohort, heard, listener)
             if control is Control.OTHER_VOICE and not any(one.other_spans for one in heard):
-                controls.skipped[control.value] = SCREENED if controls.screened else NOT_SCREENED
+                controls.skipped[control.value] = _why_no_other_voice(controls, heard)
                 continue
             members = _with_enough(control, heard, listener)
             is_uneven = _lack_follows_target(cohort, heard, members)
@@ -136,14 +152,15 @@ def describe_controls(controls: Controls, is_final: bool) -> list[str]:
             sound = f"{ENOUGH[control]} from each of {speakers}"
             sound += "" if is_final else ", or of those who prove to have that much"
         sentences.append(f"The control {control} is given {sound}.")
+    if controls.words:
+        speakers = count(len({member.example.speaker for member in controls.words}), "speaker")
+        sentences.append(f"The control other-voice reads what others said to {speakers}.")
     sentences += [
         f"The control {name} will not run: {why}." for name, why in controls.skipped.items()
     ]
     if controls.screened:
-        sentences.append(
-            f"The audio of {count(controls.screened, 'speaker')} is screened for a second voice, "
-            f"with {second_voice.MODEL} (a download of 6 MB)."
-        )
+        speakers = count(controls.screened, "speaker")
+        sentences.append(f"The audio of {speakers} is screened for a second voice.")
     return sentences
 
 
@@ -151,7 +168,11 @@ def assumes_one_voice(cohort: Cohort) -> bool:
     """Whether some recording is heard whole, with no times or channel to pick out its speaker."""
     for member in filter(cohort.is_heard, cohort.members):
         is_whole = any(not turn.start and turn.end is None for turn in member.example.turns)
-        if is_whole and any(span.channel is None for span in member.spans):
+        if (
+            is_whole
+            and not member.has_found_turns
+            and any(span.channel is None for span in member.spans)
+        ):
             return not cohort.is_synthetic
     return False
 
@@ -163,11 +184,45 @@ def _encoder(yardstick: Yardstick) -> Encoder:
 
 def _screen(cohort: Cohort, heard: list[Member], listener: Listener) -> int:
     """Look for a second voice wherever no turn names one. Gives the number of those speakers."""
-    members = [member for member in heard if not member.other_spans]
-    stored = [one for one in listener.values(second_voice.SECOND_VOICE, members) if one is not None]
-    if members and len(stored) == len(members):
-        cohort.problems.extend(second_voice_problems(members, stored))
-    return len({member.example.speaker for member in members})
+    members = [one for one in heard if not one.other_spans and not one.has_found_turns]
+    if not members:
+        return 0
+    audio, speakers = [one.spans for one in members], [one.example.speaker for one in members]
+    voices = voices_in(audio, speakers, voice_model_of(heard), listener.store, are_interviews=False)
+    if isinstance(voices, Extraction):
+        listener.wait_for(voices)
+    else:
+        cohort.problems.extend(second_voice_problems(members, voices.interviews))
+    return len(set(speakers))
+
+
+def _why_no_other_voice(controls: Controls, heard: list[Member]) -> str:
+    if controls.screened:
+        return SCREENED
+    return NO_OTHER_VOICE if all(one.has_found_turns for one in heard) else NOT_SCREENED
+
+
+def _with_other_words(cohort: Cohort, grid: Grid, planned: Mapping[str, Controls]) -> list[Member]:
+    """The members with the other voices' words as their text, if text models need that rival."""
+    if not any(TEXT in modality.parts for modality in cohort.modalities):
+        return []
+    readers = cohort.having(TEXT)
+    members = []
+    for member in readers:
+        if member.example.other_text:
+            example = replace(member.example, text=member.example.other_text)
+            members.append(Member(example))
+    if not members:
+        return []
+    if isinstance(cohort, TransferCohort):
+        has_model = bool(planned[cohort.trained_on.name].words)
+    else:
+        has_model = not any(why_unusable(replace(cohort, members=members, modalities=[TEXT]), grid))
+    if has_model and 2 * len(members) >= len(readers):
+        return members
+    why = "too few transcripts hold another voice's words"
+    cohort.problems.append(_problem(Control.OTHER_VOICE, why, "read no words"))
+    return []
 
 
 def _with_enough(control: Control, heard: list[Member], listener: Listener) -> list[Member]:

@@ -28,7 +28,6 @@ LIBRARIES = (
     "pandas",
     "soundfile",
     "av",
-    "onnxruntime",
     "opensmile",
 )
 

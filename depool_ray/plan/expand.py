@@ -13,7 +13,7 @@ from depool_ray.grid.schema import Grid, Precision
 from depool_ray.heads.registry import Head
 from depool_ray.importers.reading import Reading
 from depool_ray.importers.registry import read_corpus
-from depool_ray.plan.controls import Controls, backbone_of, plan_controls
+from depool_ray.plan.controls import Controls, given_to, plan_controls
 from depool_ray.plan.models import Models, resolve_models
 from depool_ray.store.features import FeatureStore
 from depool_ray.study.assembly import Assembly
@@ -315,12 +315,12 @@ def _add_control_trials(plan: Plan, cohort: Cohort) -> None:
     head, seed = Head("linear", "linear"), plan.grid.seeds[0]
     class_count = plan.models.conditions[0].first_recipe("speech").class_count
     recipe = Recipe(protocol=plan.grid.protocol, task=plan.grid.task, class_count=class_count)
-    for control, members in plan.controls[cohort.name].members.items():
-        inputs = _inputs(plan, backbone_of(control), members, finetune=False, max_tokens=None)
+    for control, backbone, members in given_to(plan.controls[cohort.name]):
+        inputs = _inputs(plan, backbone, members, finetune=False, max_tokens=None)
         [splits] = _splits(members, [cohort.folds])
         for fold, split in enumerate(splits):
-            name = control.value
-            axes = Axes(cohort.name, name, head.name, "control", seed, fold, control=name)
+            cell = (cohort.name, backbone.name, head.name, "control")
+            axes = Axes(*cell, seed, fold, control=control.value)
             trial = Trial(inputs, split, head, recipe, seed)
             if isinstance(cohort, TransferCohort):
                 trained = plan.trials[axes._replace(corpus=cohort.trained_on.name)]

@@ -10,16 +10,15 @@ from depool_ray.audio.windows import Clipping
 from depool_ray.backbones.checkpoints import fetch
 from depool_ray.backbones.encoder import Backbone
 from depool_ray.backbones.registry import Resolver
-from depool_ray.backbones.yardsticks import second_voice
 from depool_ray.errors import BadInput, Complaints, some
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid, Kind, Training
 from depool_ray.heads.registry import BUILTIN, SCIKIT, Head
-from depool_ray.problems import Control
 from depool_ray.store.features import FeatureStore
 from depool_ray.study.members import SPEECH, TEXT, TURNS, Modality, modality_of
 from depool_ray.study.recordings import clipping_of
 from depool_ray.study.transcripts import transcriber_named
+from depool_ray.study.voices import voice_model_named
 from depool_ray.tasks import Task, task_named
 from depool_ray.training.trial import Recipe, resolve_recipe
 
@@ -251,9 +250,10 @@ def fetch_models(source: GridFile) -> dict[str, str]:
             with complaints.gather():
                 encoder = transcriber_named(corpus.transcribe, resolver, corpus.language)
                 folders[encoder.name] = fetch(encoder.location, encoder.revision)
-    if Control.OTHER_VOICE in source.grid.controls:
-        with complaints.gather("controls: "):
-            folders[second_voice.MODEL] = second_voice.model_file()
+        if corpus.voice_model:
+            with complaints.gather():
+                encoder = voice_model_named(corpus.voice_model, resolver)
+                folders[encoder.name] = fetch(encoder.location, encoder.revision)
     complaints.raise_any()
     return folders
 

@@ -100,7 +100,8 @@ def choose_models(
     corpus = results.stored_plan.corpora[first["corpus"]]
     may_transcribe = kind != "text" and "text" in modality_of(backbone).kinds
     transcriber = corpus.transcriber if may_transcribe else None
-    _check_checkpoints(filter(None, [*backbone.encoders, transcriber]))
+    voice_model = corpus.voice_model if corpus.has_found_turns else None
+    _check_checkpoints(filter(None, [*backbone.encoders, transcriber, voice_model]))
     if not trust_code:
         for code in (head.code, *(encoder.code for encoder in backbone.encoders)):
             _check_is_users_own(code)

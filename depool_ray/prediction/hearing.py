@@ -14,7 +14,7 @@ from depool_ray.audio.windows import Clipping
 from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.backbones.extraction import FeatureExtractor, load_extractor
 from depool_ray.backbones.languages import in_language
-from depool_ray.backbones.spec import Source
+from depool_ray.backbones.spec import FeatureSpec, Source
 from depool_ray.backbones.yardsticks.yardstick import Yardstick
 from depool_ray.errors import BadInput, some
 from depool_ray.prediction.items import NewItem
@@ -24,12 +24,15 @@ from depool_ray.store.features import FeatureRef, FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.node_cache import Mapped
 from depool_ray.store.sealed import FileNote
+from depool_ray.study.auto_turns import with_found_turns
+from depool_ray.study.found_turn_files import read_listener
 from depool_ray.study.members import SPEECH, TEXT, modality_of
 from depool_ray.study.recordings import Recordings, TwoSides
 from depool_ray.study.stored import StoredCorpus
 from depool_ray.study.transcripts import missing_transcripts, with_transcripts
 
 T = TypeVar("T")
+DOUBT = "which voice is the speaker's cannot be told; a manifest's column `voice` settles it"
 TEXT_FIX = "put that in a .txt file of the recording's name, in --text or in a manifest"
 
 
@@ -69,6 +72,37 @@ def hear(item: NewItem, clipping: Clipping, channel: str | None) -> None:
     problems: list[Problem] = []
     item.member = recordings.member(example, problems)
     item.notes += [f"{one.where}: {one.what}: {one.action}" for one in problems]
+
+
+def find_turns(
+    items: Sequence[NewItem], results: Results, corpus: StoredCorpus, device: str
+) -> None:
+    """Cut each item to the participant's voice, with what the run learnt of its interviewers."""
+    names = corpus.pooled_from or [corpus.source]
+    listener = next(filter(None, (read_listener(results.folder, name) for name in names)), None)
+    model = corpus.voice_model
+    if listener is None or model is None:
+        raise BadInput(
+            "these models heard the turns of `turns: auto`, and the run has lost its folder "
+            "turns/. Run its grid again to restore that; nothing is retrained."
+        )
+    extractor = load_extractor(FeatureSpec(model), device)
+    for item in items:
+        if not item.is_usable or not item.member.spans:
+            continue
+        store = MemoryStore()
+        _, found = with_found_turns([item.member], model, store, [], listener)
+        missing = found.awaited.sources.values() if found.awaited else ()
+        for ref, (prints, _) in extracted(extractor, missing).items():
+            store.write(ref, prints)
+        doubts: list[Problem] = []
+        [item.member], _ = with_found_turns([item.member], model, store, doubts, listener)
+        if not item.member.spans:
+            item.give_up(DOUBT)
+            continue
+        item.notes += [f"{doubt.where} was skipped: {DOUBT}" for doubt in doubts]
+        if item.member.other_spans:
+            item.notes.append(f"`turns: auto` kept {item.member.seconds:.0f} s of one voice")
 
 
 def note_unfamiliar(items: Sequence[NewItem], results: Results, corpus: str, score: bool) -> None:

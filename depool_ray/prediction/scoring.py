@@ -16,6 +16,7 @@ from depool_ray.prediction.hearing import (
     MemoryStore,
     check_usable,
     extracted,
+    find_turns,
     hear,
     note_unfamiliar,
     transcribe,
@@ -71,6 +72,8 @@ def predict(
     channel = channel or _channel_of_training(items, models)
     for item in items:
         hear(item, clipping, channel)
+    if models.corpus.has_found_turns and not any(item.member.other_spans for item in items):
+        find_turns(items, results, models.corpus, predictor.device)
     note_unfamiliar(items, results, models.corpus_name, score_unfamiliar)
     if models.transcriber:
         transcribe(items, models.transcriber, predictor.device)
@@ -117,7 +120,8 @@ def _recording_items(
     reads_text = "text" in modality_of(models.backbone).kinds
     if texts and not reads_text:
         raise BadInput(f"'{models.backbone.name}' reads no text. Give the recordings alone.")
-    if models.corpus.with_other_turns or models.options.get("turns"):
+    had_turns = models.corpus.with_other_turns or models.options.get("turns")
+    if had_turns and not models.corpus.has_found_turns:
         warn(
             "these models heard only the participant's turns, and each file is heard whole. If "
             "anyone else speaks in it, give a manifest with its turns."

@@ -11,6 +11,7 @@ from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.errors import BadInput
+from depool_ray.grid.corpus_options import AUTO
 from depool_ray.grid.fields import OPEN_QUESTION
 from depool_ray.grid.ranges import parse_range
 from depool_ray.grid.schema import BackboneSpec, Grid, HeadSpec, PinnedStages
@@ -118,7 +119,7 @@ class PublicGrid:
             key = f"corpora.{name}.{option}"
             if option == "keep":
                 value = self._keep(name, value)
-            elif option == "transcribe":
+            elif option in ("transcribe", "voice_model"):
                 value = self._source(key, value)
             elif not self._is_public(name, option, value):
                 value = self._withhold(key, DESCRIPTIONS.get(option, f"the value of `{option}`"))
@@ -128,6 +129,8 @@ class PublicGrid:
     def _is_public(self, corpus: str, option: str, value: Any) -> bool:
         if option in ("positive", "missing"):
             return all(CODE.fullmatch(cell) or self._may_quote(corpus, cell) for cell in value)
+        if option == "turns":
+            return value == AUTO
         if option == "splits":
             return value in SPLITTERS
         if option == "voice":  # one name for everyone is a role; several may be people's

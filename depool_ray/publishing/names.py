@@ -22,7 +22,11 @@ def is_local(encoder: Encoder) -> bool:
 def encoders_of(plan: StoredPlan) -> list[Encoder]:
     """Every model that the run loaded, apart from its heads."""
     encoders = [encoder for backbone in plan.backbones.values() for encoder in backbone.encoders]
-    return encoders + [corpus.transcriber for corpus in plan.corpora.values() if corpus.transcriber]
+    for corpus in plan.corpora.values():
+        encoders += [
+            one for one in (corpus.transcriber, corpus.voice_model) if one and one.location
+        ]
+    return encoders
 
 
 class PublicNames:

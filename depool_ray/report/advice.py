@@ -6,6 +6,7 @@ from depool_ray.analysis.privacy import Gate
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.verdict.findings import ConfoundFinding
 from depool_ray.analysis.verdict.rivals import AMOUNT, RECORDING, VISIT
+from depool_ray.grid.corpus_options import AUTO
 from depool_ray.problems import Control, ProblemKind
 
 STEPS = {
@@ -15,8 +16,7 @@ STEPS = {
     "symptoms": "If everyone had the same task, so that it follows from the illness, add",
     "outcomes": "If it measures the illness itself, say so in the corpus",
     "controls": "To see what other sound gives it away, add to the grid",
-    "turns": "The second voice could be the cause. To leave it out, make files that say who "
-    "speaks when, and add to the corpus",
+    "turns": "To leave the second voice out, add to the corpus",
 }
 QUIET_SPEECH = (
     "If the equipment was the same, quiet speech may be one of the symptoms (symptoms: [loudness])."
@@ -39,7 +39,7 @@ def advice_on(confound: ConfoundFinding, results: Results) -> str:
     if Control.OTHER_VOICE in confound.rivals:
         return _with_column("interviewer", "for who interviewed each", "hold_out", "interviewer")
     if results.speakers_with(ProblemKind.SECOND_VOICE, confound.corpus):
-        return _step("turns", "diarized/{speaker}.rttm")
+        return _step("turns", AUTO)
 
     asked = {*results.controls["control"], *corpus.skipped_controls}
     if RECORDING in confound.rivals and Control.SILENCE not in asked:

@@ -13,9 +13,11 @@ from depool_ray.plan.work import MissingWork
 from depool_ray.problems import LEAK_KINDS, Exclusion, Problem, ProblemKind
 from depool_ray.screen import count, say, warn
 from depool_ray.store.features import FeatureStore
+from depool_ray.study.auto_turns import FoundTurns
 from depool_ray.study.cohorts import Cohort, advice_on_short_turns
 from depool_ray.study.designs import describe_design
 from depool_ray.study.members import SPEECH, read_by
+from depool_ray.study.recordings import short_name
 from depool_ray.study.transcripts import language_of
 from depool_ray.training.trial import Trial
 
@@ -39,6 +41,8 @@ def announce_warnings(plan: Plan) -> None:
         doubts = [f"{p.what}: {p.action}" for p in cohort.problems if p.kind in WARNING_KINDS]
         if doubts:
             warn(f"{cohort.name}: {some(doubts, 3)}.")
+        if cohort.found_turns:
+            _announce_found_turns(cohort.name, cohort.found_turns)
         waiting = [member for member in cohort.members if member.awaits_text]
         if waiting and cohort.trains_models:
             minutes = sum(member.seconds for member in waiting) / 60
@@ -67,6 +71,24 @@ def announce_warnings(plan: Plan) -> None:
         if any(not plan.models.heads_for(one) for one in plan.models.backbones):
             hint += "; `linear` fits every backbone"
         warn(f"no trial uses {some(unpaired)}: {hint}.")
+
+
+def _announce_found_turns(name: str, found: FoundTurns) -> None:
+    if found.awaited:
+        say(
+            f"{name}: `turns: auto` has yet to hear the recordings, so they count whole. `grid` "
+            "finds the turns, as does `check --listen`."
+        )
+        return
+    interviews = sum(heard.interview.voices > 1 for heard in found.recordings)
+    recordings = count(len(found.recordings), "recording")
+    say(f"{name}: `turns: auto` found several voices in {interviews:,} of {recordings}.")
+    doubtful = [short_name(heard.span.audio) for heard in found.recordings if heard.is_doubtful]
+    if doubtful:
+        warn(
+            f"{name}: left out, as the participant's voice cannot be told: {some(doubtful, 3)}. "
+            "Hear each voice with `check --listen`, and put the right number in a column `voice`."
+        )
 
 
 def announce_work(plan: Plan, work: MissingWork) -> None:

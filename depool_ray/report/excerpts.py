@@ -19,6 +19,7 @@ from depool_ray.grid.load import GridFile
 from depool_ray.plan.expand import Plan
 from depool_ray.store.location import Location
 from depool_ray.study.cohorts import Cohort
+from depool_ray.study.found_turn_files import file_stems
 from depool_ray.study.members import SPEECH, TURNS, Member, Modality
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ WINDOWS_DEVICE = re.compile(r"con|prn|aux|nul|(?:com|lpt)\d", re.IGNORECASE)
 def write_excerpts(source: GridFile, plan: Plan, folder: Location) -> list[Location]:
     """Write SPEAKER.wav for a few speakers of each class, in a folder per corpus if several.
 
+    Where `turns: auto` cannot tell the participant, doubtful/ gets each voice of the recording.
+
     Raises BadInput before writing anything if a file that is no excerpt is in the way.
     """
     cohorts = [one for one in plan.cohorts if one.trains_models and one.having(_heard(one))]
@@ -49,12 +52,25 @@ def write_excerpts(source: GridFile, plan: Plan, folder: Location) -> list[Locat
         names = _file_names([member.example.speaker for member in chosen])
         for name, member in zip(names, chosen, strict=True):
             spans_of[place / f"{name}.wav"] = _excerpt(member, _heard(cohort))
+        spans_of |= _doubtful_voices(cohort, place)
     for file in spans_of:
         _check_place(file, source)
     folder.make_private_folder()
     for file, spans in spans_of.items():
         file.write(_as_wav(spans))
     return list(spans_of)
+
+
+def _doubtful_voices(cohort: Cohort, place: Location) -> dict[Location, list[Span]]:
+    """Return the longest turns of each voice, under the number that a `voice` cell takes."""
+    recordings = cohort.found_turns.recordings if cohort.found_turns else []
+    excerpts = {}
+    for name, heard in zip(_file_names(file_stems(recordings)), recordings, strict=True):
+        for voice in range(heard.interview.voices if heard.is_doubtful else 0):
+            longest = sorted(heard.spans_of(voice), key=lambda span: -span.frames)[:MOST_TURNS]
+            if longest:
+                excerpts[place / f"doubtful/{name}-voice-{voice + 1}.wav"] = uncut(_starts(longest))
+    return excerpts
 
 
 def _heard(cohort: Cohort) -> Modality:
@@ -86,11 +102,15 @@ def _spread(items: Sequence[T], count: int) -> list[T]:
 def _excerpt(member: Member, heard: Modality) -> list[Span]:
     """Return the beginnings of some turns from the start, middle and end of an example."""
     spans = _spread([span for span in member.spans if span.clips or heard is TURNS], MOST_TURNS)
+    return uncut(_starts(spans)) if heard is TURNS else _starts(spans)
+
+
+def _starts(spans: list[Span]) -> list[Span]:
     starts = []
     for span in spans:
         seconds = max(SECONDS / len(spans), span.clipping.seconds)
         starts.append(replace(span, frames=min(span.frames, math.ceil(seconds * span.rate))))
-    return uncut(starts) if heard is TURNS else starts
+    return starts
 
 
 def _as_wav(spans: list[Span]) -> bytes:

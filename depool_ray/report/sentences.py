@@ -69,6 +69,7 @@ REASONS = {
     Exclusion.NOT_IN_SPLITS: "not in the splits",
     Exclusion.NO_RECORDING: "no recording",
     Exclusion.UNREADABLE: "damaged or silent audio",
+    Exclusion.UNSURE_VOICE: "not clear which voice is theirs",
     Exclusion.TOO_SHORT: "speech too short for one clip",
     Exclusion.NO_TEXT: "no transcript",
     Exclusion.NO_FEATURES: "no row of features",
@@ -141,6 +142,9 @@ def confound_words(confound: ConfoundFinding, results: Results) -> Words:
         headline = f"“{best[1]}” can be told from “{best[0]}” by {source}{how_well}."
         others = f"So can {listed(map(contrast_of, rest), 4)}. " if rest else ""
     meaning = MEANINGS.get(confound.rivals[0], "A model may pick that up instead.")
+    is_of_the_sound = confound.rivals[0] in (RECORDING, FEATURE_GROUPS, Control.SILENCE)
+    if is_of_the_sound and results.speakers_with(ProblemKind.SECOND_VOICE, confound.corpus):
+        meaning = "The second voice could be the cause, and otherwise the equipment or the rooms."
     if may_be_an_outcome(confound, results):
         meaning = "Either a model may pick that up instead, or it is a measure of the illness."
     return Words(headline, others + meaning, advice_on(confound, results))
@@ -167,7 +171,7 @@ def second_voice_words(found: SecondVoiceFinding) -> Words:
         f"The audio of {found.speakers:,} of {count(found.analysed, 'speaker')} probably holds a "
         "second voice.",
         "A model may be hearing the interviewer.",
-        "problems.csv says where to listen. Give the corpus turns that say who speaks when.",
+        "problems.csv says where to listen. To leave it out, add to the corpus: turns: auto",
     )
 
 

@@ -10,6 +10,7 @@ from depool_ray.scaffold.questions import Question
 from depool_ray.scaffold.sheets import Sheet
 from depool_ray.scaffold.tracks import ask_for_channel, find_tracks
 from depool_ray.scaffold.turns import TurnFiles, choose_turn_files, files_beside, use_turn_files
+from depool_ray.scaffold.voices import listen_for_interviewer
 
 TRACKS = (
     "A person's recordings may be the sides of a conversation, or its mix, and an interviewer's "
@@ -43,10 +44,7 @@ def set_sources(draft: Draft, folder: Folder, link: Link, speaker: str) -> None:
     if folder.audio and draft.has_audio:
         folder.use(link.recordings, "recordings")
         if not (ask_for_channel(draft, folder, link) or draft.has_turns):
-            draft.assume(
-                "each recording holds one voice, the participant's, since no turn files say who "
-                "speaks when. If an interviewer is heard too, add `turns`."
-            )
+            listen_for_interviewer(draft, folder, link.recordings)
 
 
 def _choose_recordings(draft: Draft, folder: Folder, link: Link, speaker: str) -> Link:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from depool_ray.errors import BadInput
+from depool_ray.grid.corpus_options import AUTO
 from depool_ray.importers.files import AUDIO_SUFFIXES, read_text
 from depool_ray.importers.turn_files import TURN_SUFFIXES, read_turn_file
 from depool_ray.importers.turn_files.participant import VoiceList
@@ -196,7 +197,7 @@ def _ask_about_unread(draft: Draft, folder: Folder, link: Link, unread: list[Tur
         f"Do the recordings hold an interviewer too? {cause} If so, name turn files that can be "
         'read, as in "turns/{speaker}.rttm".'
     )
-    choices = {NULL: "if they hold the participant alone"}
+    choices = {NULL: "if they hold the participant alone", AUTO: "to have the turns found"}
     choices |= {f"{{{title}}}": "if that column names them" for title in columns}
     if len(unpaired) == 1:
         choices[unpaired[0]] = "if that file covers them all"
@@ -204,7 +205,7 @@ def _ask_about_unread(draft: Draft, folder: Folder, link: Link, unread: list[Tur
 
 
 def _check_pattern(typed: str) -> None:
-    if suffix_of(typed) not in TURN_SUFFIXES:
+    if typed != AUTO and suffix_of(typed) not in TURN_SUFFIXES:
         raise BadInput(f"A pattern of turn files ends in one of {', '.join(TURN_SUFFIXES)}.")
 
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from depool_ray.backbones.registry import Encoder, Resolver
 from depool_ray.errors import BadInput, some, suggest
-from depool_ray.grid.corpus_options import PERSON, CorpusOptions, CorpusSpec
+from depool_ray.grid.corpus_options import AUTO, PERSON, CorpusOptions, CorpusSpec
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Kind
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
+from depool_ray.study.auto_turns import with_found_turns
 from depool_ray.study.cohorts import Cohort, make_folds
 from depool_ray.study.designs import with_design
 from depool_ray.study.ids import ids_meant
@@ -22,6 +23,7 @@ from depool_ray.study.records import Corpus, Example
 from depool_ray.study.same_people import distinct_sets
 from depool_ray.study.splitters import splitter_for
 from depool_ray.study.transcripts import transcriber_named, with_transcripts
+from depool_ray.study.voices import voice_model_named
 from depool_ray.tasks import task_named
 
 
@@ -36,7 +38,7 @@ class Assembly:
     given_up: Mapping[str, str]
     """Recordings, by digest, on which this command's workers have failed, and why."""
     online: bool = False
-    """Whether a transcriber's configuration may be fetched."""
+    """Whether a checkpoint's configuration may be fetched."""
 
     def kinds_needed(self, spec: CorpusSpec) -> frozenset[Kind]:
         """What a corpus's importer must find."""
@@ -53,7 +55,9 @@ class Assembly:
         """The cohorts of the corpus with this name: one per theme, or else one."""
         grid = self.source.grid
         spec = grid.corpora[name]
-        transcriber = self._transcriber(spec)
+        resolver = Resolver(self.source.folder, self.store, self.online)
+        transcriber = self._transcriber(spec, resolver)
+        voice_model = voice_model_named(spec.voice_model, resolver)
         distinct = distinct_sets(name, grid, corpus.person_of)
         own_sets = [ids for ids in distinct if len(corpus.person_of.keys() & ids) > 1]
         corpus = corpus.assuming(distinct=len(own_sets))
@@ -79,7 +83,11 @@ class Assembly:
         for theme, examples in parts.items():
             for example in examples:
                 member = recordings.member(example, problems_of[theme])
-                heard.append(replace(member, rows=self._rows_of(example, theme, corpus)))
+                rows = self._rows_of(example, theme, corpus)
+                heard.append(replace(member, rows=rows, voice_model=voice_model))
+        found_turns = None
+        if spec.turns == AUTO and any(member.spans for member in heard):
+            heard, found_turns = with_found_turns(heard, voice_model, self.store, problems)
         if transcriber:  # all themes together, which have one language
             heard = with_transcripts(heard, transcriber, self.store, problems)
 
@@ -98,16 +106,16 @@ class Assembly:
                 problems_of[theme],
                 excluded,
                 distinct,
+                found_turns=found_turns,
             )
             chosen_by_design = with_design(self._without_unusable(whole), spec)
             cohorts.append(_with_leaks(chosen_by_design, spec.person))
         return cohorts
 
-    def _transcriber(self, spec: CorpusSpec) -> Encoder | None:
+    def _transcriber(self, spec: CorpusSpec, resolver: Resolver) -> Encoder | None:
         """The checkpoint that `transcribe` names, if any backbone reads text."""
         if spec.transcribe is None:
             return None
-        resolver = Resolver(self.source.folder, self.store, self.online)
         encoder = transcriber_named(spec.transcribe, resolver, spec.language)
         return encoder if any("text" in modality.kinds for modality in self.modalities) else None
 

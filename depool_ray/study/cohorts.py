@@ -11,12 +11,14 @@ import numpy as np
 
 from depool_ray.audio.measure import MEASUREMENT_FORMAT
 from depool_ray.audio.windows import spans_key
+from depool_ray.backbones.spec import model_key
 from depool_ray.dates import ranks
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.schema import Grid
 from depool_ray.keys import key_of
 from depool_ray.problems import Exclusion, Problem, ProblemKind
-from depool_ray.study.members import SPEECH, TURNS, Member, Modality, TurnsModality
+from depool_ray.study.auto_turns import FoundTurns
+from depool_ray.study.members import SPEECH, TURNS, Member, Modality, TurnsModality, voice_model_of
 from depool_ray.study.records import Corpus, Example, Role, Roles
 from depool_ray.study.shuffling import donors
 from depool_ray.study.splitters import HeldOut, Sample, Splitter, group_name
@@ -157,6 +159,8 @@ class Cohort:
     shorter_clips_would_keep: int = 0
     """How many speakers have no clip, but would have one with `clips: {short: keep}`."""
     matching: Matching | None = None
+    found_turns: FoundTurns | None = None
+    """What `turns: auto` found in its corpus, with the recordings that were left out."""
     trains_models: ClassVar[bool] = True
     """False for a transfer, which is scored by another cohort's models."""
 
@@ -221,7 +225,9 @@ class Cohort:
             return None
         heard = filter(self.is_heard, self.members)
         audio = [(member.example.id, spans_key(member.measured_spans)) for member in heard]
-        return key_of(MEASUREMENT_FORMAT, audio, trained_on)
+        model = voice_model_of(self.members)
+        prints = [model_key(model)] if model.location else []
+        return key_of(MEASUREMENT_FORMAT, audio, trained_on, *prints)
 
     def stored(self) -> StoredCorpus:
         """The cohort as plan.json holds it."""
@@ -258,6 +264,8 @@ class Cohort:
             transcriber=transcribers[0] if transcribers else None,
             channels=sorted((one for one in channels if one is not None), key=str),
             with_other_turns=sum(bool(one.other_spans) for one in self.members),
+            voice_model=voice_model_of(self.members),
+            has_found_turns=any(member.has_found_turns for member in self.members),
             audio_key=self.audio_key(),
         )
 

@@ -7,25 +7,32 @@ is audio decoded here.
 from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
 
 from depool_ray.audio.copies import copied_pairs
 from depool_ray.audio.familiar import profile_of
 from depool_ray.audio.measure import (
+    MOST_EXCERPTS,
     Measurement,
     load_measurements,
 )
 from depool_ray.audio.windows import spans_key
+from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.extraction import measure_into
+from depool_ray.backbones.spec import Extraction
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.screen import count, say, warn
 from depool_ray.store.features import READERS, FeatureStore
 from depool_ray.store.migrations import needs_measuring_again
 from depool_ray.store.runs import RunFolder
 from depool_ray.study.cohorts import Cohort
-from depool_ray.study.members import Member
+from depool_ray.study.members import Member, voice_model_of
 from depool_ray.study.same_people import MAY_LEAK
 from depool_ray.study.stored import MeasuredCorpus, read_recordings, write_recordings
 from depool_ray.study.transfers import TransferCohort
+from depool_ray.study.voices import stored_prints
 from depool_ray.voices.doubles import same_voice_pairs
 
 LISTED_FOR_A_TRANSFER = (ProblemKind.SHARED_AUDIO, ProblemKind.SHARED_SPEAKERS)
@@ -67,9 +74,11 @@ class _AudioFailed(Exception):
 
 
 def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
-    measurements = _measurements(cohort, store)
+    sides = [cohort, cohort.trained_on] if isinstance(cohort, TransferCohort) else [cohort]
+    model = voice_model_of(member for side in sides for member in side.members)
+    measurements = _measurements(cohort, store, model)
     if isinstance(cohort, TransferCohort):
-        trained = _measurements(cohort.trained_on, store)
+        trained = _measurements(cohort.trained_on, store, model)
         same_voices = _same_voices_across(cohort, cohort.trained_on, measurements, trained)
     else:
         same_voices = _same_voices_within(cohort, measurements)
@@ -80,7 +89,7 @@ def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
     )
 
 
-def _measurements(cohort: Cohort, store: FeatureStore) -> dict[str, Measurement]:
+def _measurements(cohort: Cohort, store: FeatureStore, model: Encoder) -> dict[str, Measurement]:
     """By example: from the store, or else from the audio."""
     key_of_example, spans_of_key = {}, {}
     for member in filter(cohort.is_heard, cohort.members):
@@ -99,7 +108,24 @@ def _measurements(cohort: Cohort, store: FeatureStore) -> dict[str, Measurement]
         if not all(measured):
             raise _AudioFailed
         stored |= load_measurements(store, missing)
-    return {example: stored[key] for example, key in key_of_example.items()}
+    measurements = {example: stored[key] for example, key in key_of_example.items()}
+    return _with_prints_of(model, measurements, cohort, store) if model.location else measurements
+
+
+def _with_prints_of(
+    model: Encoder, measurements: dict[str, Measurement], cohort: Cohort, store: FeatureStore
+) -> dict[str, Measurement]:
+    """The measurements, with the voice prints of the checkpoint that `voice_model` names."""
+    heard = list(filter(cohort.is_heard, cohort.members))
+    stored = stored_prints([member.spans for member in heard], model, store)
+    if isinstance(stored, Extraction):  # it failed, which has been reported
+        return measurements
+    replaced = {}
+    for member, prints in zip(heard, stored, strict=True):
+        excerpts = np.array_split(prints.values, MOST_EXCERPTS)
+        means = [excerpt.mean(axis=0).tolist() for excerpt in excerpts if len(excerpt)]
+        replaced[member.example.id] = replace(measurements[member.example.id], voice_prints=means)
+    return replaced
 
 
 def _same_voices_within(cohort: Cohort, measurements: Mapping[str, Measurement]) -> list[Problem]:

@@ -1,6 +1,7 @@
 """An example made ready for trials, and the modalities that backbones read it in."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -14,6 +15,7 @@ from depool_ray.grid.schema import Kind
 from depool_ray.problems import Exclusion
 from depool_ray.study.records import Example
 from depool_ray.study.stored import StoredExample
+from depool_ray.study.voices import BUILT_IN
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Member:
     """The checkpoint that writes its text, if the corpus gives none."""
     awaits_text: bool = False
     """Whether that is yet to happen."""
+    voice_model: Encoder = BUILT_IN
+    """What makes its voice prints."""
+    has_found_turns: bool = False
+    """Whether `turns: auto` has cut its audio to the participant's voice, or will."""
 
     @cached_property
     def clips(self) -> int:
@@ -78,6 +84,12 @@ class Member:
         )
 
 
+def voice_model_of(members: Iterable[Member]) -> Encoder:
+    """What makes these members' voice prints. Prints of two models cannot be compared."""
+    models = [member.voice_model for member in members]
+    return models[0] if models and all(one == models[0] for one in models) else BUILT_IN
+
+
 @dataclass(frozen=True)
 class Modality(ABC):
     """What a backbone needs of an example. Backbones of one modality share examples and splits."""
@@ -124,6 +136,8 @@ class TurnsModality(Modality):
     def why_missing(self, member: Member) -> Exclusion:
         if not member.example.turns:
             return Exclusion.NO_RECORDING
+        if member.has_found_turns and not member.spans:
+            return Exclusion.UNSURE_VOICE
         return Exclusion.TOO_SHORT if member.spans else Exclusion.UNREADABLE
 
     def is_offered_by(self, member: Member) -> bool:

@@ -32,6 +32,8 @@ class Turn:
     """None where its row names none. The corpus's `channel` then holds."""
     in_samples: bool = False
     """Whether `start` and `end` count samples at the recording's own rate, not seconds."""
+    voice: str | None = None
+    """Under `turns: auto`, its row's `voice` cell."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Example:
     """Names the speakers that folds and resampling keep together, if more than its own."""
     other_turns: tuple[Turn, ...] = ()
     """When other voices speak in its recordings, where the corpus says. They are not trimmed."""
+    other_text: str = ""
+    """The words of the other voices, where its transcripts hold them."""
     matched_set: str | None = None
     """Under `match`, its pair. That is its `group` too, unless sites are held out."""
 

@@ -1,45 +1,49 @@
-"""From what the second-voice screen measured of each example to the problems that it raises.
+"""The second-voice screen: whose audio holds another voice, though no turn says so.
 
-The screen suspects some lone speakers too. So its suspects are a finding only where there are more
-of them than false alarms would give, and are otherwise notes.
+It suspects some lone speakers too. So its suspects are a finding only where there are more of them
+than false alarms would give, and are otherwise notes.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
-from depool_ray.backbones.yardsticks.second_voice import (
-    FALSE_ALARM_RATE,
-    THRESHOLD,
-    Screened,
-    share_of,
-)
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.study.members import Member
 from depool_ray.study.recordings import short_name
+from depool_ray.voices.interview import Interview, VoiceTurn
 
+# A speaker is suspected if over this share of their speech is a second voice.
+THRESHOLD = 0.04
+# The share of lone speakers who may be suspected. `make bench-turns` measures fewer.
+FALSE_ALARM_RATE = 0.1
 # How often false alarms alone may make a finding.
 LEVEL = 0.01
 
 
-def second_voice_problems(members: Sequence[Member], values: Sequence[np.ndarray]) -> list[Problem]:
-    """A problem for each suspected speaker. `values` are the screen's columns for each member."""
+def second_voice_problems(members: Sequence[Member], found: Sequence[Interview]) -> list[Problem]:
+    """A problem for each suspected speaker, from the voices in each member's turns, end to end."""
     from scipy.stats import binom  # slow to import
 
-    examples_of: dict[str, list[tuple[Member, Screened]]] = defaultdict(list)
-    for member, columns in zip(members, values, strict=True):
-        examples_of[member.example.speaker].append((member, Screened(*columns)))
+    speech: dict[str, float] = defaultdict(float)
+    others: dict[str, list[tuple[VoiceTurn, Member]]] = defaultdict(list)
+    for member, interview in zip(members, found, strict=True):
+        speaker = member.example.speaker
+        speech[speaker] += sum(turn.seconds for turn in interview.turns)
+        own = interview.participant
+        if own is None:
+            own = max(range(interview.voices), key=interview.seconds_of, default=0)
+        others[speaker] += [(turn, member) for turn in interview.turns_beside(own)]
+
     suspects = {}
-    for speaker, examples in examples_of.items():
-        share = share_of([screened for _, screened in examples])
-        if share > THRESHOLD:
-            member, screened = max(examples, key=lambda example: example[1].second_voice)
-            place = _place(member, screened.clearest_at)
+    for speaker, turns in others.items():
+        seconds = sum(turn.seconds for turn, _ in turns)
+        if seconds > THRESHOLD * speech[speaker]:
+            longest, member = max(turns, key=lambda pair: pair[0].seconds)
+            share, place = seconds / speech[speaker], _place(member, longest.start)
             suspects[speaker] = f"{share:.0%} of the speech sounds like another voice, as {place}"
 
-    kind, action = ProblemKind.SECOND_VOICE, "kept; listen there, and give the corpus `turns`"
-    if binom.sf(len(suspects) - 1, len(examples_of), FALSE_ALARM_RATE) > LEVEL:
+    kind, action = ProblemKind.SECOND_VOICE, "kept; listen there, and give the corpus `turns: auto`"
+    if binom.sf(len(suspects) - 1, len(speech), FALSE_ALARM_RATE) > LEVEL:
         kind, action = ProblemKind.NOTE, "kept, since so few may all be false alarms"
     return [Problem(f"speaker {who}", what, action, kind, (who,)) for who, what in suspects.items()]
 

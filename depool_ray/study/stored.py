@@ -100,6 +100,10 @@ class StoredCorpus(StoredRecord):
     """Those that its rows name. `predict` hears the same, if there is only one."""
     with_other_turns: int | None = None
     """How many examples have another voice's turns marked. Run formats 1 to 3 do not say."""
+    voice_model: Encoder | None = None
+    """What made the voice prints, for `turns: auto` or the second-voice screen."""
+    has_found_turns: bool = False
+    """Whether its turns are those of `turns: auto`."""
     one_voice_assumed: bool = False
     """Whether its recordings are used with nothing to say who speaks when."""
     skipped_controls: dict[str, str] = Field(default_factory=dict)

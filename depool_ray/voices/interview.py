@@ -22,6 +22,11 @@ class VoiceTurn(NamedTuple):
     voice: int
     """Numbered from 0 by who speaks first, or DOUBTFUL."""
 
+    @property
+    def seconds(self) -> float:
+        """Its length."""
+        return self.end - self.start
+
 
 @dataclass(frozen=True)
 class Interview:
@@ -49,7 +54,7 @@ class Interview:
 
     def seconds_of(self, voice: int) -> float:
         """The length of all of a voice's turns."""
-        return sum(turn.end - turn.start for turn in self.turns if turn.voice == voice)
+        return sum(turn.seconds for turn in self.turns if turn.voice == voice)
 
     def turns_of(self, voice: int, length: float = math.inf) -> list[VoiceTurn]:
         """A voice's turns as a model should hear them, in a recording of `length` seconds."""

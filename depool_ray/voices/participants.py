@@ -6,7 +6,8 @@ found in turn, since each sharpens the others.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,17 @@ class Listener:
         """Who speaks when in a new speaker's recording, and which voice is theirs."""
         found = diarize(prints, self.scale, self.interviewers, self.tolerance * _strictness(prints))
         return _interview(found, self.scale, self.interviewers)
+
+    def as_lists(self) -> list[Any]:
+        """All of it, as JSON can hold it."""
+        arrays = [*astuple(self.scale), *astuple(self.interviewers)]
+        return [self.tolerance, *(array.tolist() for array in arrays)]
+
+    @classmethod
+    def from_lists(cls, lists: list[Any]) -> "Listener":
+        """Read what `as_lists` gave."""
+        centre, axes, between_people, voices, recordings = map(np.array, lists[1:])
+        return cls(Scale(centre, axes, between_people), Interviewers(voices, recordings), lists[0])
 
 
 def find_participants(

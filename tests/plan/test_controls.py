@@ -1,6 +1,7 @@
 """`controls` in a grid, from the plan to the findings."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,12 @@ import yaml
 import depool_ray
 from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.findings import FindingKind, Obstacle
-from depool_ray.backbones.yardsticks import second_voice
-from depool_ray.backbones.yardsticks.second_voice import Screened
+from depool_ray.backbones.yardsticks.voice_prints import VOICE_PRINTS
 from depool_ray.problems import Control, ProblemKind
 from depool_ray.store.features import FeatureStore
 from tests.spoken import interviews, needs_espeak
 from tests.tiny import Study, invoke, probabilities
+from tests.voices.conversations import conversation
 
 pytestmark = needs_espeak
 WITH_TURNS = {"turns": "audio/{speaker}.csv", "voice": "participant"}
@@ -32,11 +33,12 @@ def of_kind(cohort, kind):
 
 
 def store_screen(study, extraction, suspects):
-    """Store what the screen would find, so that its model need not run."""
-    assert extraction.encoder.yardstick is second_voice.SECOND_VOICE
+    """Store prints of each speaker, with an interviewer for the first few."""
+    assert extraction.encoder.yardstick is VOICE_PRINTS
     for number, ref in enumerate(extraction.sources):
-        found = Screened(1000, 200 if number < suspects else 30, 2.0)
-        FeatureStore.at(study.store).write(ref, np.array([[found]], np.float32))
+        prints, _ = conversation(*[(100 if number < suspects else number, 3), (number, 7)] * 2)
+        rows = np.column_stack([prints.starts, prints.ends, prints.values])
+        FeatureStore.at(study.store).write(ref, rows[None].astype(np.float32))
 
 
 def gate(file):
@@ -208,12 +210,26 @@ def test_controls_change_nothing_where_no_model_hears_audio(study, backbone):
 def test_suspects_are_a_finding_only_beyond_the_screens_false_alarms(tmp_path):
     study = Study(tmp_path, 24).set(backbones=["acoustic"], heads=["linear"], training={}, folds=5)
     [extraction] = study.set(controls=["other-voice"]).plan().awaited
-    store_screen(study, extraction, suspects=4)  # false alarms give that many 3% of the time
+    store_screen(study, extraction, suspects=6)  # false alarms give that many 3% of the time
     [cohort] = study.plan().cohorts
     assert not of_kind(cohort, ProblemKind.SECOND_VOICE)
-    assert len([note for note in of_kind(cohort, ProblemKind.NOTE) if note.speakers]) == 4
+    assert len([note for note in of_kind(cohort, ProblemKind.NOTE) if note.speakers]) == 6
 
-    store_screen(study, extraction, suspects=5)
+    shutil.rmtree(study.store)
+    store_screen(study, extraction, suspects=7)
     found = {one.kind: one for one in judge(study.run_serially()).findings}
-    assert found[FindingKind.SECOND_VOICE].speakers == 5
+    assert found[FindingKind.SECOND_VOICE].speakers == 7
     assert found[FindingKind.SIGNAL].obstacle is Obstacle.SECOND_VOICE
+
+
+def test_the_interviewers_words_are_a_rival_to_text_models(tmp_path):
+    study = Study(tmp_path, 24)
+    for number, row in enumerate(study.rows):
+        question = ["what do you enjoy", "has therapy helped"][row["label"]]
+        lines = ["start,end,speaker,text", f"0,1,nurse,{question} {number}"]
+        lines.append(f"1,3,participant,{row.pop('text')}")
+        (tmp_path / f"audio/{row['speaker']}.csv").write_text("\n".join(lines))
+    study.save_manifest()
+    study.set_corpus(**WITH_TURNS).set(backbones=["tfidf"], heads=["linear"], training={}, folds=5)
+    assert Control.OTHER_VOICE not in confounds(study.run_serially())
+    assert Control.OTHER_VOICE in confounds(study.set(controls=["other-voice"]).run_serially())

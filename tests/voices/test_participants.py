@@ -9,21 +9,7 @@ from depool_ray.voices.interview import Interview, VoiceTurn
 from depool_ray.voices.participants import find_participants
 from depool_ray.voices.prints import Prints
 from depool_ray.voices.scale import DRIFT, Scale
-
-SIZE = 39
-
-
-def conversation(*turns, seed=0, gap=0.4):
-    """Prints for turns of (person, seconds), and each turn's person, start and end."""
-    random = np.random.default_rng([seed, *(person for person, _ in turns)])
-    starts, values, truth, at = [], [], [], 0
-    for person, seconds in turns:
-        voice = np.random.default_rng(person).normal(0, 0.8, SIZE) + random.normal(0, 0.2, SIZE)
-        starts += list(at + np.arange(4 * seconds) / 4)
-        values += list(5 * (voice + random.normal(size=(4 * seconds, SIZE))))
-        truth.append((person, at, at + seconds))
-        at += seconds + gap
-    return Prints(np.array(starts), np.array(starts) + 0.25, np.array(values)), truth
+from tests.voices.conversations import SIZE, conversation
 
 
 def kept_of(interview, truth):

@@ -1,5 +1,6 @@
 """All that the verdict knows of one corpus, for speech or for text, as plain tables."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -189,7 +190,8 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
         )
         if "audio" in materials or corpus.transcribed:  # a machine writes down both voices
             dataset.second_voices = results.speakers_with(ProblemKind.SECOND_VOICE, name)
-        for control, trials in controls[controls["corpus"] == name].groupby("control"):
+        for control, trials in _controls_for(controls[controls["corpus"] == name], kind, materials):
+            dataset.missing_controls.pop(control, None)  # with no turns, it may still read words
             if (trials["status"] == "done").all():
                 dataset.controls[control] = trial_answers(results, trials)
             else:
@@ -203,6 +205,18 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
             dataset.answers = dataset.answers.assign(selection="transfer")
         datasets.append(dataset)
     return datasets
+
+
+def _controls_for(
+    controls: pd.DataFrame, kind: str, materials: frozenset[Material]
+) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Yield each control's trials. One that has both gives text models words, and others sound."""
+    for control, trials in controls.groupby("control"):
+        words, sound = trials[trials["reads_words"]], trials[~trials["reads_words"]]
+        if "text" in materials and len(words) and (kind == "text" or sound.empty):
+            yield str(control), words
+        elif len(sound):
+            yield str(control), sound
 
 
 def _with_amounts(examples: pd.DataFrame, materials: frozenset[Material]) -> pd.DataFrame:

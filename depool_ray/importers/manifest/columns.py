@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from depool_ray.errors import BadInput, some, suggest
-from depool_ray.grid.corpus_options import Manifest, channel_named
+from depool_ray.grid.corpus_options import AUTO, Manifest, channel_named
 from depool_ray.importers.declared import MADE_COLUMN
 from depool_ray.importers.manifest.class_tables import stacked
 from depool_ray.importers.manifest.joining import joined, read_other_table
@@ -68,13 +68,13 @@ def read_columns(spec: Manifest, reading: Reading, problems: list[Problem]) -> C
     ignore = [name for name in spec.ignore if name.casefold() != VISIT_ORDER]
     in_use = _without_ignored(table, [name for name in ignore if table.column_named(name)], spec)
     tiers = []
-    if spec.turns or _turns_column(table, spec):
+    if spec.turn_files or (spec.turns is None and _turns_column(table, spec)):
         for name in ignore:
             is_column = table.column_named(name) or reading.is_only_in_features(name, table)
             if not is_column and not MADE_COLUMN.fullmatch(fold_title(name)):
                 tiers.append(name)
     turns = None if spec.turns else _turns_column(in_use, spec)
-    has_turn_files = bool(spec.turns or turns)
+    has_turn_files = bool(spec.turn_files or turns)
     if kinds and not (spec.audio or has_turn_files or {"audio", "text"} & table.titles.keys()):
         raise BadInput(
             f"{location} has no column 'audio' or 'text'. {suggest('audio', table.titles.values())}"
@@ -82,12 +82,13 @@ def read_columns(spec: Manifest, reading: Reading, problems: list[Problem]) -> C
         )
     if not table.rows:
         raise BadInput(f"{location} has no rows yet. Add one for each recording or text.")
-    if not has_turn_files and (spec.voice or "voice" in spec.columns):
+    has_voices = has_turn_files or spec.turns == AUTO
+    if not has_voices and (spec.voice or "voice" in spec.columns):
         raise BadInput(
             "`voice` picks the participant in turn files, and this corpus has none. Name them with "
             "`turns`. If the table has rows of both voices, write `keep: {COLUMN: NAME}` instead."
         )
-    voice = in_use.column_named("voice") if has_turn_files else None
+    voice = in_use.column_named("voice") if has_voices else None
     times = find_time_columns(in_use, spec)
     if "speech" in kinds:
         times.note_doubts(in_use, spec, has_turn_files, problems)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from depool_ray.errors import BadInput, Complaints
 from depool_ray.grid.corpus_options import Channel, Manifest, channel_named
@@ -26,6 +26,16 @@ from depool_ray.importers.turn_files import SeveralVoices
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
 from depool_ray.study.records import Example, Turn, Who
+
+
+@dataclass
+class _Said:
+    """What one row gives: the participant's turns, and from turn files all else."""
+
+    turns: list[Turn] = field(default_factory=list)
+    other_turns: list[Turn] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    other_texts: list[str] = field(default_factory=list)
 
 
 class Contents:
@@ -85,25 +95,33 @@ class Contents:
         turns: dict[Turn, Turn] = {}
         other_turns = list(self._turns_of_other_rows(rows, recordings_of))
         words = []
+        other_texts = []
         heard = set()
         for row, recordings in zip(rows, recordings_of, strict=True):
             try:
-                row_turns, others, spoken = self._read_row(row, recordings, stems)
+                said = self._read_row(row, recordings, stems)
             except SeveralVoices:  # true of every file, so once is enough
                 raise
             except BadInput as error:
                 self.complaints.causes += error.causes
                 continue
-            self._add_once(row, row_turns, turns)
-            other_turns += others
+            self._add_once(row, said.turns, turns)
+            other_turns += said.other_turns
+            other_texts += said.other_texts
+            spoken = " ".join(said.texts)
             if row["text"]:
                 words += row["text"].split()
             elif spoken not in heard:  # a speaker's rows may all name the same turn file
                 heard.add(spoken)
                 words += spoken.split()
         text = " ".join(words) if "text" in self.kinds else ""
-        other_once = tuple(dict.fromkeys(other_turns))
-        return replace(example, turns=tuple(turns.values()), other_turns=other_once, text=text)
+        return replace(
+            example,
+            turns=tuple(turns.values()),
+            other_turns=tuple(dict.fromkeys(other_turns)),
+            text=text,
+            other_text=" ".join(filter(None, dict.fromkeys(other_texts))),
+        )
 
     def finish(self) -> None:
         """After the last example: list the files without a row, and complain of absent ones."""
@@ -169,14 +187,11 @@ class Contents:
             return [File(location or named)]
         return ()
 
-    def _read_row(
-        self, row: Row, recordings: Sequence[File], stems: Collection[str]
-    ) -> tuple[list[Turn], list[Turn], str]:
-        """The row's turns; and from its turn files, the others' and the participant's words."""
+    def _read_row(self, row: Row, recordings: Sequence[File], stems: Collection[str]) -> _Said:
         if not recordings:
             self._note_no_recording(row)
         if not self._turn_files and not (recordings and "speech" in self.kinds):
-            return [], [], ""
+            return _Said()
         span = self.columns.times.span(row, self.problems)
         if len(recordings) > 1 and not span.is_whole:
             raise BadInput(
@@ -185,13 +200,15 @@ class Contents:
             )
         if self._turn_files:
             return self._read_turn_files(self._turn_files, row, recordings, stems, span)
-        channel = self._channel(row)
+        channel, voice = self._channel(row), self._voice(row)
         turns = []
         for file in recordings:
             turns.append(
-                Turn(file.location, span.start, span.end, row.where, channel, span.in_samples)
+                Turn(
+                    file.location, span.start, span.end, row.where, channel, span.in_samples, voice
+                )
             )
-        return turns, [], ""
+        return _Said(turns)
 
     def _read_turn_files(
         self,
@@ -200,7 +217,7 @@ class Contents:
         recordings: Sequence[File],
         stems: Collection[str],
         span: TimeSpan,
-    ) -> tuple[list[Turn], list[Turn], str]:
+    ) -> _Said:
         choice = sources.choice(row)
         pairs: list[tuple[Location, Location | None]] = []
         for recording in recordings:
@@ -215,23 +232,25 @@ class Contents:
             pairs = [(file.location, None) for file in choice.files]
             if not pairs:
                 self._skip(row.where, f"speaker {row['speaker']} has no turn file", "row")
-        turns, others, spoken = [], [], []
+        said = _Said()
         for turn_file, audio in pairs:
             segments = sources.segments(row, turn_file, audio)
             if "text" in self.kinds:
-                spoken.append(sources.text(row, turn_file, segments, span))
+                own, others = sources.text(row, turn_file, segments, span)
+                said.texts.append(own)
+                said.other_texts.append(others)
             if audio and "speech" in self.kinds:
                 channel = self._channel(row)
                 for turn in sources.turns(row, turn_file, segments, span):
-                    turns.append(
+                    said.turns.append(
                         Turn(audio, turn.start, turn.end, turn.where, channel, turn.in_samples)
                     )
                 # The other voice is not in the participant's channel.
                 for turn in sources.other_turns(row, turn_file, segments, span):
-                    others.append(
+                    said.other_turns.append(
                         Turn(audio, turn.start, turn.end, turn.where, None, turn.in_samples)
                     )
-        return turns, others, " ".join(spoken)
+        return said
 
     def _turns_of_other_rows(
         self, rows: Sequence[Row], recordings_of: Sequence[Sequence[File]]
@@ -271,6 +290,13 @@ class Contents:
         if repeated:
             what = f"repeats the turn of {repeated.where}"
             self.problems.append(Problem(row.where, what, "used it once", ProblemKind.REPAIRED))
+
+    def _voice(self, row: Row) -> str | None:
+        """Under `turns: auto`, the participant's voice as the row or else the corpus names it."""
+        column = self.columns.voice
+        if column is None or row.is_missing(column):
+            return ", ".join(self.spec.voice or ()) or None
+        return row[column]
 
     def _channel(self, row: Row) -> Channel | None:
         column = self.columns.channel

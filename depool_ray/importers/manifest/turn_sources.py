@@ -18,6 +18,7 @@ from depool_ray.importers.turn_files import (
     TURN_SUFFIXES,
     Segment,
     VoiceCensus,
+    other_text,
     other_voices,
     participant_text,
     participant_turns,
@@ -45,8 +46,8 @@ class TurnSources:
         self.problems = problems
         self.found: PatternFiles | None = None
         self._wildcards_correspond = False
-        if spec.turns:
-            pattern = FilePattern("turns", spec.turns, columns.table)
+        if spec.turn_files:
+            pattern = FilePattern("turns", spec.turn_files, columns.table)
             self.found = PatternFiles("turns", pattern, folder, TURN_SUFFIXES)
             if audio_pattern:
                 self._wildcards_correspond = _columns_in(audio_pattern) == _columns_in(pattern)
@@ -133,10 +134,11 @@ class TurnSources:
 
     def text(
         self, row: Row, turn_file: Location, segments: Sequence[Segment], span: TimeSpan
-    ) -> str:
-        """The participant's words among `segments`, within the row's own span."""
+    ) -> tuple[str, str]:
+        """The participant's words among `segments`, and the others', within the row's own span."""
+        within, voices = _within(row, segments, span), self._voices(row)
         where = self.folder.where(turn_file)
-        return participant_text(_within(row, segments, span), self._voices(row), where)
+        return participant_text(within, voices, where), other_text(within, voices, where)
 
     def finish(self, cuts_audio: bool) -> None:
         """List the files that went unused, and raise BadInput for what is wrong with them all."""
@@ -190,7 +192,7 @@ class TurnSources:
     def _refuse_reuse(self, turn_file: Location, first: Segment, recording: Location) -> None:
         """One file may time many recordings only if it names them, or the table says so."""
         other = self._recording_of.setdefault((turn_file, first), recording)
-        if other != recording and (self.spec.turns or self.spec.audio):
+        if other != recording and (self.spec.turn_files or self.spec.audio):
             raise BadInput(
                 f"{self.folder.where(turn_file)} would give the same times to "
                 f"{self.folder.where(other)} and {self.folder.where(recording)}. Name each turn "

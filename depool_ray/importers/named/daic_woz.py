@@ -72,11 +72,15 @@ def read(spec: DaicWoz, reading: Reading) -> Corpus:
         turns = tuple(_turns(tree, utterances, audio)) if audio else ()
         text = plain_text(utterances) if "text" in reading.kinds else ""
         asked = tuple(_interviewers_turns(utterances, audio)) if audio else ()
-        examples.append(replace(example, turns=turns, other_turns=asked, text=text))
-        answers = prompts.answers(utterances) if themes else {}
-        for name, answer in answers.items():
+        prompted = plain_text(utterances, "interviewer") if text else ""
+        examples.append(
+            replace(example, turns=turns, other_turns=asked, text=text, other_text=prompted)
+        )
+        exchanges = prompts.exchanges(utterances) if themes else {}
+        for name, said in exchanges.items():
             if name in themes:
-                themes[name].append(replace(example, text=answer))
+                words, questions = plain_text(said), plain_text(said, "interviewer")
+                themes[name].append(replace(example, text=words, other_text=questions))
     return tree.corpus(examples, names_of_classes(spec), official, themes)
 
 

@@ -86,11 +86,11 @@ def without_markers(words: str) -> str:
     return " ".join(MARKER.sub(" ", words).split())
 
 
-def plain_text(utterances: Sequence[Utterance]) -> str:
-    """The participant's words as a text encoder should see them: `l_a <laughter>` is `la`."""
+def plain_text(utterances: Sequence[Utterance], voice: Voice = "participant") -> str:
+    """One voice's words as a text encoder should see them: `l_a <laughter>` is `la`."""
     words = []
     for utterance in utterances:
-        if utterance.voice == "participant":
+        if utterance.voice == voice:
             words += without_markers(utterance.words).split()
     return ACRONYM.sub(lambda letters: letters[0].replace("_", ""), " ".join(words))
 

@@ -64,17 +64,16 @@ class Prompts(Section):
     follow_ups: tuple[str, ...] = ()
     back_channels: tuple[str, ...] = ()
 
-    def answers(self, utterances: Sequence[Utterance]) -> dict[str, str]:
-        """The participant's words by theme. A question that is asked twice gets both answers."""
+    def exchanges(self, utterances: Sequence[Utterance]) -> dict[str, list[Utterance]]:
+        """What both say, by theme that was answered. A question asked twice gets both answers."""
         said: dict[str, list[Utterance]] = defaultdict(list)
         theme = None
         for utterance in utterances:
             if utterance.voice == "interviewer":
                 theme = self._theme_after(utterance.words, theme)
-            elif theme:
+            if theme:
                 said[theme].append(utterance)
-        texts = {name: plain_text(answer) for name, answer in said.items()}
-        return {name: text for name, text in texts.items() if text}
+        return {name: exchange for name, exchange in said.items() if plain_text(exchange)}
 
     def _theme_after(self, prompt: str, current: str | None) -> str | None:
         """The theme that a prompt opens or continues. None if it ends the current one."""

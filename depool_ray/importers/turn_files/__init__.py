@@ -7,6 +7,7 @@
 from depool_ray.importers.turn_files.participant import (
     SeveralVoices,
     VoiceCensus,
+    other_text,
     other_voices,
     participant_text,
     participant_turns,
@@ -19,6 +20,7 @@ __all__ = [
     "Segment",
     "SeveralVoices",
     "VoiceCensus",
+    "other_text",
     "other_voices",
     "participant_text",
     "participant_turns",

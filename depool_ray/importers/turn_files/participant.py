@@ -76,6 +76,12 @@ def participant_text(segments: Sequence[Segment], voices: Sequence[str], where: 
     return _words(sorted(own, key=lambda segment: segment.start))
 
 
+def other_text(segments: Sequence[Segment], voices: Sequence[str], where: str) -> str:
+    """Return the words of the segments that name another voice than the participant's."""
+    _, others = split_by_voice(segments, voices, where)
+    return _words([other for other in others if other.voice is not None])
+
+
 def _joined(
     segments: Sequence[Segment], longest_gap: float, barriers: Sequence[_Stretch]
 ) -> list[_Stretch]:

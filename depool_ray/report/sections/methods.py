@@ -110,12 +110,20 @@ def _describe_data(study: RunView) -> Iterator[str]:
     whole = [name for name, one in study.results.own_corpora.items() if one.one_voice_assumed]
     if whole:
         yield f"In {listed(whole, 20)}, we assumed that each recording holds one voice."
-    screened = [name for name, one in study.results.own_corpora.items() if one.screened]
-    if screened:
-        yield (
-            f"In {listed(screened, 20)}, audio in which no other voice was marked was screened for "
-            "one with pyannote's segmentation-3.0 (Plaquet and Bredin 2023)."
-        )
+    for name, corpus in study.results.own_corpora.items():
+        prints = "mean MFCCs"
+        if corpus.voice_model and corpus.voice_model.location:
+            prints = f"the x-vectors of {corpus.voice_model.name}"
+        method = f"by clustering {prints} under a two-covariance model fitted to the study itself"
+        if corpus.has_found_turns:
+            yield (
+                f"In {name}, the turns were found by a machine, {method}. The participant was "
+                "taken to be the voice that did not recur in others' recordings or, failing that, "
+                "the one that answered and talked most. Recordings in which that was unclear were "
+                "left out."
+            )
+        elif corpus.screened:
+            yield f"In {name}, audio with no other voice marked was screened for one, {method}."
     if machine_text(study):
         yield machine_text(study)
     yield study.task.words.about_target

@@ -10,7 +10,7 @@ from depool_ray.analysis.results import Results
 from depool_ray.backbones.extraction import FeatureExtractor, load_extractor
 from depool_ray.backbones.spec import FeatureSpec
 from depool_ray.errors import BadInput
-from depool_ray.grid.corpus_options import channel_named
+from depool_ray.grid.corpus_options import Channel, channel_named
 from depool_ray.prediction.choice import CELL, ChosenModels, choose_models, kinds_scored
 from depool_ray.prediction.hearing import (
     MemoryStore,
@@ -135,7 +135,7 @@ def _channel_of_training(items: Sequence[NewItem], models: ChosenModels) -> str 
     turns = [turn for item in items for turn in item.member.example.turns]
     if any(turn.channel is not None for turn in turns):
         return of_corpus  # the table names channels, as the run's did
-    channels = set(models.corpus.channels)
+    channels: set[Channel | None] = set(models.corpus.channels)
     if of_corpus is not None:
         channels.add(channel_named(of_corpus))
     if len(channels) != 1 or not turns:

@@ -51,6 +51,14 @@ def test_pitch_does_not_follow_mains_hum_through_the_pauses(mains, harmonics):
     assert found["voiced share"] == pytest.approx(2.5 / 8.25, abs=0.04)
 
 
+def test_pitch_does_not_take_a_soft_word_for_the_hum_beneath_it():
+    words = np.concatenate([vowel(170), np.zeros(8000), 0.4 * vowel(230)])
+    hum = 0.025 * (sine(100, 1.5) + sine(200, 1.5) / 2)
+    frames = np.lib.stride_tricks.sliding_window_view(words + hum, 640)[::160]
+    soft = pitch.track(acoustic.measure_frames(frames).power)[-40:]
+    assert soft == pytest.approx(12 * np.log2(2.3), abs=0.2)
+
+
 def test_pitch_does_not_jump_an_octave_for_a_few_frames():
     samples = vowel(220, 1)
     samples[8000:8800] += 0.25 * vowel(110, 0.05)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -247,7 +248,7 @@ class Task(ABC):
             return -value
         return value
 
-    def best_candidate(self, validation: Sequence[tuple[Sequence[float], Sequence[float]]]) -> int:
+    def best_candidate(self, validation: Sequence[tuple[ArrayLike, ArrayLike]]) -> int:
         """Return the position of a search's best candidate. The first wins a tie.
 
         Takes each finished candidate's validation targets and validation predictions.

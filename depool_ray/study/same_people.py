@@ -67,7 +67,7 @@ def identity(first: People, second: People) -> Identity:
         return Identity.SAME_PEOPLE
 
     pairs_of = defaultdict(list)
-    columns = set()
+    columns: set[str] = set()
     for speaker in ours.keys() & theirs.keys():
         one, other = _facts(ours[speaker], first), _facts(theirs[speaker], second)
         columns.update(ours[speaker].attributes)

@@ -73,7 +73,7 @@ def with_other_columns(
             )
             texts[title.casefold()] = text
 
-    rows_of = defaultdict(list)
+    rows_of: RowsOf = defaultdict(list)
     for own in by_theme.values():
         for example, rows in own.items():
             rows_of[example] += rows

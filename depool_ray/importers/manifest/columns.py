@@ -129,6 +129,7 @@ def table_locations(spec: Manifest, folder: Location) -> list[Location]:
 
 
 def _read_tables(spec: Manifest, reading: Reading, problems: list[Problem]) -> Table:
+    column: str
     titles = {column: [column] for column in ALWAYS_OURS}
     for column, title in spec.columns.items():
         titles[column] = [title]

@@ -20,7 +20,7 @@ if sys.platform == "win32":
     # SystemExit, so that the command prints one line rather than a traceback.
     raise SystemExit("depool-ray runs on Linux and macOS. On Windows, install it inside WSL 2.")
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "BadInput",
     "Checked",

@@ -21,6 +21,7 @@ def degraded_figure(panels: dict[str, pd.DataFrame]) -> Drawing:
             change = own["change"], own["change_low"], own["change_high"]
             canvas.ranges(axes, np.arange(len(own)), *change, color=canvas.BLUE, marker="o")
             canvas.name_rows(axes, own["degrade"])
+            axes.locator_params(axis="x", nbins=4)
             axes.axvline(0, color=canvas.GREY, linewidth=0.8)
             axes.set_xlabel(f"Change in {metric_name(metric)}, from {own['clean'].iloc[0]:.2f}")
         if len(panels) > 1:

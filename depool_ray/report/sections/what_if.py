@@ -20,7 +20,8 @@ def degraded(study: RunView) -> Parts:
         return
     note = (
         "Each fold's best model scores its own test speakers again. Nothing is retrained, and the "
-        "threshold stays. The change is paired by speaker, with its 95% interval."
+        "threshold stays. Scores are means over the folds. The change is paired by speaker, with "
+        "its 95% interval."
     )
     panels = dict(iter(table.groupby("corpus", sort=False)))
     yield from paged("degraded", "On worse recordings", note, degraded_figure, panels, MOST_PANELS)

@@ -277,11 +277,20 @@ def test_who_rated_the_illness_is_a_rival_whatever_the_scale_in_its_title(tmp_pa
 
 def test_a_confound_that_the_model_does_not_hear_is_not_blamed(tmp_path):
     def attributes(number, label):
-        return {"site": "ab"[label ^ (number % 16 == 0)]}
+        return {"site": "ab"[label ^ (number % 9 == 0)]}
 
-    verdict = verdict_with(tmp_path, attributes, effect=lambda trial: 1.0)
+    verdict = verdict_with(tmp_path, attributes, effect=lambda trial: 0.75)
     assert confounds(verdict) == [("site",)]
     assert (outcome(verdict).kind, outcome(verdict).obstacle) == ("signal", Obstacle.UNCLEAR)
+
+
+@pytest.mark.parametrize(("speakers", "slips"), [(24, 2), (300, 12)])
+def test_a_few_slips_in_a_column_that_equals_the_label_make_no_win(tmp_path, speakers, slips):
+    def attributes(number, label):
+        return {"site": "ab"[label ^ (number % (speakers // slips) == 0)]}
+
+    found = outcome(verdict_with(tmp_path, attributes, speakers, effect=lambda trial: 9))
+    assert (found.kind, found.rivals) == ("signal", ("site",))
 
 
 def test_the_named_model_is_the_one_that_adds_and_predict_takes_it(tmp_path):

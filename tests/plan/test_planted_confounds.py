@@ -114,7 +114,7 @@ def wins(study):
     return [one for one in judge(study.run_serially()).findings if one.kind == "win"]
 
 
-@pytest.mark.parametrize("seed", [3, 10, 21, 32, 36, 47])
+@pytest.mark.parametrize("seed", [3, 10, 19, 21, 32, 35, 36, 38, 47, 49])
 def test_the_confound_bars_a_win_unless_the_grid_ignores_it(tmp_path, seed):
     study, title, _ = planted(tmp_path, seed)
     assert not wins(study)

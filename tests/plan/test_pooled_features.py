@@ -3,10 +3,12 @@
 import shutil
 
 import numpy as np
+import pytest
 from scipy.spatial.distance import pdist
 
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.verdict import judge
+from depool_ray.analysis.verdict.feature_groups import groups_that_stand_out
 from depool_ray.plan.pooled_features import (
     keep_pooled_features,
     leading_components,
@@ -50,3 +52,11 @@ def test_wide_features_keep_their_main_directions_and_each_block_weighs_the_same
     assert 0.45 < components[:, 0].var() < 0.6
     assert abs(np.corrcoef(components[:, 0], narrow[:, 0])[0, 1]) > 0.95
     assert abs(np.corrcoef(components[:, 1], wide[:, 0])[0, 1]) > 0.95
+
+
+@pytest.mark.filterwarnings("error")
+def test_speakers_with_the_same_features_form_one_group():
+    kinds = np.arange(60) % 3
+    features = leading_components([np.eye(3)[kinds]])
+    groups = groups_that_stand_out(features, np.arange(60), np.arange(60) % 2)
+    assert len(set(groups)) == len(set(zip(groups, kinds, strict=True))) == 3

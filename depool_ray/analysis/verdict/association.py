@@ -47,6 +47,11 @@ DEAF_SHARE, MOST_FOR_DEAF = 1 / 6, 2.0
 # Features that cannot predict a rival which the model hears are a sign that it is badly measured.
 MARGIN_WITHOUT_FEATURES = 1.0
 MARGIN_WITH_FAINT_ECHO = 3.0
+# Where the rivals nearly equal the target, the slope rests on the few speakers for whom they do
+# not, and those may be slips in the table. So the rivals must leave this share of the target's
+# variance, spread over this many speakers.
+LEAST_LEFT = 0.25
+FEWEST_EXCEPTIONS = 5
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,9 @@ class AddedValue:
     def auc_at(self, slope: float) -> float:
         """Return the AUC of two bell curves of this `spread`, whose centres lie `slope` apart."""
         return float(ndtr(slope / (np.sqrt(2) * max(self.spread, TINY))))
+
+
+NOTHING_ADDED = AddedValue(NO_SLOPE, best_guess=0, without_allowance=0, spread=1, alike=0, held=())
 
 
 class Association:
@@ -99,9 +107,7 @@ class Association:
         regression = self._regression(scores)
         rows = regression.rows
         if not rows.any():
-            return AddedValue(
-                NO_SLOPE, best_guess=0, without_allowance=0, spread=1, alike=0, held=()
-            )
+            return NOTHING_ADDED
         if rows.tobytes() not in self._screens:
             screen = Screen(self._terms, rows, regression.units, regression.strata)
             self._screens[rows.tobytes()] = screen
@@ -147,19 +153,22 @@ class _Regression:
     def added_value(self, held: list[Term], echoes: Echoes) -> AddedValue:
         """The same slope, less the allowance for the errors of the rivals that the model hears."""
         fixed = holding(held, self.rows, self.strata)
+        names = tuple(dict.fromkeys(name for term in held for name in term.rivals))
+        if held and self._leaves_too_little(fixed):
+            return replace(NOTHING_ADDED, held=names, heard=frozenset(names))
         weights = self._weights(fixed)
         slope = plain = self._slope(weights, fixed, self.scores)
         within_classes = Fixed([self.strata, self.targets])
         clear, faint, heard = self._heard_rivals(held, echoes, within_classes)
 
         allowance, less_echoes, with_allowance = Allowance.NONE, self.scores, weights
-        if clear and weights.any():
+        if clear:
             less_echoes, correction = self._measured_allowance(clear, weights, within_classes)
             with_allowance, allowance = weights - correction, Allowance.MEASURED
             slope = self._slope(with_allowance, fixed, less_echoes)
         # An allowance may explain all that a model has, but can neither add to it nor undo more.
         best_guess = min(max(slope.value, 0), plain.value)
-        if faint and weights.any():
+        if faint:
             others = holding([term for term in held if term not in faint], self.rows, self.strata)
             margin = MARGIN_WITH_FAINT_ECHO if echoes.has_features else MARGIN_WITHOUT_FEATURES
             with_margin = with_allowance - margin * (self._weights(others) - weights)
@@ -173,10 +182,21 @@ class _Regression:
             without_allowance=plain.value,
             spread=float(np.sqrt(errors @ errors / self._room(fixed))),
             alike=float(4 * left @ left / repetition(left, self.units)),
-            held=tuple(dict.fromkeys(name for term in held for name in term.rivals)),
+            held=names,
             heard=frozenset(heard),
             allowance=allowance,
         )
+
+    def _leaves_too_little(self, fixed: Fixed) -> bool:
+        """Whether what is held fixed gives the target away, but for a few exceptions."""
+        strata = Fixed([self.strata])
+        at_first, left = strata.residuals(self.targets), fixed.residuals(self.targets)
+        variance = at_first @ at_first / self._room(strata)
+        if left @ left / self._room(fixed) <= max(LEAST_LEFT * variance, TINY):
+            return True
+        by_unit = np.bincount(self.units, left**2)
+        exceptions = by_unit.sum() ** 2 / (by_unit @ by_unit)  # Kish's effective number
+        return bool(exceptions < FEWEST_EXCEPTIONS)
 
     def _heard_rivals(
         self, held: list[Term], echoes: Echoes, within_classes: Fixed

@@ -50,7 +50,7 @@ def groups_that_stand_out(
 def _best_mixture(points: np.ndarray, most: int) -> np.ndarray:
     """Start with `most` groups, join the closest two again and again, and keep the best fit."""
     first = np.random.default_rng(0).choice(len(points), most, replace=False)
-    groups = cdist(points, points[first]).argmin(axis=1)
+    groups = _renumbered(cdist(points, points[first]).argmin(axis=1))  # speakers may coincide
     fits = []
     while groups.any():
         for _ in range(ROUNDS):

@@ -38,8 +38,11 @@ def in_agreement(estimate: Estimate, lowest_scores: list[float], chance: float) 
     return Estimate(max(value, low), low, max(high, low))
 
 
-def adjusted_auc(added: AddedValue) -> Estimate | Withheld:
-    """Return the AUC among speakers who are alike in the rivals, from the win's own regression."""
+def adjusted_auc(added: AddedValue, unadjusted: Estimate) -> Estimate | Withheld:
+    """Return the AUC among speakers who are alike in the rivals, from the win's own regression.
+
+    It is never put above the `unadjusted` one.
+    """
     slope = added.slope
     if added.alike < FEWEST_ALIKE or np.isinf(slope.error):
         return Withheld.TOO_FEW_ALIKE
@@ -47,4 +50,5 @@ def adjusted_auc(added: AddedValue) -> Estimate | Withheld:
     low = min(max(slope.value, 0), added.best_guess) - reach
     # The allowance is less sure where there is a true effect, so the upper end does without half.
     high = (added.best_guess + added.without_allowance) / 2 + reach
-    return Estimate(*map(added.auc_at, (added.best_guess, low, high)))
+    value, low, high = map(added.auc_at, (added.best_guess, low, high))
+    return Estimate(min(value, unadjusted.value), min(low, unadjusted.low), high)

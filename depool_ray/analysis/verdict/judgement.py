@@ -318,7 +318,7 @@ class Judgement:
         added = self._association.added_value(ranks[:, 0])
         if self._rules.overwhelming_traces or any(one.separates for one in self.confounds):
             return Withheld.TOO_FEW_ALIKE, added
-        adjusted = adjusted_auc(added) if added.held else winner.estimate
+        adjusted = adjusted_auc(added, winner.estimate) if added.held else winner.estimate
         if isinstance(adjusted, Withheld) or not added.held:
             return adjusted, added
         lowest = []

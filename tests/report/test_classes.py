@@ -152,11 +152,12 @@ def test_speech_and_text_run_with_a_control_through_to_predict_and_an_export_wit
     study.rows[1]["label"] = "12.03.2021"
     study.save_manifest()
     study.set(task="classes", backbones=["mfcc", "tfidf"], heads=["mean", "linear"])
-    study.set(controls=["silence"], folds=2)
+    study.set(controls=["silence"], folds=2, degrade=["phone"], learning_curve=[0.5])
     assert "18 speakers, 3 classes" in invoke(*study.arguments("check")).output
     results, _, _ = reported(study)
 
-    assert (study.out / "summary/late-fusion.csv").exists()
+    for table in ("late-fusion", "degraded", "learning-curve"):
+        assert len(pd.read_csv(study.out / f"summary/{table}.csv"))
 
     scored = invoke("predict", study.out, tmp_path / "audio/0001.wav", tmp_path / "audio/0002.wav")
     table = pd.read_csv(io.StringIO(scored.stdout))

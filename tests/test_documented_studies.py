@@ -28,6 +28,7 @@ def study(tmp_path_factory):
     random = np.random.default_rng(0)
     tables = {
         "visits": pd.concat([table.assign(week=0), later.assign(week=8)]),
+        "tasks": pd.concat([table.assign(task="reading"), later.assign(task="story")]),
         "scores": table.assign(PHQ8=10 * table.label + table.index // 2).drop(columns="label"),
         "diagnoses": table.assign(diagnosis=np.resize(["HC", "MDD", "BD"], 16)).drop(
             columns="label"

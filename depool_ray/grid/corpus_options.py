@@ -299,6 +299,14 @@ class TaskCorpus(ClinicalCorpus):
 
     tasks: Annotated[list[Text], Listed] | None = None
     """Use only these speech tasks."""
+    themes: Annotated[list[str], Listed] | None = None
+    """`all`, or a list: one corpus per speech task, and they are compared."""
+
+    @model_validator(mode="after")
+    def _together_or_apart(self) -> Self:
+        if self.tasks is not None and self.themes is not None:
+            raise ValueError("give `tasks` to use them together or `themes` to compare, not both")
+        return self
 
 
 class Modma(TaskCorpus):
@@ -317,6 +325,8 @@ class Eatd(ScoredCorpus):
     """The EATD corpus."""
 
     format: Literal["eatd"]
+    themes: Annotated[list[str], Listed] | None = None
+    """`all`, or a list: one corpus per answer, and they are compared."""
 
 
 CorpusSpec = Manifest | Synthetic | EDaic | DaicWoz | Modma | Androids | Eatd

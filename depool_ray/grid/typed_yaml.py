@@ -30,8 +30,11 @@ def parse_yaml(text: str | bytes, where: object) -> Any:
         raise BadInput(f"{where}: not readable as YAML. Save it as UTF-8 text.") from error
 
 
-def as_typed(value: str | Sequence[Any]) -> str:
-    """A text or a list as a user must type it in a grid, with quotes only where they are needed."""
+def as_typed(value: str | Sequence[Any] | dict[str, Any]) -> str:
+    """A value as a user must type it in a grid, with quotes only where they are needed."""
+    if isinstance(value, dict):
+        entries = [f"{as_typed(key)}: {as_typed(inner)}" for key, inner in value.items()]
+        return f"{{{', '.join(entries)}}}"
     if not isinstance(value, str):
         return f"[{', '.join(map(as_typed, value))}]"
     if re.fullmatch(r"\w[\w.-]{0,99}", value) and str(parse_yaml(value, "")) == value:

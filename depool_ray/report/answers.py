@@ -72,6 +72,8 @@ class AnswerText:
         self.class_names = Gate(results, outcome.corpus).class_names
         if pair:
             self.class_names = tuple(self.class_names[label] for label in pair.dataset.pair)
+        self.themes = next((t for t in verdict.themes if self.judgement in t.judgements), None)
+        self.best_theme = self.themes.best if self.themes else None
 
     @cached_property
     def pairs(self) -> list["AnswerText"]:
@@ -173,6 +175,26 @@ class AnswerText:
         return f"With these speakers, a model under {metric} {detectable:.2f} could be missed."
 
     @property
+    def about_themes(self) -> str:
+        """For the best of a corpus's themes, how it stands to the others. Otherwise empty."""
+        if self.themes is None or self.judgement is not self.best_theme or not self.is_best:
+            return ""
+        theme, judgements = self.judgement.dataset.theme, self.themes.judgements
+        sentences = [
+            f"“{theme}” is the best of {len(judgements)} themes. The score allows for that choice."
+        ]
+        gaps = [gap for gap in self.themes.pairs if gap["separated"] and gap["first"] == theme]
+        beaten = listed(f"“{gap['second']}”" for gap in gaps)
+        sentences.append(f"It beats {beaten}." if gaps else "It is not shown to beat any other.")
+        others = [one for one in judgements if one.answer.outcome.speakers]
+        others.remove(self.judgement)
+        for kind, plain in PLAIN_ANSWERS.items():
+            names = [f"“{one.dataset.theme}”" for one in others if one.answer.outcome.kind is kind]
+            if names:
+                sentences.append(f"{plain} with {listed(names)}.")
+        return " ".join(sentences)
+
+    @property
     def particulars(self) -> str:
         """Which model it is, how firm the answer is, and what to try next."""
         outcome, sentences = self.outcome, list(self._about_the_winner())
@@ -201,7 +223,8 @@ class AnswerText:
             figures = f"{metric} {value} on {self.speakers}, 95% interval {interval}"
             figures += "".join(f"; {name} {value}" for name, value, _ in self.class_scores)
             figures += f"; UAR {self.recall}" if self.recall else ""
-        return Words(f"{self.plain}: {self.claim} ({figures}).", self.doubt, self.particulars)
+        meaning = f"{self.about_themes} {self.doubt}".strip()
+        return Words(f"{self.plain}: {self.claim} ({figures}).", meaning, self.particulars)
 
     def _claim_of_pairs(self) -> str:
         """Which pairs of classes are told apart, which may be, and which are not shown to be."""

@@ -26,6 +26,7 @@ from depool_ray.report.sections import (
     scores,
     speakers,
     text_models,
+    themes,
     training,
     use,
     what_if,
@@ -51,6 +52,7 @@ Chapters = dict[str, dict[str, list[Part]]]
 RESULT_CHAPTERS: dict[str, Sections] = {
     "Results": {
         "Which classes are told apart": classes.told_apart,
+        "Which speech task is best": themes.by_theme,
         "The best model": best.best_model,
         "Scores": scores.scores,
         "Each layer alone": training.layer_curves,
@@ -152,7 +154,7 @@ def _html(study: RunView, top: list[Part], chapters: Chapters, pictures: dict[st
         metric=metric_name(study.task.main_metric),
         about=overview.about(study),
         banners=filter(None, banners),
-        answers=study.answers,
+        answers=study.first_answers,
         doubts=study.doubts[:MOST_DOUBTS],
         more_doubts=len(study.doubts[MOST_DOUBTS:]),
         top=top,

@@ -59,6 +59,11 @@ class RunView:
         """The one answer for each corpus, for speech and for text."""
         return [AnswerText(one.outcome, self.verdict, self.results) for one in self.verdict.answers]
 
+    @property
+    def first_answers(self) -> list[AnswerText]:
+        """Those that open the report. A corpus's best theme stands for all its themes."""
+        return [one for one in self.answers if one.best_theme in (None, one.judgement)]
+
     @cached_property
     def doubts(self) -> list[Sentence]:
         """The findings that cast doubt on those answers, in the order in which they are shown."""
@@ -67,7 +72,7 @@ class RunView:
     @property
     def opening(self) -> list[Sentence]:
         """The answers and the worst doubts, which open the page and end the terminal's output."""
-        return [*map(answer_sentence, self.answers), *self.doubts[:MOST_DOUBTS]]
+        return [*map(answer_sentence, self.first_answers), *self.doubts[:MOST_DOUBTS]]
 
     @property
     def findings(self) -> pd.DataFrame:

@@ -284,9 +284,11 @@ def excluded_words(excluded: ExcludedFinding) -> Words:
 
 
 def difference_words(found: DifferenceFinding, task: Task) -> Words:
-    """Word a difference between heads, backbones or conditions."""
+    """Word a difference between themes, heads, backbones or conditions."""
     gap = f"a gap in {metric_name(task.main_metric)} of {_with_interval(*found.gap[:3])}"
     headline = f"Models with {found.better} beat those with {found.worse} ({gap})."
+    if found.axis == "theme":
+        headline = f"For {found.input_kind}, “{found.better}” beats “{found.worse}” ({gap})."
     if found.pairs == 1:
         return Words(headline)
     detail = f"The data separate {found.separated} of {found.pairs} such pairs."

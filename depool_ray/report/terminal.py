@@ -213,6 +213,11 @@ def describe(comparison: Comparison) -> list[str]:
             _own_score("B", second),
         ]
     sentences = [_how(comparison)]
+    if comparison.is_paired_by_ids_alone:
+        sentences.append(
+            "Only their ids and targets say that these are the same people. If they are not, the "
+            "test still holds, but a gap may come from the speakers."
+        )
     if first.results.task != second.results.task:
         sentences.append(
             "One run predicts a score, so both are judged by how well they rank the other's labels."

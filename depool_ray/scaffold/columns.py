@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from depool_ray.errors import some
 from depool_ray.importers.columns import kind_of
 from depool_ray.importers.manifest.paths import FILE_NAME, folder_columns
 from depool_ray.importers.splits import ROLE_NAMES
@@ -17,6 +18,8 @@ from depool_ray.scaffold.sheets import Sheet, as_number
 
 # The manifest's reader uses a column with such a title, whether or not `columns` names it.
 READERS_TITLES = {"speaker", "label", "audio", "text", "theme"}
+
+MOST_THEMES = 30
 
 # `34 years` or `03/04/21`: no free text, and perhaps a confound.
 QUANTITY = re.compile(r"\d+(?:[.,]\d+)? ?[^\W\d]+\.?|\d+[./-]\d+[./-]\d+")
@@ -52,6 +55,26 @@ def declare_kinds(draft: Draft, sheet: Sheet, speaker: str) -> list[str]:
 
 def _are_numbers(values: list[str]) -> bool:
     return all(as_number(value) is not None for value in values)
+
+
+def offer_theme(draft: Draft, sheet: Sheet, speaker: str, rivals: list[str]) -> None:
+    """Offer a column of tasks as the theme. Until the user takes that up, it stays a rival."""
+    if sheet.titled("theme"):
+        return
+    within = [speaker, *sheet.titled(names.VISIT_TITLE)]
+    titled = sheet.titled(names.TASK_TITLE)
+    for title in [*titled, *rivals]:
+        tasks = sheet.distinct(title)
+        is_filled = len(sheet.values(title)) == len(sheet.rows)
+        if len(tasks) > MOST_THEMES or not is_filled or not sheet.varies(title, within):
+            continue
+        if title in titled or not (_are_numbers(tasks) or names.names_a_circumstance(title)):
+            draft.offered["columns"] = {"theme": title}
+            draft.assume(
+                f"a speaker's rows are one example, whatever their {title}. To compare "
+                f"{some(tasks, 3)}, uncomment `theme` in the grid."
+            )
+            return
 
 
 def declare_class_folders(draft: Draft, link: Link, speaker: str) -> None:

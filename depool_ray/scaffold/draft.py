@@ -20,6 +20,8 @@ class Draft:
     assumptions: list[str] = field(default_factory=list)
     questions: dict[str, Question] = field(default_factory=dict)
     """Those that are still open, by key."""
+    offered: dict[str, Any] = field(default_factory=dict)
+    """Options that the grid holds as comments, for the user to take up or to leave."""
     doubts: list[str] = field(default_factory=list)
     """What the user must check in the table itself. They end as one question, under `path`."""
     tables: dict[str, Sheet] = field(default_factory=dict)

@@ -52,13 +52,18 @@ def grid_text(draft: Draft, folder_name: str | None, remarks: list[str]) -> str:
     for remark in remarks:
         lines += _comment(remark)
     lines += ["corpora:", f"  {in_grid(corpus)}:"]
+    offered = dict(draft.offered)
     for key, value in draft.options.items():
         if isinstance(value, dict):
             lines.append(f"    {key}:")
             for entry, inner in value.items():
                 lines += _option(draft, f"{key}.{entry}", inner, "      ")
+            for entry, inner in offered.pop(key, {}).items():
+                lines += _comment(f"{entry}: {in_grid(inner)}", "      ", sys.maxsize)
         else:
             lines += _option(draft, key, value, "    ")
+    for key, value in offered.items():
+        lines += _comment(f"{key}: {in_grid(value)}", "    ", sys.maxsize)
     return "\n".join(lines) + "\n\n" + _models(draft)
 
 

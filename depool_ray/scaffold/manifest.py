@@ -8,6 +8,7 @@ from depool_ray.scaffold.columns import (
     ask_for_outcomes,
     declare_class_folders,
     declare_kinds,
+    offer_theme,
 )
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
@@ -48,6 +49,7 @@ def draft_manifest(draft: Draft, folder: Folder, link: Link, sheets: list[Sheet]
         _ask_about_table(draft)
 
     rivals = declare_kinds(draft, sheet, speaker)
+    offer_theme(draft, sheet, speaker, rivals)
     declare_class_folders(draft, link, speaker)
     if label:
         ask_for_outcomes(draft, sheet, label, rivals)

@@ -21,6 +21,10 @@ VISIT_TITLE = re.compile(
     rf"(?:visit|session|ses|week|month|day|wave|timepoint|time|phase|assessment)(?:{NUMBERED})?|"
     r"date|(?:redcap)?event(?:name)?"
 )
+TASK_TITLE = re.compile(
+    r"(?:speech|speaking|elicitation)?(?:task|prompt|question|topic|exercise|activity)"
+    rf"(?:type|name|{NUMBERED})?"
+)
 TEXT_TITLE = re.compile(r"text|transcript(?:ion)?s?")
 EDGE_TITLE = re.compile(r"(?:start|begin|end|stop)(?:time)?(?:s|sec|ms)?")
 

@@ -27,6 +27,7 @@ SCHEMA_FILE = "grid.schema.json"
 SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
 # How the published corpora that have transcripts name them.
 CLINICAL_TRANSCRIPT = re.compile(r"(?:_transcript\.\w+|/neutral\.txt)$", re.IGNORECASE)
+WITH_SPEECH_TASKS = ("eatd", "modma", "androids")
 NOTHING_FOUND = (
     "Found no corpus. Sought a table of labels that names recordings or holds transcripts or "
     "features, class folders, and a Kaldi directory."
@@ -111,6 +112,9 @@ def _draft(folder: Folder, asker: Asker) -> Draft | None:
     if clinical is not None:
         draft.layout = f"the layout of {clinical}"
         draft.options = {"format": clinical, "path": folder.from_grid(".")}
+        if clinical in WITH_SPEECH_TASKS:
+            draft.offered["themes"] = "all"
+            draft.assume("its speech tasks are used together. To compare them, uncomment `themes`.")
         draft.has_text = any(map(CLINICAL_TRANSCRIPT.search, folder.files))
         draft.has_audio = bool(folder.audio) or not draft.has_text
         folder.use(folder.files, f"{clinical}, where its reader needs them (`check` says which)")

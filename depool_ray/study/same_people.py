@@ -1,7 +1,7 @@
 """Which ids are the same people: by the evidence, and by what the option `distinct` says.
 
 Any two studies may number their speakers 1, 2, 3, so an id alone shows nothing. A transfer takes a
-shared id for a leak until the grid says otherwise. A paired comparison needs `identity` as proof.
+shared id for a leak until the grid says otherwise. `identity` weighs the other evidence.
 """
 
 import math

@@ -63,6 +63,12 @@ class Design:
     """The same for the other backbones, if it differs."""
     sounds: tuple[int, ...] = ()
     """With many classes, each one's sound. Classes with different sounds lie `distance` apart."""
+    themes: tuple[float, ...] = ()
+    """If given, the same speakers do several tasks. This is each one's `distance`."""
+    lacking: float = 0.0
+    """The share of the speakers who did not do a theme's task."""
+    deaf_themes: int = 0
+    """How many of the first themes carry nothing of the population but the illness."""
     population: Callable = unrelated
     first_is_deaf: bool = False
     """Whether the first backbone hears nothing of the population but the illness."""
@@ -84,14 +90,30 @@ class Design:
 
 
 def simulated_verdict(design, random):
-    datasets = []
-    for number in range(design.corpora):
+    datasets = _themes(design, random)
+    for number in range(0 if design.themes else design.corpora):
         corpus = _Corpus(design, random)
         datasets.append(_dataset(f"corpus{number}", corpus, corpus, random))
     if design.transfer:
         datasets.append(_dataset("transfer", corpus, _Corpus(design, random), random))
     judging = ClassJudgement if design.task.has_many_classes else Judgement
     return Verdict(design.task, [judging(dataset, len(datasets)) for dataset in datasets])
+
+
+def _themes(design, random):
+    """A dataset for each theme. Half of a feature's noise is the speaker's in all of them."""
+    datasets, people = [], design.themes and random.integers(2**32)
+    for number, distance in enumerate(design.themes):
+        own = replace(design, distance=distance * np.sqrt(2))
+        own = replace(own, first_is_deaf=number < design.deaf_themes)
+        corpus = _Corpus(own, np.random.default_rng(people))
+        noise = random.normal(size=corpus.features.shape[-2:])
+        corpus.features = (corpus.features + noise) / np.sqrt(2)
+        corpus.distances = corpus.distances / np.sqrt(2)
+        corpus.keep(random.random(len(corpus.ids)) >= design.lacking)
+        dataset = _dataset(f"corpus/task{number}", corpus, corpus, random)
+        datasets.append(replace(dataset, source="corpus", theme=f"task{number}"))
+    return datasets
 
 
 @cache
@@ -202,15 +224,18 @@ class _Corpus:
         else:
             examples = [replace(one, group=one.attributes[design.hold_out]) for one in examples]
             splitter = HeldOut(design.folds)
-        kept = np.isin(self.names, [one.speaker for one in examples])
-        self.ids, self.names, self.targets = self.ids[kept], self.names[kept], self.targets[kept]
-        self.examples = table[kept].assign(group=[one.group for one in examples])
-        self.cells = self.cells[kept]
-        self.recording, self.features = self.recording[kept], self.features[..., kept, :]
+        self.keep(np.isin(self.names, [one.speaker for one in examples]))
+        self.examples = self.examples.assign(group=[one.group for one in examples])
         sample = Sample(design.task, examples, {one.id: one.label for one in examples})
         self.roles = np.array(
             [[roles[name] for name in self.names] for roles in splitter.split(sample)]
         )
+
+    def keep(self, kept):
+        self.ids, self.names, self.targets = self.ids[kept], self.names[kept], self.targets[kept]
+        self.examples, self.cells = self.examples[kept], self.cells[kept]
+        self.recording, self.features = self.recording[kept], self.features[..., kept, :]
+        self.roles = self.roles[:, kept]
 
     def study(self):
         columns = []

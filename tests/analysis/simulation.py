@@ -177,7 +177,39 @@ for number in (3, 4):
         f"{number} classes, the same, and a site marks one illness": replace(ill, population=site),
     }
     PLANTED_CLASSES[f"{number} classes, strong"] = replace(ill, sounds=tuple(range(number)))
+THEMES = Design(120, backbones=1, themes=(0, 0, 0), **LARGE)
+EQUAL = replace(THEMES, themes=(STRONG,) * 3)
+NULL_THEMES = {
+    "3 themes, 120 speakers": THEMES,
+    "6 themes, each lacking a fifth": replace(THEMES, themes=(0,) * 6, lacking=0.2),
+}
+CONFOUNDED_THEMES = {
+    "a channel fault in 1 theme of 3": replace(
+        THEMES, population=confounds.channel_fault, deaf_themes=2
+    ),
+    "gender plus age in all 3 themes": replace(THEMES, population=confounds.gender_and_age),
+}
+EQUAL_THEMES = {
+    "3 strong themes": EQUAL,
+    "3 medium themes, 2 heads, 2 seeds, each lacking a fifth": replace(
+        EQUAL, themes=(MEDIUM,) * 3, heads=2, seeds=2, lacking=0.2
+    ),
+    "3 strong themes, severity": replace(EQUAL, task=SEVERITY),
+    "2 strong themes, 3 classes": replace(
+        EQUAL, themes=(STRONG,) * 2, task=task_named("classes", 3), sounds=(0, 1, 2)
+    ),
+}
+PLANTED_THEMES = {
+    "strong in 1 theme of 3": replace(THEMES, themes=(0, 0, STRONG)),
+    "medium in 1 theme of 3, 162 speakers, 30 positive": replace(
+        THEMES, speakers=162, prevalence=30 / 162, themes=(0, 0, MEDIUM)
+    ),
+}
 DESIGNS = {
+    "Themes: no signal": NULL_THEMES,
+    "Themes: only a confound": CONFOUNDED_THEMES,
+    "Themes: equally good": EQUAL_THEMES,
+    "Themes: one is better": PLANTED_THEMES,
     "Classes: no signal": NULL_CLASSES,
     "Classes: only a confound": CONFOUNDED_CLASSES,
     "Classes: only the healthy differ": ILL_CLASSES,
@@ -193,6 +225,7 @@ STUDIES_OF_THE_SAME_SITES = 10
 MEANS = ("score", "adjusted", "true adjusted", "promised")
 SHARES = ("claim", "win", "confound", "difference", "follows", "covered", "adjusted covered")
 # With many classes: a claim or a win for any pair that sounds alike, and the other pairs' wins.
+# With themes: the same for those without a signal, and a gap between equal ones is a claim too.
 SHARES += ("alike claimed", "alike won", "others won")
 
 
@@ -204,16 +237,19 @@ def studies(design, count, seed):
         if design.has_sites and number % STUDIES_OF_THE_SAME_SITES == 0:
             design = replace(design, sites=int(random.integers(2**32)))
         verdict = simulated_verdict(design, random)
-        kinds = _kinds(verdict, compares_models=design.other_distance is not None)
+        compares = design.other_distance is not None or bool(design.themes)
+        kinds = _kinds(verdict, compares)
         follows = any(one.change and one.change.follows for one in verdict.judgements)
         blames = any(one.culprits for one in verdict.judgements)
         row = {"claim": bool(kinds & CLAIMS) or follows or blames, "follows": follows}
         row["sites"] = design.sites
         row |= {"win": FindingKind.WIN in kinds, "confound": FindingKind.CONFOUND in kinds}
-        if design.other_distance is not None:
+        if compares:
             row["difference"] = FindingKind.DIFFERENCE in kinds
         last = verdict.judgements[-1]
         answer = last.answer
+        if design.themes and verdict.themes[0].best:
+            answer = verdict.themes[0].best_answer
         row |= dict(zip(("score", "low", "high"), answer.score, strict=True))
         is_claimed = answer.outcome.kind in CLAIMS
         row["disagrees"] = is_claimed != (answer.score.low > design.task.chance)
@@ -222,7 +258,11 @@ def studies(design, count, seed):
             truth = answer.winner.answers["true_auc"].mean()
             row |= {"adjusted": answer.adjusted.value, "true adjusted": truth}
             row["adjusted covered"] = float(answer.adjusted.low <= truth <= answer.adjusted.high)
-        rows.append(row | (_by_pair(last, design.sounds) if design.sounds else {}))
+        if design.themes:
+            row |= _by_theme(verdict.themes[0], design.themes)
+        elif design.sounds:
+            row |= _by_pair(last, design.sounds)
+        rows.append(row)
     table = pd.DataFrame(rows).astype(float)
     # The truth is what the same procedure scores on new speakers: the mean of the other studies.
     alike = table.groupby("sites")["score"]
@@ -242,6 +282,21 @@ def _by_pair(judgement, sounds):
             others.append(FindingKind.WIN in kinds)
     row = {"alike claimed": bool(alike & CLAIMS), "alike won": FindingKind.WIN in alike}
     return (row if alike else {}) | ({"others won": np.mean(others)} if others else {})
+
+
+def _by_theme(themes, distances):
+    distance_of, silent, others = {}, set(), []
+    for judgement, distance in zip(themes.judgements, distances, strict=True):
+        distance_of[judgement.dataset.theme] = distance
+        if distance:
+            others.append(judgement.answer.outcome.kind is FindingKind.WIN)
+        else:
+            silent.add(judgement.answer.outcome.kind)
+    gaps = [pair for pair in themes.pairs if pair["separated"]]
+    is_false = any(distance_of[gap["first"]] <= distance_of[gap["second"]] for gap in gaps)
+    row = {"alike claimed": is_false or bool(silent & CLAIMS)}
+    row["alike won"] = FindingKind.WIN in silent
+    return row | ({"others won": np.mean(others)} if others else {})
 
 
 def _kinds(verdict, compares_models):

@@ -67,3 +67,12 @@ def test_faulty_or_absent_fold_lists_are_refused(copied):
     (folder / "Androids-Corpus/fold-lists.csv").unlink()
     with pytest.raises(BadInput, match=r"fold-lists\.csv"):
         read("androids", folder, splits="official")
+
+
+def test_each_task_is_a_theme(built):
+    folder = built("androids")[0]
+    corpus = read("androids", folder, themes="all")
+    assert list(corpus.themes) == ["reading", "interview"]
+    for theme, examples in corpus.themes.items():
+        assert examples == read("androids", folder, tasks=theme).examples
+    assert len(noted(corpus, "09_P", "no reading")) == 1

@@ -49,3 +49,20 @@ def test_the_shipped_validation_speakers_are_only_ever_tested(built):
     (roles,) = read("eatd", built("eatd")[0], splits="official").given_folds
     assert {s for s in roles if roles[s] == "test"} == {f"v_{n}" for n in range(1, 7)}
     assert {s for s in roles if roles[s] == "validation"} == {"t_1", "t_2", "t_11", "t_12"}
+
+
+def test_each_answer_is_a_theme_for_speech_and_for_text(copied):
+    folder = copied("eatd")
+    (folder / "EATD-Corpus/t_2/negative.wav").unlink()
+    themes = read("eatd", folder, themes="all").themes
+    said = {}
+    for theme, examples in themes.items():
+        [own] = [example for example in examples if example.id == "t_2"]
+        said[theme] = [turn.audio.name for turn in own.turns], own.text
+    assert said == {
+        "positive": (["positive.wav"], "我喜欢散步"),
+        "neutral": (["neutral.wav"], "我住在1楼"),
+        "negative": ([], "最近总是睡不着"),
+    }
+    one = read("eatd", folder, themes=["Neutral"])
+    assert (list(one.themes), noted(one, "negative")) == (["neutral"], [])

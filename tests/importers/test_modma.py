@@ -80,3 +80,13 @@ def test_a_speaker_without_a_score_is_left_out_of_severity_alone(copied):
     set_cell(folder, "F2", 999)
     assert by_id(read("modma", folder))["02010002"].score is None
     assert read("modma", folder, task="severity").excluded == {"02010002": "no-label"}
+
+
+def test_each_task_is_a_theme(built):
+    folder = built("modma")[0]
+    themes = read("modma", folder, themes="all").themes
+    assert list(themes) == ["interview", "passage", "words", "pictures"]
+    for theme, examples in themes.items():
+        assert examples == read("modma", folder, tasks=[theme]).examples
+    with pytest.raises(ValueError, match="not both"):
+        read("modma", folder, themes="all", tasks=["words"])

@@ -53,8 +53,11 @@ def renumbered():
     return corpus
 
 
-def relabelled():
-    corpus = fake_corpus("b")
+WITHOUT_PROOF = {"seed": 1, "attributes": lambda number, label: {}}
+
+
+def relabelled(**options):
+    corpus = fake_corpus("b", **options)
     for example in corpus["speakers"][::3]:
         example["label"] = 1 - example["label"]
     return corpus
@@ -65,16 +68,27 @@ def relabelled():
     [
         (renumbered(), Basis.NO_SHARED_IDS),
         (fake_corpus("b", seed=1), Basis.OTHER_PEOPLE),
-        (fake_corpus("b", seed=1, attributes=lambda number, label: {}), Basis.UNCONFIRMED),
+        (relabelled(**WITHOUT_PROOF), Basis.UNCONFIRMED),
         (relabelled(), Basis.OTHER_TARGETS),
         (fake_corpus("b", visits=2), Basis.TESTED_APART),
     ],
 )
-def test_equal_ids_and_labels_alone_pair_nobody(run, capsys, corpus, basis):
+def test_other_people_and_other_labels_are_not_paired(run, capsys, corpus, basis):
     first, second = run("a"), run("b", corpus=corpus)
     (found,) = compare(first, second)
     assert (found.basis, found.planned[ALL_MODELS].paired) == (basis, False)
     assert "Not paired" in printed(first, second, capsys)
+
+
+def test_two_tasks_that_share_only_ids_and_labels_are_paired(run, capsys):
+    first, second = run("a", 1), run("b", 1, fake_corpus("b", **WITHOUT_PROOF))
+    (found,) = compare(first, second)
+    assert found.basis is Basis.PAIRED
+    assert "Only their ids and targets" in printed(first, second, capsys)
+    # These runs' errors are unrelated, as strangers' would be, so the pairing must gain nothing.
+    (apart,) = compare(first, run("b", 1, renumbered()))
+    paired, unpaired = (one.planned[ALL_MODELS] for one in (found, apart))
+    assert paired.high - paired.low == pytest.approx(unpaired.high - unpaired.low, rel=0.15)
 
 
 def test_a_predicted_score_is_judged_by_the_other_runs_labels(run, capsys):

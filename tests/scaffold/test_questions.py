@@ -241,3 +241,28 @@ def test_three_labels_may_be_told_apart(folder, answer):
     init_folder(folder.path, asker=lambda one: answer if one.key == "positive" else one.proposal)
     grid = load_grid(folder.path / "grid.yaml").grid
     assert (grid.task, [corpus.positive for corpus in grid.corpora.values()]) == ("classes", [None])
+
+
+@pytest.mark.parametrize(
+    ("ids", "title", "tasks"),
+    [
+        ("speaker", "Speech task", ["reading", "story"]),
+        ("participant", "task", ["1", "2"]),
+        ("participant", "Aufgabe", ["Lesen", "Bild"]),
+    ],
+)
+def test_a_column_of_tasks_is_offered_as_the_theme_without_a_question(folder, ids, title, tasks):
+    rows = []
+    for number in range(12):
+        for take, task in enumerate(tasks):
+            folder.put(f"wav/r{number}x{take}.wav")
+            rows.append([f"p{number}", number % 2, task, f"wav/r{number}x{take}.wav"])
+    folder.table("study.csv", f"{ids},label,{title},audio", rows)
+    assert not folder.init().questions
+    assert "uncomment `theme`" in folder.said
+    as_written = folder.read()
+    assert not as_written.themes
+    assert title.lower() in [column.name for column in as_written.columns]
+    grid = (folder.path / "grid.yaml").read_text()
+    folder.put("themes.yaml", grid.replace("# theme:", "theme:").replace("# columns:", "columns:"))
+    assert list(folder.read_answered("themes.yaml").themes) == tasks

@@ -34,6 +34,9 @@ class Basis(StrEnum):
     """The same people, with other labels or scores."""
 
 
+OF_THE_SAME_PEOPLE = (Basis.PAIRED, Basis.TESTED_APART, Basis.OTHER_TARGETS)
+
+
 @dataclass(frozen=True)
 class Side:
     """One run's finished trials on one corpus, for speech or for text."""
@@ -93,6 +96,12 @@ class Comparison:
     differing: tuple[str, ...] = ()
     """Those of `planned` that differ, at one error rate over the whole comparison."""
 
+    @property
+    def is_paired_by_ids_alone(self) -> bool:
+        """Whether nothing but ids and targets says that the two sides have the same people."""
+        found = identity(self.first.people, self.second.people)
+        return self.basis is Basis.PAIRED and found is not Identity.SAME_PEOPLE
+
 
 def compare(first: Results, second: Results) -> list[Comparison]:
     """Compare the corpora that two runs have in common, or all of them if they have none."""
@@ -124,7 +133,7 @@ def _matched(firsts: list[Side], seconds: list[Side]) -> list[tuple[Side, Side]]
     matched = {(a.corpus, a.kind) for a, _ in pairs}
     for a, b in product(firsts, seconds):
         is_free = not matched & {(a.corpus, a.kind), (b.corpus, b.kind)}
-        if is_free and identity(a.people, b.people) is Identity.SAME_PEOPLE:
+        if is_free and _basis(a, b)[0] in OF_THE_SAME_PEOPLE:
             pairs.append((a, b))
     return pairs or list(product(firsts, seconds))
 
@@ -175,17 +184,21 @@ def _contenders(first: Side, second: Side) -> dict[str, tuple[pd.DataFrame, pd.D
 def _basis(first: Side, second: Side) -> tuple[Basis, set[str]]:
     """How to compare, and for a paired comparison the examples that it is made on."""
     found = identity(first.people, second.people)
-    if found is not Identity.SAME_PEOPLE:
+    same_task = first.results.task == second.results.task
+    # Two tasks of one person may have nothing in common but the id and the target. That will do:
+    # strangers' errors are unrelated, so pairing them by mistake does not narrow an interval.
+    is_proven = found is Identity.SAME_PEOPLE
+    if not (is_proven or (found is Identity.UNCONFIRMED and same_task)):
         return Basis(found.value), set()
     shared = tested_examples(first.answers) & tested_examples(second.answers)
-    if first.results.task == second.results.task:
+    if same_task:
         ours, theirs = first.targets(), second.targets()
         agreeing = {example for example in shared if ours[example] == theirs[example]}
         if len(agreeing) < MOST * len(shared):
-            return Basis.OTHER_TARGETS, set()
+            return Basis.OTHER_TARGETS if is_proven else Basis.UNCONFIRMED, set()
         shared = agreeing
     if _speakers_in_both(first.answers, second.answers, shared) < FEWEST_SHARED_SPEAKERS:
-        return Basis.TESTED_APART, set()
+        return Basis.TESTED_APART if is_proven else Basis.UNCONFIRMED, set()
     return Basis.PAIRED, shared
 
 

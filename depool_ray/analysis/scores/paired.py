@@ -47,6 +47,11 @@ def paired_test(
     speakers = _speakers(left)
     if speakers < FEWEST_SHARED_SPEAKERS:
         return _unpaired_test(first, second, task, metric, speakers)
+    # Each side may have matched its own pairs. A speaker must be drawn for both at once.
+    group_of: dict[str, str] = {}
+    for examples, groups in zip(left["examples"], left["groups"], strict=True):
+        group_of.update(zip(examples, groups, strict=True))
+    right["groups"] = right["examples"].map(lambda ids: np.array([group_of[one] for one in ids]))
     both = pd.concat([left, right])
     bootstrap = Bootstrap(both, corpus_size or _likely_size(both), task=task)
     left, right = bootstrap.rows[: len(left)], bootstrap.rows[len(left) :]

@@ -43,6 +43,8 @@ def marked(frame: pd.DataFrame, results: Results) -> pd.DataFrame:
         return frame
     columns = ["corpus", "kind", "backbone", "selection", "synthetic"]
     trials = with_source(results.trials[columns].drop_duplicates(), results)
+    # A row may name a corpus of the grid, for all its themes.
+    trials = pd.concat([trials, trials.assign(corpus=trials["source"])])
     keys = []
     for key in ("source", "corpus", "kind", "backbone"):
         # A problem has a `kind` too, but it is not one of the trials' kinds.

@@ -28,6 +28,11 @@ class Cell:
     head: str
     collapsed: bool = False
 
+    @property
+    def name(self) -> tuple[str, str, str, str, str]:
+        """Its value on each axis of CELL."""
+        return self.corpus, self.condition, self.kind, self.backbone, self.head
+
 
 @dataclass(frozen=True)
 class Winner:
@@ -84,7 +89,7 @@ def choose_winner(
         cell = _Contest(answers[in_cells(answers, among)], task).best()
     if cell is None or cell.collapsed:
         return None
-    named = contest.names.index((cell.corpus, cell.condition, cell.kind, cell.backbone, cell.head))
+    named = contest.names.index(cell.name)
     own, picked = answers[contest.cells == named], answers[contest.picked_in_its_fold()]
     own_score = float(own[task.main_metric].mean())
     if own_score < picked[task.main_metric].mean():

@@ -112,7 +112,7 @@ class ClassJudgement(Judgement):
         """None: classes have no order, so there is no rise or fall to follow."""
         return None
 
-    def _agreeing_with_signal(self, estimate: Estimate) -> Estimate:
+    def agreeing_with_signal(self, estimate: Estimate) -> Estimate:
         """The least that a pair's signal implies: its lowest score, with the others at chance."""
         chance, lowest = self.dataset.task.chance, []
         for pair in self.questions:
@@ -120,7 +120,7 @@ class ClassJudgement(Judgement):
                 lowest.append(chance + (pair.answer.score.low - chance) / len(self.questions))
         if lowest:
             return in_agreement(estimate, lowest, chance)
-        return super()._agreeing_with_signal(estimate)
+        return super().agreeing_with_signal(estimate)
 
 
 class ClassBaselines(Baselines):

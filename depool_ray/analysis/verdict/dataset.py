@@ -9,6 +9,7 @@ import pandas as pd
 
 from depool_ray.analysis.results import Results
 from depool_ray.analysis.scores.answers import are_sites, trial_answers
+from depool_ray.analysis.scores.summaries import with_source
 from depool_ray.analysis.verdict.regression import centred_ranks, indicators
 from depool_ray.backbones.encoder import Material
 from depool_ray.plan.pooled_features import PooledFeatures, leading_components, read_pooled_features
@@ -67,6 +68,10 @@ class Dataset:
     """The speakers whose audio probably holds another voice too."""
     pair: tuple[int, ...] = ()
     """If it was cut from a dataset of many classes: the numbers that its two have there."""
+    theme: str | None = None
+    """Its theme, if its corpus has others of this kind to compare it with."""
+    source: str = ""
+    """That corpus's name in the grid."""
 
     @property
     def excused(self) -> tuple[str, ...]:
@@ -158,6 +163,7 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
     plan, controls = results.stored_plan, results.controls
     pooled = read_pooled_features(results.folder)
     datasets = []
+    themes = with_source(results.trials, results).groupby(["source", "kind"])["theme"].nunique()
     for (name, kind), planned in results.trials.groupby(["corpus", "kind"], sort=False):
         corpus = plan.corpora[name]
         materials = frozenset().union(*results.materials(name, kind))
@@ -187,6 +193,8 @@ def datasets_of(results: Results, answers: pd.DataFrame) -> list[Dataset]:
             held_out=corpus.held_out,
             matched_on=corpus.matching.on if corpus.matching else (),
             missing_controls=dict(corpus.skipped_controls),
+            theme=corpus.theme if themes[corpus.source, kind] > 1 else None,
+            source=corpus.source,
         )
         if "audio" in materials or corpus.transcribed:  # a machine writes down both voices
             dataset.second_voices = results.speakers_with(ProblemKind.SECOND_VOICE, name)

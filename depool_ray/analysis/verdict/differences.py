@@ -21,27 +21,31 @@ MOST_COMPARED_IN_FULL = 12
 BLAMED_AXES = ["head", "backbone", "condition"]
 
 
+def compared_axes(trials: pd.DataFrame) -> list[str]:
+    """Return the axes on which these trials have anything to compare."""
+    return [axis for axis in COMPARED_AXES if trials[axis].nunique() > 1]
+
+
 def compare_pairs(
     dataset: Dataset, bootstrap: Bootstrap, metric: str, with_signal: Collection[str], level: float
 ) -> list[TableRow]:
     """Return a row per pair, the better one `first`, with `separated` where the gap is claimed.
 
-    `level` is shared equally among the axes, then among the conditions, then by Holm's method. A
-    claim needs the main metric, and a better side that is not collapsed and is in a condition
-    of `with_signal`: two models that are both at chance cannot differ.
+    Each axis has `level`, shared equally among the conditions and then by Holm's method. A claim
+    needs the main metric, and a better side that is not collapsed and is in a condition of
+    `with_signal`: two models that are both at chance cannot differ.
     """
     models = bootstrap.rows
-    axes = [axis for axis in COMPARED_AXES if models[axis].nunique() > 1]
     by_condition = list(models.groupby("condition", sort=False))
     pairs = []
-    for axis in axes:
+    for axis in compared_axes(models):
         families = [(None, models)] if axis == "condition" else by_condition
         for condition, trials in families:
             setting = {"corpus": dataset.corpus, "condition": condition, "kind": dataset.kind}
             for row in family_of_pairs(dataset, bootstrap, metric, trials, axis):
                 may_claim = row.pop("may_claim") and metric == dataset.task.main_metric
                 has_signal = (condition or row["first"]) in with_signal
-                passes = row["p_holm"] <= level / len(axes) / len(families)
+                passes = row["p_holm"] <= level / len(families)
                 pairs.append(setting | row | {"separated": may_claim and has_signal and passes})
     return pairs
 
@@ -104,7 +108,8 @@ def difference_findings(pairs: list[TableRow]) -> list[DifferenceFinding]:
             widest = max(separated, key=lambda row: row["difference"])
             gap = Difference(*[widest[name] for name in Difference._fields])
             sides = widest["first"], widest["second"]
-            findings.append(DifferenceFinding(*names, *sides, gap, len(separated), len(family)))
+            counts = len(separated), len(family)
+            findings.append(DifferenceFinding(*names, *sides, gap, *counts, widest["kind"]))
     return findings
 
 

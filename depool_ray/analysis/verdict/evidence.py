@@ -12,6 +12,7 @@ from depool_ray.analysis.scores.summaries import MODEL
 from depool_ray.analysis.scores.winner import COLLAPSED_SHARE
 from depool_ray.analysis.verdict.differences import TableRow
 from depool_ray.analysis.verdict.judgement import Judgement
+from depool_ray.analysis.verdict.themes import Themes
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,9 @@ class _Scored:
 class Evidence:
     """Each table names its corpus, condition and kind, and is made when it is first asked for."""
 
-    def __init__(self, judgements: list[Judgement]) -> None:
+    def __init__(self, judgements: list[Judgement], themes: list[Themes]) -> None:
         self._judgements = judgements
+        self._themes = themes
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -42,8 +44,8 @@ class Evidence:
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
-        """Pairs of heads, backbones or conditions (`by`), the better one first."""
-        rows = []
+        """Pairs of themes, heads, backbones or conditions (`by`), the better one first."""
+        rows = [row for themes in self._themes for row in themes.pairs]
         for judgement in self._judgements:
             rows += judgement.main_pairs + judgement.pairs(judgement.bootstrap.metrics[1])
         return pd.DataFrame(rows)

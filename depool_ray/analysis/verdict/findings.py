@@ -260,12 +260,12 @@ class ThresholdFinding:
 
 @dataclass(frozen=True)
 class DifferenceFinding:
-    """Some heads, backbones or conditions differ in the main metric."""
+    """Some themes, heads, backbones or conditions differ in the main metric."""
 
     kind: ClassVar = FindingKind.DIFFERENCE
     corpus: str
     condition: str
-    """Empty when conditions are what differs."""
+    """Empty when themes or conditions are what differs."""
     axis: str
     better: str
     worse: str
@@ -273,6 +273,7 @@ class DifferenceFinding:
     """The widest gap that holds."""
     separated: int
     pairs: int
+    input_kind: str
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,24 @@ from depool_ray.analysis.budget import ALPHA
 from depool_ray.analysis.results import AXES, Results
 from depool_ray.analysis.scores.bootstrap import Bootstrap
 from depool_ray.analysis.scores.threshold import threshold_for
-from depool_ray.analysis.scores.winner import choose_winner
+from depool_ray.analysis.scores.winner import Winner, choose_winner
+from depool_ray.analysis.verdict.dataset import Dataset
 from depool_ray.analysis.verdict.findings import FragileFinding, Loss
-from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.tasks import Task
 
 # With many speakers, a loss can be sure and yet too small to matter. For an error it is a share.
 LEAST_LOSS = 0.05
 
 
-def degraded_scores(results: Results, judgement: Judgement, again: pd.DataFrame) -> pd.DataFrame:
+def degraded_scores(
+    results: Results, dataset: Dataset, winner: Winner | None, again: pd.DataFrame
+) -> pd.DataFrame:
     """Return a row for each finished degradation and metric, with the paired `change`.
 
     `again` holds the answers of the run's degraded trials.
     """
-    task, dataset = results.task, judgement.dataset
-    clean = _best_that_hears(judgement, again)
+    task = results.task
+    clean = _best_that_hears(dataset, winner, again)
     rows = []
     for degradation, trials in again.groupby("degrade", sort=False):
         paired = clean[AXES].merge(trials)
@@ -64,9 +66,8 @@ def _metrics(task: Task) -> tuple[str, ...]:
     return task.interval_metrics
 
 
-def _best_that_hears(judgement: Judgement, again: pd.DataFrame) -> pd.DataFrame:
+def _best_that_hears(dataset: Dataset, winner: Winner | None, again: pd.DataFrame) -> pd.DataFrame:
     """The winner's answers or, where it reads a table, those of the best model that hears audio."""
-    dataset, winner = judgement.dataset, judgement.winner
     if winner and winner.answers["backbone"].isin(again["backbone"]).all():
         return winner.answers
     hearing = dataset.answers[dataset.answers["backbone"].isin(again["backbone"])]

@@ -16,7 +16,12 @@ from depool_ray.analysis.verdict.baselines import Baselines
 from depool_ray.analysis.verdict.change import change_within_people
 from depool_ray.analysis.verdict.confounds import Confound, find_confounds, overwhelming_traces
 from depool_ray.analysis.verdict.dataset import Dataset
-from depool_ray.analysis.verdict.differences import TableRow, compare_pairs, find_culprits
+from depool_ray.analysis.verdict.differences import (
+    TableRow,
+    compare_pairs,
+    compared_axes,
+    find_culprits,
+)
 from depool_ray.analysis.verdict.findings import (
     Allowance,
     Answer,
@@ -133,17 +138,21 @@ class Judgement:
         return {self._cell(test) for test in adding_cells(self.model_tests)}
 
     @cached_property
-    def winner(self) -> Winner | None:
-        """The best cell on validation speakers, and one that adds to the rivals if any does."""
-        dataset = self.dataset
+    def candidates(self) -> pd.DataFrame:
+        """The fair answers. Where a cell adds to the rivals, not those that a confound explains."""
         explained = set()
         if self.adding_cells:
             hearing = [test for test in self.model_tests if heard_by([test]) & self.confounded]
             explained = set(map(self._cell, hearing))
-        answers = dataset.fair_answers
-        answers = answers[~in_cells(answers, explained - self.adding_cells)]
-        winner = choose_winner(answers, dataset.task, dataset.size, among=self.adding_cells)
-        return winner and replace(winner, estimate=self._agreeing_with_signal(winner.estimate))
+        answers = self.dataset.fair_answers
+        return answers[~in_cells(answers, explained - self.adding_cells)]
+
+    @cached_property
+    def winner(self) -> Winner | None:
+        """The best cell on validation speakers, and one that adds to the rivals if any does."""
+        dataset = self.dataset
+        winner = choose_winner(self.candidates, dataset.task, dataset.size, among=self.adding_cells)
+        return winner and replace(winner, estimate=self.agreeing_with_signal(winner.estimate))
 
     @cached_property
     def answer(self) -> Answer:
@@ -160,7 +169,7 @@ class Judgement:
             score, trials = winner.estimate, winner.answers
         elif outcome.speakers:
             trials = self._trials_behind(outcome)
-            score = self._agreeing_with_signal(self.bootstrap.estimate(task.main_metric, trials))
+            score = self.agreeing_with_signal(self.bootstrap.estimate(task.main_metric, trials))
         adjusted, added = self._adjusted()
         # A win is described by the test that gave it.
         deciding = [test.added for test in self.model_tests if test.adds and test.added]
@@ -191,8 +200,14 @@ class Judgement:
 
     def pairs(self, metric: str) -> list[TableRow]:
         """Return the paired comparisons of heads, backbones and conditions by one metric."""
-        level = budget.DIFFERENCE_SHARE / self.datasets
+        level = self.difference_level
         return compare_pairs(self.dataset, self.bootstrap, metric, self.with_signal, level)
+
+    @property
+    def difference_level(self) -> float:
+        """The error rate of each axis on which it is compared. Its theme is one more axis."""
+        axes = len(compared_axes(self.dataset.answers)) + bool(self.dataset.theme)
+        return budget.DIFFERENCE_SHARE / self.datasets / max(axes, 1)
 
     @cached_property
     def culprits(self) -> list[Culprit]:
@@ -297,7 +312,8 @@ class Judgement:
             return trials[in_cells(trials, set(map(self._cell, passed)))]
         return trials
 
-    def _agreeing_with_signal(self, estimate: Estimate) -> Estimate:
+    def agreeing_with_signal(self, estimate: Estimate) -> Estimate:
+        """Return the estimate with an interval that clears chance just if a signal is claimed."""
         chance, level = self.dataset.task.chance, self.signal_level
         lowest = []
         for test in self.model_tests:

@@ -32,6 +32,7 @@ from depool_ray.analysis.verdict.fragile import degraded_scores, fragile_finding
 from depool_ray.analysis.verdict.judgement import Judgement
 from depool_ray.analysis.verdict.outcomes import leak_bars_win
 from depool_ray.analysis.verdict.permutations import permutation_tests
+from depool_ray.analysis.verdict.themes import Themes, themes_of
 from depool_ray.backbones.encoder import Material
 from depool_ray.problems import Exclusion, ProblemKind
 from depool_ray.tasks import Task
@@ -64,12 +65,14 @@ class Verdict:
         findings: list[Finding] = [*self.exclusions, *self._misses(), *self._fragile()]
         for corpus, judgements in by_corpus.items():
             findings += _corpus_findings(corpus, judgements)
+        for themes in self.themes:
+            findings += difference_findings(themes.pairs)
         return sorted(findings, key=lambda finding: ORDER.index(finding.kind))
 
     @cached_property
     def answers(self) -> list[Answer]:
         """The one answer of each corpus, for speech and for text."""
-        answers = [one.answer for one in self.judgements]
+        answers = list(self._corrected.values())
         named = [number for number, answer in enumerate(answers) if answer.winner]
         for number, table in zip(named, self.at_threshold, strict=False):
             # The grid's operating point may move the threshold.
@@ -78,9 +81,20 @@ class Verdict:
         return answers
 
     @cached_property
+    def themes(self) -> list[Themes]:
+        """The themes of each corpus that has several, for speech and for text."""
+        return themes_of(self.judgements)
+
+    @cached_property
+    def _corrected(self) -> dict[Judgement, Answer]:
+        """Each judgement's answer. That of a best theme allows for its being chosen."""
+        answers = {one: one.answer for one in self.judgements}
+        return answers | {one.best: one.best_answer for one in self.themes if one.best}
+
+    @cached_property
     def winners(self) -> list[Winner]:
         """The winner of each corpus, for speech and for text, where one can be named."""
-        return [one.winner for one in self.judgements if one.winner is not None]
+        return [answer.winner for answer in self._corrected.values() if answer.winner]
 
     @cached_property
     def at_threshold(self) -> list[pd.DataFrame]:
@@ -88,9 +102,9 @@ class Verdict:
         if self.results is None or not self.task.has_threshold:
             return []
         return [
-            at_threshold(self.results, one.winner, one.dataset.size)
-            for one in self.judgements
-            if one.winner
+            at_threshold(self.results, answer.winner, one.dataset.size)
+            for one, answer in self._corrected.items()
+            if answer.winner
         ]
 
     @cached_property
@@ -99,7 +113,10 @@ class Verdict:
         if self.results is None or self.results.degraded.empty:
             return pd.DataFrame()
         again = trial_answers(self.results, self.results.degraded)
-        tables = [degraded_scores(self.results, one, again) for one in self.judgements]
+        tables = [
+            degraded_scores(self.results, one.dataset, answer.winner, again)
+            for one, answer in self._corrected.items()
+        ]
         return pd.concat(tables, ignore_index=True)
 
     def _fragile(self) -> Iterator[FragileFinding]:
@@ -134,7 +151,7 @@ class Verdict:
     @cached_property
     def evidence(self) -> Evidence:
         """The tables of intervals and tests."""
-        return Evidence([one for one in self.judgements if len(one.dataset.answers)])
+        return Evidence([one for one in self.judgements if len(one.dataset.answers)], self.themes)
 
 
 def judge(results: Results, answers: pd.DataFrame | None = None) -> Verdict:

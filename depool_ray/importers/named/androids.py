@@ -39,10 +39,11 @@ def read(spec: Androids, reading: Reading) -> Corpus:
             "`task: severity` needs scores, and Androids has only diagnoses. Remove `task`, or run "
             "this corpus in a grid of its own."
         )
-    speech_tasks = choose("tasks", spec.tasks, RECORDINGS)
+    theme_names = [] if spec.themes is None else choose("themes", spec.themes, RECORDINGS)
+    speech_tasks = theme_names or choose("tasks", spec.tasks, RECORDINGS)
     tree = Tree(ORIGIN, spec, reading)
     recordings = {speech_task: _recordings(tree, speech_task) for speech_task in speech_tasks}
-    if spec.tasks:
+    if spec.tasks or theme_names:
         tree.require(
             {
                 f"recordings (such as {LAYOUTS[speech_task]})": recordings[speech_task]
@@ -53,10 +54,15 @@ def read(spec: Androids, reading: Reading) -> Corpus:
         layouts = " or ".join(LAYOUTS.values())
         tree.require({f"recordings (such as {layouts})": any(recordings.values())})
     examples = _examples(tree)
+    themes = dict.fromkeys(theme_names, examples)
     if "speech" in reading.kinds:
+        for name in themes:
+            themes[name] = [_with_turns(tree, one, {name: recordings[name]}) for one in examples]
+    if "speech" in reading.kinds and not themes:
         examples = [_with_turns(tree, example, recordings) for example in examples]
     official = _official_folds(tree, speech_tasks, examples) if spec.splits == "official" else []
-    return tree.corpus(examples, ("control", "patient"), official, groups=("gender", "education"))
+    classes = ("control", "patient")
+    return tree.corpus(examples, classes, official, themes, groups=("gender", "education"))
 
 
 def _recordings(tree: Tree, speech_task: str) -> dict[str, list[Location]]:

@@ -1,12 +1,13 @@
 """EATD: a folder per speaker, with three answers and an SDS index. Each answer is one turn."""
 
 import re
+from dataclasses import replace
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Eatd
 from depool_ray.grid.ranges import class_names, is_positive
 from depool_ray.importers.named.labels import LEFT_OUT
-from depool_ray.importers.named.tree import Origin, Tree
+from depool_ray.importers.named.tree import Origin, Tree, choose
 from depool_ray.importers.reading import Reading
 from depool_ray.problems import Exclusion
 from depool_ray.store.location import Location
@@ -29,37 +30,41 @@ VALIDATE_ONE_IN = 5
 
 def read(spec: Eatd, reading: Reading) -> Corpus:
     """Read EATD: an example per speaker, with the SDS index as the score."""
+    answers = choose("themes", spec.themes, ANSWERS)
     tree = Tree(ORIGIN, spec, reading)
     index_files = tree.find(rf"([tv]_\d+/{re.escape(INDEX_FILE)})")
     sought = {f"labels (t_<n>/{INDEX_FILE})": index_files}
     answer_files: dict[str, Location] = {}
     for kind, suffix in SUFFIX_OF_KIND.items():
         if kind in reading.kinds:
-            found = tree.find(rf"([tv]_\d+/(?:{'|'.join(ANSWERS)})\.{suffix})")
-            sought[f"answers (t_<n>/positive.{suffix})"] = found
+            found = tree.find(rf"([tv]_\d+/(?:{'|'.join(answers)})\.{suffix})")
+            sought[f"answers (t_<n>/{answers[0]}.{suffix})"] = found
             answer_files |= found
     tree.require(sought)
 
     cutoff = SDS_CUTOFF if spec.threshold is None else spec.threshold
     speakers = {match[1].lower() for match, _ in tree.matches(r"([tv]_\d+)/[^/]+")}
     examples = []
+    themes: dict[str, list[Example]] = {answer: [] for answer in answers if spec.themes}
     for speaker in sorted(speakers):
         index = _sds_index(tree, speaker, index_files.get(f"{speaker}/{INDEX_FILE}"))
         if index is None:
             tree.excluded[speaker] = Exclusion.NO_LABEL
             continue
-        turns = []
+        turns, texts = {}, {}
         if "speech" in reading.kinds:
-            for audio in _answers(tree, speaker, answer_files, "wav"):
-                turns.append(Turn(audio, where=tree.where(audio)))
-        text = ""
+            for answer, audio in _files(tree, speaker, answers, answer_files, "wav").items():
+                turns[answer] = (Turn(audio, where=tree.where(audio)),)
         if "text" in reading.kinds:
-            text = _text(tree, _answers(tree, speaker, answer_files, "txt"))
+            texts = _texts(tree, _files(tree, speaker, answers, answer_files, "txt"))
         label = int(is_positive(index, cutoff))
-        cells = {"score": [str(index)]}
-        examples.append(Example(speaker, label, tuple(turns), text, score=index, cells=cells))
+        example = Example(speaker, label, score=index, cells={"score": [str(index)]})
+        text = " ".join(filter(None, texts.values()))
+        examples.append(replace(example, turns=sum(turns.values(), ()), text=text))
+        for answer, own in themes.items():
+            own.append(replace(example, turns=turns.get(answer, ()), text=texts.get(answer, "")))
     official = [_partition(examples)] if spec.splits == "official" else []
-    return tree.corpus(examples, class_names("SDS index", cutoff), official)
+    return tree.corpus(examples, class_names("SDS index", cutoff), official, themes)
 
 
 def _sds_index(tree: Tree, speaker: str, location: Location | None) -> float | None:
@@ -75,14 +80,16 @@ def _sds_index(tree: Tree, speaker: str, location: Location | None) -> float | N
     return None
 
 
-def _answers(tree: Tree, speaker: str, found: dict[str, Location], suffix: str) -> list[Location]:
-    """A speaker's files of one type, in the order of the questions. Absent ones are listed."""
-    present = []
+def _files(
+    tree: Tree, speaker: str, answers: list[str], found: dict[str, Location], suffix: str
+) -> dict[str, Location]:
+    """A speaker's file of one type for each answer. Absent ones are listed."""
+    present = {}
     absent = []
-    for answer in ANSWERS:
+    for answer in answers:
         name = f"{answer}.{suffix}"
         if f"{speaker}/{name}" in found:
-            present.append(found[f"{speaker}/{name}"])
+            present[answer] = found[f"{speaker}/{name}"]
         else:
             absent.append(name)
     if absent:
@@ -90,12 +97,12 @@ def _answers(tree: Tree, speaker: str, found: dict[str, Location], suffix: str) 
     return present
 
 
-def _text(tree: Tree, transcripts: list[Location]) -> str:
-    words = []
-    for transcript in transcripts:
+def _texts(tree: Tree, transcripts: dict[str, Location]) -> dict[str, str]:
+    texts = {}
+    for answer, transcript in transcripts.items():
         with tree.skip_if_unreadable(transcript, "answer left out"):
-            words += tree.text(transcript).split()
-    return " ".join(words)
+            texts[answer] = " ".join(tree.text(transcript).split())
+    return texts
 
 
 def _partition(examples: list[Example]) -> Roles:

@@ -1,6 +1,7 @@
 """MODMA audio: a workbook of diagnoses, and 29 recordings per speaker. Each file is one turn."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -45,7 +46,8 @@ def read(spec: Modma, reading: Reading) -> Corpus:
     """Read MODMA: an example per speaker, labelled by diagnosis, with the PHQ-9 score."""
     if spec.splits == "official":
         raise BadInput("MODMA has no official partition. Remove `splits`, or name a table.")
-    numbers = _recording_numbers(spec.tasks)
+    theme_names = [] if spec.themes is None else choose("themes", spec.themes, SPEECH_TASKS)
+    numbers = _recording_numbers(theme_names or spec.tasks)
     tree = Tree(ORIGIN, spec, reading)
     with_audio = "speech" in reading.kinds
     workbooks = [location for _, location in tree.matches(WORKBOOK + TABLE_SUFFIX)]
@@ -65,8 +67,13 @@ def read(spec: Modma, reading: Reading) -> Corpus:
     examples = labelled_speakers(tree, rows, targets_of, needs_scores, ID_DIGITS)
     skip_unlabelled(tree, [key[:ID_DIGITS] for key in recordings], examples)
     if with_audio:
-        examples = [_with_turns(tree, example, recordings, numbers) for example in examples]
-    return tree.corpus(examples, ("HC", "MDD"))
+        for example in examples:
+            _list_absent(tree, example.speaker, recordings, numbers)
+    themes = {}
+    for name in theme_names:
+        themes[name] = [_with_turns(tree, one, recordings, SPEECH_TASKS[name]) for one in examples]
+    examples = [_with_turns(tree, example, recordings, numbers) for example in examples]
+    return tree.corpus(examples, ("HC", "MDD"), themes=themes)
 
 
 def _targets(tree: Tree, needs_score: bool, row: Row) -> Rating | None:
@@ -104,18 +111,17 @@ def _recording_numbers(speech_tasks: list[str] | None) -> list[int]:
 
 
 def _with_turns(
-    tree: Tree, example: Example, recordings: dict[str, Location], numbers: list[int]
+    tree: Tree, example: Example, recordings: dict[str, Location], numbers: Sequence[int]
 ) -> Example:
-    turns = []
-    absent = []
-    for number in numbers:
-        audio = recordings.get(f"{example.speaker}/{number}")
-        if audio:
-            turns.append(Turn(audio, where=tree.where(audio)))
-        else:
-            absent.append(f"{number:02}.wav")
-    if not turns:
-        tree.skip_absent(example.speaker, "no recordings", LEFT_OUT)
+    files = [recordings.get(f"{example.speaker}/{number}") for number in numbers]
+    return replace(example, turns=tuple(Turn(one, where=tree.where(one)) for one in files if one))
+
+
+def _list_absent(
+    tree: Tree, speaker: str, recordings: dict[str, Location], numbers: Sequence[int]
+) -> None:
+    absent = [f"{number:02}.wav" for number in numbers if f"{speaker}/{number}" not in recordings]
+    if len(absent) == len(numbers):
+        tree.skip_absent(speaker, "no recordings", LEFT_OUT)
     elif absent:
-        tree.skip_absent(example.speaker, f"no {some(absent)}", "the other recordings are used")
-    return replace(example, turns=tuple(turns))
+        tree.skip_absent(speaker, f"no {some(absent)}", "the other recordings are used")

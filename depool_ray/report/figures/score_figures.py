@@ -36,6 +36,29 @@ def overview(task: Task, models: pd.DataFrame, rivals: pd.DataFrame) -> Drawing:
     return drawing
 
 
+def themes(task: Task, panels: Panels) -> Drawing:
+    """Draw each `theme`'s score with its interval, and under the `best` its corrected score."""
+    metric = task.main_metric
+    heights = [canvas.rows_height(table["theme"], 0.3) for table in panels.values()]
+    drawing, tiles = canvas.tiles(len(panels), max(heights))
+    handles = {}
+    for (title, table), axes in zip(panels.items(), tiles, strict=True):
+        shifts = 0.16 * table["best"].to_numpy()
+        for name, column, offsets, look in (
+            ("its own score", metric, -shifts, {"color": GREY, "marker": "o"}),
+            ("the best, corrected", f"corrected_{metric}", shifts, {"color": BLUE, "marker": "D"}),
+        ):
+            if table[column].notna().any():
+                ends = table[column], table[f"{column}_low"], table[f"{column}_high"]
+                handles[name] = canvas.ranges(axes, range(len(table)) + offsets, *ends, **look)
+        chance = axes.axvline(task.chance, color="black", linestyle=":", linewidth=0.9)
+        canvas.name_rows(axes, table["theme"], banded=True)
+        axes.set(title=label(title, 34), xlabel=f"{metric_name(metric)}, with its 95% interval")
+    canvas.same_limits(tiles, "x")
+    canvas.legend(drawing, handles | {"chance": chance})
+    return drawing
+
+
 def spreads(task: Task, panels: Panels) -> Drawing:
     """Draw each cell's mean F1 or RMSE, with its `spread` either side. Published F1 is hollow."""
     metric = task.default_selection

@@ -226,6 +226,11 @@ def _describe_statistics(study: RunView) -> Iterator[str]:
             "The best model's score was estimated by repeating its choice on the validation "
             "speakers of each fold."
         )
+    if any(themes.best for themes in study.verdict.themes):
+        yield (
+            "Themes were compared on the speakers that they share, and the best one's score was "
+            "estimated by repeating the choice of theme and model in each fold."
+        )
     if study.verdict.at_threshold:
         yield "Its adjusted AUC is the binormal one of the same regression (Faraggi 2003)."
         if study.plan.operating_point != OperatingPoint():

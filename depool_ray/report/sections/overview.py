@@ -78,15 +78,16 @@ def _models_beside_rivals(study: RunView) -> Figure:
     not_rivals = [study.task.trivial_baseline, JOINT]
     baselines = scores[(scores["by"] == "baseline") & ~scores["name"].isin(not_rivals)]
     models, rivals = [], []
-    for text in study.answers:
+    for text in study.first_answers:
         answer, outcome = text.answer, text.outcome
-        name = text.where or ("the best model" if answer.winner else "all models")
+        where = text.where if len(study.first_answers) > 1 else ""
+        name = where or ("the best model" if answer.winner else "all models")
         models.append((name, *answer.score))
         setting = [outcome.corpus, outcome.condition, outcome.input_kind]
         own = baselines[(baselines[SETTING] == setting).all(axis=1)]
-        for rival in own.nlargest(1 if text.where else MOST_RIVALS, metric).to_dict("records"):
+        for rival in own.nlargest(1 if where else MOST_RIVALS, metric).to_dict("records"):
             ends = rival[metric], rival[f"{metric}_low"], rival[f"{metric}_high"]
-            rivals.append((text.where or rival_names((rival["name"],)), *ends))
+            rivals.append((where or rival_names((rival["name"],)), *ends))
     columns = ["name", "score", "low", "high"]
     frames = pd.DataFrame(models, columns=columns), pd.DataFrame(rivals, columns=columns)
     return Figure(

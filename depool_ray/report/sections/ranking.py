@@ -16,6 +16,11 @@ from depool_ray.report.blocks import (
 from depool_ray.report.run_view import RunView
 from depool_ray.report.wording import metric_name
 
+ABOUT_THEMES = (
+    " Themes are all compared, by their best models on the speakers that both have. The better one "
+    "must be a win."
+)
+
 
 def robustness_of_heads(study: RunView) -> Parts:
     """Yield each head's mean, its spread over seeds and its worst backbone."""
@@ -37,7 +42,7 @@ def robustness_of_heads(study: RunView) -> Parts:
 
 
 def comparisons(study: RunView) -> Parts:
-    """Yield the paired tests of heads, backbones and conditions."""
+    """Yield the paired tests of themes, heads, backbones and conditions."""
     pairs = study.evidence.pairs
     if pairs.empty:
         return
@@ -56,7 +61,8 @@ def comparisons(study: RunView) -> Parts:
         "Holm-corrected over the like pairs of one setting and metric. Only Separated is a claim: "
         f"it needs {metric_name(main)}, a signal, and a p that allows for the whole report. A pair "
         "in which a collapsed side would come first is left out. Among more than "
-        f"{MOST_COMPARED_IN_FULL}, each is compared with the best alone.",
+        f"{MOST_COMPARED_IN_FULL}, each is compared with the best alone."
+        + (ABOUT_THEMES if study.verdict.themes else ""),
         pairs,
         {
             "Of": words("by"),

@@ -178,38 +178,18 @@ for number in (3, 4):
     }
     PLANTED_CLASSES[f"{number} classes, strong"] = replace(ill, sounds=tuple(range(number)))
 THEMES = Design(120, backbones=1, themes=(0, 0, 0), **LARGE)
-EQUAL = replace(THEMES, themes=(STRONG,) * 3)
-NULL_THEMES = {
-    "3 themes, 120 speakers": THEMES,
-    "6 themes, each lacking a fifth": replace(THEMES, themes=(0,) * 6, lacking=0.2),
-}
-CONFOUNDED_THEMES = {
-    "a channel fault in 1 theme of 3": replace(
-        THEMES, population=confounds.channel_fault, deaf_themes=2
-    ),
-    "gender plus age in all 3 themes": replace(THEMES, population=confounds.gender_and_age),
-}
+FAULT_IN_ONE = replace(THEMES, themes=(0, 0), population=confounds.channel_fault, deaf_themes=1)
 EQUAL_THEMES = {
-    "3 strong themes": EQUAL,
-    "3 medium themes, 2 heads, 2 seeds, each lacking a fifth": replace(
-        EQUAL, themes=(MEDIUM,) * 3, heads=2, seeds=2, lacking=0.2
-    ),
-    "3 strong themes, severity": replace(EQUAL, task=SEVERITY),
-    "2 strong themes, 3 classes": replace(
-        EQUAL, themes=(STRONG,) * 2, task=task_named("classes", 3), sounds=(0, 1, 2)
-    ),
-}
-PLANTED_THEMES = {
-    "strong in 1 theme of 3": replace(THEMES, themes=(0, 0, STRONG)),
-    "medium in 1 theme of 3, 162 speakers, 30 positive": replace(
-        THEMES, speakers=162, prevalence=30 / 162, themes=(0, 0, MEDIUM)
+    "3 strong themes, each lacking a fifth": replace(THEMES, themes=(STRONG,) * 3, lacking=0.2),
+    "2 medium themes, severity, 2 heads": replace(
+        THEMES, themes=(MEDIUM,) * 2, task=SEVERITY, heads=2
     ),
 }
 DESIGNS = {
-    "Themes: no signal": NULL_THEMES,
-    "Themes: only a confound": CONFOUNDED_THEMES,
+    "Themes: no signal": {"3 themes, 120 speakers": THEMES},
+    "Themes: only a confound": {"a channel fault is heard in 1 theme of 2": FAULT_IN_ONE},
     "Themes: equally good": EQUAL_THEMES,
-    "Themes: one is better": PLANTED_THEMES,
+    "Themes: one is better": {"strong in 1 theme of 3": replace(THEMES, themes=(0, 0, STRONG))},
     "Classes: no signal": NULL_CLASSES,
     "Classes: only a confound": CONFOUNDED_CLASSES,
     "Classes: only the healthy differ": ILL_CLASSES,

@@ -12,6 +12,7 @@ from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.findings import FindingKind
 from depool_ray.report.build import write_report
 from tests.fake_runs import fake_corpus, fake_run
+from tests.report.test_classes import study_of
 
 THEMES = ["reading", "story", "vowel"]
 
@@ -155,3 +156,19 @@ def test_test_selected_themes_are_neither_compared_nor_chosen(tmp_path):
         "clinic/reading",
         "clinic/story",
     ]
+
+
+def test_themes_of_many_classes_are_compared_from_a_table_to_the_page(tmp_path):
+    labels = np.array(["control", "MDD", "bipolar"] * 25)
+    study = study_of(tmp_path, labels, {"f0": labels == "MDD", "f1": labels == "bipolar"})
+    table, story = (pd.read_csv(tmp_path / f"{name}.csv") for name in ("manifest", "features"))
+    vowel = story.sample(frac=1, random_state=0).assign(speaker=story["speaker"].to_numpy())
+    for name, parts in {"manifest": (table, table), "features": (story, vowel)}.items():
+        both = [parts[0].assign(theme="story"), parts[1].assign(theme="vowel")]
+        pd.concat(both).to_csv(tmp_path / f"{name}.csv", index=False)
+    results = study.run_serially()
+    write_report(results)
+    [found] = differences(results)
+    assert (found.better, found.worse) == ("story", "vowel")
+    page = html.unescape((study.out / "report.html").read_text())
+    assert "It beats “vowel”. Nothing was found with “vowel”." in page

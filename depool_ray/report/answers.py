@@ -23,6 +23,11 @@ PLAIN_ANSWERS = {
     FindingKind.SIGNAL: "It may work",
     FindingKind.NOTHING: "Nothing was found",
 }
+OTHER_THEMES = {
+    FindingKind.WIN: "A model also works with {}.",
+    FindingKind.SIGNAL: "A model may work with {}.",
+    FindingKind.NOTHING: "Nothing was found with {}.",
+}
 LACKS_FEATURES = (
     "This run has not kept its features, so it is judged with a cautious margin. Run the grid "
     "again to add them: nothing is retrained."
@@ -188,10 +193,10 @@ class AnswerText:
         sentences.append(f"It beats {beaten}." if gaps else "It is not shown to beat any other.")
         others = [one for one in judgements if one.answer.outcome.speakers]
         others.remove(self.judgement)
-        for kind, plain in PLAIN_ANSWERS.items():
+        for kind, sentence in OTHER_THEMES.items():
             names = [f"“{one.dataset.theme}”" for one in others if one.answer.outcome.kind is kind]
             if names:
-                sentences.append(f"{plain} with {listed(names)}.")
+                sentences.append(sentence.format(listed(names)))
         return " ".join(sentences)
 
     @property

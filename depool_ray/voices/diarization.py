@@ -26,6 +26,8 @@ RECOGNITION_WEIGHT = 3
 # Less is a laugh or a cough as often as a person. A known interviewer needs only the seconds.
 LEAST_VOICE_SECONDS = 1.0
 LEAST_VOICE_SHARE = 0.1
+# Anything shorter that runs into other speech without a pause may be part of its sentence.
+LONGEST_PART_SECONDS = 2.1
 # The chance that another voice may take over: at a pause, between phrases, and between stretches.
 CHANGE_AT_PAUSE = 0.5
 CHANGE_AT_PHRASE = 0.3
@@ -89,8 +91,11 @@ def diarize(prints: Prints, scale: Scale, known: Interviewers, tolerance: float)
             labels = _best_fitting(phrases, labels, changes, scale, known)
         labels = join_alike(pooled(phrases, labels), likeness)[labels]
 
-    voices = pooled(phrases, labels)
-    seconds = np.bincount(labels, [prints.seconds[part].sum() for part in parts])
+    lengths = np.array([prints.seconds[part].sum() for part in parts])
+    is_stranger = known.recognise(pooled(phrases, labels), scale) <= RECOGNISED
+    labels = _without_changes_of_pitch(labels, lengths, pauses, is_stranger)
+
+    voices, seconds = pooled(phrases, labels), np.bincount(labels, lengths)
     is_known = known.recognise(voices, scale) > RECOGNISED
     is_person = is_known | (seconds >= LEAST_VOICE_SHARE * seconds.sum())
     is_person &= seconds >= min(LEAST_VOICE_SECONDS, seconds.max())
@@ -134,6 +139,31 @@ def _best_fitting(
         fits.append(INDEPENDENCE * (scale.evidence(phrases, rest) + recognised + talkativeness))
     best = _in_context(np.column_stack(fits), changes).argmax(axis=1)
     return np.unique(best, return_inverse=True)[1]
+
+
+def _without_changes_of_pitch(
+    labels: np.ndarray, lengths: np.ndarray, pauses: np.ndarray, is_stranger: np.ndarray
+) -> np.ndarray:
+    """Join a stranger to the one whose sentences they mostly just begin or finish.
+
+    Pitch falls through a sentence, and a high voice's prints change with it as if it were another.
+    """
+    firsts = np.flatnonzero(np.append(True, (labels[1:] != labels[:-1]) | (pauses > 0)))
+    voices, seconds = labels[firsts], np.add.reduceat(lengths, firsts)
+    follows_at_once = np.append(False, pauses[firsts[1:] - 1] <= 0)
+    beside = np.zeros((len(is_stranger), len(is_stranger)))
+    for piece in np.flatnonzero(seconds < LONGEST_PART_SECONDS):
+        if follows_at_once[piece]:
+            beside[voices[piece], voices[piece - 1]] += seconds[piece]
+        elif piece + 1 < len(firsts) and follows_at_once[piece + 1]:
+            beside[voices[piece], voices[piece + 1]] += seconds[piece]
+
+    joined = np.arange(len(is_stranger))
+    for voice, in_all in enumerate(np.bincount(voices, seconds)):
+        other = beside[voice].argmax()
+        if is_stranger[voice] and is_stranger[other] and beside[voice].sum() > in_all / 2:
+            joined[joined == joined[voice]] = joined[other]
+    return np.unique(joined[labels], return_inverse=True)[1]
 
 
 def _sure_labels(prints: Prints, voices: Voice, is_person: np.ndarray, scale: Scale) -> np.ndarray:

@@ -152,7 +152,7 @@ def _surplus_of_couples(
 
 def _places(prints: list[np.ndarray]) -> np.ndarray:
     """Each speaker's mean print on the scale of these speakers."""
-    scale = Scale.calibrated(prints, in_a_row=1)
+    scale = Scale.calibrated(prints, are_in_a_row=False)
     means = np.array([scale.place(rows)[:, 1:].mean(axis=0) for rows in prints])
     # An axis counts as far as speakers differ along it by more than the error of their means.
     error = np.mean([1 / len(rows) for rows in prints])

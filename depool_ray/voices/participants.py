@@ -18,7 +18,7 @@ from depool_ray.voices.prints import Prints
 from depool_ray.voices.scale import Scale, Voice, drifted
 
 # To begin with, up to so many stretches in a row are taken for one person's.
-FIRST_GROUP = 8
+FIRST_GROUP = 16
 # The evidence that makes two voices of one. At first they are split readily, so that the
 # interviewers are found. In the end a stranger needs much, as one person can sound like two.
 EAGER, FAIR, STRICT = -3, 3, 18

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 # Those along which people differ most. With a fixed number, evidence means the same for any print.
 MOST_AXES = 39
@@ -20,6 +21,11 @@ LEAST_BETWEEN_PEOPLE = 0.15
 DRIFT = 0.06
 # A few voices cannot show every way in which people differ, so this share is spread over all ways.
 EVEN_SHARE = 0.5
+# So many prints in a row say no more about correlations than an independent one would.
+PRINTS_FOR_ONE = 8
+# A change is slow if it shows in the mean of so many.
+SLOW_PRINTS = 4
+QUICK_WEIGHT, SLOW_WEIGHT = 0.4, 1.5
 
 Voice = np.ndarray
 """Some speech of one person: how many prints it counts as, and then the sum of those on the scale.
@@ -37,12 +43,13 @@ class Scale:
     between_people: np.ndarray
 
     @classmethod
-    def calibrated(cls, groups: Sequence[np.ndarray], in_a_row: int = 8) -> "Scale":
+    def calibrated(cls, groups: Sequence[np.ndarray], are_in_a_row: bool = True) -> "Scale":
         """Learn the scale from groups of prints. Each is one person's, and most are of others.
 
-        So many prints `in_a_row` say no more about correlations than an independent one would.
+        They `are_in_a_row` if each is of the short stretch that follows the one before.
         """
-        whitening = np.linalg.inv(np.linalg.cholesky(_covariance_within(groups, in_a_row))).T
+        within = _covariance_in_a_row(groups) if are_in_a_row else _covariance_within(groups)
+        whitening = np.linalg.inv(np.linalg.cholesky(within)).T
         means = np.array([prints.mean(axis=0, dtype=float) for prints in groups])
         errors = np.array([1 / len(prints) for prints in groups])
         weights = 1 / (errors + DRIFT)
@@ -105,7 +112,17 @@ def join_alike(
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _covariance_within(groups: Sequence[np.ndarray], in_a_row: int) -> np.ndarray:
+def _covariance_in_a_row(groups: Sequence[np.ndarray]) -> np.ndarray:
+    """How one voice varies. Slow changes count for more, since they do not average out."""
+    quick = _covariance_within(groups, PRINTS_FOR_ONE)
+    long_enough = [prints for prints in groups if len(prints) > SLOW_PRINTS]
+    if not long_enough:
+        return quick
+    smoothed = [sliding_window_view(one, SLOW_PRINTS, axis=0).mean(axis=2) for one in long_enough]
+    return QUICK_WEIGHT * quick + SLOW_WEIGHT * _covariance_within(smoothed, PRINTS_FOR_ONE)
+
+
+def _covariance_within(groups: Sequence[np.ndarray], prints_for_one: int = 1) -> np.ndarray:
     size = groups[0].shape[1]
     scatter = np.zeros((size, size))
     degrees = 0
@@ -115,6 +132,6 @@ def _covariance_within(groups: Sequence[np.ndarray], in_a_row: int) -> np.ndarra
         degrees += len(prints) - 1
     covariance = scatter / max(degrees, 1)
     # Few prints estimate correlations poorly, so those are drawn towards zero.
-    shrinkage = size / (size + degrees / in_a_row)
+    shrinkage = size / (size + degrees / prints_for_one)
     covariance = (1 - shrinkage) * covariance + shrinkage * np.diag(np.diag(covariance))
     return covariance + LEAST_VARIATION**2 * np.eye(size)

@@ -24,6 +24,7 @@ VOICES = [
     for name in ["m1", "f1", "m2", "f2", "m4", "f3", "m5", "Annie", "m7", "klatt", "klatt3", "Andy"]
 ]
 INTERVIEWERS = ["en-gb+f4", "en-gb+m3"]
+STRANGERS = ["en-us+f5", "en-us+m8"]
 QUESTIONS = ["how did you sleep on day {}", "tell me what you did at {}"]
 ANSWERS = ["I lay awake for about {} minutes that night", "we walked {} steps and then went home"]
 ALONE, UNCLEAR = "0010", "0011"
@@ -53,11 +54,11 @@ def finished(tmp_path_factory):
         parts = questions_and_answers(number, INTERVIEWERS[row["label"]], VOICES[number])
         if row["speaker"] == ALONE:
             parts = [(VOICES[number], words) for _, words in parts]
-        if row["speaker"] == UNCLEAR:  # a stranger, who says as much
-            parts = [
-                (voice, one.format(9)) for one in ANSWERS for voice in (VOICES[11], "en-us+whisper")
-            ]
+        if row["speaker"] == UNCLEAR:  # neither voice recurs, and both say as much
+            parts = [(voice, one.format(9)) for one in ANSWERS for voice in STRANGERS]
         times[row["speaker"]] = write_interview(study.folder / row["audio"], parts)
+        del row["text"]
+    study.save_manifest()
     study.set_corpus(turns="auto", distinct=[list(times)])
     study.set(backbones=["timing"], heads=["linear"], training={}, controls=["other-voice"])
     assert invoke(*study.arguments()).exit_code == 0

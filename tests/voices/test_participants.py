@@ -1,5 +1,7 @@
 """Who speaks when, on prints whose true voices are known."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
@@ -7,8 +9,9 @@ from scipy.stats import multivariate_normal
 from depool_ray.voices.diarization import DOUBTFUL
 from depool_ray.voices.interview import Interview, VoiceTurn
 from depool_ray.voices.participants import find_participants
-from depool_ray.voices.prints import Prints
+from depool_ray.voices.prints import Prints, print_rows
 from depool_ray.voices.scale import DRIFT, Scale
+from tests.spoken import needs_espeak, recording
 from tests.voices.conversations import SIZE, conversation
 
 
@@ -92,3 +95,18 @@ def test_turns_take_in_pauses_and_keep_clear_of_other_voices():
     interview = Interview([VoiceTurn(*turn) for turn in turns], 1)
     assert interview.turns_of(1) == [(0, 2.2, 1), (4.15, 7.5, 1)]
     assert interview.turns_beside(1) == [(2.4, 4, 0)]
+
+
+@needs_espeak
+def test_memory_does_not_grow_with_a_recording_beyond_its_prints():
+    def peak(blocks):
+        tracemalloc.start()
+        rows = print_rows(sound.copy() for _ in range(blocks))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert rows[-1, 1] > (blocks - 1) * len(sound) / 16_000
+        return most
+
+    sound, _ = recording(0.5, "one sentence after another", 0.5)
+    print_rows([sound])  # loads the detector
+    assert peak(12) - peak(2) < sound.nbytes

@@ -51,6 +51,13 @@ class Heard:
         voice = self.interview.participant
         return [] if voice is None else self._spans(self.interview.turns_beside(voice))
 
+    def interruptions(self) -> list[Span]:
+        """What was dropped from within the participant's speech, as it may be another's."""
+        voice = self.interview.participant
+        if voice is None or self.interview.voices < 2:
+            return []
+        return self._spans(self.interview.interruptions_of(voice))
+
     def spans_of(self, voice: int) -> list[Span]:
         """The turns of one voice, as they are kept if it is the participant's."""
         return self._spans(self.interview.turns_of(voice, self.span.seconds))

@@ -80,7 +80,8 @@ def _stem(heard: Heard) -> str:
 
 def _rttm(heard: Heard) -> bytes:
     turns = [(span, PARTICIPANT) for span in heard.own_spans()]
-    turns += [(span, OTHER) for span in heard.other_spans()]
+    # Unmarked, a short interruption would be read back as a pause within one turn.
+    turns += [(span, OTHER) for span in [*heard.other_spans(), *heard.interruptions()]]
     recording = "_".join(_stem(heard).split())
     lines = []
     for span, voice in sorted(turns, key=lambda turn: turn[0].first):

@@ -72,6 +72,14 @@ class Interview:
         """The other voices' turns. They end with their speech, so that answer delays are right."""
         return [turn for turn in self.turns if turn.voice not in (voice, DOUBTFUL)]
 
+    def interruptions_of(self, voice: int) -> list[VoiceTurn]:
+        """The doubtful stretches that lie between two of a voice's turns."""
+        found = []
+        for before, turn, after in zip(self.turns, self.turns[1:], self.turns[2:], strict=False):
+            if turn.voice == DOUBTFUL and before.voice == after.voice == voice:
+                found.append(turn)
+        return found
+
 
 def _margin(pause: float) -> float:
     return min(pause / 2, MARGIN_SECONDS) if pause > 0 else -OVERLAP_SECONDS

@@ -25,6 +25,10 @@ class Interviewers:
     voices: Voice = field(default_factory=lambda: np.zeros((0, 0)))
     recordings: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
+    def recurring(self) -> "Interviewers":
+        """Only those heard more than once. Any other may be a participant."""
+        return Interviewers(self.voices[self.recordings > 1], self.recordings[self.recordings > 1])
+
     def recognise(self, voices: Voice, scale: Scale) -> np.ndarray:
         """The log of how much likelier each voice is as an interviewer's than as just anyone's."""
         if not len(self.voices):

@@ -92,7 +92,7 @@ def find_participants(
     known = _interviewers(found, speakers, scale)
     pairs = zip(found, speakers, strict=True)
     interviews = [_interview(one, scale, known[speaker]) for one, speaker in pairs]
-    return interviews, Listener(scale, known[None], tolerance)
+    return interviews, Listener(scale, known[None].recurring(), tolerance)
 
 
 def _interview(found: Diarized, scale: Scale, known: Interviewers) -> Interview:

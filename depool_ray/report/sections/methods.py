@@ -115,6 +115,8 @@ def _describe_data(study: RunView) -> Iterator[str]:
         if corpus.voice_model and corpus.voice_model.location:
             prints = f"the x-vectors of {corpus.voice_model.name}"
         method = f"by clustering {prints} under a two-covariance model fitted to the study itself"
+        if corpus.voice_model is None:  # as in runs before format 4
+            method = "with pyannote's segmentation-3.0 (Plaquet and Bredin 2023)"
         if corpus.has_found_turns:
             yield (
                 f"In {name}, the turns were found by a machine, {method}. The participant was "

@@ -112,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest", type=Path)
     parser.add_argument("--gender", default="gender", help="the column that gives it")
-    parser.add_argument("--studies", type=int, default=8, help="with each number of questions")
+    parser.add_argument("--studies", type=int, default=6, help="with each number of questions")
     parser.add_argument("--tuning", action="store_true", help="use the other half of the speakers")
     options = parser.parse_args()
 

@@ -186,7 +186,7 @@ class AnswerText:
             return ""
         theme, judgements = self.judgement.dataset.theme, self.themes.judgements
         sentences = [
-            f"“{theme}” is the best of {len(judgements)} themes. The score allows for that choice."
+            f"Of {len(judgements)} themes, the best is “{theme}”. The score allows for that choice."
         ]
         gaps = [gap for gap in self.themes.pairs if gap["separated"] and gap["first"] == theme]
         beaten = listed(f"“{gap['second']}”" for gap in gaps)

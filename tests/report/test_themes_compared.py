@@ -87,7 +87,7 @@ def test_the_best_of_equal_themes_shows_only_its_corrected_score(tmp_path):
     page = html.unescape((tmp_path / "report.html").read_text())
     assert re.findall(r"AUC <b>([\d.]+)</b>", page) == [f"{corrected:.2f}"]
     assert re.findall(r"AUC ([\d.]+) on", str(opening)) == [f"{corrected:.2f}"]
-    assert f"“{themes[best]}” is the best of 5 themes" in page
+    assert f"Of 5 themes, the best is “{themes[best]}”" in page
     assert "It is not shown to beat any other" in page
     assert not differences(results)
 

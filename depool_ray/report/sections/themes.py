@@ -31,7 +31,8 @@ def by_theme(study: RunView) -> Parts:
     columns = {"Theme": words("theme"), "Finding": words("finding"), "Speakers": whole("speakers")}
     columns[metric_name(main)] = interval(main)
     columns["Corrected, for the best"] = interval(f"corrected_{main}")
-    yield ResultTable("by-theme", "Each theme", ABOUT, table, columns | MODEL_COLUMNS, study.where)
+    note = "Each theme's own score, and the best one's once it is corrected for that choice."
+    yield ResultTable("by-theme", "Each theme", note, table, columns | MODEL_COLUMNS, study.where)
 
 
 def _rows(themes: Themes) -> list[TableRow]:

@@ -103,7 +103,7 @@ def with_found_turns(
         waiting = [replace(member, has_found_turns=True) for member in members]
         return waiting, FoundTurns(awaited=voices)
 
-    named = {}
+    named: dict[tuple[str, Location], str] = {}
     for example in (member.example for member in members):
         named |= {(example.speaker, turn.audio): turn.voice for turn in example.turns if turn.voice}
     heard = {}

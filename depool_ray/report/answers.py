@@ -17,6 +17,7 @@ from depool_ray.report.sentences import MEASURE_AGAIN, Words, contrast_of, rival
 from depool_ray.report.wording import decimal, listed, metric_name, percent
 from depool_ray.screen import count
 from depool_ray.study.splitters import Rotation
+from depool_ray.study.table import ColumnRole
 
 PLAIN_ANSWERS = {
     FindingKind.WIN: "It works",
@@ -261,6 +262,10 @@ class AnswerText:
             yield "The study records nothing to test it against."
         if left_out := [*corpus.assumptions.ignored, *corpus.assumptions.symptoms]:
             yield f"The grid leaves out {listed(left_out)}."
+        outcomes = self.results.study(self.outcome.corpus).having(ColumnRole.OUTCOME)
+        if outcomes:
+            names = listed(column.name for column in outcomes)
+            yield f"It was not tested against {names}, taken to stand for the illness itself."
         if skipped := tuple(corpus.skipped_controls):
             yield f"A control could not run: {rival_names(skipped)}."
         if any(problem.kind is ProblemKind.SECOND_RATING for problem in corpus.problems):

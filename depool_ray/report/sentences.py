@@ -206,14 +206,13 @@ def fragile_words(found: FragileFinding, task: Task) -> Words:
     }[Degradation(found.degradation)]
     changes = []
     for loss in found.losses:
-        changes.append(
-            f"{metric_name(loss.metric)} goes from {loss.clean:.2f} to {loss.degraded:.2f}"
-        )
+        name = metric_name(loss.metric)
+        changes.append(f"{name} goes from {loss.clean:.2f} to {loss.degraded:.2f}.")
     lost = "threshold" if task.classes else "scale"
     advice = f"It was not shown to rank worse, so set its {lost} again on such recordings."
     if any(loss.metric == task.main_metric for loss in found.losses):
         lost, advice = "ranking", "To use it there, train it on such recordings."
-    return Words(f"{where}, the model loses its {lost}.", f"{listed(changes)}.", advice)
+    return Words(f"{where}, the model loses its {lost}.", " ".join(changes), advice)
 
 
 def threshold_words(found: ThresholdFinding, class_names: tuple[str, ...]) -> Words:

@@ -148,6 +148,15 @@ def _describe_data(study: RunView) -> Iterator[str]:
     if plan.permutations:
         shuffles = count(plan.permutations, "shuffle")
         yield f"The whole procedure was repeated on {shuffles} of the targets."
+    if len(study.results.degraded):
+        through = listed(study.results.degraded["degrade"].unique())
+        yield (
+            "Each fold's model scored its test speakers again, with no retraining and the same "
+            f"threshold, after their audio was degraded by simulation ({through})."
+        )
+    if len(study.results.learning_curve):
+        shares = listed(f"{share:.0%}" for share in study.results.learning_curve["share"].unique())
+        yield f"Models were also trained on nested, stratified {shares} of the training speakers."
 
 
 def _describe_size(study: RunView, name: str) -> str:

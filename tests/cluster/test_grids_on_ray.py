@@ -76,7 +76,7 @@ def test_the_command_stays_on_loopback_is_quiet_and_computes_nothing_twice(tmp_p
     assert addresses <= LOOPBACK
     assert not re.search(r"INFO|WARNING|\.cc:|pid=|Traceback|[Tt]une", log), log
     assert "netvlad" in log
-    assert "The study of clinic" in log
+    assert "95% interval" in log
     assert "1 problem (1 skipped" in log
     assert "not numbers" in pd.read_csv(study.out / "problems.csv").what.item()
     assert pd.read_csv(study.out / "trials.csv").status.tolist() == ["done"] * 4
@@ -257,6 +257,6 @@ class TestOnARayThatTheCallerStarted:
         monkeypatch.chdir(study.folder)  # which the workers, started earlier, do not share
         names = {}
         exec(script, names)
-        assert names["run"].trials.status.tolist() == ["done"] * 6
+        assert names["run"].trials.status.tolist() == ["done"] * 30
         assert names["features"]["0002"].shape == (3, 1, 40)
         assert names["pooled"].shape == (2, 128)

@@ -13,6 +13,7 @@ import depool_ray
 from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.findings import FindingKind, Obstacle
 from depool_ray.backbones.yardsticks.voice_prints import VOICE_PRINTS
+from depool_ray.plan.expand import Axes
 from depool_ray.problems import Control, ProblemKind
 from depool_ray.store.features import FeatureStore
 from tests.spoken import interviews, needs_espeak
@@ -159,9 +160,7 @@ def test_controls_have_the_models_folds_in_every_design(varied, design, tmp_path
     plan = varied.plan()
     for axes, trial in plan.trials.items():
         if axes.control:
-            model = plan.trials[
-                axes.corpus, "acoustic", "linear", "default", 3, axes.fold, 0, "", ""
-            ]
+            model = plan.trials[Axes(axes.corpus, "acoustic", "linear", "default", 3, axes.fold)]
             gated = ("0000", "0001", "0000@0", "0001@0") if axes.control == "silence" else ()
             assert parts(trial) == {
                 who: one for who, one in parts(model).items() if who not in gated

@@ -240,7 +240,7 @@ def test_one_turn_file_for_all_recordings_is_offered(folder):
     lay_out(folder, "p{n}", "wav/p{n}.wav")
     labels(folder)
     folder.put("all.rttm", "".join(rttm(f"p{n}", n) for n in PEOPLE))
-    assert list(folder.init().questions["turns"].choices) == ["null", "all.rttm"]
+    assert list(folder.init().questions["turns"].choices) == ["null", "auto", "all.rttm"]
     assert folder.read("all.rttm\n    voice: PAR").examples[2].turns[0].start == 3
 
 

@@ -42,7 +42,7 @@ def study(tmp_path_factory):
 
 
 @pytest.mark.parametrize("title", RECIPES)
-def test_a_recipe_runs_to_one_verdict_per_corpus_and_condition(study, title, tmp_path):
+def test_a_recipe_runs_to_one_verdict_per_corpus_condition_and_kind(study, title, tmp_path):
     grid = yaml.safe_load(RECIPES[title])
     if "egemaps" in grid["backbones"]:
         pytest.importorskip("opensmile")
@@ -53,4 +53,4 @@ def test_a_recipe_runs_to_one_verdict_per_corpus_and_condition(study, title, tmp
     assert invoke(*study.arguments(), "--no-report").exit_code == 0
     findings = pd.read_csv(study.out / "summary/findings.csv")
     verdicts = findings[findings.finding.isin(["win", "signal", "nothing"])]
-    assert len(verdicts) == len(trials.groupby(["corpus", "condition"]))
+    assert len(verdicts) == len(trials.groupby(["corpus", "condition", "kind"]))

@@ -17,7 +17,7 @@ from depool_ray.backbones.yardsticks import tfidf
 from depool_ray.errors import BadInput
 from depool_ray.heads.registry import Head
 from depool_ray.store.sealed import read_record, write_record
-from depool_ray.training.pooled import Centring, EncoderFeatures, Vocabulary
+from depool_ray.training.pooled import Centring, EncoderFeatures, Vocabulary, fences
 from tests.test_predict import predicted
 from tests.tiny import Study, invoke
 from tests.training.small_trials import features, run, trial_of
@@ -92,7 +92,7 @@ def test_test_speakers_words_never_reach_the_model(study, head):
 
 def test_a_yardsticks_wild_value_counts_as_one_at_tukeys_far_fence():
     train = np.array([[0, 1, 2, 3, 1e9], [0, 0, 0, 0, 1]]).T
-    centring = Centring.learn(train, tames_wild_values=True)
+    centring = Centring.learn(train, fences(train))
     assert centring.mean == pytest.approx([(0 + 1 + 2 + 3 + 9) / 5, 0.2])
 
 

@@ -31,8 +31,9 @@ PRIVATE_ENVIRONMENT = {
     "RAY_prestart_worker_first_driver": "0",
     # The first workers wait for the fork server's imports, which a network disk makes slow.
     "RAY_worker_register_timeout_seconds": "600",
-    "RAY_gcs_server_port_wait_time_s": "300",
 }
+# A busy machine may take minutes to start Ray's own processes.
+PATIENT_HEAD = {"RAY_gcs_server_port_wait_time_s": "300"}
 ALWAYS = {
     # Under `uv run`, Ray would upload the working folder, which may hold recordings.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
@@ -119,7 +120,7 @@ def _start_private(stack: ExitStack, modules: Sequence[str]) -> None:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | user_packages,
+            env=PATIENT_HEAD | os.environ | user_packages,
             start_new_session=True,
         )
         stack.callback(_end_head, head)

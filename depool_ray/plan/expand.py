@@ -277,16 +277,17 @@ def _add_learning_curve(
     plan: Plan, cohort: Cohort, backbone: Backbone, reported: dict[Axes, Trial]
 ) -> None:
     """Add each trial again, with only a share of its training speakers."""
-    examples = [member.example for member in cohort.having(modality_of(backbone))]
+    members = cohort.having(modality_of(backbone))
+    examples = [member.example for member in members]
     for share in plan.grid.learning_curve:
-        splits: dict[int, Split] = {}
+        [splits] = _splits(members, [cohort.folds])
+        for fold, split in enumerate(splits):
+            kept = in_share(examples, cohort.folds, fold, share)
+            roles = []
+            for example, role in zip(examples, split.roles, strict=True):
+                roles.append(None if role == "train" and example.id not in kept else role)
+            splits[fold] = replace(split, roles=tuple(roles))
         for axes, trial in reported.items():
-            if axes.fold not in splits:
-                kept = in_share(examples, cohort.folds, axes.fold, share)
-                roles = []
-                for example, role in zip(examples, trial.split.roles, strict=True):
-                    roles.append(None if role == "train" and example.id not in kept else role)
-                splits[axes.fold] = replace(trial.split, roles=tuple(roles))
             smaller = replace(trial, split=splits[axes.fold], keep_model=False)
             plan.trials[axes._replace(share=share)] = smaller
 

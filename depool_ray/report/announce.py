@@ -135,10 +135,10 @@ def note_doubtful_settings(plan: Plan, store: FeatureStore, online: bool) -> Non
 
     `online` allows fetching a tokenizer.
     """
-    # Seeds, folds and shuffled labels change no setting, so one trial stands for them all.
+    # Seeds and folds change no setting, so one trial stands for them all.
     trials = {}
     for axes, trial in plan.model_trials.items():
-        if (axes.seed, axes.fold, axes.permutation) == (plan.grid.seeds[0], 0, 0):
+        if (axes.seed, axes.fold) == (plan.grid.seeds[0], 0):
             trials[axes] = trial
     of_grid = [*_idle_training_options(plan, trials), *_idle_grid_options(plan, trials)]
     plan.cohorts[0].problems.extend(of_grid)

@@ -18,15 +18,7 @@ from depool_ray.store.runs import RunFolder
 from tests.tiny import Study, invoke
 
 NAMES = ["control", "MDD", "bipolar"]
-
-
-@pytest.fixture(autouse=True)
-def without_rendering(monkeypatch):
-    def draw_only(draw, caveats, suffixes):
-        draw()
-        return dict.fromkeys(suffixes, b"picture")
-
-    monkeypatch.setattr("depool_ray.report.figures.canvas.export", draw_only)
+pytestmark = pytest.mark.usefixtures("without_rendering")
 
 
 def study_of(folder, labels, heard=None, **columns):

@@ -15,15 +15,7 @@ from tests.fake_runs import fake_corpus, fake_run
 from tests.report.test_classes import study_of
 
 THEMES = ["reading", "story", "vowel"]
-
-
-@pytest.fixture(autouse=True)
-def without_rendering(monkeypatch):
-    def draw_only(draw, caveats, suffixes):
-        draw()
-        return dict.fromkeys(suffixes, b"picture")
-
-    monkeypatch.setattr("depool_ray.report.figures.canvas.export", draw_only)
+pytestmark = pytest.mark.usefixtures("without_rendering")
 
 
 def run_of(folder, effects, corpora=None, **options):

@@ -49,12 +49,6 @@ class Winner:
     """The test answers of each fold's own pick, or of the named cell if those are worse."""
 
 
-def is_collapsed_cell(trials: pd.DataFrame) -> pd.Series:
-    """Say for each finished trial whether half or more of its cell's trials collapsed."""
-    cells = [trials[axis] for axis in CELL]
-    return trials["collapsed"].astype(float).groupby(cells).transform("mean") >= COLLAPSED_SHARE
-
-
 def in_cells(trials: pd.DataFrame, cells: Collection[CellName]) -> np.ndarray:
     """Say for each trial whether it belongs to one of these cells."""
     names = zip(*[trials[axis].tolist() for axis in CELL], strict=True)

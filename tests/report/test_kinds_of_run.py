@@ -8,18 +8,7 @@ from depool_ray.report.build import write_report
 from depool_ray.tasks import BINARY
 from tests.fake_runs import fake_corpus, fake_run
 
-pytestmark = pytest.mark.filterwarnings("error")
-
-
-@pytest.fixture(autouse=True)
-def without_rendering(monkeypatch):
-    """Figures are still drawn, but not rendered, which is most of a small report's time."""
-
-    def draw_only(draw, caveats, suffixes):
-        draw()
-        return dict.fromkeys(suffixes, b"picture")
-
-    monkeypatch.setattr("depool_ray.report.figures.canvas.export", draw_only)
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("without_rendering")]
 
 
 def page_of(results):

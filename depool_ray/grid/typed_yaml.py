@@ -80,8 +80,8 @@ def _use_our_scalars() -> None:
         for tag, pattern in resolvers:
             if tag in (f"{TAG}null", f"{TAG}merge"):
                 _Loader.add_implicit_resolver(tag, pattern, [first])
-    for name, pattern, firsts in SCALARS:
-        _Loader.add_implicit_resolver(TAG + name, re.compile(pattern), list(firsts))
+    for name, spelling, firsts in SCALARS:
+        _Loader.add_implicit_resolver(TAG + name, re.compile(spelling), list(firsts))
 
 
 _use_our_scalars()

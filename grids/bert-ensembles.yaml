@@ -8,3 +8,4 @@ heads: [b, ba, bla]
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 folds: 1
 protocol: paper
+precision: fp32

@@ -7,6 +7,7 @@ backbones: [wavlm-base-plus, wav2vec2-robust]
 heads: [mean, statistical, self-attention, transformer, bigru-attention, netvlad]
 seeds: [0, 1, 2]
 folds: 5
+precision: fp32
 training: {standardize: false}   # as published
 conditions:
   as-published: {}

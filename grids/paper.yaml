@@ -8,4 +8,5 @@ heads: [mean, statistical, self-attention, transformer, bigru-attention, netvlad
 seeds: [0]
 folds: 1
 protocol: paper
+precision: fp32
 training: {standardize: false}   # as published

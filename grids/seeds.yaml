@@ -8,4 +8,5 @@ heads: [bigru-attention, transformer]
 seeds: [0, 1, 2]
 folds: 1
 protocol: paper
+precision: fp32
 training: {standardize: false}   # as published

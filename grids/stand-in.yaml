@@ -28,5 +28,6 @@ corpora:                        # every other speaker, in order of id
 
 backbones: [facebook/wav2vec2-base-960h, egemaps]
 heads: [linear]
+precision: fp32
 training: {layers: each}
 transfer: [{train: odd, test: even}, {train: even, test: odd}]

@@ -58,6 +58,7 @@ def test_the_papers_grids_state_the_papers_values(name, folds):
     # `bound` does not reach a network on a neural backbone.
     assert vars(recipe) == vars(published) | {"protocol": grid.protocol, "bound": True}
     assert grid.folds == folds
+    assert grid.precision == ("auto" if name == "full" else "fp32")
 
 
 @needs_espeak

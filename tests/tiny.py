@@ -97,7 +97,7 @@ def voice(seed, seconds, label=0, rate=16_000):
 
 
 class Study:
-    """A folder with a manifest of twelve speakers, and a quick grid: one fold, no controls."""
+    """A folder with twelve speakers, and a quick grid in fp32: one fold, no controls."""
 
     def __init__(self, folder, speakers=12):
         self.folder = folder
@@ -119,6 +119,7 @@ class Study:
             "training": {"epochs": 3},
             "folds": 1,
             "controls": [],
+            "precision": "fp32",
         }
         self.set()
 

@@ -232,7 +232,7 @@ class Grid(Section):
     """Rotations to run. Five test each speaker once; each further five use a new partition."""
     split_seed: Seed = 0
     protocol: Protocol = "validation"
-    precision: Literal[Precision, "auto"] = "fp32"
+    precision: Literal[Precision, "auto"] = "auto"
     """Of feature extraction. `auto` is bf16 for each network where that works and is fast."""
     fp32_stages: dict[Text, PinnedStages] = {}
     """What stays in fp32 under `precision: bf16`, by each model's digest. `export` writes it."""

@@ -33,9 +33,10 @@ SEARCHES = TypeAdapter(list[Search])
 def settled_arithmetic(
     plan: Plan, store: FeatureStore, run: RunFolder | None
 ) -> dict[str, Arithmetic]:
-    """For each network: what the grid pins, the run began in, or the store has all its features in.
+    """For each network: what the grid pins, the run began in, or the store has its features in.
 
-    A network that none of them settles is left out.
+    A network that none of them settles is left out. So is one whose features are only begun in
+    bf16, since `auto` finishes those only on a device that has it.
     """
     networks = undecided(plan)
     begun = _stored_plan(run) if networks else None
@@ -57,10 +58,11 @@ def settled_arithmetic(
             settled[model] = before
             continue
         found = [search.arithmetic for search in _searches(model, store)]
-        for arithmetic in [*found, Arithmetic("bf16"), FP32]:
-            if suits(arithmetic) and all(_is_stored(one, arithmetic, store) for one in extractions):
-                settled[model] = arithmetic
-                break
+        candidates = filter(suits, [*found, Arithmetic("bf16"), FP32])
+        stored = {one: _stored_share(extractions, one, store) for one in candidates}
+        fullest = max(stored, key=lambda one: stored[one])
+        if stored[fullest] == 1 or (stored[fullest] and fullest.precision == "fp32"):
+            settled[model] = fullest
     return settled
 
 
@@ -125,6 +127,12 @@ def _begun_in(begun: StoredPlan, extraction: Extraction) -> Arithmetic | None:
     return None
 
 
-def _is_stored(extraction: Extraction, arithmetic: Arithmetic, store: FeatureStore) -> bool:
-    stored = {ref.source for ref in store.stored(extraction.spec.computed_in(arithmetic).key)}
-    return all(ref.source in stored for ref in extraction.sources)
+def _stored_share(
+    extractions: list[Extraction], arithmetic: Arithmetic, store: FeatureStore
+) -> float:
+    """How much of these features the store has in this arithmetic, from 0 to 1."""
+    is_stored = []
+    for extraction in extractions:
+        stored = {ref.source for ref in store.stored(extraction.spec.computed_in(arithmetic).key)}
+        is_stored += [ref.source in stored for ref in extraction.sources]
+    return sum(is_stored) / len(is_stored)

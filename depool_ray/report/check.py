@@ -15,6 +15,7 @@ from depool_ray.plan.card_memory import card_needs
 from depool_ray.plan.controls import describe_controls
 from depool_ray.plan.describe import planned_trials
 from depool_ray.plan.expand import Plan
+from depool_ray.plan.precision import undecided
 from depool_ray.plan.work import MissingWork, estimate
 from depool_ray.report.file_kinds import files_of_corpus
 from depool_ray.report.findings import power_text
@@ -51,7 +52,9 @@ def overview(
     for extraction in plan.extractions.values():
         stored_files += len(store.stored(extraction.key) & extraction.sources.keys())
         files_in_all += len(extraction.sources)
-    gpu_precision = "bf16" if plan.grid.precision == "auto" else plan.precision
+    precisions = {arithmetic.precision for arithmetic in plan.arithmetic.values()}
+    may_be_bf16 = "bf16" in precisions or undecided(plan, plan.arithmetic)
+    gpu_precision = "bf16" if may_be_bf16 else plan.precision
     return {
         "task": plan.grid.task,
         "trials": len(trials) - shuffled - of_controls - degraded - on_shares,

@@ -50,7 +50,8 @@ def pretend_processor(monkeypatch, *capabilities):
 @pytest.fixture
 def two(study, checkpoints):
     backbones = [checkpoints("wavlm"), checkpoints("hubert")]
-    return study.set(backbones=backbones, heads=["linear"], training={}, precision="auto")
+    del study.keys["precision"]
+    return study.set(backbones=backbones, heads=["linear"], training={})
 
 
 @pytest.fixture
@@ -96,6 +97,38 @@ def test_each_backbone_keeps_its_own_arithmetic_in_the_run_and_in_the_store(two)
         list(extract_into(store, load_extractor(one.spec), list(one.sources.values())))
     for precision in ("auto", "bf16"):
         assert settled_arithmetic(two.set(precision=precision).plan(), store, None) == chosen
+
+
+def test_features_begun_in_fp32_are_finished_in_it_unless_bf16_is_further_on(two):
+    store, _ = places(two)
+    plan = two.plan()
+    first, _ = models(plan)
+    remember_all(plan, dict.fromkeys(models(plan), MIXED), store)
+
+    def settled_after(arithmetic, examples):
+        one, _ = in_arithmetic(plan, {first: arithmetic}).extractions.values()
+        list(extract_into(store, load_extractor(one.spec), list(one.sources.values())[:examples]))
+        return settled_arithmetic(plan, store, None)
+
+    assert settled_after(FP32, 2) == {first: FP32}
+    assert settled_after(MIXED, 3) == {}  # the device decides
+    assert settled_after(FP32, 4) == {first: FP32}
+    assert not settled_arithmetic(two.set(precision="bf16").plan(), store, None)
+
+
+@pytest.mark.parametrize("name", ["wavlm", "whisper", "bert"])
+def test_a_run_made_in_fp32_needs_no_work_under_the_default(study, checkpoints, monkeypatch, name):
+    study.set(backbones=[checkpoints(name)], heads=["linear"], training={})
+    if name == "wavlm":
+        study.set(degrade=["phone"])
+    keys = study.run_serially().stored_plan.trial_keys()
+    del study.keys["precision"]
+    pretend_processor(monkeypatch, "avx512_bf16")
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started"))
+    source, (store, run) = load_grid(study.set().path), places(study)
+    assert pipeline.extract(source, store).extracted == 0
+    store.prune([], everything=True)
+    assert stored_plan(pipeline.plan_offline(source, store, run)).trial_keys() == keys
 
 
 def test_a_search_holds_for_its_corpus_as_that_changes_and_for_no_other(two, laptop, monkeypatch):

@@ -12,7 +12,7 @@ from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import AUTO
 from depool_ray.importers.files import AUDIO_SUFFIXES, read_text
 from depool_ray.importers.turn_files import TURN_SUFFIXES, read_turn_file
-from depool_ray.importers.turn_files.participant import VoiceList
+from depool_ray.importers.turn_files.participant import shown_voices
 from depool_ray.scaffold import names
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, path_stem, spread, suffix_of
@@ -116,7 +116,7 @@ def look_into(folder: Folder, pairs: Mapping[str, str]) -> TurnFiles:
             continue
         # A table of features has numbers in its first columns too, but no voices or words.
         if suffix_of(file) in SURE_SUFFIXES or any(one.voice or one.text for one in segments):
-            shown = VoiceList(segments).shown.values()
+            shown = shown_voices(segments)
             voices = {one.voice for one in segments if one.voice and not _annotates(one.voice)}
             kind.voices |= dict.fromkeys(shown)
             kind.needs_a_voice |= len(voices) > 1 or any(

@@ -33,8 +33,17 @@ def test_only_the_participants_turns_are_used(shelf):
     with pytest.raises(BadInput, match="INV, PAR") as raised:
         shelf.read(TWO, **options)
     assert len(raised.value.causes) == 1
-    with pytest.raises(BadInput, match=r"voice CHI.*`voice`"):
+    with pytest.raises(BadInput, match=r"voice CHI.*INV, PAR.*`voice`"):
         shelf.read(TWO, voice="CHI", **options)
+
+
+def test_a_file_that_lacks_the_voice_is_skipped_with_its_voices_listed(shelf):
+    shelf.touch("p1.wav", "p2.wav")
+    shelf.write("p1.rttm", interview(1))
+    shelf.write("p2.rttm", interview(2).replace("PAR", "PAT"))
+    corpus = shelf.read(TWO, audio="{speaker}.wav", turns="{speaker}.rttm", voice="PAR")
+    assert (spans(corpus)["p2"], listed(corpus)) == ([], [("p2.rttm", "skipped")])
+    assert "INV, PAT" in corpus.problems[0].what
 
 
 def test_turn_files_and_voices_may_be_columns(shelf):

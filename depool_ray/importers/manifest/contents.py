@@ -131,7 +131,7 @@ class Contents:
                     self.folder.where(location), "this recording has no row in the table", "file"
                 )
         if self._turn_files and not self.complaints.causes:
-            self._turn_files.finish(cuts_audio="speech" in self.kinds)
+            self._turn_files.finish()
         if not self._absent:
             return
         if len(self._absent) > 1 and len(self._absent) == self._named_count:
@@ -234,19 +234,18 @@ class Contents:
                 self._skip(row.where, f"speaker {row['speaker']} has no turn file", "row")
         said = _Said()
         for turn_file, audio in pairs:
-            segments = sources.segments(row, turn_file, audio)
+            spoken = sources.read(row, turn_file, audio, span, "speech" in self.kinds)
             if "text" in self.kinds:
-                own, others = sources.text(row, turn_file, segments, span)
-                said.texts.append(own)
-                said.other_texts.append(others)
+                said.texts.append(spoken.text)
+                said.other_texts.append(spoken.other_text)
             if audio and "speech" in self.kinds:
                 channel = self._channel(row)
-                for turn in sources.turns(row, turn_file, segments, span):
+                for turn in spoken.turns:
                     said.turns.append(
                         Turn(audio, turn.start, turn.end, turn.where, channel, turn.in_samples)
                     )
                 # The other voice is not in the participant's channel.
-                for turn in sources.other_turns(row, turn_file, segments, span):
+                for turn in spoken.other_turns:
                     said.other_turns.append(
                         Turn(audio, turn.start, turn.end, turn.where, None, turn.in_samples)
                     )

@@ -2,11 +2,14 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import Manifest
+from depool_ray.grid.typed_yaml import as_typed
 from depool_ray.importers.manifest.columns import Columns
 from depool_ray.importers.manifest.files import File, PatternFiles, TableFolder
 from depool_ray.importers.manifest.pairing import TurnFileChoice
@@ -14,19 +17,22 @@ from depool_ray.importers.manifest.patterns import FilePattern, Values
 from depool_ray.importers.manifest.spans import TimeSpan
 from depool_ray.importers.tables.table import Row
 from depool_ray.importers.tables.values import WHOLE_NUMBER
-from depool_ray.importers.turn_files import (
-    TURN_SUFFIXES,
-    Segment,
-    VoiceCensus,
-    other_text,
-    other_voices,
-    participant_text,
-    participant_turns,
-    read_turn_file,
-)
-from depool_ray.importers.turn_files.segments import fold_name
+from depool_ray.importers.turn_files import TURN_SUFFIXES, participant, read_turn_file
+from depool_ray.importers.turn_files.segments import Segment, fold_name, joined, seconds_in
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
+
+# Nobody talks over another person this much.
+MOST_OVERLAP = 0.8
+
+
+class Spoken(NamedTuple):
+    """What the participant and the other named voices say within a row's span."""
+
+    turns: Sequence[Segment] = ()
+    other_turns: Sequence[Segment] = ()
+    text: str = ""
+    other_text: str = ""
 
 
 class TurnSources:
@@ -44,6 +50,7 @@ class TurnSources:
         self.columns = columns
         self.folder = folder
         self.problems = problems
+        self.files_read: set[Location] = set()
         self.found: PatternFiles | None = None
         self._wildcards_correspond = False
         if spec.turn_files:
@@ -52,21 +59,21 @@ class TurnSources:
             if audio_pattern:
                 self._wildcards_correspond = _columns_in(audio_pattern) == _columns_in(pattern)
         self._choices: dict[Values | None, TurnFileChoice] = {}
-        self._census = VoiceCensus()
         self._recording_of: dict[tuple[Location, Segment], Location] = {}
         self._damaged: dict[Location, BadInput] = {}
-        self._opened: set[Location] = set()
-        self._ignored_found: set[str] = set()
+        # The rest shows what is wrong with all the files together.
+        self._names_met: set[str] = set()
+        self._lacking: list[tuple[Sequence[str], list[Segment]]] = []
+        """For each file that lacks the participant's voice, that and the voices it has."""
+        self._has_voice = False
+        self._taken_whole = 0
+        self._seconds_spoken = 0.0
+        self._seconds_under: dict[str | None, float] = defaultdict(float)
 
     @property
     def differ_by_row(self) -> bool:
         """Whether a row says which files are its own, without the help of a recording's name."""
         return self.found is None or bool(self.found.pattern.placeholders)
-
-    @property
-    def files_read(self) -> set[Location]:
-        """The files that were opened, and are not damaged."""
-        return self._opened - self._damaged.keys()
 
     def choice(self, row: Row) -> TurnFileChoice:
         """The row's turn files. Raises BadInput if its cell names one that does not exist."""
@@ -85,97 +92,96 @@ class TurnSources:
             raise BadInput(f"{row.where}: the turn file {named} does not exist.")
         return TurnFileChoice([File(location)], wildcards_correspond=False)
 
-    def segments(self, row: Row, turn_file: Location, recording: Location | None) -> list[Segment]:
-        """All voices' segments of one recording. A damaged file is listed, and gives none."""
-        if turn_file in self._damaged:
-            return []
-        self._opened.add(turn_file)
-        try:
-            segments = read_turn_file(
-                turn_file,
-                encoding=self.spec.encoding,
-                time_unit=self.spec.time_unit,
-                recording=recording.path if recording else None,
-                problems=self.problems,
-            )
-        except BadInput as error:
-            self._damaged[turn_file] = error
-            what = " ".join(error.causes).replace(str(turn_file), turn_file.name)
-            where = self.folder.where(turn_file)
-            self.problems.append(Problem(where, what, "skipped the file", ProblemKind.SKIPPED))
-            return []
-        segments = self._without_ignored(segments)
-        self._census.add(segments, self._voices(row))
-        if segments and recording:
-            self._refuse_reuse(turn_file, segments[0], recording)
-        return segments
+    def read(
+        self, row: Row, file: Location, audio: Location | None, span: TimeSpan, cuts_audio: bool
+    ) -> Spoken:
+        """What a turn file says of one recording. A file that gives nothing is listed."""
+        where, voices = self.folder.where(file), self._voices(row)
+        segments = self._segments(file, audio)
+        if segments is None:
+            return Spoken()
+        own, others = participant.split_by_voice(segments, voices, where)
+        if not own:
+            present = participant.voices_in(segments)
+            self._lacking.append((voices, present))
+            self._skip(where, f"no participant; its voices: {participant.listed(present)}")
+            return Spoken()
+        self._has_voice |= bool(voices)
+        if not voices and all(one.voice is None or one.is_tier for one in segments):
+            self._taken_whole += 1
+        named = [other for other in others if other.voice is not None]
+        text, other_text = _words(_cut_to(row, own, span)), _words(_cut_to(row, named, span))
+        if not (audio and cuts_audio):
+            return Spoken(text=text, other_text=other_text)
 
-    def turns(
-        self, row: Row, turn_file: Location, segments: Sequence[Segment], span: TimeSpan
-    ) -> list[Segment]:
-        """The participant's turns among `segments`, cut to the row's own span."""
-        if turn_file in self._damaged:
-            return []
-        where = self.folder.where(turn_file)
-        turns = participant_turns(segments, self._voices(row), where, self.problems)
+        self._count_overlap(own, named)
+        turns = participant.participant_turns(own, others, where, self.problems)
         within = _cut_to(row, turns, span)
         if turns and not within:
             what = f"none of the participant's turns in {where} lies within the row's times"
             action = "skipped the row; if they are no times in the recording, name them in `ignore`"
             self.problems.append(Problem(row.where, what, action, ProblemKind.SKIPPED))
-        return within
+        other_turns = _cut_to(row, [other for other in named if other.is_timed], span)
+        return Spoken(within, other_turns, text, other_text)
 
-    def other_turns(
-        self, row: Row, turn_file: Location, segments: Sequence[Segment], span: TimeSpan
-    ) -> list[Segment]:
-        """The other voices' turns among `segments`, cut to the row's own span."""
-        where = self.folder.where(turn_file)
-        return _cut_to(row, other_voices(segments, self._voices(row), where), span)
-
-    def text(
-        self, row: Row, turn_file: Location, segments: Sequence[Segment], span: TimeSpan
-    ) -> tuple[str, str]:
-        """The participant's words among `segments`, and the others', within the row's own span."""
-        within, voices = _within(row, segments, span), self._voices(row)
-        where = self.folder.where(turn_file)
-        return participant_text(within, voices, where), other_text(within, voices, where)
-
-    def finish(self, cuts_audio: bool) -> None:
+    def finish(self) -> None:
         """List the files that went unused, and raise BadInput for what is wrong with them all."""
-        if self._damaged and len(self._damaged) == len(self._opened):
+        if self._damaged and not self.files_read:
             first = next(iter(self._damaged.values()))
             raise BadInput(*first.causes, "None of the turn files can be read.")
-        for name in self.columns.ignored_tiers if self._opened else ():
-            if fold_name(name) not in self._ignored_found:
+        for name in self.columns.ignored_tiers if self.files_read else ():
+            if fold_name(name) not in self._names_met:
                 known = suggest(name, self.columns.table.titles.values())
                 raise BadInput(f"`ignore`: there is no column or tier '{name}'. {known}")
-        self._census.check(self.problems)
-        if cuts_audio:
-            self._census.refuse_covering_tiers()
-        if self.found is None:
-            return
-        unused = {}
-        for location in self.found.without_row:
-            if self.folder.where(location) != self.columns.table.name:  # {speaker}.csv fits it too
-                unused[location] = "this turn file has no row in the table"
-        for choice in self._choices.values():
-            for file in choice.files:
-                if file.location not in self._opened:
-                    unused[file.location] = "this turn file goes with no recording that is used"
-        for location, what in unused.items():
+            what = f"`ignore` names the tier {name}"
+            self.problems.append(Problem("turn files", what, "did not take it for a voice"))
+        sought = dict.fromkeys(voice for voices, _ in self._lacking for voice in voices)
+        if sought and not self._has_voice:
+            present = participant.listed([one for _, voices in self._lacking for one in voices])
+            raise BadInput(
+                f"no turn file has the voice {some(sought)}. Their voices: {present}. Set `voice` "
+                "to the participant's, or remove it if the files mark nobody else."
+            )
+        limit = MOST_OVERLAP * self._seconds_spoken
+        if covering := [name for name, seconds in self._seconds_under.items() if seconds > limit]:
+            raise BadInput(
+                f"In the turn files, over {MOST_OVERLAP:.0%} of the participant's speech would be "
+                f"cut, since it lies under {some(map(repr, covering))}. If that marks no voice, "
+                f"write `ignore: {as_typed(covering)}`. If it is theirs, add it to `voice`."
+            )
+        if self._taken_whole:
+            what = f"{self._taken_whole} have one tier, or do not say who speaks."
+            action = f"took all of them for the participant's. {participant.WHY_IT_MATTERS}"
+            self.problems.append(Problem("turn files", what, action))
+        offered = [file.location for choice in self._choices.values() for file in choice.files]
+        for location in dict.fromkeys([*self.found.without_row, *offered] if self.found else []):
             where = self.folder.where(location)
-            self.problems.append(Problem(where, what, "skipped the file", ProblemKind.SKIPPED))
+            is_used = location in self.files_read or location in self._damaged
+            if not is_used and where != self.columns.table.name:  # {speaker}.csv fits that too
+                self._skip(where, "this turn file goes with no row or recording that is used")
 
-    def _without_ignored(self, segments: list[Segment]) -> list[Segment]:
-        """The segments without those of the tiers in `ignore`, which mark no voice."""
+    def _segments(self, file: Location, audio: Location | None) -> list[Segment] | None:
+        """One recording's segments, without the tiers in `ignore`. None for a damaged file."""
+        if file in self._damaged:
+            return None
+        try:
+            segments = read_turn_file(
+                file,
+                encoding=self.spec.encoding,
+                time_unit=self.spec.time_unit,
+                recording=audio.path if audio else None,
+                problems=self.problems,
+            )
+        except BadInput as error:
+            self._damaged[file] = error
+            self._skip(self.folder.where(file), str(error).replace(str(file), file.name))
+            return None
+        self.files_read.add(file)
+        if segments and audio:
+            self._refuse_reuse(file, segments[0], audio)
+        self._names_met.update(fold_name(segment.voice or "") for segment in segments)
         ignored = set(map(fold_name, self.columns.ignored_tiers))
-        found = ignored.intersection(fold_name(segment.voice or "") for segment in segments)
-        self._ignored_found |= found
-        if not found:
-            return segments
-        what = f"`ignore` names the tiers {some(self.columns.ignored_tiers)}"
-        self.problems.append(Problem("turn files", what, "did not take them for voices"))
-        return [segment for segment in segments if fold_name(segment.voice or "") not in found]
+        return [segment for segment in segments if fold_name(segment.voice or "") not in ignored]
 
     def _voices(self, row: Row) -> Sequence[str]:
         """The row's cell, where `A, B` or `A; B` are two names; or else the option."""
@@ -189,6 +195,12 @@ class TurnSources:
         names = [name.strip() for name in re.split(r"[,;|]", cell)]
         return list(dict.fromkeys([cell, *filter(None, names)]))
 
+    def _count_overlap(self, own: Sequence[Segment], others: Sequence[Segment]) -> None:
+        stretches = joined(own)
+        self._seconds_spoken += seconds_in(stretches)
+        for other in filter(participant.may_be_shown, others):
+            self._seconds_under[other.voice] += participant.overlap(other, stretches)
+
     def _refuse_reuse(self, turn_file: Location, first: Segment, recording: Location) -> None:
         """One file may time many recordings only if it names them, or the table says so."""
         other = self._recording_of.setdefault((turn_file, first), recording)
@@ -199,21 +211,20 @@ class TurnSources:
                 "file after its recording, and put a * in `turns`."
             )
 
+    def _skip(self, where: str, what: str) -> None:
+        self.problems.append(Problem(where, what, "skipped the file", ProblemKind.SKIPPED))
+
 
 def _columns_in(pattern: FilePattern) -> Collection[str]:
     return {placeholder.column for placeholder in pattern.placeholders}
 
 
-def _cut_to(row: Row, segments: Sequence[Segment], span: TimeSpan) -> list[Segment]:
-    cut = []
-    for segment in _within(row, segments, span):
-        end = segment.end if span.end is None else min(segment.end, span.end)
-        cut.append(replace(segment, start=max(segment.start, span.start), end=end))
-    return cut
+def _words(segments: Sequence[Segment]) -> str:
+    return " ".join(segment.text for segment in segments if segment.text)
 
 
-def _within(row: Row, segments: Sequence[Segment], span: TimeSpan) -> Sequence[Segment]:
-    """The segments that overlap the row's span."""
+def _cut_to(row: Row, segments: Sequence[Segment], span: TimeSpan) -> Sequence[Segment]:
+    """The parts of the segments that lie within the row's span."""
     if span.is_whole:
         return segments
     if any(segment.in_samples != span.in_samples for segment in segments):
@@ -222,4 +233,8 @@ def _within(row: Row, segments: Sequence[Segment], span: TimeSpan) -> Sequence[S
             "Write the row's times in seconds."
         )
     end = math.inf if span.end is None else span.end
-    return [segment for segment in segments if segment.end > span.start and segment.start < end]
+    return [
+        replace(segment, start=max(segment.start, span.start), end=min(segment.end, end))
+        for segment in segments
+        if segment.end > span.start and segment.start < end
+    ]

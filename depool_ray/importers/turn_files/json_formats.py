@@ -1,14 +1,15 @@
 """Turns in JSON, as Whisper, its kin and Amazon Transcribe write them."""
 
-from bisect import bisect_right
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
 from depool_ray.errors import BadInput
 from depool_ray.importers.tables.json_rows import json_objects, object_rows
 from depool_ray.importers.tables.table import table_of
-from depool_ray.importers.turn_files.segments import SegmentsByRecording, checked_time
-from depool_ray.importers.turn_files.tables import segments_of_table
+from depool_ray.importers.turn_files.labels import with_words_of
+from depool_ray.importers.turn_files.segments import Segment, SegmentsByRecording, checked_time
+from depool_ray.importers.turn_files.tables import segments_by_recording
 from depool_ray.store.location import Location
 
 # Whisper and WhisperX; whisper.cpp; Hugging Face's pipeline; transcription services.
@@ -20,9 +21,8 @@ def read_json(location: Location, text: str, time_unit: str) -> SegmentsByRecord
     """Return the segments of JSON Lines, of a list of turns, or of an object with such a list."""
     turns = [turn for _, turn in json_objects(location, text)]
     lists = {key.casefold(): value for key, value in turns[0].items()} if len(turns) == 1 else {}
-    results = lists.get("results")
-    if isinstance(results, dict) and "items" in results:
-        turns, time_unit = _amazon_turns(results, location.name), "s"
+    if isinstance(lists.get("results"), dict) and "items" in lists["results"]:
+        return {"": _amazon_segments(lists["results"], location.name)}
     turns = next((lists[key] for key in LIST_KEYS if isinstance(lists.get(key), list)), turns)
     objects = []
     for number, turn in enumerate(turns, 1):
@@ -34,36 +34,30 @@ def read_json(location: Location, text: str, time_unit: str) -> SegmentsByRecord
     rows = object_rows(location, objects, MAX_KEYS)
     _, header = next(rows)
     tidy = ((number, [cell.strip() for cell in cells]) for number, cells in rows)
-    return segments_of_table(table_of(location, "", header, tidy, {}), time_unit)
+    return segments_by_recording(table_of(location, "", header, tidy, {}), time_unit)
 
 
-def _amazon_turns(results: dict[str, Any], name: str) -> list[dict[str, Any]]:
+def _amazon_segments(results: dict[str, Any], name: str) -> list[Segment]:
     """Return Amazon Transcribe's segments of speakers with their words, or else its words."""
+
+    def segment(item: dict[str, Any], channel: str | None, text: str) -> Segment:
+        start, end = (checked_time(item[key], name) for key in ("start_time", "end_time"))
+        voice = item.get("speaker_label", channel)
+        return Segment(start, end, voice and voice.strip(), text.strip(), name)
+
+    words: list[Segment] = []
     try:
-        channels = results.get("channel_labels", {}).get("channels") or [results]
-        words: list[dict[str, Any]] = []
-        for channel in channels:
+        for channel in results.get("channel_labels", {}).get("channels") or [results]:
             for item in channel["items"]:
                 content = item["alternatives"][0]["content"]
                 if "start_time" in item:
-                    voice = item.get("speaker_label", channel.get("channel_label"))
-                    words.append(_amazon_turn(item, voice, content, name))
-                elif words:
-                    words[-1]["text"] += content  # punctuation
-        segments = results.get("speaker_labels", {}).get("segments", [])
-        turns = [_amazon_turn(one, one["speaker_label"], "", name) for one in segments]
-        turns.sort(key=lambda turn: turn["start"])
-        for word in words if turns else ():
-            at = bisect_right(turns, word["start"], key=lambda turn: turn["start"]) - 1
-            turns[max(at, 0)]["text"] += " " + word["text"]
+                    words.append(segment(item, channel.get("channel_label"), content))
+                elif words:  # punctuation
+                    words[-1] = replace(words[-1], text=words[-1].text + content)
+        labelled = results.get("speaker_labels", {}).get("segments", [])
+        return with_words_of([segment(item, None, "") for item in labelled], [words]) or words
     except (LookupError, TypeError, AttributeError):
         raise BadInput(f"{name} is not as Amazon Transcribe writes it. Export it again.") from None
-    return turns or words
-
-
-def _amazon_turn(item: dict[str, Any], voice: str | None, text: str, name: str) -> dict[str, Any]:
-    start, end = (checked_time(item[key], name) for key in ("start_time", "end_time"))
-    return {"start": start, "end": end, "speaker": voice, "text": text}
 
 
 def _split_by_speaker(turn: dict[str, Any]) -> list[dict[str, Any]]:

@@ -2,21 +2,14 @@
 
 import html
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
 import pysubs2
 
 from depool_ray.errors import BadInput
-from depool_ray.importers.turn_files.segments import (
-    SOUND,
-    Segment,
-    SegmentsByRecording,
-    checked_time,
-    opens_with_name,
-    with_prefixes_as_voices,
-)
+from depool_ray.importers.turn_files.labels import SOUND, opens_with_name, with_prefixes_as_voices
+from depool_ray.importers.turn_files.segments import Segment, SegmentsByRecording, checked_time
 
 NOT_GIVEN = "<NA>"
 OTHER_LINE_TYPES = frozenset(
@@ -111,21 +104,15 @@ def read_chat(text: str, name: str) -> list[Segment]:
     return segments
 
 
-def _joined_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Yield each line's number and text, with the indented lines that continue it."""
-    first = 0
-    parts: list[str] = []
+def _joined_lines(text: str) -> list[tuple[int, str]]:
+    """Return each line's number and text, with the indented lines that continue it."""
+    lines: list[tuple[int, list[str]]] = []
     for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
-        if parts and (not line[0].isspace() or MAIN_LINE.match(line.lstrip())):
-            yield first, " ".join(parts)
-            parts = []
-        if not parts:
-            first = number
-        parts.append(line.strip())
-    if parts:
-        yield first, " ".join(parts)
+        if lines and line[:1].isspace() and not MAIN_LINE.match(line.lstrip()):
+            lines[-1][1].append(line.strip())
+        elif line.strip():
+            lines.append((number, [line.strip()]))
+    return [(number, " ".join(parts)) for number, parts in lines]
 
 
 def _spoken_words(utterance: str) -> str:
@@ -135,22 +122,15 @@ def _spoken_words(utterance: str) -> str:
 
 def read_subtitles(text: str, name: str) -> list[Segment]:
     """Return a segment for each cue, or for each voice in a cue that holds several."""
-    has_voice_tags = bool(VOICE_TAG.search(text))
-    segments = []
     cues = []
     for number, event in enumerate(_events(text, name), 1):
         cue = Segment(event.start / 1000, event.end / 1000, None, "", f"{name}, cue {number}")
         cues.append((cue, [line.strip() for line in event.text.split(r"\N") if line.strip()]))
     if HIGHLIGHT.search(text):
         cues = _without_repeats(cues)
-    for cue, lines in cues:
-        if has_voice_tags:
-            segments += _by_voice_tag(cue, " ".join(lines))
-        else:
-            segments += _by_line(cue, lines)
-    if has_voice_tags:
-        return segments
-    return with_prefixes_as_voices(segments)
+    if VOICE_TAG.search(text):
+        return [part for cue, lines in cues for part in _by_voice_tag(cue, " ".join(lines))]
+    return with_prefixes_as_voices([part for cue, lines in cues for part in _by_line(cue, lines)])
 
 
 def _without_repeats(cues: list[tuple[Segment, list[str]]]) -> list[tuple[Segment, list[str]]]:
@@ -213,12 +193,10 @@ def _plain(text: str) -> str:
 def _by_voice_tag(cue: Segment, body: str) -> list[Segment]:
     """The voices in one cue all get its whole time, so it counts as overlap."""
     before, *tagged = VOICE_TAG.split(body)
-    segments = []
     if _plain(before) and not tagged:
-        segments.append(replace(cue, text=_plain(before)))
-    for voice, words in zip(tagged[::2], tagged[1::2], strict=True):
-        segments.append(replace(cue, voice=_plain(voice) or None, text=_plain(words)))
-    return segments
+        return [replace(cue, text=_plain(before))]
+    said = zip(tagged[::2], tagged[1::2], strict=True)
+    return [replace(cue, voice=_plain(voice) or None, text=_plain(words)) for voice, words in said]
 
 
 def _by_line(cue: Segment, lines: list[str]) -> list[Segment]:

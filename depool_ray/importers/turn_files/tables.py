@@ -1,7 +1,6 @@
 """Turns as the rows of a table: typed by hand, or exported by ELAN or Audacity."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,14 +11,12 @@ from depool_ray.importers.tables.cells import HEADER_WITHIN_ROWS, Lines, read_sh
 from depool_ray.importers.tables.table import Row, Table, fold_title, rows_under, table_of
 from depool_ray.importers.tables.times import time_title
 from depool_ray.importers.tables.values import is_number, parse_clock_time, parse_number
+from depool_ray.importers.turn_files.labels import may_be_people, with_voices_in_labels
 from depool_ray.importers.turn_files.segments import (
     Segment,
     SegmentsByRecording,
     checked_time,
     is_role,
-    labels_are_roles,
-    labels_may_be_names,
-    with_voices_from_text,
 )
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location
@@ -41,108 +38,123 @@ RECORDING_TITLES = (
 )
 NO_VOICE = ("", "na", "n/a", "nan", "none", "null", "<na>", "-")
 # DAIC-WOZ marks so the stretches whose audio was zeroed.
-SCRUBBED = "scrubbed_entry"
+SCRUBBED = re.compile(r"scrubbed[_ ]entry", re.IGNORECASE)
 
 CLOCK = re.compile(r"\d++:[\d:]++(?:[.,]\d++)?")
-DECIMAL = re.compile(r"\d++[.,]\d++")
 WHOLE = re.compile(r"\d++")
+DECIMAL = re.compile(r"\d++(?:[.,]\d++)?")
 # Audacity's line for a label's frequencies, and ELAN's for a media file.
 NO_TURN = re.compile(r"\\$|#file:")
-# `Doctor: words`, `[00:01:02] P1: words`, or a name and its time on a line of their own.
-TYPED_TURN = re.compile(r"[\d:.\[\]() ]{0,20}[^\W\d][\w. ]{0,30}(?::\s|\uff1a| [(\[]?\d+:\d\d)")
 
 
-def read_turn_table(
-    location: Location, encoding: str | None, time_unit: str, problems: list[Problem]
-) -> SegmentsByRecording:
-    """Return the segments of a CSV, TSV or xlsx file, for each recording that it names."""
-    untitled: list[list[str]] = []
-    found = None
-    sheets = read_sheets(location, True, encoding, problems, is_header=time_columns)
-    for delimiter, every_line in sheets:
+def read_turn_table(location: Location, encoding: str | None, problems: list[Problem]) -> Table:
+    """Return the table of turns in a CSV, TSV or xlsx file. Raises BadInput if it has none."""
+    is_empty = True
+    for delimiter, every_line in read_sheets(
+        location, prose=True, encoding=encoding, problems=problems, is_header=_time_columns
+    ):
         lines = (line for line in every_line if not NO_TURN.match(line[1][0]))
         top = list(islice(lines, HEADER_WITHIN_ROWS))
-        at = next((at for at, (_, cells) in enumerate(top) if time_columns(cells)), None)
-        if at is not None:
-            found = delimiter, top[at][1], chain(top[at + 1 :], lines)
-            break
-        untitled += [cells for _, cells in top]
-        if titles := _implied_titles([cells for _, cells in top]):
-            found = delimiter, titles, chain(top, lines)
-    if found:
-        delimiter, header, below = found
-        rows = rows_under(location, delimiter, header, _rejoined(delimiter, header, below))
-        return segments_of_table(table_of(location, delimiter, header, rows, {}), time_unit)
-    if sum(bool(TYPED_TURN.match(cells[0])) for cells in untitled) > 1:
-        raise BadInput(
-            f"{location.name} is a typed transcript, which gives no start and end for each turn. "
-            "Time the turns with a diariser or an aligner. For text models alone, put the "
-            "participant's words in the table's `text` column."
-        )
-    if untitled:
-        raise BadInput(
-            f"{location.name} has no header row with `start`, and `end` or `duration`. Add one, "
-            "with `speaker` and `text` where the file has them."
-        )
-    return {}
+        is_empty = is_empty and not top
+        at = next((at for at, (_, cells) in enumerate(top) if _time_columns(cells)), -1)
+        header = top[at][1] if at >= 0 else _implied_titles([cells for _, cells in top])
+        if header:
+            below = _rejoined(delimiter, header, chain(top[at + 1 :], lines))
+            rows = rows_under(location, delimiter, header, below)
+            return table_of(location, delimiter, header, rows, {})
+    if is_empty:
+        return Table(location.name, "", {"start": "start", "end": "end"})
+    raise BadInput(
+        f"{location.name} has no header row with `start`, and `end` or `duration`. Add one. If it "
+        "is a typed transcript, time its turns with a diariser or an aligner, or for text models "
+        "alone put the participant's words in the table's `text` column."
+    )
 
 
-def _rejoined(delimiter: str, header: list[str], lines: Lines) -> Lines:
-    """Mend the rows whose words, in the last column, hold the delimiter without quotes."""
-    last = len(header) - 1
-    for number, cells in lines:
-        if delimiter and any(cells[len(header) :]) and fold_title(header[last]) in TEXT_TITLES:
-            cells = [*cells[:last], f"{delimiter} ".join(cells[last:])]
-        yield number, cells
+def segments_by_recording(table: Table, time_unit: str) -> SegmentsByRecording:
+    """Return a table's segments for each recording that it names, with all voices that it names."""
+    recording, text, voice, tiers = _columns(table)
+    recordings: SegmentsByRecording = {}
+    for row, segment in zip(table, segments_of_rows(table, time_unit), strict=True):
+        segments = recordings.setdefault(row[recording], [])
+        if "" in recordings and len(recordings) > 1:
+            raise BadInput(f"{row.where}: only some rows name their recording. Fill it in.")
+        if not tiers:
+            segments.append(segment)
+        for tier in tiers:
+            if row[tier]:
+                segments.append(replace(segment, voice=table.titles[tier], text=row[tier]))
+    if not voice and not tiers:
+        roles_only = fold_title(text) in TRANSCRIPT_TITLES
+        for name, segments in recordings.items():
+            recordings[name] = with_voices_in_labels(segments, roles_only)
+    return recordings
 
 
-def _implied_titles(rows: list[list[str]]) -> list[str]:
-    """Give titles to a table that has none, from its first rows. Returns [] if it has no times.
-
-    Audacity writes start, end and label. ELAN writes tier, participant, begin, end, duration and
-    annotation, and may give each time in several forms.
-    """
-    if not rows:
-        return []
-    width = max(len(cells) for cells in rows)
-    forms = [_form_of_times(rows, column) for column in range(width)]
-    if width > 1 and forms[0] and forms[1] and (forms[0] is CLOCK) == (forms[1] is CLOCK):
-        start, end = 0, 1
-    else:
-        form = next((form for form in (CLOCK, DECIMAL, WHOLE) if forms.count(form) > 1), None)
-        if form is None:
-            return []
-        start = forms.index(form)
-        end = forms.index(form, start + 1)
-
-    titles = [f"column {column + 1}" for column in range(width)]
-    titles[start], titles[end] = "start", "end"
-    if start > 0 and not forms[0]:
-        titles[0] = "tier"
-    labels = [column for column in range(end + 1, width) if not forms[column]]
-    if "tier" not in titles and width == 3 and forms[2] is WHOLE:
-        labels = [2]  # voices that are numbered
-    if "tier" not in titles and len(labels) > 1:
-        cells = [row[labels[0]] for row in rows if labels[0] < len(row)]
-        if labels_are_roles(cells) or labels_may_be_names(cells):
-            titles[labels.pop(0)] = "speaker"
-    if labels:
-        titles[labels[0]] = "label"
-    return titles
+def segments_of_rows(table: Table, time_unit: str) -> list[Segment]:
+    """Return a segment for each row, as it is written. One that lacks a time keeps its place."""
+    times = _time_columns(table.titles)
+    if times is None:
+        raise BadInput(f"{table.name} has no `start` with an `end` or a `duration`. Add them.")
+    opening, closing = filter(None, map(time_title, times))
+    start_unit, end_unit = opening.unit or time_unit, closing.unit or time_unit
+    _, text, voice_column, _ = _columns(table)
+    has_tiers = fold_title(voice_column).startswith("tier")
+    segments = []
+    previous_end = 0.0
+    for row in table:
+        start, end = _time(row, times[0], start_unit), _time(row, times[1], end_unit)
+        if start is None or end is None:
+            start = end = previous_end if start is None else start
+        elif closing.edge == "duration":
+            end = round(start + end, 6)
+        previous_end = max(start, end)
+        words, voice = " ".join(row[text].split()), row[voice_column]
+        in_samples = start_unit == "samples" and parse_clock_time(row[times[0]]) is None
+        segment = Segment(start, end, None, words, row.where, in_samples=in_samples)
+        if voice.casefold() not in NO_VOICE and not SCRUBBED.search(words):
+            # In a row that lacks its voice cell, the words slide into that column.
+            has_slid = bool(text) and not (words or has_tiers or is_role(voice))
+            segment = replace(segment, voice=voice, voice_may_be_speech=has_slid, is_tier=has_tiers)
+        segments.append(segment)
+    return segments
 
 
-def _form_of_times(rows: list[list[str]], column: int) -> re.Pattern[str] | None:
-    cells = [row[column] if column < len(row) else "" for row in rows]
-    if all(CLOCK.fullmatch(cell) for cell in cells):
-        return CLOCK
-    if all(WHOLE.fullmatch(cell) for cell in cells):
-        return WHOLE
-    if all(DECIMAL.fullmatch(cell) or WHOLE.fullmatch(cell) for cell in cells):
-        return DECIMAL
-    return None
+def _columns(table: Table) -> tuple[str, str, str, list[str]]:
+    """Return the columns of the recording, the words and the voice, or "", and those of tiers."""
+    columns = [column for column in table.titles if not time_title(column)]
+    recording = next(iter(_titled(columns, RECORDING_TITLES)), "")
+    text = next(iter(_titled(columns, TEXT_TITLES)), "")
+    cells = {column: table.cells(column) for column in columns if column not in (recording, text)}
+    titled = _titled(cells, VOICE_TITLES)
+    worded = [column for column in cells if not all(map(is_number, filter(None, cells[column])))]
+    # ELAN can export a column for each tier: several, with words and with gaps.
+    if not text and not titled and sum("" in cells[column] for column in worded) > 1:
+        return recording, text, "", worded
+    voices = [column for column in titled if len(set(cells[column])) > 1]
+    # Speakers under another title must not pass for one voice.
+    voices += [column for column in cells if _are_speakers(column, [*filter(None, cells[column])])]
+    return recording, text, next(iter(voices + titled), ""), []
 
 
-def time_columns(titles: Iterable[str]) -> tuple[str, str] | None:
+def _titled(columns: Iterable[str], known: Sequence[str]) -> list[str]:
+    """Return the columns whose titles are among the known ones, in the order of those."""
+    found = [column for column in columns if fold_title(column) in known]
+    return sorted(found, key=lambda column: known.index(fold_title(column)))
+
+
+def _are_speakers(title: str, cells: list[str]) -> bool:
+    """Whether a column holds only roles, or else a few capitalised names that recur."""
+    names = set(cells)
+    # Other columns hold numbers too, and ids such as `u1`.
+    are_meant = bool(re.search("speak|spk|talk", title)) or all(map(str.isalpha, names))
+    if names and are_meant and all(map(is_role, names)):
+        return True
+    recur = len(names) < len(cells) and names != {"True", "False"}
+    return recur and all(name[0].isupper() for name in names) and may_be_people(cells)
+
+
+def _time_columns(titles: Iterable[str]) -> tuple[str, str] | None:
     """Return the titles of the start, and of the end or else the duration. None without both."""
     first: dict[str, str] = {}
     for title in titles:
@@ -156,102 +168,37 @@ def time_columns(titles: Iterable[str]) -> tuple[str, str] | None:
     return (first["start"], closing) if closing and "start" in first else None
 
 
-def segments_of_table(table: Table, time_unit: str) -> SegmentsByRecording:
-    """Return the segments of a table's rows, for each recording that they name."""
-    times = time_columns(table.titles)
-    if times is None:
-        raise BadInput(f"{table.name} has no `start` with an `end` or a `duration`. Add them.")
-    columns = [column for column in table.titles if not time_title(column)]
-    recording = next(iter(_titled(columns, RECORDING_TITLES)), "")
-    text = next(iter(_titled(columns, TEXT_TITLES)), "")
-    others = [column for column in columns if column not in (recording, text)]
-    tiers = [] if text or _titled(others, VOICE_TITLES) else _tier_columns(table, others)
-    voice = None if tiers else _voice_column(table, others)
+def _implied_titles(rows: list[list[str]]) -> list[str]:
+    """Give titles to Audacity's or ELAN's export, from its first rows. Any other table gets none.
 
-    by_recording: dict[str, list[Row]] = defaultdict(list)
-    for row in table:
-        by_recording[row[recording]].append(row)
-    if "" in by_recording and len(by_recording) > 1:
-        raise BadInput(f"{by_recording[''][0].where}: the recording is not named. Fill it in.")
-    recordings = {}
-    for name, rows in by_recording.items():
-        segments = _timed(rows, times, text, time_unit)
-        pairs = list(zip(segments, rows, strict=True))
-        if tiers:
-            recordings[name] = [
-                replace(segment, voice=table.titles[tier], text=row[tier])
-                for segment, row in pairs
-                for tier in tiers
-                if row[tier]
-            ]
-        elif voice:
-            recordings[name] = [_voiced(segment, row, voice, text) for segment, row in pairs]
-        else:
-            is_transcript = fold_title(text) in TRANSCRIPT_TITLES
-            recordings[name] = with_voices_from_text(segments, is_transcript)
-    return recordings
+    Audacity writes start, end and label. ELAN writes tier, participant, begin, end, duration and
+    annotation, and may give each time in several forms.
+    """
+    forms: list[re.Pattern[str] | None] = []
+    for column in range(max(map(len, rows), default=0)):
+        cells = [row[column] if column < len(row) else "" for row in rows]
+        fitting = (form for form in (CLOCK, WHOLE, DECIMAL) if all(map(form.fullmatch, cells)))
+        forms.append(next(fitting, None))
+    if len(forms) in (2, 3) and forms[0] and forms[1]:
+        return ["start", "end", "" if forms[2:] in ([CLOCK], [DECIMAL]) else "label"]
+    form = next((form for form in (CLOCK, DECIMAL, WHOLE) if forms.count(form) > 1), None)
+    if form is None or forms[0]:
+        return []
+    start = forms.index(form)
+    end = forms.index(form, start + 1)
+    titles = {0: "tier", start: "start", end: "end"}
+    if None in forms[end:]:
+        titles[forms.index(None, end)] = "label"
+    return [titles.get(column, "") for column in range(len(forms))]
 
 
-def _titled(columns: Sequence[str], known: Sequence[str]) -> list[str]:
-    """Return the columns whose titles are among the known ones, in the order of those."""
-    found = [column for column in columns if fold_title(column) in known]
-    return sorted(found, key=lambda column: known.index(fold_title(column)))
-
-
-def _tier_columns(table: Table, columns: Sequence[str]) -> list[str]:
-    """Find the tiers of ELAN's export with a column for each: several, with words and with gaps."""
-    tiers = [one for one in columns if not all(map(is_number, filter(None, table.cells(one))))]
-    return tiers if sum("" in table.cells(tier) for tier in tiers) > 1 else []
-
-
-def _voice_column(table: Table, columns: Sequence[str]) -> str | None:
-    """Find the column that tells speakers apart, by its title or else by the names in it."""
-    titled = _titled(columns, VOICE_TITLES)
-    for column in titled:
-        if len(set(table.cells(column))) > 1:
-            return column
-    for column in columns:
-        cells = list(filter(None, table.cells(column)))
-        names = set(cells)
-        is_speakers = re.search("speak|spk|talk", column)
-        if labels_are_roles(cells) and (is_speakers or all(map(str.isalpha, names))):
-            return column
-        recur = len(names) < len(cells) and labels_may_be_names(cells)
-        if recur and all(name[0].isupper() for name in names) and names != {"True", "False"}:
-            return column
-    return next(iter(titled), None)
-
-
-def _voiced(segment: Segment, row: Row, voice: str, text: str) -> Segment:
-    name = row[voice]
-    if name.casefold() in NO_VOICE or SCRUBBED in segment.text:
-        return segment
-    if fold_title(voice).startswith("tier"):
-        return replace(segment, voice=name, is_tier=True)
-    # In a row that lacks its voice cell, the words slide into that column.
-    may_be_speech = bool(text) and not segment.text and not is_role(name)
-    return replace(segment, voice=name, voice_may_be_speech=may_be_speech)
-
-
-def _timed(rows: Sequence[Row], times: tuple[str, str], text: str, unit: str) -> list[Segment]:
-    """Return a segment for each row, with no voice yet."""
-    start_title, end_title = map(time_title, times)
-    assert start_title is not None
-    assert end_title is not None
-    start_unit, end_unit = start_title.unit or unit, end_title.unit or unit
-    segments = []
-    previous_end = 0.0
-    for row in rows:
-        start, end = _time(row, times[0], start_unit), _time(row, times[1], end_unit)
-        if start is None or end is None:
-            start = end = previous_end if start is None else start
-        elif end_title.edge == "duration":
-            end = round(start + end, 6)
-        previous_end = max(start, end)
-        words = " ".join(row[text].split())
-        in_samples = start_unit == "samples" and parse_clock_time(row[times[0]]) is None
-        segments.append(Segment(start, end, None, words, row.where, in_samples=in_samples))
-    return segments
+def _rejoined(delimiter: str, header: list[str], lines: Lines) -> Lines:
+    """Mend the rows whose words, in the last column, hold the delimiter without quotes."""
+    last = len(header) - 1
+    for number, cells in lines:
+        if delimiter and any(cells[len(header) :]) and fold_title(header[last]) in TEXT_TITLES:
+            cells = [*cells[:last], f"{delimiter} ".join(cells[last:])]
+        yield number, cells
 
 
 def _time(row: Row, column: str, unit: str) -> float | None:

@@ -2,7 +2,6 @@
 
 import re
 import tempfile
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,8 +9,14 @@ from praatio.utilities.textgrid_io import parseTextgridStr
 from pympi.Elan import Eaf, parse_eaf
 
 from depool_ray.errors import BadInput
-from depool_ray.importers.turn_files.segments import Segment, checked_time
-from depool_ray.importers.turn_files.tiers import on_tier, transcript_among, with_words_of
+from depool_ray.importers.turn_files.labels import with_words_of
+from depool_ray.importers.turn_files.segments import (
+    Segment,
+    checked_time,
+    in_order,
+    overlapping,
+    seconds_in,
+)
 
 # To Praat, a file is a series of quoted texts and numbers, and all else is a comment.
 PRAAT_VALUE = re.compile(r'![^\n]*|\[[\d ]*+\]|("(?:[^"]++|"")*+"|(?<![^\s=])[-+.]?\d[^\s"=]*)')
@@ -37,20 +42,18 @@ def read_textgrid(text: str, name: str) -> list[Segment]:
     names = {tier["name"] for tier in tiers}
     segments = []
     for number, tier in enumerate(tiers, 1):
-        voice, aliases = tier["name"], []
+        voice = tier["name"]
         aligned = ALIGNED.fullmatch(voice)
         if aligned and aligned[2] == "words" and aligned[1]:
-            voice, aliases = aligned[1], [voice]
+            voice = aligned[1]
         elif aligned and aligned[2] == "phones" and voice.removesuffix("phones") + "words" in names:
             continue
-        intervals = []
+        where = f"{name}, tier {number}"
         for start, end, label in tier["entries"] if tier["class"] == "IntervalTier" else ():
             if not SILENCE.fullmatch(label):
-                where = f"{name}, tier {number}"
                 words = "" if label.casefold() in SPEECH_MARKS else label
                 times = checked_time(start, where), checked_time(end, where)
-                intervals.append(Segment(*times, None, words, where))
-        segments += on_tier(voice, intervals, aliases)
+                segments.append(Segment(*times, voice, words, where, (tier["name"],), is_tier=True))
     return segments
 
 
@@ -101,11 +104,11 @@ def read_eaf(text: str, name: str) -> list[Segment]:
     for (tier, below), participant in zip(dependents_of.items(), participants, strict=True):
         intervals = annotations[tier]
         if below and all(NO_WORDS.fullmatch(interval.text) for interval in intervals):
-            transcript = transcript_among([annotations[one] for one in below])
-            intervals = with_words_of([replace(one, text="") for one in intervals], transcript)
+            transcripts = [annotations[one] for one in below]
+            intervals = with_words_of([replace(one, text="") for one in intervals], transcripts)
         # People also put the study's id on every tier, the interviewer's included.
-        names_it = participant not in ("", tier) and participants.count(participant) == 1
-        segments += on_tier(tier, intervals, [participant, *below] if names_it else below)
+        aliases = (participant, *below) if participants.count(participant) == 1 else tuple(below)
+        segments += [replace(one, voice=tier, aliases=aliases, is_tier=True) for one in intervals]
     return segments
 
 
@@ -145,16 +148,8 @@ def _annotations(document: Eaf, tier: str, name: str) -> list[Segment]:
 
 def _share_out(parent: Sequence[Segment], dependents: Sequence[Sequence[Segment]]) -> bool:
     """Whether two dependent tiers fill most of their parent, and take turns as speakers do."""
-    if len(dependents) < 2 or sum(map(_seconds, dependents)) < _seconds(parent) / 2:
+    if len(dependents) < 2 or sum(map(seconds_in, dependents)) < seconds_in(parent) / 2:
         return False
-    second, first = sorted(dependents, key=_seconds)[-2:]
-    first = sorted(first, key=lambda interval: interval.start)
-    apart = 0
-    for interval in second:
-        before = bisect_left(first, interval.end, key=lambda one: one.start)
-        apart += interval.is_timed and (before == 0 or first[before - 1].end <= interval.start)
-    return apart > len(second) / 2
-
-
-def _seconds(intervals: Sequence[Segment]) -> float:
-    return sum(interval.end - interval.start for interval in intervals)
+    second, first = map(in_order, sorted(dependents, key=seconds_in)[-2:])
+    apart = [one for one in second if one.is_timed and not overlapping(first, one.start, one.end)]
+    return len(apart) > len(second) / 2

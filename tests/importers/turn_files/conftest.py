@@ -3,7 +3,18 @@ from itertools import count
 import pytest
 
 from depool_ray.importers.turn_files import read_turn_file
+from depool_ray.importers.turn_files.participant import participant_turns, split_by_voice
 from depool_ray.store.location import Location
+
+
+def spans(segments, *voices, problems=None):
+    own, others = split_by_voice(segments, voices, "file")
+    turns = participant_turns(own, others, "file", [] if problems is None else problems)
+    return [(turn.start, turn.end) for turn in turns]
+
+
+def words(segments, *voices):
+    return " ".join(segment.text for segment in split_by_voice(segments, voices, "file")[0])
 
 
 @pytest.fixture

@@ -16,12 +16,7 @@ import time
 from pathlib import Path
 
 from depool_ray.errors import BadInput
-from depool_ray.importers.turn_files import (
-    VoiceCensus,
-    participant_text,
-    participant_turns,
-    read_turn_file,
-)
+from depool_ray.importers.turn_files import participant, read_turn_file
 from depool_ray.store.location import Location
 from tests.importers.turn_files.writers import SECRET, WRITERS, random_interview
 
@@ -50,11 +45,9 @@ def examine(path):
     for voices in (["PAR"], [], ["nobody"]):
         try:
             segments = read_turn_file(Location.parse(path), recording="rec")
-            turns = participant_turns(segments, voices, path.name, problems)
-            participant_text(segments, voices, path.name)
-            census = VoiceCensus()
-            census.add(segments, voices)
-            census.check(problems)
+            said.append(participant.listed(participant.voices_in(segments)))
+            sides = participant.split_by_voice(segments, voices, path.name)
+            turns = participant.participant_turns(*sides, path.name, problems)
         except BadInput as error:
             said.append(str(error))
             continue

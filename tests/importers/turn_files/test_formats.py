@@ -8,9 +8,10 @@ import pympi
 import pytest
 
 from depool_ray.errors import BadInput
-from depool_ray.importers.turn_files import participant_text, participant_turns, reading
-from depool_ray.importers.turn_files.participant import SeveralVoices, VoiceList, split_by_voice
+from depool_ray.importers.turn_files import reading
+from depool_ray.importers.turn_files.participant import SeveralVoices, shown_voices, split_by_voice
 from tests.importers.turn_files import fuzz
+from tests.importers.turn_files.conftest import spans, words
 from tests.importers.turn_files.writers import (
     SECRET,
     WITHOUT_WORDS,
@@ -34,10 +35,6 @@ WAYS_OF_SAVING = {
 
 def rows_of(segments):
     return [(s.voice, round(s.start, 3), round(s.end, 3), s.text) for s in segments]
-
-
-def spans(segments, *voices):
-    return [(turn.start, turn.end) for turn in participant_turns(segments, voices, "file", [])]
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -127,8 +124,8 @@ def test_a_tier_of_speakers_takes_its_words_from_the_transcript_whatever_their_n
         "c": [(0, 2, "how so?"), (2, 3, "well,"), (3, 4, "badly.")],
     }
     segments = read("a.TextGrid", textgrid_of(tiers))
-    assert set(VoiceList(segments).shown.values()) == {"a", "b", "c", "INV", "PAR"}
-    assert participant_text(segments, ["PAR"], "a") == "well, badly."
+    assert set(shown_voices(segments)) == {"a", "b", "c", "INV", "PAR"}
+    assert words(segments, "PAR") == "well, badly."
 
 
 def test_elan_tiers_that_take_turns_below_one_parent_are_the_voices(read):
@@ -273,9 +270,8 @@ def test_chat_codes_are_no_words_and_an_untimed_interviewer_ends_a_turn(read):
     )
     segments = read("a.cha", text)
     problems = []
-    turns = participant_turns(segments, ["par"], "a.cha", problems)
-    assert [(turn.start, turn.end) for turn in turns] == [(0, 2), (2.05, 4)]
-    assert participant_text(segments, ["PAR"], "") == "um the boy because ice cream . yes no ."
+    assert spans(segments, "par", problems=problems) == [(0, 2), (2.05, 4)]
+    assert words(segments, "PAR") == "um the boy because ice cream . yes no ."
     assert problems[0].kind == "skipped"
     assert re.findall(r"\d+", problems[0].what) == ["1", "3"]
 
@@ -289,13 +285,23 @@ def test_chat_codes_are_no_words_and_an_untimed_interviewer_ends_a_turn(read):
         ("Begin Time - ss.msec\tEnd Time - ss.msec\tINV\tPAR\n0\t1.5\ta\t\n1.5\t62.25\t\tb\n", "s"),
         ("start\tend\tDr Roy\tPAR\tNurse\n0\t1.5\ta\t\t\n1.5\t62.25\t\tb\t\n", "s"),
         ("0,000\t1,500\tINV\n1,500\t62,250\tPAR\n", "s"),
-        ("0,1.5,INV,how so\n1.5,62.25,PAR,well\n", "s"),
         ("0\t1.5\tINV: how so\n1.5\t62.25\tPAR: well\n", "s"),
         ("INV\t0\t1500\ta\nPAR\t1500\t62250\tb\n", "ms"),
     ],
 )
 def test_tables_as_tools_and_people_write_them(read, text, unit):
     assert spans(read("a.txt", text, time_unit=unit), "PAR") == [(1.5, 62.25)]
+
+
+def test_only_audacitys_and_elans_exports_need_no_header(read):
+    with pytest.raises(BadInput, match="no header row"):
+        read("a.csv", "0,1.5,INV,how so\n1.5,62.25,PAR,well\n")
+
+
+def test_numbered_speakers_under_another_title_are_voices_and_numbered_rows_are_not(read):
+    with pytest.raises(SeveralVoices, match="1, 2"):
+        spans(read("a.csv", "start,end,speaker_tag\n0,1,1\n1,2,2\n"))
+    assert spans(read("a.csv", "start,end,id\n0,1,1\n1,2,2\n")) == [(0, 2)]
 
 
 def test_samples_are_left_for_the_recordings_rate(read):
@@ -338,4 +344,4 @@ def test_peoples_names_are_voices_too(read, name, text):
 
 def test_short_answers_in_a_transcript_are_no_voices(read):
     segments = read("a.csv", "start,end,text\n0,1,Yes\n1,2,No\n2,3,Yes\n3,4,No\n")
-    assert participant_text(segments, [], "a.csv") == "Yes No Yes No"
+    assert words(segments) == "Yes No Yes No"

@@ -3,15 +3,9 @@ import random
 import numpy as np
 import pytest
 
-from depool_ray.errors import BadInput
-from depool_ray.importers.turn_files import (
-    Segment,
-    SeveralVoices,
-    VoiceCensus,
-    participant_text,
-    participant_turns,
-)
-from depool_ray.problems import ProblemKind
+from depool_ray.importers.turn_files.participant import SeveralVoices, listed, voices_in
+from depool_ray.importers.turn_files.segments import Segment
+from tests.importers.turn_files import conftest
 from tests.importers.turn_files.writers import WRITERS, random_interview, textgrid_of
 
 
@@ -20,15 +14,14 @@ def segments_of(*rows):
 
 
 def spans(rows, voices=("PAR",), problems=None):
-    turns = participant_turns(segments_of(*rows), voices, "f", [] if problems is None else problems)
-    return [(turn.start, turn.end) for turn in turns]
+    return conftest.spans(segments_of(*rows), *voices, problems=problems)
 
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_several_voices_without_a_choice_are_refused_and_listed(read, name):
     segments = read(name, WRITERS[name](random_interview(random.Random(0))))
     with pytest.raises(SeveralVoices, match=r"INV.*PAR.*`voice"):
-        participant_turns(segments, [], name, [])
+        conftest.spans(segments)
 
 
 def test_a_lone_voice_needs_no_choice_unless_it_is_an_interviewers():
@@ -39,31 +32,6 @@ def test_a_lone_voice_needs_no_choice_unless_it_is_an_interviewers():
 
 def test_any_of_several_names_picks_the_participant_in_any_letter_case():
     assert spans([("Pat", 0, 2), ("INV", 2, 3), ("PAR", 3, 4)], ["par", "PAT"]) == [(0, 2), (3, 4)]
-
-
-def test_a_file_that_lacks_the_voice_is_skipped_with_its_voices_listed():
-    problems = []
-    assert spans([("INV", 0, 2), ("PAT", 2, 4)], problems=problems) == []
-    assert [problem.kind for problem in problems] == [ProblemKind.SKIPPED]
-    assert "INV, PAT" in problems[0].what
-
-
-def test_a_voice_that_is_in_no_file_is_refused_with_those_there_are():
-    census = VoiceCensus()
-    census.add(segments_of(("INV", 0, 1)), ["PAR"])
-    census.add(segments_of(("PAT", 0, 1)), ["PAR"])
-    with pytest.raises(BadInput, match=r"PAR.*INV, PAT"):
-        census.check([])
-    census.add(segments_of(("PAR", 0, 1)), ["PAR"])
-    census.check([])
-
-
-def test_files_that_do_not_say_who_speaks_are_noted_once():
-    census, problems = VoiceCensus(), []
-    for _ in range(3):
-        census.add(segments_of((None, 0, 1)), [])
-    census.check(problems)
-    assert [problem.what[:2] for problem in problems] == ["3 "]
 
 
 def test_short_pauses_are_bridged_only_where_the_file_marks_the_others():
@@ -77,7 +45,7 @@ def test_overlap_is_cut_from_the_audio_but_not_from_the_words():
     rows, problems = [("PAR", 0, 10), ("INV", 4, 5), ("INV", 11, 15), ("PAR", 12, 13)], []
     assert spans(rows, problems=problems) == [(0, 4), (5, 10)]
     assert "18.2%" in problems[0].what
-    assert participant_text(segments_of(*rows), ["PAR"], "f") == "w0 w12"
+    assert conftest.words(segments_of(*rows), "PAR") == "w0 w12"
 
 
 def test_turns_hold_all_that_the_participant_says_alone_and_nothing_of_the_others():
@@ -124,8 +92,7 @@ def cues_of(*texts):
     ],
 )
 def test_labels_that_may_be_speech_are_never_shown(read, name, text):
-    segments, problems = read(name, text), []
+    segments = read(name, text)
     with pytest.raises(SeveralVoices) as refusal:
-        participant_turns(segments, [], name, problems)
-    participant_turns(segments, ["nobody"], name, problems)
-    assert "hopeless" not in f"{refusal.value} {problems}".casefold()
+        conftest.spans(segments)
+    assert "hopeless" not in f"{refusal.value} {listed(voices_in(segments))}".casefold()

@@ -62,7 +62,7 @@ def test_official_folds_follow_the_tasks_lists(built, tasks, test, validation):
 def test_faulty_or_absent_fold_lists_are_refused(copied):
     folder = copied("androids")
     edit(folder / "Androids-Corpus/fold-lists.csv", "02_CF32_3", "01_CM31_2")
-    with pytest.raises(BadInput, match=r"01_C .*two reading"):
+    with pytest.raises(BadInput, match="reading task, with nobody in two"):
         read("androids", folder, splits="official")
     (folder / "Androids-Corpus/fold-lists.csv").unlink()
     with pytest.raises(BadInput, match=r"fold-lists\.csv"):

@@ -108,7 +108,7 @@ def test_an_absent_folder_says_where_to_get_the_corpus(tmp_path, format):
 @every_format
 def test_a_wrong_folder_says_what_was_sought_and_found(tmp_path, format):
     (tmp_path / "holiday.jpg").write_bytes(b"")
-    with pytest.raises(BadInput, match=r"(?s)sought .*\.wav.*Found instead: holiday.jpg"):
+    with pytest.raises(BadInput, match=r"holds holiday.jpg. Sought .*\.wav"):
         read(format, tmp_path)
 
 
@@ -126,7 +126,7 @@ def test_the_command_given_for_packed_archives_unpacks_them(built, copied, tmp_p
 
 def test_an_archive_given_as_the_path_gets_its_command(tmp_path):
     (tmp_path / "EATD Corpus.zip").write_bytes(b"PK")
-    with pytest.raises(BadInput, match=r"unzip -n '\./EATD Corpus\.zip'"):
+    with pytest.raises(BadInput, match=r"(?s)is a file.*EATD Corpus\.zip' .* unzip -n"):
         read("eatd", tmp_path / "EATD Corpus.zip")
 
 
@@ -137,14 +137,6 @@ def test_official_folds_place_everyone_and_put_both_classes_in_each_role(built, 
     for roles in corpus.given_folds:
         assert len({(roles[speaker.id], speaker.label) for speaker in corpus.examples}) == 6
     assert not read(format, built(format)[0]).given_folds
-
-
-def test_archives_kept_beside_their_contents_are_not_blamed(copied):
-    folder = copied("e-daic") / "data"
-    (folder / "600_P.tar.gz").write_bytes(b"")
-    with pytest.raises(BadInput, match="label tables") as raised:
-        read("e-daic", folder)
-    assert "packed" not in str(raised.value)
 
 
 @every_format

@@ -16,7 +16,7 @@ HELLO = (0, 1, E, "hi")
         ("373", "third person"),
         ("409", "score 10"),
         ("319", "empty PHQ-8 item"),
-        ("440", "unzip -n ./440_P.zip"),
+        ("440", "no transcript"),
         ("451", "Ellie has no rows"),
         ("301", "scrubbed"),
         ("300", "researcher"),

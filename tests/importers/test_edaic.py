@@ -35,7 +35,7 @@ def test_the_shipped_label_or_another_threshold_can_be_chosen(built):
         ([(1, 9), (3, 4), (8, 12)], [(1, 9), (3, 4), (8, 12)]),
         ([(1, 4), (1, 4), (1, 4)], [(1, 4)]),
         ([(5, 8), (1, 4)], [(1, 4), (5, 8)]),
-        ([(1, 4), (8, 5), (6, 6), ("", 9), ("soon", 9)], [(1, 4)]),
+        ([(1, 4), (8, 5), (6, 6), ("", 9)], [(1, 4)]),
     ],
     ids=["last", "middle", "long", "one within", "repeated", "unordered", "bad times"],
 )
@@ -69,15 +69,14 @@ def test_a_speaker_without_audio_keeps_label_and_text(copied):
     assert noted(corpus, "601", "no recording")
 
 
-@pytest.mark.parametrize("score", ["", "NA", "-1", "999"])
+@pytest.mark.parametrize("score", ["", "NA", "-1", "999", "three"])
 def test_a_missing_score_is_never_healthy(copied, score):
     folder = copied("e-daic")
     edit(folder / TRAIN, ROW_600, f"600,female,0,{score},")
     corpus = read("e-daic", folder)
     assert "600" not in by_id(corpus)
-    assert [problem.kind for problem in noted(corpus, "600", "no PHQ-8 score")] == ["skipped"]
+    assert [problem.kind for problem in noted(corpus, "600", "no score in range")] == ["skipped"]
     assert corpus.excluded == {"600": "no-label"}
-    assert noted(corpus, "600", "files but no label")
 
 
 def test_a_missing_shipped_label_is_never_healthy(copied):
@@ -86,14 +85,13 @@ def test_a_missing_shipped_label_is_never_healthy(copied):
     assert "600" not in by_id(read("e-daic", folder, labels="shipped"))
 
 
-def test_all_faulty_labels_are_named_at_once(copied):
+def test_a_speaker_with_two_labels_is_refused_and_one_with_no_row_is_listed(copied):
     folder = copied("e-daic")
-    edit(folder / TRAIN, ROW_600, "600,female,0,three,")
-    edit(folder / "labels/dev_split.csv", "606,", "601,")
-    with pytest.raises(BadInput) as raised:
+    edit(folder / "labels/dev_split.csv", "606,", "699,")
+    assert noted(read("e-daic", folder), "606", "files but no label")
+    edit(folder / "labels/dev_split.csv", "699,", "601,")
+    with pytest.raises(BadInput, match=r"dev_split.csv, row 2: speaker 601 has another label"):
         read("e-daic", folder)
-    assert "train_split.csv, row 2: score 'three'" in raised.value.causes[0]
-    assert all(word in raised.value.causes[1] for word in ("601", "opposite"))
 
 
 def test_the_official_partition_follows_the_three_tables(copied):

@@ -72,7 +72,7 @@ def test_absent_recordings_are_listed(copied):
     corpus = read("modma", folder)
     assert [len(speaker.turns) for speaker in corpus.examples[:3]] == [28, 0, 29]
     assert noted(corpus, "02010002", "07.wav")
-    assert noted(corpus, "02010003", "no recordings")
+    assert noted(corpus, "02010003", "no 01.wav, 02.wav")
 
 
 def test_a_speaker_without_a_score_is_left_out_of_severity_alone(copied):

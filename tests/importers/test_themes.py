@@ -151,9 +151,9 @@ def test_the_grouping_can_be_replaced(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("themes: [", "is not YAML"),
-        ("", "top level"),
-        ("themes: {}", "no themes"),
+        ("themes: [", "line 1"),
+        ("", "valid dictionary"),
+        ("themes: {}", "at least 1 item"),
         ("themes: {home: {}}", "themes.home"),
         ("themes: {home: {question: [where]}}", "themes.home.question"),
     ],

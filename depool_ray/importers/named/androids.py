@@ -7,16 +7,13 @@ from dataclasses import replace
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Androids
 from depool_ray.importers.named.labels import gender
-from depool_ray.importers.named.tree import TABLE_SUFFIX, Origin, Tree, choose
+from depool_ray.importers.named.tree import LEFT_OUT, TABLE, Tree, choose, together_or_apart
 from depool_ray.importers.reading import Reading
 from depool_ray.importers.tables.table import read_cells
-from depool_ray.problems import Exclusion
+from depool_ray.problems import Exclusion, ProblemKind
 from depool_ray.store.location import Location
-from depool_ray.study.records import Corpus, Example, Role, Roles, Turn
+from depool_ray.study.records import Corpus, Example, Role, Roles
 
-ORIGIN = Origin(
-    "androids", "Androids", "Download Androids from https://github.com/androidscorpus/data"
-)
 # The speaker is the number with the group's letter, since numbers repeat across the groups.
 STEM = r"(?P<speaker>\d+_[PC])(?P<gender>[MF])(?P<age>\d+|X+)_(?P<education>[\dX])"
 # Whole interviews have the readings' file names, but hold the interviewer too.
@@ -24,9 +21,9 @@ RECORDINGS = {
     "reading": rf"reading.?task/(?:(?!interview)[^/]+/)*{STEM}(?P<turn>)\.wav",
     "interview": rf"{STEM}_(?P<turn>\d+)\.wav",
 }
-LAYOUTS = {
-    "reading": "Reading-Task/audio/HC/01_CF56_1.wav",
-    "interview": "Interview-Task/audio_clip/01_CF56_1/01_CF56_1_1.wav",
+SOUGHT = {
+    "reading": "recordings such as Reading-Task/audio/HC/01_CF56_1.wav",
+    "interview": "recordings such as Interview-Task/audio_clip/01_CF56_1/01_CF56_1_1.wav",
 }
 FOLDS = 5
 FIRST_FOLD_COLUMN = {"reading": 0, "interview": 7}
@@ -39,95 +36,64 @@ def read(spec: Androids, reading: Reading) -> Corpus:
             "`task: severity` needs scores, and Androids has only diagnoses. Remove `task`, or run "
             "this corpus in a grid of its own."
         )
-    theme_names = [] if spec.themes is None else choose("themes", spec.themes, RECORDINGS)
-    speech_tasks = theme_names or choose("tasks", spec.tasks, RECORDINGS)
-    tree = Tree(ORIGIN, spec, reading)
-    recordings = {speech_task: _recordings(tree, speech_task) for speech_task in speech_tasks}
-    if spec.tasks or theme_names:
-        tree.require(
-            {
-                f"recordings (such as {LAYOUTS[speech_task]})": recordings[speech_task]
-                for speech_task in speech_tasks
-            }
-        )
-    else:  # either task will do
-        layouts = " or ".join(LAYOUTS.values())
-        tree.require({f"recordings (such as {layouts})": any(recordings.values())})
-    examples = _examples(tree)
-    themes = dict.fromkeys(theme_names, examples)
-    if "speech" in reading.kinds:
-        for name in themes:
-            themes[name] = [_with_turns(tree, one, {name: recordings[name]}) for one in examples]
-    if "speech" in reading.kinds and not themes:
-        examples = [_with_turns(tree, example, recordings) for example in examples]
+    option, asked = ("tasks", spec.tasks) if spec.themes is None else ("themes", spec.themes)
+    speech_tasks = choose(option, asked, RECORDINGS)
+    tree = Tree(spec, reading)
+    recordings = {task: _recordings(tree, task) for task in speech_tasks}
+    if asked or not any(recordings.values()):  # unasked, either task will do
+        tree.require({SOUGHT[task]: recordings[task] for task in speech_tasks})
+
+    def fill(example: Example, tasks: list[str]) -> Example:
+        if "speech" not in reading.kinds:
+            return example
+        own = {f"{task} recordings": recordings[task].get(example.speaker) for task in tasks}
+        files = [file for files in tree.present(example.speaker, own) for file in files]
+        return replace(example, turns=tree.whole_turns(files))
+
+    examples, themes = together_or_apart(_examples(tree), fill, speech_tasks, bool(spec.themes))
     official = _official_folds(tree, speech_tasks, examples) if spec.splits == "official" else []
-    classes = ("control", "patient")
-    return tree.corpus(examples, classes, official, themes, groups=("gender", "education"))
+    return tree.corpus(examples, ("control", "patient"), official, themes, ("gender", "education"))
 
 
 def _recordings(tree: Tree, speech_task: str) -> dict[str, list[Location]]:
     """A task's recordings by speaker, with turn 10 after turn 9."""
-    found = tree.find(RECORDINGS[speech_task], _recording_key)
+    found = tree.find(
+        RECORDINGS[speech_task], lambda match: f"{match['speaker'].upper()}/{match['turn']:0>9}"
+    )
     by_speaker = defaultdict(list)
     for key in sorted(found):
         by_speaker[key.partition("/")[0]].append(found[key])
     return by_speaker
 
 
-def _recording_key(match: re.Match[str]) -> str:
-    return f"{match['speaker'].upper()}/{match['turn'].zfill(9)}"
-
-
 def _examples(tree: Tree) -> list[Example]:
     """Everyone in either task, so that the choice of tasks moves nobody to another fold."""
     examples: dict[str, Example] = {}
-    at_odds = set()
-    for stem, location in tree.matches(rf"{STEM}(?:_\d+)?\.wav"):
+    for stem, _ in tree.matches(rf"{STEM}(?:_\d+)?\.wav"):
         cells = {"gender": [gender(stem["gender"])]}
-        for column in ("age", "education"):
-            if stem[column].isdecimal():
-                cells[column] = [stem[column]]
+        cells |= {name: [stem[name]] for name in ("age", "education") if stem[name].isdecimal()}
         speaker = stem["speaker"].upper()
         example = Example(speaker, int(speaker.endswith("P")), cells=cells)
-        if examples.setdefault(speaker, example) != example and speaker not in at_odds:
-            at_odds.add(speaker)
-            what = f"speaker {speaker} has another gender, age or education in an earlier file name"
-            tree.repair(location, what, "the earlier one is kept")
+        if examples.setdefault(speaker, example) != example:
+            what = "has another gender, age or education in some file names"
+            tree.note(f"speaker {speaker}", what, "the first is kept", ProblemKind.REPAIRED)
     return [examples[speaker] for speaker in sorted(examples)]
-
-
-def _with_turns(
-    tree: Tree, example: Example, recordings: dict[str, dict[str, list[Location]]]
-) -> Example:
-    turns = []
-    for speech_task, by_speaker in recordings.items():
-        own = by_speaker.get(example.speaker, [])
-        if not own:
-            tree.skip(
-                f"speaker {example.speaker}",
-                f"no {speech_task} recordings",
-                "left out of that task",
-            )
-        turns += [Turn(audio, where=tree.where(audio)) for audio in own]
-    return replace(example, turns=tuple(turns))
 
 
 def _official_folds(tree: Tree, speech_tasks: list[str], examples: list[Example]) -> list[Roles]:
     """Fold k tests on list k and validates on list k + 1. The interview lists take precedence."""
-    lists = tree.find(r"(fold).?lists?" + TABLE_SUFFIX)
+    lists = tree.find(r"(fold).?lists?" + TABLE)
     tree.require({"folds (fold-lists.csv), for `splits: official`": lists})
     location = lists["fold"]
     tree.files_read.add(location)
-    rows = read_cells(location, tree.encoding, tree.problems)
+    rows = read_cells(location, tree.spec.encoding, tree.problems)
     list_of: dict[str, int] = {}
     for speech_task in speech_tasks:
         list_of |= _listed_speakers(location, rows, speech_task)
     speakers = {example.speaker for example in examples}
     for speaker in sorted(list_of.keys() - speakers):
-        tree.skip(location, f"speaker {speaker} is listed but has no recordings", "left out")
+        tree.skip(location, f"speaker {speaker} is listed but has no recordings", LEFT_OUT)
         tree.excluded[speaker] = Exclusion.NO_RECORDING
-    for speaker in sorted(speakers - list_of.keys()):
-        tree.skip(location, f"speaker {speaker} is in no fold", "left out")
     placed = sorted(speakers & list_of.keys())
     folds: list[Roles] = []
     for fold in range(FOLDS):
@@ -139,17 +105,15 @@ def _official_folds(tree: Tree, speech_tasks: list[str], examples: list[Example]
 def _listed_speakers(location: Location, rows: list[list[str]], speech_task: str) -> dict[str, int]:
     """Each speaker in a task's five lists, with the number of their list."""
     first = FIRST_FOLD_COLUMN[speech_task]
-    list_of: dict[str, int] = {}
+    listed = set()
     for cells in rows:
         for number, cell in enumerate(cells[first : first + FOLDS]):
-            stem = re.search(STEM, cell.upper())
-            if stem and list_of.setdefault(stem["speaker"], number) != number:
-                raise BadInput(
-                    f"{location}: {stem['speaker']} is in two {speech_task} folds. Keep one."
-                )
-    if len(set(list_of.values())) < FOLDS:
+            if stem := re.search(STEM, cell.upper()):
+                listed.add((stem["speaker"], number))
+    list_of = dict(listed)
+    if len(list_of) < len(listed) or len(set(list_of.values())) < FOLDS:
         raise BadInput(
             f"{location}: columns {first + 1} to {first + FOLDS} should each list a fold of the "
-            f"{speech_task} task. Use the file as it ships."
+            f"{speech_task} task, with nobody in two. Use the file as it ships."
         )
     return list_of

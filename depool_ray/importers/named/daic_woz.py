@@ -1,179 +1,128 @@
 """DAIC-WOZ: transcripts that name the speaker, so turns can be cut clear of every other voice."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
-from operator import attrgetter
 
 from depool_ray.grid.corpus_options import DaicWoz
 from depool_ray.importers.named.interviews import (
-    Utterance,
-    Voice,
     names_of_classes,
     plain_text,
     read_interviews,
-    timed_rows,
     without_markers,
 )
-from depool_ray.importers.named.themes import DEFAULT_PROMPTS, load_prompts
-from depool_ray.importers.named.tree import Origin, Tree, choose
+from depool_ray.importers.named.themes import DEFAULT_PROMPTS, ELLIE, load_prompts
+from depool_ray.importers.named.tree import Tree, choose
 from depool_ray.importers.reading import Reading
+from depool_ray.importers.turn_files.segments import Segment, in_order, joined, without
+from depool_ray.problems import ProblemKind
 from depool_ray.store.location import Location
 from depool_ray.study.records import Corpus, Example, Role, Turn
 
-ORIGIN = Origin("daic-woz", "DAIC-WOZ", "Apply for DAIC-WOZ at https://dcapswoz.ict.usc.edu/")
 # Not test_split_Depression_AVEC2017.csv, which has no labels.
-LABEL_TABLES: dict[Role, str] = {
+TABLES: dict[Role, str] = {
     "train": "train_split_Depression_AVEC2017",
     "validation": "dev_split_Depression_AVEC2017",
     "test": "full_test_split",
 }
-VOICES: dict[str, Voice] = {"participant": "participant", "ellie": "interviewer"}
+PARTICIPANT = "participant"
 SYNC = re.compile(r"[<\[]\s*sync|sync\w*\s*[>\]]", re.IGNORECASE)
-SCRUBBED = re.compile(r"scrubbed[_ ]entry", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Correction:
-    """What is known to be wrong with one speaker's transcript."""
-
-    shift: float = 0.0
-    """Seconds to add to the transcript's times."""
-    interruption: tuple[float, float] | None = None
-    """When a third person is in the room, in seconds of audio."""
-
-
-# `corrections: false` switches them all off.
-CORRECTIONS = {
-    "318": Correction(shift=34.32),
-    "321": Correction(shift=3.838),
-    "341": Correction(shift=6.189),
-    "362": Correction(shift=16.858),
-    "373": Correction(interruption=(352, 428)),
-    "444": Correction(interruption=(286, 387)),
-}
+# Seconds to add to a transcript's times, and when a third person is in the room.
+SHIFTS = {"318": 34.32, "321": 3.838, "341": 6.189, "362": 16.858}
+INTERRUPTIONS = {"373": (352, 428), "444": (286, 387)}
 
 
 def read(spec: DaicWoz, reading: Reading) -> Corpus:
     """Read DAIC-WOZ: an example per speaker, with the PHQ-8 score, and any themes asked for."""
-    tree = Tree(ORIGIN, spec, reading)
+    tree = Tree(spec, reading)
     prompts_file = Location.parse(spec.prompts, reading.folder) if spec.prompts else DEFAULT_PROMPTS
     prompts = load_prompts(prompts_file, tree.problems)
     themes: dict[str, list[Example]] = {}
     if spec.themes is not None:
         themes = {name: [] for name in choose("themes", spec.themes, prompts.themes)}
     with_audio = "speech" in reading.kinds and not themes
-    parse = partial(_parse, tree, spec.corrections)
-    interviews, official = read_interviews(tree, spec, reading, LABEL_TABLES, parse, with_audio)
+    interviews, official = read_interviews(tree, spec, reading, TABLES, with_audio)
     examples = []
-    for example, utterances, audio in interviews:
-        turns = tuple(_turns(tree, utterances, audio)) if audio else ()
-        text = plain_text(utterances) if "text" in reading.kinds else ""
-        asked = tuple(_interviewers_turns(utterances, audio)) if audio else ()
-        prompted = plain_text(utterances, "interviewer") if text else ""
-        examples.append(
-            replace(example, turns=turns, other_turns=asked, text=text, other_text=prompted)
-        )
-        exchanges = prompts.exchanges(utterances) if themes else {}
-        for name, said in exchanges.items():
-            if name in themes:
-                words, questions = plain_text(said), plain_text(said, "interviewer")
-                themes[name].append(replace(example, text=words, other_text=questions))
+    for example, rows, audio in interviews:
+        rows = _of_the_interview(tree, rows)
+        if spec.corrections and rows:
+            rows = _corrected(tree, example.speaker, rows)
+        for name, exchange in prompts.exchanges(rows).items() if themes else ():
+            if name in themes and plain_text(_of(PARTICIPANT, exchange)):
+                themes[name].append(_with_text(example, exchange))
+        if "text" in reading.kinds:
+            example = _with_text(example, rows)
+        if audio:
+            turns = [Turn(audio, one.start, one.end, one.where) for one in _turns(tree, rows)]
+            timed = [row for row in _of(ELLIE, rows) if row.is_timed]
+            asked = [Turn(audio, row.start, row.end, row.where) for row in timed]
+            example = replace(example, turns=tuple(turns), other_turns=tuple(asked))
+        examples.append(example)
     return tree.corpus(examples, names_of_classes(spec), official, themes)
 
 
-def _parse(tree: Tree, correct: bool, speaker: str, transcript: Location) -> list[Utterance]:
-    """A transcript's rows in order of time. Those to leave out stay, muted, to end turns."""
-    correction = CORRECTIONS.get(speaker, Correction()) if correct else Correction()
-    if correction.shift:
-        shifted = f"{correction.shift:g} s added to every time"
-        tree.repair(transcript, "the transcript is out of step with the audio", shifted)
-    utterances = sorted(_utterances(tree, transcript, correction.shift), key=attrgetter("start"))
-    utterances = _from_first_prompt(tree, transcript, utterances)
-    if correction.interruption:
-        start, end = correction.interruption
-        what = f"a third person interrupts from {start:g} to {end:g} s"
-        tree.skip(transcript, what, "that stretch is dropped, with the answers that touch it")
-        for position, said in enumerate(utterances):
-            if said.voice == "participant" and said.start < end and said.end > start:
-                utterances[position] = _muted(said)
-        utterances.append(Utterance(start, end, "", tree.where(transcript), "other"))
-    return sorted(utterances, key=attrgetter("start"))
+def _of_the_interview(tree: Tree, rows: list[Segment]) -> list[Segment]:
+    """The rows with their voices. Those to leave out stay, with no voice, since they end turns."""
+    voiced = []
+    for row in rows:
+        voice = row.voice and row.voice.casefold()
+        is_sync = SYNC.search(row.text) and not without_markers(row.text)
+        if is_sync or voice not in (ELLIE, PARTICIPANT):
+            what = "a sync marker, scrubbed audio or a third speaker"
+            tree.skip(row.where, what, "row dropped; it ends the turn")
+            voice = None
+        # Ellie's row ends a theme even without times.
+        voiced.append(replace(row, voice=voice if row.is_timed or voice == ELLIE else None))
+    voices = [row.voice for row in voiced]
+    if rows and ELLIE not in voices:
+        tree.note(rows[0].where, "Ellie has no rows", "each row is a turn; there are no themes")
+    for at in range(voices.index(ELLIE) if ELLIE in voices else 0):
+        if voices[at]:
+            tree.skip(rows[at].where, "talk with the researcher, before Ellie's", "row dropped")
+            voiced[at] = replace(rows[at], voice=None)
+    return voiced
 
 
-def _utterances(tree: Tree, transcript: Location, shift: float) -> Iterator[Utterance]:
-    start = 0.0
-    for row, times in timed_rows(tree, transcript, {"speaker": ["speaker"]}):
-        words = row["words"]
-        voice = VOICES.get(row["speaker"].casefold(), "other")
-        if voice == "other":
-            tree.skip(row.where, "the speaker is neither Ellie nor Participant", "row dropped")
-        elif SCRUBBED.search(words):
-            tree.skip(row.where, "the audio was scrubbed", "row dropped; it ends the turn")
-            voice = "other"
-        elif SYNC.search(words) and not without_markers(words):
-            tree.skip(row.where, "a sync marker", "row dropped")
-            voice = "other"
-        # A row without times keeps its place: it still ends a turn, and Ellie's still ends a theme.
-        start, end = times or (start, start)
-        utterance = Utterance(start + shift, end + shift, words, row.where, voice)
-        yield utterance if times or voice == "interviewer" else _muted(utterance)
+def _corrected(tree: Tree, speaker: str, rows: list[Segment]) -> list[Segment]:
+    """The rows without what is known to be wrong with this speaker's."""
+    where = f"speaker {speaker}"
+    if shift := SHIFTS.get(speaker):
+        what = "the transcript is out of step with the audio"
+        tree.note(where, what, f"{shift:g} s added to every time", ProblemKind.REPAIRED)
+        rows = [replace(row, start=row.start + shift, end=row.end + shift) for row in rows]
+    if speaker in INTERRUPTIONS:
+        start, end = INTERRUPTIONS[speaker]
+        what = f"a third person interrupts from {start} to {end} s"
+        tree.skip(where, what, "that stretch is dropped, with the answers that touch it")
+        touching = [row for row in _of(PARTICIPANT, rows) if row.start < end and row.end > start]
+        rows = [replace(row, voice=None) if row in touching else row for row in rows]
+        rows = in_order([*rows, Segment(start, end, None, "", where)])
+    return rows
 
 
-def _from_first_prompt(
-    tree: Tree, transcript: Location, utterances: list[Utterance]
-) -> list[Utterance]:
-    """Mute what comes before Ellie's first row, which is talk with the researcher."""
-    voices = [utterance.voice for utterance in utterances]
-    if "interviewer" not in voices:
-        tree.note(transcript, "Ellie has no rows", "each row is a turn; there are no themes")
-        return utterances
-    first = voices.index("interviewer")
-    early_rows = voices[:first].count("participant")
-    if early_rows:
-        what = f"talk with the researcher before Ellie's first row (rows: {early_rows})"
-        tree.skip(transcript, what, "dropped")
-    return [*map(_muted, utterances[:first]), *utterances[first:]]
+def _turns(tree: Tree, rows: list[Segment]) -> list[Segment]:
+    """Each run of the participant's rows, pauses included, with any other row cut out of it."""
+    runs = [[row] for row in _of(PARTICIPANT, rows)]
+    if _of(ELLIE, rows):  # or else she spoke in the gaps, though the transcript does not say when
+        by_voice = groupby(rows, lambda row: row.voice)
+        runs = [list(run) for voice, run in by_voice if voice == PARTICIPANT]
+    others = joined(row for row in rows if row.voice != PARTICIPANT and row.is_timed)
+    turns = []
+    for run in runs:
+        whole = replace(run[0], end=max(row.end for row in run))
+        pieces = without(whole, others)
+        if pieces != [whole]:
+            what, action = "another row overlaps this turn", "the overlap is cut from the audio"
+            tree.note(whole.where, what, action, ProblemKind.REPAIRED)
+        turns += pieces
+    return turns
 
 
-def _muted(utterance: Utterance) -> Utterance:
-    return replace(utterance, voice="other", words="")
+def _with_text(example: Example, rows: list[Segment]) -> Example:
+    text, asked = plain_text(_of(PARTICIPANT, rows)), plain_text(_of(ELLIE, rows))
+    return replace(example, text=text, other_text=asked if text else "")
 
 
-def _turns(tree: Tree, utterances: Sequence[Utterance], audio: Location) -> Iterator[Turn]:
-    """Each run of the participant's rows, with any other voice cut out of it."""
-    others = [said for said in utterances if said.voice != "participant" and said.end > said.start]
-    for run in _participant_runs(utterances):
-        start = run[0].start
-        end = max(said.end for said in run)
-        where = run[0].where
-        overlapping = [other for other in others if other.start < end and other.end > start]
-        if overlapping:
-            tree.repair(
-                where, "another row overlaps this turn", "the overlap is cut from the audio"
-            )
-        for other in overlapping:
-            if other.start > start:
-                yield Turn(audio, start, other.start, where)
-            start = max(start, other.end)
-        if start < end:
-            yield Turn(audio, start, end, where)
-
-
-def _interviewers_turns(utterances: Sequence[Utterance], audio: Location) -> Iterator[Turn]:
-    for said in utterances:
-        if said.voice == "interviewer" and said.end > said.start:
-            yield Turn(audio, said.start, said.end, said.where)
-
-
-def _participant_runs(utterances: Sequence[Utterance]) -> list[list[Utterance]]:
-    if not any(said.voice == "interviewer" for said in utterances):
-        # Ellie spoke in the gaps, though the transcript does not say when.
-        return [[said] for said in utterances if said.voice == "participant"]
-    runs = []
-    for voice, run in groupby(utterances, attrgetter("voice")):
-        if voice == "participant":
-            runs.append(list(run))
-    return runs
+def _of(voice: str, rows: Iterable[Segment]) -> list[Segment]:
+    return [row for row in rows if row.voice == voice]

@@ -8,12 +8,13 @@ from functools import lru_cache
 from pathlib import Path
 
 import yaml
-from pydantic import ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from depool_ray.errors import BadInput, describe
 from depool_ray.grid.fields import Section
 from depool_ray.importers.files import read_text
-from depool_ray.importers.named.interviews import Utterance, plain_text, without_markers
+from depool_ray.importers.named.interviews import without_markers
+from depool_ray.importers.turn_files.segments import Segment
 from depool_ray.problems import Problem
 from depool_ray.store.location import Location
 
@@ -34,6 +35,7 @@ PAPER_THEMES: dict[str, tuple[int, float]] = {
 """Table I of Senn et al.: each theme's count of answers, and the share of them depressed."""
 
 DEFAULT_PROMPTS = Location.parse(Path(__file__).with_name("prompts.yaml"))
+ELLIE = "ellie"
 TAGGED = re.compile(r"(?P<tag>\w+) ?(?:\((?P<spoken>.*))?")
 LETTERS_PER_TYPO = 8
 SHORTEST_WITH_TYPO = 4
@@ -60,20 +62,20 @@ class Theme(Section):
 class Prompts(Section):
     """A grouping of Ellie's prompts: the themes, and what continues any of them."""
 
-    themes: dict[str, Theme]
+    themes: dict[str, Theme] = Field(min_length=1)
     follow_ups: tuple[str, ...] = ()
     back_channels: tuple[str, ...] = ()
 
-    def exchanges(self, utterances: Sequence[Utterance]) -> dict[str, list[Utterance]]:
-        """What both say, by theme that was answered. A question asked twice gets both answers."""
-        said: dict[str, list[Utterance]] = defaultdict(list)
+    def exchanges(self, rows: Sequence[Segment]) -> dict[str, list[Segment]]:
+        """A transcript's rows by theme. A question that was asked twice gets both answers."""
+        said: dict[str, list[Segment]] = defaultdict(list)
         theme = None
-        for utterance in utterances:
-            if utterance.voice == "interviewer":
-                theme = self._theme_after(utterance.words, theme)
+        for row in rows:
+            if row.voice == ELLIE:
+                theme = self._theme_after(row.text, theme)
             if theme:
-                said[theme].append(utterance)
-        return {name: exchange for name, exchange in said.items() if plain_text(exchange)}
+                said[theme].append(row)
+        return said
 
     def _theme_after(self, prompt: str, current: str | None) -> str | None:
         """The theme that a prompt opens or continues. None if it ends the current one."""
@@ -103,21 +105,13 @@ def load_prompts(
 ) -> Prompts:
     """Read a grouping of prompts from a YAML file. Raises BadInput if it has the wrong form."""
     text = read_text(location, problems=problems)
-    example = f"For the form it should have, see {DEFAULT_PROMPTS}."
     try:
         # BaseLoader keeps every value as text: the back-channel `yes` is not a boolean.
-        prompts = Prompts.model_validate(yaml.load(text, yaml.BaseLoader))
-    except yaml.YAMLError as error:
-        raise BadInput(f"{location} is not YAML ({describe(error)}).", example) from error
-    except ValidationError as error:
-        causes = []
-        for fault in error.errors():
-            key = ".".join(map(str, fault["loc"])) or "top level"
-            causes.append(f"{location}, {key}: {fault['msg']}.")
-        raise BadInput(*causes, example) from error
-    if not prompts.themes:
-        raise BadInput(f"{location} lists no themes.", example)
-    return prompts
+        return Prompts.model_validate(yaml.load(text, yaml.BaseLoader))
+    except (yaml.YAMLError, ValidationError) as error:
+        raise BadInput(
+            f"{location} does not have the form of {DEFAULT_PROMPTS}. {describe(error)}"
+        ) from error
 
 
 def _words(text: str) -> Phrase:

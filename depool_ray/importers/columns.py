@@ -1,5 +1,6 @@
-"""The last step of every importer: each column gets its kind from its cells, and its role from the
-grid. A column is a rival unless the grid says otherwise. One that has no kind is refused.
+"""The last step of every importer: each column gets its kind from its cells.
+
+One that has no kind is refused, since a rival that is dropped makes a false win.
 """
 
 import re
@@ -13,17 +14,14 @@ from depool_ray.dates import as_dates
 from depool_ray.errors import BadInput, some
 from depool_ray.grid.corpus_options import CorpusSpec
 from depool_ray.grid.typed_yaml import as_typed
-from depool_ray.importers.declared import Declared
 from depool_ray.importers.features.titles import names_a_group
 from depool_ray.importers.tables.values import (
-    ATTRIBUTE_CODE_RATIO,
     MissingValues,
     is_number,
-    likely_codes,
     parse_clock_time,
     parse_number,
 )
-from depool_ray.problems import Problem, ProblemKind
+from depool_ray.problems import Problem
 from depool_ray.study.records import Corpus, Example
 from depool_ray.study.table import (
     MOST_NAMES_PER_SPEAKER,
@@ -74,41 +72,54 @@ def kind_of(cells: Sequence[str], speakers: Sequence[str]) -> ColumnKind | None:
     return None if typed.is_free_text else typed.kind
 
 
-def with_typed_columns(corpus: Corpus, spec: CorpusSpec, missing: MissingValues) -> Corpus:
+def with_typed_columns(corpus: Corpus, spec: CorpusSpec) -> Corpus:
     """The corpus with its `columns`, and with each example's cells made into its `attributes`."""
-    declared = Declared.of(corpus.headings, spec)
+    missing = MissingValues.of(spec)
     speakers = len({example.speaker for example in corpus.examples})
     problems, uses = list(corpus.problems), dict(corpus.uses)
-    said_in = _said_in(corpus)
+    said_in: dict[str, Said] = defaultdict(list)
+    for example in chain(corpus.examples, *corpus.themes.values()):
+        for name, cells in example.cells.items():
+            said_in[name] += [(example.speaker, cell) for cell in cells if cell]
+
     columns, typed_by_name, free_text = [], {}, []
     for name, heading in corpus.headings.items():
-        role, said = declared.role_of(name), said_in.get(name, [])
-        use = heading.use or "not used: it is empty"
+        role, use = heading.role, heading.use or "not used: it is empty"
         if role is ColumnRole.IGNORED:
             columns.append(Column(name, ColumnKind.GROUP, role))
             use = "not used: `ignore` names it"
-        elif said and role is not ColumnRole.ID:
-            typed = _typed_as_declared(name, said, speakers, missing, declared)
+        elif said_in[name] and role is not ColumnRole.ID:
+            typed = _typed_as_declared(corpus, name, said_in[name], speakers, missing)
             # A column that the grid or the reader has a use for was not overlooked.
-            is_unexplained = role is ColumnRole.RIVAL and heading.table and not heading.use
-            if typed.is_free_text and is_unexplained:
+            if (
+                typed.is_free_text
+                and role is ColumnRole.RIVAL
+                and heading.table
+                and not heading.use
+            ):
                 free_text.append(heading.title)
             where = f"{heading.table}, column {heading.title}" if heading.table else name
-            problems += _lost_cells(where, said, typed, missing)
+            problems += _lost_cells(where, said_in[name], typed, missing)
             columns.append(Column(name, typed.kind, role))
             typed_by_name[name] = typed
             if role in USES:
                 use = "; ".join(filter(None, [heading.use, f"{USES[role]} ({typed.kind})"]))
+        if name in (*corpus.match_on, corpus.hold_out) and name not in typed_by_name:
+            raise BadInput(
+                f"`{'hold_out' if name == corpus.hold_out else 'match'}`: the column "
+                f"'{heading.title}' is empty, is under `ignore`, or says who or where an example "
+                "is. Name another."
+            )
         uses[f"{heading.table or 'the corpus'}, {heading.title}"] = use
     if free_text:
-        raise _free_text(free_text, spec)
-    declared.check_filled(typed_by_name)
-    if declared.ignored:
-        what = f"names the columns {some(declared.ignored, 50)}"
-        problems.append(Problem("ignore", what, "did not use them"))
-
+        raise BadInput(
+            f"most speakers have a text of their own in {some(map(repr, free_text), 50)}, so it "
+            "cannot be tested as a rival of the voice. If it is only names, ids or notes, write "
+            f"`ignore: {as_typed([*spec.ignore, *free_text])}` for the corpus. If it names groups, "
+            "put it under `categorical`. Write numbers without units, and dates as 2024-01-31."
+        )
     corpus = _with_attributes(corpus, typed_by_name, speakers)
-    return declared.applied_to(replace(corpus, columns=columns, uses=uses, problems=problems))
+    return replace(corpus, columns=columns, uses=uses, problems=problems)
 
 
 def _with_attributes(corpus: Corpus, typed: Mapping[str, Typed], speakers: int) -> Corpus:
@@ -131,35 +142,27 @@ def _with_attributes(corpus: Corpus, typed: Mapping[str, Typed], speakers: int) 
     return corpus.with_each(with_values)
 
 
-def _said_in(corpus: Corpus) -> dict[str, Said]:
-    said: dict[str, Said] = defaultdict(list)
-    for example in chain(corpus.examples, *corpus.themes.values()):
-        for name, cells in example.cells.items():
-            said[name] += [(example.speaker, cell) for cell in cells if cell]
-    return said
-
-
 def _typed_as_declared(
-    name: str, said: Said, speakers: int, missing: MissingValues, declared: Declared
+    corpus: Corpus, name: str, said: Said, speakers: int, missing: MissingValues
 ) -> Typed:
     """A column's reader, or the grid, may know its kind."""
     cells = dict.fromkeys(cell for _, cell in said)
-    kind = declared.headings[name].kind
+    kind = corpus.headings[name].kind
     if kind is ColumnKind.NUMBER:
         return Typed(kind, {cell: float(cell) for cell in cells})
     if kind is ColumnKind.GROUP:
         return Typed(kind, _spellings(cells))
-    if name in declared.categorical:
+    if name in corpus.assumptions.categorical:
         numbers = {cell: parse_number(cell) for cell in cells if is_number(cell)}
         return Typed(ColumnKind.GROUP, numbers if len(numbers) == len(cells) else _spellings(cells))
     typed = _typed(said, speakers, missing)
     values = set(typed.meanings.values())
-    if name in declared.match and len(values) > FEW and all(map(_is_whole, values)):
+    are_whole = all(isinstance(value, float) and value.is_integer() for value in values)
+    if name in corpus.match_on and len(values) > FEW and are_whole:
         # Pairs must share a site, and only be near in years. No cell tells those apart.
-        is_exact = names_a_group(name)
-        return replace(typed, kind=ColumnKind.GROUP if is_exact else ColumnKind.NUMBER)
-    if name in declared.kept_as_written and OWN_TEXT in values:
-        return Typed(ColumnKind.GROUP, _spellings(cells))
+        return replace(typed, kind=ColumnKind.GROUP if names_a_group(name) else ColumnKind.NUMBER)
+    if name in (*corpus.match_on, corpus.hold_out) and OWN_TEXT in values:
+        return Typed(ColumnKind.GROUP, _spellings(cells))  # a site of one speaker counts too
     return typed
 
 
@@ -183,10 +186,6 @@ def _typed(said: Said, speakers: int, missing: MissingValues) -> Typed:
     return _typed_texts(said, speakers)
 
 
-def _is_whole(value: float | str) -> bool:
-    return isinstance(value, float) and value.is_integer()
-
-
 def _number(cell: str) -> float | None:
     """A number, or a time such as 10:32 as one."""
     if is_number(cell):
@@ -196,9 +195,7 @@ def _number(cell: str) -> float | None:
 
 def _typed_numbers(numbers: Mapping[str, float], missing: MissingValues) -> Typed:
     """An age of 999 would weaken the rival that the models must beat, so it is left blank."""
-    codes = likely_codes(numbers.values(), ATTRIBUTE_CODE_RATIO)
-    if missing.all_numbers_are_real:
-        codes = []
+    codes = missing.codes_among(numbers.values())
     real = {cell: number for cell, number in numbers.items() if number not in codes}
     values = sorted(set(real.values()))
     is_numbering = values[0] in (0, 1) and values == [values[0] + n for n in range(len(values))]
@@ -261,23 +258,10 @@ def _value(meanings: Sequence[float | str], is_quantity: bool) -> Value:
 
 def _lost_cells(where: str, said: Said, typed: Typed, missing: MissingValues) -> list[Problem]:
     """The problems that list the cells which count as missing, though they are filled."""
-    problems = []
-    if typed.codes:
-        shown = some(f"{code:.10g}" for code in typed.codes)
-        what = f"{shown} looks like a code. {missing.advice(typed.codes)}"
-        problems.append(Problem(where, what, "left it blank", ProblemKind.REPAIRED))
+    problems = [missing.blanked(where, typed.codes)] if typed.codes else []
     lost = [cell for _, cell in said if cell not in typed.meanings]
     remarks = [cell for cell in lost if _number(cell) not in typed.codes]
     if remarks:
         what = f"holds numbers or dates, but for {len(remarks)} of its cells. Correct those"
         problems.append(Problem(where, what, "counted them as missing"))
     return problems
-
-
-def _free_text(titles: Sequence[str], spec: CorpusSpec) -> BadInput:
-    return BadInput(
-        f"most speakers have a text of their own in {some(map(repr, titles), 50)}, so it cannot be "
-        "tested as a rival of the voice. If it is only names, ids or notes, write "
-        f"`ignore: {as_typed([*spec.ignore, *titles])}` for the corpus. If it names groups, put it "
-        "under `categorical`. Write numbers without units, and dates as 2024-01-31."
-    )

@@ -4,14 +4,11 @@ import codecs
 import posixpath
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import replace
 
 import chardet
 
 from depool_ray.errors import BadInput, describe
-from depool_ray.problems import Problem, ProblemKind
+from depool_ray.problems import Problem
 from depool_ray.store.location import Location
 
 AUDIO_SUFFIXES = (
@@ -71,10 +68,6 @@ def list_files(folder: Location, recursive: bool) -> dict[str, tuple[Location, i
     return files
 
 
-class EncodingNote(Problem):
-    """A file is not in UTF-8. `merge_encoding_notes` makes one row of many."""
-
-
 def read_bytes(location: Location, limit: int = MAX_FILE_BYTES) -> bytes:
     """A file's content. Raises BadInput if it is absent, unreadable or over `limit` bytes."""
     stamp = location.stamp()
@@ -116,11 +109,9 @@ def decoded(
         ) from error
     is_utf_8 = text.encode(errors="replace") == content.removeprefix(codecs.BOM_UTF8)
     if problems is not None and not is_utf_8:
-        action = "read as such; if letters look wrong, set the corpus option `encoding`"
-        if encoding:
-            action = "read as such, since `encoding` says so"
+        action = "read as such; if letters look wrong, name another in the option `encoding`"
         what = f"the encoding is {name}, not UTF-8"
-        problems.append(EncodingNote(location.name, what, action, ProblemKind.NOTE))
+        problems.append(Problem(location.name, what, action))
     return text
 
 
@@ -133,23 +124,3 @@ def _detected_encoding(content: bytes) -> str:
         prefer_superset=True,
     )
     return found["encoding"] or "utf-8"  # None for what holds many control characters
-
-
-def merge_encoding_notes(problems: Iterable[Problem]) -> list[Problem]:
-    """The same problems, with one row at the top for all the files in each encoding."""
-    others = []
-    # By identity: a file that serves many recordings gives the same note for each.
-    files_of: dict[Problem, dict[int, str]] = defaultdict(dict)
-    for problem in problems:
-        if isinstance(problem, EncodingNote):
-            note = Problem("", problem.what, problem.action, problem.kind)
-            files_of[note][id(problem)] = problem.where
-        else:
-            others.append(problem)
-    merged = []
-    for note, files in files_of.items():
-        where = next(iter(files.values()))
-        if len(files) > 1:
-            where += f" and {len(files) - 1} more"
-        merged.append(replace(note, where=where))
-    return merged + others

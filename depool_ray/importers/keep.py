@@ -3,102 +3,17 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.ranges import Range, parse_range
 from depool_ray.importers.reading import Reading
 from depool_ray.importers.tables.table import Row, Table, column_in_option
-from depool_ray.importers.tables.values import (
-    ATTRIBUTE_CODE_RATIO,
-    MissingValues,
-    fold_value,
-    likely_codes,
-    parse_number,
-)
+from depool_ray.importers.tables.values import MissingValues, fold_value, is_number, parse_number
 from depool_ray.importers.turn_files.segments import is_short
 from depool_ray.problems import Exclusion, Problem, ProblemKind
 from depool_ray.study.records import Corpus
-
-
-class Filter:
-    """What one entry of `keep` wants of a column, given the cells that the column has.
-
-    A value that a cell has as it stands, such as the age band `>=65`, is no range.
-    """
-
-    def __init__(
-        self, where: str, values: Sequence[str], cells: Collection[str], missing: MissingValues
-    ) -> None:
-        self.where = where
-        self.present = {fold_value(cell): cell for cell in dict.fromkeys(cells)}
-        self.absent: list[str] = []
-        """The plain values that no cell has."""
-        self.wanted: set[str] = set()
-        """The folded cells that pass."""
-        self.unknown: set[str] = set()
-        """The folded cells that a range cannot judge, since they mean "no value"."""
-        self.ranges: list[Range] = []
-        for value in values:
-            span = parse_range(value)
-            if fold_value(value) in self.present:
-                self.wanted.add(fold_value(value))
-            elif span:
-                self.ranges.append(span)
-            else:
-                self.absent.append(value)
-        if self.ranges:
-            self._check_ranges()
-            self._apply_ranges(missing)
-
-    def passes(self, cell: str) -> bool:
-        """Whether a row with this cell is kept."""
-        return fold_value(cell) in self.wanted
-
-    def note_losses(self, cells: Sequence[str], problems: list[Problem]) -> None:
-        """List the rows that lack a value."""
-        lacking = sum(fold_value(cell) in self.unknown for cell in cells)
-        if lacking:
-            what = f"{lacking} rows have no value to compare with the range in `keep`"
-            problems.append(Problem(self.where, what, "skipped those rows", ProblemKind.SKIPPED))
-
-    def _is_in_range(self, number: float) -> bool:
-        return any(number in one for one in self.ranges)
-
-    def _check_ranges(self) -> None:
-        floors = [one.low for one in self.ranges if one.high == math.inf]
-        ceilings = [one.high for one in self.ranges if one.low == -math.inf]
-        if floors and ceilings and min(floors) <= max(ceilings) and self._is_in_range(min(floors)):
-            raise BadInput(
-                f"`keep`: a row needs to be in only one of the ranges for {self.where}, so all "
-                f'would be kept. Write one range, as in "{min(floors):g}..{max(ceilings):g}".'
-            )
-
-    def _apply_ranges(self, missing: MissingValues) -> None:
-        numbers = {}
-        for value, cell in self.present.items():
-            if value in self.wanted:
-                continue
-            if cell in missing:
-                self.unknown.add(value)
-                continue
-            with suppress(ValueError):
-                numbers[value] = parse_number(cell)
-            if value not in numbers:
-                shown = f"'{cell}'" if is_short(cell) else "text"
-                raise BadInput(
-                    f"`keep`: a range needs numbers, and {self.where} holds {shown}. Correct it, "
-                    "or list it under `missing`."
-                )
-        # An age of 999 is not over 50.
-        codes = likely_codes(numbers.values(), ATTRIBUTE_CODE_RATIO)
-        for value, number in numbers.items():
-            if number in codes and not missing.all_numbers_are_real:
-                self.unknown.add(value)
-            elif self._is_in_range(number):
-                self.wanted.add(value)
 
 
 @dataclass(frozen=True)
@@ -108,13 +23,6 @@ class Kept:
     rows: list[Row]
     within_speakers: dict[str, bool]
     """For each filter, whether it kept some of a speaker's rows and not others."""
-
-
-def own_filters(
-    table: Table, keep: Mapping[str, list[str]], reading: Reading
-) -> dict[str, list[str]]:
-    """The entries of `keep`, without those that name a column of the feature tables alone."""
-    return {name: keep[name] for name in keep if not reading.is_only_in_features(name, table)}
 
 
 def kept_rows(
@@ -127,18 +35,9 @@ def kept_rows(
         column = column_in_option(table, "keep", name)
         if not values:
             raise BadInput(f"`keep`: give at least one value of '{name}'.")
-        has_range = any(map(parse_range, values))
-        cells = _cells_to_judge(table, column, has_range, missing, problems)
-        chosen = Filter(table.where(column), values, cells, missing)
-        if chosen.absent:
-            raise BadInput(
-                f"`keep`: no row has '{chosen.absent[0]}' in the column '{table.titles[column]}'. "
-                + _advice(column, chosen.absent[0], list(chosen.present.values()))
-            )
-        chosen.note_losses(cells, problems)
-        passes = [chosen.passes(cell) for cell in cells]
-        outcomes = {(row["speaker"], one) for row, one in zip(table, passes, strict=True)}
-        within_speakers[name] = len(outcomes) > len({speaker for speaker, _ in outcomes})
+        passes = _passes(table, column, values, missing, problems)
+        outcomes = set(zip(table.cells("speaker"), passes, strict=True))
+        within_speakers[name] = len(outcomes) > len(set(table.cells("speaker")))
         passing = [so_far and one for so_far, one in zip(passing, passes, strict=True)]
     if not any(passing):
         raise BadInput(f"`keep`: no row passes the filters on {some(keep)} together. Loosen one.")
@@ -152,7 +51,7 @@ def _cells_to_judge(
 
     It is such a fact if nobody has two values, unless it is a mere mark on the rows to use.
     """
-    cells = [row[column] for row in table]
+    cells = table.cells(column)
     values_of: dict[str, dict[str, str]] = defaultdict(dict)
     for row in [*table.rows, *table.spare_rows]:
         if row[column] not in missing:
@@ -168,28 +67,87 @@ def _cells_to_judge(
     return filled
 
 
-def _advice(column: str, value: str, present: Sequence[str]) -> str:
+def _passes(
+    table: Table,
+    column: str,
+    values: Sequence[str],
+    missing: MissingValues,
+    problems: list[Problem],
+) -> list[bool]:
+    """Whether each row has one of the values, or a number in one of the ranges among them.
+
+    A value that a cell has as it stands, such as the age band `>=65`, is no range.
+    """
+    where = table.where(column)
+    cells = _cells_to_judge(table, column, any(map(parse_range, values)), missing, problems)
+    folded = {cell: fold_value(cell) for cell in cells}
+    wanted, ranges = set(), []
+    for value in values:
+        if alike := {cell for cell in folded if folded[cell] == fold_value(value)}:
+            wanted |= alike
+        elif span := parse_range(value):
+            ranges.append(span)
+        else:
+            advice = _advice(column, value, list(folded))
+            raise BadInput(f"`keep`: no row has '{value}' in {where}. {advice}")
+    if ranges:
+        _refuse_ranges_that_keep_all(where, ranges)
+        numbers = _numbers(where, [cell for cell in folded if cell not in wanted], missing)
+        if lacking := sum(cell not in numbers and cell not in wanted for cell in cells):
+            what = f"{lacking} rows have no value to compare with the range in `keep`"
+            problems.append(Problem(where, what, "skipped those rows", ProblemKind.SKIPPED))
+        wanted.update(cell for cell in numbers if any(numbers[cell] in one for one in ranges))
+    return [cell in wanted for cell in cells]
+
+
+def _advice(column: str, value: str, cells: Sequence[str]) -> str:
     """Offer the column's values, unless they may be what someone said."""
-    if not any(present):
+    if not any(cells):
         return "The column is empty."
     if re.match(r"[<>=]|\d+\s*(-|\.\.)\s*\d", value):
         return 'Write a range as ">= 50", "< 18" or "50..70".'
-    if column == "text" or not all(map(is_short, present)):
+    if column == "text" or not all(map(is_short, cells)):
         return "Check its spelling."
-    return suggest(value, filter(None, present))
+    return suggest(value, filter(None, cells))
+
+
+def _refuse_ranges_that_keep_all(where: str, ranges: Sequence[Range]) -> None:
+    floor = min((one.low for one in ranges if one.high == math.inf), default=math.inf)
+    ceiling = max((one.high for one in ranges if one.low == -math.inf), default=-math.inf)
+    if floor <= ceiling and any(floor in one for one in ranges):
+        raise BadInput(
+            f"`keep`: a row needs to be in only one of the ranges for {where}, so all would be "
+            f'kept. Write one range, as in "{floor:g}..{ceiling:g}".'
+        )
+
+
+def _numbers(where: str, cells: Sequence[str], missing: MissingValues) -> dict[str, float]:
+    """The number in each cell that has a value. An age of 999 has none, and is not over 50."""
+    numbers = {}
+    for cell in cells:
+        if cell in missing:
+            continue
+        if not is_number(cell):
+            shown = f"'{cell}'" if is_short(cell) else "text"
+            raise BadInput(
+                f"`keep`: a range needs numbers, and {where} holds {shown}. Correct it, or list "
+                "it under `missing`."
+            )
+        numbers[cell] = parse_number(cell)
+    codes = missing.codes_among(numbers.values())
+    return {cell: number for cell, number in numbers.items() if number not in codes}
 
 
 def with_kept_examples(corpus: Corpus, keep: Mapping[str, list[str]], reading: Reading) -> Corpus:
     """A corpus that has no table of the user's, with `keep` applied to its columns."""
-    names = ["speaker", *corpus.headings]
-    table = Table("the corpus", ",", {name: name for name in names})
+    table = Table("the corpus", ",", {name: name for name in ["speaker", *corpus.headings]})
     for position, example in enumerate(corpus.examples):
         cells = {name: own[0] for name, own in example.cells.items()}
         table.rows.append(Row(table, position, cells | {"speaker": example.speaker}))
     problems = list(corpus.problems)
-    kept = kept_rows(table, own_filters(table, keep, reading), MissingValues(None), problems)
+    kept = kept_rows(table, reading.own_filters(keep, table), MissingValues(None), problems)
     speakers = {row["speaker"] for row in kept.rows}
-    left_out = [row["speaker"] for row in table if row["speaker"] not in speakers]
+    left_out = [speaker for speaker in table.cells("speaker") if speaker not in speakers]
     themes = {}
     for theme, examples in corpus.themes.items():
         themes[theme] = [example for example in examples if example.speaker in speakers]

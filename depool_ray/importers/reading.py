@@ -1,5 +1,6 @@
 """What an importer is told, beside the options of its corpus."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from depool_ray.grid.corpus_options import CorpusSpec
@@ -28,11 +29,15 @@ class Reading:
     """The paths of the grid's tables of features."""
     partners: tuple[CorpusSpec, ...] = ()
     """The corpora that share its models, in a transfer."""
-    feature_tags: frozenset[str] = frozenset()
+    feature_titles: frozenset[str] = frozenset()
     """Folded titles in the grid's tables of features, which options may name too."""
     needs_owners: bool = False
     """Whether a table of features names its rows by recording."""
 
     def is_only_in_features(self, name: str, table: Table) -> bool:
         """Whether an option's column is in a table of features, and not in the corpus's table."""
-        return fold_title(name) in self.feature_tags and table.column_named(name) is None
+        return fold_title(name) in self.feature_titles and table.column_named(name) is None
+
+    def own_filters(self, keep: Mapping[str, list[str]], table: Table) -> dict[str, list[str]]:
+        """The entries of `keep`, without those that name a column of the feature tables alone."""
+        return {name: keep[name] for name in keep if not self.is_only_in_features(name, table)}

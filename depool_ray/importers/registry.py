@@ -5,8 +5,9 @@ from importlib import import_module
 
 from depool_ray.grid.corpus_options import CorpusSpec, Manifest
 from depool_ray.importers.columns import with_typed_columns
-from depool_ray.importers.features.reader import read_feature_table, with_feature_tables
-from depool_ray.importers.features.rows import missing_values
+from depool_ray.importers.declared import with_declarations
+from depool_ray.importers.features.cells import read_feature_table
+from depool_ray.importers.features.reader import with_feature_tables
 from depool_ray.importers.implied import with_shares_filled, with_visits
 from depool_ray.importers.keep import with_kept_examples
 from depool_ray.importers.people import with_people_joined
@@ -36,11 +37,9 @@ def read_corpus(spec: CorpusSpec, reading: Reading) -> Corpus:
     tables = {}
     for path in reading.feature_tables:
         tables[path] = read_feature_table(Location.parse(path), spec, reading.partners, problems)
-    reading = replace(
-        reading,
-        feature_tags=frozenset(fold_title(one) for cells in tables.values() for one in cells.tags),
-        needs_owners=any(cells.is_by_file for cells in tables.values()),
-    )
+    titles = frozenset(fold_title(title) for cells in tables.values() for title in cells.titles)
+    is_by_file = any(cells.is_by_file for cells in tables.values())
+    reading = replace(reading, feature_titles=titles, needs_owners=is_by_file)
 
     module, _description = READERS[spec.format]
     corpus = import_module(f"depool_ray.importers.{module}").read(spec, reading)
@@ -49,9 +48,11 @@ def read_corpus(spec: CorpusSpec, reading: Reading) -> Corpus:
     corpus = with_people_joined(corpus, spec, reading)
     corpus = with_feature_tables(corpus, tables, spec, reading.name, problems)
     corpus = with_shares_filled(with_visits(corpus))
+    # Rows may share a turn file, and one table may be both the manifest and a backbone.
+    corpus = replace(corpus, problems=list(dict.fromkeys(corpus.problems)))
     if not reading.needs_labels:
         return corpus
-    corpus = with_typed_columns(corpus, spec, missing_values(spec))
+    corpus = with_typed_columns(with_declarations(corpus, spec), spec)
     class_names = (corpus.class_names or reading.task.classes) if reading.task.classes else ()
     corpus = replace(corpus, class_names=class_names)
     return with_given_folds(corpus, spec, reading)

@@ -7,8 +7,9 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean, median
 
-from depool_ray.errors import BadInput, suggest
+from depool_ray.errors import BadInput, some, suggest
 from depool_ray.grid.corpus_options import PERSON
+from depool_ray.problems import Problem, ProblemKind
 
 PIECES = {PERSON: "(.+)", "*": ".*?", "?": "."}
 LONGEST_ID = 200
@@ -44,6 +45,18 @@ def ids_meant(typed: Collection[str], known: Collection[str]) -> dict[str, str]:
     for typed_alike, known_alike in alike.values():
         if len(typed_alike) == len(known_alike) == 1:
             meant[typed_alike[0]] = known_alike[0]
+    return meant
+
+
+def ids_respelled(
+    typed: Collection[str], known: Collection[str], table: str, problems: list[Problem]
+) -> dict[str, str]:
+    """As `ids_meant`, for the ids of two tables. Those that are spelled otherwise are listed."""
+    meant = ids_meant(typed, known)
+    if pairs := [f"{one} and {other}" for one, other in meant.items() if one != other]:
+        what = f"{len(pairs)} of its ids are spelled otherwise in the corpus"
+        action = f"took these for one: {some(pairs, 3)}"
+        problems.append(Problem(table, what, action, ProblemKind.REPAIRED))
     return meant
 
 

@@ -19,7 +19,8 @@ from pydantic import ValidationError
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
-from depool_ray.importers.features.reader import read_feature_table, with_feature_tables
+from depool_ray.importers.features.cells import read_feature_table
+from depool_ray.importers.features.reader import with_feature_tables
 from depool_ray.importers.tables.values import parse_clock_time
 from depool_ray.study.records import Corpus, Example
 from tests.importers.manifests import Shelf

@@ -57,6 +57,22 @@ def test_a_kind_comes_from_the_cells_under_any_title(shelf, cells, kind):
             assert (column.name, column.kind, column.role) == (title, kind, "rival")
 
 
+def test_a_column_without_a_title_is_a_rival_unless_it_numbers_the_rows(shelf):
+    sites = ["campus", "ward"] * 20
+    table = pd.DataFrame({"speaker": IDS, "": sites, "label": LABELS}).to_csv()
+    corpus = shelf.read(table, [])
+    assert (roles(corpus), values(corpus, "column 3")) == ({"column 3": "rival"}, sites)
+    assert roles(shelf.read(table, [], ignore="column 3")) == {"column 3": "ignored"}
+
+
+@pytest.mark.parametrize("voices", [("PAR", "INV"), ("SPEAKER_00", "SPEAKER_01"), ("A", "B")])
+def test_rows_of_several_voices_are_refused_until_keep_chooses(shelf, voices):
+    table = "speaker,label,who,text\na,1,{},yes\na,1,{},why\n".format(*voices)
+    with pytest.raises(BadInput, match=f"keep: {{who: {voices[0]}}}"):
+        shelf.read(table, ["text"])
+    assert shelf.read(table, ["text"], keep={"who": voices[0]}).examples[0].text == "yes"
+
+
 def test_thousands_are_read_as_their_table_means_them(shelf):
     corpus = shelf.read(csv(income=[f"{900 + 37 * n:,}" for n in range(40)]), [])
     assert values(corpus, "income") == [900 + 37 * n for n in range(40)]
@@ -115,10 +131,12 @@ def test_the_order_of_visits_is_a_rival_and_so_are_names_that_say_more(shelf):
         ("wav/*/{speaker}.wav", "wav/{sorted}/{id}.wav", {"folder 1": "rival"}),
         ("**/{speaker}.wav", "a/{id}/{mixed}/{id}.wav", {"folder 2": "rival"}),
         ("{speaker}_*.wav", "{id}_{mixed}2.wav", {"file name": "rival"}),
+        ("{speaker}_*.wav", "{id}_{sorted}.wav", {"file name": "rival"}),
         ("{speaker}/*.wav", "{id}/1.wav", {}),
         ("*/{speaker}.wav", "{label}/{id}.wav", {}),
         (None, "{mixed}/{id}.wav", {"folder 1": "rival"}),
         (None, "{sorted}/{id}.wav", {"folder 1": "outcome"}),
+        (None, "{sorted}-{mixed}/{id}.wav", {"folder 1": "rival"}),
     ],
 )
 def test_what_the_paths_say_is_a_column(shelf, pattern, path, expected):

@@ -68,7 +68,7 @@ def test_a_wrong_encoding_is_refused(shelf):
 
 
 @pytest.mark.parametrize("options", [{}, {"encoding": "gb18030"}])
-def test_many_files_in_one_encoding_are_listed_once(copied, options):
+def test_a_clinical_corpus_is_decoded_as_a_table_is(copied, options):
     folder = copied("eatd")
     for answer in folder.rglob("negative.txt"):
         answer.write_bytes("最近总是睡不着".encode("gbk"))
@@ -76,5 +76,4 @@ def test_many_files_in_one_encoding_are_listed_once(copied, options):
         answer.write_text("fine")
     corpus = read("eatd", folder, **options)
     assert by_id(corpus)["t_1"].text == "fine fine 最近总是睡不着"
-    (problem,) = noted(corpus, "not UTF-8")
-    assert problem.where.endswith("negative.txt and 17 more")
+    assert {problem.where for problem in noted(corpus, "not UTF-8")} == {"negative.txt"}

@@ -4,7 +4,8 @@ import pytest
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
-from depool_ray.importers.features.reader import read_feature_table, with_feature_tables
+from depool_ray.importers.features.cells import read_feature_table
+from depool_ray.importers.features.reader import with_feature_tables
 from depool_ray.store.location import Location
 from depool_ray.study.records import Corpus, Example
 

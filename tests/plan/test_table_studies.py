@@ -56,7 +56,7 @@ def test_a_filter_that_cannot_be_applied_is_never_passed_over(planned):
     labels = both(PEOPLE.assign(task="read"), PEOPLE.assign(task="talk"))
     with pytest.raises(BadInput, match="no column 'task'"):
         planned(labels, both(measured(0), measured(1)), keep={"task": "read"})
-    with pytest.raises(BadInput, match="has 'read' in 'task'"):
+    with pytest.raises(BadInput, match=r"has 'read' in features.csv, column task"):
         planned(labels, measured(0, task="talk"), keep={"task": "read"})
     (note,) = planned(labels, measured(0), keep={"task": "read"}).corpora["clinic"].problems
     assert (note.where, note.kind) == ("features.csv", ProblemKind.NOTE)

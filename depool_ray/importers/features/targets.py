@@ -48,7 +48,7 @@ def check_for_targets(
     labellings = [labels]
     if (labels > 1).any():
         labellings += [(labels == label).astype(float) for label in np.unique(labels)]
-    complaints = Complaints()
+    name, complaints = cells.table.name, Complaints()
     perfect, ratings = [], []
     for column, title in enumerate(cells.titles):
         if cells.is_text[column] or reasons[column] in (THE_LABEL, IGNORED):
@@ -63,9 +63,9 @@ def check_for_targets(
             continue
         elif fold_title(title) == fold_title(label_title):
             repeated = "the title of the corpus's label"
-        elif _has_same_order(values, scores, len(cells.titles)):
+        elif _has_same_order(values, scores, len(cells.columns)):
             repeated = "the score"
-        elif any(_has_same_order(values, one, len(cells.titles)) for one in labellings):
+        elif any(_has_same_order(values, one, len(cells.columns)) for one in labellings):
             # Measurements of a voice have decimals. Whole numbers are a questionnaire's total.
             if np.nanmax(values % 1) == 0:
                 repeated = "the score that the label was cut from"
@@ -79,18 +79,18 @@ def check_for_targets(
             reasons[column] = IGNORED
         elif repeated:
             complaints.add(
-                f"{cells.name}: the column '{title[:60]}' repeats {repeated}, so any model would "
+                f"{name}: the column '{title[:60]}' repeats {repeated}, so any model would "
                 "seem to work. Name it in `ignore`, or remove it from the table."
             )
     complaints.raise_any()
     if perfect:
         what = f"these columns each part the classes without one error: {some(perfect)}"
         action = "used them; make sure that they were not made from the labels"
-        problems.append(Problem(cells.name, what, action, ProblemKind.NOTE))
+        problems.append(Problem(name, what, action))
     if ratings:
-        what = f"the features {some(ratings)} of {cells.name} may be other ratings of the illness"
+        what = f"the features {some(ratings)} of {name} may be other ratings of the illness"
         action = "used them, so a win may owe nothing to speech; if they are, remove them"
-        problems.append(Problem(cells.name, what, action, ProblemKind.SECOND_RATING))
+        problems.append(Problem(name, what, action, ProblemKind.SECOND_RATING))
 
 
 def _agrees_as_a_rating(values: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> bool:

@@ -5,6 +5,8 @@ A title can keep a column from the models, or make a feature a rival too. It exc
 
 import re
 
+from depool_ray.importers.tables.table import fold_title
+
 INSTRUMENTS = (
     "phq|bdi|ham_?d|hdrs|hrsd|hamilton|madrs|qids|ids_?(?:sr|c)|sds|ces_?d|gds|epds|hads|dass|"
     "gad|pcl|ptsd|bai|ham_?a|stai|ymrs|cgi"
@@ -21,8 +23,8 @@ GROUPS = re.compile(
     "doctor|therapist|operator|family|household|postcode|zip|zipcode|region|city|"
     "country|language|dialect|accent|race|ethnicity|id|code"
 )
-PERSONAL_FACTS = re.compile(
-    "age|sex|gender|male|female|education|schooling|income|bmi|height|weight|smoker|"
+CIRCUMSTANCES = re.compile(
+    f"{GROUPS.pattern}|age|sex|gender|male|female|education|schooling|income|bmi|height|weight|smoker|"
     "smoking|medication|birth|date|year"
 )
 # Words that may stand beside a circumstance, and do not make it a measure of speech.
@@ -30,7 +32,6 @@ PLAIN_WORDS = re.compile(
     r"id|code|no|number|name|type|group|level|status|years?|yrs|is|in|at|of|m|f|\d+|"
     r"recording|visit|session|interview|baseline|patient|participant|subject|speaker|native"
 )
-# Tables are often sorted by diagnosis, so a row's number or a file's can give the label away.
 BOOKKEEPING = re.compile(
     r"unnamed\d*|index|(index)?level\d|x|row(id|number)?|no|number|"
     r"(record|subject|participant|patient|speaker)?id|speaker|subject|participant|file(name)?|name|"
@@ -54,15 +55,21 @@ def names_a_group(title: str) -> bool:
     return any(map(GROUPS.fullmatch, _words(title)))
 
 
-def names_a_circumstance(title: str) -> bool:
-    """Whether a title is such as `age` or `site`: neither the outcome nor a measure of speech."""
-    return names_a_group(title) or any(map(PERSONAL_FACTS.fullmatch, _words(title)))
+def is_bookkeeping(title: str) -> bool:
+    """Whether a title is that of ids, row numbers or times, which can give the label away."""
+    return bool(BOOKKEEPING.fullmatch(fold_title(title)))
+
+
+def may_be_a_confound(title: str) -> bool:
+    """Whether a title is such as `age`, `DeviceGain` or `snr`."""
+    is_circumstance = any(map(CIRCUMSTANCES.fullmatch, _words(title)))
+    return is_circumstance or bool(RECORDING_TITLE.fullmatch(fold_title(title)))
 
 
 def names_only_a_circumstance(title: str) -> bool:
     """Whether a title is such as `age_years` or `SiteID`, and not `phone_rate` or `subject_id`."""
     telling = [word for word in _words(title) if not PLAIN_WORDS.fullmatch(word)]
-    return bool(telling) and all(map(names_a_circumstance, telling))
+    return bool(telling) and all(map(CIRCUMSTANCES.fullmatch, telling))
 
 
 def may_rate_the_same(title: str, label_title: str) -> bool:

@@ -1,50 +1,49 @@
 """The cells of a manifest's other columns, gathered by example with their numbers spelled alike."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from depool_ray.errors import BadInput, some
+from depool_ray.grid.corpus_options import Manifest
 from depool_ray.importers.columns import MOSTLY
 from depool_ray.importers.tables.table import Row, Table
 from depool_ray.importers.tables.values import PLAIN_NUMBER, MissingValues, fold_value, is_number
 from depool_ray.problems import Problem, ProblemKind
+from depool_ray.study.records import Heading
+from depool_ray.study.table import ColumnRole
 
 
 class Cells:
-    """Gives the `Example.cells` of any rows of a table, in these `columns`.
+    """Gives the `Example.cells` of any rows of a table, in the columns that may be rivals.
 
-    `other_rows` give no example, as those that `keep` left out do not. They still say what an
-    example's own rows do not, as an enrolment row gives the age.
+    Rows that give no example, as those that `keep` left out, still say what an example's own rows
+    do not: an enrolment row gives the age.
     """
 
     def __init__(
-        self,
-        table: Table,
-        columns: Collection[str],
-        names_groups: Collection[str],
-        rows: Sequence[Row],
-        other_rows: Sequence[Row],
-        missing: MissingValues,
+        self, table: Table, headings: Mapping[str, Heading], spec: Manifest, used: Iterable[Row]
     ) -> None:
         self.table = table
-        self._other_rows: dict[str, list[Row]] = defaultdict(list)
-        for row in other_rows:
-            self._other_rows[row["speaker"]].append(row)
         self._borrowed: Counter[str] = Counter()
+        self._other_rows: dict[str, list[Row]] = defaultdict(list)
+        rows, used_ids = [*table.rows, *table.spare_rows], set(map(id, used))
+        for row in rows:
+            if id(row) not in used_ids:
+                self._other_rows[row["speaker"]].append(row)
+
+        rivals = {name for name, heading in headings.items() if heading.role is ColumnRole.RIVAL}
+        rivals -= set(map(table.column_named, spec.ignore))
+        missing = MissingValues.of(spec)
         self._no_values: dict[str, Counter[str]] = defaultdict(Counter)
         rows_with: dict[str, list[Row]] = defaultdict(list)
-        for row in [*rows, *other_rows]:
+        for row in rows:
             for column, cell in row.cells.items():
-                if column not in columns or not cell:
-                    continue
-                if cell in missing:
-                    self._no_values[column][cell] += 1
-                else:
+                if column in rivals and cell not in missing:
                     rows_with[column].append(row)
-        self._read = {
-            column: _read(column, filled, column in names_groups)
-            for column, filled in rows_with.items()
-        }
+                elif column in rivals and cell:
+                    self._no_values[column][cell] += 1
+        groups = set(map(table.column_named, spec.categorical))
+        self._read = {name: _read(name, own, name in groups) for name, own in rows_with.items()}
 
     def of_rows(self, rows: Sequence[Row]) -> dict[str, list[str]]:
         """Each column that these rows fill, with "" for a row that leaves it blank."""

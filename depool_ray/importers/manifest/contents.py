@@ -9,7 +9,7 @@ from depool_ray.errors import BadInput, Complaints
 from depool_ray.grid.corpus_options import Channel, Manifest, channel_named
 from depool_ray.grid.schema import Kind
 from depool_ray.importers.files import AUDIO_SUFFIXES
-from depool_ray.importers.manifest.columns import Columns, rows_of_other_voices
+from depool_ray.importers.manifest.columns import Columns
 from depool_ray.importers.manifest.files import (
     File,
     PatternFiles,
@@ -19,10 +19,10 @@ from depool_ray.importers.manifest.files import (
 )
 from depool_ray.importers.manifest.pairing import stem_of
 from depool_ray.importers.manifest.patterns import FilePattern
-from depool_ray.importers.manifest.spans import TimeSpan
 from depool_ray.importers.manifest.turn_sources import TurnSources
 from depool_ray.importers.tables.table import Row
 from depool_ray.importers.turn_files import SeveralVoices
+from depool_ray.importers.voice_rows import rows_of_other_voices
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
 from depool_ray.study.records import Example, Turn, Who
@@ -30,9 +30,10 @@ from depool_ray.study.records import Example, Turn, Who
 
 @dataclass
 class _Said:
-    """What one row gives: the participant's turns, and from turn files all else."""
+    """What an example's rows give: the participant's turns and words, and the other voices'."""
 
-    turns: list[Turn] = field(default_factory=list)
+    turns: dict[Turn, Turn] = field(default_factory=dict)
+    """By the turn without its `where`, so that each is used once."""
     other_turns: list[Turn] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     other_texts: list[str] = field(default_factory=list)
@@ -71,13 +72,12 @@ class Contents:
                 raise self._recordings.nothing_found(kept[0])
             refuse_shared_files(self._recordings, columns, kept)
         if reads_turn_files:
+            has_column = "audio" in columns.table.titles
             self._turn_files = TurnSources(spec, columns, self.folder, pattern, problems)
             found = self._turn_files.found
             if found and not found.found_any:
                 raise found.nothing_found(kept[0])
-            has_recordings = "audio" in columns.table.titles
-            if self._recordings:
-                has_recordings = self._recordings.found_any
+            has_recordings = self._recordings.found_any if self._recordings else has_column
             if found and not has_recordings:
                 refuse_shared_files(found, columns, kept)
 
@@ -86,50 +86,37 @@ class Contents:
         if not self.kinds:
             return example
         recordings_of = [self._recordings_of(row) for row in rows]
-        if "speech" in self.kinds and not (self.spec.voice or self.columns.voice):
-            for recordings in recordings_of:
-                refuse_both_sides(recordings, self.folder)
-        stems: set[str] = set()
-        for recordings in recordings_of:
-            stems.update(stem_of(file.location) for file in recordings)
-        turns: dict[Turn, Turn] = {}
-        other_turns = list(self._turns_of_other_rows(rows, recordings_of))
-        words = []
-        other_texts = []
-        heard = set()
+        stems = {stem_of(file.location) for recordings in recordings_of for file in recordings}
+        said = _Said(other_turns=list(self._turns_of_other_rows(rows, recordings_of)))
+        transcripts = set()
         for row, recordings in zip(rows, recordings_of, strict=True):
+            if "speech" in self.kinds and not (self.spec.voice or self.columns.voice):
+                refuse_both_sides(recordings, self.folder)
             try:
-                said = self._read_row(row, recordings, stems)
+                transcript = self._read_row(row, recordings, stems, said)
             except SeveralVoices:  # true of every file, so once is enough
                 raise
             except BadInput as error:
                 self.complaints.causes += error.causes
                 continue
-            self._add_once(row, said.turns, turns)
-            other_turns += said.other_turns
-            other_texts += said.other_texts
-            spoken = " ".join(said.texts)
             if row["text"]:
-                words += row["text"].split()
-            elif spoken not in heard:  # a speaker's rows may all name the same turn file
-                heard.add(spoken)
-                words += spoken.split()
-        text = " ".join(words) if "text" in self.kinds else ""
-        return replace(
-            example,
-            turns=tuple(turns.values()),
-            other_turns=tuple(dict.fromkeys(other_turns)),
-            text=text,
-            other_text=" ".join(filter(None, dict.fromkeys(other_texts))),
-        )
+                said.texts.append(row["text"])
+            elif transcript not in transcripts:  # a speaker's rows may all name one turn file
+                transcripts.add(transcript)
+                said.texts.append(transcript)
+        other_turns = tuple(dict.fromkeys(said.other_turns))
+        example = replace(example, turns=tuple(said.turns.values()), other_turns=other_turns)
+        if "text" not in self.kinds:
+            return example
+        other_text = " ".join(filter(None, dict.fromkeys(said.other_texts)))
+        return replace(example, text=" ".join(" ".join(said.texts).split()), other_text=other_text)
 
     def finish(self) -> None:
         """After the last example: list the files without a row, and complain of absent ones."""
         if self._recordings and "speech" in self.kinds:
             for location in self._recordings.without_row:
-                self._skip(
-                    self.folder.where(location), "this recording has no row in the table", "file"
-                )
+                what = "this recording has no row in the table"
+                self._skip(self.folder.where(location), what, "file")
         if self._turn_files and not self.complaints.causes:
             self._turn_files.finish()
         if not self._absent:
@@ -148,20 +135,15 @@ class Contents:
         """The turn files that were read so far, without the damaged ones."""
         return self._turn_files.files_read if self._turn_files else ()
 
-    def owners(
-        self, rows_of: Mapping[Who, Sequence[Row]], left_out: Sequence[Row]
-    ) -> dict[str, set[Who | None]]:
+    def owners(self, rows_of: Mapping[Who, Sequence[Row]]) -> dict[str, set[Who | None]]:
         """Whose each recording is, as `Corpus.owners` has it. One in a cell need not exist."""
-        found = self._recordings
-        if self.spec.audio and found is None:
+        if self.spec.audio and self._recordings is None:
             pattern = FilePattern("audio", self.spec.audio, self.columns.table)
-            found = PatternFiles("audio", pattern, self.folder, AUDIO_SUFFIXES)
+            self._recordings = PatternFiles("audio", pattern, self.folder, AUDIO_SUFFIXES)
+        owner_of = {id(row): who for who, rows in rows_of.items() for row in rows}
         owners: dict[str, set[Who | None]] = defaultdict(set)
-        for who, rows in [*rows_of.items(), (None, left_out)]:
-            for row in rows:
-                paths = [file.location.path for file in found.of(row)] if found else [row["audio"]]
-                for path in filter(None, paths):
-                    owners[path].add(who)
+        for row, path in self.paths_of(self.columns.table.rows):
+            owners[path].add(owner_of.get(id(row)))
         return dict(owners)
 
     def paths_of(self, rows: Sequence[Row]) -> list[tuple[Row, str]]:
@@ -187,69 +169,61 @@ class Contents:
             return [File(location or named)]
         return ()
 
-    def _read_row(self, row: Row, recordings: Sequence[File], stems: Collection[str]) -> _Said:
+    def _read_row(
+        self, row: Row, recordings: Sequence[File], stems: Collection[str], said: _Said
+    ) -> str:
+        """Add the row's turns to `said`, and return the participant's words in its turn files."""
+        hears, sources = "speech" in self.kinds, self._turn_files
         if not recordings:
             self._note_no_recording(row)
-        if not self._turn_files and not (recordings and "speech" in self.kinds):
-            return _Said()
+        if not (sources or (recordings and hears)):
+            return ""
         span = self.columns.times.span(row, self.problems)
         if len(recordings) > 1 and not span.is_whole:
             raise BadInput(
                 f"{row.where}: the row has times, but `audio` finds {len(recordings)} recordings "
                 "for it. Add the column that tells them apart to the pattern."
             )
-        if self._turn_files:
-            return self._read_turn_files(self._turn_files, row, recordings, stems, span)
-        channel, voice = self._channel(row), self._voice(row)
-        turns = []
-        for file in recordings:
-            turns.append(
-                Turn(
-                    file.location, span.start, span.end, row.where, channel, span.in_samples, voice
+        channel = self._channel(row) if hears else None
+        if sources is None:
+            for file in recordings:
+                turn = Turn(
+                    file.location, span.start, span.end, row.where, channel, span.in_samples
                 )
-            )
-        return _Said(turns)
+                self._add_once(row, replace(turn, voice=self._voice(row)), said)
+            return ""
+        texts = []
+        for turn_file, audio in self._with_turn_files(sources, row, recordings, stems):
+            spoken = sources.read(row, turn_file, audio, span, hears)
+            texts.append(spoken.text)
+            said.other_texts.append(spoken.other_text)
+            if not (audio and hears):
+                continue
+            for own in spoken.turns:
+                turn = Turn(audio, own.start, own.end, own.where, channel, own.in_samples)
+                self._add_once(row, turn, said)
+            for other in spoken.other_turns:  # which are not in the participant's channel
+                turn = Turn(audio, other.start, other.end, other.where, None, other.in_samples)
+                said.other_turns.append(turn)
+        return " ".join(texts)
 
-    def _read_turn_files(
-        self,
-        sources: TurnSources,
-        row: Row,
-        recordings: Sequence[File],
-        stems: Collection[str],
-        span: TimeSpan,
-    ) -> _Said:
+    def _with_turn_files(
+        self, sources: TurnSources, row: Row, recordings: Sequence[File], stems: Collection[str]
+    ) -> list[tuple[Location, Location | None]]:
+        """The row's turn files, each with its recording. Text needs none."""
         choice = sources.choice(row)
+        if not recordings and "text" in self.kinds and sources.differ_by_row:
+            if not choice.files:
+                self._skip(row.where, f"speaker {row['speaker']} has no turn file", "row")
+            return [(file.location, None) for file in choice.files]
         pairs: list[tuple[Location, Location | None]] = []
         for recording in recordings:
-            turn_file = choice.for_recording(recording, stems)
-            if turn_file:
+            if turn_file := choice.for_recording(recording, stems):
                 pairs.append((turn_file, recording.location))
-            else:
-                # Used whole, it would hold the interviewer too.
+            else:  # used whole, it would hold the interviewer too
                 what = f"this recording of speaker {row['speaker']} has no turn file"
                 self._skip(self.folder.where(recording.location), what, "recording")
-        if not recordings and "text" in self.kinds and sources.differ_by_row:
-            pairs = [(file.location, None) for file in choice.files]
-            if not pairs:
-                self._skip(row.where, f"speaker {row['speaker']} has no turn file", "row")
-        said = _Said()
-        for turn_file, audio in pairs:
-            spoken = sources.read(row, turn_file, audio, span, "speech" in self.kinds)
-            if "text" in self.kinds:
-                said.texts.append(spoken.text)
-                said.other_texts.append(spoken.other_text)
-            if audio and "speech" in self.kinds:
-                channel = self._channel(row)
-                for turn in spoken.turns:
-                    said.turns.append(
-                        Turn(audio, turn.start, turn.end, turn.where, channel, turn.in_samples)
-                    )
-                # The other voice is not in the participant's channel.
-                for turn in spoken.other_turns:
-                    said.other_turns.append(
-                        Turn(audio, turn.start, turn.end, turn.where, None, turn.in_samples)
-                    )
-        return said
+        return pairs
 
     def _turns_of_other_rows(
         self, rows: Sequence[Row], recordings_of: Sequence[Sequence[File]]
@@ -280,14 +254,10 @@ class Contents:
         elif not (row["audio"] or row["text"] or self.spec.audio or may_have_spoken_text):
             self._skip(row.where, "no audio and no text", "row")
 
-    def _add_once(self, row: Row, row_turns: Sequence[Turn], turns: dict[Turn, Turn]) -> None:
-        repeated = None
-        for turn in row_turns:
-            first = turns.setdefault(replace(turn, where=""), turn)
-            if first is not turn:
-                repeated = first
-        if repeated:
-            what = f"repeats the turn of {repeated.where}"
+    def _add_once(self, row: Row, turn: Turn, said: _Said) -> None:
+        first = said.turns.setdefault(replace(turn, where=""), turn)
+        if first is not turn:
+            what = "repeats a turn of an earlier row"
             self.problems.append(Problem(row.where, what, "used it once", ProblemKind.REPAIRED))
 
     def _voice(self, row: Row) -> str | None:

@@ -15,8 +15,6 @@ from depool_ray.study.table import ColumnRole
 
 FILE_NAME = "file name"
 NO_NAME = "(none)"
-# More folders of one class each are likelier to be sites or batches.
-MOST_CLASS_FOLDERS = 4
 
 Paths = Mapping[tuple[str, str], Sequence[tuple[Row, str]]]
 """By example id and theme, or "": the path of each recording, with the row that names it."""
@@ -38,6 +36,7 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
 
     A level that only repeats the speaker's id or another cell of the row is left to that cell.
     """
+    in_folders, _, in_name = pattern.replace("\\", "/").rpartition("/")
     found = [(key, row, path) for key, own in paths.items() for row, path in own]
     rows = [row for _, row, _ in found]
     columns = {}
@@ -45,13 +44,13 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
         pairs = list(zip(rows, folders, strict=True))
         if not all(fold_value(one) in map(fold_value, row.cells.values()) for row, one in pairs):
             columns[name] = [without_own_id(folder, [row["speaker"]]) for row, folder in pairs]
-    if "*" in posixpath.basename(pattern):
+    if "*" in in_name:
         columns[FILE_NAME] = [_words_in(path, row) for _, row, path in found]
 
     cells: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     headings = dict(corpus.headings)
     target_of = {one.id: one.score if one.label is None else one.label for one in corpus.examples}
-    passes_over_folders = "*" in posixpath.dirname(pattern) or "**" in pattern
+    are_folders_written = "*" not in in_folders and "**" not in in_name
     for title, names in columns.items():
         if len(set(names)) < 2:
             continue
@@ -60,8 +59,8 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
             for key in {(example, theme), (example, "")}:
                 cells[key][name].append(cell)
         targets = [target_of[example] or 0 for (example, _), _, _ in found]
-        is_unseen = passes_over_folders and title != FILE_NAME
-        is_filing = not is_unseen and _sorts_by_target(names, targets, len(corpus.class_names))
+        is_written = are_folders_written and title != FILE_NAME
+        is_filing = is_written and _one_for_each_class(names, targets, len(corpus.class_names))
         headings[name] = Heading("", name, ColumnRole.OUTCOME if is_filing else ColumnRole.RIVAL)
 
     def with_cells(examples: Sequence[Example], theme: str = "") -> list[Example]:
@@ -78,15 +77,11 @@ def _words_in(path: str, row: Row) -> str:
     return " ".join(re.findall(r"[^\W\d_]+", rest)) or NO_NAME
 
 
-def _sorts_by_target(names: Sequence[str], targets: Sequence[float], classes: int) -> bool:
+def _one_for_each_class(folders: Sequence[str], targets: Sequence[float], classes: int) -> bool:
     """Whether the recordings were filed by class, as in `depressed/` and `control/`."""
-    targets_of = defaultdict(list)
-    for name, target in zip(names, targets, strict=True):
-        targets_of[name].append(target)
-    if classes > 2:  # these have no order, and a folder such as `patients/` may hold several
-        sets = {frozenset(own) for own in targets_of.values()}
-        is_apart = sum(map(len, sets)) == len(set(targets))
-        return len(sets) > 1 and len(targets_of) <= max(classes, MOST_CLASS_FOLDERS) and is_apart
-    ranges = sorted({(min(own), max(own)) for own in targets_of.values()})
+    targets_in = defaultdict(list)
+    for folder, target in zip(folders, targets, strict=True):
+        targets_in[folder].append(target)
+    ranges = sorted((min(own), max(own)) for own in targets_in.values())
     is_apart = all(lower[1] < higher[0] for lower, higher in pairwise(ranges))
-    return len(ranges) > 1 and len(targets_of) <= MOST_CLASS_FOLDERS and is_apart
+    return is_apart and len(ranges) <= max(classes, 2)

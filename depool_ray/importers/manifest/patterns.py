@@ -1,10 +1,12 @@
 """Patterns such as `wav/{speaker}_*.wav`, and how a path is matched against one."""
 
+import glob
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from depool_ray.errors import BadInput, suggest
 from depool_ray.importers.files import fold_path
@@ -112,18 +114,8 @@ class FilePattern:
 
     def could_match(self, path: str) -> bool:
         """Whether a folded path would fit some row, if the table had that row."""
-        any_value = Wildcard("**" if len(self.parts) == 1 else "*")
-        positions = {0}
-        for part in self.parts:
-            if isinstance(part, str):
-                positions = {at + len(part) for at in positions if path.startswith(part, at)}
-                continue
-            wildcard = part if isinstance(part, Wildcard) else any_value
-            reached: set[int] = set()
-            for start in positions:
-                reached.update(wildcard.ends(path, start))
-            positions = reached
-        return len(path) in positions
+        shape = "".join(glob.escape(part) if isinstance(part, str) else "*" for part in self.parts)
+        return fnmatchcase(path, shape)
 
     def filled(self, row: Row) -> str:
         """The pattern with the row's values in it, for a message."""

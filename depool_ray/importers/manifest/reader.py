@@ -1,43 +1,39 @@
 """From a manifest's rows to examples: who they are, their targets, and what is heard or read."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from depool_ray.errors import Complaints
 from depool_ray.grid.corpus_options import Manifest
-from depool_ray.importers.files import merge_encoding_notes
-from depool_ray.importers.keep import kept_rows, own_filters
+from depool_ray.importers.keep import kept_rows
 from depool_ray.importers.manifest.cells import Cells
-from depool_ray.importers.manifest.columns import (
-    Columns,
-    read_columns,
-    refuse_interviewer_rows,
-    table_locations,
-)
+from depool_ray.importers.manifest.columns import Columns, find_columns
 from depool_ray.importers.manifest.contents import Contents
 from depool_ray.importers.manifest.joining import refuse_repeated_rows
 from depool_ray.importers.manifest.paths import with_path_columns
+from depool_ray.importers.manifest.table import read_manifest, table_locations
 from depool_ray.importers.manifest.targets import Targets
 from depool_ray.importers.reading import Reading
-from depool_ray.importers.tables.table import Row, Table
+from depool_ray.importers.tables.table import Row
 from depool_ray.importers.tables.values import MissingValues, fold_value, without_zero_decimals
+from depool_ray.importers.voice_rows import refuse_several_voices
 from depool_ray.problems import Exclusion, Problem
-from depool_ray.study.records import Corpus, Example, Heading
-from depool_ray.study.table import ColumnRole
+from depool_ray.study.records import Corpus, Example
 
 
 def read(spec: Manifest, reading: Reading) -> Corpus:
     """Read a manifest. Raises BadInput with every mistake that can be found at once."""
     problems: list[Problem] = []
-    columns = read_columns(spec, reading, problems)
-    table, missing = columns.table, MissingValues(spec.missing)
-    spec = spec.model_copy(update={"keep": own_filters(table, spec.keep, reading)})
-    kept = kept_rows(table, spec.keep, missing, problems)
+    table = read_manifest(spec, reading, problems)
+    columns = find_columns(table, spec, reading, problems)
+    spec = spec.model_copy(update={"keep": reading.own_filters(spec.keep, table)})
+    kept = kept_rows(table, spec.keep, MissingValues.of(spec), problems)
     rows = kept.rows
     refuse_repeated_rows(rows, columns.has_visits)
     if reading.kinds and not columns.has_turn_files:
-        refuse_interviewer_rows(columns.table, rows, spec)
+        settled = [*spec.keep, *filter(None, [columns.voice])]
+        refuse_several_voices(table, rows, settled, problems)
 
     complaints = Complaints()
     rows_of = _rows_by_example(columns, rows, complaints)
@@ -45,13 +41,9 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
     targets = Targets(spec, reading.task, table)
     if reading.needs_labels:
         examples = targets.examples(rows_of, problems, complaints)
-    kept_ids = {id(row) for row in rows}
-    left_out = [row for row in table if id(row) not in kept_ids]
     headings = columns.headings | targets.headings(columns.headings)
-    labelled = {(example.speaker, example.visit) for example in examples}
-    unused = [*left_out, *(row for who in rows_of if who not in labelled for row in rows_of[who])]
-    used = [row for who in rows_of if who in labelled for row in rows_of[who]]
-    cells = _cells(table, headings if reading.needs_labels else {}, spec, used, unused)
+    used = [row for example in examples for row in rows_of[example.speaker, example.visit]]
+    cells = Cells(table, headings if reading.needs_labels else {}, spec, used)
 
     folder = spec.folder(reading.folder)
     contents = Contents(spec, columns, rows, folder, reading.kinds, problems, complaints)
@@ -75,36 +67,19 @@ def read(spec: Manifest, reading: Reading) -> Corpus:
     problems += cells.problems()
     corpus = Corpus(
         examples,
-        list(dict.fromkeys(merge_encoding_notes(problems))),  # rows may share a turn file
+        problems,
         dict(themes),
         excluded=_excluded(table.rows, rows, examples),
         rows_filtered=len(table.rows) - len(rows),
         class_names=targets.class_names,
-        uses={f"{name}, {title}": use for (name, title), use in table.merged.items()},
+        uses=table.uses,
         files=frozenset([*table_locations(spec, reading.folder), *contents.turn_files_read]),
         headings=headings,
         filters=kept.within_speakers,
         rows_before=_rows_before(table.rows, rows),
-        owners=contents.owners(rows_of, left_out) if reading.needs_owners else {},
+        owners=contents.owners(rows_of) if reading.needs_owners else {},
     )
-    return with_path_columns(corpus, paths, (spec.audio or "").replace("\\", "/"))
-
-
-def _cells(
-    table: Table,
-    headings: Mapping[str, Heading],
-    spec: Manifest,
-    used: Sequence[Row],
-    unused: Sequence[Row],
-) -> Cells:
-    """The reader of the columns that may be rivals."""
-    rivals = {name for name, heading in headings.items() if heading.role is ColumnRole.RIVAL}
-    ignored = set(map(table.column_named, spec.ignore))
-    categorical = set(filter(None, map(table.column_named, spec.categorical)))
-    other_rows = [*unused, *table.spare_rows]
-    return Cells(
-        table, rivals - ignored, categorical, used, other_rows, MissingValues(spec.missing)
-    )
+    return with_path_columns(corpus, paths, spec.audio or "")
 
 
 def _rows_before(all_rows: Sequence[Row], kept: Sequence[Row]) -> dict[str, int]:

@@ -14,7 +14,6 @@ from depool_ray.importers.tables.values import (
     MissingValues,
     fold_value,
     is_number,
-    likely_codes,
     without_zero_decimals,
 )
 from depool_ray.problems import Problem, ProblemKind
@@ -25,7 +24,7 @@ from depool_ray.tasks.classes import FEWEST_CLASSES
 
 PLAIN_LABELS = {"1": 1, "true": 1, "yes": 1, "0": 0, "false": 0, "no": 0}
 # 99 is a code on the BDI, which ends at 63, and a real score on a scale whose others reach 80.
-CODE_RATIO = 1.5
+SCORE_CODE_RATIO = 1.5
 # How alike two labels are spelled, from 0 to 1, where one is a slip for the other.
 NEARLY = 0.85
 # Every pair of classes is tested, so twelve make 66 questions.
@@ -158,8 +157,8 @@ class Targets:
         return PLAIN_LABELS[value]
 
     def _check_codes(self, first_row_of: dict[float, Row], problems: list[Problem]) -> None:
-        codes = likely_codes(first_row_of, CODE_RATIO)
-        if not codes or self.missing.all_numbers_are_real:
+        codes = self.missing.codes_among(first_row_of, SCORE_CODE_RATIO)
+        if not codes:
             return
         where = first_row_of[codes[0]].holder("label").where
         others = first_row_of.keys() - set(codes)

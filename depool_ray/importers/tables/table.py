@@ -1,6 +1,7 @@
 """The one reader of tables, as people and spreadsheets save them. Every cell stays text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ from depool_ray.importers.tables.values import (
     PLAIN_NUMBER,
     AmbiguousNumber,
     decimal_marks,
+    fold_value,
     parse_number,
 )
 from depool_ray.problems import Problem
@@ -92,8 +94,8 @@ class Table:
         # The rest are set where tables were joined.
         self.homes: dict[str, str] = {}
         """The name of each column's own table."""
-        self.merged: dict[tuple[str, str], str] = {}
-        """By table and title, the use of the columns that added no column to this one."""
+        self.uses: dict[str, str] = {}
+        """As `Corpus.uses`, for the columns that added no column to this table."""
         self.spare_rows: list[Row] = []
         """Rows about its speakers that belong to none of its own."""
 
@@ -109,6 +111,14 @@ class Table:
     def cells(self, column: str) -> list[str]:
         """A column's cell in each row."""
         return [row[column] for row in self.rows]
+
+    def varying_values(self, column: str, rows: Sequence[Row] = ()) -> list[str]:
+        """A column's values under the speakers who have several, in these rows or else in all."""
+        values_of: dict[str, dict[str, str]] = defaultdict(dict)
+        for row in rows or self.rows:
+            if row[column]:
+                values_of[row["speaker"]][fold_value(row[column])] = row[column]
+        return sorted({cell for own in values_of.values() if len(own) > 1 for cell in own.values()})
 
     def where(self, column: str) -> str:
         """The file and column, for messages."""
@@ -279,29 +289,38 @@ def rows_under(location: Location, delimiter: str, header: list[str], rows: Line
         yield line, cells
 
 
+def column_keys(location: Location, header: list[str], keys: Mapping[str, str]) -> dict[int, str]:
+    """By position, each titled column's key. `keys` gives our keys, by folded title."""
+    position_of: dict[str, int] = {}
+    for position, title in enumerate(header):
+        is_ours = fold_title(title) in keys
+        key = keys.get(fold_title(title), title.casefold())
+        if is_ours and key in position_of:
+            raise BadInput(
+                f"{location}: the columns '{header[position_of[key]]}' and '{title}' both mean "
+                f"{key}. Remove or rename one."
+            )
+        if not is_ours and (key in position_of or key in keys.values()):
+            key = f"{key} (column {position + 1})"
+        if title:
+            position_of[key] = position
+    return {position: key for key, position in position_of.items()}
+
+
 def table_of(
     location: Location, delimiter: str, header: list[str], rows: Lines, keys: Mapping[str, str]
 ) -> Table:
-    """A table of these rows. `keys` gives our key for each folded title that has one."""
-    titles: dict[str, str] = {}
-    key_at: dict[int, str] = {}
-    for position, title in enumerate(header):
-        if not title:
-            continue
-        is_ours = fold_title(title) in keys
-        key = keys.get(fold_title(title), title.casefold())
-        if is_ours and key in titles:
-            raise BadInput(
-                f"{location}: the columns '{titles[key]}' and '{title}' both mean {key}. "
-                "Remove or rename one."
-            )
-        if not is_ours and (key in titles or key in keys.values()):
-            key = f"{key} (column {position + 1})"
-        titles[key] = title
-        key_at[position] = key
-    table = Table(location.name, delimiter, titles)
+    """A table of these rows. An untitled column is `column 5`, but the first is R's row numbers."""
+    key_at = column_keys(location, header, keys)
+    table = Table(location.name, delimiter, {key: header[at] for at, key in key_at.items()})
     for line, cells in rows:
         values = {key_at[at]: cell for at, cell in enumerate(cells) if cell and at in key_at}
-        if values:  # more than a note in an untitled column
-            table.rows.append(Row(table, line, values))
+        if not values:  # only a note beside the table
+            continue
+        for at, cell in enumerate(cells):
+            if cell and at > 0 and at not in key_at:
+                key = f"column {at + 1}"
+                table.titles.setdefault(key, key)
+                values.setdefault(key, cell)
+        table.rows.append(Row(table, line, values))
     return table

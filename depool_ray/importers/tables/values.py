@@ -6,6 +6,10 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from itertools import zip_longest
 
+from depool_ray.errors import some
+from depool_ray.grid.corpus_options import CorpusSpec
+from depool_ray.problems import Problem, ProblemKind
+
 # `none` is not among them: it is a real answer, to "medication" for one.
 MISSING = frozenset(
     {"", "-", "--", "---", "\u2013", "\u2014", ".", "?", "??", "???"}
@@ -31,7 +35,7 @@ WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0*")
 # 99, 888, 9998, -66 and their like. Surveys use 996 to 998 for "refused" and "does not know".
 CODE = re.compile(r"-?(?:7{2,}|8{2,}|6{3,}|9+9|9{2,}[5-8]|999\.9+)|-(?:[1789]|66|9[5-8]|1000)")
 # Wider than for scores, since an attribute has no known scale: an age of 88 among students is real.
-ATTRIBUTE_CODE_RATIO = 4
+CODE_RATIO = 4
 
 MAX_TIME_LENGTH = 40
 DECIMAL = r"\d+(?:[.,]\d+)?"
@@ -151,6 +155,11 @@ class MissingValues:
         self.option = option
         self._declared = {fold_value(value).replace(",", ".") for value in option or ()}
 
+    @classmethod
+    def of(cls, spec: CorpusSpec) -> "MissingValues":
+        """A corpus's. Only a manifest has the option `missing`."""
+        return cls(getattr(spec, "missing", None))
+
     def __contains__(self, cell: str) -> bool:
         if cell.casefold() in MISSING:
             return True
@@ -161,6 +170,34 @@ class MissingValues:
         """Whether the grid says `missing: []`."""
         return self.option is not None and not self.option
 
+    def codes_among(self, values: Iterable[float], ratio: float = CODE_RATIO) -> list[float]:
+        """The values that are shaped like a code and lie apart from the others, in order.
+
+        Apart means over `ratio` times the size of any other, or negative where no other is.
+        """
+        distinct = set(values)
+        # Every code is a whole number, or just under 1,000.
+        possible = [value for value in distinct if value % 1 == 0 or abs(value) > 999]
+        shaped = {value for value in possible if CODE.fullmatch(f"{value:.10g}")}
+        others = distinct - shaped
+        if not others or self.all_numbers_are_real:
+            return []
+        largest = max(map(abs, others))
+        codes = []
+        for value in sorted(shaped):
+            is_far = abs(value) > max(ratio * largest, 10)
+            # -1 beside only 0 and 1 is a way to number groups.
+            is_below_scale = value < 0 <= min(others) and (value != -1 or largest > 2)
+            if is_far or is_below_scale:
+                codes.append(value)
+        return codes
+
+    def blanked(self, where: str, codes: Collection[float]) -> Problem:
+        """The problem that lists codes which were taken for "no value"."""
+        shown = some(f"{code:.10g}" for code in sorted(codes))
+        what = f"{shown} looks like a code. {self.advice(sorted(codes))}"
+        return Problem(where, what, "left it blank", ProblemKind.REPAIRED)
+
     def advice(self, codes: Iterable[float]) -> str:
         """The sentences that tell the user how to settle what `codes` mean."""
         values = [*(self.option or ()), *(f"{code:.10g}" for code in codes)]
@@ -168,29 +205,6 @@ class MissingValues:
             f'If it means "no value", add `missing: [{", ".join(values)}]` to the corpus in the '
             "grid. If it is real, add `missing: []`."
         )
-
-
-def likely_codes(values: Iterable[float], ratio: float) -> list[float]:
-    """The values that are shaped like a code and lie apart from the others, in order.
-
-    Apart means over `ratio` times the size of any other, or negative where no other is.
-    """
-    distinct = set(values)
-    # Every code is a whole number, or just under 1,000.
-    possible = [value for value in distinct if value % 1 == 0 or abs(value) > 999]
-    shaped = {value for value in possible if CODE.fullmatch(f"{value:.10g}")}
-    others = distinct - shaped
-    if not others:
-        return []
-    largest = max(map(abs, others))
-    codes = []
-    for value in sorted(shaped):
-        is_far = abs(value) > max(ratio * largest, 10)
-        # -1 beside only 0 and 1 is a way to number groups.
-        is_below_scale = value < 0 <= min(others) and (value != -1 or largest > 2)
-        if is_far or is_below_scale:
-            codes.append(value)
-    return codes
 
 
 def parse_clock_time(text: str) -> float | None:

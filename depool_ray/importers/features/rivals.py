@@ -4,31 +4,25 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from depool_ray.errors import some
 from depool_ray.grid.corpus_options import CorpusSpec
 from depool_ray.importers.columns import FEW, MOST_NUMBERED
-from depool_ray.importers.features.cells import FeatureCells, number_as_text
-from depool_ray.importers.features.rows import RowsOf, missing_values, titles_of
+from depool_ray.importers.features.cells import FeatureCells, declared_columns, titles_of
+from depool_ray.importers.features.rows import RowsOf
 from depool_ray.importers.features.titles import (
-    BOOKKEEPING,
-    RECORDING_TITLE,
-    names_a_circumstance,
+    is_bookkeeping,
+    may_be_a_confound,
     names_only_a_circumstance,
 )
 from depool_ray.importers.tables.table import fold_title
-from depool_ray.importers.tables.values import NUMBER
+from depool_ray.importers.tables.values import NUMBER, MissingValues
 from depool_ray.problems import Problem
 from depool_ray.study.records import Corpus, Example, Heading
 from depool_ray.study.table import ColumnRole
 
 AS_FEATURE = "used as a feature"
-AS_ID = "used to say whose a row is"
-
-
-def declared_columns(spec: CorpusSpec) -> set[str]:
-    """The folded titles that the grid's options take for columns of the study."""
-    names = [*spec.categorical, *spec.outcomes, *spec.symptoms, *spec.match, spec.hold_out or ""]
-    return set(map(fold_title, names)) - {""}
 
 
 def with_other_columns(
@@ -44,49 +38,40 @@ def with_other_columns(
     """
     if cells.location in corpus.files:
         return corpus
-    known = set(map(fold_title, corpus.headings))
-    known.update(fold_title(heading.title) for heading in corpus.headings.values())
-    known.update(map(fold_title, ["", "corpus", "theme", *titles_of("label", spec)]))
-    declared = declared_columns(spec)
-    uses = corpus.uses | {
-        f"{cells.name}, {one}": AS_ID for one in [cells.speaker_title, *cells.tags]
-    }
+    table, missing, declared = cells.table, MissingValues.of(spec), declared_columns(spec)
+    named = declared | set(map(fold_title, spec.ignore))
+    known = {*corpus.headings, *(heading.title for heading in corpus.headings.values())}
+    known = set(map(fold_title, [*known, "corpus", "theme", *titles_of("label", spec)]))
+    uses = dict.fromkeys(table.titles.values(), "used to say whose a row is")
     headings, texts = dict(corpus.headings), {}
-    for column, (title, reason) in enumerate(zip(cells.titles, reasons, strict=True)):
-        uses[f"{cells.name}, {title}"] = f"not used: it holds {reason}" if reason else AS_FEATURE
-        is_declared = fold_title(title) in declared
-        if fold_title(title) in known:
+    for column, numbers, reason in zip(cells.columns, cells.values.T, reasons, strict=True):
+        title = table.titles[column]
+        uses[title] = f"not used: it holds {reason}" if reason else AS_FEATURE
+        is_rival = reason or fold_title(title) in declared or names_only_a_circumstance(title)
+        if fold_title(title) in known or not is_rival:
             continue
-        if reason or is_declared or names_only_a_circumstance(title):
-            text = cells.tags.get(title) or list(map(number_as_text, cells.values[:, column]))
-            is_position = (
-                BOOKKEEPING.fullmatch(fold_title(title)) and len(set(text)) > MOST_NUMBERED
-            )
-            if (
-                is_position
-                and not is_declared
-                and fold_title(title) not in map(fold_title, spec.ignore)
-            ):
-                continue
-            headings[title.casefold()] = Heading(
-                cells.name, title, use="" if reason else AS_FEATURE
-            )
-            texts[title.casefold()] = text
+        as_numbers = np.where(np.isnan(numbers), "", numbers.astype(str)).tolist()
+        text = [row[column] or number for row, number in zip(table, as_numbers, strict=True)]
+        # Tables are often sorted by diagnosis, and a row's number is no confound.
+        if (
+            is_bookkeeping(title)
+            and len(set(text)) > MOST_NUMBERED
+            and fold_title(title) not in named
+        ):
+            continue
+        headings[title.casefold()] = Heading(table.name, title, use="" if reason else AS_FEATURE)
+        texts[title.casefold()] = ["" if cell in missing else cell for cell in text]
 
     rows_of: RowsOf = defaultdict(list)
     for own in by_theme.values():
         for example, rows in own.items():
             rows_of[example] += rows
-    missing = missing_values(spec)
 
     def with_cells(example: Example) -> Example:
-        added = {}
-        for name, text in texts.items():
-            own = ["" if text[row] in missing else text[row] for row in rows_of[example.id]]
-            if any(own):
-                added[name] = own
-        return replace(example, cells=example.cells | added)
+        own = {name: [text[row] for row in rows_of[example.id]] for name, text in texts.items()}
+        return replace(example, cells=example.cells | {n: own[n] for n in own if any(own[n])})
 
+    uses = corpus.uses | {f"{table.name}, {title}": use for title, use in uses.items()}
     return replace(corpus.with_each(with_cells), headings=headings, uses=uses)
 
 
@@ -102,9 +87,7 @@ def without_own_features(corpus: Corpus, own_columns: Collection[str], spec: Cor
         if fold_title(name) not in features or heading.role is not ColumnRole.RIVAL:
             continue
         headings[name] = replace(heading, use=AS_FEATURE)
-        if names_a_circumstance(heading.title) or RECORDING_TITLE.fullmatch(fold_title(name)):
-            continue
-        if _is_measured(corpus.examples, name):
+        if not may_be_a_confound(heading.title) and _is_measured(corpus.examples, name):
             headings[name] = replace(heading, role=ColumnRole.ID, use=AS_FEATURE)
             names.append(name)
     problems = list(corpus.problems)

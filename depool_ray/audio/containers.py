@@ -6,14 +6,16 @@ PyAV cannot stand in for this: it gives no packet, and so no place, where a head
 """
 
 import io
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import BinaryIO, Literal, NamedTuple
 
+from depool_ray.audio.recording import Flaw
 from depool_ray.store.location import Location
 
 CHUNK_BYTES = 1 << 20
@@ -28,8 +30,8 @@ CHUNK_NAME = re.compile(rb"[ -~]{4}")
 METADATA_CHUNK = re.compile(
     rb"LIST|id3 |ID3 |cue |bext|iXML|axml|smpl|_PMX|PEAK|JUNK|MARK|COMT|ANNO|NAME|APPL|info"
 )
-# Taggers append these to any kind of file.
-APPENDED_TAG = re.compile(rb"ID3[\x02-\x04]\x00|APETAGEX|TAG.{125}\Z", re.DOTALL)
+# Taggers append these to any kind of file, perhaps after a byte of padding.
+APPENDED_TAG = re.compile(rb".?(?:ID3[\x02-\x04]\x00|APETAGEX|TAG.{125}\Z)", re.DOTALL)
 WAV_START = re.compile(rb"RIFF....WAVE", re.DOTALL)
 SPHERE_FIELD = re.compile(rb"^(sample_count|sample_n_bytes|channel_count) -\w+ (\d{1,18})", re.M)
 MAX_PARTS = 10_000
@@ -68,19 +70,12 @@ class Content(io.RawIOBase):
         self._file.seek(self._start + offset)
         return self._file.read(min(count, self.size - offset))
 
-    def find_all(self, marker: re.Pattern[bytes]) -> Iterator[int]:
-        """The offset of each match of a short pattern."""
-        for offset in range(0, self.size, CHUNK_BYTES):
+    def find_all(self, marker: re.Pattern[bytes], start: int = 0) -> Iterator[int]:
+        """The offset of each match of a short pattern, from `start` on."""
+        for offset in range(start, self.size, CHUNK_BYTES):
             for match in marker.finditer(self.at(offset, CHUNK_BYTES + LONGEST_MARKER)):
                 if match.start() < CHUNK_BYTES:
                     yield offset + match.start()
-
-    def is_zero_from(self, offset: int) -> bool:
-        """Whether all bytes from `offset` to the end are zero."""
-        for start in range(offset, self.size, CHUNK_BYTES):
-            if self.at(start, CHUNK_BYTES).strip(b"\0"):
-                return False
-        return True
 
     def readable(self) -> bool:
         return True
@@ -110,14 +105,6 @@ def open_content(audio: Location) -> Iterator[Content]:
         yield Content(file, 0, file.seek(0, os.SEEK_END), path)
 
 
-class Chunk(NamedTuple):
-    """A chunk's name, and the offset and stated size of its body."""
-
-    name: bytes
-    start: int
-    size: int
-
-
 @dataclass(frozen=True)
 class ChunkFormat:
     """How a kind of file lays out its chunks. All sizes are in bytes."""
@@ -132,25 +119,19 @@ class ChunkFormat:
     before_samples: int = 0
     """What comes before the samples inside their chunk."""
 
-    def chunks(self, content: Content, offset: int) -> Iterator[Chunk]:
-        """The chunks from `offset` on, for as long as the bytes look like chunks."""
+    def chunks(self, content: Content, offset: int) -> Iterator[tuple[bytes, int, int]]:
+        """Each chunk's name, with its body's start and stated end, while bytes look like chunks."""
         header_size = self.name_size + self.length_size
         for _ in range(MAX_CHUNKS):
-            offset = self.after_padding(content, offset)
+            if not CHUNK_NAME.match(content.at(offset, 4)):  # some writers forget to pad
+                offset += -offset % self.alignment
             header = content.at(offset, header_size)
             if len(header) < header_size or not CHUNK_NAME.match(header):
                 return
+            start = offset + header_size
             size = int.from_bytes(header[self.name_size :], self.byte_order)
-            if self.length_includes_header:
-                size = max(0, size - header_size)
-            yield Chunk(header[:4], offset + header_size, size)
-            offset += header_size + size
-
-    def after_padding(self, content: Content, offset: int) -> int:
-        """Where the next chunk starts. Some writers forget to pad."""
-        if CHUNK_NAME.match(content.at(offset, 4)):
-            return offset
-        return offset + -offset % self.alignment
+            offset = max(start, offset + size) if self.length_includes_header else start + size
+            yield header[:4], start, offset
 
 
 CHUNK_FORMATS = {
@@ -163,69 +144,75 @@ CHUNK_FORMATS = {
 }
 
 
-@dataclass(frozen=True)
-class Samples:
+class Samples(NamedTuple):
     """Where a file's samples lie, in bytes."""
 
     start: int
     end: int
-    """Where they really end."""
     stated_end: int
     byte_order: ByteOrder
 
-    @property
-    def is_cut(self) -> bool:
-        """Whether the file ends before its header says."""
-        return self.stated_end > self.end + SLACK_BYTES
 
-    @property
-    def is_understated(self) -> bool:
-        """Whether the samples go on past the length in the header."""
-        return self.end > self.stated_end + SLACK_BYTES
+def flaws_in_layout(content: Content) -> set[Flaw]:
+    """Whether files were joined to make this one, and whether they end where they say."""
+    parts = parts_of(content)
+    flaws = {Flaw.JOINED} if len(parts) > 1 else set()
+    for part in parts:
+        samples = find_samples(part)
+        if samples and samples.end > samples.stated_end + SLACK_BYTES:
+            flaws.add(Flaw.UNDERSTATED)
+        elif (samples and samples.stated_end > samples.end + SLACK_BYTES) or _stops_early(part):
+            flaws.add(Flaw.CUT)
+    return flaws
+
+
+def parts_of(content: Content) -> list[Content]:
+    """The WAV, FLAC or Ogg files that were joined to make this one. Mostly there is just one."""
+    magic = content.at(0, 4)
+    starts: Iterable[int] = ()
+    if magic == b"OggS":
+        starts = _ogg_links(content)
+    elif magic == b"fLaC":
+        starts = content.find_all(FLAC_START)
+    elif magic == b"RIFF":
+        chunks = CHUNK_FORMATS[magic].chunks(content, 12)
+        if any(name == magic for name, _, _ in chunks):
+            starts = content.find_all(WAV_START)
+    borders = sorted({0, *islice(starts, MAX_PARTS), content.size})
+    return [content.part(start, end) for start, end in pairwise(borders)]
 
 
 def find_samples(content: Content) -> Samples | None:
     """Where the samples lie, or None for a kind of file that does not state it."""
-    magic = content.at(0, 4)
-    if magic in CHUNK_FORMATS:
-        return _in_chunks(content, CHUNK_FORMATS[magic])
-    if magic == b"NIST":
-        return _in_sphere(content)
-    if magic == b".snd":
-        start = int.from_bytes(content.at(4, 4))
-        size = int.from_bytes(content.at(8, 4))
+    head = content.at(0, 1024)
+    if head[:4] in CHUNK_FORMATS:
+        return _in_chunks(content, CHUNK_FORMATS[head[:4]])
+    if head[:4] == b".snd":
+        start, size = int.from_bytes(head[4:8]), int.from_bytes(head[8:12])
         stated_end = content.size if _is_placeholder(size) else start + size
         return Samples(start, content.size, stated_end, "big")
+    # "embedded-" marks compressed samples, whose size is not stated.
+    if head[:4] == b"NIST" and head[8:15].strip().isdigit() and b"embedded-" not in head:
+        start, factors = int(head[8:15]), dict(SPHERE_FIELD.findall(head)).values()
+        if len(factors) == 3:
+            return Samples(start, content.size, start + math.prod(map(int, factors)), "little")
     return None
-
-
-def _in_sphere(content: Content) -> Samples | None:
-    header = content.at(0, 1024)
-    fields = dict(SPHERE_FIELD.findall(header))
-    header_size = header[8:15].strip()
-    if len(fields) < 3 or not header_size.isdigit() or b"embedded-" in header:
-        return None  # "embedded-" marks compressed samples, whose size is not stated
-    start = int(header_size)
-    size = int(fields[b"sample_count"]) * int(fields[b"sample_n_bytes"])
-    size *= int(fields[b"channel_count"])
-    return Samples(start, content.size, start + size, "little")
 
 
 def _in_chunks(content: Content, format: ChunkFormat) -> Samples | None:
     long_size = None
-    for chunk in format.chunks(content, format.first_chunk):
-        if chunk.name == b"ds64":  # RF64 keeps its real lengths here
-            long_size = int.from_bytes(content.at(chunk.start + 8, 8), "little")
-        if chunk.name != format.samples_chunk:
-            continue
-        size = chunk.size if long_size is None else long_size
-        stated_end = chunk.start + size
-        if stated_end > content.size and _is_placeholder(size):
-            stated_end = content.size
-        end = min(stated_end, content.size)
-        if not _holds_no_audio(content, format, end):
-            end = _start_of_metadata(content, format, end)
-        return Samples(chunk.start + format.before_samples, end, stated_end, format.byte_order)
+    for name, start, stated_end in format.chunks(content, format.first_chunk):
+        if name == b"ds64":  # RF64 keeps its real lengths here
+            long_size = int.from_bytes(content.at(start + 8, 8), "little")
+        elif name == format.samples_chunk:
+            if long_size is not None:
+                stated_end = start + long_size
+            if stated_end > content.size and _is_placeholder(stated_end - start):
+                stated_end = content.size
+            end = min(stated_end, content.size)
+            if not _holds_no_audio(content, format, end):
+                end = _start_of_metadata(content, format, end)
+            return Samples(start + format.before_samples, end, stated_end, format.byte_order)
     return None
 
 
@@ -235,79 +222,48 @@ def _is_placeholder(size: int) -> bool:
 
 def _holds_no_audio(content: Content, format: ChunkFormat, offset: int) -> bool:
     """Whether all from `offset` on is chunks, tags, padding or another file."""
-    for chunk in format.chunks(content, offset):
-        if METADATA_CHUNK.match(chunk.name) or chunk.name == b"RIFF":
+    for name, _, end in format.chunks(content, offset):
+        if METADATA_CHUNK.match(name) or name == b"RIFF":
             return True
-        if chunk.start + chunk.size > content.size:
-            break
-        offset = chunk.start + chunk.size
-    if content.size - offset <= SLACK_BYTES:
+        if end <= content.size:
+            offset = end
+    if content.size - offset <= SLACK_BYTES or APPENDED_TAG.match(content.at(offset, SLACK_BYTES)):
         return True
-    for padding in (0, 1):
-        if APPENDED_TAG.match(content.at(offset + padding, SLACK_BYTES)):
-            return True
-    return content.is_zero_from(offset)
+    rest = range(offset, content.size, CHUNK_BYTES)
+    return not any(content.at(start, CHUNK_BYTES).strip(b"\0") for start in rest)
 
 
 def _start_of_metadata(content: Content, format: ChunkFormat, earliest: int) -> int:
     """Where the chunks that close the file begin, or else its end."""
     tail_start = max(earliest, content.size - CHUNK_BYTES)
-    candidates = content.part(tail_start, content.size).find_all(METADATA_CHUNK)
-    for _, offset in zip(range(MAX_CHUNKS), candidates, strict=False):
-        for chunk in format.chunks(content, tail_start + offset):
-            if 0 <= content.size - (chunk.start + chunk.size) < format.alignment:
-                return tail_start + offset
+    for offset in islice(content.find_all(METADATA_CHUNK, tail_start), MAX_CHUNKS):
+        for _, _, end in format.chunks(content, offset):
+            if 0 <= content.size - end < format.alignment:
+                return offset
     return content.size
 
 
-def is_followed_by_wav(content: Content) -> bool:
-    """Whether another WAV file was appended to this one."""
-    samples = find_samples(content)
-    if samples is None or content.at(0, 4) != b"RIFF":
-        return False
-    chunks = CHUNK_FORMATS[b"RIFF"].chunks(content, samples.stated_end)
-    return any(chunk.name == b"RIFF" for chunk in chunks)
-
-
-def parts_of(content: Content) -> list[Content]:
-    """The WAV, FLAC or Ogg files that were joined to make this one. Mostly there is just one."""
-    magic = content.at(0, 4)
-    if magic == b"OggS":
-        starts = _ogg_links(content)
-    elif magic == b"fLaC":
-        starts = list(islice(content.find_all(FLAC_START), MAX_PARTS))
-    elif is_followed_by_wav(content):
-        starts = list(islice(content.find_all(WAV_START), MAX_PARTS))
-    else:
-        starts = []
-    borders = sorted({0, *starts, content.size})
-    return [content.part(start, end) for start, end in pairwise(borders)]
-
-
-def stops_early(content: Content) -> bool:
+def _stops_early(content: Content) -> bool:
     """Whether an Ogg file lacks its closing page, or a WMA file is smaller than it states."""
     head = content.at(0, 1 << 16)
     if head.startswith(b"OggS"):
-        tail = content.part(max(0, content.size - 2 * LONGEST_OGG_PAGE), content.size)
-        last_page = max(tail.find_all(OGG_PAGE), default=None)
-        if last_page is None or _page_end(tail, last_page) > tail.size:
-            return True
-        return not tail.at(last_page + 5, 1)[0] & OGG_LAST_PAGE_FLAG
+        tail_start = max(0, content.size - 2 * LONGEST_OGG_PAGE)
+        page = max(content.find_all(OGG_PAGE, tail_start), default=content.size)
+        is_whole = _page_end(content, page) <= content.size
+        return not (is_whole and content.at(page + 5, 1)[0] & OGG_LAST_PAGE_FLAG)
     if head.startswith(ASF_START) and ASF_FILE_PROPERTIES in head:
         size_field = head.index(ASF_FILE_PROPERTIES) + 40
         return int.from_bytes(content.at(size_field, 8), "little") > content.size + SLACK_BYTES
     return False
 
 
-def _ogg_links(content: Content) -> list[int]:
-    starts = []
+def _ogg_links(content: Content) -> Iterator[int]:
     previous_end = None
-    for offset in islice(content.find_all(OGG_FIRST_PAGE), MAX_PARTS):
+    for offset in content.find_all(OGG_FIRST_PAGE):
         # First pages in a row open streams that play together, such as sound and video.
         if offset != previous_end:
-            starts.append(offset)
+            yield offset
         previous_end = _page_end(content, offset)
-    return starts
 
 
 def _page_end(content: Content, page: int) -> int:

@@ -4,20 +4,12 @@ and what is wrong with it."""
 import math
 import re
 from contextlib import closing, suppress
-from dataclasses import dataclass
 
 import numpy as np
 
-from depool_ray.audio.containers import (
-    ASF_START,
-    Content,
-    find_samples,
-    open_content,
-    parts_of,
-    stops_early,
-)
+from depool_ray.audio.containers import ASF_START, Content, flaws_in_layout, open_content
 from depool_ray.audio.decode import open_reader
-from depool_ray.audio.readers import RATES, UNKNOWN_LENGTH, Reader, SndfileReader
+from depool_ray.audio.readers import RATES, SndfileReader
 from depool_ray.audio.recording import SILENCE, Flaw, NotAudio, Recording, Stretch, Unreadable
 from depool_ray.audio.windows import Decoder
 from depool_ray.errors import BadInput
@@ -38,9 +30,8 @@ MAX_FILE_BYTES = 16 * 10**9
 # As many as the largest 16-bit WAV holds. A small compressed file can unpack to far more.
 MAX_SAMPLES = MAX_FILE_BYTES // 2
 MAX_CHANNELS = 64
-# An MP3 may end in tags and padding, and its stated length may be a guess.
-MP3_PADDING_BYTES = 4096
-MP3_SLACK_SECONDS = 1.0
+# Decoders pad an MP3 by less than this.
+MP3_PADDING_SECONDS = 0.25
 # MP4, WebM, AAC, AMR and WMA. Under the suffix .mp3, libsndfile would search them for MP3 frames.
 PHONE_FORMAT = re.compile(
     rb"....ftyp|\x1a\x45\xdf\xa3|\xff[\xf0\xf1\xf8\xf9]|#!AMR|" + re.escape(ASF_START), re.DOTALL
@@ -53,12 +44,16 @@ def cell_frames(rate: int) -> int:
 
 
 class Scan:
-    """Takes a recording's blocks of `[frames, channels]` in order, as floats or whole numbers."""
+    """What one decoder makes of a recording's blocks, which may hold floats or whole numbers."""
 
-    def __init__(self, rate: int, channels: int) -> None:
+    def __init__(self, decoder: Decoder, rate: int, channels: int) -> None:
+        self.decoder = decoder
+        self.rate = rate
+        self.channels = channels
         self.frames = 0
+        self.flaws: set[Flaw] = set()
+        self.may_go_on = False
         self._cell = cell_frames(rate)
-        self._channels = channels
         self._left_over = np.empty((0, channels), np.float32)
         self._is_flat = [np.empty((0, channels), bool)]
         self._channel_power = np.zeros(channels)
@@ -72,17 +67,15 @@ class Scan:
             block = np.concatenate([self._left_over, block])
         whole = len(block) - len(block) % self._cell
         self._left_over = block[whole:]
-        cells = block[:whole].reshape(-1, self._cell, self._channels)
+        cells = block[:whole].reshape(-1, self._cell, self.channels)
         with np.errstate(invalid="ignore", over="ignore"):  # samples may be NaN or infinite
             self._is_flat.append(_flat_cells(cells))
-            if self._channels > 1:
+            if self.channels > 1:
                 self._add_phase(cells[:, :PHASE_SAMPLES])
 
     def silences(self, channel: int | None) -> tuple[Stretch, ...]:
         """The stretches in which a channel is constant, or with None, all channels."""
-        if len(self._is_flat) > 1:
-            self._is_flat = [np.concatenate(self._is_flat)]
-        by_channel = self._is_flat[0]
+        by_channel = np.concatenate(self._is_flat)
         is_flat = by_channel.all(axis=1) if channel is None else by_channel[:, channel]
         edges = np.flatnonzero(np.diff(is_flat, prepend=False, append=False))
         stretches = []
@@ -103,7 +96,7 @@ class Scan:
         seconds = math.ceil(len(cells) / CELLS_PER_SECOND)
         for second in np.array_split(cells, seconds) if seconds else ():
             # [channels, samples], without any DC offset.
-            samples = np.array(second.reshape(-1, self._channels).T, np.float64, order="C")
+            samples = np.array(second.reshape(-1, self.channels).T, np.float64, order="C")
             samples -= samples.mean(axis=1, keepdims=True)
             channel_power = np.square(samples).sum(axis=1)
             mix_power = np.square(samples.sum(axis=0)).sum()
@@ -126,23 +119,7 @@ def _flat_cells(cells: np.ndarray) -> np.ndarray:
 
 
 class _TooLong(Exception):
-    """A recording is over the limit that the message names."""
-
-
-@dataclass(frozen=True)
-class _Decoded:
-    """What one decoder made of a file."""
-
-    decoder: Decoder
-    reader: Reader
-    scan: Scan
-    flaws: set[Flaw]
-    may_go_on: bool
-    """Whether it is an MP3 of which the decoder left much unread."""
-
-    @property
-    def seconds(self) -> float:
-        return self.scan.frames / self.reader.rate
+    """A recording is over one of the limits."""
 
 
 def examine(audio: Location) -> Recording | Unreadable:
@@ -150,15 +127,18 @@ def examine(audio: Location) -> Recording | Unreadable:
     stamp = audio.stamp()
     if stamp is None:
         return Unreadable("it is not a file", passing=True)
+    if not stamp.size:
+        return Unreadable("it is empty")
     try:
         if stamp.size > MAX_FILE_BYTES:
-            raise _TooLong(f"{MAX_FILE_BYTES // 10**9} GB")
+            raise _TooLong
         with open_content(audio) as content:
-            flaws = _flaws_in_layout(content)
-            decoded = _decode_most(content, flaws)
-        return _describe(audio, decoded, flaws | decoded.flaws)
-    except _TooLong as limit:
-        raise BadInput(f"{audio} is over the limit of {limit} for a recording. Split it.") from None
+            flaws = flaws_in_layout(content)
+            scan = _scan_most(content, flaws)
+        return _describe(audio, scan, flaws | scan.flaws)
+    except _TooLong:
+        limits = f"{MAX_HOURS} hours, {MAX_FILE_BYTES // 10**9} GB or {MAX_SAMPLES:,} samples"
+        raise BadInput(f"{audio} is over the limit of {limits}. Split it.") from None
     except NotAudio as error:
         return Unreadable(str(error))
     except OSError as error:
@@ -167,107 +147,78 @@ def examine(audio: Location) -> Recording | Unreadable:
         return Unreadable(error.strerror or str(error), passing=True)
 
 
-def _flaws_in_layout(content: Content) -> set[Flaw]:
-    if not content.size:
-        raise NotAudio("it is empty")
-    parts = parts_of(content)
-    flaws = {Flaw.JOINED} if len(parts) > 1 else set()
-    for part in parts:
-        samples = find_samples(part)
-        if stops_early(part) or (samples is not None and samples.is_cut):
-            flaws.add(Flaw.CUT)
-        if samples is not None and samples.is_understated:
-            flaws.add(Flaw.UNDERSTATED)
-    return flaws
-
-
-def _decode_most(content: Content, flaws: set[Flaw]) -> _Decoded:
+def _scan_most(content: Content, flaws: set[Flaw]) -> Scan:
     """Decode with libsndfile where that gives all of the audio, and otherwise with FFmpeg."""
     if Flaw.JOINED in flaws or PHONE_FORMAT.match(content.at(0, 16)):
-        return _decode(content, Decoder.FFMPEG)
+        return _scan(content, Decoder.FFMPEG)
     try:
-        decoded = _decode(content, Decoder.RAW if Flaw.UNDERSTATED in flaws else Decoder.LIBSNDFILE)
-    except NotAudio as first_error:
-        try:
-            return _decode(content, Decoder.FFMPEG)
-        except NotAudio:
-            raise first_error from None
-    if Flaw.DAMAGED in decoded.flaws:
+        scan = _scan(content, Decoder.RAW if Flaw.UNDERSTATED in flaws else Decoder.LIBSNDFILE)
+    except NotAudio:
+        with suppress(NotAudio):
+            return _scan(content, Decoder.FFMPEG)
+        raise
+    if Flaw.DAMAGED in scan.flaws:
         # libsndfile stops at the damage, and cannot seek reliably near it.
-        rescued = _decode(content, Decoder.FFMPEG)
-        rescued.flaws.add(Flaw.DAMAGED)
-        return rescued
-    if decoded.may_go_on:
+        scan = _scan(content, Decoder.FFMPEG)
+        scan.flaws.add(Flaw.DAMAGED)
+    elif scan.may_go_on:
         # libsndfile stops at the stated length. That is too short where MP3s were joined, or where
         # a variable bit rate was written to a pipe.
         with suppress(NotAudio):
-            whole = _decode(content, Decoder.FFMPEG)
-            if whole.seconds > decoded.seconds + MP3_SLACK_SECONDS / 4:
+            whole = _scan(content, Decoder.FFMPEG)
+            if whole.frames / whole.rate > scan.frames / scan.rate + MP3_PADDING_SECONDS:
                 whole.flaws.discard(Flaw.DAMAGED)  # FFmpeg trips on the tags between the parts
                 whole.flaws.add(Flaw.UNDERSTATED)
                 return whole
-    return decoded
+    return scan
 
 
-def _decode(content: Content, decoder: Decoder) -> _Decoded:
+def _scan(content: Content, decoder: Decoder) -> Scan:
     with closing(open_reader(content, decoder)) as reader:
-        _check_length(reader, reader.stated_frames or 0)
+        most_frames = min(MAX_HOURS * 3600 * reader.rate, MAX_SAMPLES // reader.channels)
+        if reader.stated_frames > most_frames:
+            raise _TooLong
         if reader.rate not in RATES or reader.channels > MAX_CHANNELS:
             raise NotAudio(
                 f"its header gives {reader.rate} Hz and {reader.channels} channels; the limits are "
                 f"{RATES[0]} to {RATES[-1]} Hz and {MAX_CHANNELS} channels"
             )
-        if isinstance(reader, SndfileReader) and reader.file.frames == UNKNOWN_LENGTH:
-            raise NotAudio("its header gives no length")
-        scan = Scan(reader.rate, reader.channels)
-        flaws = set()
+        scan = Scan(decoder, reader.rate, reader.channels)
         try:
-            for block in reader.blocks_to_scan(cell_frames(reader.rate)):
+            for block in reader.blocks(any_scale=True):
                 scan.add(block)
-                _check_length(reader, scan.frames)
+                if scan.frames > most_frames:
+                    raise _TooLong
         except NotAudio:
             if decoder is Decoder.FFMPEG:
                 raise
-            flaws.add(Flaw.DAMAGED)
-        if scan.frames < (reader.stated_frames or 0):
-            flaws.add(Flaw.DAMAGED)
-        if not scan.frames and not flaws:
+            scan.flaws.add(Flaw.DAMAGED)
+        scan.flaws |= reader.flaws
+        if not scan.frames and (decoder is Decoder.FFMPEG or Flaw.DAMAGED not in scan.flaws):
             raise NotAudio("it holds no samples")
-        may_go_on = False
-        if isinstance(reader, SndfileReader) and reader.file.format == "MP3":
-            may_go_on = reader.unread_bytes() > MP3_PADDING_BYTES
-            if scan.frames < reader.file.frames - MP3_SLACK_SECONDS * reader.rate:
-                flaws.add(Flaw.CUT)
-        return _Decoded(decoder, reader, scan, flaws | reader.flaws, may_go_on)
+        scan.may_go_on = isinstance(reader, SndfileReader) and reader.may_go_on()
+        return scan
 
 
-def _check_length(reader: Reader, frames: int) -> None:
-    if frames > MAX_HOURS * 3600 * reader.rate:
-        raise _TooLong(f"{MAX_HOURS} hours")
-    if frames * reader.channels > MAX_SAMPLES:
-        raise _TooLong(f"{MAX_SAMPLES // 10**9} billion samples")
-
-
-def _describe(audio: Location, decoded: _Decoded, flaws: set[Flaw]) -> Recording | Unreadable:
-    scan = decoded.scan
+def _describe(audio: Location, scan: Scan, flaws: set[Flaw]) -> Recording | Unreadable:
     mix_silences = scan.silences(None)
     if mix_silences == ((0, scan.frames),):
         return Unreadable("it is silent: its samples never change")
     default_channel = scan.channel_in_place_of_mix()
     if default_channel is not None:
         flaws.add(Flaw.OPPOSITE_PHASE)
-    decoder = Decoder.FFMPEG_WITH_GAPS if Flaw.GAPS in flaws else decoded.decoder
-    if Flaw.DAMAGED in flaws and Flaw.CUT not in flaws:
-        flaws.discard(Flaw.GAPS)  # damage leaves gaps
+    decoder = Decoder.FFMPEG_WITH_GAPS if Flaw.GAPS in flaws else scan.decoder
     if Flaw.CUT in flaws:
         flaws.discard(Flaw.DAMAGED)  # a cut always damages the last packet
+    elif Flaw.DAMAGED in flaws:
+        flaws.discard(Flaw.GAPS)  # damage leaves gaps
     return Recording(
         digest=file_digest(audio),
-        rate=decoded.reader.rate,
+        rate=scan.rate,
         frames=scan.frames,
         decoder=decoder,
         flaws=tuple(sorted(flaws)),
-        silences=tuple(scan.silences(channel) for channel in range(decoded.reader.channels)),
+        silences=tuple(scan.silences(channel) for channel in range(scan.channels)),
         mix_silences=mix_silences,
         default_channel=default_channel,
     )

@@ -8,7 +8,7 @@ from typing import Any
 import av
 import numpy as np
 
-from depool_ray.audio.containers import Content, find_samples, parts_of
+from depool_ray.audio.containers import Content, flaws_in_layout, parts_of
 from depool_ray.audio.readers import RATES, Blocks, Reader
 from depool_ray.audio.recording import Flaw, NotAudio
 
@@ -38,15 +38,14 @@ class FfmpegReader(Reader):
     def __init__(self, content: Content) -> None:
         super().__init__()
         self._parts = parts_of(content)
-        frames = self._frames()
-        first = next(frames, None)
+        first = next(self._frames(), None)
         if first is None:
             raise NotAudio("it holds no audio that can be decoded")
         self.rate = first.sample_rate
         self.channels = first.layout.nb_channels
         self._layout = first.layout
 
-    def blocks(self) -> Blocks:
+    def blocks(self, any_scale: bool = False) -> Blocks:
         try:
             for _, frames in groupby(self._frames(), _sample_format):
                 converter = av.AudioResampler("flt", self._layout, self.rate, BLOCK_FRAMES)
@@ -59,16 +58,11 @@ class FfmpegReader(Reader):
     def _frames(self) -> Iterator[av.AudioFrame]:
         for part in self._parts:
             options = dict(LOCAL_ONLY)
-            samples = find_samples(part)
-            if samples is not None and samples.is_understated:
+            if Flaw.UNDERSTATED in flaws_in_layout(part):
                 options["ignore_length"] = "1"
             try:
-                with av.open(
-                    part.part(0, part.size),
-                    "r",
-                    container_options=options,
-                    **ANY_TAGS,
-                ) as container:
+                source = part.part(0, part.size)
+                with av.open(source, "r", container_options=options, **ANY_TAGS) as container:
                     yield from self._frames_in(container)
             except av.FFmpegError:
                 self.flaws.add(Flaw.DAMAGED)
@@ -83,7 +77,7 @@ class FfmpegReader(Reader):
         self.is_lossy = not tracks[0].codec_context.codec.lossless
         seconds = 0.0
         lost_seconds = 0.0
-        has_timestamps = container.format.name.split(",")[0] in HAS_TIMESTAMPS
+        kind = container.format.name.split(",")[0]
         origin = None  # the timestamp at which the decoded audio starts
         for packet in container.demux(tracks[0]):
             try:
@@ -101,7 +95,7 @@ class FfmpegReader(Reader):
                     yield _silence(lost_seconds, frame.sample_rate)
                 seconds += lost_seconds
                 lost_seconds = 0.0
-                if has_timestamps and frame.time is not None:
+                if kind in HAS_TIMESTAMPS and frame.time is not None:
                     origin = frame.time - seconds if origin is None else origin
                     gap = frame.time - origin - seconds
                     if gap > LONGEST_PAUSE_SECONDS:
@@ -115,7 +109,9 @@ class FfmpegReader(Reader):
                 seconds += frame.samples / frame.sample_rate
                 frame.pts = None  # so that the converter never pads or drops to follow them
                 yield frame
-        if seconds < _stated_seconds(container) - LENGTH_SLACK_SECONDS:
+        stated = (tracks[0].duration or 0) * (tracks[0].time_base or 0)
+        stated_seconds = float(stated or (container.duration or 0) / av.time_base)
+        if kind in STATES_ITS_LENGTH and seconds < stated_seconds - LENGTH_SLACK_SECONDS:
             self.flaws.add(Flaw.CUT)
 
 
@@ -128,13 +124,3 @@ def _silence(seconds: float, rate: int) -> av.AudioFrame:
 
 def _sample_format(frame: av.AudioFrame) -> tuple[str, str, int]:
     return frame.format.name, frame.layout.name, frame.sample_rate
-
-
-def _stated_seconds(container: av.container.InputContainer) -> float:
-    """The first audio track's length as the file gives it, or 0 where it gives none."""
-    track = container.streams.audio[0]
-    if container.format.name.split(",")[0] not in STATES_ITS_LENGTH:
-        return 0.0
-    if track.duration and track.time_base:
-        return float(track.duration * track.time_base)
-    return (container.duration or 0) / av.time_base

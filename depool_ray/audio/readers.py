@@ -1,8 +1,8 @@
 """Readers: a recording's samples as float32 `[frames, channels]`, whichever library decodes it."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,9 @@ RATES = range(1_000, 384_001)
 UNKNOWN_LENGTH = 2**63 - 1
 # libsndfile's code for a fault of the disk or of permissions, which says nothing of the content.
 SYSTEM_ERROR = 2
+# An MP3 may end in tags and padding, and its stated length may be a guess.
+MP3_PADDING_BYTES = 4096
+MP3_SLACK_SECONDS = 1.0
 UNCOMPRESSED = {"PCM_S8", "PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE", "ULAW", "ALAW"}
 
 Blocks = Generator[np.ndarray, None, None]
@@ -27,7 +30,7 @@ class Reader(ABC):
     rate: int
     channels: int
     is_lossy: bool
-    stated_frames: int | None = None
+    stated_frames = 0
     """The length in the header, where that is exact."""
 
     def __init__(self) -> None:
@@ -39,12 +42,8 @@ class Reader(ABC):
         self._held_to = 0
 
     @abstractmethod
-    def blocks(self) -> Blocks:
-        """All the samples from the start, a block at a time."""
-
-    def blocks_to_scan(self, multiple: int) -> Blocks:
-        """As `blocks`, but quicker: at any scale, and if possible in lengths of a `multiple`."""
-        return self.blocks()
+    def blocks(self, any_scale: bool = False) -> Blocks:
+        """All the samples from the start, a block at a time. With `any_scale`, perhaps as ints."""
 
     def read(self, first: int, frames: int) -> np.ndarray:
         """Up to `frames` frames from `first`, for codecs that decode exactly only from the start.
@@ -92,7 +91,9 @@ class SndfileReader(Reader):
         self.rate = self.file.samplerate
         self.channels = self.file.channels
         self.is_lossy = self.file.subtype not in UNCOMPRESSED and "ALAC" not in self.file.subtype
-        if self.file.format != "MP3" and self.file.frames != UNKNOWN_LENGTH:
+        if self.file.frames == UNKNOWN_LENGTH:
+            raise NotAudio("its header gives no length")
+        if self.file.format != "MP3":
             self.stated_frames = self.file.frames
 
     @classmethod
@@ -112,46 +113,38 @@ class SndfileReader(Reader):
             endian=samples.byte_order.upper() if header.endian == "FILE" else header.endian,
         )
 
-    def blocks(self) -> Blocks:
-        return self._blocks_of(BLOCK_SAMPLES // self.channels, "float32")
-
-    def blocks_to_scan(self, multiple: int) -> Blocks:
-        frames = math.ceil(BLOCK_SAMPLES / self.channels / multiple) * multiple
+    def blocks(self, any_scale: bool = False) -> Blocks:
         # Converting 16-bit samples takes several times as long as reading them.
-        return self._blocks_of(frames, "int16" if self.file.subtype == "PCM_16" else "float32")
-
-    def _blocks_of(self, frames: int, dtype: str) -> Blocks:
-        with self._open(_ForwardOnly) as file:
-            while True:
-                try:
-                    block = file.read(frames, dtype, always_2d=True)
-                except soundfile.LibsndfileError as error:
-                    raise _translated(error) from error
-                if not len(block):
-                    return
+        dtype = "int16" if any_scale and self.file.subtype == "PCM_16" else "float32"
+        frames = 0
+        with _translating_errors(), self._open(_ForwardOnly) as file:
+            while len(block := file.read(BLOCK_SAMPLES // self.channels, dtype, always_2d=True)):
+                frames += len(block)
                 yield block
+        if frames < self.stated_frames:
+            self.flaws.add(Flaw.DAMAGED)
+        elif frames < self.file.frames - MP3_SLACK_SECONDS * self.rate:
+            self.flaws.add(Flaw.CUT)
 
     def read(self, first: int, frames: int) -> np.ndarray:
         if not self.file.seekable():  # telephone codecs such as GSM
             return super().read(first, frames)
         # An MP3 frame draws on earlier ones, so decoding starts a little early.
         lead = min(first, self.rate // 2) if self.file.format == "MP3" else 0
-        try:
+        with _translating_errors():
             self.file.seek(first - lead)
             return self.file.read(lead + frames, "float32", always_2d=True)[lead:]
-        except soundfile.LibsndfileError as error:
-            raise _translated(error) from error
 
-    def unread_bytes(self) -> int:
-        """How much of the file lies past the point at which libsndfile stops."""
+    def may_go_on(self) -> bool:
+        """Whether this is an MP3 with much data past the point at which libsndfile stops."""
+        if self.file.format != "MP3":
+            return False
         stream = self._content.part(0, self._content.size)
-        try:
-            with soundfile.SoundFile(stream) as file:
-                file.seek(max(0, file.frames - 4096))
-                file.read(4096)
-                return stream.size - stream.tell()
-        except soundfile.LibsndfileError:
-            return stream.size
+        with suppress(soundfile.LibsndfileError), soundfile.SoundFile(stream) as file:
+            file.seek(max(0, file.frames - 4096))
+            file.read(4096)
+            return stream.size - stream.tell() > MP3_PADDING_BYTES
+        return True
 
     def close(self) -> None:
         super().close()
@@ -159,15 +152,16 @@ class SndfileReader(Reader):
 
     def _open(self, opener: type[soundfile.SoundFile]) -> soundfile.SoundFile:
         source = self._content.path or self._content.part(0, self._content.size)
-        try:
+        with _translating_errors():
             return opener(source, **self._layout)
-        except soundfile.LibsndfileError as error:
-            raise _translated(error) from error
-        except TypeError as error:  # soundfile's answer to a .raw file
-            raise NotAudio("it has no header") from error
 
 
-def _translated(error: soundfile.LibsndfileError) -> Exception:
-    if error.code == SYSTEM_ERROR:
-        return OSError(error.error_string.rstrip(". "))
-    return NotAudio(error.error_string.rstrip(". ") or "it is damaged")
+@contextmanager
+def _translating_errors() -> Iterator[None]:
+    try:
+        yield
+    except soundfile.LibsndfileError as error:
+        kind = OSError if error.code == SYSTEM_ERROR else NotAudio
+        raise kind(error.error_string.rstrip(". ") or "it is damaged") from error
+    except TypeError as error:  # soundfile's answer to a .raw file
+        raise NotAudio("it has no header") from error

@@ -25,17 +25,6 @@ class Flaw(StrEnum):
     OPPOSITE_PHASE = "opposite-phase"
 
 
-FLAW_TEXT = {
-    Flaw.CUT: "it is shorter than its header says or lacks its ending, and may have been cut off",
-    Flaw.DAMAGED: "parts of it cannot be decoded, and are silent or missing",
-    Flaw.GAPS: "its timestamps have gaps, as where a call dropped out",
-    Flaw.UNDERSTATED: "it goes on past the length that its header gives",
-    Flaw.JOINED: "it goes on past its first part: several files were joined end to end",
-    Flaw.SEVERAL_TRACKS: "it has several audio tracks",
-    Flaw.OPPOSITE_PHASE: "its channels are in opposite phase, so their mix cancels the speech",
-}
-
-
 class NotAudio(Exception):
     """A file cannot be decoded. The message says why, in words that follow the file's name."""
 
@@ -99,16 +88,21 @@ class Recording:
             index += 1
         return longest
 
-    def remedy(self, flaw: Flaw) -> str:
-        """What is done about one of its flaws."""
-        if flaw is Flaw.CUT:
-            return f"used its first {self.seconds:.1f} s"
-        if flaw is Flaw.DAMAGED:
-            return f"used the rest, {self.seconds:.1f} s in all"
-        if flaw is Flaw.GAPS:
-            return "filled them with silence, so that later turns keep their times"
-        if flaw is Flaw.SEVERAL_TRACKS:
-            return "used the first track"
-        if flaw is Flaw.OPPOSITE_PHASE:
-            return f"used channel {self.default_channel} alone"
-        return f"read all {self.seconds:.1f} s"
+    def described(self, flaw: Flaw) -> tuple[str, str]:
+        """One of its flaws in words, and what is done about it."""
+        used = f"used {self.seconds:.1f} s"
+        return {
+            Flaw.CUT: ("it lacks its ending, and may have been cut off", used),
+            Flaw.DAMAGED: ("parts of it cannot be decoded, and are silent or missing", used),
+            Flaw.UNDERSTATED: ("it goes on past the length that its header gives", used),
+            Flaw.JOINED: ("it goes on past its first part: files were joined end to end", used),
+            Flaw.SEVERAL_TRACKS: ("it has several audio tracks", "used the first track"),
+            Flaw.GAPS: (
+                "its timestamps have gaps, as where a call dropped out",
+                "filled them with silence, so that later turns keep their times",
+            ),
+            Flaw.OPPOSITE_PHASE: (
+                "its channels are in opposite phase, so their mix cancels the speech",
+                f"used channel {self.default_channel} alone",
+            ),
+        }[flaw]

@@ -1,11 +1,11 @@
 """Turns, measured against the recordings that they lie in, and the unit in which they would fit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from statistics import median
 
 from depool_ray.audio.examine import cell_frames, examine
-from depool_ray.audio.recording import FLAW_TEXT, Flaw, Recording, Unreadable
+from depool_ray.audio.recording import Flaw, Recording, Unreadable
 from depool_ray.audio.sides import Sides, compare_sides
 from depool_ray.audio.windows import RATE, Clipping, Span
 from depool_ray.errors import BadInput, some
@@ -24,10 +24,6 @@ DEFAULT_CLIPPING = Clipping()
 FAR_PAST = 2
 # Among turns that mostly have no times, this many past their recordings are more than slips.
 MANY_TURNS = 5
-SHARE_THAT_MUST_FIT = 0.8
-SLACK_SECONDS = 1.0
-# A unit in which most turns would end sooner than this is not believed.
-SHORTEST_REACH_SECONDS = 1.0
 
 
 class TwoSides(BadInput):
@@ -53,44 +49,39 @@ class Recordings:
         self.clipping = clipping
         self.channel = None if channel is None else channel_named(channel)
         self.readable: dict[Location, Recording] = {}
-        self.unreadable: dict[Location, str] = {}
-        """The recordings that are missing, damaged or silent, each with its cause."""
-
-        turns: list[Turn] = []
-        for example in examples:
-            turns += self._turns_of(example)
-        if turns:
-            self._examine(sorted({turn.audio for turn in turns}), store, given_up)
-        readable_turns = [turn for turn in turns if turn.audio in self.readable]
-        self._refuse_missing_channels(readable_turns)
-        self._refuse_two_sides(readable_turns, store)
-        refuse_wrong_unit(readable_turns, self.readable)
+        self.causes: dict[Location, str] = {}
+        """Why each of the other files, if it exists, gives no sound."""
+        turns = [turn for example in examples for turn in self._turns_of(example)]
+        failed = {**store.undecodable(), **given_up} if turns else {}
+        files = sorted({turn.audio for turn in turns})
+        for audio, found in store.remembered(files, examine, Recording | Unreadable).items():
+            if isinstance(found, Unreadable):
+                self.causes[audio] = found.cause
+            elif found.digest in failed:
+                self.causes[audio] = failed[found.digest]
+            else:
+                self.readable[audio] = found
+        turns = [turn for turn in turns if turn.audio in self.readable]
+        self._refuse_wrong_channels(turns, store)
+        self._refuse_wrong_unit(turns)
 
     def member(self, example: Example, problems: list[Problem]) -> Member:
         """The example as a backbone hears it, in training and in `predict` alike."""
-        return Member(example, self.spans(example, problems), other_spans=self.other_spans(example))
+        others = [turn for turn in example.other_turns if turn.audio in self.readable]
+        other_spans = tuple(filter(None, (self._trimmed(turn, []) for turn in others)))
+        return Member(example, self.spans(example, problems), other_spans=other_spans)
 
     def spans(self, example: Example, problems: list[Problem]) -> tuple[Span, ...]:
         """The example's usable turns, trimmed to the audio. Each repair joins `problems`."""
-        channels_of: dict[Location, set[int | None]] = {}
         turns = self._turns_of(example)
-        for turn in turns:
-            channels_of.setdefault(turn.audio, set()).add(_number_of(turn))
-        for audio, channels in channels_of.items():
-            problems += self._problems_of_file(audio, channels, example)
+        faults = (fault for turn in turns for fault in self._faults_of_file(turn, example))
+        problems += dict.fromkeys(faults)
         spans = []
         for turn in turns:
-            if turn.audio in self.unreadable:
-                continue
-            span = self._trimmed(turn, problems)
+            span = self._trimmed(turn, problems) if turn.audio in self.readable else None
             if span is not None and self._has_sound(turn, span, example, problems):
                 spans.append(span)
         return tuple(spans)
-
-    def other_spans(self, example: Example) -> tuple[Span, ...]:
-        """The other voices' turns in the example's usable recordings, trimmed to the audio."""
-        turns = [turn for turn in example.other_turns if turn.audio in self.readable]
-        return tuple(filter(None, (self._trimmed(turn, []) for turn in turns)))
 
     def _turns_of(self, example: Example) -> list[Turn]:
         """The example's turns, in the corpus's channel unless they name their own."""
@@ -99,83 +90,88 @@ class Recordings:
             for turn in example.turns
         ]
 
-    def _examine(
-        self, files: list[Location], store: FeatureStore, given_up: Mapping[str, str]
-    ) -> None:
-        examined: dict[Location, Recording | Unreadable]
-        examined = store.remembered(files, examine, Recording | Unreadable)
-        failed = {**store.undecodable(), **given_up}
-        for audio in files:
-            found = examined.get(audio, Unreadable("it is not a file"))
-            if isinstance(found, Unreadable):
-                self.unreadable[audio] = found.cause
-            elif found.digest in failed:
-                self.unreadable[audio] = failed[found.digest]
-            else:
-                self.readable[audio] = found
-
-    def _refuse_missing_channels(self, turns: list[Turn]) -> None:
-        causes = []
+    def _refuse_wrong_channels(self, turns: list[Turn], store: FeatureStore) -> None:
+        """Refuse a channel that a file lacks, and sides that would be mixed unasked."""
+        # A mono file may be one side that was split off already. That is only listed.
+        turns = [turn for turn in turns if self.readable[turn.audio].channels > 1]
         for turn in turns:
-            channel, channels = _number_of(turn), self.readable[turn.audio].channels
-            # A mono file may be one side that was split off already. That is only listed.
-            if channel is None or channel < channels or channels == 1:
-                continue
-            causes.append(
-                f"{short_name(turn.audio)} has only channels 0 to {channels - 1}, but channel "
-                f"{channel} is asked for. Channels count from 0: left or A is 0, and right or "
-                "B is 1. If a column `channel` means something else, write `ignore: [channel]`."
-            )
-        if causes:
-            raise BadInput(*dict.fromkeys(causes))
+            last = self.readable[turn.audio].channels - 1
+            if (_number_of(turn) or 0) > last:
+                raise BadInput(
+                    f"{short_name(turn.audio)} has only channels 0 to {last}, but channel "
+                    f"{turn.channel} is asked for. Channels count from 0: left or A is 0. If a "
+                    "column `channel` means something else, write `ignore: [channel]`."
+                )
 
-    def _refuse_two_sides(self, turns: list[Turn], store: FeatureStore) -> None:
         def sides_of(audio: Location) -> Sides:
             return compare_sides(audio, self.readable[audio])
 
-        unchosen = {turn.audio for turn in turns if turn.channel is None}
-        files = sorted(audio for audio in unchosen if self.readable[audio].channels > 1)
-        compared = store.remembered(files, sides_of, Sides)
-        calls = [audio for audio, sides in compared.items() if sides.differ]
-        if not calls:
-            return
-        channels = max(self.readable[audio].channels for audio in calls)
-        choices = "`channel: left` or `channel: right`"
-        if channels > 2:
-            choices = f"`channel: 0` to `channel: {channels - 1}`"
-        raise TwoSides(
-            f"the channels of {some(map(short_name, calls), 3)} carry different sound, as the "
-            "sides of a call do, and an interviewer's side can give the label away. Name the "
-            f"participant's with {choices}, or with a manifest's column `channel` where it varies. "
-            f"`channel: {MIX}` mixes them all the same."
-        )
+        unchosen = sorted({turn.audio for turn in turns if turn.channel is None})
+        compared = store.remembered(unchosen, sides_of, Sides)
+        if calls := [short_name(audio) for audio, sides in compared.items() if sides.differ]:
+            raise TwoSides(
+                f"the channels of {some(calls, 3)} carry different sound, as the sides of a call "
+                "do, and an interviewer's side can give the label away. Name the participant's "
+                "with `channel: left`, `channel: right` or a number from 0, or with a manifest's "
+                f"column `channel` where it varies. `channel: {MIX}` mixes them all the same."
+            )
 
-    def _problems_of_file(
-        self, audio: Location, channels: set[int | None], example: Example
-    ) -> list[Problem]:
-        """What is wrong with a recording, of which the example uses these channels."""
-        where = short_name(audio)
-        if audio in self.unreadable:
-            what = f"unreadable recording of speaker {example.id}: {self.unreadable[audio]}"
+    def _refuse_wrong_unit(self, turns: list[Turn]) -> None:
+        """Refuse turns that mostly lie past their recordings, and name the likely `time_unit`."""
+        timed = [turn for turn in turns if turn.start > 0 or turn.end is not None]
+        past = []
+        for turn in timed:
+            start, end, length = self._seconds_of(turn)
+            if start >= length or end > FAR_PAST * length:
+                past.append(turn)
+        if 2 * len(past) <= len(timed) or (2 * len(past) <= len(turns) and len(past) < MANY_TURNS):
+            return
+        times = [self._seconds_of(turn) for turn in past]
+        reach = median(max(start, end) for start, end, _ in times)
+        overshoot = median(max(start, end) / (length + 1) for start, end, length in times)
+        # Under 1,000, turns in milliseconds would not last a second: they are samples taken for ms.
+        unit = "ms" if reach >= 1000 and overshoot <= 1000 else "samples"
+        fits_a_unit = reach >= 1000 and overshoot <= self.readable[past[0].audio].rate
+        # One large `end` for all, such as 600, means "up to ten minutes", and trimming is right.
+        has_one_end = all(start < length and end == reach for start, end, length in times)
+        if fits_a_unit or not has_one_end:
+            raise BadInput(
+                f"{len(past)} of {len(timed)} turns lie past the end of their recordings. For "
+                f"example, {past[0].where or 'one'} reaches {max(times[0][:2]):.10g} s, and "
+                f"{past[0].audio.name} lasts {times[0][2]:.1f} s. If the times do belong to these "
+                f"recordings, set `time_unit: {unit}` for this corpus."
+            )
+
+    def _faults_of_file(self, turn: Turn, example: Example) -> list[Problem]:
+        """What is wrong with a turn's recording, as it is used there."""
+        where, whose = short_name(turn.audio), f"recording of speaker {example.id}"
+        if turn.audio not in self.readable:
+            what = f"unreadable {whose}: {self.causes.get(turn.audio, 'it is not a file')}"
             return [Problem(where, what, "skipped the recording", ProblemKind.SKIPPED)]
-        recording = self.readable[audio]
+        recording = self.readable[turn.audio]
         problems = []
-        if recording.channels == 1 and not channels <= {None, 0}:
-            what = f"the recording of speaker {example.id} is mono, and lacks the `channel` named"
-            problems.append(Problem(where, what, "used its only channel", ProblemKind.NOTE))
+        if recording.channels == 1 and _number_of(turn):
+            what = f"the {whose} is mono, and lacks the `channel` named"
+            problems.append(Problem(where, what, "used its only channel"))
         for flaw in recording.flaws:
-            if flaw is Flaw.OPPOSITE_PHASE and None not in channels:
-                continue
-            what = f"faulty recording of speaker {example.id}: {FLAW_TEXT[flaw]}"
-            problems.append(Problem(where, what, recording.remedy(flaw), ProblemKind.REPAIRED))
+            if flaw is not Flaw.OPPOSITE_PHASE or _number_of(turn) is None:
+                what, action = recording.described(flaw)
+                what = f"faulty {whose}: {what}"
+                problems.append(Problem(where, what, action, ProblemKind.REPAIRED))
         return problems
+
+    def _seconds_of(self, turn: Turn) -> tuple[float, float, float]:
+        """A turn's start and end before any trimming, and the length of its recording."""
+        recording = self.readable[turn.audio]
+        per_second = recording.rate if turn.in_samples else 1
+        end = recording.seconds if turn.end is None else turn.end / per_second
+        return max(0.0, turn.start / per_second), end, recording.seconds
 
     def _trimmed(self, turn: Turn, problems: list[Problem]) -> Span | None:
         """The part of the turn that lies in its recording, if any."""
         recording = self.readable[turn.audio]
         where = turn.where or short_name(turn.audio)
-        length = recording.seconds
-        start, end = seconds_of(turn, recording)
+        start, end, length = self._seconds_of(turn)
         if start >= length:
             what = f"the turn starts at {start:g} s, after the recording's {length:.2f} s"
             problems.append(Problem(where, what, "skipped the turn", ProblemKind.SKIPPED))
@@ -193,19 +189,16 @@ class Recordings:
 
     def _has_sound(self, turn: Turn, span: Span, example: Example, problems: list[Problem]) -> bool:
         """Whether the turn's clips hold more than digital silence. Long silences are listed."""
-        recording = self.readable[turn.audio]
         covered = span.frames
         if span.clips:
             last_clip = (span.clips - 1) * self.clipping.stride_samples
             covered = (last_clip + span.clip_samples) * span.rate // RATE
-        silence = recording.longest_silence(span.first, covered, span.channel)
-        if not silence:
-            return True
+        silence = self.readable[turn.audio].longest_silence(span.first, covered, span.channel)
         where = turn.where or short_name(turn.audio)
-        subject = f"the turn of speaker {example.id} at {span.first / span.rate:.1f} s"
+        subject = f"the turn of speaker {example.id} at {span.start:.1f} s"
         if span.channel is not None:
             subject += f" in channel {span.channel}"
-        if silence >= covered - 2 * cell_frames(span.rate):
+        if silence and silence >= covered - 2 * cell_frames(span.rate):
             what = f"{subject} is silent: its samples never change"
             problems.append(Problem(where, what, "skipped the turn", ProblemKind.SKIPPED))
             return False
@@ -228,80 +221,3 @@ def short_name(audio: Location) -> str:
 def clipping_of(clips: ClipOptions) -> Clipping:
     """The grid's `clips` key, as the audio code takes it."""
     return Clipping(clips.seconds, clips.stride, keep_short=clips.short == "keep")
-
-
-def seconds_of(turn: Turn, recording: Recording) -> tuple[float, float]:
-    """A turn's start and end in seconds, before any trimming."""
-    per_second = recording.rate if turn.in_samples else 1
-    start = max(0.0, turn.start / per_second)
-    end = recording.seconds if turn.end is None else turn.end / per_second
-    return start, end
-
-
-def refuse_wrong_unit(turns: Sequence[Turn], recordings: Mapping[Location, Recording]) -> None:
-    """Raise BadInput, naming the likely `time_unit`, if most turns lie past their recordings."""
-    timed = [turn for turn in turns if turn.start > 0 or turn.end is not None]
-    past = [turn for turn in timed if _lies_past(turn, recordings[turn.audio])]
-    if 2 * len(past) <= len(timed):
-        return
-    if 2 * len(past) <= len(turns) and len(past) < MANY_TURNS:
-        return
-    advice = _advice_on_unit(past, recordings)
-    if advice is None:
-        if _only_a_common_end_is_past(past, recordings):
-            return
-        advice = (
-            "Check that the times belong to these recordings, and give their unit with "
-            "`time_unit`: s, ms or samples."
-        )
-    example = past[0]
-    recording = recordings[example.audio]
-    latest = max(seconds_of(example, recording))
-    raise BadInput(
-        f"{len(past)} of {len(timed)} turns lie past the end of their recordings. For example, "
-        f"{example.where or 'one'} reaches {latest:.10g} s, and {example.audio.name} lasts "
-        f"{recording.seconds:.1f} s. {advice}"
-    )
-
-
-def _lies_past(turn: Turn, recording: Recording) -> bool:
-    start, end = seconds_of(turn, recording)
-    return start >= recording.seconds or end > FAR_PAST * recording.seconds
-
-
-def _only_a_common_end_is_past(past: list[Turn], recordings: Mapping[Location, Recording]) -> bool:
-    """One large `end` for all, such as 600, means "up to ten minutes", and trimming is right."""
-    for turn in past:
-        start, _ = seconds_of(turn, recordings[turn.audio])
-        if start >= recordings[turn.audio].seconds or turn.end != past[0].end:
-            return False
-    return True
-
-
-def _advice_on_unit(past: list[Turn], recordings: Mapping[Location, Recording]) -> str | None:
-    """The unit in which the turns would fit, as a sentence. Where two fit, the larger is named."""
-    rates = [recordings[turn.audio].rate for turn in past]
-    candidates = [
-        ("milliseconds", "ms", [1000.0] * len(past)),
-        ("samples", "samples", [float(rate) for rate in rates]),
-    ]
-    if not _only_a_common_end_is_past(past, recordings):
-        # Samples that were taken for milliseconds have already been divided by 1,000.
-        candidates.append(("samples", "samples", [rate / 1000 for rate in rates]))
-    for name, option, divisors in candidates:
-        if _fit(past, recordings, divisors):
-            return f"The times look like {name}: set `time_unit: {option}` for this corpus."
-    return None
-
-
-def _fit(turns: list[Turn], recordings: Mapping[Location, Recording], by: list[float]) -> bool:
-    """Whether the turns, with their times divided, lie in their recordings and reach well in."""
-    reaches = []
-    fitting = 0
-    for turn, divisor in zip(turns, by, strict=True):
-        recording = recordings[turn.audio]
-        reach = max(seconds_of(turn, recording)) / divisor
-        reaches.append(reach)
-        if reach <= recording.seconds + SLACK_SECONDS:
-            fitting += 1
-    return fitting >= SHARE_THAT_MUST_FIT * len(turns) and median(reaches) >= SHORTEST_REACH_SECONDS

@@ -17,6 +17,7 @@ from depool_ray.grid.typed_yaml import as_typed
 from depool_ray.importers.features.titles import names_a_group
 from depool_ray.importers.tables.values import (
     MissingValues,
+    fold_value,
     is_number,
     parse_clock_time,
     parse_number,
@@ -233,9 +234,9 @@ def without_own_id(text: str, ids: Collection[str]) -> str:
 
 
 def _spellings(cells: Iterable[str]) -> dict[str, str]:
-    """Each cell, mapped to the way that it is first written in any letter case."""
+    """Each cell, mapped to the way that it is first written, however it is typed."""
     first: dict[str, str] = {}
-    return {cell: first.setdefault(cell.casefold(), cell) for cell in cells}
+    return {cell: first.setdefault(fold_value(cell), cell) for cell in cells}
 
 
 def _own_texts(said: Said, names: Mapping[str, str]) -> dict[str, str]:

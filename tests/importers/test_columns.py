@@ -73,6 +73,12 @@ def test_rows_of_several_voices_are_refused_until_keep_chooses(shelf, voices):
     assert shelf.read(table, ["text"], keep={"who": voices[0]}).examples[0].text == "yes"
 
 
+def test_a_group_is_one_however_it_is_typed(shelf):
+    sites = ["ward", "Ward", "ward.", "\uff57ard", "campus"] * 8
+    assert values(shelf.read(csv(site=sites), []), "site") == (["ward"] * 4 + ["campus"]) * 8
+    assert len(shelf.read(csv(site=sites), [], keep={"site": "ward"}).examples) == 32
+
+
 def test_thousands_are_read_as_their_table_means_them(shelf):
     corpus = shelf.read(csv(income=[f"{900 + 37 * n:,}" for n in range(40)]), [])
     assert values(corpus, "income") == [900 + 37 * n for n in range(40)]

@@ -143,9 +143,9 @@ def without_zero_decimals(cell: str) -> str:
 
 
 def fold_value(cell: str) -> str:
-    """One spelling of a category. Spreadsheets save 1 as 1.0 or 1,00, and change letter case."""
+    """One spelling of a category: 1 is 1.0 and 1,00, and `Ward.` is `ward`."""
     cell = unicodedata.normalize("NFKC", cell).strip().replace("\u2212", "-")
-    return without_zero_decimals(cell).casefold()
+    return without_zero_decimals(cell).casefold().removesuffix(".") or cell
 
 
 class MissingValues:

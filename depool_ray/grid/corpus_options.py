@@ -253,6 +253,7 @@ class Synthetic(Declarations):
 class ClinicalCorpus(CorpusOptions):
     """A published corpus, read as it was unpacked."""
 
+    format: str
     path: str
     """The folder that the corpus was unpacked into."""
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from depool_ray.errors import BadInput, some, suggest
-from depool_ray.grid.corpus_options import Androids, DaicWoz, Eatd, EDaic, Modma
+from depool_ray.grid.corpus_options import ClinicalCorpus
 from depool_ray.importers.files import list_files, read_text
 from depool_ray.importers.reading import Reading
 from depool_ray.importers.tables.table import Row, Titles, read_table
@@ -75,7 +75,7 @@ def format_advice(format: str) -> str:
 class Tree:
     """The files under a corpus's `path`."""
 
-    def __init__(self, spec: Androids | DaicWoz | Eatd | EDaic | Modma, reading: Reading) -> None:
+    def __init__(self, spec: ClinicalCorpus, reading: Reading) -> None:
         self.spec = spec
         self.name = reading.name
         self.root = Location.parse(spec.path, reading.folder)

@@ -3,6 +3,7 @@ import os
 import pytest
 import torch
 
+from depool_ray import products
 from tests import tiny
 
 
@@ -29,6 +30,15 @@ def checkpoints(tmp_path_factory):
         return os.fspath(root / name)
 
     return folder
+
+
+@pytest.fixture(params=["avx2", "amd-avx512"])
+def processor(request, monkeypatch):
+    """Each choice of libraries for matrix products, whichever this machine would make."""
+    has_avx512 = request.param != "avx2"
+    monkeypatch.setattr(products, "prefers_onednn", lambda: has_avx512)
+    monkeypatch.setattr(products, "prefers_openblas", lambda: has_avx512)
+    monkeypatch.setattr(products, "FEWEST_MULTIPLICATIONS", 0)
 
 
 @pytest.fixture

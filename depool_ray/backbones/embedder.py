@@ -67,11 +67,14 @@ class Embedder:
     @torch.inference_mode()
     def _compute(self, forward: Callable[[], Tensor]) -> Tensor:
         """Call `forward`, which gives `[items, layers, dim]`, and check what it gives."""
+        exact = None
+        if not self.precision_is_checked:  # first, so that the weights end packed for the rest
+            with computing_in("fp32", self.device):
+                exact = forward().float()
         with computing_in(self.precision, self.device):
             features = forward().float()
-        if not self.precision_is_checked:
-            with computing_in("fp32", self.device):
-                self._check_precision(features, forward().float())
+        if exact is not None:
+            self._check_precision(features, exact)
         on_host = features.to("cpu", non_blocking=True)  # the check below waits for this copy
         if not features.isfinite().all():
             problem = f"'{self.name}' gives features that are not finite in {self.precision}."
@@ -105,8 +108,8 @@ class SpeechEmbedder(Embedder):
     ) -> None:
         super().__init__(encoder, precision, device)
         self.model = load_speech_model(encoder).to(self.device)
-        if isinstance(self.model, PooledWav2Vec) and self.device.type == "cpu":
-            pack_for_cpu(self.model.model.encoder)
+        if self.device.type == "cpu" and not encoder.code:
+            pack_for_cpu(self.model)
         self._split_into_stages(self.model, fp32_stages)
         self.batch = CPU_BATCH
         # A whole batch in fp32 takes a CPU seconds, and the search has already tried more voices.

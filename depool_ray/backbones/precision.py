@@ -27,7 +27,7 @@ def computing_in(precision: Precision, device: torch.device) -> Iterator[None]:
     operations = (backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn)
     wanted = [(operation, "ieee" if precision == "fp32" else "tf32") for operation in operations]
     # A program that asks for "medium" matrix products also gets bf16 on some CPUs.
-    wanted.append((backends.mkldnn.matmul, "ieee"))
+    wanted += [(backends.mkldnn.matmul, "ieee"), (backends.mkldnn.conv, "ieee")]
     before = [(operation, operation.fp32_precision) for operation, _ in wanted]
     try:
         for operation, setting in wanted:

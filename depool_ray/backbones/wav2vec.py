@@ -1,8 +1,7 @@
 """The forward pass of wav2vec2, HuBERT, WavLM and data2vec, over transformers' own weights.
 
-It gives the stock hidden states, averaged over time as each is produced. Attention is fused, for
-WavLM too. The front end, which turns samples into frames, keeps its convolutions' channels last so
-that no layer norm needs a transpose.
+It gives the stock hidden states, averaged over time as each is produced. The front end, which turns
+samples into frames, keeps its convolutions' channels last so that no layer norm needs a transpose.
 """
 
 from typing import Any
@@ -12,7 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrize
 
+from depool_ray import products
+from depool_ray.backbones.fast.packed import PackedConvolution, PackedLinear
 from depool_ray.backbones.precision import Stages, always_in_fp32, computing_in
+
+# A CPU's cache holds a clip's attention scores up to this length.
+FEW_FRAMES = 256
 
 
 class PooledWav2Vec(nn.Module):
@@ -24,22 +28,24 @@ class PooledWav2Vec(nn.Module):
         self.is_wavlm = model.config.model_type == "wavlm"
         # Not read from the configuration: data2vec ignores it, and normalizes after each block.
         self.norm_first = "StableLayerNorm" in type(model.encoder).__name__
-        activation = model.config.feat_extract_activation
-        self.front_end = nn.Sequential()
-        for layer in model.feature_extractor.conv_layers:
-            self.front_end.append(ConvAsMatrixProduct(layer, activation))
+        # The layers that an activation follows, by the module that holds both.
+        self.packed: dict[nn.Module, PackedLinear] = {}
+        for layer in model.feature_extractor.conv_layers[1:]:
+            self.packed[layer] = PackedConvolution(layer.conv)
+        for block in model.encoder.layers:
+            widening = block.feed_forward.intermediate_dense
+            self.packed[block.feed_forward] = PackedLinear(widening.weight, widening.bias)
         for module in list(model.modules()):
             if parametrize.is_parametrized(module, "weight"):
                 parametrize.remove_parametrizations(module, "weight")  # weight norm, once
         self.stages = Stages(model, model.encoder.layers)
         # Rounding the waveform spoils the features of a few voices, which a search might not meet.
         always_in_fp32(model.feature_extractor.conv_layers[0].conv)
-        always_in_fp32(self.front_end[0])
 
     def forward(self, clips: Tensor) -> Tensor:
-        """The pass for a CPU, whose front end takes one clip at a time."""
+        """The pass for a CPU, whose cache holds the front end's frames of one clip at a time."""
         with self.stages.running(0, clips.device):
-            frames = torch.stack([self.front_end(clip[:, None]) for clip in clips])
+            frames = torch.stack([self._front_end(clip) for clip in clips])
         return self._encode(frames)
 
     def forward_batched(self, clips: Tensor) -> Tensor:
@@ -81,6 +87,27 @@ class PooledWav2Vec(nn.Module):
         adapter = getattr(block, "adapter_layer", None)
         return state if adapter is None else state + adapter(state)
 
+    def _front_end(self, clip: Tensor) -> Tensor:
+        """`[samples]` to `[frames, channels]`."""
+        first, *others = self.model.feature_extractor.conv_layers
+        windows = clip.unfold(0, first.conv.kernel_size[0], first.conv.stride[0]).contiguous()
+        weight, bias = first.conv.weight[:, 0], first.conv.bias
+        if isinstance(first.layer_norm, nn.GroupNorm):
+            weight, bias = _fold_norm_over_time(windows, weight, first.layer_norm)
+        with computing_in("fp32", clip.device):  # the waveform is never rounded
+            frames = self._convolve(first, PackedLinear(weight, bias), windows)
+        for layer in others:
+            frames = self._convolve(layer, self.packed[layer], frames)
+        return frames
+
+    def _convolve(self, layer: Any, packed: PackedLinear, frames: Tensor) -> Tensor:
+        """One layer of the front end, with its layer norm and its activation."""
+        if isinstance(getattr(layer, "layer_norm", None), nn.LayerNorm):
+            return layer.activation(layer.layer_norm(packed(frames)))
+        if self.model.config.feat_extract_activation == "gelu":
+            return packed(frames, gelu=True)
+        return layer.activation(packed(frames))
+
     def _encode(self, frames: Tensor) -> Tensor:
         encoder = self.model.encoder
         # In fp32, so that rounding does not add up along the residual stream.
@@ -101,9 +128,9 @@ class PooledWav2Vec(nn.Module):
         return torch.stack(pooled, 1)
 
     def _feed_forward(self, layer: Any, state: Tensor) -> Tensor:
-        wide = layer.intermediate_dense(state)
-        wide = activate(wide, self.model.config.hidden_act, layer.intermediate_act_fn)
-        return layer.output_dense(wide)
+        if self.model.config.hidden_act == "gelu":
+            return layer.output_dense(self.packed[layer](state, gelu=True))
+        return layer.output_dense(layer.intermediate_act_fn(self.packed[layer](state)))
 
 
 def _attend(attention: Any, state: Tensor, position_bias: Tensor | None) -> Tensor:
@@ -119,13 +146,23 @@ def _attend(attention: Any, state: Tensor, position_bias: Tensor | None) -> Tens
         first, second = gates.sigmoid().chunk(2, -1)
         gate = first * (second * attention.gru_rel_pos_const - 1) + 2
         mask = gate.to(query.dtype) * position_bias.to(query.dtype)
-    mixed = F.scaled_dot_product_attention(query, key, value, attn_mask=mask)
+    if state.is_cpu and state.shape[1] <= FEW_FRAMES and products.prefers_openblas():
+        mixed = _attend_clip_by_clip(query, key, value, mask)
+    else:
+        mixed = F.scaled_dot_product_attention(query, key, value, attn_mask=mask)
     return attention.out_proj(mixed.transpose(1, 2).flatten(2))
 
 
-def activate(values: Tensor, name: str, stock: Any) -> Tensor:
-    """Apply the activation that a configuration names: GELU in place, others through `stock`."""
-    return torch.ops.aten.gelu_(values) if name == "gelu" else stock(values)
+@torch.autocast("cpu", enabled=False)
+def _attend_clip_by_clip(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    """Attention in fp32, where torch's fused one would multiply through the slower library."""
+    mixed = torch.empty_like(query)
+    for clip in range(len(query)):
+        scores = products.linear(query[clip].float() / query.shape[-1] ** 0.5, key[clip].float())
+        if mask is not None:
+            scores += mask[clip]
+        mixed[clip] = products.linear(scores.softmax(-1), value[clip].float().mT)
+    return mixed
 
 
 def convolve_channels_last(conv: nn.Conv1d, frames: Tensor, bias: Tensor | None) -> Tensor:
@@ -158,48 +195,6 @@ def batched_front_end(layers: Any, clips: Tensor) -> Tensor:
     return frames
 
 
-class ConvAsMatrixProduct(nn.Module):
-    """One front-end layer on one clip, for a CPU, whose cache a whole batch would not fit."""
-
-    weight: Tensor
-    bias: Tensor
-
-    def __init__(self, layer: Any, activation: str) -> None:
-        super().__init__()
-        self.layer = layer
-        self.activation = activation
-        conv = layer.conv
-        self.taps = conv.kernel_size[0]
-        self.stride = conv.stride[0]
-        weight = conv.weight.detach().permute(2, 1, 0).flatten(0, 1)  # [taps x in, out]
-        bias = weight.new_zeros(weight.shape[1]) if conv.bias is None else conv.bias.detach()
-        self.register_buffer("weight", weight.contiguous())
-        self.register_buffer("bias", bias.clone())
-
-    def forward(self, frames: Tensor) -> Tensor:
-        """`[frames, channels]` to `[fewer frames, channels]`."""
-        channels = frames.shape[1]
-        hop = self.stride * channels
-        windows = frames.flatten().unfold(0, self.taps * channels, hop)  # a view, not a copy
-        norm = getattr(self.layer, "layer_norm", None)
-        weight, bias = self.weight, self.bias
-        if isinstance(norm, nn.GroupNorm):
-            weight, bias = _fold_norm_over_time(windows, weight, norm)
-
-        pieces = [(windows, weight)]
-        if channels > 1 and not torch.is_autocast_enabled("cpu"):
-            # Windows overlap, which BLAS cannot read in place. Each hop of them by itself does not.
-            # In bf16 they are copied, so that the sum is rounded only once.
-            pieces = list(zip(windows.split(hop, 1), weight.split(hop), strict=True))
-        output = torch.addmm(bias, *pieces[0])
-        for piece in pieces[1:]:
-            output.addmm_(*piece)
-
-        if isinstance(norm, nn.LayerNorm):
-            output = norm(output)
-        return activate(output, self.activation, self.layer.activation)
-
-
 def _fold_norm_over_time(
     windows: Tensor, weight: Tensor, norm: nn.GroupNorm
 ) -> tuple[Tensor, Tensor]:
@@ -207,7 +202,7 @@ def _fold_norm_over_time(
 
     A channel is linear in the window, so its mean and variance follow from the windows'.
     """
-    samples, exact = windows.double(), weight.double()
+    samples, exact = windows.double(), weight.double().T
     variance = (exact * (torch.cov(samples.T, correction=0) @ exact)).sum(0)
     scaled = exact * norm.weight * (variance + norm.eps).rsqrt()
-    return scaled.float(), (norm.bias - samples.mean(0) @ scaled).float()
+    return scaled.T.float(), (norm.bias - samples.mean(0) @ scaled).float()

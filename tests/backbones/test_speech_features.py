@@ -1,4 +1,3 @@
-import copy
 import json
 import shutil
 
@@ -11,7 +10,6 @@ import transformers
 from benchmarks.reference import stock_features
 from depool_ray.backbones import precision
 from depool_ray.backbones.embedder import SpeechEmbedder, batch_for
-from depool_ray.backbones.fast.packed import pack_for_cpu
 from depool_ray.backbones.registry import Resolver
 from depool_ray.errors import BadInput
 from depool_ray.store.location import Location
@@ -42,7 +40,7 @@ def worst_layer_error(ours, stock):
 
 
 @pytest.mark.parametrize("name", [*FAMILIES, "facebook/wav2vec2-base-960h"])
-def test_features_match_stock_transformers(checkpoints, name):
+def test_features_match_stock_transformers(checkpoints, processor, name):
     source = name if "/" in name else checkpoints(name)
     clips = some_clips()
     clips[2] = 0  # digital silence
@@ -51,6 +49,15 @@ def test_features_match_stock_transformers(checkpoints, name):
     model = transformers.AutoModel.from_pretrained(source).eval()
     assert ours.shape == (3, resolved.layers, resolved.dim)
     assert worst_layer_error(ours, stock_features(model, torch.from_numpy(clips)).numpy()) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["wav2vec2", "wavlm-stable", "data2vec"])
+def test_clips_of_other_lengths_match_too(checkpoints, processor, name):
+    embed = SpeechEmbedder(encoder(checkpoints(name)))
+    model = transformers.AutoModel.from_pretrained(checkpoints(name)).eval()
+    for samples in (720, 16_005, 120_000):
+        clips = torch.tensor(voice(0, 8)[None, :samples], dtype=torch.float32)
+        assert worst_layer_error(embed(clips), stock_features(model, clips).numpy()) < 1e-4
 
 
 @pytest.mark.parametrize("name", [*FAMILIES, "whisper", "mfcc"])
@@ -83,22 +90,11 @@ def test_another_speech_family_is_refused_by_name(tmp_path):
         encoder(tmp_path)
 
 
-@pytest.mark.parametrize("shape", [(1, 3), (2, 149), (3, 4, 7)])
-@pytest.mark.parametrize("bias", [True, False])
-@torch.inference_mode()
-def test_a_packed_layer_gives_what_torchs_own_does(shape, bias):
-    torch.manual_seed(0)
-    plain, rows = torch.nn.Linear(48, 80, bias), torch.randn(*shape, 48).transpose(0, 1)
-    packed = copy.deepcopy(plain)
-    pack_for_cpu(packed)
-    with torch.autocast("cpu", torch.bfloat16):
-        torch.testing.assert_close(packed(rows), plain(rows), atol=0.01, rtol=0.01)
-    assert torch.equal(packed(rows), plain(rows))
-
-
 @pytest.mark.parametrize("stages", [None, ()])
 @pytest.mark.parametrize("name", ["wavlm-stable", "wav2vec2"])
-def test_reduced_precision_is_compared_with_fp32_at_first(checkpoints, monkeypatch, name, stages):
+def test_reduced_precision_is_compared_with_fp32_at_first(
+    checkpoints, processor, monkeypatch, name, stages
+):
     model, clips = encoder(checkpoints(name)), some_clips()
     reduced = SpeechEmbedder(model, "bf16", fp32_stages=stages)(clips)
     assert 1e-5 < worst_layer_error(reduced, SpeechEmbedder(model)(clips)) < 0.05

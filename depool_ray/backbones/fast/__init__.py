@@ -3,7 +3,7 @@
     path        does                                  is checked against
     extraction  chooses a GPU's pass; reads ahead     transformers' own pass, on the first clips
     fused       the wav2vec2 family in bf16           the same
-    packed      weights laid out for a CPU            the unpacked network, in the tests
+    packed      weights laid out for a CPU            torch's public operators, on first use
 
-A path that fails its check on a card is dropped with one warning, and the plain one runs.
+A path that fails its check is dropped, on a card with one warning, and the plain one runs.
 """

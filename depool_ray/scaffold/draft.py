@@ -5,6 +5,7 @@ from typing import Any
 
 from depool_ray.grid.fields import OPEN_QUESTION
 from depool_ray.importers.tables.table import fold_title
+from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.questions import Answer, Asker, Question
 from depool_ray.scaffold.sheets import Sheet
 
@@ -13,15 +14,12 @@ from depool_ray.scaffold.sheets import Sheet
 class Draft:
     """A corpus's options, with what was assumed and what was asked."""
 
+    folder: Folder
     asker: Asker
-    layout: str = ""
-    """What was found, in words."""
     options: dict[str, Any] = field(default_factory=lambda: {"format": "manifest", "path": ""})
     assumptions: list[str] = field(default_factory=list)
     questions: dict[str, Question] = field(default_factory=dict)
     """Those that are still open, by key."""
-    offered: dict[str, Any] = field(default_factory=dict)
-    """Options that the grid holds as comments, for the user to take up or to leave."""
     doubts: list[str] = field(default_factory=list)
     """What the user must check in the table itself. They end as one question, under `path`."""
     tables: dict[str, Sheet] = field(default_factory=dict)
@@ -30,7 +28,6 @@ class Draft:
     """What each column is used as, or why it is not."""
     has_audio: bool = True
     has_turns: bool = False
-    """Whether something says where in the recordings the participant speaks."""
     has_text: bool = False
     features: str | None = None
     """The table of features that is the grid's backbone."""
@@ -50,6 +47,14 @@ class Draft:
         self.set(question.key, OPEN_QUESTION if answer is None else answer)
         if answer is None:
             self.questions[question.key] = question
+        return answer
+
+    def ask_for_column(self, ours: str, text: str, choices: dict[str, str]) -> str | None:
+        """Ask which of the table's columns is ours."""
+        answer = self.ask(Question(f"columns.{ours}", text, choices))
+        if not isinstance(answer, str):
+            return None
+        self.columns[answer] = f"the {ours}"
         return answer
 
     def assume(self, guess: str) -> None:

@@ -1,7 +1,4 @@
-"""A folder's files, listed once, with what `init` has made of each.
-
-Paths are from that folder, with forward slashes.
-"""
+"""A folder's files, by their paths from it, with what `init` has made of each."""
 
 import os
 import posixpath
@@ -11,11 +8,11 @@ from typing import TypeVar
 
 from depool_ray.errors import BadInput
 from depool_ray.importers.files import AUDIO_SUFFIXES, fold_path
-from depool_ray.report.file_kinds import MAX_FOLDERS, FileKind, Listing
+from depool_ray.report.file_kinds import MAX_FOLDERS, Listing, file_lines
 from depool_ray.store.location import Location
 
 MAX_FILES = 1_000_000
-ARCHIVE_SUFFIXES = (".zip", ".gz", ".tgz", ".tar", ".7z", ".rar")
+UNKNOWN = "not tied to any row of the table; archives must be unpacked"
 T = TypeVar("T")
 
 
@@ -42,21 +39,24 @@ class Folder:
         self.root = Path(os.path.abspath(path))
         self.out = Path(os.path.abspath(out))
         self.location = Location.parse(self.root)
-        self.used: dict[str, str] = {}
-        """What the grid uses each file as."""
-        self._reasons: dict[str, str] = {}
         self._listing = Listing(self.location)
         if len(self._listing.files) > MAX_FILES or not self._listing.is_complete:
             raise BadInput(
                 f"{self.root} is over the limit of {MAX_FILES:,} files or {MAX_FOLDERS:,} folders. "
                 "Name the folder that holds the corpus alone."
             )
-        self.files = [file for file in self._listing.files if self._can_be_written(file)]
-        self.audio = self._recordings()
+        self.used: dict[str, str] = {}
+        self._reasons = dict.fromkeys(self._listing.files, UNKNOWN)
+        self.files: list[str] = []
         self._by_ending: dict[str, list[str]] = {}
-        for file in self.files:
+        for file in self._listing.files:
+            if file.encode(errors="replace").decode() != file:
+                self.pass_over([file], "the name is not UTF-8; rename it")
+                continue
+            self.files.append(file)
             for ending in _endings(file):
                 self._by_ending.setdefault(ending, []).append(file)
+        self.audio = self._recordings()
 
     def use(self, files: Iterable[str], use: str) -> None:
         """Note what the grid uses these files as."""
@@ -66,17 +66,10 @@ class Folder:
         """Note why these files are not used, should they find no use later."""
         self._reasons.update(dict.fromkeys(files, why))
 
-    def kinds(self) -> list[FileKind]:
-        """Return an account of every file."""
-        unused = {}
-        for file in self._listing.files:
-            if file not in self.used:
-                unused[file] = self._reasons.get(file) or _usual_reason(file)
-        return self._listing.kinds(self.used, unused)
-
-    def named(self, name: str) -> list[str]:
-        """Return the files with this name, at any depth and in any letter case."""
-        return self._by_ending.get(fold_path(name), [])
+    def account(self) -> list[str]:
+        """Return lines that say what became of every file."""
+        unused = {file: why for file, why in self._reasons.items() if file not in self.used}
+        return file_lines(self._listing.kinds(self.used, unused))
 
     def file_for(self, written: str, start: str) -> str | None:
         """Return the file that a path means, which was written in the folder `start` or elsewhere.
@@ -84,14 +77,10 @@ class Folder:
         A path from another machine means the file here that shares the longest ending with it.
         """
         written = written.replace("\\", "/")
-        if written.startswith(f"{self.root.as_posix()}/"):
-            written, start = written.removeprefix(f"{self.root.as_posix()}/"), ""
-        direct = posixpath.normpath(posixpath.join(start, written))
-        if os.path.isfile(self.root / direct):
-            return direct
+        if os.path.isfile(self.root / start / written):
+            return os.path.normpath(self.root / start / written).removeprefix(f"{self.root}/")
         for ending in _endings(written):
-            files = self._by_ending.get(ending, [])
-            if files:
+            if files := self._by_ending.get(ending):
                 return files[0] if len(files) == 1 else None
         return None
 
@@ -107,14 +96,6 @@ class Folder:
             name = f"{stem}-{number}.csv"
         return name
 
-    def _can_be_written(self, path: str) -> bool:
-        try:
-            path.encode()
-        except UnicodeEncodeError:
-            self.pass_over([path], "the name is not UTF-8; rename it")
-            return False
-        return True
-
     def _recordings(self) -> list[str]:
         audio = [file for file in self.files if suffix_of(file) in AUDIO_SUFFIXES]
         best: dict[str, str] = {}
@@ -123,14 +104,6 @@ class Folder:
             if best.setdefault(path_stem(file), file) != file:
                 self.pass_over([file], "the same recording is there in another format")
         return [file for file in audio if best[path_stem(file)] == file]
-
-
-def _usual_reason(file: str) -> str:
-    if suffix_of(file) in AUDIO_SUFFIXES:
-        return "recordings for which no label was found"
-    if suffix_of(file) in ARCHIVE_SUFFIXES:
-        return "archives are not looked into; unpack those that hold the corpus"
-    return "neither a recording, nor a table of its people, nor named after most recordings"
 
 
 def _endings(path: str) -> list[str]:

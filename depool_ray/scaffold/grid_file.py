@@ -13,10 +13,7 @@ from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.questions import Answer, in_grid
 
 LINE_WIDTH = 100
-# From this line on, the starter grid says nothing of its corpus.
-STARTER_MODELS = "# `depool-ray list` shows every name."
-STARTER_YARDSTICKS = "acoustic, timing"
-STARTER_LARGER = "facebook/wav2vec2-base-960h, wavlm-base-plus"
+MANIFEST_FILE = "manifest.csv"
 
 
 def shipped_grid(name: str) -> Path:
@@ -36,15 +33,16 @@ def json_schema() -> str:
     return json.dumps(Grid.model_json_schema(), indent=2) + "\n"
 
 
-def grid_text(draft: Draft, folder_name: str | None, remarks: list[str]) -> str:
-    """Return the grid for a draft. It is named after the folder, or else as the starter grid is."""
-    name = re.sub(r"[\W_]+", "-", folder_name or "").strip("-").lower()[:60]
-    corpus = name or "my-corpus"
-    if draft.options["format"] != "manifest":
-        corpus = draft.options["format"]
+def grid_text(draft: Draft, remarks: list[str]) -> str:
+    """Return the grid for a draft, with the remarks and the open questions as comments."""
+    name = re.sub(r"[\W_]+", "-", draft.folder.root.name).strip("-").lower()[:60]
+    corpus = name if draft.options["format"] == "manifest" else draft.options["format"]
+    # The starter grid's names stay for its manifest, since scripts may name them in `--set`.
+    if draft.options["path"] == MANIFEST_FILE or not name:
+        name, corpus = "my-study", "my-corpus"
     lines = [
         "# Check it with `depool-ray check grid.yaml`. Run it with `depool-ray grid grid.yaml`.",
-        f"name: {in_grid(name or 'my-study')}",
+        f"name: {in_grid(name)}",
     ]
     if draft.task:
         lines.append(f"task: {draft.task}")
@@ -52,55 +50,44 @@ def grid_text(draft: Draft, folder_name: str | None, remarks: list[str]) -> str:
     for remark in remarks:
         lines += _comment(remark)
     lines += ["corpora:", f"  {in_grid(corpus)}:"]
-    offered = dict(draft.offered)
     for key, value in draft.options.items():
         if isinstance(value, dict):
             lines.append(f"    {key}:")
             for entry, inner in value.items():
                 lines += _option(draft, f"{key}.{entry}", inner, "      ")
-            for entry, inner in offered.pop(key, {}).items():
-                lines += _comment(f"{entry}: {in_grid(inner)}", "      ", sys.maxsize)
         else:
             lines += _option(draft, key, value, "    ")
-    for key, value in offered.items():
-        lines += _comment(f"{key}: {in_grid(value)}", "    ", sys.maxsize)
     return "\n".join(lines) + "\n\n" + _models(draft)
 
 
 def _option(draft: Draft, key: str, value: Answer, indent: str) -> list[str]:
     """Return an option's line, under its question if it is open."""
     start = f"{indent}{in_grid(key.split('.', 1)[-1])}: "
-    if key in draft.questions:
-        text, *choices = draft.questions[key].lines()
-        lines = _comment(f"QUESTION: {text}", indent)
-        for choice in choices:  # unwrapped, so that it can be copied
-            lines += _comment(choice, indent, width=sys.maxsize)
-        return [*lines, start + OPEN_QUESTION]
-    return [start + in_grid(value)]
+    if key not in draft.questions:
+        return [start + in_grid(value)]
+    text, *choices = draft.questions[key].lines()
+    lines = _comment(f"QUESTION: {text}", indent)
+    for choice in choices:  # unwrapped, so that it can be copied
+        lines += _comment(choice, indent, width=sys.maxsize)
+    return [*lines, start + OPEN_QUESTION]
 
 
 def _models(draft: Draft) -> str:
     """Return the rest of the starter grid, with backbones for all that the corpus offers."""
     yardsticks, larger = [], []
     if draft.has_audio:
-        yardsticks.append(STARTER_YARDSTICKS)
-        larger.append(STARTER_LARGER)
+        yardsticks += ["acoustic", "timing"]
+        larger += ["facebook/wav2vec2-base-960h", "wavlm-base-plus"]
     if draft.has_text:
         yardsticks.append("tfidf")
         larger.append("distilbert")
     if draft.features:
         yardsticks.append(f"{{name: features, table: {in_grid(draft.features)}}}")
-    starter = shipped_grid("starter").read_text(encoding="utf-8")
-    lines = []
-    for line in starter[starter.index(STARTER_MODELS) :].splitlines(keepends=True):
-        if STARTER_YARDSTICKS in line:
-            lines.append(f"  {', '.join(yardsticks)},\n")
-        elif STARTER_LARGER in line:
-            if larger:
-                lines.append(line.replace(STARTER_LARGER, ", ".join(larger)))
-        elif draft.has_audio or not line.startswith("# clips:"):
-            lines.append(line)
-    return "".join(lines)
+    backbones = f"backbones: [\n  {', '.join(yardsticks)},\n"
+    if larger:
+        backbones += f"  # {', '.join(larger)},   # uncomment for the larger grid\n"
+    above, below = shipped_grid("starter").read_text(encoding="utf-8").split("backbones: [")
+    return above.rpartition("\n\n")[2] + backbones + below[below.index("]") :]
 
 
 def _comment(text: str, indent: str = "", width: int = LINE_WIDTH) -> list[str]:

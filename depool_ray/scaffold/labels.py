@@ -2,10 +2,9 @@
 
 import re
 
-from depool_ray.errors import BadInput, some
-from depool_ray.grid.ranges import parse_range
+from depool_ray.errors import some
 from depool_ray.importers.tables.table import fold_title
-from depool_ray.importers.tables.values import NUMBER, fold_value
+from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.names import ILL, WELL, has_word, illnesses_in, is_class_name
 from depool_ray.scaffold.questions import Answer, Question
@@ -33,9 +32,8 @@ USUAL_THRESHOLDS = {
     "mmse": "< 24",
     "moca": "< 26",
 }
+THRESHOLD = r"(?:[<>]=? *)?-?\d+(?:\.\d+)?"
 PLAIN_LABELS = {"1", "0", "true", "false", "yes", "no"}
-SEVERITY = "severity"
-CLASSES = "classes"
 MAX_CLASSES = 8
 LONGEST_CLASS = 40
 
@@ -48,7 +46,7 @@ def label_columns(sheet: Sheet) -> list[str]:
 
     def is_doubtful(title: str) -> bool:
         """`group` may be the arm of a trial, and `status` the marital one."""
-        values = classes_in(sheet, title)
+        values = sheet.distinct(title)
         is_vague = fold_title(title) in ("group", "status", "class")
         return is_vague and not (_are_plain(values) or any(map(is_class_name, values)))
 
@@ -57,96 +55,65 @@ def label_columns(sheet: Sheet) -> list[str]:
 
 def could_be_label(sheet: Sheet, title: str) -> bool:
     """Whether a column holds scores, or a few short names."""
-    values = classes_in(sheet, title)
+    values = sheet.distinct(title)
     are_classes = 2 <= len(values) <= MAX_CLASSES and max(map(len, values)) <= LONGEST_CLASS
     return are_classes or holds_scores(sheet, title)
 
 
 def holds_scores(sheet: Sheet, title: str) -> bool:
     """Whether a column holds scores, rather than classes."""
-    values = classes_in(sheet, title)
+    values = sheet.distinct(title)
     numbers = [value for value in values if as_number(value) is not None]
     if len(values) <= 2 or len(numbers) < 0.8 * len(values):
         return False
     return len(values) > 4 or bool(re.match(f"{SCALES}|score|severity", fold_title(title)))
 
 
-def classes_in(sheet: Sheet, title: str) -> list[str]:
-    """Return a column's values, once each however they are capitalised."""
-    spellings: dict[str, str] = {}
-    for value in sheet.distinct(title):
-        spellings.setdefault(fold_value(value), value)
-    return sorted(spellings.values())
-
-
-def choose_label(draft: Draft, sheet: Sheet, taken: list[str]) -> str | None:
-    """Name the label's column, or ask for it. The columns in `taken` have another use."""
-    candidates = [title for title in label_columns(sheet) if title not in taken]
-    if candidates:
+def choose_label(draft: Draft, sheet: Sheet) -> str | None:
+    """Name the label's column, or ask for it. Returns None while that is open."""
+    if candidates := label_columns(sheet):
         label, *others = candidates
         draft.name_column("label", label)
         if others:
             draft.assume(f"the label is the column {label}, rather than {some(others)}.")
         return label
-    spare = [title for title in sheet.titles if title not in taken and could_be_label(sheet, title)]
+    spare = [title for title in sheet.columns if could_be_label(sheet, title)]
     text = "Which column is the label, such as a diagnosis or a score?"
-    answer = draft.ask(
-        Question("columns.label", text, dict.fromkeys(spare, ""), others=sheet.titles)
-    )
-    if not isinstance(answer, str):
-        return None
-    draft.columns[answer] = "the label"
-    return answer
+    return draft.ask_for_column("label", text, dict.fromkeys(spare or sheet.columns, ""))
 
 
 def ask_who_is_ill(draft: Draft, sheet: Sheet, label: str) -> None:
     """Ask which values of the label mean ill, unless they are 0 and 1 or yes and no."""
-    values = classes_in(sheet, label)
+    values = sorted(sheet.distinct(label))
     if _are_plain(values):
         draft.assume(f"1, yes or true in {label} means ill.")
-    elif holds_scores(sheet, label):
-        _ask_for_threshold(draft, label, values)
+        return
+    if holds_scores(sheet, label):
+        task, question = "severity", _threshold_question(label, values)
+        question.choices[task] = "to estimate the score (in a grid: `task: severity`, no threshold)"
     else:
-        _ask_for_positive(draft, label, values)
+        text = f"Which values of {label} mean ill? All others are controls."
+        choices, proposal = dict.fromkeys(values, ""), _likely_ill(values)
+        task, question = "classes", Question("positive", text, choices, proposal, takes_a_list=True)
+        if len(values) > 2:
+            choices[task] = "to tell them all apart (in a grid: `task: classes`, no positive)"
+    if draft.ask(question) in (task, [task]) and task not in values:
+        del draft.options[question.key]
+        draft.task = task
 
 
 def _are_plain(values: list[str]) -> bool:
-    return {fold_value(value) for value in values} <= PLAIN_LABELS
+    return set(map(fold_value, values)) <= PLAIN_LABELS
 
 
-def _ask_for_threshold(draft: Draft, label: str, values: list[str]) -> None:
+def _threshold_question(label: str, values: list[str]) -> Question:
     scores = [score for score in map(as_number, values) if score is not None]
-    proposal = None
-    for scale, usual in USUAL_THRESHOLDS.items():
-        if re.match(scale, fold_title(label)):
-            proposal = usual
     text = (
         f"Which scores mean ill? {label} runs from {min(scores):g} to {max(scores):g}. A number N "
         'means N or more, and "< N" means that low scores are ill.'
     )
-    choices = {SEVERITY: "to estimate the score itself (in a grid: `task: severity`, no threshold)"}
-    if draft.ask(Question("threshold", text, choices, proposal, check=_check)) == SEVERITY:
-        del draft.options["threshold"]
-        draft.task = SEVERITY
-
-
-def _check(threshold: str) -> None:
-    if not (NUMBER.fullmatch(threshold) or parse_range(threshold)):
-        raise BadInput(f"Write a number such as 10, a bound such as < 24, or {SEVERITY}.")
-
-
-def _ask_for_positive(draft: Draft, label: str, values: list[str]) -> None:
-    text = f"Which values of {label} mean ill?"
-    if len(values) > 2:
-        text += " List several as [A, B]. All others are controls, unless `keep` leaves them out."
-    choices = dict.fromkeys(values, "")
-    offers_classes = len(values) > 2 and CLASSES not in map(fold_value, values)
-    if offers_classes:
-        choices[CLASSES] = "to tell them all apart (in a grid: `task: classes`, no positive)"
-    answer = draft.ask(Question("positive", text, choices, _likely_ill(values), takes_a_list=True))
-    if offers_classes and (answer == CLASSES or (isinstance(answer, list) and CLASSES in answer)):
-        del draft.options["positive"]
-        draft.task = CLASSES
+    usual = (own for scale, own in USUAL_THRESHOLDS.items() if re.match(scale, fold_title(label)))
+    return Question("threshold", text, proposal=next(usual, None), also_takes=THRESHOLD)
 
 
 def _likely_ill(values: list[str]) -> Answer | None:

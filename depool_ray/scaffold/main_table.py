@@ -1,105 +1,136 @@
-"""Find the table that describes the recordings, with the columns of all that belong to it."""
+"""Find the study's table, with each row's recordings. Its labels may come from the paths."""
 
 import posixpath
-from collections import Counter
+import re
 from dataclasses import replace
 
-from depool_ray.importers.turn_files import TURN_SUFFIXES
+from depool_ray.importers.files import AUDIO_SUFFIXES
 from depool_ray.scaffold import names
-from depool_ray.scaffold.class_folders import (
-    Classes,
-    find_classes,
-    table_of_classes,
-    with_labels_from_paths,
-)
-from depool_ray.scaffold.folder import Folder, path_stem, suffix_of
-from depool_ray.scaffold.joins import FEATURE_TABLE_MEASURES, shared_column, with_other_tables
+from depool_ray.scaffold.draft import Draft
+from depool_ray.scaffold.folder import Folder, path_stem
+from depool_ray.scaffold.joins import FEATURE_TABLE_MEASURES, with_other_tables
 from depool_ray.scaffold.labels import could_be_label, label_columns
-from depool_ray.scaffold.links import Link, columns_of_paths, link_to_recordings, speaker_columns
+from depool_ray.scaffold.links import Link, link_by_ids, link_by_paths, speaker_columns
 from depool_ray.scaffold.people import FEWEST_SPEAKERS
 from depool_ray.scaffold.sheets import Sheet
-from depool_ray.scaffold.turns import look_into
 
-FEWEST_FEATURES = 3
+SOURCE = "source table"
+MAX_CLASS_FOLDERS = 4
+WORD = re.compile(r"(?:no[nt][ _-])?[^\W\d_]+", re.IGNORECASE)
 
 
-def find_main_table(folder: Folder, sheets: list[Sheet]) -> Link | None:
-    """Return the study's table with each row's files, or else a table of its class folders."""
-    link, classes = _best_table(folder, sheets), find_classes(folder)
-    if classes is None:
+def find_main_table(draft: Draft, sheets: list[Sheet]) -> Link | None:
+    """Return the table that says most about the recordings, or else one of their classes."""
+    links = [link for sheet in sheets if (link := _link(draft.folder, sheet))]
+    class_of = _classes_in_paths(draft.folder.audio)
+    if not links:
+        sheet = Sheet({"label": list(class_of.values()), "audio": list(class_of)})
+        return Link(sheet, ["audio"], [[file] for file in class_of], True) if class_of else None
+
+    studies = [_parts_of(link, links) for link in links]
+    most = max(sum(len(part.all_files) for part in parts) for parts in studies)
+    joined = []
+    for parts in sorted(studies, key=lambda parts: _rank(parts, most), reverse=True):
+        others = [sheet for sheet in sheets if all(sheet is not part.sheet for part in parts)]
+        joined.append(with_other_tables(draft, _stacked(parts), others))
+        if label_columns(joined[-1].sheet):
+            break
+    link = joined[-1] if label_columns(joined[-1].sheet) else joined[0]
+    if class_of and _paths_give_labels(link, class_of):
+        return _with_labels(link, class_of)
+    return replace(link, sheet=_labelled_by_table(link.sheet))
+
+
+def _link(folder: Folder, sheet: Sheet) -> Link | None:
+    """Find a table's recordings. In a folder without any, a table of people will do."""
+    if link := link_by_paths(folder, sheet, AUDIO_SUFFIXES):
         return link
-    if link is None:
-        return table_of_classes(classes)
-    return with_labels_from_paths(link, classes) if _paths_give_labels(link, classes) else link
+    if not folder.audio:
+        is_of_people = label_columns(sheet) or speaker_columns(sheet)
+        return Link(sheet, [], [[]] * len(sheet)) if is_of_people else None
+    # A table for each of train/ and test/ means the recordings beside it.
+    start = posixpath.dirname(sheet.files[0])
+    beside = [file for file in folder.audio if file.startswith(f"{start}/")]
+    return link_by_ids(sheet, beside or folder.audio)
 
 
-def _best_table(folder: Folder, sheets: list[Sheet]) -> Link | None:
-    recordings = folder.audio or _transcripts(folder)
-    links = []
-    for sheet in sheets:
-        link = link_to_recordings(folder, sheet, recordings)
-        if link or not folder.audio:
-            links.append(link or Link(sheet, [], [[] for _ in sheet.rows]))
-    links = [_with_its_other_parts(link, links) for link in links]
-    most = max((len(link.recordings) for link in links), default=0)
-    without_labels = []
-    for link in sorted(links, key=lambda link: _rank(link, most), reverse=True):
-        link = replace(link, sheet=with_other_tables(folder, link.sheet, link.columns, sheets))
-        if link.columns or text_columns(link.sheet) or feature_table(link, sheets):
-            if label_columns(link.sheet):
-                return link
-            if link.columns or speaker_columns(link.sheet):
-                without_labels.append(link)
-    return next(iter(without_labels), None)
-
-
-def _rank(link: Link, most: int) -> tuple[int, ...]:
+def _rank(parts: list[Link], most: int) -> tuple[int, ...]:
     """A list of files or of turns says more than a list of people, which can be joined to it."""
-    sheet, has_labels = link.sheet, bool(label_columns(link.sheet))
+    link, count = parts[0], sum(len(part.all_files) for part in parts)
+    has_labels = bool(label_columns(link.sheet))
     return (
-        bool(link.recordings),
-        len(link.recordings) >= (0.5 if has_labels else 0.9) * most,
-        len(sheet.measures) < FEATURE_TABLE_MEASURES,
+        count >= (0.5 if has_labels else 0.9) * most,
+        len(link.sheet.measures) < FEATURE_TABLE_MEASURES,
         link.holds_paths,
-        link.holds_paths and bool(sheet.titled(names.EDGE_TITLE)),
-        bool(text_columns(sheet)),
+        link.holds_paths and bool(link.sheet.titled(names.EDGE_TITLE)),
+        bool(link.sheet.titled(names.TEXT_TITLE)),
         has_labels,
-        len(link.recordings),
+        count,
     )
 
 
-def _with_its_other_parts(link: Link, links: list[Link]) -> Link:
-    """Stack tables with the same titles and other recordings: one for each split, or each class."""
-    parts, covered = [link], set(link.recordings)
+def _parts_of(link: Link, links: list[Link]) -> list[Link]:
+    """Return it, and the tables with its titles and other recordings: of other splits, say."""
+    parts, covered = [link], set(link.all_files)
     for other in links:
-        is_alike = other.columns == link.columns and {*other.sheet.titles} == {*link.sheet.titles}
-        if is_alike and covered and other.recordings and covered.isdisjoint(other.recordings):
+        is_alike = other.sheet.columns.keys() == link.sheet.columns.keys()
+        if is_alike and covered and other.all_files and covered.isdisjoint(other.all_files):
             parts.append(other)
-            covered.update(other.recordings)
+            covered.update(other.all_files)
+    return parts
+
+
+def _stacked(parts: list[Link]) -> Link:
+    """Return the parts as one. Where a row was filed may be its split, its site or its class."""
     if len(parts) == 1:
-        return link
-    files = [part.sheet.file for part in parts]
-    sheet = Sheet(link.sheet.titles, [row for part in parts for row in part.sheet.rows], files)
-    classes = _classes_of_tables(files)
-    if classes and not _has_classes(sheet):
-        labels = [name for name, part in zip(classes, parts, strict=True) for _ in part.sheet.rows]
-        sheet = sheet.with_columns({"label": labels})
-        in_one_folder = len(set(map(posixpath.dirname, files))) == 1
-        if in_one_folder and all(part.sheet.path for part in parts):
-            sheet.path = dict(zip(classes, files, strict=True))
-    return Link(sheet, link.columns, [own for p in parts for own in p.files], link.holds_paths)
-
-
-def _classes_of_tables(files: list[str]) -> list[str] | None:
-    """Return the words that tell the tables apart, unless those are splits, sites or numbers."""
-    words = [path_stem(file).replace("/", " ").replace("_", " ").split() for file in files]
+        return parts[0]
+    files = [part.sheet.files[0] for part in parts]
+    words = [re.split(r"[/_ -]+", path_stem(file)) for file in files]
     shared = set.intersection(*map(set, words))
-    classes = ["_".join(word for word in own if word not in shared) for own in words]
-    for name in classes:
-        is_other = names.has_word(name, names.SPLIT) or names.names_a_circumstance(name)
-        if is_other or not name or names.has_word(name, r"\d+"):
-            return None
-    return classes if len(set(classes)) == len(files) else None
+    columns: dict[str, list[str]] = {}
+    for part, own in zip(parts, words, strict=True):
+        name = "_".join(word for word in own if word not in shared)
+        for title, cells in ({SOURCE: [name] * len(part.sheet)} | part.sheet.columns).items():
+            columns.setdefault(title, []).extend(cells)
+    files_of_rows = [own for part in parts for own in part.files]
+    return Link(Sheet(columns, files), parts[0].columns, files_of_rows, parts[0].holds_paths)
+
+
+def _labelled_by_table(sheet: Sheet) -> Sheet:
+    """Give stacked tables without a label their names for one, unless those are splits or sites."""
+    if SOURCE not in sheet.columns or _has_classes(sheet):
+        return sheet
+    for name in sheet.distinct(SOURCE):
+        if names.has_word(name, rf"{names.SPLIT.pattern}|\d+") or names.names_a_circumstance(name):
+            return sheet
+    columns = dict(sheet.columns)
+    columns["label"] = columns.pop(SOURCE)
+    return Sheet(columns, sheet.files)
+
+
+def _classes_in_paths(audio: list[str]) -> dict[str, str]:
+    """Return each file's class, if a level of folders or a word in the names divides most."""
+    readings = []
+    for depth in range(max((file.count("/") for file in audio), default=0)):
+        readings.append({file: file.split("/")[depth] for file in audio if file.count("/") > depth})
+    in_names = {}
+    for file in audio:
+        for word in filter(names.is_class_name, WORD.findall(path_stem(file))):
+            in_names[file] = word
+    fitting = []
+    for class_of in [*readings, in_names]:
+        classes = set(map(str.casefold, class_of.values()))
+        is_most = len(class_of) >= max(len(audio) / 2, FEWEST_SPEAKERS)
+        are_splits = all(names.has_word(name, names.SPLIT) for name in classes)
+        if is_most and 2 <= len(classes) <= MAX_CLASS_FOLDERS and not are_splits:
+            fitting.append(class_of)
+    return max(fitting, key=_are_named_as_classes, default={})
+
+
+def _are_named_as_classes(class_of: dict[str, str]) -> bool:
+    """Whether the names say so, and are not such as `cc` and `cd`, which may be anything."""
+    classes = set(class_of.values())
+    return any(map(names.is_class_name, classes)) or classes == {"0", "1"}
 
 
 def _has_classes(sheet: Sheet) -> bool:
@@ -107,44 +138,21 @@ def _has_classes(sheet: Sheet) -> bool:
     return any(names.illnesses_in(title) <= {"mood"} for title in label_columns(sheet))
 
 
-def _paths_give_labels(link: Link, classes: Classes) -> bool:
-    """Whether the table has no label, or gives one label to files of two class folders."""
-    sheet = link.sheet
-    if not classes.are_named_as_classes:
-        spare = [title for title in sheet.titles if title not in link.columns]
-        spare = [title for title in spare if not names.names_a_circumstance(title)]
-        return not label_columns(sheet) and not any(could_be_label(sheet, t) for t in spare)
-    if not _has_classes(sheet):
-        return True
-    in_two = [len(set(map(classes.label_of.get, files)) - {None}) > 1 for files in link.files]
-    # Where nearly all have files in both, people were asked about `positive` and `negative` things.
-    return classes.depth is not None and 0 < sum(in_two) <= 0.9 * len(in_two)
+def _paths_give_labels(link: Link, class_of: dict[str, str]) -> bool:
+    """Whether the table lacks classes. Under names that may be anything, it lacks any label."""
+    if _are_named_as_classes(class_of):
+        return not _has_classes(link.sheet)
+    spare = [title for title in link.sheet.columns if not names.names_a_circumstance(title)]
+    return not any(could_be_label(link.sheet, t) for t in spare if t not in link.columns)
 
 
-def _transcripts(folder: Folder) -> list[str]:
-    """Return the commonest kind of file in a folder without audio, if such files hold words."""
-    suffixes = Counter(suffix_of(file) for file in folder.files if suffix_of(file) in TURN_SUFFIXES)
-    for suffix, count in suffixes.most_common():
-        files = [file for file in folder.files if suffix_of(file) == suffix]
-        if count >= 2 * FEWEST_SPEAKERS:
-            kind = look_into(folder, {file: file for file in files})
-            if kind.has_words or kind.is_prose:
-                return files
-    return []
-
-
-def text_columns(sheet: Sheet) -> list[str]:
-    """Return the columns that hold transcripts."""
-    titles = sheet.titled(names.TEXT_TITLE)
-    paths = columns_of_paths(replace(sheet, titles=titles), TURN_SUFFIXES)
-    return [title for title in titles if title not in paths and len(sheet.distinct(title)) > 1]
-
-
-def feature_table(link: Link, sheets: list[Sheet]) -> Sheet | None:
-    """Return the table with the most measures of speech, if it is about the link's people."""
-    for table in sorted(sheets, key=lambda table: -len(table.measures)):
-        if len(table.measures) < FEWEST_FEATURES:
-            break
-        if table.file in link.sheet.files or shared_column(link.sheet, link.columns, table):
-            return table
-    return None
+def _with_labels(link: Link, class_of: dict[str, str]) -> Link:
+    """Label a table's rows by their files' paths. An id in two classes gets a row for each."""
+    rows, labels, files_of_rows = [], [], []
+    for row, files in enumerate(link.files):
+        for label in sorted({class_of.get(file, "") for file in files}) or [""]:
+            rows.append(row)
+            labels.append(label)
+            files_of_rows.append([file for file in files if class_of.get(file, "") == label])
+    sheet = link.sheet.with_rows(rows).with_columns({"label": labels})
+    return Link(sheet, link.columns, files_of_rows, link.holds_paths)

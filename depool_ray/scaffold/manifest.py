@@ -1,114 +1,120 @@
-"""From a study's table to its corpus in the grid, one decision after another."""
+"""From a study's folder to its corpus in the grid, one decision after another."""
 
-from depool_ray.errors import BadInput, some
+from dataclasses import replace
+
+from depool_ray.importers.files import read_text
 from depool_ray.importers.tables.values import parse_clock_time
-from depool_ray.scaffold import names
-from depool_ray.scaffold.columns import (
-    ask_about_split,
-    ask_for_outcomes,
-    declare_class_folders,
-    declare_kinds,
-    offer_theme,
-)
+from depool_ray.importers.turn_files import TURN_SUFFIXES
+from depool_ray.scaffold import columns, names
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder
-from depool_ray.scaffold.joins import contradictions
+from depool_ray.scaffold.folder import suffix_of
+from depool_ray.scaffold.joins import shared_column, with_other_tables
+from depool_ray.scaffold.kaldi import table_of_kaldi
 from depool_ray.scaffold.labels import ask_who_is_ill, choose_label
 from depool_ray.scaffold.links import Link
-from depool_ray.scaffold.main_table import feature_table, text_columns
+from depool_ray.scaffold.main_table import find_main_table
 from depool_ray.scaffold.people import find_people, find_visits
 from depool_ray.scaffold.questions import Question
-from depool_ray.scaffold.sheets import Sheet, as_number
+from depool_ray.scaffold.sheets import Sheet, are_numbers, read_sheets
 from depool_ray.scaffold.sources import set_sources
+from depool_ray.scaffold.tracks import listen_for_interviewer
+from depool_ray.scaffold.turns import Kind, files_beside, set_turns
 
 MAX_ROLES = 5
+FEWEST_FEATURES = 3
 
 
-def draft_manifest(draft: Draft, folder: Folder, link: Link, sheets: list[Sheet]) -> None:
-    """Fill the draft with all that the grid must say of a table and its files."""
-    sheet = link.sheet
-    folder.use(sheet.files, "tables")
-    draft.layout = f"{len(link.recordings)} recordings"
-    draft.layout += f", described by {some(sheet.files)}" if sheet.files else " in classes"
+def draft_manifest(draft: Draft) -> bool:
+    """Fill the draft with all that the grid must say of a table. Says whether one was found."""
+    folder, sheets = draft.folder, read_sheets(draft.folder)
+    kaldi = table_of_kaldi(draft)
+    link = with_other_tables(draft, kaldi, sheets) if kaldi else find_main_table(draft, sheets)
+    if link is None:
+        return False
+    folder.use(link.sheet.files, "tables")
 
-    roles = _role_columns(sheet)
-    label = choose_label(draft, sheet, [*link.columns[:1], *roles])
+    label = choose_label(draft, link.sheet)
     link, speaker = find_people(draft, link, label)
-    sheet = link.sheet
     if label:
-        ask_who_is_ill(draft, sheet, label)
+        ask_who_is_ill(draft, link.sheet, label)
         find_visits(draft, link, speaker, label)
-        draft.doubts += contradictions(sheet, link.columns, label, sheets)
+    _find_content(draft, link.sheet, speaker)
+    if not link.all_files:
+        _find_features(draft, link, sheets)
 
-    _find_content(draft, folder, link, sheets)
-    for title in roles:
-        if sheet.varies(title, [speaker]):
-            _ask_for_role(draft, sheet, title)
-    set_sources(draft, folder, link, speaker)
+    kinds = files_beside(folder, link, len(link.sheet.distinct(speaker)))
+    link = _with_transcripts(draft, link, kinds)
+    link = set_sources(draft, link, speaker)
+    set_turns(draft, link.sheet, kinds)
+    if link.all_files and draft.has_audio:
+        folder.use(link.all_files, "recordings")
+        if not draft.has_turns:
+            listen_for_interviewer(draft, link.all_files)
+    elif not link.all_files:
+        # A table with nothing else to go on is taken to mean audio that lies elsewhere.
+        draft.has_audio = not (draft.features or draft.has_text)
+        if draft.has_audio and not link.holds_paths:
+            text = 'Where are the recordings? Give a pattern, such as "../wav/{speaker}.wav".'
+            draft.ask(Question("audio", text, also_takes=".+"))
     if draft.doubts:
-        _ask_about_table(draft)
+        path = draft.options["path"]
+        text = f"Is the table {path} right? {' '.join(dict.fromkeys(draft.doubts))}"
+        draft.ask(Question("path", text, {path: "if it is, or once you have corrected it"}))
 
-    rivals = declare_kinds(draft, sheet, speaker)
-    offer_theme(draft, sheet, speaker, rivals)
-    declare_class_folders(draft, link, speaker)
+    rivals = columns.declare_kinds(draft, link.sheet, speaker)
+    columns.declare_classes_in_paths(draft, link)
     if label:
-        ask_for_outcomes(draft, sheet, label, rivals)
-    ask_about_split(draft, folder, sheet, speaker)
+        columns.ask_for_outcomes(draft, link.sheet, label, rivals)
+    columns.ask_about_split(draft, link.sheet, speaker)
+    return True
 
 
-def _ask_about_table(draft: Draft) -> None:
-    """Have the user confirm what no option can settle."""
-    path = draft.options["path"]
-    text = f"Is the table {path} right? {' '.join(draft.doubts)}"
-    if not isinstance(path, str):
-        raise BadInput(text)
-    draft.ask(Question("path", text, {path: "if it is, or once you have corrected it"}))
-
-
-def _find_content(draft: Draft, folder: Folder, link: Link, sheets: list[Sheet]) -> None:
-    """Note what the tables hold themselves: transcripts, times of turns, or features."""
-    sheet = link.sheet
-    for title in text_columns(sheet)[:1]:
-        draft.name_column("text", title)
-        draft.has_text = True
+def _find_content(draft: Draft, sheet: Sheet, speaker: str) -> None:
+    """Note what the table holds itself: transcripts, the times of turns, and whose each turn is."""
+    for title in sheet.titled(names.TEXT_TITLE):
+        values = sheet.distinct(title)
+        if len(values) > 1 and suffix_of(values[0]) not in TURN_SUFFIXES and not draft.has_text:
+            draft.name_column("text", title)
+            draft.has_text = True
     for title in sheet.titled(names.EDGE_TITLE):
         values = sheet.distinct(title)
-        if values and all(map(_is_time, values)):
+        if values and are_numbers([one for one in values if parse_clock_time(one) is None]):
             draft.columns[title] = "where the participant's speech starts or ends"
             draft.has_turns = True
-    if folder.audio or (link.holds_paths and link.recordings):
-        return
-
-    table = feature_table(link, sheets)
-    if table:
-        draft.features = folder.from_grid(table.file)
-        folder.use([table.file], "features")
-        for title in table.measures:
-            draft.columns.setdefault(title, "features")
-    # A list of recordings with nothing else to go on is taken to mean audio that lies elsewhere.
-    draft.has_audio = link.holds_paths and not (table or draft.has_text)
-    if not draft.has_audio:
-        held = "features" if table else "transcripts"
-        draft.layout = f"{held} and no audio, described by {some(sheet.files)}"
+    for title in sheet.columns:
+        roles = sheet.distinct(title)
+        staff = sum(map(names.is_interviewer, roles[:MAX_ROLES]))
+        if 0 < staff < len(roles) <= MAX_ROLES and sheet.varies(title, [speaker]):
+            text = f"Which rows are the participant's, by their {title}?"
+            choices, proposal = dict.fromkeys(roles, ""), names.participant_among(roles)
+            draft.ask(Question(f"keep.{title}", text, choices, proposal, takes_a_list=True))
+            draft.columns[title] = "chooses the rows"
 
 
-def _is_time(cell: str) -> bool:
-    return as_number(cell) is not None or parse_clock_time(cell) is not None
+def _find_features(draft: Draft, link: Link, sheets: list[Sheet]) -> None:
+    """Make a backbone of the table about these people that has the most measures of speech."""
+    tables = [one for one in sheets if one.files[0] in link.sheet.files or shared_column(link, one)]
+    table = max(tables, key=lambda table: len(table.measures), default=None)
+    if table and len(table.measures) >= FEWEST_FEATURES:
+        draft.features = draft.folder.from_grid(table.files[0])
+        draft.folder.use(table.files, "features")
+        draft.columns = dict.fromkeys(table.measures, "features") | draft.columns
 
 
-def _role_columns(sheet: Sheet) -> list[str]:
-    """Return the columns that say of each row whether the interviewer or the participant speaks."""
-    titles = []
-    for title in sheet.titles:
-        values = sheet.distinct(title)
-        if len(values) <= MAX_ROLES and 0 < sum(map(names.is_interviewer, values)) < len(values):
-            titles.append(title)
-    return titles
-
-
-def _ask_for_role(draft: Draft, sheet: Sheet, title: str) -> None:
-    roles = sheet.distinct(title)
-    text = f"Which rows are the participant's, by their {title}?"
-    choices, proposal = dict.fromkeys(roles, ""), names.participant_among(roles)
-    draft.ask(Question(f"keep.{title}", text, choices, proposal, takes_a_list=True))
-    draft.columns[title] = "chooses the rows"
+def _with_transcripts(draft: Draft, link: Link, kinds: list[Kind]) -> Link:
+    """Put the words of plain transcripts into the table, unless others say whose words they are."""
+    prose = next((kind.link for kind in kinds if kind.is_prose and not kind.has_times), None)
+    if prose is None or draft.has_text or any(kind.needs_a_voice for kind in kinds):
+        return link
+    texts = []
+    seen: set[tuple[str, ...]] = set()
+    visits = map(link.sheet.cells, link.sheet.titled(names.VISIT_TITLE))
+    for files, *visit in zip(prose.files, *visits, strict=True):
+        new = [file for file in files if (file, *visit) not in seen]
+        seen.update((file, *visit) for file in new)
+        words = [word for file in new for word in read_text(draft.folder.location / file).split()]
+        texts.append(" ".join(words))
+    draft.folder.use(prose.all_files, "transcripts")
+    draft.has_text = True
+    draft.assume(f"files such as {prose.all_files[0]} hold only the participant's words.")
+    return replace(link, sheet=link.sheet.with_columns({"text": texts}))

@@ -27,6 +27,8 @@ TASK_TITLE = re.compile(
 )
 TEXT_TITLE = re.compile(r"text|transcript(?:ion)?s?")
 EDGE_TITLE = re.compile(r"(?:start|begin|end|stop)(?:time)?(?:s|sec|ms)?")
+# One person has one of each, so an id that has two may be two people's.
+FIXED_FACT_TITLE = re.compile(r"(?:site|centre|center|clinic|hospital|cohort)(?:id)?|sex|gender")
 
 INTERVIEWER = re.compile(
     "interviewer|investigator|examiner|experimenter|researcher|clinician|doctor|therapist|"
@@ -94,6 +96,16 @@ def is_interviewer(name: str) -> bool:
     """Whether a cell is such as `INV` or `Doctor 2`."""
     letters = [word for word in words(name) if not word.isdecimal()]
     return len(letters) == 1 and bool(INTERVIEWER.fullmatch(letters[0]))
+
+
+def annotates(tier: str) -> bool:
+    """Whether a tier is such as `comments`. `Patient (phone)` is not."""
+    return all(map(ANNOTATION.fullmatch, words(tier) or [""]))
+
+
+def is_quantity(cell: str) -> bool:
+    """Whether a cell is such as `34 years` or `03/04/21`: no free text, and perhaps a confound."""
+    return bool(re.fullmatch(r"\d+(?:[.,]\d+)? ?[^\W\d]+\.?|\d+[./-]\d+[./-]\d+", cell))
 
 
 def participant_among(voices: list[str]) -> str | None:

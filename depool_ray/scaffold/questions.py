@@ -1,5 +1,6 @@
 """A question that only the study's owner can answer, and asking it in a terminal."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,10 +31,8 @@ class Question:
     """The answers that fit, each with when it is right, or with "" if that is plain."""
     proposal: Answer | None = None
     takes_a_list: bool = False
-    others: list[str] = field(default_factory=list)
-    """Answers that are not offered, and pass too."""
-    check: Callable[[str], object] | None = None
-    """Lets an answer that is no choice pass, or raises BadInput. By default none passes."""
+    also_takes: str = ""
+    """A regular expression for the answers that pass though they are no choice."""
 
     def lines(self, is_menu: bool = False) -> list[str]:
         """Return the question, each choice as it is written in a grid, and the proposal."""
@@ -94,12 +93,9 @@ def _answer(question: Question, typed: str, menu: dict[str, str]) -> Answer:
 
 def _choice(question: Question, typed: str, menu: dict[str, str]) -> str:
     typed = typed.strip("\"'")
-    for value in [*question.choices, *question.others]:
+    for value in question.choices:
         if value.casefold() == typed.casefold():
             return value
-    if typed in menu:
-        return menu[typed]
-    if question.check is None:
+    if typed not in menu and not re.fullmatch(question.also_takes, typed):
         raise BadInput(f"'{typed}' is no choice. {suggest(typed, question.choices)}")
-    question.check(typed)
-    return typed
+    return menu.get(typed, typed)

@@ -1,144 +1,96 @@
-"""Point a draft at each row's files: by patterns if those can find them, or else in a copy."""
+"""Point a draft at the table and its recordings: the user's own if it can, or else a copy."""
+
+import posixpath
+from dataclasses import replace
+from os.path import isfile
 
 from depool_ray.errors import some
-from depool_ray.importers.files import read_text
+from depool_ray.scaffold import names
 from depool_ray.scaffold.draft import Draft
-from depool_ray.scaffold.folder import Folder
 from depool_ray.scaffold.links import Link
-from depool_ray.scaffold.patterns import pattern_for
+from depool_ray.scaffold.patterns import from_table, pattern_for
 from depool_ray.scaffold.questions import Question
-from depool_ray.scaffold.sheets import Sheet
-from depool_ray.scaffold.tracks import ask_for_channel, find_tracks
-from depool_ray.scaffold.turns import TurnFiles, choose_turn_files, files_beside, use_turn_files
-from depool_ray.scaffold.voices import listen_for_interviewer
-
-TRACKS = (
-    "A person's recordings may be the sides of a conversation, or its mix, and an interviewer's "
-    "speech can give the label away."
-)
+from depool_ray.scaffold.tracks import find_tracks
 
 
-def set_sources(draft: Draft, folder: Folder, link: Link, speaker: str) -> None:
-    """Set `path`, the options that find each row's files, and whose speech in them is used."""
-    sheet = link.sheet
-    is_settled = "columns.speaker" not in draft.questions
-    if any(title != speaker or not is_settled for title in sheet.joined.values()):
-        sheet.path = None  # the option `tables` joins on the speaker
-    link = _choose_recordings(draft, folder, link, speaker)
-    kinds = files_beside(folder, link.recordings, len(sheet.distinct(speaker)))
-    turns = choose_turn_files(draft, folder, link, kinds)
-    links = {"audio": link} if folder.audio or link.holds_paths else {}
-    if turns:
-        readings = [_with_turn_files(link, kind, speaker) for kind in turns]
-        cause = "Each recording has several turn files."
-        chosen = _choose(draft, folder, "turns", readings, cause) or readings[0]
-        links["turns"], turns = chosen, [turns[readings.index(chosen)]]
-    prose = next((kind for kind in kinds if kind.is_prose and not kind.has_times), None)
-    if draft.has_text or any(kind.needs_a_voice for kind in turns) or "audio" in draft.questions:
-        prose = None
-
-    if prose or not _name_own_tables(draft, folder, link, links):
-        _use_copy(draft, folder, link, next(iter(turns), None), prose)
-    if turns:
-        use_turn_files(draft, folder, turns[0], has_column=bool(sheet.titled("voice")))
-    if folder.audio and draft.has_audio:
-        folder.use(link.recordings, "recordings")
-        if not (ask_for_channel(draft, folder, link) or draft.has_turns):
-            listen_for_interviewer(draft, folder, link.recordings)
-
-
-def _choose_recordings(draft: Draft, folder: Folder, link: Link, speaker: str) -> Link:
-    """Return the link with the participant's recordings or, while that is open, with all."""
-    if link.alternatives:
-        readings = [link, *link.alternatives]
-        cause = f"The columns {some(one.columns[0] for one in readings)} all fit the files' names."
-    elif folder.audio and not (link.holds_paths and "keep" in draft.options):
-        readings, cause = find_tracks(folder, link, speaker), TRACKS
+def set_sources(draft: Draft, link: Link, speaker: str) -> Link:
+    """Set `path`, `tables` and `audio`. Returns the link as the manifest's reader will see it."""
+    folder, sheet = draft.folder, link.sheet
+    if sheet.joined_on and (sheet.joined_on != {speaker} or "columns.speaker" in draft.questions):
+        link = replace(link, sheet=replace(sheet, is_copy=True))
+    if link.columns:
+        link = _set_audio(draft, link, speaker)
+    if link.sheet.is_copy:
+        name = folder.free_name("recordings")
+        draft.tables[name] = link.sheet
+        draft.set("path", name)
+        origin = some(sheet.files) or "the paths of the recordings"
+        draft.assume(f"{name} is a copy, made from {origin}. Make later corrections in it.")
     else:
-        return link
-    link = _choose(draft, folder, "audio", readings, cause) or link
-    if not link.holds_paths:
-        ids = link.sheet.cells(link.columns[0])
-        name, files = next(pair for pair in zip(ids, link.files, strict=True) if pair[1])
-        draft.assume(f"{link.columns[0]} {name} has {some(files, 3)}, and so on.")
+        draft.set("path", folder.from_grid(sheet.files[0]))
+        for file in sheet.files[1:]:
+            draft.declare("tables", folder.from_grid(file))
     return link
 
 
-def _choose(draft: Draft, folder: Folder, key: str, links: list[Link], cause: str) -> Link | None:
-    """Return the only link, or the one whose pattern the user chooses. None while that is open."""
-    if len(links) == 1:
-        return links[0]
-    has_patterns = links[0].sheet.path and not links[0].holds_paths
-    link_of = {pattern_for(folder, link) or "": link for link in links} if has_patterns else {}
-    if not link_of or "" in link_of:
-        links[0].sheet.path = None
-        examples = some(link.recordings[0] for link in links)
-        draft.doubts.append(f"{cause} Of such as {examples}, it must name only the participant's.")
-        return None
-    choices = {pattern: f"for such as {link.recordings[0]}" for pattern, link in link_of.items()}
-    answer = draft.ask(Question(key, f"Which files are the participant's? {cause}", choices))
-    return link_of[answer] if isinstance(answer, str) else None
-
-
-def _with_turn_files(link: Link, kind: TurnFiles, speaker: str) -> Link:
-    turn_file_of = kind.of_recording
-    files = [[turn_file_of[file] for file in own if file in turn_file_of] for own in link.files]
-    return Link(link.sheet, [speaker] if link.holds_paths else link.columns, files)
-
-
-def _name_own_tables(draft: Draft, folder: Folder, link: Link, links: dict[str, Link]) -> bool:
-    """Name the user's own tables, if options can find the files of `links`. Says whether it did."""
-    sheet = link.sheet
-    if sheet.path is None:
-        return False
-    patterns = {key: pattern_for(folder, links[key]) for key in links if key not in draft.questions}
-    if None in patterns.values():
-        return False
-    if isinstance(sheet.path, dict):
-        draft.set("path", {label: folder.from_grid(file) for label, file in sheet.path.items()})
+def _set_audio(draft: Draft, link: Link, speaker: str) -> Link:
+    """Say how each row's recordings are found, and ask if several sets of them may be meant."""
+    if link.alternatives:
+        readings = [link, *(replace(other, sheet=link.sheet) for other in link.alternatives)]
+        cause = f"The columns {some(one.columns[0] for one in readings)} all fit the files' names."
     else:
-        draft.set("path", folder.from_grid(sheet.path))
-    if sheet.joined:
-        draft.set("tables", list(map(folder.from_grid, sheet.joined)))
-    for key, pattern in patterns.items():
-        if pattern == f"{{{link.columns[0]}}}":
-            draft.name_column(key, link.columns[0])
-        else:
-            draft.set(key, pattern)
-    for title in link.columns:
-        draft.columns.setdefault(title, "finds the recordings")
-    return True
+        has_roles = link.holds_paths and "keep" in draft.options
+        readings = [link] if has_roles else find_tracks(draft.folder, link, speaker)
+        cause = "A person's recordings may be the sides of a conversation, or its mix."
+
+    link_of = {}
+    for reading in readings if not link.holds_paths else ():
+        if pattern := pattern_for(draft.folder, reading):
+            link_of[from_table(draft.folder, link.sheet, pattern)] = reading
+    if len(link_of) < len(readings):
+        if len(readings) > 1:
+            examples = some(dict.fromkeys(reading.all_files[0] for reading in readings))
+            draft.doubts.append(f"{cause} Of such as {examples}, leave only the participant's.")
+        return _with_audio_column(draft, readings[0])
+    if len(readings) > 1:
+        choices = {}
+        for pattern, reading in link_of.items():
+            choices[pattern] = f"for such as {some(next(filter(None, reading.files)), 3)}"
+        draft.ask(Question("audio", f"Which files are the participant's? {cause}", choices))
+    else:
+        draft.set("audio", min(link_of))
+    for reading in readings:
+        draft.columns = dict.fromkeys(reading.columns, "finds the recordings") | draft.columns
+    return link_of.get(draft.options["audio"], link)
 
 
-def _use_copy(
-    draft: Draft, folder: Folder, link: Link, turns: TurnFiles | None, prose: TurnFiles | None
-) -> None:
-    """Give the draft a table with a row per recording, its turn file and its plain words."""
-    for key in ["audio", "turns"] if turns else ["audio"]:  # the copy's columns replace patterns
-        draft.options.pop(key, None)
-        if question := draft.questions.pop(key, None):
-            draft.doubts.append(f"{question.text} It must name only those.")
+def _with_audio_column(draft: Draft, link: Link) -> Link:
+    """Use a column of paths as it is written, or else return a copy with a row per recording."""
+    if link.holds_paths and (_is_as_written(link) or not link.all_files):
+        draft.name_column("audio", link.columns[0])
+        return link
     rows, recordings = [], []
-    for row, files in zip(link.sheet.rows, link.files, strict=True):
-        for file in files or ([] if link.holds_paths and link.recordings else [""]):
+    for row, files in enumerate(link.files):
+        for file in files or ([] if link.holds_paths else [""]):
             rows.append(row)
             recordings.append(file)
-    titles, columns = link.sheet.titles, {}
-    if link.recordings and (folder.audio or link.holds_paths):
-        columns["audio"] = list(map(folder.from_grid, recordings))
-        if link.holds_paths:
-            titles = [title for title in titles if title not in link.columns]
-            draft.columns[link.columns[0]] = "the audio"
-    if turns:
-        columns["turns"] = [folder.from_grid(turns.of_recording.get(one, "")) for one in recordings]
-    if prose:
-        files = [prose.of_recording.get(one, "") for one in recordings]
-        columns["text"] = [f and " ".join(read_text(folder.location / f).split()) for f in files]
-        folder.use(prose.of_recording.values(), "transcripts")
-        draft.has_text = True
-        draft.assume(f"files such as {prose.example} hold only the participant's words.")
-    name = folder.free_name("recordings")
-    draft.tables[name] = Sheet(titles, rows).with_columns(columns)
-    draft.set("path", name)
-    origin = some(link.sheet.files) or "the paths of the recordings"
-    draft.assume(f"{name} is a copy, made from {origin}. Make later corrections in it.")
+    sheet = link.sheet.with_rows(rows)
+    if link.holds_paths:
+        del sheet.columns[link.columns[0]]
+    for title in sheet.titled(names.TEXT_TITLE):  # a row's words are said once
+        cells = zip(sheet.columns[title], rows, [-1, *rows], strict=False)
+        sheet.columns[title] = [text if row != above else "" for text, row, above in cells]
+    sheet = sheet.with_columns({"audio": list(map(draft.folder.from_grid, recordings))})
+    return Link(sheet, ["audio"], [[file] if file else [] for file in recordings], True)
+
+
+def _is_as_written(link: Link) -> bool:
+    """Whether the cells of the user's own table lead straight to the link's files."""
+    if link.sheet.is_copy:
+        return False
+    start = posixpath.dirname(link.sheet.files[0])
+    for cell, files in zip(link.sheet.cells(link.columns[0]), link.files, strict=True):
+        path = posixpath.normpath(posixpath.join(start, cell.replace("\\", "/")))
+        if cell and not (files and (files == [path] or (posixpath.isabs(path) and isfile(path)))):
+            return False
+    return True

@@ -10,28 +10,21 @@ from pathlib import Path
 
 from depool_ray.errors import BadInput
 from depool_ray.importers.named.tree import format_of_paths
-from depool_ray.report.file_kinds import column_lines, file_lines
+from depool_ray.report.file_kinds import column_lines
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder
-from depool_ray.scaffold.grid_file import grid_text, json_schema, shipped_grid
-from depool_ray.scaffold.kaldi import table_of_kaldi
-from depool_ray.scaffold.main_table import find_main_table
+from depool_ray.scaffold.grid_file import MANIFEST_FILE, grid_text, json_schema, shipped_grid
 from depool_ray.scaffold.manifest import draft_manifest
 from depool_ray.scaffold.questions import Asker, leave_open
-from depool_ray.scaffold.sheets import read_sheets
 
 GRID_FILE = "grid.yaml"
-MANIFEST_FILE = "manifest.csv"
 MANIFEST_HEADER = "speaker,label,audio,start,end,gender,age\n"
 SCHEMA_FILE = "grid.schema.json"
 SCHEMA_LINE = f"# yaml-language-server: $schema={SCHEMA_FILE}\n"
 # How the published corpora that have transcripts name them.
 CLINICAL_TRANSCRIPT = re.compile(r"(?:_transcript\.\w+|/neutral\.txt)$", re.IGNORECASE)
 WITH_SPEECH_TASKS = ("eatd", "modma", "androids")
-NOTHING_FOUND = (
-    "Found no corpus. Sought a table of labels that names recordings or holds transcripts or "
-    "features, class folders, and a Kaldi directory."
-)
+NOTHING_FOUND = "Found no corpus: no table that names the recordings, and no class folders."
 
 
 @dataclass(frozen=True)
@@ -75,63 +68,47 @@ def init_folder(
     if out and not folder.is_dir():
         raise BadInput(f"{folder} is no folder. With --out, name the one that holds the corpus.")
     out = out or folder
+    taken = out / GRID_FILE if out.is_dir() else out
+    if os.path.lexists(taken):
+        raise BadInput(f"{taken} exists already. Name another folder, or add --out ELSEWHERE.")
     if grid is not None or not folder.is_dir():
-        return Started(start_folder(out, grid or "starter"))
-    _check_free(out)
-    contents = Folder(folder, out)
-    draft = _draft(contents, asker)
-    account = file_lines(contents.kinds())
-    if draft is None:
-        remarks = [NOTHING_FOUND, *account] if account else []
-        return Started(start_folder(out, "starter"), remarks=remarks)
+        return Started(_copy_shipped(out, grid or "starter"))
 
-    remarks = [f"Found {draft.layout}.", *account, *column_lines("the tables", draft.columns)]
+    draft = Draft(Folder(folder, out), asker)
+    is_found = _draft_published(draft) or draft_manifest(draft)
+    remarks = draft.folder.account()
+    if not is_found:
+        return Started(_copy_shipped(out, "starter"), None, remarks and [NOTHING_FOUND, *remarks])
+    remarks += column_lines("the tables", draft.columns)
     remarks += [f"Assumed: {assumption}" for assumption in draft.assumptions]
-    # The starter grid's names stay for a manifest.csv, which scripts may name in `--set`.
-    name = None if draft.options["path"] == MANIFEST_FILE else contents.root.name
-    files = {GRID_FILE: SCHEMA_LINE + grid_text(draft, name, remarks)}
+    files = {GRID_FILE: SCHEMA_LINE + grid_text(draft, remarks)}
     files |= {file: sheet.as_csv() for file, sheet in draft.tables.items()}
     return Started(_write(out, files, private=draft.tables), draft, remarks)
 
 
-def start_folder(folder: Path, grid: str) -> list[Path]:
+def _copy_shipped(folder: Path, grid: str) -> list[Path]:
     """Copy a shipped grid into the folder, with what goes with it. Returns the files written."""
     # Shipped grids look for corpora beside their folder; this one, inside its own.
     text = shipped_grid(grid).read_text(encoding="utf-8").replace("../data/", "data/")
-    _check_free(folder)
     files = {GRID_FILE: SCHEMA_LINE + text}
     if MANIFEST_FILE in text and not os.path.lexists(folder / MANIFEST_FILE):
         files[MANIFEST_FILE] = MANIFEST_HEADER
     return _write(folder, files)
 
 
-def _draft(folder: Folder, asker: Asker) -> Draft | None:
-    """Try the layouts, those that leave the least doubt first."""
-    draft = Draft(asker)
-    clinical = format_of_paths(f"/{folder.root.name}/{file}" for file in folder.files)
-    if clinical is not None:
-        draft.layout = f"the layout of {clinical}"
-        draft.options = {"format": clinical, "path": folder.from_grid(".")}
-        if clinical in WITH_SPEECH_TASKS:
-            draft.offered["themes"] = "all"
-            draft.assume("its speech tasks are used together. To compare them, uncomment `themes`.")
-        draft.has_text = any(map(CLINICAL_TRANSCRIPT.search, folder.files))
-        draft.has_audio = bool(folder.audio) or not draft.has_text
-        folder.use(folder.files, f"{clinical}, where its reader needs them (`check` says which)")
-        return draft
-    sheets = read_sheets(folder)
-    is_kaldi = bool(folder.named("wav.scp"))
-    link = table_of_kaldi(draft, folder, sheets) if is_kaldi else find_main_table(folder, sheets)
-    if link is None:
-        return None
-    draft_manifest(draft, folder, link, sheets)
-    return draft
-
-
-def _check_free(folder: Path) -> None:
-    taken = folder / GRID_FILE if folder.is_dir() else folder
-    if os.path.lexists(taken):
-        raise BadInput(f"{taken} exists already. Name another folder, or add --out ELSEWHERE.")
+def _draft_published(draft: Draft) -> bool:
+    """Name the format of a published corpus. Says whether the folder holds one."""
+    folder = draft.folder
+    name = format_of_paths(f"/{folder.root.name}/{file}" for file in folder.files)
+    if name is None:
+        return False
+    draft.options = {"format": name, "path": folder.from_grid(".")}
+    if name in WITH_SPEECH_TASKS:
+        draft.assume("its speech tasks are used together. To compare them, add `themes: all`.")
+    draft.has_text = any(map(CLINICAL_TRANSCRIPT.search, folder.files))
+    draft.has_audio = bool(folder.audio) or not draft.has_text
+    folder.use(folder.files, f"{name}, where its reader needs them (`check` says which)")
+    return True
 
 
 def _write(folder: Path, files: dict[str, str], private: Collection[str] = ()) -> list[Path]:

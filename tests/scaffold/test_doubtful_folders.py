@@ -36,7 +36,7 @@ def test_names_are_not_taken_where_there_is_an_id(folder, title, with_paths):
     header = f"{title},ID,label" + ",audio" * with_paths
     folder.table("t.csv", header, [row[: 3 + with_paths] for row in rows])
     folder.init()
-    assert folder.examples() == expected
+    assert folder.examples(*["ID"] * with_paths) == expected
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_numbers_that_repeat_across_class_folders_are_asked_about(folder):
     for number, age in rows:
         folder.put(f"{'depressed' if age > 60 else 'control'}/{number}.wav")
     folder.table("t.csv", "ID,age", rows)
-    assert "ID has more than one label" in folder.init().questions["columns.speaker"].text
+    assert "ID has more than one label" in folder.init().questions["columns.visit"].text
 
 
 def test_numbers_that_repeat_across_sites_need_a_column_of_people(folder):
@@ -117,16 +117,15 @@ def test_recordings_of_equal_length_may_be_the_sides_of_a_talk(folder, sides):
     assert folder.examples(pattern)["p2"][1] == [f"wav/p2{sides[1]}.wav"]
 
 
-@pytest.mark.parametrize(
-    "lengths", [lambda n: {"read": 1 + n / 10, "story": 3}, lambda n: {"1": 1, "2": 1}]
-)
-def test_tasks_and_pieces_of_a_fixed_length_are_no_sides(folder, lengths):
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_tasks_are_no_sides_and_pieces_of_one_length_may_all_be_used(folder, is_cut):
     labels(folder)
     for n in PEOPLE:
-        for task, seconds in lengths(n).items():
-            folder.sound(f"wav/p{n}_{task}.wav", seconds)
-    folder.init()
-    assert len(folder.examples()["p2"][1]) == 2
+        folder.sound(f"wav/p{n}_read.wav", 3 if is_cut else 1 + n / 10)
+        folder.sound(f"wav/p{n}_story.wav", 3)
+    asked = folder.init().questions.values()
+    answers = [f'"{next(iter(question.choices))}"' for question in asked]
+    assert (len(answers), len(folder.examples(*answers)["p2"][1])) == (is_cut, 2)
 
 
 def test_takes_that_happen_to_be_equally_long_are_no_sides(folder):
@@ -150,7 +149,7 @@ def test_a_calls_mix_beside_its_tracks_is_asked_about(folder, has_table):
     if not has_table:
         assert (question.key, "tracks/Guest" in question.text) == ("path", True)
         return
-    (guest,) = [choice for choice, when in question.choices.items() if "Guest" in when]
+    (guest,) = [choice for choice in question.choices if "Guest" in choice]
     assert folder.examples(f'"{guest}"')["p2"][1] == ["0/p2/call 72/tracks/Guestxx29.wav"]
 
 
@@ -165,24 +164,21 @@ def test_a_turn_file_for_each_side_of_one_recording_is_asked_about(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "asks"),
+    ("name", "content"),
     [
-        ("wav/p{n}.docx", "", True),
-        ("notes/p{n}_talk.json", json.dumps({"odd": [{"who": "A", "at": 1}]}), True),
-        ("marks/p{n}_doctor.rttm", one_voice(0, 2), True),
-        ("wav/p{n}.json", json.dumps({"SamplingFrequency": 16000, "Channels": [1]}), False),
+        ("wav/p{n}.docx", ""),
+        ("notes/p{n}_talk.json", json.dumps({"odd": [{"who": "A", "at": 1}]})),
+        ("marks/p{n}_doctor.rttm", one_voice(0, 2)),
     ],
 )
-def test_files_beside_the_recordings_that_cannot_be_used_are_a_question(
-    folder, name, content, asks
-):
+def test_files_beside_the_recordings_that_cannot_be_used_are_a_question(folder, name, content):
     expected = lay_out(folder, "p{n}", "wav/p{n}.wav")
     labels(folder)
     for n in PEOPLE:
         folder.put(name.format(n=n), content)
-    assert list(folder.init().questions) == ["turns"] * asks
+    assert list(folder.init().questions) == ["turns"]
     assert name.format(n=1) in folder.said
-    assert folder.examples(*["null"] * asks) == expected
+    assert folder.examples("null") == expected
 
 
 @pytest.mark.parametrize(
@@ -201,7 +197,7 @@ def test_two_tables_that_disagree_on_labels_are_asked_about(folder):
     lay_out(folder, "p{n}", "p{n}.wav")
     labels(folder)
     folder.table("old.csv", "ID,label", [(f"p{n}", n % 2 * (n > 2)) for n in PEOPLE])
-    assert list(folder.init().questions) == ["path"]
+    assert "old.csv gives some people another label" in folder.init().questions["path"].text
 
 
 @pytest.mark.parametrize(

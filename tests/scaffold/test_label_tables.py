@@ -34,7 +34,7 @@ def labels(folder, id_of="p{n}", name="labels.csv", header="ID,label"):
         ("p{n}", ["wav/P{n}.WAV"], "wav/{ID}.WAV"),
         ("p{n}", ["a/p{n}.flac", "a/p{n}_2.flac"], "a/{ID}*.flac"),
         ("{n}", ["audio/{n}/1.flac", "audio/{n}/2.flac", "audio/{n}/10.flac"], "audio/{ID}/*.flac"),
-        ("{n}", ["audio/{n:04}/3.flac"], "audio/{ID:04}/3.flac"),
+        ("{n}", ["audio/{n:04}/3.flac"], "audio/{ID:04}/*.flac"),
         ("{n}", ["{n}_P/{n}_AUDIO.wav"], None),
         ("{n}", ["{group}/rec_{n:02}_task1.m4a", "{group}/rec_{n:02}_task2.m4a"], None),
         ("sub-{n:02}", ["sub-{n:02}/ses-1/sub-{n:02}_task-read.wav"], None),
@@ -156,8 +156,8 @@ def test_the_splits_of_an_audiofolder_are_joined(folder):
             lines.append(json.dumps({"file_name": f"{number}.wav", "speaker": n, "label": n % 2}))
             expected[str(n)] = (n % 2, [f"data/{split}/{number}.wav"])
         folder.put(f"data/{split}/metadata.jsonl", "\n".join(lines))
-    folder.init()
-    assert folder.examples() == expected
+    assert list(folder.init().questions) == ["splits"]
+    assert folder.examples("null") == expected
 
 
 def test_a_list_of_files_without_speakers_is_asked_about(folder):
@@ -169,11 +169,11 @@ def test_a_list_of_files_without_speakers_is_asked_about(folder):
 
 
 @pytest.mark.parametrize("separator", [",", " "])
-def test_a_table_without_titles(folder, separator):
-    expected = lay_out(folder, "p{n}", "wav/p{n}.wav")
+def test_a_table_without_titles_is_not_read_without_its_first_row(folder, separator):
+    lay_out(folder, "p{n}", "wav/p{n}.wav")
     folder.table("labels.txt", "", [(f"p{n}", n % 2) for n in PEOPLE], separator)
-    folder.init()
-    assert folder.examples() == expected
+    assert folder.init() is None
+    assert "no titles; add a row of them): labels.txt" in folder.said
 
 
 def test_the_table_with_labels_is_chosen_and_leftovers_are_told(folder):
@@ -236,22 +236,22 @@ def test_turn_files_are_found_and_the_voice_is_asked_for(folder, audio, turns, c
     assert spans == {f"p{n}": [(n, n + 5)] for n in PEOPLE}
 
 
-def test_one_turn_file_for_all_recordings_is_offered(folder):
+def test_one_turn_file_for_all_recordings_is_asked_about(folder):
     lay_out(folder, "p{n}", "wav/p{n}.wav")
     labels(folder)
     folder.put("all.rttm", "".join(rttm(f"p{n}", n) for n in PEOPLE))
-    assert list(folder.init().questions["turns"].choices) == ["null", "auto", "all.rttm"]
+    assert "all.rttm" in folder.init().questions["turns"].text
     assert folder.read("all.rttm\n    voice: PAR").examples[2].turns[0].start == 3
 
 
-def test_a_column_of_turn_files_with_names_of_their_own_is_offered(folder):
+def test_a_column_of_turn_files_with_names_of_their_own_is_followed(folder):
     lay_out(folder, "p{n}", "wav/p{n}.wav")
     rows = [(f"p{n}", n % 2, f"marks/{'x' * n}.tsv") for n in PEOPLE]
     folder.table("t.csv", "id,label,marks", rows)
     for n, row in zip(PEOPLE, rows, strict=True):
         folder.put(row[2], transcript("", n))
-    assert "{marks}" in folder.init().questions["turns"].choices
-    assert folder.read('"{marks}"\n    voice: PAR').examples[2].turns[0].start == 3
+    assert folder.init().options["turns"] == "{marks}"
+    assert folder.read("PAR").examples[2].turns[0].start == 3
 
 
 def test_transcripts_without_audio_get_text_models(folder):
@@ -282,7 +282,7 @@ def test_an_id_in_both_classes_is_asked_about(folder):
     for n, group in rows:
         folder.put(f"{group}/{n}.wav")
     folder.table("t.csv", "id,group", rows)
-    assert "id has more than one group" in folder.init().questions["columns.speaker"].text
+    assert "id has more than one group" in folder.init().questions["columns.visit"].text
 
 
 def test_one_recording_is_not_given_the_labels_of_several_visits(folder):
@@ -299,10 +299,30 @@ def test_a_manifest_whose_audio_is_elsewhere_is_named_as_it_is(folder):
     assert (options["path"], options["columns"]) == ("m.csv", {"audio": "wav"})
 
 
-def test_ids_that_number_recordings_are_asked_about(folder):
-    rows = [(f"S{person:02}_{take}", person % 2) for person in range(12) for take in (1, 2)]
-    folder.table("labels.csv", "speaker,label", rows)
-    for name, _ in rows:
-        folder.put(f"wav/{name}.wav")
-    assert folder.init().questions["person"].proposal == "{person}_*"
-    assert folder.examples('"{person}_*"')["S03"] == (1, ["wav/S03_1.wav", "wav/S03_2.wav"])
+@pytest.mark.parametrize("table", ["ids", "ids spelled otherwise", "paths", "classes"])
+@pytest.mark.parametrize(
+    ("audio", "turns"),
+    [
+        ("{group}/p{n}/{task}.wav", "{group}/p{n}/{task}.rttm"),
+        ("{group}/p{n}/audio/{task}.wav", "{group}/p{n}/marks/{task}.rttm"),
+        ("{group}/p{n}_{task}.wav", "marks/p{n}_{task}.rttm"),
+        ("{group}/p{n}_{task}.wav", "marks/{group}/p{n}_{task}.wav.rttm"),
+    ],
+)
+def test_each_task_gets_its_own_turn_file(folder, table, audio, turns):
+    rows, expected = [], {}
+    for n in PEOPLE:
+        for task, start in [("read", n), ("story", n + 20)]:
+            names = {"n": n, "task": task, "group": ["HC", "MDD"][n % 2]}
+            folder.put(audio.format(**names))
+            folder.put(turns.format(**names), rttm(task, start))
+            rows.append((f"p{n}", n % 2, audio.format(**names)))
+            expected[str(folder.path / audio.format(**names))] = (n % 2, start)
+    if table.startswith("ids"):
+        labels(folder, "p{n}" if table == "ids" else "P-{n:03}")
+    elif table == "paths":
+        folder.table("t.csv", "speaker,label,wav", rows)
+    folder.init()
+    examples = folder.read(*["recordings.csv", "MDD"] * (table == "classes"), "PAR").examples
+    read = {turn.audio.path: (one.label, turn.start) for one in examples for turn in one.turns}
+    assert (len(examples), read) == (12, expected)

@@ -10,16 +10,20 @@ PEOPLE = range(1, 13)
 CLASSES = ["not depressed", "depressed"]
 
 
-def test_class_folders_with_a_folder_per_person_need_only_the_positive_class(folder):
+@pytest.mark.parametrize(
+    "path", ["{split}/{label}/p{n}/{k}.wav", "task{k}/{label}/p{n}.wav", "{label}/p{n}_{k}.wav"]
+)
+def test_class_folders_propose_their_people_and_their_positive_class(folder, path):
     expected = {}
     for n in PEOPLE:
-        files = [f"{['train', 'test'][n > 8]}/{CLASSES[n % 2]}/p{n}/{k}.wav" for k in (1, 2)]
+        split, label = ["train", "test"][n > 8], CLASSES[n % 2]
+        files = [path.format(split=split, label=label, n=n, k=k) for k in range(1, 7)]
         expected[f"p{n}"] = (n % 2, files)
         for file in files:
             folder.put(file)
     folder.init()
     assert "Proposal: depressed" in folder.said
-    assert folder.examples("depressed") == expected
+    assert folder.examples("recordings.csv", "depressed") == expected
 
 
 def test_files_in_class_folders_are_not_assumed_to_be_different_people(folder):
@@ -125,7 +129,7 @@ def test_users_text_stays_text_in_the_grid_and_the_table(folder):
     with open(folder.path / "recordings.csv", newline="") as table:
         cells = [cell for row in csv.reader(table) for cell in row]
     assert not any(cell.startswith(("=", "@")) for cell in cells)
-    assert folder.examples('"=1+1"')["@p2"] == (1, ["=1+1/@p2/a.wav"])
+    assert folder.examples("recordings.csv", '"=1+1"')["@p2"] == (1, ["=1+1/@p2/a.wav"])
     assert load_grid(folder.path / "answered.yaml").grid.folds == 5
 
 

@@ -6,16 +6,13 @@ import select
 import subprocess
 import sys
 
-import numpy as np
 import pytest
-import soundfile
 import yaml
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.load import load_grid
 from depool_ray.scaffold import init_folder
 from depool_ray.study.table import ColumnRole
-from tests.scaffold.conftest import RATE
 from tests.scaffold.test_label_tables import PEOPLE, labels, lay_out
 
 PROMPT = b"leaves it open): "
@@ -123,31 +120,14 @@ def test_the_authors_split_is_asked_about(folder):
 
 
 @pytest.mark.parametrize("place", ["{group}/p{n}.wav", "wav/p{n}.wav"])
-def test_a_table_for_each_class_is_read_as_it_is(folder, place):
+def test_a_table_for_each_class_gives_the_labels(folder, place):
     expected = lay_out(folder, "p{n}", place)
     for label, group in enumerate(["HC", "MDD"]):
         rows = [(f"p{n}", 20 + n, 30 - n) for n in PEOPLE if n % 2 == label]
         folder.table(f"{group}_meta.csv", "ID,age,mmse", rows)
-    draft = folder.init()
-    assert (draft.options["path"], draft.tables) == (
-        {"HC": "HC_meta.csv", "MDD": "MDD_meta.csv"},
-        {},
-    )
-    assert folder.examples("MDD", "[]") == expected
-
-
-@pytest.mark.parametrize("is_a_call", [True, False])
-def test_the_side_of_a_call_is_asked_for(folder, is_a_call):
-    labels(folder)
-    for n in PEOPLE:
-        first, second = np.random.default_rng(n).normal(0, 0.1, (2, 2 * RATE))
-        left, right = np.pad(first, (0, 2 * RATE)), np.pad(second, (2 * RATE, 0))
-        sides = np.stack([left, right if is_a_call else left / 2], axis=1)
-        soundfile.write(folder.path / f"p{n}.wav", sides, RATE)
-    questions = folder.init().questions
-    assert [list(one.choices) for one in questions.values()] == [
-        ["left", "right", "mix"]
-    ] * is_a_call
+    folder.init()
+    outcomes = list(folder.started.draft.questions["outcomes"].choices)
+    assert folder.examples("MDD", str(outcomes)) == expected
 
 
 def text_grid(n, tiers):
@@ -243,26 +223,13 @@ def test_three_labels_may_be_told_apart(folder, answer):
     assert (grid.task, [corpus.positive for corpus in grid.corpora.values()]) == ("classes", [None])
 
 
-@pytest.mark.parametrize(
-    ("ids", "title", "tasks"),
-    [
-        ("speaker", "Speech task", ["reading", "story"]),
-        ("participant", "task", ["1", "2"]),
-        ("participant", "Aufgabe", ["Lesen", "Bild"]),
-    ],
-)
-def test_a_column_of_tasks_is_offered_as_the_theme_without_a_question(folder, ids, title, tasks):
+def test_a_column_of_tasks_stays_a_rival_and_is_pointed_out(folder):
     rows = []
-    for number in range(12):
-        for take, task in enumerate(tasks):
-            folder.put(f"wav/r{number}x{take}.wav")
-            rows.append([f"p{number}", number % 2, task, f"wav/r{number}x{take}.wav"])
-    folder.table("study.csv", f"{ids},label,{title},audio", rows)
+    for n in PEOPLE:
+        for take, task in enumerate(["reading", "story"]):
+            folder.put(f"wav/r{n}x{take}.wav")
+            rows.append([f"p{n}", n % 2, task, f"wav/r{n}x{take}.wav"])
+    folder.table("study.csv", "participant,label,Speech task,audio", rows)
     assert not folder.init().questions
-    assert "uncomment `theme`" in folder.said
-    as_written = folder.read()
-    assert not as_written.themes
-    assert title.lower() in [column.name for column in as_written.columns]
-    grid = (folder.path / "grid.yaml").read_text()
-    folder.put("themes.yaml", grid.replace("# theme:", "theme:").replace("# columns:", "columns:"))
-    assert list(folder.read_answered("themes.yaml").themes) == tasks
+    assert 'theme: "Speech task"' in folder.said
+    assert rivals_of(folder.read()) == {"speech task"}

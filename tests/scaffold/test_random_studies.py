@@ -140,9 +140,8 @@ class Study:
 
     def corrected(self, name):
         """Leaves only the participant's files in the table that `init` asks about."""
-        table = pd.read_csv(self.folder.path / name, dtype=str)
-        table = table[table.audio.isin(self.own_files)].replace("_left", "_right", regex=True)
-        table.to_csv(self.folder.path / name, index=False)
+        table = pd.read_csv(self.folder.path / name, dtype=str, sep=None, engine="python")
+        table[table.isin(self.own_files).any(axis=1)].to_csv(self.folder.path / name, index=False)
         return name
 
 

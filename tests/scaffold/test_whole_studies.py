@@ -85,11 +85,12 @@ def test_features_without_audio_become_the_backbone(folder, is_one_table):
     assert "Warning" not in result.stderr
 
 
-def test_a_feature_corpus_is_asked_for_its_label_and_its_people(folder):
+def test_a_feature_corpus_is_asked_for_its_label_and_checked_for_its_people(folder):
     titles = ",".join(f"jitter_{n}" for n in range(12))
     rows = [(f"r_S{n:02}_{take}", *features(3 * n + take), n % 2) for n in MANY for take in (1, 2)]
     folder.table("voice.data", f"name,{titles},status", rows)
-    assert list(folder.init().questions) == ["person"]
+    folder.init()
+    assert 'person: "{person}_*"' in " ".join(check(folder).output.split())
     (folder.path / "grid.yaml").unlink()
     folder.table("voice.data", f"name,{titles},krank", rows)
     assert list(folder.init().questions) == ["columns.label"]

@@ -104,7 +104,8 @@ class TurnSources:
         if not own:
             present = participant.voices_in(segments)
             self._lacking.append((voices, present))
-            self._skip(where, f"no participant; its voices: {participant.listed(present)}")
+            what = f"it has no speech of {some(voices) or 'anyone'} in this recording"
+            self._skip(where, f"{what}; its voices: {participant.listed(present)}")
             return Spoken()
         self._has_voice |= bool(voices)
         if not voices and all(one.voice is None or one.is_tier for one in segments):

@@ -182,11 +182,12 @@ def _implied_titles(rows: list[list[str]]) -> list[str]:
     if len(forms) in (2, 3) and forms[0] and forms[1]:
         return ["start", "end", "" if forms[2:] in ([CLOCK], [DECIMAL]) else "label"]
     form = next((form for form in (CLOCK, DECIMAL, WHOLE) if forms.count(form) > 1), None)
-    if form is None or forms[0]:
+    # Without a tier before the times, two columns of words could be a voice and a text either way.
+    if form is None or (forms[0] and forms.count(None) > 1):
         return []
     start = forms.index(form)
     end = forms.index(form, start + 1)
-    titles = {0: "tier", start: "start", end: "end"}
+    titles = {0: "" if forms[0] else "tier"} | {start: "start", end: "end"}
     if None in forms[end:]:
         titles[forms.index(None, end)] = "label"
     return [titles.get(column, "") for column in range(len(forms))]

@@ -294,6 +294,7 @@ def test_tables_as_tools_and_people_write_them(read, text, unit):
 
 
 def test_only_audacitys_and_elans_exports_need_no_header(read):
+    assert rows_of(read("a.txt", "1.5\t1500\t4.0\t4000\tso\n")) == [(None, 1.5, 4, "so")]
     with pytest.raises(BadInput, match="no header row"):
         read("a.csv", "0,1.5,INV,how so\n1.5,62.25,PAR,well\n")
 

@@ -41,11 +41,14 @@ def damaged(text, generator, longest_run):
 
 def examine(path):
     """Reads one file as a corpus would, and raises on anything that it should not do."""
-    said, problems = [], []
+    said, problems, segments = [], [], []
+    try:
+        segments = read_turn_file(Location.parse(path), recording="rec", problems=problems)
+    except BadInput as error:
+        said.append(str(error))
+    said.append(participant.listed(participant.voices_in(segments)))
     for voices in (["PAR"], [], ["nobody"]):
         try:
-            segments = read_turn_file(Location.parse(path), recording="rec")
-            said.append(participant.listed(participant.voices_in(segments)))
             sides = participant.split_by_voice(segments, voices, path.name)
             turns = participant.participant_turns(*sides, path.name, problems)
         except BadInput as error:

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
+
+from depool_ray.products import linear
 
 WIDTH = 256
 
@@ -49,10 +50,9 @@ class Clips:
         cost_in_turn = clips * (dim + layer.out_features) * WIDTH
         cost_merged = (clips + WIDTH) * dim * layer.out_features
         if self.projection is None or cost_in_turn <= cost_merged:
-            return layer(self.values())
-        return F.linear(
-            self.rows, layer.weight @ self.projection.weight, layer(self.projection.bias)
-        )
+            return linear(self.values(), layer.weight, layer.bias)
+        merged = linear(layer.weight, self.projection.weight.T)
+        return linear(self.rows, merged, layer(self.projection.bias))
 
     def average(self, scores: Tensor | None = None) -> Tensor:
         """Return each example's mean of z, weighted by the softmax of `scores[clips]` if given."""
@@ -62,7 +62,8 @@ class Clips:
         return self._project(weights @ self.rows)
 
     def _project(self, rows: Tensor) -> Tensor:
-        return rows if self.projection is None else self.projection(rows)
+        layer = self.projection
+        return rows if layer is None else linear(rows, layer.weight, layer.bias)
 
 
 class SpeechHead(nn.Module, ABC):

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-from torch.nn import functional as F
 from torch.nn.utils.rnn import PackedSequence
+
+from depool_ray.products import linear
 
 
 class Packing(NamedTuple):
@@ -56,7 +57,7 @@ def run_scanned(gru: nn.GRU, rows: Tensor, packing: Packing) -> Tensor:
         b_i = _both_directions(gru, f"bias_ih_l{layer}")
         w_h = _both_directions(gru, f"weight_hh_l{layer}")
         b_h = _both_directions(gru, f"bias_hh_l{layer}")
-        from_input = F.linear(rows, w_i.flatten(0, 1), b_i.flatten()).unflatten(1, (2, 3, -1))
+        from_input = linear(rows, w_i.flatten(0, 1), b_i.flatten()).unflatten(1, (2, 3, -1))
         rows = Recurrence.apply(packing, from_input, w_h, b_h).flatten(1)
     return rows
 
@@ -95,7 +96,8 @@ class Recurrence(torch.autograd.Function):
         gru_kernels.backward(
             *ctx.packing, *_arrays(grads[0], w_h, gates, before, d_from_input, d_from_state)
         )
-        return None, d_from_input, d_from_state.mT @ before.transpose(0, 1), d_from_state.sum(1)
+        d_w_h = linear(d_from_state.mT, before.permute(1, 2, 0))
+        return None, d_from_input, d_w_h, d_from_state.sum(1)
 
 
 def _arrays(*tensors: Tensor) -> list[np.ndarray]:

@@ -48,12 +48,23 @@ def tanh(x: np.float32) -> np.float32:
 
 
 @compiled
-def _multiply(x: np.ndarray, w: np.ndarray, out: np.ndarray, examples: int) -> None:
-    """out = x @ w for the first examples, through SciPy's BLAS."""
-    if examples == 1:  # the longest example ends alone, and a matrix-vector product packs nothing
-        np.dot(x[0], w, out[0])
-    else:
-        np.dot(x[:examples], w, out[:examples])
+def _add_product(x: np.ndarray, w: np.ndarray, out: np.ndarray, examples: int) -> None:
+    """out += x @ w for the first examples. For so few, BLAS would spend its time packing w.
+
+    Eight rows of w at a time stay in the nearest cache while every example passes over them.
+    """
+    whole = len(w) // 8 * 8
+    for k in range(0, whole, 8):
+        for s in range(examples):
+            a, b, c, d, e, f, g, h = x[s, k : k + 8]
+            for j in range(w.shape[1]):
+                total = out[s, j] + a * w[k, j] + b * w[k + 1, j] + c * w[k + 2, j]
+                total = total + d * w[k + 3, j] + e * w[k + 4, j] + f * w[k + 5, j]
+                out[s, j] = total + g * w[k + 6, j] + h * w[k + 7, j]
+    for k in range(whole, len(w)):
+        for s in range(examples):
+            for j in range(w.shape[1]):
+                out[s, j] += x[s, k] * w[k, j]
 
 
 @compiled
@@ -75,10 +86,11 @@ def forward(
         u = from_state.reshape(sizes[0], 3, hidden)
         row = 0
         for running in sizes:
-            _multiply(h, w_h_transposed[direction], from_state, running)
             for s in range(running):
                 for j in range(3 * hidden):
-                    from_state[s, j] += b_h[direction, j]
+                    from_state[s, j] = b_h[direction, j]
+            _add_product(h, w_h_transposed[direction], from_state, running)
+            for s in range(running):
                 clip = order[direction, row + s]
                 x, gate = from_input[clip, direction], gates[clip, direction]
                 for g in (R, Z):
@@ -110,7 +122,6 @@ def backward(
     hidden = d_states.shape[2]
     for direction in range(2):
         d_h = np.zeros((sizes[0], hidden), np.float32)
-        d_through_gates = np.zeros((sizes[0], hidden), np.float32)
         d_step = np.zeros((sizes[0], 3 * hidden), np.float32)
         d = d_step.reshape(sizes[0], 3, hidden)
         row = len(d_states)
@@ -124,7 +135,7 @@ def backward(
                     d_from_input[clip, direction],
                 )
                 for j in range(hidden):
-                    d_h[s, j] += d_through_gates[s, j] + d_states[clip, direction, j]
+                    d_h[s, j] += d_states[clip, direction, j]
                 for j in range(hidden):
                     d_x[N, j] = d_h[s, j] * (ONE - gate[Z, j]) * (ONE - gate[N, j] * gate[N, j])
                 for j in range(hidden):
@@ -139,4 +150,4 @@ def backward(
                     d_x[Z, j] = d[s, Z, j] = d_h[s, j] * (h[j] - gate[N, j]) * (ONE - gate[Z, j])
                 for j in range(3 * hidden):
                     d_from_state[direction, clip, j] = d_step[s, j]
-            _multiply(d_step, w_h[direction], d_through_gates, running)
+            _add_product(d_step, w_h[direction], d_h, running)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from depool_ray.heads.clips import WIDTH, Clips, SpeechHead
+from depool_ray.products import linear
 
 
 class TransformerPooling(SpeechHead):
@@ -37,9 +38,9 @@ class TransformerPooling(SpeechHead):
         attention = self.layer.self_attn
         w_query, w_key, w_value = attention.in_proj_weight.chunk(3)
         b_query, b_key, b_value = attention.in_proj_bias.chunk(3)
-        query = self._by_head(F.linear(self.cls, w_query, b_query))
-        key = self._by_head(F.linear(tokens, w_key, b_key))
-        value = self._by_head(F.linear(tokens, w_value, b_value))
+        query = self._by_head(linear(self.cls, w_query, b_query))
+        key = self._by_head(linear(tokens, w_key, b_key))
+        value = self._by_head(linear(tokens, w_value, b_value))
         scores = query @ key.mT / attention.head_dim**0.5  # [heads, 1, tokens]
         weights = torch.where(visible, scores, -torch.inf).softmax(-1)  # [heads, examples, tokens]
         mixed = F.dropout(weights, attention.dropout, self.training) @ value

@@ -16,7 +16,7 @@ from depool_ray.heads.gru_kernels import compiled, tanh
 
 @pytest.mark.parametrize("run", [run_scanned, run_packed])
 @pytest.mark.parametrize("seed", range(12))
-def test_states_and_gradients_are_those_of_a_gru_in_double_precision(run, seed):
+def test_states_and_gradients_are_those_of_a_gru_in_double_precision(processor, run, seed):
     torch.manual_seed(seed)
     generator = np.random.default_rng(seed)
     lengths = generator.integers(1, 30, 1 + seed % 6).tolist()

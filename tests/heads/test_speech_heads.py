@@ -48,7 +48,7 @@ def relative(ours, theirs):
 @pytest.mark.parametrize("standardize", [False, True])
 @pytest.mark.parametrize("lengths", [[5, 1, 9, 9, 2], [150, 40, 3, 170], [1, 1, 1]], ids=str)
 @pytest.mark.parametrize("head", SPEECH_HEADS)
-def test_outputs_and_gradients_match_the_reference(head, lengths, standardize):
+def test_outputs_and_gradients_match_the_reference(processor, head, lengths, standardize):
     features = random_features(len(lengths), lengths)
     learner = learner_for(head, features, standardize=standardize)
     nn.init.normal_(learner.model.mixer.logits)

@@ -19,7 +19,9 @@ from benchmarks import (
 # Extraction goes first: `training` changes the allocator's settings, for both of its sides.
 STAGES = {
     "model": lambda: extraction.model_alone(options.device, options.precision, options.rounds),
-    "extraction": lambda: extraction.through_ray(options.device, options.precision),
+    "extraction": lambda: extraction.through_ray(
+        options.device, options.precision, options.manifest
+    ),
     "training": lambda: training.compare(options.device, options.epochs, options.rounds),
     "stacks": lambda: training.stacks(options.epochs),
     "scaling": lambda: training.scaling(options.device, options.rounds),
@@ -47,11 +49,11 @@ parser.add_argument(
     help=f"any of {', '.join(STAGES)}; by default all but the last four",
 )
 parser.add_argument("--device", default="cpu")
-parser.add_argument("--precision", default="fp32", choices=["fp32", "tf32", "bf16"])
+parser.add_argument("--precision", choices=["fp32", "tf32", "bf16"], help="by default, as `auto`")
 parser.add_argument("--epochs", type=int, default=8)
 parser.add_argument("--rounds", type=int, default=2)
 parser.add_argument("--trials", type=int, help="for scheduling (5,000) and linear (1,000)")
-parser.add_argument("--manifest", help="for precision, yardsticks and waiting")
+parser.add_argument("--manifest", help="for extraction, precision, yardsticks and waiting")
 parser.add_argument("--against", help="for waiting: a checkout of another version, to time too")
 parser.add_argument("--score", help="for yardsticks: a column to estimate, in place of the label")
 parser.add_argument(

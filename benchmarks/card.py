@@ -64,8 +64,7 @@ def table(device: str, rounds: int) -> None:
 
     trial_rates(device, FULL)
     torch.cuda.empty_cache()
-    precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    print(f"\nExtraction in {precision}, the model alone")
-    extraction.model_alone(device, precision, rounds)
-    print(f"\nExtraction in {precision}, from audio files to the store")
-    extraction.through_ray(device, precision)
+    print("\nExtraction, the model alone")
+    extraction.model_alone(device, None, rounds)
+    print("\nExtraction, from audio files to the store")
+    extraction.through_ray(device, None)

@@ -10,20 +10,23 @@ from pathlib import Path
 import joblib
 import numpy as np
 import torch
+import transformers
 import yaml
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.reference import stock_features
 from benchmarks.stand_ins import like_edaic, save_random, write_corpus
-from benchmarks.timing import alternately, measure_limits, run_command, seconds, times_written
+from benchmarks.timing import alternately, product_rates, run_command, seconds
 from depool_ray.audio.windows import WINDOW
 from depool_ray.backbones.embedder import SpeechEmbedder
 from depool_ray.backbones.precision import computing_in, layer_errors
 from depool_ray.backbones.registry import Resolver
+from depool_ray.cluster.precision import computes_in_bf16
 from depool_ray.grid.schema import Precision
 from depool_ray.store.location import Location
 
 MODELS = ("wav2vec2-base", "wavlm-large")
+DEFAULT_ENCODER = "facebook/wav2vec2-base-960h"
 CORES = joblib.cpu_count()
 
 
@@ -37,6 +40,7 @@ class Stock:
         self.timed = copy.deepcopy(self.model).to(self.dtype) if precision == "bf16" else self.model
         self.device = device
         self.precision = precision
+        self.products: Precision = "fp32" if precision == "fp32" else "tf32"
         sizes = (1, 2, 4, 8) if device == "cpu" else (32, 64, 128, 256)
         self.clips = torch.randn(sizes[-1], WINDOW)
         self.batch = sizes[0]
@@ -48,8 +52,7 @@ class Stock:
 
     def embed(self, batch: int | None = None) -> None:
         """Pass all the clips through the model once."""
-        products = "fp32" if self.precision == "fp32" else "tf32"
-        with computing_in(products, torch.device(self.device)):
+        with computing_in(self.products, torch.device(self.device)):
             for clips in self.clips.split(batch or self.batch):
                 stock_features(self.timed, clips.to(self.device).to(self.dtype)).cpu()
 
@@ -66,75 +69,84 @@ class Stock:
 
 
 @contextmanager
-def _checkpoint(name: str, device: str, precision: Precision) -> Iterator[tuple[Path, Stock]]:
+def _checkpoint(
+    name: str, device: str, precision: Precision | None
+) -> Iterator[tuple[Path, Stock]]:
+    """A copy of a hub model, or an architecture with random weights. None stands for `auto`."""
     torch.set_num_threads(CORES)
+    precision = precision or ("bf16" if computes_in_bf16(device) else "fp32")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "checkpoint")
-        yield folder, Stock(save_random(name, folder, device), device, precision)
+        if name in MODELS:
+            model = save_random(name, folder, device)
+        else:
+            model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
+            model.save_pretrained(folder)
+        yield folder, Stock(model, device, precision)
 
 
 def _print_row(name: str, stock: Stock, stock_rate: float, rate: float) -> None:
-    with computing_in(stock.precision, torch.device(stock.device)):
-        limit = measure_limits(stock.device).flops
+    with computing_in(stock.products, torch.device(stock.device)):
+        limit = max(product_rates(stock.device, stock.dtype).values())
     print(
         f"{name:14} stock {stock_rate:7.2f} clips/s (batch {stock.batch}), ours {rate:7.2f}: "
         f"{rate / stock_rate:.2f}x, {rate * stock.flops_per_clip / limit:.0%} of {limit / 1e9:.0f} "
-        "GFLOP/s",
+        f"GFLOP/s in {stock.precision}",
         flush=True,
     )
 
 
-def model_alone(device: str, precision: Precision, rounds: int) -> None:
+def model_alone(device: str, precision: Precision | None, rounds: int) -> None:
     """Time the forward pass alone, and show its agreement. Needs neither Ray nor a download."""
     for name in MODELS:
         with _checkpoint(name, device, precision) as (folder, stock):
             encoder = Resolver(Location.parse("."), None, online=False).encoder(str(folder), {})
-            embedder = SpeechEmbedder(encoder, precision, device)
+            embedder = SpeechEmbedder(encoder, stock.precision, device)
             ours = partial(embedder, stock.clips.numpy())
             ours()  # warms up
             stock_seconds, our_seconds = alternately(stock.embed, ours, rounds=rounds)
             clips = len(stock.clips)
             _print_row(name, stock, clips / stock_seconds, clips / our_seconds)
-            if precision == "fp32":  # random weights understate a reduced precision's error
+            if stock.precision == "fp32":  # random weights understate a reduced precision's error
                 print(f"{'':14} differs from stock by {stock.error_of(embedder):.1e} at most")
 
 
-def through_ray(device: str, precision: Precision) -> None:
+def through_ray(device: str, precision: Precision | None, manifest: str | None = None) -> None:
     """Time the whole stage, from audio files to stored features.
 
-    Stock is timed before and after, and keeps its better rate.
+    With a manifest, wav2vec2-base has its trained weights, and hears that corpus. Stock is timed
+    before and after, and keeps its better rate.
     """
+    corpora = {"wavlm-large": [[8]] * 8 * CORES if device == "cpu" else like_edaic()}
     if device == "cpu":
-        corpora = {"wav2vec2-base": [[8]] * 12 * CORES, "wavlm-large": [[8]] * 8 * CORES}
-    else:
-        corpora = {"wavlm-large": like_edaic()}
+        corpora = {DEFAULT_ENCODER if manifest else "wav2vec2-base": [[8]] * 12 * CORES} | corpora
     for name, clips in corpora.items():
         with _checkpoint(name, device, precision) as (checkpoint, stock):
             folder = checkpoint.parent
+            if manifest and name == DEFAULT_ENCODER:
+                corpus = {"format": "manifest", "path": str(Path(manifest).resolve())}
+            else:
+                corpus = write_corpus(folder / "noise", clips)
             grid = {
-                "corpora": {"noise": write_corpus(folder / "noise", clips)},
+                "corpora": {"corpus": corpus},
                 "backbones": [str(checkpoint)],
                 "heads": ["mean"],
-                "precision": precision,
+                "precision": stock.precision,
                 "controls": [],
             }
             (folder / "grid.yaml").write_text(yaml.safe_dump(grid))
             before = stock.rate()
             torch.cuda.empty_cache()
             whole = run_command(folder, "extract")
-            written = times_written(folder / "store", "*.npy")
-            total = sum(map(sum, clips))
-            if device == "cpu":
-                rate = total / len(clips) * _steady_speakers_per_second(written)
-            else:  # one worker, which starts with the longest interview
-                rate = (total - max(map(sum, clips))) / (written[-1] - written[0])
+            total, rate = _clips_and_steady_rate(folder / "store")
             _print_row(name, stock, max(before, stock.rate()), rate)
             print(f"{'':14} {total} clips; the whole command took {whole:.0f} s")
 
 
-def _steady_speakers_per_second(written: list[float]) -> float:
-    """Read off the feature files' times, with the start and end of a pool of CPUs left out."""
-    # From the pool's second round of speakers to its last full one, averaged over a round.
-    first = np.mean(written[CORES : 2 * CORES])
-    last = np.mean(written[-2 * CORES : -CORES])
-    return (len(written) - 3 * CORES) / (last - first)
+def _clips_and_steady_rate(store: Path) -> tuple[int, float]:
+    """The clips stored, and the slope of their count over the files' times, less its two ends."""
+    files = sorted(store.rglob("*.npy"), key=lambda path: path.stat().st_mtime)
+    times = np.array([path.stat().st_mtime for path in files])
+    clips = np.cumsum([np.load(path, mmap_mode="r").shape[1] for path in files])
+    steady = slice(CORES, -CORES)
+    return clips[-1], np.polyfit(times[steady] - times[0], clips[steady], 1)[0]

@@ -13,7 +13,7 @@ import transformers
 import yaml
 from torch import Tensor
 
-from benchmarks.extraction import CORES, Stock
+from benchmarks.extraction import CORES, DEFAULT_ENCODER, Stock
 from benchmarks.reference import stock_features
 from benchmarks.timing import alternately
 from depool_ray.backbones.checkpoints import local_folder
@@ -27,7 +27,6 @@ from depool_ray.grid.load import load_grid
 from depool_ray.plan.expand import make_plan
 from depool_ray.store.features import FeatureStore
 
-DEFAULT_ENCODER = "facebook/wav2vec2-base-960h"
 HELD_OUT = 24
 TIMED_CLIPS = 8
 

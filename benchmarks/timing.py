@@ -6,17 +6,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
-
-class Limits(NamedTuple):
-    """The most that this machine can do in a second."""
-
-    flops: float
-    bytes_per_second: float
+from depool_ray.backbones.fast.packed import PackedLinear, onednn_works
 
 
 def seconds(action: Callable[[], object]) -> float:
@@ -41,13 +38,24 @@ def alternately(*actions: Callable[[], object], rounds: int) -> list[float]:
     return best
 
 
-def measure_limits(device: str, dtype: torch.dtype = torch.float32) -> Limits:
-    """Time a large matrix product and one pass over 1 GB, at the present number of threads."""
+def product_rates(device: str, dtype: torch.dtype = torch.float32) -> dict[str, float]:
+    """The FLOP/s of a large matrix product through each library, at torch's number of threads."""
     size = 2048 if device == "cpu" else 8192
     matrix = torch.randn(size, size, device=device, dtype=dtype)
+    ways: dict[str, Callable[[], object]] = {"torch": lambda: matrix @ matrix}
+    if device == "cpu" and onednn_works(dtype):
+        ways["oneDNN"] = partial(PackedLinear(matrix, None).through_onednn, matrix, "none")
+    if device == "cpu" and dtype == torch.float32:
+        ways["numpy"] = partial(np.matmul, matrix.numpy(), matrix.numpy())
+    with threadpool_limits(torch.get_num_threads()):
+        # Not in turns: one library's idle threads would spin on the next one's cores.
+        return {name: 2 * size**3 / alternately(way, rounds=6)[0] for name, way in ways.items()}
+
+
+def reading_rate(device: str) -> float:
+    """The bytes a second of one pass over 1 GB."""
     memory = torch.ones(25, 10_000_000, device=device)
-    product, read = alternately(lambda: matrix @ matrix, lambda: memory @ memory[0], rounds=5)
-    return Limits(2 * size**3 / product, memory.nbytes / read)
+    return memory.nbytes / alternately(lambda: memory @ memory[0], rounds=5)[0]
 
 
 def run_command(folder: Path, name: str, *options: str, checkout: Path | None = None) -> float:

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import reference
 from benchmarks.stand_ins import interview_lengths
-from benchmarks.timing import alternately, measure_limits, seconds
+from benchmarks.timing import alternately, product_rates, reading_rate, seconds
 from depool_ray.backbones.encoder import Backbone, Encoder
 from depool_ray.cluster.worker import keep_freed_memory
 from depool_ray.heads.registry import Head
@@ -87,8 +87,11 @@ def compare(device: str, epochs: int, rounds: int) -> None:
     """
     torch.set_num_threads(1)
     keep_freed_memory()
-    limits = measure_limits(device)
-    print(f"One thread: {limits.flops / 1e9:.0f} GFLOP/s, {limits.bytes_per_second / 1e9:.1f} GB/s")
+    threadpool_limits(1)
+    rates, reading = product_rates(device), reading_rate(device)
+    by_library = ", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items())
+    print(f"One thread: {reading / 1e9:.1f} GB/s; GFLOP/s through {by_library}")
+    limits = max(rates.values()), reading
     lengths = interview_lengths(40)
     data = Interviews(lengths)
     print(f"Seconds an epoch, 40 speakers, {sum(lengths)} clips")
@@ -97,7 +100,6 @@ def compare(device: str, epochs: int, rounds: int) -> None:
         f"{'standardized':>12}"
     )
     data.run(data.trials("bigru-attention", 1, Recipe(epochs=1)), device)  # warms up
-    threadpool_limits(1)  # the GRU has loaded SciPy's BLAS
     totals = np.zeros(3)
     for head in reference.HEADS:
         raw = data.trials(head, 1, Recipe(epochs=epochs))

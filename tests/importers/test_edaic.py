@@ -35,7 +35,7 @@ def test_the_shipped_label_or_another_threshold_can_be_chosen(built):
         ([(1, 9), (3, 4), (8, 12)], [(1, 9), (3, 4), (8, 12)]),
         ([(1, 4), (1, 4), (1, 4)], [(1, 4)]),
         ([(5, 8), (1, 4)], [(1, 4), (5, 8)]),
-        ([(1, 4), (8, 5), (6, 6), ("", 9)], [(1, 4)]),
+        ([(1, 4), (8, 5), (6, 6), ("", 9), ("soon", 9)], [(1, 4)]),
     ],
     ids=["last", "middle", "long", "one within", "repeated", "unordered", "bad times"],
 )

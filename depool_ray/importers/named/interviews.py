@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 from depool_ray.errors import BadInput
@@ -18,6 +19,7 @@ from depool_ray.importers.named.labels import (
 from depool_ray.importers.named.tree import LEFT_OUT, TABLE, Tree
 from depool_ray.importers.reading import Reading
 from depool_ray.importers.tables.table import Row
+from depool_ray.importers.tables.times import time_title
 from depool_ray.importers.tables.values import fold_value
 from depool_ray.importers.turn_files.segments import Segment, in_order
 from depool_ray.importers.turn_files.tables import read_turn_table, segments_of_rows
@@ -114,6 +116,9 @@ def _rows(tree: Tree, transcript: Location) -> list[Segment]:
         table = read_turn_table(transcript, tree.spec.encoding, tree.problems)
         table.name = tree.where(transcript)
         tree.files_read.add(transcript)
+        for line, column in product(table, filter(time_title, table.titles)):
+            if not re.search(r"\d", line[column]):  # a word for a time costs only its row
+                line.cells.pop(column, None)
         rows = segments_of_rows(table, "s")
         if not rows:
             raise BadInput("it has no rows")

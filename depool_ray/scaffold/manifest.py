@@ -104,7 +104,7 @@ def _find_features(draft: Draft, link: Link, sheets: list[Sheet]) -> None:
 def _with_transcripts(draft: Draft, link: Link, kinds: list[Kind]) -> Link:
     """Put the words of plain transcripts into the table, unless others say whose words they are."""
     prose = next((kind.link for kind in kinds if kind.is_prose and not kind.has_times), None)
-    if prose is None or draft.has_text or any(kind.needs_a_voice for kind in kinds):
+    if not prose or prose.alternatives or draft.has_text or any(k.needs_a_voice for k in kinds):
         return link
     texts = []
     seen: set[tuple[str, ...]] = set()

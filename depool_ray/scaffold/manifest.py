@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from depool_ray.grid.corpus_options import channel_named
 from depool_ray.importers.files import read_text
 from depool_ray.importers.tables.values import parse_clock_time
 from depool_ray.importers.turn_files import TURN_SUFFIXES
@@ -48,7 +49,8 @@ def draft_manifest(draft: Draft) -> bool:
     set_turns(draft, link.sheet, kinds)
     if link.all_files and draft.has_audio:
         folder.use(link.all_files, "recordings")
-        if not draft.has_turns:
+        sides = [side for t in link.sheet.titled("channel") for side in link.sheet.distinct(t)]
+        if not draft.has_turns and (not sides or None in map(channel_named, sides)):
             listen_for_interviewer(draft, link.all_files)
     elif not link.all_files:
         # A table with nothing else to go on is taken to mean audio that lies elsewhere.

@@ -5,11 +5,14 @@ import json
 import random
 import re
 
+import numpy as np
 import pytest
+import soundfile
 
 from depool_ray.errors import BadInput
 from depool_ray.grid.load import load_grid
 from depool_ray.scaffold import init_folder, start
+from tests.scaffold.conftest import RATE
 from tests.scaffold.test_label_tables import PEOPLE, labels, lay_out, rttm
 from tests.tiny import invoke
 
@@ -209,3 +212,14 @@ def test_a_full_disk_leaves_no_file(folder, monkeypatch, files_that_fit):
     with pytest.raises(BadInput, match="No space"):
         init_folder(folder.path)
     assert sorted(folder.path.iterdir()) == before
+
+
+def test_check_asks_for_the_side_of_a_call_that_init_left_open(folder):
+    folder.table("labels.csv", "ID,label", [(f"p{n}", n % 2) for n in MANY])
+    for n in MANY:
+        first, second = np.random.default_rng(n).normal(0, 0.1, (2, 3 * RATE))
+        sides = [np.pad(first, (0, 3 * RATE)), np.pad(second, (3 * RATE, 0))]
+        soundfile.write(folder.path / f"p{n}.wav", np.stack(sides, axis=1), RATE)
+    folder.init()
+    result = check(folder)
+    assert (result.exit_code, "channel: left" in " ".join(result.stderr.split())) == (2, True)

@@ -12,7 +12,6 @@ from scipy import fft
 
 from depool_ray.audio.containers import open_content
 from depool_ray.audio.decode import open_reader
-from depool_ray.audio.examine import examine
 from depool_ray.audio.readers import Reader
 from depool_ray.audio.recording import Flaw, NotAudio, Recording
 from depool_ray.audio.sound import TINY, decibels
@@ -42,12 +41,6 @@ class Sides:
     """What the store remembers of a recording of several channels."""
 
     differ: bool
-
-
-def has_two_sides(audio: Location) -> bool:
-    """Whether the file is a readable recording whose channels carry different sound."""
-    recording = examine(audio)
-    return isinstance(recording, Recording) and compare_sides(audio, recording).differ
 
 
 def compare_sides(audio: Location, recording: Recording) -> Sides:

@@ -18,7 +18,7 @@ from depool_ray.scaffold.people import find_people, find_visits
 from depool_ray.scaffold.questions import Question
 from depool_ray.scaffold.sheets import Sheet, are_numbers, read_sheets
 from depool_ray.scaffold.sources import set_sources
-from depool_ray.scaffold.tracks import listen_for_interviewer
+from depool_ray.scaffold.tracks import listen
 from depool_ray.scaffold.turns import Kind, files_beside, set_turns
 
 MAX_ROLES = 5
@@ -50,8 +50,8 @@ def draft_manifest(draft: Draft) -> bool:
     if link.all_files and draft.has_audio:
         folder.use(link.all_files, "recordings")
         sides = [side for t in link.sheet.titled("channel") for side in link.sheet.distinct(t)]
-        if not draft.has_turns and (not sides or None in map(channel_named, sides)):
-            listen_for_interviewer(draft, link.all_files)
+        if not sides or None in map(channel_named, sides):
+            listen(draft, link.all_files)
     elif not link.all_files:
         # A table with nothing else to go on is taken to mean audio that lies elsewhere.
         draft.has_audio = not (draft.features or draft.has_text)

@@ -5,6 +5,8 @@ import re
 from dataclasses import replace
 
 from depool_ray.errors import some
+from depool_ray.grid.corpus_options import PERSON
+from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold import names
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import path_stem
@@ -12,6 +14,7 @@ from depool_ray.scaffold.labels import holds_scores
 from depool_ray.scaffold.links import Link, speaker_columns
 from depool_ray.scaffold.questions import Question
 from depool_ray.scaffold.sheets import Sheet
+from depool_ray.study.ids import find_numbered_ids
 
 FEWEST_SPEAKERS = 5
 # `p01` in `p01_task2` and `sub-01` in `sub-01_ses-1`; or else `ana` in `ana_2`.
@@ -35,7 +38,7 @@ def find_people(draft: Draft, link: Link, label: str | None) -> tuple[Link, str]
     facts = [t for t in sheet.titled(names.FIXED_FACT_TITLE) if sheet.varies(t, columns[:1])]
     if len(columns) == 1 and not facts:
         draft.name_column("speaker", columns[0])
-        draft.assume(f"each of the {len(sheet.distinct(columns[0]))} ids is another person.")
+        _ask_about_numbered_ids(draft, sheet, columns[0], label)
         return link, columns[0]
     columns = columns or speaker_columns(sheet) or list(sheet.columns)
     choices = {title: f"if there are {len(sheet.distinct(title))} people" for title in columns}
@@ -43,6 +46,22 @@ def find_people(draft: Draft, link: Link, label: str | None) -> tuple[Link, str]
     if facts:
         text += f" The same {columns[0]} has more than one {facts[0]}. {IF_TWO_PEOPLE}"
     return link, draft.ask_for_column("speaker", text, choices) or columns[0]
+
+
+def _ask_about_numbered_ids(draft: Draft, sheet: Sheet, speaker: str, label: str | None) -> None:
+    """Ask whether ids such as S01_1 and S01_2 are one person."""
+    pairs = zip(sheet.cells(speaker), sheet.cells(label or speaker), strict=True)
+    numbered = find_numbered_ids({name: fold_value(own) for name, own in pairs if name and own})
+    if numbered is None:
+        draft.assume(f"each of the {len(sheet.distinct(speaker))} ids is another person.")
+        return
+    text = f"Are ids such as {' and '.join(numbered.sets[0][:2])} one person? {WHY_IT_MATTERS}"
+    if numbered.pattern:
+        choices = {numbered.pattern: "if they are", PERSON: "if each id is another person"}
+        draft.ask(Question("person", text, choices, numbered.pattern))
+    else:
+        text += " If they are not, answer []."
+        draft.ask(Question("same", text, proposal=list(numbered.sets), takes_a_list=True))
 
 
 def _person_columns(link: Link) -> list[str]:

@@ -1,4 +1,4 @@
-"""Where an interviewer may be heard: in some of a person's files, or in all of them."""
+"""Where an interviewer may be heard: in some of a person's files, in one channel, or throughout."""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -14,13 +14,15 @@ from depool_ray.audio.decode import Undecodable, read_pieces
 from depool_ray.audio.examine import examine
 from depool_ray.audio.ffmpeg import ANY_TAGS, LOCAL_ONLY
 from depool_ray.audio.recording import Recording
+from depool_ray.audio.sides import compare_sides
 from depool_ray.audio.windows import Clipping, uncut
 from depool_ray.errors import BadInput
-from depool_ray.grid.corpus_options import AUTO
+from depool_ray.grid.corpus_options import AUTO, MIX
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, spread
 from depool_ray.scaffold.links import Link
 from depool_ray.scaffold.names import INTERVIEWER, PARTICIPANT, has_word
+from depool_ray.scaffold.questions import Question
 from depool_ray.voices.participants import find_participants
 from depool_ray.voices.prints import Prints, print_rows
 
@@ -80,25 +82,43 @@ def _seconds(folder: Folder, file: str) -> float:
         return 0
 
 
-def listen_for_interviewer(draft: Draft, recordings: list[str]) -> None:
-    """Set `turns: auto` if a good share of some recordings hold two voices, and say either way."""
-    prints = {}
-    sample = spread(recordings, SAMPLE)
+def listen(draft: Draft, files: list[str]) -> None:
+    """Listen to some recordings: for the sides of a call or, if no turns are marked, two voices."""
+    sample, recordings = spread(files, SAMPLE), {}
     for file in sample:
-        audio = draft.folder.location / file
-        with suppress(BadInput, Undecodable, OSError):  # `check` lists those
-            recording = examine(audio)
-            if isinstance(recording, Recording) and recording.seconds >= SHORTEST_SECONDS:
-                whole = recording.whole(audio, Clipping())
-                start = replace(whole, frames=min(whole.frames, SECONDS_HEARD * whole.rate))
+        with suppress(BadInput):  # `check` lists what cannot be read
+            if isinstance(recording := examine(draft.folder.location / file), Recording):
+                recordings[file] = recording
+    for file, recording in recordings.items():
+        if compare_sides(draft.folder.location / file, recording).differ:
+            text = (
+                f"The channels of {file} carry different sound, as the sides of a call do. Which "
+                "is the participant's? An interviewer's speech can give the label away."
+            )
+            sides = ["left", "right", *map(str, range(2, recording.channels))]
+            choices = dict.fromkeys(sides, "") | {str(MIX): "if all hold the participant alone"}
+            draft.ask(Question("channel", text, choices))
+            return
+    if not draft.has_turns:
+        _listen_for_interviewer(draft, recordings, len(sample))
+
+
+def _listen_for_interviewer(draft: Draft, recordings: dict[str, Recording], tried: int) -> None:
+    """Set `turns: auto` if a good share of the recordings hold two voices, and say either way."""
+    prints = {}
+    for file, recording in recordings.items():
+        whole = recording.whole(draft.folder.location / file, Clipping())
+        start = replace(whole, frames=min(whole.frames, SECONDS_HEARD * whole.rate))
+        if recording.seconds >= SHORTEST_SECONDS:
+            with suppress(Undecodable, OSError):
                 pieces = (piece.samples for piece in read_pieces(uncut([start])))
                 prints[file] = Prints.from_rows(print_rows(pieces))
     interviews, _ = find_participants(list(prints.values()), list(prints), are_interviews=False)
     with_two = sum(interview.voices > 1 for interview in interviews)
-    if with_two and with_two >= LEAST_SHARE * len(sample):
+    if with_two and with_two >= LEAST_SHARE * tried:
         draft.set("turns", AUTO)
         draft.assume(
-            f"the recordings are interviews, since {with_two} of the {len(sample)} that were heard "
+            f"the recordings are interviews, since {with_two} of the {tried} that were heard "
             "hold two voices. `turns: auto` keeps only the participant's."
         )
     else:

@@ -5,7 +5,8 @@ import pytest
 import soundfile
 from scipy.signal import fftconvolve
 
-from depool_ray.audio.sides import has_two_sides
+from depool_ray.audio.examine import examine
+from depool_ray.audio.sides import compare_sides
 from depool_ray.audio.windows import RATE, spans_key
 from depool_ray.errors import BadInput
 from depool_ray.keys import key_of
@@ -54,7 +55,8 @@ def test_only_different_sound_makes_two_sides(tmp_path, name):
     channels = (ONE_SOUND | TWO_SOUNDS)[name]
     for suffix in ("flac", "ogg"):
         soundfile.write(tmp_path / f"a.{suffix}", np.stack(channels, 1), RATE)
-        assert has_two_sides(Location.parse(tmp_path / f"a.{suffix}")) == (name in TWO_SOUNDS)
+        audio = Location.parse(tmp_path / f"a.{suffix}")
+        assert compare_sides(audio, examine(audio)).differ == (name in TWO_SOUNDS)
 
 
 @pytest.mark.parametrize("turn", [{}, {"start": 3.0, "end": 12.0}], ids=["whole", "timed"])

@@ -141,15 +141,17 @@ def test_the_order_of_visits_is_a_rival_and_so_are_names_that_say_more(shelf):
         ("{speaker}/*.wav", "{id}/1.wav", {}),
         ("*/{speaker}.wav", "{label}/{id}.wav", {}),
         (None, "{mixed}/{id}.wav", {"folder 1": "rival"}),
-        (None, "{sorted}/{id}.wav", {"folder 1": "outcome"}),
-        (None, "{sorted}-{mixed}/{id}.wav", {"folder 1": "rival"}),
+        (None, "{sorted}/{id}.wav", {"folder 1": "rival"}),
+        (None, "{named}/{id}.wav", {"folder 1": "outcome"}),
+        ("*/{speaker}.wav", "{named}/{id}.wav", {"folder 1": "rival"}),
+        (None, "{named}-{mixed}/{id}.wav", {"folder 1": "rival"}),
     ],
 )
 def test_what_the_paths_say_is_a_column(shelf, pattern, path, expected):
     paths = []
     for name, label in zip(IDS, LABELS, strict=True):
         places = {"sorted": ["campus", "ward"][label], "mixed": ["hall", "booth"][len(paths) < 15]}
-        paths.append(path.format(id=name, label=label, **places))
+        paths.append(path.format(id=name, label=label, named=["HC", "MDD"][label], **places))
     shelf.touch(*paths)
     corpus = shelf.read(csv(), audio=pattern) if pattern else shelf.read(csv(audio=paths))
     assert roles(corpus) == expected

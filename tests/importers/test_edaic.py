@@ -49,7 +49,7 @@ def test_only_faulty_rows_are_dropped_and_each_is_listed(copied, rows, kept):
 
 
 @pytest.mark.parametrize(
-    "lines", [[], ["1,5,my secret,0.9"], [EDAIC_HEADER, "my secret,5,a,0.9"], [EDAIC_HEADER]]
+    "lines", [[], ["my secret,0.9"], [EDAIC_HEADER, "my secret,5,a,0.9"], [EDAIC_HEADER]]
 )
 def test_an_unreadable_transcript_costs_one_speaker_and_is_never_quoted(copied, lines):
     folder = copied("e-daic")

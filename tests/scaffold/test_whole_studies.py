@@ -92,8 +92,7 @@ def test_a_feature_corpus_is_asked_for_its_label_and_checked_for_its_people(fold
     titles = ",".join(f"jitter_{n}" for n in range(12))
     rows = [(f"r_S{n:02}_{take}", *features(3 * n + take), n % 2) for n in MANY for take in (1, 2)]
     folder.table("voice.data", f"name,{titles},status", rows)
-    folder.init()
-    assert 'person: "{person}_*"' in " ".join(check(folder).output.split())
+    assert folder.init().questions["person"].proposal == "{person}_*"
     (folder.path / "grid.yaml").unlink()
     folder.table("voice.data", f"name,{titles},krank", rows)
     assert list(folder.init().questions) == ["columns.label"]
@@ -214,12 +213,13 @@ def test_a_full_disk_leaves_no_file(folder, monkeypatch, files_that_fit):
     assert sorted(folder.path.iterdir()) == before
 
 
-def test_check_asks_for_the_side_of_a_call_that_init_left_open(folder):
+@pytest.mark.parametrize("is_a_call", [True, False])
+def test_the_side_of_a_call_is_asked_for(folder, is_a_call):
     folder.table("labels.csv", "ID,label", [(f"p{n}", n % 2) for n in MANY])
     for n in MANY:
         first, second = np.random.default_rng(n).normal(0, 0.1, (2, 3 * RATE))
         sides = [np.pad(first, (0, 3 * RATE)), np.pad(second, (3 * RATE, 0))]
+        sides[1] = sides[1] if is_a_call else sides[0] / 2
         soundfile.write(folder.path / f"p{n}.wav", np.stack(sides, axis=1), RATE)
-    folder.init()
-    result = check(folder)
-    assert (result.exit_code, "channel: left" in " ".join(result.stderr.split())) == (2, True)
+    choices = [list(question.choices) for question in folder.init().questions.values()]
+    assert choices == [["left", "right", "mix"]] * is_a_call

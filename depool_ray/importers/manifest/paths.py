@@ -15,6 +15,11 @@ from depool_ray.study.table import ColumnRole
 
 FILE_NAME = "file name"
 NO_NAME = "(none)"
+# Other folders that part the classes may be sites, as `ward/` and `campus/` are.
+CLASS_FOLDER = re.compile(
+    r"depress|patient|control|healthy|normal|positive|(?<![a-z])(?:mdd|dep|pos|hc|ctrl)(?![a-z])",
+    re.IGNORECASE,
+)
 
 Paths = Mapping[tuple[str, str], Sequence[tuple[Row, str]]]
 """By example id and theme, or "": the path of each recording, with the row that names it."""
@@ -84,4 +89,4 @@ def _one_for_each_class(folders: Sequence[str], targets: Sequence[float], classe
         targets_in[folder].append(target)
     ranges = sorted((min(own), max(own)) for own in targets_in.values())
     is_apart = all(lower[1] < higher[0] for lower, higher in pairwise(ranges))
-    return is_apart and len(ranges) <= max(classes, 2)
+    return is_apart and len(ranges) <= max(classes, 2) and any(map(CLASS_FOLDER.search, targets_in))

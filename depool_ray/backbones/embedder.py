@@ -107,7 +107,7 @@ class SpeechEmbedder(Embedder):
         fp32_stages: Iterable[int] | None = None,
     ) -> None:
         super().__init__(encoder, precision, device)
-        self.model = load_speech_model(encoder).to(self.device)
+        self.model = load_speech_model(encoder, self.device.type == "cpu").to(self.device)
         if self.device.type == "cpu" and not encoder.code:
             pack_for_cpu(self.model)
         self._split_into_stages(self.model, fp32_stages)

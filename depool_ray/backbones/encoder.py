@@ -11,7 +11,9 @@ from depool_ray.usercode import UserClass
 Strategy = Literal["classifier", "average", "join"]
 Material = Literal["audio", "text", "table"]
 """What a backbone reads of an example."""
-WAV2VEC_FAMILIES = ("wav2vec2", "wavlm", "hubert", "data2vec-audio")
+BARE_FAMILIES = ("wav2vec2", "wavlm", "hubert")
+"""Those that a CPU can run without transformers."""
+WAV2VEC_FAMILIES = (*BARE_FAMILIES, "data2vec-audio")
 TRANSCRIBER = "transcriber"
 """The family of a Whisper that writes texts, and is no backbone."""
 VOICE_MODEL = "voice-model"

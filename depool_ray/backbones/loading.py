@@ -10,10 +10,11 @@ from torch import Tensor, nn
 
 from depool_ray.audio.windows import RATE, Clipping
 from depool_ray.backbones import stock
+from depool_ray.backbones.bare import load_bare
 from depool_ray.backbones.checkpoints import PREPROCESSOR, PROCESSOR, VOCABULARIES, local_folder
 from depool_ray.backbones.classic import EGeMaps, Mfcc
 from depool_ray.backbones.configuration import OWN_CLASS, X_VECTOR
-from depool_ray.backbones.encoder import WAV2VEC_FAMILIES, Encoder
+from depool_ray.backbones.encoder import BARE_FAMILIES, WAV2VEC_FAMILIES, Encoder
 from depool_ray.backbones.wav2vec import PooledWav2Vec
 from depool_ray.errors import BadInput, describe, some
 from depool_ray.usercode import seeded
@@ -24,7 +25,7 @@ DEFAULT_CLIPPING = Clipping()
 SAMPLES_PER_FRAME = 320
 
 
-def load_speech_model(encoder: Encoder) -> nn.Module:
+def load_speech_model(encoder: Encoder, only_for_cpu: bool = False) -> nn.Module:
     """A module from `[clips, samples]` to `[clips, layers, dim]`."""
     if encoder.code:
         with seeded(0):  # any random weights must be the same on every worker
@@ -33,6 +34,9 @@ def load_speech_model(encoder: Encoder) -> nn.Module:
         return Mfcc().eval()
     if encoder.family == "egemaps":
         return EGeMaps().eval()
+    if encoder.family in BARE_FAMILIES and only_for_cpu:
+        bare = load_bare(Path(local_folder(encoder.location, encoder.revision)))
+        return PooledWav2Vec(bare or load_pretrained(encoder)).eval()
     if encoder.family in WAV2VEC_FAMILIES:
         return PooledWav2Vec(load_pretrained(encoder)).eval()
     if encoder.family == "whisper":

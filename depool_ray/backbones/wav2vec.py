@@ -26,8 +26,9 @@ class PooledWav2Vec(nn.Module):
         super().__init__()
         self.model = model
         self.is_wavlm = model.config.model_type == "wavlm"
-        # Not read from the configuration: data2vec ignores it, and normalizes after each block.
-        self.norm_first = "StableLayerNorm" in type(model.encoder).__name__
+        # data2vec ignores the setting, and normalizes after each block.
+        is_data2vec = model.config.model_type == "data2vec-audio"
+        self.norm_first = not is_data2vec and model.config.do_stable_layer_norm
         # The layers that an activation follows, by the module that holds both.
         self.packed: dict[nn.Module, PackedLinear] = {}
         for layer in model.feature_extractor.conv_layers[1:]:

@@ -66,6 +66,7 @@ def main(
 
     A research benchmark, never a diagnostic tool. Start with `depool-ray demo`.
     """
+    gc.set_threshold(100_000)  # imports leave no garbage, and looking takes a fifth of their time
     atexit.register(gc.freeze)  # or Python spends a second at its exit, looking for garbage
 
 

@@ -4,8 +4,8 @@ Running, resuming and extending a grid are all this one operation.
 """
 
 import re
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
@@ -13,18 +13,13 @@ from typing import Any
 from depool_ray.analysis.results import Results
 from depool_ray.backbones.encoder import DETECT
 from depool_ray.backbones.extraction import extract_into, load_extractor
-from depool_ray.backbones.spec import Arithmetic
+from depool_ray.backbones.spec import Arithmetic, Extraction, merged
 from depool_ray.cluster.connect import connect, modules_for
 from depool_ray.errors import BadInput, Unavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid
 from depool_ray.plan.describe import run_info, stored_plan
-from depool_ray.plan.expand import (
-    Plan,
-    in_arithmetic,
-    make_plan,
-    with_all_shuffles,
-)
+from depool_ray.plan.expand import Plan, in_arithmetic, make_plan, with_all_shuffles
 from depool_ray.plan.named_columns import keep_named_columns
 from depool_ray.plan.pooled_features import keep_pooled_features
 from depool_ray.plan.precision import remembered, settled_arithmetic, undecided
@@ -32,6 +27,7 @@ from depool_ray.plan.stored import write_plan
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
 from depool_ray.report.announce import (
     announce_corpora,
+    announce_news,
     announce_warnings,
     announce_work,
     note_doubtful_settings,
@@ -48,7 +44,7 @@ from depool_ray.study.found_turn_files import write_turn_files
 from depool_ray.study.measuring import measure_cohorts
 from depool_ray.study.transcripts import missing_transcripts
 
-MAX_ROUNDS = 9
+MOST_REPAIRS = 8
 
 
 def run_folder(grid: Grid, out: str | PathLike[str] | None) -> RunFolder:
@@ -66,7 +62,7 @@ def run_grid(
 ) -> tuple[Results, WorkSummary]:
     """Compute what the run lacks, then write its tables and, if asked, its report."""
     _check_can_write_run(source, run)
-    with _Job(source, store, run, address, callbacks, preload if report else None) as job:
+    with _Job(source, store, run, address, callbacks, report) as job:
         job.complete()
         results = Results.open(str(run.location))
         write_outputs(results, report)
@@ -139,7 +135,7 @@ def check(
 
 def _make_prints_here(plan: Plan, store: FeatureStore) -> bool:
     """Store the voice prints that `turns: auto` lacks, without Ray. False if it lacks none."""
-    missing = missing_prints(cohort.found_turns for cohort in plan.cohorts)
+    missing = _missing_prints(plan)
     for extraction in missing:
         if extraction.encoder.dim is None:
             raise BadInput(f"--listen needs '{extraction.encoder.name}'. Run `fetch` first.")
@@ -167,6 +163,10 @@ def _check_can_write_run(source: GridFile, run: RunFolder) -> None:
     check_ours(run)
 
 
+class _Outdated(Exception):
+    """Work has shown a recording or a feature file to be damaged, so the plan no longer holds."""
+
+
 @dataclass
 class _Job:
     """One command's work. Without a `run` it extracts features and trains nothing.
@@ -179,8 +179,7 @@ class _Job:
     run: RunFolder | None
     address: str | None
     callbacks: Sequence[Any] = ()
-    when_idle: Callable[[], None] | None = None
-    """Work for the driver while it waits for features."""
+    will_report: bool = False
     summary: WorkSummary = field(default_factory=WorkSummary)
     _arithmetic: dict[str, Arithmetic] = field(default_factory=dict)
     """What `precision: auto` or `bf16` was decided to mean for each network."""
@@ -200,28 +199,11 @@ class _Job:
             self._lock.close()
 
     def complete(self) -> None:
-        """Compute all that is missing.
-
-        Some steps add to the study, and so change the trials' keys. Each needs those before it, and
-        the grid is planned again after any that had work to do. So it is when work reveals a
-        damaged recording or feature file.
-        """
-        steps = (self._find_turns, self._transcribe, self._listen_for_controls)
+        """Compute all that is missing, and start over whenever that reveals damage."""
         try:
-            for _ in range(MAX_ROUNDS):
-                self.summary.plan_again = False
-                plan = make_plan(
-                    self.source,
-                    self.store,
-                    online=True,
-                    given_up=self.summary.given_up,
-                    failed_controls=self._failed_controls,
-                )
-                if any(step(plan) for step in steps):
-                    continue
-                self._compute(self._settled(plan))
-                if not self.summary.plan_again:
-                    return
+            for _ in range(1 + MOST_REPAIRS):
+                with suppress(_Outdated):
+                    return self._take_each_step()
         finally:
             if self._ray:
                 self._ray.close()
@@ -230,102 +212,135 @@ class _Job:
             "damaged"
         )
 
-    def _find_turns(self, plan: Plan) -> bool:
-        """Store the voice prints that `turns: auto` lacks. Gives False if it lacks none."""
-        missing = missing_prints(cohort.found_turns for cohort in plan.cohorts)
-        if not missing:
-            return False
-        work = MissingWork(missing, [])
-        say(f"Finding the voices in {count(work.feature_files, 'recording')}.")
-        if self._extract_first(plan, work, "for turns").failed_models:
-            raise BadInput("the voices in the recordings could not be found. Check `voice_model`.")
-        return True
+    def _take_each_step(self) -> None:
+        """Each step needs those before it. One that adds to the study gives a new plan."""
+        plan = self._plan()
+        plan = self._with_turns(plan)
+        plan = self._with_transcripts(plan)  # their language, unless the grid names it
+        plan = self._with_transcripts(plan)
+        if _missing_prints(plan) or _missing_transcripts(plan):
+            raise _Outdated
+        plan = self._with_precision(plan)
+        announce_work(plan, self._missing_work(plan))
+        plan = self._with_controls(plan)
+        work = self._missing_work(plan)
+        self._compute(plan, work)
+        if work.waiting_transfers:
+            self._compute(plan, self._missing_work(plan))
+        if self.run:
+            if not measure_cohorts(plan.cohorts, self.store, self.run):
+                raise _Outdated
+            keep_named_columns(plan, self.store, self.run)
+            keep_pooled_features(plan, self.store, self.run)
 
-    def _transcribe(self, plan: Plan) -> bool:
-        """Store the transcripts that the plan lacks. Gives False if it lacks none."""
-        missing = missing_transcripts(one for cohort in plan.cohorts for one in cohort.members)
-        if not missing:
-            return False
-        work = MissingWork(missing, [])
-        is_detecting = any(one.encoder.language == DETECT for one in missing)
+    def _plan(self) -> Plan:
+        given_up, failed = self.summary.given_up, self._failed_controls
+        return make_plan(self.source, self.store, True, given_up, failed_controls=failed)
+
+    def _with_turns(self, plan: Plan) -> Plan:
+        """Store the voice prints that `turns: auto` lacks."""
+        work = MissingWork(_missing_prints(plan), [])
+        if not work:
+            return plan
+        say(f"Finding the voices in {count(work.feature_files, 'recording')}.")
+        failure = "the voices in the recordings could not be found. Check `voice_model`."
+        return self._after_extracting(plan, work, "for turns", failure)
+
+    def _with_transcripts(self, plan: Plan) -> Plan:
+        """Store the transcripts that the plan lacks, or first their language."""
+        work = MissingWork(_missing_transcripts(plan), [])
+        if not work:
+            return plan
+        is_detecting = any(one.encoder.language == DETECT for one in work.extractions)
         doing = "Detecting the language of" if is_detecting else "Transcribing"
         say(f"{doing} {count(work.feature_files, 'example')}.")
-        if self._extract_first(plan, work, "transcripts").failed_models:
-            raise BadInput("the recordings could not be transcribed. Check `transcribe`.")
-        return True
+        failure = "the recordings could not be transcribed. Check `transcribe`."
+        return self._after_extracting(plan, work, "transcripts", failure)
 
-    def _listen_for_controls(self, plan: Plan) -> bool:
-        """Store the features that decide who is in a control. Gives False if none is missing."""
-        if not plan.awaited:
-            return False
-        work = MissingWork(plan.awaited, [])
-        say(f"For the controls: {count(work.feature_files, 'feature file')}.")
-        summary = self._extract_first(plan, work, "for controls")
-        for extraction in plan.awaited:
-            if extraction.key in summary.failed_models:
-                self._failed_controls.add(extraction.encoder.name)
-        self.summary.failed_models |= summary.failed_models
-        self.summary.extracted += summary.extracted
-        return True
-
-    def _extract_first(self, plan: Plan, work: MissingWork, title: str) -> WorkSummary:
-        """Extract what the plan itself depends on. `title` ends its names in the store."""
+    def _after_extracting(self, plan: Plan, work: MissingWork, title: str, failure: str) -> Plan:
+        """Extract what the study itself depends on. `title` ends its names in the store."""
         self.store.location.check_writable()
-        self._start_ray(work)
+        self._start_ray(plan, work.extractions)
         from depool_ray.cluster.schedule import execute  # imports Ray, so only after `connect`
 
         for extraction in work.extractions:
             self.store.mark_used(extraction.key, f"{extraction.encoder.name} {title}")
         summary = WorkSummary(given_up=self.summary.given_up)
         execute(work, plan.grid.resources, self.store, None, summary)
-        return summary
+        if summary.failed_models:
+            raise BadInput(failure)
+        if summary.plan_again:
+            raise _Outdated
+        return self._plan()
 
-    def _settled(self, plan: Plan) -> Plan:
-        """Announce the plan, and decide its precision."""
+    def _with_precision(self, plan: Plan) -> Plan:
+        """Announce the plan, and decide each network's arithmetic."""
         note_doubtful_settings(plan, self.store, online=True)
         announce_corpora(plan)
         self._arithmetic = settled_arithmetic(plan, self.store, self.run) | self._arithmetic
         if to_try := undecided(plan, self._arithmetic):
             self.store.location.check_writable()
-            self._start_ray(self._missing_work(plan))
+            self._start_ray(plan)
             from depool_ray.cluster.precision import choose_arithmetic  # imports Ray
 
             self._arithmetic |= choose_arithmetic(to_try, plan, self.store)
         return in_arithmetic(plan, self._arithmetic)
 
-    def _compute(self, plan: Plan) -> None:
+    def _with_controls(self, plan: Plan) -> Plan:
+        """Store the features that decide who is in a control, and with them all the others.
+
+        The backbones' trials do not depend on the controls, and start if there is room.
+        """
+        if not plan.awaited:
+            return plan
         work = self._missing_work(plan)
-        announce_work(plan, work)
+        trials = [trial for trial in work.trials if not work.axes[trial.key].control]
+        self._compute(plan, replace(work, trials=trials))
+        for extraction in plan.awaited:
+            if extraction.key in self.summary.failed_models:
+                self._failed_controls.add(extraction.encoder.name)
+        final = in_arithmetic(self._plan(), self._arithmetic)
+        if final.awaited:
+            raise _Outdated
+        note_doubtful_settings(final, self.store, online=True)
+        announce_news(plan, final)
+        return final
+
+    def _missing_work(self, plan: Plan) -> MissingWork:
+        if self.run:
+            done = self.run.done(trial.key for trial in plan.trials.values())
+            work = find_work(plan, self.store, done, self.summary.failed_trials)
+        else:
+            features = find_work(plan, self.store).extractions
+            failed = self.summary.failed_models
+            work = MissingWork([one for one in features if one.key not in failed], [])
+        return replace(work, extractions=merged([*work.extractions, *plan.awaited]))
+
+    def _compute(self, plan: Plan, work: MissingWork) -> None:
+        """Check that the work can be stored, record the plan, and do the work."""
         check_disk(work, self.store, self.run.location if self.run else None)
         if work.extractions:
             self.store.location.check_writable()
         if self.run:
             self.run.location.check_writable()
         if work:
-            self._start_ray(work)
-        if self.run:
+            self._start_ray(plan)
+        # A finished run keeps its plan while features that were pruned are made again.
+        if self.run and (work.trials or not plan.awaited):
             self._claim(self.run)
             self._record(plan, self.run)
         if work:
             self._execute(plan, work)
-        if work.waiting_transfers and not self.summary.plan_again:
-            self._execute(plan, self._missing_work(plan))
-        if self.run and not self.summary.plan_again:
-            self.summary.plan_again = not measure_cohorts(plan.cohorts, self.store, self.run)
-            keep_named_columns(plan, self.store, self.run)
-            keep_pooled_features(plan, self.store, self.run)
 
-    def _missing_work(self, plan: Plan) -> MissingWork:
-        if self.run is None:
-            return find_work(plan, self.store, train=False)
-        done = self.run.done(trial.key for trial in plan.trials.values())
-        return find_work(plan, self.store, done, self.summary.failed_trials)
-
-    def _start_ray(self, work: MissingWork) -> None:
+    def _start_ray(self, plan: Plan, first: Sequence[Extraction] = ()) -> None:
+        """Connect, with the libraries for the extractions that come `first` and for the plan."""
         if self._ray is None:
             self._ray = ExitStack()
-            modules = modules_for(work.extractions, work.trials)
+            work = self._missing_work(plan)
+            modules = modules_for([*first, *work.extractions], work.trials)
             self._ray.enter_context(connect(self.address, modules))
+            if self.will_report:
+                preload()  # while the workers' libraries load
 
     def _claim(self, run: RunFolder) -> None:
         if self._lock is None:
@@ -334,7 +349,7 @@ class _Job:
 
     def _record(self, plan: Plan, run: RunFolder) -> None:
         """Store the plan. Where it is unchanged, run.json keeps the versions that computed it."""
-        info, stored_info = run_info(plan, []), run.read_info()
+        info, stored_info = run_info(plan, self.summary.nodes), run.read_info()
         has_new_trials = write_plan(run, stored_plan(plan))
         if stored_info is not None and not has_new_trials:
             current = {"grid": info.grid, "format_version": info.format_version}
@@ -348,9 +363,20 @@ class _Job:
     def _execute(self, plan: Plan, work: MissingWork) -> None:
         from depool_ray.cluster.schedule import execute  # imports Ray, so only after `connect`
 
-        for extraction in plan.extractions.values():
+        for extraction in [*plan.awaited, *plan.extractions.values()]:
             self.store.mark_used(extraction.key, extraction.encoder.name)
-        resources = plan.grid.resources
-        execute(work, resources, self.store, self.run, self.summary, self.callbacks, self.when_idle)
-        if self.run:
-            self.run.write_info(run_info(plan, self.summary.nodes))
+        resources, summary = plan.grid.resources, self.summary
+        summary.plan_again = False
+        execute(work, resources, self.store, self.run, summary, self.callbacks, bool(plan.awaited))
+        if summary.plan_again:
+            raise _Outdated
+        if self.run and work.trials:
+            self.run.write_info(run_info(plan, summary.nodes))
+
+
+def _missing_prints(plan: Plan) -> list[Extraction]:
+    return missing_prints(cohort.found_turns for cohort in plan.cohorts)
+
+
+def _missing_transcripts(plan: Plan) -> list[Extraction]:
+    return missing_transcripts(member for cohort in plan.cohorts for member in cohort.members)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
 from depool_ray.audio.containers import Content, open_content
+from depool_ray.audio.held import Held, held
 from depool_ray.audio.readers import Reader, SndfileReader
 from depool_ray.audio.recording import SILENCE, NotAudio
 from depool_ray.audio.windows import RATE, Decoder, Span
@@ -69,16 +70,20 @@ def read_pieces(spans: Iterable[Span]) -> Iterator[Piece]:
     for audio, group in groupby(spans, lambda span: span.audio):
         turns = list(group)
         try:
-            with (
-                open_content(audio) as content,
-                closing(open_reader(content, turns[0].decoder)) as reader,
-            ):
+            in_memory = held(turns[0], _opened)
+            with nullcontext(in_memory) if in_memory else _opened(turns[0]) as reader:
                 for span in turns:
                     yield from _pieces_of(reader, span)
         except NotAudio as error:
             raise Undecodable(turns[0], str(error)) from error
         except OSError as error:
             raise OSError(f"{audio.name} could not be opened or read") from error
+
+
+@contextmanager
+def _opened(span: Span) -> Iterator[Reader]:
+    with open_content(span.audio) as content, closing(open_reader(content, span.decoder)) as reader:
+        yield reader
 
 
 def open_reader(content: Content, decoder: Decoder) -> Reader:
@@ -93,7 +98,7 @@ def open_reader(content: Content, decoder: Decoder) -> Reader:
     return SndfileReader(content)
 
 
-def _pieces_of(reader: Reader, span: Span) -> Iterator[Piece]:
+def _pieces_of(reader: Reader | Held, span: Span) -> Iterator[Piece]:
     stride = span.clipping.stride_samples
     clips_per_read = max(1, SAMPLES_PER_READ // stride)
     for done in range(0, span.clips, clips_per_read):
@@ -101,7 +106,7 @@ def _pieces_of(reader: Reader, span: Span) -> Iterator[Piece]:
         yield _read(reader, span, done * stride, span.clip_samples + (clips - 1) * stride)
 
 
-def _read(reader: Reader, span: Span, offset: int, length: int) -> Piece:
+def _read(reader: Reader | Held, span: Span, offset: int, length: int) -> Piece:
     """`length` samples from `offset`, equal to those of the whole turn resampled at once."""
     common = math.gcd(RATE, span.rate)
     up = RATE // common

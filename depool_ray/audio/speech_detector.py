@@ -12,12 +12,15 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import safetensors.numpy
+import xxhash
+from numpy.lib.stride_tricks import sliding_window_view
 
 from depool_ray.audio.recording import SILENCE, Stretch
 from depool_ray.audio.windows import RATE
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
+    from torch import nn
 
 REVISION = "1"
 FRAME = 512
@@ -28,6 +31,12 @@ LEVEL = 0.5
 LOUDEST_SHARE = 0.001
 SHORTEST_SPEECH_MS = 100
 SHORTEST_PAUSE_MS = 200
+# The model takes spectra of this many samples, each half over the one before.
+WINDOW = 256
+STRIDES = {"conv1": 1, "conv2": 2, "conv3": 2, "conv4": 1}
+# Several yardsticks and controls ask about the same turns, one after another.
+REMEMBERED_TURNS = 2048
+_heard: dict[str, np.ndarray] = {}
 
 
 def speech_in(
@@ -52,19 +61,24 @@ def speech_in(
 
 def speech_at_any_level(blocks: Iterable[np.ndarray], length: int) -> np.ndarray:
     """`speech_probabilities` of `length` samples, once they are brought to one level."""
-    mean, loud = _mean_and_loudness(blocks, length)
+    digest, mean, loud = _digest_and_level(blocks, length)
     if loud < SILENCE:
         return np.zeros(math.ceil(length / FRAME))
-    return speech_probabilities((block - mean) * (LEVEL / loud) for block in blocks)
+    if digest not in _heard:
+        if len(_heard) == REMEMBERED_TURNS:
+            del _heard[next(iter(_heard))]
+        _heard[digest] = speech_probabilities((block - mean) * (LEVEL / loud) for block in blocks)
+    return _heard[digest].copy()
 
 
-def _mean_and_loudness(blocks: Iterable[np.ndarray], length: int) -> tuple[float, float]:
-    """The samples' mean, and the distance from it that the loudest thousandth of them pass."""
+def _digest_and_level(blocks: Iterable[np.ndarray], length: int) -> tuple[str, float, float]:
+    """The samples' digest, their mean, and the distance from it that a thousandth of them pass."""
     rank = LOUDEST_SHARE * (length - 1)
     # Whatever the mean, the samples that are furthest from it are among the lowest and highest.
     keep = math.ceil(rank) + 1
-    total, extremes = 0.0, np.empty(0, np.float32)
+    digest, total, extremes = xxhash.xxh3_128(), 0.0, np.empty(0, np.float32)
     for block in blocks:
+        digest.update(block.tobytes())
         total += float(block.sum(dtype=float))
         extremes = np.concatenate([extremes, block])
         if len(extremes) > 2 * keep:
@@ -72,54 +86,67 @@ def _mean_and_loudness(blocks: Iterable[np.ndarray], length: int) -> tuple[float
             extremes = np.concatenate([extremes[:keep], extremes[-keep:]])
     mean = total / length
     furthest_first = np.sort(np.abs(extremes.astype(float) - mean))[::-1]
-    return mean, float(np.interp(rank, np.arange(len(extremes)), furthest_first))
+    return (
+        digest.hexdigest(),
+        mean,
+        float(np.interp(rank, np.arange(len(extremes)), furthest_first)),
+    )
 
 
 def speech_probabilities(blocks: Iterable[np.ndarray]) -> np.ndarray:
     """For each frame of 32 ms, the probability that it holds speech."""
     import torch
-    from torch.nn import functional as F
+    from scipy import fft
 
     weights, lstm = _model()
+    window = weights["stft_conv.weight"][0, 0]  # the model's first layer is a Fourier transform
     probabilities, memory = [], None
-    with torch.inference_mode():
-        for samples in _in_whole_frames(blocks):
-            frames = torch.from_numpy(samples).unfold(0, CONTEXT + FRAME, FRAME)
-            frames = F.pad(frames[:, None], (0, CONTEXT), "reflect")
-            real, imaginary = F.conv1d(frames, weights["stft_conv.weight"], stride=128).chunk(2, 1)
-            state = torch.hypot(real, imaginary)
-            for layer, stride in (("conv1", 1), ("conv2", 2), ("conv3", 2), ("conv4", 1)):
-                weight, bias = weights[f"{layer}.weight"], weights[f"{layer}.bias"]
-                state = F.conv1d(state, weight, bias, stride, padding=1).relu()
-            state, memory = lstm(state[:, :, 0], memory)
-            logits = state.relu() @ weights["final_conv.weight"].flatten()
-            probabilities += (logits + weights["final_conv.bias"]).sigmoid().tolist()
+    for samples in _in_whole_frames(blocks):
+        frames = sliding_window_view(samples, CONTEXT + FRAME)[::FRAME]
+        frames = np.pad(frames, [(0, 0), (0, CONTEXT)], "reflect")
+        state = np.abs(fft.rfft(sliding_window_view(frames, WINDOW, 1)[:, :: WINDOW // 2] * window))
+        for layer, stride in STRIDES.items():
+            state = _convolved(state, weights[f"{layer}.weight"], weights[f"{layer}.bias"], stride)
+        with torch.inference_mode():
+            output, memory = lstm(torch.from_numpy(state[:, 0]), memory)
+            logits = output.relu() @ torch.from_numpy(weights["final_conv.weight"]).flatten()
+            probabilities += (logits + weights["final_conv.bias"].item()).sigmoid().tolist()
     return np.array(probabilities)
+
+
+def _convolved(state: np.ndarray, weight: np.ndarray, bias: np.ndarray, stride: int) -> np.ndarray:
+    """One layer on `[frames, steps, channels]`. torch would compile a kernel for each length."""
+    frames, steps, channels = state.shape
+    padded = np.zeros((frames, steps + 2, channels), np.float32)
+    padded[:, 1:-1] = state
+    windows = np.concatenate([padded[:, tap : tap + steps : stride] for tap in range(3)], axis=2)
+    output = windows.reshape(-1, 3 * channels) @ weight + bias
+    return np.maximum(output, 0).reshape(frames, -1, len(bias))
 
 
 def _in_whole_frames(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """The blocks, cut anew into whole frames after their CONTEXT. Zeros fill the last frame."""
     held = np.zeros(CONTEXT, np.float32)
     for block in blocks:
-        held = np.concatenate([held, block], dtype=np.float32)
         whole = (len(held) - CONTEXT) // FRAME * FRAME
         if whole:
             yield held[: CONTEXT + whole]
-            held = held[whole:]
+        held = np.concatenate([held[whole:], block], dtype=np.float32)
     if len(held) > CONTEXT:
-        yield np.pad(held, (0, CONTEXT + FRAME - len(held)))
+        yield np.pad(held, (0, (CONTEXT - len(held)) % FRAME))
 
 
 @cache
-def _model() -> "tuple[dict[str, Tensor], nn.LSTM]":
-    import safetensors.torch
-    from torch import nn
+def _model() -> "tuple[dict[str, np.ndarray], nn.LSTM]":
+    import torch
 
     file = files(_package()) / "data/silero_vad_16k.safetensors"
-    weights = safetensors.torch.load(file.read_bytes())
-    lstm = nn.LSTM(128, 128)
+    weights = safetensors.numpy.load(file.read_bytes())
+    for layer in STRIDES:  # as [taps x channels, outputs]
+        weights[f"{layer}.weight"] = np.concatenate(weights[f"{layer}.weight"].T)
+    lstm = torch.nn.LSTM(128, 128)
     names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-    lstm.load_state_dict({f"{name}_l0": weights[f"lstm_cell.{name}"] for name in names})
+    lstm.load_state_dict({f"{n}_l0": torch.tensor(weights[f"lstm_cell.{n}"]) for n in names})
     return weights, lstm
 
 

@@ -14,11 +14,11 @@ from depool_ray.audio.decode import Undecodable, read_pieces
 from depool_ray.audio.measure import load_measurements, measure, save_measurement
 from depool_ray.audio.windows import Span, measured_spans, spans_key, uncut
 from depool_ray.backbones.encoder import TRANSCRIBER, VOICE_MODEL
-from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
+from depool_ray.backbones.spec import Extracted, Extraction, FeatureSpec, Source
 from depool_ray.backbones.yardsticks.yardstick import HeardTurn
 from depool_ray.screen import warn
 from depool_ray.store.changes import ChangeGuard, FileChanged
-from depool_ray.store.features import FeatureRef, FeatureStore
+from depool_ray.store.features import READERS, FeatureRef, FeatureStore
 
 WRITERS = 4
 # A turn up to this long, 19 MB, is held in memory. A longer one is decoded whenever it is read.
@@ -87,6 +87,16 @@ def extract_into(
                 yield writing.popleft().result()
         for future in writing:
             yield future.result()
+
+
+def read_or_missing(
+    spec: FeatureSpec, sources: Sequence[Source], store: FeatureStore
+) -> list[np.ndarray] | Extraction:
+    """The small features of all the sources; or else those that are yet to be extracted."""
+    with ThreadPoolExecutor(READERS) as pool:
+        stored = list(pool.map(lambda source: store.read(source.ref), sources))
+    missing = {one.ref: one for one, rows in zip(sources, stored, strict=True) if rows is None}
+    return Extraction(spec, missing) if missing else [rows for rows in stored if rows is not None]
 
 
 def measure_into(store: FeatureStore, examples: Iterable[Sequence[Span]]) -> bool:

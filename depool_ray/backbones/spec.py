@@ -1,6 +1,6 @@
 """Everything that determines a feature file, and the keys that name it. Imports no model code."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -196,6 +196,14 @@ class Extraction:
     def unit(self) -> str:
         """What its sources' `units` count, for a progress bar."""
         return {"audio": "clips", "text": "texts", "table": "examples"}[self.encoder.reads]
+
+
+def merged(extractions: Iterable[Extraction]) -> list[Extraction]:
+    """One extraction for each model, with all its examples."""
+    by_key: dict[str, Extraction] = {}
+    for one in extractions:
+        by_key.setdefault(one.key, Extraction(one.spec)).sources.update(one.sources)
+    return list(by_key.values())
 
 
 @dataclass(frozen=True, eq=False)

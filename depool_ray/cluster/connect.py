@@ -15,6 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from depool_ray.backbones.encoder import BARE_FAMILIES
 from depool_ray.backbones.spec import Extraction
 from depool_ray.cluster.process import environment, signals_held, usable_cpus, usable_memory
 from depool_ray.errors import BadInput, Unavailable, describe
@@ -53,9 +54,10 @@ def modules_for(extractions: Iterable[Extraction], trials: Iterable[Trial] = ())
     modules = ["ray"]
     for extraction in extractions:
         modules += ["ray.data", "depool_ray.cluster.extractor"]
-        if extraction.encoder.reads == "audio" or extraction.encoder.is_neural:
-            modules.append("depool_ray.backbones.speech")
-        if extraction.encoder.location:
+        encoder = extraction.encoder
+        if encoder.reads == "audio" or encoder.is_neural:
+            modules += ["depool_ray.backbones.speech", "scipy.ndimage"]
+        if encoder.location and encoder.family not in BARE_FAMILIES:
             modules += ["transformers.modeling_utils", "transformers.models.auto.modeling_auto"]
     for trial in trials:
         modules.append("depool_ray.cluster.tune")

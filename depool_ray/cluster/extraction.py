@@ -13,8 +13,9 @@ from dataclasses import replace
 import ray.data
 from rich.progress import Progress
 
-from depool_ray.backbones.spec import Extraction, Source
-from depool_ray.cluster.extractor import Block, BlockReport, Extractor
+from depool_ray.backbones.spec import Extraction
+from depool_ray.cluster.blocks import into_blocks
+from depool_ray.cluster.extractor import BlockReport, Extractor
 from depool_ray.cluster.monitor import ClusterMonitor
 from depool_ray.cluster.nodes import Requests
 from depool_ray.cluster.ray_internals import stop_dataset
@@ -26,12 +27,6 @@ from depool_ray.store.features import FeatureRef
 from depool_ray.store.location import Location
 from depool_ray.training.trial import Inputs
 
-# A block is a few batches' worth of clips, unless that leaves too few to keep every actor busy.
-CPU_BLOCK_UNITS = 32
-CPU_BLOCKS_PER_WORKER = 8
-# A card stands idle at the start of each block, until its first clips are decoded.
-GPU_BLOCK_UNITS = 32_768
-GPU_BLOCKS_PER_WORKER = 2
 # Ray Data's default policy asks for one worker more than it has, whatever its limits. This one
 # keeps to them.
 BOUNDED_AUTOSCALING = {"RAY_DATA_CLUSTER_AUTOSCALER": "V2"}
@@ -42,7 +37,7 @@ STOP_SECONDS = 15
 
 
 class Pool:
-    """The actors that extract these models' features, one model after another.
+    """The actors that extract these models' features.
 
     Only descriptions of work pass through Ray. Actors read audio and write features themselves.
     The pool starts with `start_with` actors, and grows to `request.workers`.
@@ -55,12 +50,8 @@ class Pool:
         request: Request,
         start_with: int,
     ) -> None:
-        blocks = []
-        for extraction in extractions:
-            for sources in into_blocks(list(extraction.sources.values()), request):
-                blocks.append(Block(extraction.spec, sources))
-        workers = min(request.workers, len(blocks))
-        rows = [{"block": pickle.dumps(block)} for block in blocks]
+        rows = [{"block": pickle.dumps(block)} for block in into_blocks(extractions, request)]
+        workers = min(request.workers, len(rows))
         source = ray.data.from_items(rows, override_num_blocks=len(rows))
 
         settings = source.context
@@ -99,24 +90,6 @@ class Pool:
     def stop(self) -> None:
         """End the pool, from another thread than the one that reads the reports."""
         stop_dataset(self.dataset)
-
-
-def into_blocks(sources: list[Source], request: Request) -> list[list[Source]]:
-    """Divide examples into blocks of similar work. The longest go first, so actors end together."""
-    units_per_worker = sum(source.units for source in sources) / request.workers
-    if request.gpus:
-        block_units = min(GPU_BLOCK_UNITS, units_per_worker / GPU_BLOCKS_PER_WORKER)
-    else:
-        block_units = min(CPU_BLOCK_UNITS, units_per_worker / CPU_BLOCKS_PER_WORKER)
-    blocks: list[list[Source]] = []
-    filled = 0
-    for source in sorted(sources, key=lambda source: source.units, reverse=True):
-        if not blocks or filled >= block_units:
-            blocks.append([])
-            filled = 0
-        blocks[-1].append(source)
-        filled += source.units
-    return blocks
 
 
 class ExtractionThread(threading.Thread):
@@ -179,8 +152,8 @@ class ExtractionThread(threading.Thread):
             waiting = self.extractions
             while waiting and not self._cancelled:
                 together = self._sharing_a_pool(waiting)
-                unfinished = self._extract(together)
-                waiting = unfinished + waiting[len(together) :]
+                others = [one for one in waiting if one not in together]
+                waiting = self._extract(together) + others
         except BaseException as error:
             if not self._cancelled:
                 self.monitor.fail(error)
@@ -191,15 +164,11 @@ class ExtractionThread(threading.Thread):
         A worker takes many seconds to start. Users' classes still get their own, since they may
         change torch's settings.
         """
-        first = waiting[0]
-        together = [first]
-        for extraction in waiting[1:]:
-            if first.encoder.code or extraction.encoder.code:
-                break
-            if self.requests.extractions[extraction.key] != self.requests.extractions[first.key]:
-                break
-            together.append(extraction)
-        return together
+        first, requests = waiting[0], self.requests.extractions
+        if first.encoder.code:
+            return [first]
+        alike = [one for one in waiting if requests[one.key] == requests[first.key]]
+        return [one for one in alike if not one.encoder.code]
 
     def _extract(self, extractions: list[Extraction]) -> list[Extraction]:
         """Run one pool. If a model fails, end it and return what is left of the other models."""

@@ -1,4 +1,4 @@
-"""The actor that turns blocks of examples into stored features, with one model at a time."""
+"""The actor that turns blocks of examples into stored features."""
 
 import math
 import pickle
@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 import ray
 
+from depool_ray.audio.held import decoding_once
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.extraction import (
     FeatureExtractor,
@@ -19,7 +19,7 @@ from depool_ray.backbones.extraction import (
     measure_into,
     store_result,
 )
-from depool_ray.backbones.spec import Extracted, FeatureSpec, Source
+from depool_ray.backbones.spec import Extracted, Extraction, FeatureSpec, Source
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.worker import TRIES, WorkerContext, free_memory
 from depool_ray.errors import BadInput, Unavailable, describe
@@ -29,20 +29,16 @@ from depool_ray.store.location import Location
 
 FATAL_ERRORS = (BadInput, Unavailable)
 
-
-class Block(NamedTuple):
-    """Some examples, and the model to pass them through."""
-
-    spec: FeatureSpec
-    sources: list[Source]
+Block = list[Extraction]
+"""Some examples, for each of the models that a worker holds at one time."""
 
 
 @dataclass
 class BlockReport:
-    """What a worker tells the driver about one block of examples."""
+    """What a worker tells the driver about one model's part of a block."""
 
     model: str
-    """The key of the block's spec."""
+    """The key of its spec."""
     units: int
     stored: set[FeatureRef] = field(default_factory=set)
     changed: set[Location] = field(default_factory=set)
@@ -77,15 +73,30 @@ class Extractor:
     def __init__(self, context: WorkerContext, request: Request) -> None:
         self.context = context
         self.request = request
-        # The model loads with the first block: an error here would end the job without a cause.
-        self.model: FeatureExtractor | None = None
+        # Models load with their first block: an error here would end the job without a cause.
+        self.models: dict[str, FeatureExtractor] = {}
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list[bytes]]:
-        """Turn pickled blocks into a pickled report on each."""
-        reports = [self._run(*pickle.loads(block)) for block in batch["block"]]
+        """Turn pickled blocks into pickled reports."""
+        reports = [report for block in batch["block"] for report in self.run(pickle.loads(block))]
         return {"report": [pickle.dumps(report) for report in reports]}
 
+    def run(self, block: Block) -> list[BlockReport]:
+        """Pass the block's examples through each of its models, and drop any other model."""
+        if not self.models.keys() <= {part.key for part in block}:
+            self.models.clear()
+            free_memory()
+        spans = []
+        # A lone network reads each turn once, and is quicker if it need not wait for them all.
+        if len(block) > 1 or block[0].encoder.takes_whole_examples:
+            spans = [span for part in block for one in part.sources.values() for span in one.spans]
+        with decoding_once(spans):
+            return [
+                self._run(part.spec, [*part.sources.values()]) for part in block if part.sources
+            ]
+
     def _run(self, spec: FeatureSpec, sources: list[Source]) -> BlockReport:
+        self.spec = spec
         report = BlockReport(spec.key, sum(source.units for source in sources))
         block = "/".join(sources[0].ref)
         report.failure = self.context.why_hopeless(spec.key) if self.request.gpus else None
@@ -109,22 +120,13 @@ class Extractor:
         return report
 
     def _loaded_model(self, spec: FeatureSpec, block: str) -> FeatureExtractor:
-        if self.model is not None and self.spec.key != spec.key:
-            self.model = None
-            free_memory()
-        if self.model is None:
-            self.spec: FeatureSpec = spec
+        if spec.key not in self.models:
             with self._counting_crashes(f"load/{block}"):
                 device = self.context.enter(self.request)
-                decoders = math.ceil(self.request.cpus)
-                self.model = load_extractor(
-                    self.spec,
-                    device,
-                    self.request.gpus,
-                    decoders,
-                    self.context.ledger.notify.remote,
-                )
-        return self.model
+                decoders, notify = math.ceil(self.request.cpus), self.context.ledger.notify.remote
+                model = load_extractor(spec, device, self.request.gpus, decoders, notify)
+                self.models[spec.key] = model
+        return self.models[spec.key]
 
     def _store_together(
         self, model: FeatureExtractor, sources: list[Source], report: BlockReport

@@ -8,6 +8,7 @@ It is run by its path, and imports next to nothing until it serves.
 """
 
 import argparse
+import atexit
 import gc
 import json
 import os
@@ -24,6 +25,7 @@ ADDRESS = "DEPOOL_RAY_FORK_SERVER"
 
 def serve(listener: socket.socket, modules: list[str]) -> None:
     """Import the modules, and then fork a worker for each request. Only workers return."""
+    atexit.register(os._exit, 0)  # it runs last, and spares each worker a second of teardown
     gc.disable()  # imports leave no garbage, and looking for it takes a fifth of their time
     for module in modules:
         with suppress(Exception):  # a worker that needs it will meet the error, and report it

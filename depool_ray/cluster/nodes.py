@@ -20,7 +20,8 @@ import yaml
 
 from depool_ray.cluster.cards import why_card_is_unusable
 from depool_ray.cluster.launches import HEAD_RESOURCE
-from depool_ray.cluster.sizing import Capacity, Growth, Node, NoSuchNode, Request
+from depool_ray.cluster.private_head import PRIVATE_RESOURCE
+from depool_ray.cluster.sizing import Capacity, Growth, Node, NoSuchNode, Request, memory_for
 from depool_ray.grid.schema import Resources
 from depool_ray.plan.work import MissingWork
 from depool_ray.screen import count, say, warn
@@ -93,8 +94,14 @@ def _size_for(capacity: Capacity, work: MissingWork, resources: Resources) -> Re
     if not capacity.nodes:
         raise NoSuchNode("no node of the cluster has a CPU for us, and it can start none that has.")
     extractions = {}
+    for_all = memory_for(one.encoder for one in work.extractions if one.encoder.reads == "audio")
     for extraction in work.extractions:
-        extractions[extraction.key] = capacity.for_extraction(extraction.encoder, resources.extract)
+        request = capacity.for_extraction(extraction.encoder, resources.extract)
+        # Where it costs no worker, each holds all the models that hear audio, to decode it once.
+        if capacity.private and not request.gpus and not resources.extract.memory_gb:
+            larger = replace(request, memory=max(request.memory, for_all))
+            request = larger if capacity.room_for(larger) >= request.workers else request
+        extractions[extraction.key] = request
     trials = {trial.key: capacity.for_trial(trial, resources.trial) for trial in work.trials}
     return Requests(capacity, _with_common_memory(extractions), trials)
 
@@ -157,6 +164,8 @@ def never_came(request: Request) -> NoSuchNode:
 
 def cluster_capacity() -> Capacity:
     """Return the nodes that are up, how the cluster can grow, and by which node types."""
+    if any(PRIVATE_RESOURCE in node["Resources"] for node in ray.nodes()):
+        return Capacity(alive_nodes(), [], Growth.NONE)
     session = ray.get_runtime_context().get_session_name()
     autoscaler = _find_autoscaler(session)
     if autoscaler is None:

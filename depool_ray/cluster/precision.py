@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import ray
@@ -33,6 +34,7 @@ from depool_ray.store.features import FeatureStore
 
 CPU_EXAMPLES = 6
 GPU_EXAMPLES = 48
+CPU_INFO = Path("/proc/cpuinfo")
 
 
 class Sample(NamedTuple):
@@ -147,10 +149,10 @@ def try_on_this_node(samples: list[Sample], request: Request, only_if_fast: bool
 
 def computes_in_bf16(device: str) -> bool:
     """Whether the device has instructions for bf16. Elsewhere torch emulates it, slowly."""
-    import torch
-
     if device == "cuda":
+        import torch
+
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    # ARM's bf16 is left out: whether torch gains from it there has not been measured.
-    capabilities = torch.cpu.get_capabilities()
-    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    # ARM's bf16, and so a Mac's, is left out: whether torch gains from it has not been measured.
+    flags = CPU_INFO.read_text().split() if CPU_INFO.exists() else []
+    return "avx512_bf16" in flags or "amx_bf16" in flags

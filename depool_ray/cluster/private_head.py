@@ -25,6 +25,7 @@ OBJECT_STORE_BYTES = 300 * 10**6
 LONGEST_FOLDER = 35
 SHORT_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
 EXIT_SECONDS = 10
+PRIVATE_RESOURCE = "depool-ray-private"
 FORK_SERVER = Path(__file__).with_name("fork_server.py")
 
 
@@ -99,9 +100,9 @@ def _start_ray(folder: Path, cpus: int, memory: int, forks: bool) -> str:
     import ray
     from ray._private import node, ray_constants
 
-    # `ray.init` has no options for these. The first two processes would only gather usage
-    # statistics and forward logs, and each takes seconds to start.
-    for unused in ("start_api_server", "start_log_monitor"):
+    # `ray.init` has no options for these. Their processes would only gather usage statistics,
+    # forward logs and wait for nodes, and each takes a second to start.
+    for unused in ("start_api_server", "start_log_monitor", "start_monitor"):
         setattr(node.Node, unused, lambda *arguments, **options: None)
     if forks:
         ray_constants.SETUP_WORKER_FILENAME = str(FORK_SERVER)
@@ -109,6 +110,7 @@ def _start_ray(folder: Path, cpus: int, memory: int, forks: bool) -> str:
         address="local",
         num_cpus=cpus,
         num_gpus=None if _has_nvidia_driver() else 0,  # None lets Ray count them
+        resources={PRIVATE_RESOURCE: 1},
         include_dashboard=False,
         object_store_memory=OBJECT_STORE_BYTES,
         log_to_driver=False,

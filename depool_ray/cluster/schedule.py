@@ -3,7 +3,7 @@
 import logging
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
 from typing import Any
@@ -34,12 +34,13 @@ def execute(
     run: RunFolder | None,
     summary: WorkSummary,
     callbacks: Sequence[Any] = (),
-    while_waiting: Callable[[], None] | None = None,
+    only_meanwhile: bool = False,
 ) -> None:
     """Compute `work` on the connected Ray, and count in `summary` what came of it.
 
     `callbacks` are Ray Tune's. With any, each trial is reported to them by itself, and Tune's logs
-    are kept in the run's tune/ folder. `while_waiting` is called once, if the driver is idle.
+    are kept in the run's tune/ folder. With `only_meanwhile`, no trial starts after the last
+    features are stored.
     """
     with ExitStack() as stack:
         stack.enter_context(_without_ray_noise())
@@ -59,14 +60,10 @@ def execute(
         stack.callback(extraction.stop)
 
         if not requests.can_overlap():
-            # Only after the first features, so that it does not hold up the workers' start.
-            _wait_for(extraction, monitor, or_until=lambda: summary.extracted > 0)
-            if while_waiting and extraction.is_alive() and not monitor.stopping:
-                while_waiting()
             _wait_for(extraction, monitor)
         if run and work.trials:
             queue = TrialQueue(work, requests.trials, run, summary, by_condition=bool(callbacks))
-            _train_all(queue, extraction, callbacks)
+            _train_all(queue, extraction, callbacks, only_meanwhile)
         _wait_for(extraction, monitor)
         if monitor.error:
             raise monitor.error
@@ -76,16 +73,14 @@ def execute(
             summary.plan_again |= extraction.lost_a_recording()
 
 
-def _wait_for(
-    extraction: ExtractionThread,
-    monitor: ClusterMonitor,
-    or_until: Callable[[], bool] = lambda: False,
-) -> None:
-    while extraction.is_alive() and not monitor.stopping and not or_until():
+def _wait_for(extraction: ExtractionThread, monitor: ClusterMonitor) -> None:
+    while extraction.is_alive() and not monitor.stopping:
         extraction.join(POLL_SECONDS)
 
 
-def _train_all(queue: TrialQueue, extraction: ExtractionThread, callbacks: Sequence[Any]) -> None:
+def _train_all(
+    queue: TrialQueue, extraction: ExtractionThread, callbacks: Sequence[Any], only_meanwhile: bool
+) -> None:
     """Run the queue's trials wave by wave, as the extraction thread stores their features."""
     monitor = extraction.monitor
     total = len(queue.waiting)
@@ -99,7 +94,7 @@ def _train_all(queue: TrialQueue, extraction: ExtractionThread, callbacks: Seque
     while not monitor.stopping:
         more_features_to_come = extraction.is_alive()
         groups = queue.next_wave(extraction.has_stored)
-        if groups:
+        if groups and (more_features_to_come or not only_meanwhile):
             bar = bar or Bar(extraction.bars, "trials", total)
             axes = {trial.key: queue.axes[trial.key] for group in groups for trial in group}
             request = queue.requests[groups[0][0].key]

@@ -1,6 +1,7 @@
 """What each worker asks Ray for: the grid's `resources`, or else what suits nodes and work."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -67,6 +68,11 @@ class Node:
         return math.floor(room + 1e-9)
 
 
+def memory_for(encoders: Iterable[Encoder]) -> int:
+    """Return the bytes that a worker needs to hold these frozen models at once."""
+    return PROCESS_BYTES + 2 * sum(encoder.weight_bytes for encoder in encoders)
+
+
 def _describe(cpus: float, gpus: float, memory: float) -> str:
     parts = [f"{cpus:g} CPU", f"{gpus:g} GPU" if gpus else "no GPU"]
     if memory:
@@ -116,7 +122,7 @@ class Capacity:
     def for_extraction(self, encoder: Encoder, wishes: StageResources) -> Request:
         """Size the workers that run a frozen encoder. Raises BadInput if no node can hold one."""
         gpus = self._gpus(wishes, useful=encoder.is_neural)
-        memory = PROCESS_BYTES + 2 * encoder.weight_bytes
+        memory = memory_for([encoder])
         if gpus:
             # Decoding audio fast enough for a card takes that card's whole share of the CPUs.
             cpus = min((node.cpus * gpus // node.gpus for node in self.gpu_nodes), default=1)

@@ -1,20 +1,20 @@
 """The grid's `controls`: the sound that each is given, and who has enough of it.
 
-How much silence someone has, and whether a second voice speaks, shows only in their features. So,
-like transcripts, those are extracted first, and the grid is then planned again. Until then everyone
-counts as having enough silence, and one voice.
+How much silence someone has, and whether a second voice speaks, shows only in their features. So
+the grid is planned again once those are extracted. Until then everyone counts as having enough
+silence, and one voice.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.encoder import Backbone, Encoder
-from depool_ray.backbones.spec import Extraction, FeatureSpec
+from depool_ray.backbones.extraction import read_or_missing
+from depool_ray.backbones.spec import Extraction, FeatureSpec, merged
 from depool_ray.backbones.yardsticks import silence
 from depool_ray.backbones.yardsticks.acoustic import ACOUSTIC
 from depool_ray.backbones.yardsticks.tfidf import TFIDF
@@ -23,7 +23,7 @@ from depool_ray.backbones.yardsticks.yardstick import Yardstick
 from depool_ray.grid.schema import Grid
 from depool_ray.problems import OTHER_WORDS, Control, Problem, ProblemKind
 from depool_ray.screen import count
-from depool_ray.store.features import READERS, FeatureStore
+from depool_ray.store.features import FeatureStore
 from depool_ray.study.cohorts import Cohort, why_unusable
 from depool_ray.study.members import TEXT, TURNS, Member, voice_model_of
 from depool_ray.study.second_voices import second_voice_problems
@@ -62,31 +62,6 @@ class Controls:
     """How many speakers' audio is screened for a second voice."""
 
 
-class Listener:
-    """Reads from the store what a yardstick made of members, and notes what is not there yet."""
-
-    def __init__(self, store: FeatureStore) -> None:
-        self.store = store
-        self.awaited: dict[str, Extraction] = {}
-        """By the encoder's name."""
-
-    def wait_for(self, missing: Extraction) -> None:
-        """Note features that are still to be extracted."""
-        extraction = self.awaited.setdefault(missing.encoder.name, Extraction(missing.spec))
-        extraction.sources.update(missing.sources)
-
-    def values(self, yardstick: Yardstick, members: Sequence[Member]) -> list[np.ndarray | None]:
-        """Each member's columns, or None if they are still to be extracted."""
-        spec = FeatureSpec(_encoder(yardstick))
-        sources = [spec.source(one.spans, other_spans=one.other_spans) for one in members]
-        with ThreadPoolExecutor(READERS) as pool:
-            stored = list(pool.map(lambda source: self.store.read(source.ref), sources))
-        for source, array in zip(sources, stored, strict=True):
-            if array is None:
-                self.wait_for(Extraction(spec, {source.ref: source}))
-        return [None if array is None else array.ravel() for array in stored]
-
-
 def given_to(controls: Controls) -> Iterator[tuple[Control, Backbone, list[Member]]]:
     """Each control that runs, with what makes its features, and of whom."""
     for control, members in controls.members.items():
@@ -103,7 +78,7 @@ def plan_controls(
     `failed` names the yardsticks that cannot be extracted here. Whoever is left out of a control
     joins the cohort's problems. Where no model hears audio, only words are controlled for.
     """
-    listener = Listener(store)
+    awaited: list[Extraction] = []
     planned: dict[str, Controls] = {}
     for cohort in cohorts:
         controls = planned[cohort.name] = Controls()
@@ -112,16 +87,16 @@ def plan_controls(
         if model.location:  # the same-voice screen needs its prints
             prints = stored_prints([member.spans for member in heard], model, store)
             if isinstance(prints, Extraction):
-                listener.wait_for(prints)
+                awaited.append(prints)
         if Control.OTHER_VOICE in grid.controls:
             controls.words = _with_other_words(cohort, grid, planned)
         for control in grid.controls if heard else ():
             if control is Control.OTHER_VOICE and model.name not in failed:
-                controls.screened = _screen(cohort, heard, listener)
+                controls.screened = _screen(cohort, heard, store, awaited)
             if control is Control.OTHER_VOICE and not any(one.other_spans for one in heard):
                 controls.skipped[control.value] = _why_no_other_voice(controls, heard)
                 continue
-            members = _with_enough(control, heard, listener)
+            members = _with_enough(control, heard, store, awaited)
             is_uneven = _lack_follows_target(cohort, heard, members)
             why = _why_skipped(control, cohort, heard, members, grid, planned)
             if YARDSTICK_OF[control].name in failed:
@@ -137,7 +112,7 @@ def plan_controls(
                 controls.uneven.append(control.value)
                 what = f"who has under {ENOUGH[control]} {UNEVEN}"
                 cohort.problems.append(_problem(control, what, "ran without some speakers"))
-    return planned, [one for name, one in listener.awaited.items() if name not in failed]
+    return planned, merged(one for one in awaited if one.encoder.name not in failed)
 
 
 def describe_controls(controls: Controls, is_final: bool) -> list[str]:
@@ -182,15 +157,17 @@ def _encoder(yardstick: Yardstick) -> Encoder:
     return Encoder(name, name, revision=yardstick.revision, layers=1, dim=columns)
 
 
-def _screen(cohort: Cohort, heard: list[Member], listener: Listener) -> int:
+def _screen(
+    cohort: Cohort, heard: list[Member], store: FeatureStore, awaited: list[Extraction]
+) -> int:
     """Look for a second voice wherever no turn names one. Gives the number of those speakers."""
     members = [one for one in heard if not one.other_spans and not one.has_found_turns]
     if not members:
         return 0
     audio, speakers = [one.spans for one in members], [one.example.speaker for one in members]
-    voices = voices_in(audio, speakers, voice_model_of(heard), listener.store, are_interviews=False)
+    voices = voices_in(audio, speakers, voice_model_of(heard), store, are_interviews=False)
     if isinstance(voices, Extraction):
-        listener.wait_for(voices)
+        awaited.append(voices)
     else:
         cohort.problems.extend(second_voice_problems(members, voices.interviews))
     return len(set(speakers))
@@ -225,14 +202,20 @@ def _with_other_words(cohort: Cohort, grid: Grid, planned: Mapping[str, Controls
     return []
 
 
-def _with_enough(control: Control, heard: list[Member], listener: Listener) -> list[Member]:
+def _with_enough(
+    control: Control, heard: list[Member], store: FeatureStore, awaited: list[Extraction]
+) -> list[Member]:
     """The members who have enough of the control's sound, with that in place of their turns."""
     if control is Control.OTHER_VOICE:
         others = [replace(one, spans=_other_voice(one), other_spans=()) for one in heard]
         return [one for one in others if one.seconds >= LEAST_OTHER_VOICE_SECONDS]
     members = [replace(one, spans=_with_gaps(one.spans)) for one in heard]
-    found = zip(members, listener.values(silence.SILENCE, members), strict=True)
-    return [one for one, values in found if values is None or not np.isnan(values).all()]
+    spec = FeatureSpec(_encoder(silence.SILENCE))
+    stored = read_or_missing(spec, [member.source(spec) for member in members], store)
+    if isinstance(stored, Extraction):
+        awaited.append(stored)
+        return members
+    return [one for one, values in zip(members, stored, strict=True) if not np.isnan(values).all()]
 
 
 def _with_gaps(spans: Iterable[Span]) -> tuple[Span, ...]:

@@ -71,7 +71,7 @@ def _stored_corpus(cohort: Cohort, plan: Plan) -> StoredCorpus:
             "one_voice_assumed": assumes_one_voice(cohort),
             "skipped_controls": controls.skipped,
             "uneven_controls": controls.uneven,
-            "screened": controls.screened,
+            "screened": 0 if plan.awaited else controls.screened,
         }
     )
 

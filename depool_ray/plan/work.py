@@ -92,12 +92,8 @@ def find_work(
     store: FeatureStore,
     done: Collection[str] = (),
     failed: Collection[str] = (),
-    train: bool = True,
 ) -> MissingWork:
-    """The trials whose keys are neither `done` nor `failed`, and the features that those lack.
-
-    Without `train`, only the features.
-    """
+    """The trials whose keys are neither `done` nor `failed`, and the features that those lack."""
     ready, axes_of, waiting = {}, {}, set()
     inputs = {}
     for axes, trial in plan.trials.items():
@@ -115,8 +111,6 @@ def find_work(
     for feature_set in inputs.values():
         needed.update(*feature_set.features)
     extractions = _missing_extractions(plan, store, needed)
-    if not train:
-        return MissingWork(extractions, [])
     return MissingWork(extractions, list(ready.values()), axes_of, len(waiting))
 
 

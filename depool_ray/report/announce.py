@@ -57,9 +57,7 @@ def announce_warnings(plan: Plan) -> None:
             say(f"{cohort.name}: the language of its transcripts is '{language}' (`language`).")
         if cohort.shorter_clips_would_keep:
             warn(f"{cohort.name}: {advice_on_short_turns(cohort)}")
-        for problem in cohort.problems:
-            if problem.kind is ProblemKind.CONTROL:
-                warn(f"{cohort.name}: the {problem.where} {problem.action}: {problem.what}.")
+        _warn_of_controls(cohort.name, cohort.problems)
     settings = []
     for cohort in plan.cohorts:
         settings += [problem for problem in cohort.problems if problem.kind is ProblemKind.SETTING]
@@ -71,6 +69,22 @@ def announce_warnings(plan: Plan) -> None:
         if any(not plan.models.heads_for(one) for one in plan.models.backbones):
             hint += "; `linear` fits every backbone"
         warn(f"no trial uses {some(unpaired)}: {hint}.")
+
+
+def announce_news(announced: Plan, plan: Plan) -> None:
+    """Print the problems that the controls' features have added to a plan."""
+    for before, cohort in zip(announced.cohorts, plan.cohorts, strict=False):
+        known = set(before.problems)
+        news = [problem for problem in cohort.problems if problem not in known]
+        if news:
+            say(f"{cohort.name}: the controls add {count(len(news), 'problem')}; see problems.csv.")
+            _warn_of_controls(cohort.name, news)
+
+
+def _warn_of_controls(name: str, problems: list[Problem]) -> None:
+    for problem in problems:
+        if problem.kind is ProblemKind.CONTROL:
+            warn(f"{name}: the {problem.where} {problem.action}: {problem.what}.")
 
 
 def _announce_found_turns(name: str, found: FoundTurns) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.encoder import Encoder
-from depool_ray.backbones.spec import Extraction
+from depool_ray.backbones.spec import Extraction, merged
 from depool_ray.errors import BadInput
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.features import FeatureStore
@@ -118,12 +118,7 @@ def with_found_turns(
 
 def missing_prints(corpora: Iterable[FoundTurns | None]) -> list[Extraction]:
     """The voice prints that these corpora wait for, by model."""
-    missing: dict[str, Extraction] = {}
-    for found in corpora:
-        if found and found.awaited:
-            of_model = missing.setdefault(found.awaited.key, Extraction(found.awaited.spec))
-            of_model.sources.update(found.awaited.sources)
-    return list(missing.values())
+    return merged(found.awaited for found in corpora if found and found.awaited)
 
 
 def _track(member: Member, span: Span) -> Track:

@@ -5,7 +5,6 @@ What is found depends on all the recordings together, so it is stored under a ke
 
 import json
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -14,12 +13,13 @@ import numpy as np
 from depool_ray.audio.windows import Span
 from depool_ray.backbones.configuration import X_VECTOR
 from depool_ray.backbones.encoder import VOICE_MODEL, Encoder
+from depool_ray.backbones.extraction import read_or_missing
 from depool_ray.backbones.registry import Resolver
 from depool_ray.backbones.spec import Extraction, FeatureSpec
 from depool_ray.backbones.yardsticks.voice_prints import REVISION, VOICE_PRINTS
 from depool_ray.errors import BadInput
 from depool_ray.keys import key_of
-from depool_ray.store.features import READERS, FeatureRef, FeatureStore
+from depool_ray.store.features import FeatureRef, FeatureStore
 from depool_ray.store.location import AccessRefused
 from depool_ray.voices.interview import Interview, VoiceTurn
 from depool_ray.voices.participants import Listener, find_participants
@@ -60,13 +60,10 @@ def stored_prints(
 ) -> list[Prints] | Extraction:
     """The prints of each piece of audio, heard end to end; or else those yet to be computed."""
     spec = FeatureSpec(model)
-    sources = [spec.source(spans) for spans in audio]
-    with ThreadPoolExecutor(READERS) as pool:
-        stored = list(pool.map(lambda source: store.read(source.ref), sources))
-    missing = {one.ref: one for one, rows in zip(sources, stored, strict=True) if rows is None}
-    if missing:
-        return Extraction(spec, missing)
-    return [Prints.from_rows(rows[0]) for rows in stored if rows is not None]
+    stored = read_or_missing(spec, [spec.source(spans) for spans in audio], store)
+    if isinstance(stored, Extraction):
+        return stored
+    return [Prints.from_rows(rows[0]) for rows in stored]
 
 
 def voices_in(

@@ -1,9 +1,10 @@
 """What `precision: auto` and `bf16` come to for each backbone, and how long that holds."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import ray
-import torch
 import yaml
 
 import depool_ray
@@ -44,7 +45,10 @@ def remember_all(plan, chosen, store):
 
 
 def pretend_processor(monkeypatch, *capabilities):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(capabilities, True))
+    flags = f"flags\t: fpu {' '.join(capabilities)}\n"
+    monkeypatch.setattr(
+        deciding, "CPU_INFO", SimpleNamespace(exists=lambda: True, read_text=lambda: flags)
+    )
 
 
 @pytest.fixture

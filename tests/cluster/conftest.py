@@ -1,11 +1,17 @@
+import os
 import shutil
 import subprocess
 import uuid
 
 import pytest
+import ray
 from pyarrow import fs
 
-from tests.cluster.harness import S3Server, Sabotaged
+from depool_ray.cluster import worker
+from depool_ray.cluster.ledger import Ledger
+from depool_ray.store.features import FeatureStore
+from depool_ray.store.runs import RunFolder
+from tests.cluster.harness import Exited, Handle, S3Server, Sabotaged
 from tests.tiny import probabilities
 
 
@@ -19,6 +25,20 @@ def sabotaged(tmp_path):
     study = Sabotaged(tmp_path)
     yield study
     study.end_processes()
+
+
+@pytest.fixture
+def context(study, monkeypatch):
+    def exit_(status):
+        raise Exited
+
+    monkeypatch.setattr(ray, "get", lambda answer: answer)
+    monkeypatch.setattr(os, "_exit", exit_)
+    monkeypatch.setattr(worker, "use_threads", lambda threads: None)
+    monkeypatch.setattr(worker, "keep_freed_memory", lambda: None)
+    monkeypatch.setattr(worker.location, "on_wait", worker.location.on_wait)
+    store, run = FeatureStore.at(study.store), RunFolder.at(study.out)
+    return worker.WorkerContext(store, run, "job", Handle(Ledger()), {})
 
 
 @pytest.fixture

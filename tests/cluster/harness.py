@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import yaml
@@ -22,6 +23,18 @@ from tests.tiny import Study, probabilities
 
 SABOTEUR = Path(__file__).with_name("saboteur.py")
 SPEAKERS, TRIALS = 20, 10
+
+
+class Exited(BaseException):
+    """A worker that runs in this process would have ended."""
+
+
+class Handle:
+    def __init__(self, actor):
+        self.actor = actor
+
+    def __getattr__(self, name):
+        return SimpleNamespace(remote=getattr(self.actor, name))
 
 
 def wait_for(condition, seconds=600):

@@ -7,54 +7,25 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import ray
 import torch
 
-from depool_ray.cluster import extractor, tune, worker
+from depool_ray.cluster import extractor, tune
 from depool_ray.cluster.cards import cards_in
-from depool_ray.cluster.ledger import Ledger
 from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.trial_queue import TrialQueue
 from depool_ray.errors import BadInput
 from depool_ray.plan.work import WorkSummary
-from depool_ray.store.features import FeatureStore
-from depool_ray.store.runs import RunFolder
 from depool_ray.training.estimator import RESIDENT_SHARE
 from depool_ray.training.stacks.estimator import StackingEstimator
+from tests.cluster.harness import Exited
 from tests.tiny import SPEECH_HEADS, invoke
 
 CAUSE = "CUDA error: an illegal instruction was encountered"
 SHIPPED = Path(__file__).parents[2] / "cluster.yaml"
 
 
-class Exited(BaseException):
-    pass
-
-
-class Handle:
-    def __init__(self, actor):
-        self.actor = actor
-
-    def __getattr__(self, name):
-        return SimpleNamespace(remote=getattr(self.actor, name))
-
-
 def fail(*_):
     raise torch.AcceleratorError(CAUSE)
-
-
-@pytest.fixture
-def context(study, monkeypatch):
-    def exit_(status):
-        raise Exited
-
-    monkeypatch.setattr(ray, "get", lambda answer: answer)
-    monkeypatch.setattr(os, "_exit", exit_)
-    monkeypatch.setattr(worker, "use_threads", lambda threads: None)
-    monkeypatch.setattr(worker, "keep_freed_memory", lambda: None)
-    monkeypatch.setattr(worker.location, "on_wait", worker.location.on_wait)
-    store, run = FeatureStore.at(study.store), RunFolder.at(study.out)
-    return worker.WorkerContext(store, run, "job", Handle(Ledger()), {})
 
 
 def test_a_cuda_error_in_extraction_is_told_at_once_and_soon_fails_the_model(

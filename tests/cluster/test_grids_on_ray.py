@@ -203,7 +203,7 @@ class TestOnARayThatTheCallerStarted:
         study.set(resources={"extract": {"cpus": 1, "max_workers": 1}})
         results = depool_ray.run_grid(study.path, study.out, study.store, report=False)
         assert results.trials.status.tolist() == ["done", "failed", "done"]
-        assert pools == [["wavlm", "hubert", "mfcc"], ["mfcc"]]
+        assert pools == [["wavlm", "hubert", "mfcc"], ["wavlm", "mfcc"]]
 
     def test_what_can_never_work_stops_the_grid_as_bad_input(self, study, checkpoints):
         for keys, message in (

@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 # With fewer multiplications than this, the way through numpy costs more than it saves.
@@ -56,6 +57,7 @@ class _ThroughNumpy(torch.autograd.Function):
         return _multiply(rows, weight.mT)
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor | None]:
         rows, weight = ctx.saved_tensors
         d_rows = _multiply(grads[0], weight) if ctx.needs_input_grad[0] else None

@@ -75,7 +75,7 @@ class PackedConvolution(PackedLinear):
         if (self.taps, self.stride) != (3, 2) or torch.is_autocast_enabled("cpu"):
             return products.linear(windows, weight, self.bias)
 
-        # Two outputs share the frame x2, which lets five products do for six (Winograd 1980).
+        # Winograd's filtering: two outputs share the frame x2, so five products do for six.
         output = rows.new_empty(len(windows), len(weight))
         first, second = output[:-1:2], output[1::2]
         x0, x1, x2, x3, x4 = (rows[start::4][: len(second)] for start in range(5))

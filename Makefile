@@ -60,7 +60,8 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m benchmarks $(BENCH) $(if $(MANIFEST),--manifest "$(MANIFEST)")
+	$(BIN)/python -m benchmarks $(BENCH) $(if $(MANIFEST),--manifest "$(MANIFEST)") \
+		$(if $(AGAINST),--against "$(AGAINST)")
 
 bench-gpu: install
 	$(BIN)/python -m benchmarks card --device cuda $(BENCH)

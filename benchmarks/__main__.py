@@ -27,7 +27,8 @@ STAGES = {
     "scaling": lambda: training.scaling(options.device, options.rounds),
     "scheduling": lambda: scheduling.overhead(options.trials or 5000),
     "linear": lambda: linear.compare(options.trials or 1000),
-    "waiting": lambda: whole_runs.cold_runs(options.manifest, options.against, options.rounds),
+    "cold": lambda: whole_runs.cold_runs(options.manifest, options.against, options.rounds),
+    "speakers": lambda: whole_runs.more_speakers(options.manifest),
     "memory": scheduling.memory,
     "card": lambda: card.table(options.device, options.rounds),
     "full-grid": lambda: whole_runs.full_grid(options.device),
@@ -53,8 +54,8 @@ parser.add_argument("--precision", choices=["fp32", "tf32", "bf16"], help="by de
 parser.add_argument("--epochs", type=int, default=8)
 parser.add_argument("--rounds", type=int, default=2)
 parser.add_argument("--trials", type=int, help="for scheduling (5,000) and linear (1,000)")
-parser.add_argument("--manifest", help="for extraction, precision, yardsticks and waiting")
-parser.add_argument("--against", help="for waiting: a checkout of another version, to time too")
+parser.add_argument("--manifest", help="for extraction, precision, yardsticks, cold and speakers")
+parser.add_argument("--against", help="for cold: a checkout of another version, to time too")
 parser.add_argument("--score", help="for yardsticks: a column to estimate, in place of the label")
 parser.add_argument(
     "--encoder",

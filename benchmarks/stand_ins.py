@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import soundfile
 import torch
 import transformers
+from scipy.signal import resample
 from scipy.stats import norm
 
 from depool_ray.audio.windows import RATE, STRIDE, WINDOW
@@ -85,4 +87,25 @@ def write_corpus(folder: Path, clips: list[list[int]], rate: int = RATE) -> dict
     with ThreadPoolExecutor() as pool:
         rows = "".join(pool.map(write_speaker, range(len(clips))))
     (folder / "manifest.csv").write_text("speaker,label,audio\n" + rows)
+    return {"format": "manifest", "path": str(folder / "manifest.csv")}
+
+
+def write_more_voices(folder: Path, manifest: Path, speakers: int) -> dict[str, str]:
+    """Write two recordings for each of so many speakers. Return the corpus for a grid.
+
+    Each is one of the manifest's `speaker`s, with their `label` and `audio` at another speed.
+    """
+    folder.mkdir()
+    people = [rows for _, rows in pd.read_csv(manifest).groupby("speaker")]
+    generator = np.random.default_rng(0)
+    rows = "speaker,label,audio\n"
+    for speaker in range(speakers):
+        speed = generator.uniform(0.75, 1)
+        own = people[speaker % len(people)].sample(2, replace=True, random_state=generator)
+        for number, row in enumerate(own.itertuples()):
+            samples, rate = soundfile.read(manifest.parent / row.audio)
+            length = round(len(samples) / (speed + number / 100))
+            soundfile.write(folder / f"{speaker}-{number}.wav", resample(samples, length), rate)
+            rows += f"{speaker},{row.label},{speaker}-{number}.wav\n"
+    (folder / "manifest.csv").write_text(rows)
     return {"format": "manifest", "path": str(folder / "manifest.csv")}

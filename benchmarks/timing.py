@@ -63,7 +63,8 @@ def run_command(folder: Path, name: str, *options: str, checkout: Path | None = 
 
     `checkout` holds another version of the package, to run in place of this one.
     """
-    env = os.environ | {"PYTHONPATH": str(checkout)} if checkout else None
+    search_path = os.pathsep.join(filter(None, [str(checkout or ""), os.getenv("PYTHONPATH")]))
+    env = os.environ | {"PYTHONPATH": search_path}
     line = [sys.executable, "-m", "depool_ray", name, "grid.yaml", "--store", "store", *options]
     started = time.perf_counter()
     done = subprocess.run(line, cwd=folder, env=env, capture_output=True, text=True, check=False)
@@ -73,8 +74,3 @@ def run_command(folder: Path, name: str, *options: str, checkout: Path | None = 
         if printed.startswith(("Warning", "Precision")):  # such as a fast path that was dropped
             print(f"  {printed}")
     return time.perf_counter() - started
-
-
-def times_written(folder: Path, pattern: str) -> list[float]:
-    """Return when each of these files under the folder was written, in order."""
-    return sorted(path.stat().st_mtime for path in folder.rglob(pattern))

@@ -23,6 +23,10 @@ class BadInput(Exception):
         return "\n".join(lines)
 
 
+class Outdated(Exception):
+    """Work has shown a recording or a feature file to be damaged, so the plan no longer holds."""
+
+
 class Unavailable(Exception):
     """A bucket, a disk or Ray did not serve in time. The input is fine, and a rerun may succeed."""
 

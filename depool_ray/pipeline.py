@@ -15,7 +15,7 @@ from depool_ray.backbones.encoder import DETECT
 from depool_ray.backbones.extraction import extract_into, load_extractor
 from depool_ray.backbones.spec import Arithmetic, Extraction, merged
 from depool_ray.cluster.connect import connect, modules_for
-from depool_ray.errors import BadInput, Unavailable
+from depool_ray.errors import BadInput, Outdated, Unavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid
 from depool_ray.plan.describe import run_info, stored_plan
@@ -163,10 +163,6 @@ def _check_can_write_run(source: GridFile, run: RunFolder) -> None:
     check_ours(run)
 
 
-class _Outdated(Exception):
-    """Work has shown a recording or a feature file to be damaged, so the plan no longer holds."""
-
-
 @dataclass
 class _Job:
     """One command's work. Without a `run` it extracts features and trains nothing.
@@ -202,7 +198,7 @@ class _Job:
         """Compute all that is missing, and start over whenever that reveals damage."""
         try:
             for _ in range(1 + MOST_REPAIRS):
-                with suppress(_Outdated):
+                with suppress(Outdated):
                     return self._take_each_step()
         finally:
             if self._ray:
@@ -219,17 +215,18 @@ class _Job:
         plan = self._with_transcripts(plan)  # their language, unless the grid names it
         plan = self._with_transcripts(plan)
         if _missing_prints(plan) or _missing_transcripts(plan):
-            raise _Outdated
+            raise Outdated
         plan = self._with_precision(plan)
-        announce_work(plan, self._missing_work(plan))
-        plan = self._with_controls(plan)
         work = self._missing_work(plan)
+        announce_work(plan, work)
+        if plan.awaited:
+            plan = self._with_controls(plan, work)
+            work = self._missing_work(plan)
         self._compute(plan, work)
         if work.waiting_transfers:
             self._compute(plan, self._missing_work(plan))
         if self.run:
-            if not measure_cohorts(plan.cohorts, self.store, self.run):
-                raise _Outdated
+            measure_cohorts(plan.cohorts, self.store, self.run)
             keep_named_columns(plan, self.store, self.run)
             keep_pooled_features(plan, self.store, self.run)
 
@@ -260,7 +257,7 @@ class _Job:
     def _after_extracting(self, plan: Plan, work: MissingWork, title: str, failure: str) -> Plan:
         """Extract what the study itself depends on. `title` ends its names in the store."""
         self.store.location.check_writable()
-        self._start_ray(plan, work.extractions)
+        self._start_ray(work, self._missing_work(plan))
         from depool_ray.cluster.schedule import execute  # imports Ray, so only after `connect`
 
         for extraction in work.extractions:
@@ -269,8 +266,6 @@ class _Job:
         execute(work, plan.grid.resources, self.store, None, summary)
         if summary.failed_models:
             raise BadInput(failure)
-        if summary.plan_again:
-            raise _Outdated
         return self._plan()
 
     def _with_precision(self, plan: Plan) -> Plan:
@@ -280,20 +275,17 @@ class _Job:
         self._arithmetic = settled_arithmetic(plan, self.store, self.run) | self._arithmetic
         if to_try := undecided(plan, self._arithmetic):
             self.store.location.check_writable()
-            self._start_ray(plan)
+            self._start_ray(self._missing_work(plan))
             from depool_ray.cluster.precision import choose_arithmetic  # imports Ray
 
             self._arithmetic |= choose_arithmetic(to_try, plan, self.store)
         return in_arithmetic(plan, self._arithmetic)
 
-    def _with_controls(self, plan: Plan) -> Plan:
+    def _with_controls(self, plan: Plan, work: MissingWork) -> Plan:
         """Store the features that decide who is in a control, and with them all the others.
 
         The backbones' trials do not depend on the controls, and start if there is room.
         """
-        if not plan.awaited:
-            return plan
-        work = self._missing_work(plan)
         trials = [trial for trial in work.trials if not work.axes[trial.key].control]
         self._compute(plan, replace(work, trials=trials))
         for extraction in plan.awaited:
@@ -301,7 +293,7 @@ class _Job:
                 self._failed_controls.add(extraction.encoder.name)
         final = in_arithmetic(self._plan(), self._arithmetic)
         if final.awaited:
-            raise _Outdated
+            raise Outdated
         note_doubtful_settings(final, self.store, online=True)
         announce_news(plan, final)
         return final
@@ -324,7 +316,7 @@ class _Job:
         if self.run:
             self.run.location.check_writable()
         if work:
-            self._start_ray(plan)
+            self._start_ray(work)
         # A finished run keeps its plan while features that were pruned are made again.
         if self.run and (work.trials or not plan.awaited):
             self._claim(self.run)
@@ -332,12 +324,10 @@ class _Job:
         if work:
             self._execute(plan, work)
 
-    def _start_ray(self, plan: Plan, first: Sequence[Extraction] = ()) -> None:
-        """Connect, with the libraries for the extractions that come `first` and for the plan."""
+    def _start_ray(self, *to_come: MissingWork) -> None:
         if self._ray is None:
             self._ray = ExitStack()
-            work = self._missing_work(plan)
-            modules = modules_for([*first, *work.extractions], work.trials)
+            modules = [module for work in to_come for module in modules_for(work)]
             self._ray.enter_context(connect(self.address, modules))
             if self.will_report:
                 preload()  # while the workers' libraries load
@@ -366,10 +356,7 @@ class _Job:
         for extraction in [*plan.awaited, *plan.extractions.values()]:
             self.store.mark_used(extraction.key, extraction.encoder.name)
         resources, summary = plan.grid.resources, self.summary
-        summary.plan_again = False
         execute(work, resources, self.store, self.run, summary, self.callbacks, bool(plan.awaited))
-        if summary.plan_again:
-            raise _Outdated
         if self.run and work.trials:
             self.run.write_info(run_info(plan, summary.nodes))
 

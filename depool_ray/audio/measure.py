@@ -1,7 +1,6 @@
 """What is measured of an example's audio, in the pass that decodes it."""
 
 import math
-import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -45,7 +44,7 @@ class Measurement:
 
 
 class Meter:
-    """Takes one example's audio from `read_clips`, in any order and from any thread.
+    """Takes one example's audio from `read_clips`, in any order.
 
     It keeps about a minute of excerpts, so that a long interview costs no more than that.
     They are chosen by a hash of their place, which spreads them over all the turns.
@@ -55,7 +54,6 @@ class Meter:
         self._excerpts: dict[str, Excerpt] = {}
         self._sample_digests: set[str] = set()
         self._fingerprints: set[tuple[int, str]] = set()
-        self._lock = threading.Lock()
 
     def add(self, piece: Piece) -> None:
         """Take a decoded stretch. To add it again changes nothing."""
@@ -64,27 +62,24 @@ class Meter:
         resampled = np.array_split(piece.samples, count)
         original = np.array_split(piece.original, count)
         own_print = fingerprint(piece.samples) if piece.offset == 0 else ""
-        with self._lock:
-            if own_print:
-                self._fingerprints.add((span.samples, own_print))
-            if len(self._fingerprints) > MOST_FINGERPRINTS:
-                self._fingerprints.remove(min(self._fingerprints))
-            if np.ptp(piece.samples) > SILENCE:
-                self._sample_digests.add(xxhash.xxh3_64_hexdigest(piece.samples.tobytes()))
-            for number in range(count):
-                key = key_of(
-                    span.digest, span.channel, span.first, span.frames, piece.offset, number
-                )
-                # Copies, so that an excerpt does not keep its whole piece in memory.
-                self._excerpts[key] = Excerpt(
-                    span.digest,
-                    resampled[number].copy(),
-                    original[number].copy(),
-                    span.rate,
-                    piece.is_lossy,
-                )
-                if len(self._excerpts) > MOST_EXCERPTS:
-                    del self._excerpts[max(self._excerpts)]
+        if own_print:
+            self._fingerprints.add((span.samples, own_print))
+        if len(self._fingerprints) > MOST_FINGERPRINTS:
+            self._fingerprints.remove(min(self._fingerprints))
+        if np.ptp(piece.samples) > SILENCE:
+            self._sample_digests.add(xxhash.xxh3_64_hexdigest(piece.samples.tobytes()))
+        for number in range(count):
+            key = key_of(span.digest, span.channel, span.first, span.frames, piece.offset, number)
+            # Copies, so that an excerpt does not keep its whole piece in memory.
+            self._excerpts[key] = Excerpt(
+                span.digest,
+                resampled[number].copy(),
+                original[number].copy(),
+                span.rate,
+                piece.is_lossy,
+            )
+            if len(self._excerpts) > MOST_EXCERPTS:
+                del self._excerpts[max(self._excerpts)]
 
     def result(self) -> Measurement:
         """The measurement of all that was added."""

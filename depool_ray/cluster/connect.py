@@ -8,7 +8,7 @@ import site
 import subprocess
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
@@ -16,11 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from depool_ray.backbones.encoder import BARE_FAMILIES
-from depool_ray.backbones.spec import Extraction
 from depool_ray.cluster.process import environment, signals_held, usable_cpus, usable_memory
 from depool_ray.errors import BadInput, Unavailable, describe
+from depool_ray.plan.work import MissingWork
 from depool_ray.screen import say
-from depool_ray.training.trial import Trial
 
 PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback alone
@@ -49,17 +48,17 @@ DRIVER_DEFAULTS = {"RAY_BACKEND_LOG_LEVEL": "fatal"}
 JOINING_DEFAULTS = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "10"}
 
 
-def modules_for(extractions: Iterable[Extraction], trials: Iterable[Trial] = ()) -> list[str]:
+def modules_for(work: MissingWork) -> list[str]:
     """The modules that this work's workers will import, and that take long to."""
     modules = ["ray"]
-    for extraction in extractions:
+    for extraction in work.extractions:
         modules += ["ray.data", "depool_ray.cluster.extractor"]
         encoder = extraction.encoder
         if encoder.reads == "audio" or encoder.is_neural:
             modules += ["depool_ray.backbones.speech", "scipy.ndimage"]
         if encoder.location and encoder.family not in BARE_FAMILIES:
             modules += ["transformers.modeling_utils", "transformers.models.auto.modeling_auto"]
-    for trial in trials:
+    for trial in work.trials:
         modules.append("depool_ray.cluster.tune")
         if trial.head.is_network:
             modules.append("depool_ray.training.stacks.estimator")

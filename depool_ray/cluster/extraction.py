@@ -23,7 +23,6 @@ from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.worker import WorkerContext
 from depool_ray.plan.work import WorkSummary
 from depool_ray.screen import Bar, warn
-from depool_ray.store.features import FeatureRef
 from depool_ray.store.location import Location
 from depool_ray.training.trial import Inputs
 
@@ -113,12 +112,11 @@ class ExtractionThread(threading.Thread):
         self.bars = bars
         self.failures: dict[str, str] = {}
         """Why a model cannot be run, by the key of its extraction."""
-        self._missing: set[FeatureRef] = set()
-        for extraction in extractions:
-            self._missing.update(extraction.sources)
+        self._missing = {ref for extraction in extractions for ref in extraction.sources}
         self._lock = threading.Lock()
         self._pool: Pool | None = None
         self._bars: dict[str, Bar] = {}
+        self._changed: set[Location] = set()
         self._cancelled = False
 
     def has_stored(self, inputs: Inputs) -> bool:
@@ -204,7 +202,8 @@ class ExtractionThread(threading.Thread):
         return unfinished
 
     def _count(self, report: BlockReport, extraction: Extraction) -> None:
-        for recording in report.changed:
+        for recording in report.changed - self._changed:  # several models may have met it
+            self._changed.add(recording)
             warn(f"{recording} changed while the job ran, and will be read again.")
         self._bar(extraction).advance(report.units)
         self.summary.extracted += len(report.stored)

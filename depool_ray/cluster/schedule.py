@@ -16,6 +16,7 @@ from depool_ray.cluster.process import environment, signals_held
 from depool_ray.cluster.trial_queue import Ending, TrialQueue
 from depool_ray.cluster.tune import Wave, run_wave
 from depool_ray.cluster.worker import WorkerContext
+from depool_ray.errors import Outdated
 from depool_ray.grid.schema import Resources
 from depool_ray.plan.work import MissingWork, WorkSummary
 from depool_ray.screen import Bar, progress_bars
@@ -40,7 +41,7 @@ def execute(
 
     `callbacks` are Ray Tune's. With any, each trial is reported to them by itself, and Tune's logs
     are kept in the run's tune/ folder. With `only_meanwhile`, no trial starts after the last
-    features are stored.
+    features are stored. Raises Outdated once all is done that damage has left possible.
     """
     with ExitStack() as stack:
         stack.enter_context(_without_ray_noise())
@@ -61,16 +62,19 @@ def execute(
 
         if not requests.can_overlap():
             _wait_for(extraction, monitor)
+        met_damage = False
         if run and work.trials:
             queue = TrialQueue(work, requests.trials, run, summary, by_condition=bool(callbacks))
             _train_all(queue, extraction, callbacks, only_meanwhile)
+            met_damage = queue.met_damage
         _wait_for(extraction, monitor)
         if monitor.error:
             raise monitor.error
         if not monitor.stopping:
             summary.nodes = [asdict(node) for node in alive_nodes()]
             # Trials that still wait lost a recording, and so have another key in the next plan.
-            summary.plan_again |= extraction.lost_a_recording()
+            if met_damage or extraction.lost_a_recording():
+                raise Outdated
 
 
 def _wait_for(extraction: ExtractionThread, monitor: ClusterMonitor) -> None:

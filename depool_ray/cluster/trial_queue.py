@@ -53,6 +53,7 @@ class TrialQueue:
         self.run = run
         self.summary = summary
         self.by_condition = by_condition
+        self.met_damage = False
         self._crashes_alone: Counter[str] = Counter()
         self._largest_group: dict[str, int] = {}
 
@@ -93,7 +94,7 @@ class TrialQueue:
         elif ending is Ending.FAILED:
             self.summary.failed_trials.add(key)
         else:
-            self.summary.plan_again = True
+            self.met_damage = True
 
     def fail(self, trial: Trial, cause: str) -> None:
         """Store a trial as failed, where no worker can."""

@@ -264,12 +264,9 @@ def _add_backbones_trials(
                 axes = Axes(*cell, seed, fold, permutation, candidate)
                 split, inputs = splits[permutation][fold], known_inputs[reading]
                 trial = Trial(inputs, split, head, recipe, seed, keep_model=permutation == 0)
-                if isinstance(cohort, TransferCohort):
-                    trained = plan.trials[axes._replace(corpus=cohort.trained_on.name)]
-                    trial = _as_transfer(trial, trained)
-                plan.trials[axes] = trial
+                _add(plan, cohort, axes, trial)
                 if axes.is_reported:
-                    reported[axes] = trial
+                    reported[axes] = plan.trials[axes]
     return reported
 
 
@@ -322,11 +319,14 @@ def _add_control_trials(plan: Plan, cohort: Cohort) -> None:
         for fold, split in enumerate(splits):
             cell = (cohort.name, backbone.name, head.name, "control")
             axes = Axes(*cell, seed, fold, control=control.value)
-            trial = Trial(inputs, split, head, recipe, seed)
-            if isinstance(cohort, TransferCohort):
-                trained = plan.trials[axes._replace(corpus=cohort.trained_on.name)]
-                trial = _as_transfer(trial, trained)
-            plan.trials[axes] = trial
+            _add(plan, cohort, axes, Trial(inputs, split, head, recipe, seed))
+
+
+def _add(plan: Plan, cohort: Cohort, axes: Axes, trial: Trial) -> None:
+    """Add a trial. That of a transfer scores with the model of the corpus that it trained on."""
+    if isinstance(cohort, TransferCohort):
+        trial = _as_transfer(trial, plan.trials[axes._replace(corpus=cohort.trained_on.name)])
+    plan.trials[axes] = trial
 
 
 def _as_transfer(trial: Trial, trained: Trial) -> Trial:

@@ -81,8 +81,6 @@ class WorkSummary:
     failed_models: set[str] = field(default_factory=set)
     given_up: dict[str, str] = field(default_factory=dict)
     """Recordings, by digest, on which workers failed every time, and why."""
-    plan_again: bool = False
-    """A recording or stored features proved damaged, so more work is missing than was planned."""
     nodes: list[dict[str, Any]] = field(default_factory=list)
     """The resources of the cluster's nodes, for run.json."""
 

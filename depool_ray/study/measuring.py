@@ -13,15 +13,12 @@ import numpy as np
 
 from depool_ray.audio.copies import copied_pairs
 from depool_ray.audio.familiar import profile_of
-from depool_ray.audio.measure import (
-    MOST_EXCERPTS,
-    Measurement,
-    load_measurements,
-)
+from depool_ray.audio.measure import MOST_EXCERPTS, Measurement, load_measurements
 from depool_ray.audio.windows import spans_key
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.extraction import measure_into
 from depool_ray.backbones.spec import Extraction
+from depool_ray.errors import Outdated
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.screen import count, say, warn
 from depool_ray.store.features import READERS, FeatureStore
@@ -44,11 +41,10 @@ WHAT_A_PAIR_HAS = {
 }
 
 
-def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) -> bool:
+def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) -> None:
     """Add to the run the measurements of those cohorts that it has none for.
 
-    Returns False if a recording proved damaged or has changed, so that the grid needs planning
-    again.
+    Raises Outdated if a recording proves damaged or has changed.
     """
     known = read_recordings(run)
     measured = dict(known)
@@ -60,17 +56,10 @@ def measure_cohorts(cohorts: list[Cohort], store: FeatureStore, run: RunFolder) 
             continue
         try:
             measured[key] = _measure_cohort(cohort, store)
-        except _AudioFailed:
-            return False
         except PermissionError as error:
             warn(f"the recordings of {cohort.name} were not measured. {error}")
     if measured != known:
         write_recordings(run, measured)
-    return True
-
-
-class _AudioFailed(Exception):
-    """A recording is no longer what the plan took it for."""
 
 
 def _measure_cohort(cohort: Cohort, store: FeatureStore) -> MeasuredCorpus:
@@ -106,7 +95,7 @@ def _measurements(cohort: Cohort, store: FeatureStore, model: Encoder) -> dict[s
         finally:
             pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the whole corpus
         if not all(measured):
-            raise _AudioFailed
+            raise Outdated
         stored |= load_measurements(store, missing)
     measurements = {example: stored[key] for example, key in key_of_example.items()}
     return _with_prints_of(model, measurements, cohort, store) if model.location else measurements

@@ -80,6 +80,8 @@ def _checkpoint(
         if name in MODELS:
             model = save_random(name, folder, device)
         else:
+            transformers.logging.set_verbosity_error()
+            transformers.logging.disable_progress_bar()
             model = transformers.AutoModel.from_pretrained(name, dtype=torch.float32)
             model.save_pretrained(folder)
         yield folder, Stock(model, device, precision)

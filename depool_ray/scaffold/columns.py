@@ -1,5 +1,6 @@
 """The columns beside the label and the ids. Each is a rival unless the grid says otherwise."""
 
+from collections import defaultdict
 from posixpath import basename
 
 from depool_ray.importers.columns import kind_of
@@ -11,7 +12,7 @@ from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.labels import MAX_CLASSES
 from depool_ray.scaffold.links import Link
 from depool_ray.scaffold.questions import NULL, Question, in_grid
-from depool_ray.scaffold.sheets import Sheet, are_numbers
+from depool_ray.scaffold.sheets import Sheet, are_numbers, as_number
 
 # The manifest's reader uses a column with such a title, whether or not `columns` names it.
 READERS_TITLES = {"speaker", "label", "audio", "text", "theme"}
@@ -75,6 +76,7 @@ def ask_for_outcomes(draft: Draft, sheet: Sheet, label: str, rivals: list[str]) 
             continue
         is_filled = sum(map(bool, sheet.cells(title))) > sum(map(bool, sheet.cells(label))) / 2
         is_copy = is_filled and len(values) <= MAX_CLASSES and not sheet.varies(label, [title])
+        is_copy |= is_filled and _parts_the_classes(sheet, title, label)
         has_class_names = is_copy and any(map(names.is_class_name, values))
         is_named_so = names.names_an_outcome(title) or has_class_names
         if is_named_so or is_copy or (names.mentions_an_outcome(title) and are_numbers(values)):
@@ -92,6 +94,16 @@ def ask_for_outcomes(draft: Draft, sheet: Sheet, label: str, rivals: list[str]) 
         "[A, B], or write []."
     )
     draft.ask(Question("outcomes", text, choices, proposal + folders, takes_a_list=True))
+
+
+def _parts_the_classes(sheet: Sheet, title: str, label: str) -> bool:
+    """Whether all of one class have lower numbers than all of the other, as on a scale."""
+    numbers_of = defaultdict(list)
+    for own, number in zip(sheet.cells(label), map(as_number, sheet.cells(title)), strict=True):
+        if own and number is not None:
+            numbers_of[own].append(number)
+    classes = sorted(numbers_of.values(), key=min)
+    return len(classes) == 2 and max(classes[0]) < min(classes[1])
 
 
 def ask_about_split(draft: Draft, sheet: Sheet, speaker: str) -> None:

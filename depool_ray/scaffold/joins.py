@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from depool_ray.errors import some
 from depool_ray.importers.tables.table import fold_title
 from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.labels import label_columns
-from depool_ray.scaffold.links import Link, speaker_columns
-from depool_ray.scaffold.names import VISIT_TITLE
+from depool_ray.scaffold.links import Link, link_by_ids, speaker_columns
+from depool_ray.scaffold.names import FILE_TITLE, NUMBERED, VISIT_TITLE, has_word
 from depool_ray.scaffold.sheets import Sheet, are_numbers
 from depool_ray.study.ids import id_as_meant
 
 # As rivals, so many measures of speech would be models themselves.
 FEATURE_TABLE_MEASURES = 10
+FEWEST_CODES = 10
 
 
 def with_other_tables(draft: Draft, link: Link, tables: list[Sheet]) -> Link:
@@ -31,7 +33,8 @@ def with_other_tables(draft: Draft, link: Link, tables: list[Sheet]) -> Link:
 def shared_column(link: Link, table: Sheet) -> tuple[str, str] | None:
     """Return a column of each table such that the second has most of the first one's ids."""
     titled = speaker_columns(table)
-    for ours in dict.fromkeys([*speaker_columns(link.sheet), *link.columns[:1]]):
+    codes = [t for t in link.sheet.columns if t in table.columns and _holds_codes(link.sheet, t)]
+    for ours in dict.fromkeys([*speaker_columns(link.sheet), *link.columns[:1], *codes]):
         ids = link.sheet.distinct(ours)
         wanted = set(map(id_as_meant, ids))
         # Under another title, plain numbers may be anything.
@@ -40,6 +43,29 @@ def shared_column(link: Link, table: Sheet) -> tuple[str, str] | None:
             if len(wanted.intersection(map(id_as_meant, table.distinct(theirs)))) > len(ids) / 2:
                 return ours, theirs
     return None
+
+
+def is_about(link: Link, table: Sheet) -> bool:
+    """Whether a table names some of the link's people or their files, as `p1_read.wav` does."""
+    titles = [*speaker_columns(table), *table.titled(FILE_TITLE)]
+    is_named = any(link_by_ids(link.sheet, table.distinct(title)) for title in titles)
+    return is_named or shared_column(link, table) is not None
+
+
+def doubt_unused(draft: Draft, link: Link, tables: list[Sheet]) -> None:
+    """Have the user look at tables about these people that could not be joined."""
+    unused = [table for table in tables if table.files[0] not in draft.folder.used]
+    unused = [table for table in unused if len(table.measures) < FEATURE_TABLE_MEASURES]
+    if files := [table.files[0] for table in unused if is_about(link, table)]:
+        draft.doubts.append(
+            f"{some(files)} could not be joined to it, for want of one row for each person. Copy "
+            "any possible confound from there into it. A table of turns goes under `turns`."
+        )
+
+
+def _holds_codes(sheet: Sheet, title: str) -> bool:
+    """Whether a column such as `healthCode` may name people."""
+    return has_word(title, NUMBERED) and len(sheet.distinct(title)) >= FEWEST_CODES
 
 
 def _joined(draft: Draft, sheet: Sheet, table: Sheet, our_id: str, their_id: str) -> Sheet:

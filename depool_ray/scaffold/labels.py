@@ -23,6 +23,8 @@ LABEL_TITLES = [
     r"type|condition|category|cohort|score|severity",
     rf"(?:mmse|moca|(?:total)?updrs|vhi){TOTAL}",
 ]
+# Under any other title, 1 may be the controls or a trial's arm.
+ONE_IS_ILL = "|".join([*LABEL_TITLES[:3], r"class|y|\w*label|\w*binary"])
 USUAL_THRESHOLDS = {
     r"phq(?:[89]|\D|$)": "10",
     "bdi": "14",
@@ -78,14 +80,17 @@ def choose_label(draft: Draft, sheet: Sheet) -> str | None:
             draft.assume(f"the label is the column {label}, rather than {some(others)}.")
         return label
     spare = [title for title in sheet.columns if could_be_label(sheet, title)]
-    text = "Which column is the label, such as a diagnosis or a score?"
+    text = (
+        "Which column is the label, such as a diagnosis or a score? In a grid, also say what means "
+        "ill, with a line such as `positive: MDD` or `threshold: 10` below `columns`."
+    )
     return draft.ask_for_column("label", text, dict.fromkeys(spare or sheet.columns, ""))
 
 
 def ask_who_is_ill(draft: Draft, sheet: Sheet, label: str) -> None:
-    """Ask which values of the label mean ill, unless they are 0 and 1 or yes and no."""
+    """Ask which values of the label mean ill, unless its title and its values leave no doubt."""
     values = sorted(sheet.distinct(label))
-    if _are_plain(values):
+    if _are_plain(values) and label in sheet.titled(ONE_IS_ILL):
         draft.assume(f"1, yes or true in {label} means ill.")
         return
     if holds_scores(sheet, label):
@@ -93,7 +98,7 @@ def ask_who_is_ill(draft: Draft, sheet: Sheet, label: str) -> None:
         question.choices[task] = "to estimate the score (in a grid: `task: severity`, no threshold)"
     else:
         text = f"Which values of {label} mean ill? All others are controls."
-        choices, proposal = dict.fromkeys(values, ""), _likely_ill(values)
+        choices, proposal = dict.fromkeys(values, ""), _likely_ill(label, values)
         task, question = "classes", Question("positive", text, choices, proposal, takes_a_list=True)
         if len(values) > 2:
             choices[task] = "to tell them all apart (in a grid: `task: classes`, no positive)"
@@ -116,8 +121,10 @@ def _threshold_question(label: str, values: list[str]) -> Question:
     return Question("threshold", text, proposal=next(usual, None), also_takes=THRESHOLD)
 
 
-def _likely_ill(values: list[str]) -> Answer | None:
+def _likely_ill(label: str, values: list[str]) -> Answer | None:
     """Propose the values that name an illness, or else the one that is not the controls."""
+    if values == ["0", "1"]:
+        return "0" if has_word(label, WELL) else "1"
     others = [value for value in values if not has_word(value, WELL)]
     ill = [value for value in others if has_word(value, ILL) or illnesses_in(value)]
     if len(values) == 2 and len(others) == 1:

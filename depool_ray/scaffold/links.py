@@ -11,7 +11,7 @@ from itertools import product
 from depool_ray.importers.files import AUDIO_SUFFIXES
 from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold.folder import Folder, path_stem, suffix_of
-from depool_ray.scaffold.names import BARE_ID_TITLE, FILE_TITLE, NAME_TITLE, PERSON_TITLE
+from depool_ray.scaffold.names import BARE_ID_TITLE, FILE_TITLE, NAME_TITLE, PERSON_TITLE, has_word
 from depool_ray.scaffold.sheets import Sheet, are_numbers
 
 FEWEST_IDS = 4
@@ -95,6 +95,9 @@ def _shared_out(link: Link, paths: Mapping[str, Words]) -> Link:
     spelled = {word for names in paths.values() for name in names for word in name}
     for title in link.sheet.columns:
         keys = _keys(link.sheet, title)
+        days = [("".join(word.zfill(2) for word in key),) for key in keys]  # 2024-1-31 as 20240131
+        if any(day in spelled and len(day) == len("20240131") for (day,) in days):
+            keys = days
         fitting = {key for key in keys if key and spelled.issuperset(key)}
         if len(fitting) >= len(set(keys)) / 4:
             key_of = {file: key for file, (key, _) in _find_ids(paths, fitting).items()}
@@ -155,9 +158,10 @@ def _id_columns(sheet: Sheet) -> list[str]:
     for title in sheet.columns:
         values = sheet.distinct(title)
         if are_numbers(values):
-            is_id = not has_ids and len(values) == len(sheet) and title not in sheet.measures
+            may_be_ids = not has_ids or has_word(title, "audio")
+            is_id = may_be_ids and len(values) == len(sheet) and title not in sheet.measures
         else:
-            is_id = len(values) >= min(10, len(sheet))
+            is_id = len(values) >= min(10, len(sheet)) and not (has_ids and has_word(title, "date"))
         if is_id:
             titles.append(title)
     return list(dict.fromkeys(titles))

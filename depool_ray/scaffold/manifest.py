@@ -4,14 +4,15 @@ from dataclasses import replace
 
 from depool_ray.grid.corpus_options import channel_named
 from depool_ray.importers.files import read_text
+from depool_ray.importers.manifest.paths import folder_columns
 from depool_ray.importers.tables.values import parse_clock_time
 from depool_ray.importers.turn_files import TURN_SUFFIXES
 from depool_ray.scaffold import columns, names
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import suffix_of
-from depool_ray.scaffold.joins import shared_column, with_other_tables
+from depool_ray.scaffold.joins import doubt_unused, is_about, with_other_tables
 from depool_ray.scaffold.kaldi import table_of_kaldi
-from depool_ray.scaffold.labels import ask_who_is_ill, choose_label
+from depool_ray.scaffold.labels import MAX_CLASSES, ask_who_is_ill, choose_label
 from depool_ray.scaffold.links import Link
 from depool_ray.scaffold.main_table import find_main_table
 from depool_ray.scaffold.people import find_people, find_visits
@@ -44,7 +45,7 @@ def draft_manifest(draft: Draft) -> bool:
         _find_features(draft, link, sheets)
 
     kinds = files_beside(folder, link, len(link.sheet.distinct(speaker)))
-    link = _with_transcripts(draft, link, kinds)
+    link = _with_transcripts(draft, _with_folders_of_texts(link, kinds), kinds)
     link = set_sources(draft, link, speaker)
     set_turns(draft, link.sheet, kinds)
     if link.all_files and draft.has_audio:
@@ -58,6 +59,7 @@ def draft_manifest(draft: Draft) -> bool:
         if draft.has_audio and not link.holds_paths:
             text = 'Where are the recordings? Give a pattern, such as "../wav/{speaker}.wav".'
             draft.ask(Question("audio", text, also_takes=".+"))
+    doubt_unused(draft, link, sheets)
     if draft.doubts:
         path = draft.options["path"]
         text = f"Is the table {path} right? {' '.join(dict.fromkeys(draft.doubts))}"
@@ -95,12 +97,25 @@ def _find_content(draft: Draft, sheet: Sheet, speaker: str) -> None:
 
 def _find_features(draft: Draft, link: Link, sheets: list[Sheet]) -> None:
     """Make a backbone of the table about these people that has the most measures of speech."""
-    tables = [one for one in sheets if one.files[0] in link.sheet.files or shared_column(link, one)]
+    tables = [one for one in sheets if one.files[0] in link.sheet.files or is_about(link, one)]
     table = max(tables, key=lambda table: len(table.measures), default=None)
     if table and len(table.measures) >= FEWEST_FEATURES:
         draft.features = draft.folder.from_grid(table.files[0])
         draft.folder.use(table.files, "features")
         draft.columns = dict.fromkeys(table.measures, "features") | draft.columns
+
+
+def _with_folders_of_texts(link: Link, kinds: list[Kind]) -> Link:
+    """Without recordings, only the transcripts' folders may tell the sites apart."""
+    texts = next((kind.link for kind in kinds if kind.link), None)
+    if link.all_files or texts is None:
+        return link
+    for title, folders in folder_columns(texts.all_files).items():
+        if len(set(folders)) <= MAX_CLASSES:  # more are one for each person
+            folder_of = dict(zip(texts.all_files, folders, strict=True))
+            cells = ["; ".join(sorted({folder_of[file] for file in own})) for own in texts.files]
+            link = replace(link, sheet=link.sheet.with_columns({title: cells}))
+    return link
 
 
 def _with_transcripts(draft: Draft, link: Link, kinds: list[Kind]) -> Link:

@@ -28,7 +28,9 @@ TASK_TITLE = re.compile(
 TEXT_TITLE = re.compile(r"text|transcript(?:ion)?s?")
 EDGE_TITLE = re.compile(r"(?:start|begin|end|stop)(?:time)?(?:s|sec|ms)?")
 # One person has one of each, so an id that has two may be two people's.
-FIXED_FACT_TITLE = re.compile(r"(?:site|centre|center|clinic|hospital|cohort)(?:id)?|sex|gender")
+FIXED_FACT_TITLE = re.compile(
+    r"(?:site|centre|center|clinic|hospital|cohort)(?:id)?|sex|gender|sourcetable"
+)
 
 INTERVIEWER = re.compile(
     "interviewer|investigator|examiner|experimenter|researcher|clinician|doctor|therapist|"
@@ -41,6 +43,7 @@ ANNOTATION = re.compile(
     r"phones|phonemes?|syllables?|comments?|notes?|noises?|events?|tasks?|topics?|sections?|"
     r"gloss\w*|translations?|gestures?|gaze|tones?|emotions?|pauses?|pos|mor|mau|kan|ft"
 )
+VERSION = re.compile(r"raw|original|full|only|clean(?:ed)?|denoised|enhanced|processed|trimmed")
 SPLIT = re.compile(r"(?:train|test|dev|val|valid|eval|fold)(?:ing|el|ation)?")
 
 # Each illness's names, and then its scales.

@@ -21,7 +21,6 @@ FEWEST_SPEAKERS = 5
 NAME_STARTS = (r"\D*\d+", r"[^\W_]+")
 ID = re.compile(r"[^\W\d]+-?\d+")
 WHY_IT_MATTERS = "One person under two ids makes every score too good."
-IF_TWO_PEOPLE = "If they are two people, add a column that tells them apart, and run `init` again."
 
 
 def find_people(draft: Draft, link: Link, label: str | None) -> tuple[Link, str]:
@@ -40,11 +39,16 @@ def find_people(draft: Draft, link: Link, label: str | None) -> tuple[Link, str]
         draft.name_column("speaker", columns[0])
         _ask_about_numbered_ids(draft, sheet, columns[0], label)
         return link, columns[0]
+    if len(columns) == 1:  # each site may count from 1
+        both = f"{facts[0]} and {columns[0]}"
+        pairs = zip(sheet.cells(facts[0]), sheet.cells(columns[0]), strict=True)
+        sheet = sheet.with_columns({both: [own and f"{fact}/{own}" for fact, own in pairs]})
+        link, columns = replace(link, sheet=sheet), [*columns, both]
     columns = columns or speaker_columns(sheet) or list(sheet.columns)
     choices = {title: f"if there are {len(sheet.distinct(title))} people" for title in columns}
     text = f"Which column says who speaks? {WHY_IT_MATTERS}"
     if facts:
-        text += f" The same {columns[0]} has more than one {facts[0]}. {IF_TWO_PEOPLE}"
+        text += f" The same {columns[0]} has more than one {facts[0]}."
     return link, draft.ask_for_column("speaker", text, choices) or columns[0]
 
 
@@ -124,7 +128,7 @@ def find_visits(draft: Draft, link: Link, speaker: str, label: str) -> None:
     if visit is None:
         text = (
             f"The same {speaker} has more than one {label}. Which column tells their visits apart? "
-            + IF_TWO_PEOPLE
+            "If they are two people, add a column that tells them apart, and run `init` again."
         )
         draft.ask_for_column("visit", text, dict.fromkeys(fitting, ""))
     elif link.repeats:

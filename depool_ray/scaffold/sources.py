@@ -41,7 +41,7 @@ def _set_audio(draft: Draft, link: Link, speaker: str) -> Link:
     else:
         has_roles = link.holds_paths and "keep" in draft.options
         readings = [link] if has_roles else find_tracks(draft.folder, link, speaker)
-        cause = "A person's recordings may be the sides of a conversation, or its mix."
+        cause = "A person's recordings may be a talk's sides and its mix, or versions of one."
 
     link_of = {}
     for reading in readings if not link.holds_paths else ():

@@ -21,7 +21,7 @@ from depool_ray.grid.corpus_options import AUTO, MIX
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, spread
 from depool_ray.scaffold.links import Link
-from depool_ray.scaffold.names import INTERVIEWER, PARTICIPANT, has_word
+from depool_ray.scaffold.names import INTERVIEWER, PARTICIPANT, VERSION, has_word, words
 from depool_ray.scaffold.questions import Question
 from depool_ray.voices.participants import find_participants
 from depool_ray.voices.prints import Prints, print_rows
@@ -38,21 +38,23 @@ LEAST_SHARE = 0.3
 def find_tracks(folder: Folder, link: Link, speaker: str) -> list[Link]:
     """Return the link with each set of recordings that may be the participant's.
 
-    There are several where a person's files are named after roles, or run side by side.
+    There are several where a person's files are named after roles or versions, or run side by side.
     """
     files_of: dict[object, list[str]] = defaultdict(list)
     for row, person in enumerate(link.sheet.cells(speaker)):
         files_of[person if link.holds_paths else row] += link.files[row]
     people = [list(dict.fromkeys(files)) for files in files_of.values() if len(set(files)) > 1]
-    staffs, others = set(), set()
+    staffs, others, with_versions = set(), set(), 0
     for files in people:
+        with_versions += len({tuple(filter(VERSION.fullmatch, words(file))) for file in files}) > 1
         named = {file for file in files if has_word(file, INTERVIEWER)}
         if 0 < len(named) < len(files):  # in all of them, the word is the study's
             staffs |= named
             others |= set(files) - named
     folder.pass_over(staffs, "named after an interviewer")
     is_plain = others and all(has_word(posixpath.basename(file), PARTICIPANT) for file in others)
-    if is_plain or not (len(staffs) > len(files_of) / 2 or _run_together(folder, people)):
+    are_named_apart = max(len(staffs), with_versions) > len(files_of) / 2
+    if is_plain or not (are_named_apart or _run_together(folder, people)):
         return [link.only(set(link.all_files) - staffs)]
     places = range(min(mode(map(len, people)), MAX_TRACKS))
     return [link, *(link.only({own[at] for own in people if at < len(own)}) for at in places)]

@@ -82,16 +82,87 @@ def test_numbers_that_repeat_across_class_folders_are_asked_about(folder):
     assert "ID has more than one label" in folder.init().questions["columns.visit"].text
 
 
-def test_numbers_that_repeat_across_sites_need_a_column_of_people(folder):
+def test_numbers_that_repeat_across_sites_may_be_one_person_or_two(folder):
     rows = [(n, site, n % 2) for n in PEOPLE for site in ("east", "north") if n > 6 or site < "n"]
     for n, site, _ in rows:
         folder.put(f"{site}/{n}.wav")
     folder.table("t.csv", "id,site,label", rows)
     assert "id has more than one site" in folder.init().questions["columns.speaker"].text
-    (folder.path / "grid.yaml").unlink()
-    folder.table("t.csv", "id,site,label,person", [(*row, f"{row[1][0]}{row[0]}") for row in rows])
+    assert folder.examples("site and id") == {
+        f"{site}/{n}": (label, [f"{site}/{n}.wav"]) for n, site, label in rows
+    }
+    assert folder.examples("id")["7"] == (1, ["east/7.wav", "north/7.wav"])
+
+
+def test_each_sites_own_table_may_count_from_one(folder):
+    expected = {}
+    for site in ("east", "north"):
+        folder.table(f"{site}/t.csv", "id,label", [(f"p{n}", n % 2) for n in PEOPLE])
+        for n in PEOPLE:
+            folder.put(f"{site}/p{n}.wav")
+            expected[f"{site}/p{n}"] = (n % 2, [f"{site}/p{n}.wav"])
     folder.init()
-    assert folder.examples("person")["n7"] == (1, ["north/7.wav"])
+    assert folder.examples("source table and id") == expected
+
+
+@pytest.mark.parametrize("day", ["2024-{:02}-{:02}", "2024{:02}{:02}"])
+def test_visits_may_be_named_by_their_day(folder, day):
+    rows, expected = [], {}
+    for n in PEOPLE:
+        for month in (1, 2):
+            file, date = f"wav/p{n}_{day.format(month, n)}.wav", f"2024-{month:02}-{n:02}"
+            folder.put(file)
+            rows.append((f"p{n}", date, (n + month) % 2))
+            expected[f"p{n}@{date}"] = ((n + month) % 2, [file])
+    folder.table("t.csv", "patient,date,label", rows)
+    folder.init()
+    assert folder.examples() == expected
+
+
+def test_an_apps_tables_are_joined_by_their_code(folder):
+    takes = [(f"user-{n}x", 5000 + 10 * n + take) for n in PEOPLE for take in (1, 2)]
+    for _, handle in takes:
+        folder.put(f"voice/{handle}.wav")
+    rows = [(f"r{handle * 7}", code, handle) for code, handle in takes]
+    folder.table("voice.csv", "recordId,healthCode,audio_audio", rows)
+    rows = [(f"q{n}", f"user-{n}x", n % 2) for n in PEOPLE]
+    folder.table("survey.csv", "recordId,healthCode,diagnosis", rows)
+    folder.init()
+    assert folder.examples("healthCode")["user-3x"] == (1, ["voice/5031.wav", "voice/5032.wav"])
+
+
+def test_a_raw_recording_beside_its_edited_version_is_asked_about(folder):
+    labels(folder)
+    expected = lay_out(folder, "p{n}", "trimmed/p{n}.wav")
+    lay_out(folder, "p{n}", "raw/p{n}.wav")
+    assert list(folder.init().questions) == ["audio"]
+    assert folder.examples('"trimmed/{ID}.wav"') == expected
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "is_asked"),
+    [
+        ("participant,room", [(f"p{n}", room) for n in PEOPLE for room in "AB"], True),
+        ("id,by phone", [(f"p{n}", "yes") for n in range(1, 5)], True),
+        ("file,start,end", [(f"p{n}.wav", at, at + 1) for n in PEOPLE for at in (1, 3)], True),
+        ("variable,meaning", [(f"item{n}", "a question") for n in PEOPLE], False),
+    ],
+)
+def test_a_table_about_the_people_is_not_passed_over_unasked(folder, header, rows, is_asked):
+    expected = lay_out(folder, "p{n}", "p{n}.wav")
+    labels(folder)
+    folder.table("log.csv", header, rows)
+    asked = list(folder.init().questions.values())
+    assert [(one.key, "log.csv" in one.text) for one in asked] == [("path", True)] * is_asked
+    assert folder.examples(*[min(one.choices) for one in asked]) == expected
+
+
+def test_features_may_name_the_people_by_their_files(folder):
+    labels(folder)
+    rows = [(f"/data/p{n}.wav", n + 0.5, n / 7 + 0.01, 1.1 / n) for n in PEOPLE]
+    folder.table("smile.csv", "file,pitch,jitter,shimmer", rows)
+    draft = folder.init()
+    assert (draft.features, draft.questions) == ("smile.csv", {})
 
 
 def test_a_recording_and_turn_file_for_each_named_side_need_no_question(folder):

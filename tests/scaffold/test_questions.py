@@ -233,3 +233,50 @@ def test_a_column_of_tasks_stays_a_rival_and_is_pointed_out(folder):
     assert not folder.init().questions
     assert 'theme: "Speech task"' in folder.said
     assert rivals_of(folder.read()) == {"speech task"}
+
+
+@pytest.mark.parametrize(("title", "proposal"), [("group", "1"), ("status", "1"), ("control", "0")])
+def test_zero_and_one_are_asked_about_under_a_title_that_does_not_say_which(
+    folder, title, proposal
+):
+    with_columns(folder, {title: words(0, 1)}, {})
+    (folder.path / "grid.yaml").unlink()
+    proposals = {}
+
+    def owner(question):
+        proposals[question.key] = question.proposal
+        return {"columns.label": title, "positive": "0"}[question.key]
+
+    init_folder(folder.path, asker=owner)
+    assert proposals["positive"] == proposal
+    assert [one.label for one in folder.read().examples] == [1 - n % 2 for n in PEOPLE]
+
+
+def test_numbers_that_part_the_classes_are_offered_but_not_proposed_as_outcomes(folder):
+    columns = {"Punkte": score, "Gewicht": lambda n: 60 + n}
+    question = with_columns(folder, {"label": words(0, 1)}, columns).questions["outcomes"]
+    assert (list(question.choices), question.proposal) == (["Punkte"], [])
+
+
+@pytest.mark.parametrize("path", ["{0}/p{1}_{2}.wav", "p{1}_{0}_{2}.wav"])
+def test_the_names_of_files_that_a_table_lists_are_a_rival_without_their_class(folder, path):
+    device = words("phone", "phone", "studio")
+    for n in PEOPLE:
+        folder.put(path.format(["control", "depressed"][n % 2], n, device(n)))
+    folder.init()
+    corpus = folder.read("recordings.csv", "depressed")
+    assert rivals_of(corpus) == {"file name"}
+    assert {one.speaker: one.attributes["file name"] for one in corpus.examples} == {
+        f"p{n}": device(n) for n in PEOPLE
+    }
+
+
+def test_the_folders_of_transcripts_are_a_rival(folder):
+    labels(folder)
+    place = words("online", "online", "ward")
+    for n in PEOPLE:
+        folder.put(f"texts/{place(n)}/p{n}.txt", "I slept " + "very " * n + "badly.")
+    folder.init()
+    corpus = folder.read(kind="text")
+    assert rivals_of(corpus) == {"folder 1"}
+    assert [one.attributes["folder 1"] for one in corpus.examples] == list(map(place, PEOPLE))

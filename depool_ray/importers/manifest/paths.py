@@ -37,7 +37,7 @@ def folder_columns(paths: Sequence[str]) -> dict[str, list[str]]:
 
 
 def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
-    """The corpus with a column for each level of folders, and for the files' names under `*`.
+    """The corpus with a column for each level of folders, and one for the files' names.
 
     A level that only repeats the speaker's id or another cell of the row is left to that cell.
     """
@@ -49,8 +49,10 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
         pairs = list(zip(rows, folders, strict=True))
         if not all(fold_value(one) in map(fold_value, row.cells.values()) for row, one in pairs):
             columns[name] = [without_own_id(folder, [row["speaker"]]) for row, folder in pairs]
-    if "*" in in_name:
-        columns[FILE_NAME] = [_words_in(path, row) for _, row, path in found]
+    if "*" in in_name or not pattern:
+        # Under a wildcard, the grid itself must say that a name spells the label.
+        known = ["speaker"] if pattern else ["speaker", "label"]
+        columns[FILE_NAME] = [_words_in(path, row, known) for _, row, path in found]
 
     cells: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     headings = dict(corpus.headings)
@@ -64,7 +66,7 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
             for key in {(example, theme), (example, "")}:
                 cells[key][name].append(cell)
         targets = [target_of[example] or 0 for (example, _), _, _ in found]
-        is_written = are_folders_written and title != FILE_NAME
+        is_written = not pattern if title == FILE_NAME else are_folders_written
         is_filing = is_written and _one_for_each_class(names, targets, len(corpus.class_names))
         headings[name] = Heading("", name, ColumnRole.OUTCOME if is_filing else ColumnRole.RIVAL)
 
@@ -75,10 +77,10 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
     return replace(corpus, examples=with_cells(corpus.examples), themes=themes, headings=headings)
 
 
-def _words_in(path: str, row: Row) -> str:
-    """The letters of a file's name, without its speaker's id: `phone` of `p1_phone2.wav`."""
-    stem = posixpath.splitext(posixpath.basename(path))[0]
-    rest = without_own_id(stem, [row["speaker"]]).replace(SPEAKER, " ")
+def _words_in(path: str, row: Row, known: Sequence[str]) -> str:
+    """The letters of a file's name, without the `known` cells: `phone` of `p1_phone2.wav`."""
+    stem = posixpath.splitext(posixpath.basename(path.replace("\\", "/")))[0]
+    rest = without_own_id(stem, [row[key] for key in known if row[key]]).replace(SPEAKER, " ")
     return " ".join(re.findall(r"[^\W\d_]+", rest)) or NO_NAME
 
 

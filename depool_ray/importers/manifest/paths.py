@@ -49,10 +49,13 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
         pairs = list(zip(rows, folders, strict=True))
         if not all(fold_value(one) in map(fold_value, row.cells.values()) for row, one in pairs):
             columns[name] = [without_own_id(folder, [row["speaker"]]) for row, folder in pairs]
-    if "*" in in_name or not pattern:
-        # Under a wildcard, the grid itself must say that a name spells the label.
-        known = ["speaker"] if pattern else ["speaker", "label"]
-        columns[FILE_NAME] = [_words_in(path, row, known) for _, row, path in found]
+    if "*" in in_name:
+        columns[FILE_NAME] = [_words_in(path, [row["speaker"]]) for _, row, path in found]
+    elif not pattern:
+        listed = [_words_in(path, [*filter(None, row.cells.values())]) for _, row, path in found]
+        said = {(row["speaker"], name) for row, name in zip(rows, listed, strict=True)}
+        if len(set(listed)) < len(said):  # names that no two speakers share explain nothing
+            columns[FILE_NAME] = listed
 
     cells: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     headings = dict(corpus.headings)
@@ -77,10 +80,10 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
     return replace(corpus, examples=with_cells(corpus.examples), themes=themes, headings=headings)
 
 
-def _words_in(path: str, row: Row, known: Sequence[str]) -> str:
+def _words_in(path: str, known: Sequence[str]) -> str:
     """The letters of a file's name, without the `known` cells: `phone` of `p1_phone2.wav`."""
     stem = posixpath.splitext(posixpath.basename(path.replace("\\", "/")))[0]
-    rest = without_own_id(stem, [row[key] for key in known if row[key]]).replace(SPEAKER, " ")
+    rest = without_own_id(stem, known).replace(SPEAKER, " ")
     return " ".join(re.findall(r"[^\W\d_]+", rest)) or NO_NAME
 
 

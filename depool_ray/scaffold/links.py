@@ -96,7 +96,7 @@ def _shared_out(link: Link, paths: Mapping[str, Words]) -> Link:
     for title in link.sheet.columns:
         keys = _keys(link.sheet, title)
         days = [("".join(word.zfill(2) for word in key),) for key in keys]  # 2024-1-31 as 20240131
-        if any(day in spelled and len(day) == len("20240131") for (day,) in days):
+        if any(day in spelled and re.fullmatch(r"\d{8}", day) for (day,) in days):
             keys = list(days)
         fitting = {key for key in keys if key and spelled.issuperset(key)}
         if len(fitting) >= len(set(keys)) / 4:

@@ -43,7 +43,8 @@ ANNOTATION = re.compile(
     r"phones|phonemes?|syllables?|comments?|notes?|noises?|events?|tasks?|topics?|sections?|"
     r"gloss\w*|translations?|gestures?|gaze|tones?|emotions?|pauses?|pos|mor|mau|kan|ft"
 )
-VERSION = re.compile(r"raw|original|full|only|clean(?:ed)?|denoised|enhanced|processed|trimmed")
+VERSION = "raw|original|full|only|clean(?:ed)?|denoised|enhanced|processed|trimmed"
+VISIT = "pre|post|baseline|followup"
 SPLIT = re.compile(r"(?:train|test|dev|val|valid|eval|fold)(?:ing|el|ation)?")
 
 # Each illness's names, and then its scales.

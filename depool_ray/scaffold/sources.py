@@ -41,7 +41,9 @@ def _set_audio(draft: Draft, link: Link, speaker: str) -> Link:
     else:
         has_roles = link.holds_paths and "keep" in draft.options
         readings = [link] if has_roles else find_tracks(draft.folder, link, speaker)
-        cause = "A person's recordings may be a talk's sides and its mix, or versions of one."
+        cause = (
+            "A person's recordings may be a talk's sides and its mix, versions of one, or visits."
+        )
 
     link_of = {}
     for reading in readings if not link.holds_paths else ():

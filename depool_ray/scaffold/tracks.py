@@ -1,6 +1,7 @@
 """Where an interviewer may be heard: in some of a person's files, in one channel, or throughout."""
 
 import posixpath
+import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -21,7 +22,7 @@ from depool_ray.grid.corpus_options import AUTO, MIX
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, spread
 from depool_ray.scaffold.links import Link
-from depool_ray.scaffold.names import INTERVIEWER, PARTICIPANT, VERSION, has_word, words
+from depool_ray.scaffold.names import INTERVIEWER, PARTICIPANT, VERSION, VISIT, has_word, words
 from depool_ray.scaffold.questions import Question
 from depool_ray.voices.participants import find_participants
 from depool_ray.voices.prints import Prints, print_rows
@@ -45,8 +46,10 @@ def find_tracks(folder: Folder, link: Link, speaker: str) -> list[Link]:
         files_of[person if link.holds_paths else row] += link.files[row]
     people = [list(dict.fromkeys(files)) for files in files_of.values() if len(set(files)) > 1]
     staffs, others, with_versions = set(), set(), 0
+    # A list of files has a row for each visit, and a pattern would give one row them all.
+    version = re.compile(VERSION if link.holds_paths else f"{VERSION}|{VISIT}")
     for files in people:
-        with_versions += len({tuple(filter(VERSION.fullmatch, words(file))) for file in files}) > 1
+        with_versions += len({tuple(filter(version.fullmatch, words(file))) for file in files}) > 1
         named = {file for file in files if has_word(file, INTERVIEWER)}
         if 0 < len(named) < len(files):  # in all of them, the word is the study's
             staffs |= named

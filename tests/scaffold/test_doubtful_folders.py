@@ -131,12 +131,24 @@ def test_an_apps_tables_are_joined_by_their_code(folder):
     assert folder.examples("healthCode")["user-3x"] == (1, ["voice/5031.wav", "voice/5032.wav"])
 
 
-def test_a_raw_recording_beside_its_edited_version_is_asked_about(folder):
+def test_a_visits_name_is_not_taken_for_a_day(folder):
+    rows = [
+        (f"p{n}", visit, (n + len(visit)) % 2) for n in PEOPLE for visit in ("baseline", "week 10")
+    ]
+    for name, visit, _ in rows:
+        folder.put(f"{name}_{visit.replace(' ', '')}.wav")
+    folder.table("t.csv", "id,visit,label", rows)
+    folder.init()
+    assert folder.examples()["p2@week 10"] == (1, ["p2_week10.wav"])
+
+
+@pytest.mark.parametrize(("meant", "other"), [("trimmed", "raw"), ("pre", "post")])
+def test_versions_or_visits_that_one_row_would_get_are_asked_about(folder, meant, other):
     labels(folder)
-    expected = lay_out(folder, "p{n}", "trimmed/p{n}.wav")
-    lay_out(folder, "p{n}", "raw/p{n}.wav")
+    expected = lay_out(folder, "p{n}", meant + "/p{n}.wav")
+    lay_out(folder, "p{n}", other + "/p{n}.wav")
     assert list(folder.init().questions) == ["audio"]
-    assert folder.examples('"trimmed/{ID}.wav"') == expected
+    assert folder.examples(f'"{meant}/{{ID}}.wav"') == expected
 
 
 @pytest.mark.parametrize(

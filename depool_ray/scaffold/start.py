@@ -70,7 +70,7 @@ def init_folder(
     out = out or folder
     taken = out / GRID_FILE if out.is_dir() else out
     if os.path.lexists(taken):
-        raise BadInput(f"{taken} exists already. Delete all that `init` wrote, or add --out NEW.")
+        raise BadInput(f"{taken} exists already. Move it away, or add --out ELSEWHERE.")
     if grid is not None or not folder.is_dir():
         return Started(_copy_shipped(out, grid or "starter"))
 

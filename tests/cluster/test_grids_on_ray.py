@@ -184,7 +184,7 @@ class TestOnARayThatTheCallerStarted:
         )
         assert first.stat().st_mtime_ns == written
 
-    def test_backbones_share_their_workers_and_a_broken_one_fails_alone(
+    def test_backbones_and_controls_share_their_workers_and_a_broken_one_fails_alone(
         self, study, checkpoints, monkeypatch
     ):
         from depool_ray.cluster import extraction
@@ -199,11 +199,13 @@ class TestOnARayThatTheCallerStarted:
         settings = tiny.SPEECH | {"conv_kernel": [50_000, 3, 3, 3, 3, 2, 2]}
         config = transformers.AutoConfig.for_model("hubert", **settings)
         transformers.AutoModel.from_config(config).save_pretrained(study.folder / "broken")
-        study.set(backbones=[checkpoints("wavlm"), "./broken", "mfcc"])
+        study.set(backbones=[checkpoints("wavlm"), "./broken", "mfcc"], controls=["other-voice"])
         study.set(resources={"extract": {"cpus": 1, "max_workers": 1}})
         results = depool_ray.run_grid(study.path, study.out, study.store, report=False)
         assert results.trials.status.tolist() == ["done", "failed", "done"]
-        assert pools == [["wavlm", "hubert", "mfcc"], ["wavlm", "mfcc"]]
+        working = ["wavlm", "mfcc", "voice-prints"]
+        assert pools == [["wavlm", "hubert", "mfcc", "voice-prints"], working]
+        assert results.stored_plan.corpora["clinic"].screened == 12
 
     def test_what_can_never_work_stops_the_grid_as_bad_input(self, study, checkpoints):
         for keys, message in (

@@ -138,6 +138,11 @@ def test_the_order_of_visits_is_a_rival_and_so_are_names_that_say_more(shelf):
         ("**/{speaker}.wav", "a/{id}/{mixed}/{id}.wav", {"folder 2": "rival"}),
         ("{speaker}_*.wav", "{id}_{mixed}2.wav", {"file name": "rival"}),
         ("{speaker}_*.wav", "{id}_{sorted}.wav", {"file name": "rival"}),
+        ("{speaker}_*.wav", "{id}_mic{label}.wav", {"file name": "rival"}),
+        (None, "{id}_room-{room}.wav", {"file name": "rival"}),
+        (None, "{id}_class{label}.wav", {}),
+        (None, "{id}_take1.wav", {}),
+        ("{speaker}_*.wav", "{id}_rec{serial}.wav", {}),
         ("{speaker}/*.wav", "{id}/1.wav", {}),
         ("*/{speaker}.wav", "{label}/{id}.wav", {}),
         (None, "{mixed}/{id}.wav", {"folder 1": "rival"}),
@@ -151,10 +156,18 @@ def test_what_the_paths_say_is_a_column(shelf, pattern, path, expected):
     paths = []
     for name, label in zip(IDS, LABELS, strict=True):
         places = {"sorted": ["campus", "ward"][label], "mixed": ["hall", "booth"][len(paths) < 15]}
+        places |= {"room": len(paths) // 15 + 1, "serial": 100 + len(paths)}
         paths.append(path.format(id=name, label=label, named=["HC", "MDD"][label], **places))
     shelf.touch(*paths)
     corpus = shelf.read(csv(), audio=pattern) if pattern else shelf.read(csv(audio=paths))
     assert roles(corpus) == expected
+
+
+def test_a_device_keeps_its_number_in_a_file_name_and_a_take_does_not(shelf):
+    for name, label in zip(IDS, LABELS, strict=True):
+        shelf.touch(*(f"{name}_mic{label + 1}_take{take}.wav" for take in range(1, label + 3)))
+    corpus = shelf.read(csv(), audio="{speaker}_*.wav")
+    assert values(corpus, "file name") == [f"mic{label + 1} take" for label in LABELS]
 
 
 def test_several_labels_may_be_positive_and_the_negative_ones_are_listed(shelf):

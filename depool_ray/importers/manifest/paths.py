@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
-from depool_ray.importers.columns import SPEAKER, without_own_id
+from depool_ray.importers.columns import MOST_NUMBERED, SPEAKER, without_own_id
 from depool_ray.importers.tables.table import Row
 from depool_ray.importers.tables.values import fold_value
 from depool_ray.study.records import Corpus, Example, Heading
@@ -15,6 +16,8 @@ from depool_ray.study.table import ColumnRole
 
 FILE_NAME = "file name"
 NO_NAME = "(none)"
+WORD = re.compile(r"[^\W\d_]+")
+NUMBERED_WORD = re.compile(rf"({WORD.pattern})[ _-]?(\d+)")
 # Other folders that part the classes may be sites, as `ward/` and `campus/` are.
 CLASS_FOLDER = re.compile(
     r"depress|patient|control|healthy|normal|positive|(?<![a-z])(?:mdd|dep|pos|hc|ctrl)(?![a-z])",
@@ -23,6 +26,14 @@ CLASS_FOLDER = re.compile(
 
 Paths = Mapping[tuple[str, str], Sequence[tuple[Row, str]]]
 """By example id and theme, or "": the path of each recording, with the row that names it."""
+
+
+class NamedFile(NamedTuple):
+    """A recording's name without its suffix, and the cells that it may only repeat."""
+
+    speaker: str
+    stem: str
+    known: list[str]
 
 
 def folder_columns(paths: Sequence[str]) -> dict[str, list[str]]:
@@ -49,12 +60,16 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
         pairs = list(zip(rows, folders, strict=True))
         if not all(fold_value(one) in map(fold_value, row.cells.values()) for row, one in pairs):
             columns[name] = [without_own_id(folder, [row["speaker"]]) for row, folder in pairs]
-    if "*" in in_name:
-        columns[FILE_NAME] = [_words_in(path, [row["speaker"]]) for _, row, path in found]
-    elif not pattern:
-        listed = [_words_in(path, [*filter(None, row.cells.values())]) for _, row, path in found]
+    if "*" in in_name or not pattern:
+        files = []
+        for _, row, path in found:
+            stem = posixpath.splitext(posixpath.basename(path.replace("\\", "/")))[0]
+            known = [row["speaker"]] if pattern else [*filter(None, row.cells.values())]
+            files.append(NamedFile(row["speaker"], stem, known))
+        listed = _file_names(files)
         said = {(row["speaker"], name) for row, name in zip(rows, listed, strict=True)}
-        if len(set(listed)) < len(said):  # names that no two speakers share explain nothing
+        # Listed names that no two speakers share explain nothing.
+        if pattern or len(set(listed)) < len(said):
             columns[FILE_NAME] = listed
 
     cells: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
@@ -80,11 +95,35 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
     return replace(corpus, examples=with_cells(corpus.examples), themes=themes, headings=headings)
 
 
-def _words_in(path: str, known: Sequence[str]) -> str:
-    """The letters of a file's name, without the `known` cells: `phone` of `p1_phone2.wav`."""
-    stem = posixpath.splitext(posixpath.basename(path.replace("\\", "/")))[0]
-    rest = without_own_id(stem, known).replace(SPEAKER, " ")
-    return " ".join(re.findall(r"[^\W\d_]+", rest)) or NO_NAME
+def _file_names(files: Sequence[NamedFile]) -> list[str]:
+    """The words of each file's name, less its known cells: `mic1 take` of `p7_mic1_take3.wav`."""
+    numbered = _numbered_words(files)
+    names = []
+    for speaker, stem, known in files:
+        number_of = dict(NUMBERED_WORD.findall(without_own_id(stem, [speaker])))
+        words = WORD.findall(without_own_id(stem, known).replace(SPEAKER, " "))
+        parts = [word + number_of.get(word, "") if word in numbered else word for word in words]
+        names.append(" ".join(parts) or NO_NAME)
+    return names
+
+
+def _numbered_words(files: Sequence[NamedFile]) -> set[str]:
+    """The words whose number may be a device's or a site's: each speaker has one, of a few."""
+    said = defaultdict(set)
+    say_more_than_cells = set()
+    for speaker, stem, known in files:
+        for word, number in NUMBERED_WORD.findall(without_own_id(stem, [speaker])):
+            said[word].add((speaker, number))
+            if number not in known:
+                say_more_than_cells.add(word)
+    numbered = set()
+    for word in say_more_than_cells:
+        speakers = {speaker for speaker, _ in said[word]}
+        numbers = {number for _, number in said[word]}
+        are_few = 1 < len(numbers) <= min(MOST_NUMBERED, len(speakers) - 1)
+        if are_few and len(said[word]) == len(speakers):
+            numbered.add(word)
+    return numbered
 
 
 def _one_for_each_class(folders: Sequence[str], targets: Sequence[float], classes: int) -> bool:

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 from scipy.signal import resample_poly
 
-from depool_ray.audio import decode
+from depool_ray.audio import decode, speech_detector
 from depool_ray.backbones import extraction
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.extraction import load_extractor
@@ -77,6 +77,7 @@ def test_a_long_turn_is_never_held_whole_and_gives_the_same_values(tmp_path, mon
         samples = np.tile(np.concatenate([speech(0, seconds=3), noise(0, 2) / 2000]), times)
         spans, _ = planned(tmp_path / f"{times}.wav", encoded(samples))
         extractor = load_extractor(spec)
+        monkeypatch.setattr(speech_detector, "_heard", {})  # or it would only recall its answer
         with extractor.guard.unchanged(spans[0].audio, spans[0].digest):  # hashing takes a buffer
             tracemalloc.start()
         (result,) = extractor.extract([spec.source(spans)])

@@ -5,6 +5,7 @@ from posixpath import basename
 
 from depool_ray.importers.columns import kind_of
 from depool_ray.importers.manifest.paths import FILE_NAME, folder_columns
+from depool_ray.importers.manifest.table import ALWAYS_OURS
 from depool_ray.importers.splits import ROLE_NAMES
 from depool_ray.importers.tables.table import fold_title
 from depool_ray.scaffold import names
@@ -14,13 +15,10 @@ from depool_ray.scaffold.links import Link
 from depool_ray.scaffold.questions import NULL, Question, in_grid
 from depool_ray.scaffold.sheets import Sheet, are_numbers, as_number
 
-# The manifest's reader uses a column with such a title, whether or not `columns` names it.
-READERS_TITLES = {"speaker", "label", "audio", "text", "theme"}
-
 
 def declare_kinds(draft: Draft, sheet: Sheet, speaker: str) -> list[str]:
     """Deal with free text, and with numbers that name groups. Returns the other rivals' titles."""
-    ours = READERS_TITLES - draft.options.get("columns", {}).keys()
+    ours = set(ALWAYS_OURS) - draft.options.get("columns", {}).keys()
     rivals = []
     for title in [title for title in sheet.columns if title not in draft.columns]:
         values = sheet.distinct(title)

@@ -3,6 +3,7 @@
 import re
 
 from depool_ray.errors import some
+from depool_ray.importers.manifest.targets import PLAIN_LABELS
 from depool_ray.importers.tables.table import fold_title
 from depool_ray.importers.tables.values import fold_value
 from depool_ray.scaffold.draft import Draft
@@ -35,7 +36,6 @@ USUAL_THRESHOLDS = {
     "moca": "< 26",
 }
 THRESHOLD = r"(?:[<>]=? *)?-?\d+(?:\.\d+)?"
-PLAIN_LABELS = {"1", "0", "true", "false", "yes", "no"}
 MAX_CLASSES = 8
 LONGEST_CLASS = 40
 
@@ -108,7 +108,7 @@ def ask_who_is_ill(draft: Draft, sheet: Sheet, label: str) -> None:
 
 
 def _are_plain(values: list[str]) -> bool:
-    return set(map(fold_value, values)) <= PLAIN_LABELS
+    return set(map(fold_value, values)) <= PLAIN_LABELS.keys()
 
 
 def _threshold_question(label: str, values: list[str]) -> Question:

@@ -19,6 +19,7 @@ from depool_ray.audio.sides import compare_sides
 from depool_ray.audio.windows import Clipping, uncut
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import AUTO, MIX
+from depool_ray.importers.turn_files.participant import WHY_IT_MATTERS
 from depool_ray.scaffold.draft import Draft
 from depool_ray.scaffold.folder import Folder, spread
 from depool_ray.scaffold.links import Link
@@ -98,7 +99,7 @@ def listen(draft: Draft, files: list[str]) -> None:
         if compare_sides(draft.folder.location / file, recording).differ:
             text = (
                 f"The channels of {file} carry different sound, as the sides of a call do. Which "
-                "is the participant's? An interviewer's speech can give the label away."
+                f"is the participant's? {WHY_IT_MATTERS}"
             )
             sides = ["left", "right", *map(str, range(2, recording.channels))]
             choices = dict.fromkeys(sides, "") | {str(MIX): "if all hold the participant alone"}

@@ -12,6 +12,7 @@ from depool_ray.importers.tables.table import Row, Table, Titles, fold_title, re
 from depool_ray.problems import Problem, ProblemKind
 from depool_ray.store.location import Location
 
+# A column with such a title is used, whether or not `columns` names it.
 ALWAYS_OURS = ("speaker", "label", "audio", "text", "theme")
 TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average", "median")
 

@@ -29,10 +29,11 @@ Paths = Mapping[tuple[str, str], Sequence[tuple[Row, str]]]
 
 
 class NamedFile(NamedTuple):
-    """A recording's name without its suffix, and the cells that it may only repeat."""
+    """What a recording's name holds, and the `known` cells that it may only repeat."""
 
     speaker: str
-    stem: str
+    words: list[str]
+    numbered_words: list[tuple[str, str]]
     known: list[str]
 
 
@@ -63,9 +64,8 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
     if "*" in in_name or not pattern:
         files = []
         for _, row, path in found:
-            stem = posixpath.splitext(posixpath.basename(path.replace("\\", "/")))[0]
             known = [row["speaker"]] if pattern else [*filter(None, row.cells.values())]
-            files.append(NamedFile(row["speaker"], stem, known))
+            files.append(_named_file(path, row["speaker"], known))
         listed = _file_names(files)
         said = {(row["speaker"], name) for row, name in zip(rows, listed, strict=True)}
         # Listed names that no two speakers share explain nothing.
@@ -95,13 +95,18 @@ def with_path_columns(corpus: Corpus, paths: Paths, pattern: str) -> Corpus:
     return replace(corpus, examples=with_cells(corpus.examples), themes=themes, headings=headings)
 
 
+def _named_file(path: str, speaker: str, known: list[str]) -> NamedFile:
+    stem = posixpath.splitext(posixpath.basename(path.replace("\\", "/")))[0]
+    words = WORD.findall(without_own_id(stem, known).replace(SPEAKER, " "))
+    return NamedFile(speaker, words, NUMBERED_WORD.findall(without_own_id(stem, [speaker])), known)
+
+
 def _file_names(files: Sequence[NamedFile]) -> list[str]:
     """The words of each file's name, less its known cells: `mic1 take` of `p7_mic1_take3.wav`."""
     numbered = _numbered_words(files)
     names = []
-    for speaker, stem, known in files:
-        number_of = dict(NUMBERED_WORD.findall(without_own_id(stem, [speaker])))
-        words = WORD.findall(without_own_id(stem, known).replace(SPEAKER, " "))
+    for file in files:
+        words, number_of = file.words, dict(file.numbered_words)
         parts = [word + number_of.get(word, "") if word in numbered else word for word in words]
         names.append(" ".join(parts) or NO_NAME)
     return names
@@ -111,10 +116,10 @@ def _numbered_words(files: Sequence[NamedFile]) -> set[str]:
     """The words whose number may be a device's or a site's: each speaker has one, of a few."""
     said = defaultdict(set)
     say_more_than_cells = set()
-    for speaker, stem, known in files:
-        for word, number in NUMBERED_WORD.findall(without_own_id(stem, [speaker])):
-            said[word].add((speaker, number))
-            if number not in known:
+    for file in files:
+        for word, number in file.numbered_words:
+            said[word].add((file.speaker, number))
+            if number not in file.known:
                 say_more_than_cells.add(word)
     numbered = set()
     for word in say_more_than_cells:

@@ -19,11 +19,12 @@ from depool_ray.errors import BadInput, Outdated, Unavailable
 from depool_ray.grid.load import GridFile
 from depool_ray.grid.schema import Grid
 from depool_ray.plan.describe import run_info, stored_plan
-from depool_ray.plan.expand import Plan, in_arithmetic, make_plan, with_all_shuffles
+from depool_ray.plan.expand import make_plan
 from depool_ray.plan.named_columns import keep_named_columns
 from depool_ray.plan.pooled_features import keep_pooled_features
 from depool_ray.plan.precision import remembered, settled_arithmetic, undecided
 from depool_ray.plan.stored import write_plan
+from depool_ray.plan.trials import Plan, in_arithmetic, with_all_shuffles
 from depool_ray.plan.work import MissingWork, WorkSummary, check_disk, find_work
 from depool_ray.report.announce import (
     announce_corpora,

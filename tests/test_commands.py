@@ -6,7 +6,7 @@ from importlib import metadata
 
 import pytest
 
-from depool_ray.plan import expand
+from depool_ray.plan import trials as planning
 from depool_ray.plan.work import find_work
 from depool_ray.scaffold import shipped_grid
 from depool_ray.store.features import FeatureStore
@@ -101,8 +101,8 @@ def test_fetched_models_load_offline_and_an_unreachable_one_stops_early(study):
 def test_check_sizes_every_permutation_from_the_first(study, monkeypatch):
     study.set(heads=["linear"], training={}, permutations=4)
     whole = find_work(study.plan(), FeatureStore.at(study.store))
-    shuffles, shuffle = [], expand.permuted_folds
-    monkeypatch.setattr(expand, "permuted_folds", lambda *a: shuffles.append(a[2]) or shuffle(*a))
+    shuffles, shuffle = [], planning.permuted_folds
+    monkeypatch.setattr(planning, "permuted_folds", lambda *a: shuffles.append(a[2]) or shuffle(*a))
     figures = json.loads(invoke(*study.arguments("check"), "--json").stdout)
     assert shuffles == [1]
     assert figures["trials"] + figures["permutation_trials"] == len(whole.trials)

@@ -26,8 +26,8 @@ from depool_ray.cluster.process import HeldSignal
 from depool_ray.cluster.sizing import Capacity, Request
 from depool_ray.cluster.worker import TRIES, free_memory, use_threads
 from depool_ray.errors import describe
-from depool_ray.plan.expand import Plan
 from depool_ray.plan.precision import remember, remembered
+from depool_ray.plan.trials import Plan
 from depool_ray.plan.work import MissingWork
 from depool_ray.screen import say, warn
 from depool_ray.store.features import FeatureStore

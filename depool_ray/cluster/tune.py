@@ -23,7 +23,7 @@ from depool_ray.cluster.sizing import Request
 from depool_ray.cluster.trial_queue import Ending, Group
 from depool_ray.cluster.worker import WorkerContext, card_name, use_threads
 from depool_ray.errors import BadInput, Unavailable, describe
-from depool_ray.plan.expand import Axes
+from depool_ray.plan.trials import Axes
 from depool_ray.store.features import FeatureRef
 from depool_ray.store.node_cache import DamagedFeatures, Mapped, NodeCache
 from depool_ray.store.records import Status, TrialResult, Worker

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rich.filesize import decimal
 
-from depool_ray.plan.expand import Axes
+from depool_ray.plan.trials import Axes
 from depool_ray.screen import count
 from depool_ray.training.estimator import RESIDENT_SHARE
 from depool_ray.training.trial import Trial

@@ -9,8 +9,8 @@ from typing import Any
 import psutil
 
 from depool_ray.plan.controls import assumes_one_voice
-from depool_ray.plan.expand import Axes, Plan
 from depool_ray.plan.stored import Candidate, PlannedTrial, StoredPlan
+from depool_ray.plan.trials import Axes, Plan
 from depool_ray.store.records import Hardware, RunInfo
 from depool_ray.study.cohorts import Cohort
 from depool_ray.study.stored import StoredCorpus

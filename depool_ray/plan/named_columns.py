@@ -12,7 +12,7 @@ from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.known import MFCC_COEFFICIENTS
 from depool_ray.backbones.yardsticks.yardstick import Splitting
 from depool_ray.gaps import mean_of_known
-from depool_ray.plan.expand import Plan
+from depool_ray.plan.trials import Plan
 from depool_ray.store.features import FeatureRef, FeatureStore
 from depool_ray.store.node_cache import DamagedFeatures, NodeCache
 from depool_ray.store.ownership import NAMED_COLUMNS

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.gaps import mean_of_known
-from depool_ray.plan.expand import Plan
+from depool_ray.plan.trials import Plan
 from depool_ray.store.features import FeatureRef, FeatureStore
 from depool_ray.store.ownership import POOLED_FEATURES
 from depool_ray.store.records import StoredRecord

@@ -11,8 +11,8 @@ from pydantic import TypeAdapter
 from depool_ray.backbones.spec import FP32, IMPRECISE, Arithmetic, Extraction, Source, model_key
 from depool_ray.errors import BadInput
 from depool_ray.keys import key_of
-from depool_ray.plan.expand import Plan
 from depool_ray.plan.stored import StoredPlan, read_plan
+from depool_ray.plan.trials import Plan
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.store.runs import RunFolder

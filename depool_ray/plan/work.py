@@ -15,7 +15,7 @@ from depool_ray.audio.windows import RATE
 from depool_ray.backbones.encoder import Encoder
 from depool_ray.backbones.spec import FLOAT_BYTES, TOKENS_PER_WORD, Extraction
 from depool_ray.errors import BadInput
-from depool_ray.plan.expand import Axes, Plan
+from depool_ray.plan.trials import Axes, Plan
 from depool_ray.store.features import FeatureRef, FeatureStore
 from depool_ray.store.location import Location
 from depool_ray.training.trial import Trial

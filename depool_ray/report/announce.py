@@ -8,7 +8,7 @@ from depool_ray.backbones.spec import model_key
 from depool_ray.backbones.suitability import is_decoder, unknown_share
 from depool_ray.errors import some
 from depool_ray.grid.schema import ClipOptions
-from depool_ray.plan.expand import Axes, Plan
+from depool_ray.plan.trials import Axes, Plan
 from depool_ray.plan.work import MissingWork
 from depool_ray.problems import LEAK_KINDS, Exclusion, Problem, ProblemKind
 from depool_ray.screen import count, say, warn

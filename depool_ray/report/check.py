@@ -14,8 +14,8 @@ from depool_ray.importers.named.themes import PAPER_THEMES
 from depool_ray.plan.card_memory import card_needs
 from depool_ray.plan.controls import describe_controls
 from depool_ray.plan.describe import planned_trials
-from depool_ray.plan.expand import Plan
 from depool_ray.plan.precision import undecided
+from depool_ray.plan.trials import Plan
 from depool_ray.plan.work import MissingWork, estimate
 from depool_ray.report.file_kinds import files_of_corpus
 from depool_ray.report.findings import power_text

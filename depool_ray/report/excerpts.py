@@ -16,7 +16,7 @@ from depool_ray.audio.windows import RATE, Span, uncut
 from depool_ray.errors import BadInput
 from depool_ray.grid.corpus_options import Manifest
 from depool_ray.grid.load import GridFile
-from depool_ray.plan.expand import Plan
+from depool_ray.plan.trials import Plan
 from depool_ray.store.location import Location
 from depool_ray.study.cohorts import Cohort
 from depool_ray.study.found_turn_files import file_stems

@@ -17,9 +17,9 @@ from depool_ray.cluster.sizing import Capacity, Growth, Node, Request
 from depool_ray.errors import BadInput
 from depool_ray.grid.load import load_grid
 from depool_ray.plan.describe import run_info, stored_plan
-from depool_ray.plan.expand import in_arithmetic
 from depool_ray.plan.precision import remember, remembered, settled_arithmetic, undecided
 from depool_ray.plan.stored import read_plan, write_plan
+from depool_ray.plan.trials import in_arithmetic
 from depool_ray.store.features import FeatureStore
 from depool_ray.store.runs import RunFolder
 

@@ -13,7 +13,7 @@ import depool_ray
 from depool_ray.analysis.verdict import judge
 from depool_ray.analysis.verdict.findings import FindingKind, Obstacle
 from depool_ray.backbones.yardsticks.voice_prints import VOICE_PRINTS
-from depool_ray.plan.expand import Axes
+from depool_ray.plan.trials import Axes
 from depool_ray.problems import Control, ProblemKind
 from depool_ray.store.features import FeatureStore
 from tests.spoken import interviews, needs_espeak
